@@ -1,0 +1,40 @@
+use std::path::PathBuf;
+
+use encoding_rs::Encoding;
+
+use super::Secret;
+
+const DEFAULT_CONNECTIONS: usize = 4;
+
+/// How to reach a store. Each backend reads the fields that apply to it.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    pub user: Option<String>,
+    /// Also the passphrase of `private_key`, and the key of an Azure account.
+    pub password: Option<Secret>,
+    /// The key's text, not its path.
+    pub private_key: Option<Secret>,
+    pub known_hosts: Option<PathBuf>,
+    /// A `SHA256:…` fingerprint or a public key line.
+    pub host_key: Option<String>,
+    pub ca_file: Option<PathBuf>,
+    pub implicit_tls: bool,
+    pub name_encoding: Option<&'static Encoding>,
+    pub connections: Option<usize>,
+    /// The longest wait for a server's next reply or bytes.
+    pub timeout: Option<std::time::Duration>,
+    pub endpoint: Option<String>,
+    pub region: Option<String>,
+    pub profile: Option<String>,
+    pub access_key_id: Option<Secret>,
+    pub secret_access_key: Option<Secret>,
+    /// The JSON text of a Google service account key.
+    pub service_account: Option<Secret>,
+    pub anonymous: bool,
+}
+
+impl Connection {
+    pub fn connections(&self) -> usize {
+        self.connections.unwrap_or(DEFAULT_CONNECTIONS)
+    }
+}

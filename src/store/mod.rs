@@ -1,0 +1,105 @@
+//! Folders of files, local or remote. Sources and folder sinks share this one trait.
+
+mod connection;
+mod error;
+mod location;
+mod secret;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use jiff::Timestamp;
+
+pub use connection::Connection;
+pub use error::StoreError;
+pub use location::Location;
+pub use secret::Secret;
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+pub type ByteStream = BoxStream<'static, Result<Bytes>>;
+
+/// One version of one file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Relative to the store's folder, with `/` between the parts.
+    pub path: String,
+    pub size: u64,
+    /// By the store's own clock and zone: for display, never to compare with our clock.
+    pub modified: Option<Timestamp>,
+    /// Opaque, and different whenever the content may be. `list` and `stat` give the same one.
+    pub stamp: String,
+    /// A second write of the same size within this time of the first can leave `stamp` as it was.
+    pub tick: Duration,
+    /// How long the file has provably been unchanged. Only a local disk can tell.
+    pub quiet_for: Option<Duration>,
+    /// Why the file cannot be read as it is, such as an archived storage class.
+    pub unreadable: Option<String>,
+}
+
+/// What to list.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    /// Relative to the store's folder, without outer slashes. Empty for the folder itself.
+    pub folder: String,
+    /// Only files whose path below `folder` starts with this.
+    pub prefix: String,
+    pub recursive: bool,
+}
+
+/// The content of a file to write.
+#[derive(Clone, Debug)]
+pub enum Payload {
+    Bytes(Bytes),
+    /// A local file of any size, which is streamed and left in place.
+    File(PathBuf),
+}
+
+/// A folder of files. Paths are relative to it and can never leave it.
+///
+/// Every call has a deadline, and what a call reports as done is durable.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// The files in `scope`, in any order, without folders or folder markers.
+    /// A missing folder is `NotFound`, or empty where the store cannot tell the two apart.
+    async fn list(&self, scope: &Scope) -> Result<Vec<Entry>>;
+
+    async fn stat(&self, path: &str) -> Result<Option<Entry>>;
+
+    /// The bytes of exactly this version, from `offset` on. A stream that ends without an error was whole and
+    /// unchanged; one that is dropped early costs no more than what was read.
+    async fn read(&self, entry: &Entry, offset: u64) -> Result<ByteStream>;
+
+    /// Creates or overwrites a file, and the folders above it. Readers may see it half written.
+    async fn write(&self, path: &str, payload: Payload) -> Result<()>;
+
+    /// Creates a file whole or not at all, or fails with `AlreadyExists`.
+    /// FTP and SFTP only check first, so they allow one writer.
+    async fn create(&self, path: &str, content: Bytes) -> Result<()>;
+
+    /// Replaces `to` in one step, creating the folders above it. After a crash `from` may still exist as well.
+    /// A missing `from` is `NotFound` and leaves `to` alone.
+    async fn rename(&self, from: &str, to: &str) -> Result<()>;
+
+    /// Deleting a missing file succeeds.
+    async fn delete(&self, path: &str) -> Result<()>;
+
+    /// Deletes the file only if it is still this version, else fails with `Changed`.
+    /// `None` where the store has no conditional delete.
+    async fn delete_version(&self, _entry: &Entry) -> Option<Result<()>> {
+        None
+    }
+
+    /// Where the file is on this machine, if it is.
+    fn local_path(&self, _path: &str) -> Option<PathBuf> {
+        None
+    }
+}
+
+/// Prepares a store. Secrets are resolved here; the server is first contacted by the first call.
+pub async fn open(location: &Location, connection: &Connection) -> Result<Arc<dyn Store>> {
+    unimplemented!()
+}
