@@ -1,0 +1,73 @@
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+/// Bytes that can be read at any place, by several threads and more than once.
+pub trait Blob: Send + Sync {
+    fn size(&self) -> u64;
+
+    /// Reads some bytes at `offset`, and none only at the end.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+}
+
+impl Blob for Bytes {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        usize::try_from(offset).ok().and_then(|offset| self.get(offset..)).unwrap_or_default().read(buffer)
+    }
+}
+
+/// The first `size` bytes of an open file.
+pub struct FileBlob {
+    pub file: File,
+    pub size: u64,
+}
+
+impl Blob for FileBlob {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let wanted = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        if wanted == 0 { Ok(0) } else { self.file.read_at(&mut buffer[..wanted], offset) }
+    }
+}
+
+#[derive(Clone)]
+pub struct BlobReader {
+    blob: Arc<dyn Blob>,
+    offset: u64,
+}
+
+impl BlobReader {
+    pub fn new(blob: Arc<dyn Blob>, offset: u64) -> Self {
+        Self { blob, offset }
+    }
+}
+
+impl Read for BlobReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.blob.read_at(buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for BlobReader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let offset = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(step) => self.blob.size().checked_add_signed(step),
+            SeekFrom::Current(step) => self.offset.checked_add_signed(step),
+        };
+        self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.offset)
+    }
+}

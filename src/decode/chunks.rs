@@ -1,0 +1,136 @@
+//! Cuts a text stream at record boundaries into pieces that decode independently.
+
+use std::io::{ErrorKind, Read};
+
+use indicatif::HumanBytes;
+
+use super::feed::Feed;
+use super::limits::{BATCH_CELLS, RECORD_BYTES};
+use super::text::{check_no_zero_bytes, count_lines, utf8_reader};
+use super::unpack::Content;
+use super::{Result, unreadable};
+
+/// The last chunk has at least this much of the file, so that it holds the whole footer.
+const TAIL_BYTES: usize = 32 << 10;
+const TAIL_BYTES_PER_FOOTER_ROW: usize = 1 << 10;
+/// Spare capacity for unescaped text, which saves moving the chunk when that is appended.
+const SPARE_SHARE: usize = 8;
+
+pub(super) struct Chunk {
+    pub text: Vec<u8>,
+    pub first_line: u64,
+    pub lines: usize,
+    pub first: bool,
+    pub last: bool,
+}
+
+pub(super) struct Chunks<'a> {
+    reader: Box<dyn Read + 'a>,
+    buffer: Vec<u8>,
+    line: u64,
+    at_end: bool,
+    started: bool,
+    /// How much to ask for at once: small files get small buffers.
+    step: usize,
+    size: usize,
+    footer_rows: usize,
+}
+
+impl<'a> Chunks<'a> {
+    pub fn new(content: Content<'a>, feed: &Feed) -> Result<Self> {
+        let size = feed.chunk_bytes();
+        let step = content.size().map_or(64 << 10, |length| length.min(2 * size as u64) as usize + 64);
+        let reader = utf8_reader(content.into_reader(), feed.options().encoding)?;
+        let footer_rows = feed.options().skip_footer.unwrap_or(0);
+        let mut chunks = Self { reader, buffer: Vec::new(), line: 1, at_end: false, started: false, step, size, footer_rows };
+        check_no_zero_bytes(chunks.peek(1024)?.0)?;
+        Ok(chunks)
+    }
+
+    /// At least `bytes` of what is unread, and whether that is all of it.
+    pub fn peek(&mut self, bytes: usize) -> Result<(&[u8], bool)> {
+        const LEAST_ROOM: usize = 32;
+        while self.buffer.len() < bytes && !self.at_end {
+            let mut filled = self.buffer.len();
+            self.buffer.resize(filled + (bytes - filled).max(4096).min(self.step) + LEAST_ROOM, 0);
+            while self.buffer.len() - filled >= LEAST_ROOM && !self.at_end {
+                let count = self.reader.read(&mut self.buffer[filled..]).map_err(|error| match error.kind() {
+                    ErrorKind::InvalidData => unreadable(format!("line {}: {error}", self.line + count_lines(&self.buffer[..filled]))),
+                    _ => unreadable(error.to_string()),
+                })?;
+                self.at_end = count == 0;
+                filled += count;
+            }
+            self.buffer.truncate(filled);
+            self.step = self.step.max(filled);
+        }
+        Ok((&self.buffer, self.at_end))
+    }
+
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    pub fn skip(&mut self, bytes: usize) {
+        self.line += count_lines(&self.buffer[..bytes]);
+        self.buffer.drain(..bytes);
+    }
+
+    /// Takes the next `bytes`, which have been peeked at.
+    pub fn take(&mut self, bytes: usize) -> Chunk {
+        let lines = count_lines(&self.buffer[..bytes]);
+        self.split(bytes, lines)
+    }
+
+    fn split(&mut self, bytes: usize, lines: u64) -> Chunk {
+        let last = self.at_end && bytes == self.buffer.len();
+        let mut rest = Vec::with_capacity(if last { 0 } else { self.size + self.size / SPARE_SHARE + 2 * TAIL_BYTES });
+        rest.extend_from_slice(&self.buffer[bytes..]);
+        let mut text = std::mem::replace(&mut self.buffer, rest);
+        text.truncate(bytes);
+        let chunk = Chunk { text, first_line: self.line, lines: lines as usize + 1, first: !self.started, last };
+        self.line += lines;
+        self.started = true;
+        chunk
+    }
+
+    /// The next chunk of rows that are `width` columns wide. `boundary` gives the end of the last whole record in
+    /// some text. The last chunk comes even if it is empty.
+    pub fn next(&mut self, width: usize, boundary: impl Fn(&[u8]) -> Option<usize>) -> Result<Option<Chunk>> {
+        if self.at_end && self.started && self.buffer.is_empty() {
+            return Ok(None);
+        }
+        let tail = TAIL_BYTES + self.footer_rows * TAIL_BYTES_PER_FOOTER_ROW;
+        let most_lines = (BATCH_CELLS / width.max(1)).max(64 + 4 * self.footer_rows) as u64;
+        let (mut size, mut shrunk) = (self.size, false);
+        loop {
+            let (text, at_end) = self.peek(size + tail)?;
+            let whole = at_end && text.len() <= size + tail && (!shrunk || size >= text.len());
+            let Some(end) = (if whole { Some(text.len()) } else { boundary(&text[..size]) }) else {
+                if size >= RECORD_BYTES {
+                    return Err(self.record_too_long());
+                }
+                size = (size * 2).min(RECORD_BYTES);
+                continue;
+            };
+            let lines = count_lines(&text[..end]);
+            if lines <= most_lines || shrunk {
+                return Ok(Some(self.split(end, lines)));
+            }
+            (size, shrunk) = ((end as u64 * most_lines / lines).min(end as u64 / 2).max(1) as usize, true);
+        }
+    }
+
+    pub fn record_too_long(&self) -> super::Stop {
+        unreadable(format!(
+            "line {}: a record is longer than {}, which is the limit; if a quote never closes, check [read] quote and escape",
+            self.line,
+            HumanBytes(RECORD_BYTES as u64)
+        ))
+    }
+}
+
+/// The end of the last line that is known to be whole: a final CR may yet be followed by an LF.
+pub(super) fn last_line_end(text: &[u8]) -> Option<usize> {
+    memchr::memrchr2(b'\n', b'\r', text.strip_suffix(b"\r").unwrap_or(text)).map(|at| at + 1)
+}

@@ -1,0 +1,259 @@
+//! Text cells into a typed array. Each type has a quick path for its usual spelling.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BinaryArray, BooleanArray, NullArray, PrimitiveArray, StringArray, new_null_array};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::datatypes::{
+    ArrowPrimitiveType, Date32Type, Decimal128Type, DurationMicrosecondType, DurationNanosecondType, Float64Type, Int64Type,
+    Time64MicrosecondType, Time64NanosecondType, TimestampMicrosecondType, TimestampNanosecondType, UInt64Type,
+};
+
+use super::{Reading, nested};
+use crate::decode::grid::{Cells, PADDING};
+use crate::schema::{Evidence, Findings, Origin, PlainNumbers, Seen, Type};
+use crate::values::moment::DateOrder;
+use crate::values::number::{Mark, Plain};
+use crate::values::{json, parse_bool};
+
+/// Values that do not fit become null, and their rows are added to `misfits`.
+pub(in crate::decode) fn from_cells(cells: Cells, reading: &Reading, findings: &mut Findings, misfits: &mut Vec<usize>) -> ArrayRef {
+    let mut converter = Converter { cells, reading, findings, misfits, nulls: Nulls::new(cells.len), has_nested: false };
+    let array = converter.convert();
+    let (has_nested, kind) = (converter.has_nested, reading.column.kind);
+    if kind.is_nested() || (has_nested && !reading.fixed) {
+        return nested::from_json(cells, reading, &mut findings.full, misfits).unwrap_or(array);
+    }
+    array
+}
+
+/// A validity bitmap that costs nothing until the first null.
+struct Nulls {
+    bits: Vec<u8>,
+    len: usize,
+}
+
+impl Nulls {
+    fn new(len: usize) -> Self {
+        Self { bits: Vec::new(), len }
+    }
+
+    #[inline(always)]
+    fn set(&mut self, row: usize) {
+        if self.bits.is_empty() {
+            self.bits = vec![0xff; self.len.div_ceil(8)];
+        }
+        self.bits[row / 8] &= !(1 << (row % 8));
+    }
+
+    fn take(&mut self) -> Option<NullBuffer> {
+        (!self.bits.is_empty()).then(|| NullBuffer::new(BooleanBuffer::new(std::mem::take(&mut self.bits).into(), 0, self.len)))
+    }
+}
+
+struct Converter<'a> {
+    cells: Cells<'a>,
+    reading: &'a Reading<'a>,
+    findings: &'a mut Findings,
+    misfits: &'a mut Vec<usize>,
+    nulls: Nulls,
+    has_nested: bool,
+}
+
+impl Converter<'_> {
+    fn convert(&mut self) -> ArrayRef {
+        let reading = self.reading;
+        match (reading.column.kind, reading.column.nanos) {
+            (Type::Text | Type::Json | Type::Bytes, _) => self.text(),
+            (Type::Int, _) => self.numbers::<Int64Type>(
+                |plain| (plain.scale == 0).then_some(plain.mantissa),
+                |text, origin| reading.integer(text, origin),
+            ),
+            (Type::Uint, _) => self.numbers::<UInt64Type>(|_| None, |text, origin| reading.integer(text, origin)),
+            (Type::Float, _) => self.numbers::<Float64Type>(Plain::to_f64, |text, origin| reading.float(text, origin)),
+            (Type::Decimal(precision, scale), _) => self.numbers::<Decimal128Type>(
+                |plain| {
+                    let fits = plain.to_f64().is_some() && plain.whole_digits + u32::from(scale) <= precision.into();
+                    i128::from(plain.mantissa).checked_mul(10i128.pow(u32::from(scale).checked_sub(plain.scale).filter(|_| fits)?))
+                },
+                |text, origin| reading.decimal(text, origin, precision, scale),
+            ),
+            (Type::Bool, _) => self.booleans(),
+            (Type::Date, _) => self.moments::<Date32Type>(),
+            (Type::Time, false) => self.moments::<Time64MicrosecondType>(),
+            (Type::Time, true) => self.moments::<Time64NanosecondType>(),
+            (Type::Timestamp | Type::Timestamptz, false) => self.moments::<TimestampMicrosecondType>(),
+            (Type::Timestamp | Type::Timestamptz, true) => self.moments::<TimestampNanosecondType>(),
+            (Type::Duration, false) => self.moments::<DurationMicrosecondType>(),
+            (Type::Duration, true) => self.moments::<DurationNanosecondType>(),
+            (Type::Untyped, _) => self.untyped(),
+            (Type::List | Type::Struct | Type::Map, _) => {
+                self.fill(|_, origin, _| (origin == Origin::Nested).then_some(()), |_, _| None);
+                new_null_array(&reading.column.data_type(), self.cells.len)
+            }
+        }
+    }
+
+    /// `quick` must keep the evidence true by itself. What it passes over is observed and goes to `careful`.
+    #[inline(always)]
+    fn fill<T: Default + Clone>(
+        &mut self,
+        mut quick: impl FnMut(&[u8], Origin, &Evidence) -> Option<T>,
+        careful: impl Fn(&[u8], Origin) -> Option<T>,
+    ) -> Vec<T> {
+        let (cells, spelling) = (self.cells, self.reading.spelling);
+        let mut values = vec![T::default(); cells.len];
+        for (row, value) in values.iter_mut().enumerate() {
+            let (text, origin) = cells.get(row);
+            if spelling.is_null(text, origin) {
+                self.nulls.set(row);
+            } else if let Some(found) = quick(text, origin, &self.findings.full).or_else(|| self.carefully(row, &careful)) {
+                *value = found;
+            }
+        }
+        values
+    }
+
+    #[inline(never)]
+    fn carefully<T>(&mut self, row: usize, careful: &dyn Fn(&[u8], Origin) -> Option<T>) -> Option<T> {
+        let (text, origin) = self.cells.get(row);
+        self.observe(text, origin);
+        let text = text.trim_ascii();
+        let is_null = self.reading.spelling.is_null_word(text);
+        let value = if is_null { None } else { careful(text, origin) };
+        if value.is_none() {
+            self.nulls.set(row);
+            self.misfits.extend((!is_null).then_some(row));
+        }
+        value
+    }
+
+    fn observe(&mut self, text: &[u8], origin: Origin) {
+        let evidence = if origin == Origin::Short { &mut self.findings.short } else { &mut self.findings.full };
+        match origin {
+            Origin::Nested => self.has_nested = true,
+            // Only a column of a fixed type has more to learn once it has met text.
+            _ if evidence.is_text() && !self.reading.fixed && origin != Origin::Short => {}
+            Origin::Typed => evidence.observe(text, origin, self.reading.spelling),
+            _ => evidence.observe(text, if self.reading.infer { origin } else { Origin::Verbatim }, self.reading.spelling),
+        }
+    }
+
+    fn array<T: ArrowPrimitiveType>(&mut self, values: Vec<T::Native>) -> ArrayRef {
+        Arc::new(PrimitiveArray::<T>::new(values.into(), self.nulls.take()).with_data_type(self.reading.column.data_type()))
+    }
+
+    /// The origin that quick paths take: the first cell's, since a file's cells mostly share one.
+    fn quick_origin(&self) -> Origin {
+        let first = (0..self.cells.len).map(|row| self.cells.cell(row).origin()).find(|origin| *origin != Origin::Absent);
+        if first == Some(Origin::Plain) && self.reading.infer { Origin::Plain } else { Origin::Typed }
+    }
+
+    #[inline(always)]
+    fn numbers<T: ArrowPrimitiveType>(
+        &mut self,
+        from_plain: impl Fn(Plain) -> Option<T::Native>,
+        careful: impl Fn(&[u8], Origin) -> Option<T::Native>,
+    ) -> ArrayRef {
+        let (wanted, spelling) = (self.quick_origin(), self.reading.spelling);
+        let mark = if wanted == Origin::Typed { Some(Mark::Dot) } else { self.reading.mark };
+        // No text holds this byte, so without a mark only whole numbers are quick.
+        let mark_byte = mark.map_or(0xff, |mark| mark.text().as_bytes()[0]);
+        // With a date format, digits might be dates, which only a full look can tell.
+        let could_be_dates = |evidence: &Evidence| spelling.date_format.is_some() && !evidence.seen.contains(Seen::NOT_MOMENT);
+        let mut summary = PlainNumbers::default();
+        let quick = |text: &[u8], origin, evidence: &Evidence| {
+            let plain = Plain::parse(text, mark_byte).filter(|_| origin == wanted && !could_be_dates(evidence))?;
+            let value = from_plain(plain)?;
+            summary.add(plain);
+            Some(value)
+        };
+        let values = self.fill(quick, careful);
+        self.findings.full.add_plain(summary, mark.filter(|_| wanted == Origin::Plain && spelling.mark().is_none()));
+        self.array::<T>(values)
+    }
+
+    fn booleans(&mut self) -> ArrayRef {
+        let (reading, wanted) = (self.reading, self.quick_origin());
+        let known = (Seen::TEXT | Seen::BARE) - Seen::NOT_BOOL;
+        let quick = |text: &[u8], origin, evidence: &Evidence| parse_bool(text).filter(|_| origin == wanted && evidence.seen.contains(known));
+        let values = self.fill(quick, |text, _| reading.boolean(text));
+        Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(values.len(), |row| values[row]), self.nulls.take()))
+    }
+
+    fn moments<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(&mut self) -> ArrayRef {
+        let reading = self.reading;
+        let order = reading.column.order.unwrap_or(DateOrder::DayFirst);
+        let quick = |text: &[u8], origin, evidence: &Evidence| {
+            let (moment, ordered) = reading.spelling.moment(text, origin, order)?;
+            let usable = (reading.infer || origin == Origin::Typed) && (!ordered || reading.column.order.is_some());
+            reading.ticks(moment).filter(|_| usable && evidence.knows(moment, order, ordered))?.try_into().ok()
+        };
+        let values = self.fill(quick, |text, origin| reading.ticks(reading.moment(text, origin)?)?.try_into().ok());
+        self.array::<T>(values)
+    }
+
+    /// Only gathers evidence: the first value disproves the plan.
+    fn untyped(&mut self) -> ArrayRef {
+        let mut misfit = None;
+        for row in 0..self.cells.len {
+            let (text, origin) = self.cells.get(row);
+            if !self.reading.spelling.is_null(text, origin) {
+                self.observe(text, origin);
+                misfit = misfit.or((!self.reading.spelling.is_null_word(text.trim_ascii())).then_some(row));
+            }
+        }
+        self.misfits.extend(misfit);
+        Arc::new(NullArray::new(self.cells.len))
+    }
+
+    fn text(&mut self) -> ArrayRef {
+        let (cells, reading, kind) = (self.cells, self.reading, self.reading.column.kind);
+        let mut bytes = Vec::with_capacity((0..cells.len).map(|row| cells.cell(row).len()).sum::<usize>() + PADDING);
+        let mut offsets = vec![0i32; cells.len + 1];
+        let mut settled = reading.fixed;
+        for (row, offset) in offsets[1..].iter_mut().enumerate() {
+            let (text, origin) = cells.get(row);
+            if reading.spelling.is_null(text, origin) {
+                self.nulls.set(row);
+            } else if origin == Origin::Nested || kind == Type::Json {
+                self.push_json(row, &mut bytes);
+            } else {
+                if !settled {
+                    self.observe(text, origin);
+                    settled = self.findings.full.is_text();
+                }
+                match cells.text[cells.cell(row).span().start..].first_chunk::<PADDING>() {
+                    // A move of fixed size is much quicker than one of any size.
+                    Some(block) if text.len() <= PADDING => {
+                        bytes.extend_from_slice(block);
+                        bytes.truncate(bytes.len() - PADDING + text.len());
+                    }
+                    _ => bytes.extend_from_slice(text),
+                }
+            }
+            *offset = bytes.len() as i32;
+        }
+        let (offsets, nulls) = (OffsetBuffer::new(offsets.into()), self.nulls.take());
+        match kind {
+            Type::Bytes => Arc::new(BinaryArray::new(offsets, bytes.into(), nulls)),
+            _ => Arc::new(StringArray::new(offsets, bytes.into(), nulls)),
+        }
+    }
+
+    #[inline(never)]
+    fn push_json(&mut self, row: usize, bytes: &mut Vec<u8>) {
+        let (text, origin) = self.cells.get(row);
+        self.observe(text, origin);
+        let written_as_json = self.reading.declared && matches!(origin, Origin::Plain | Origin::Short);
+        let may_be_json = origin == Origin::Typed || (self.reading.declared && matches!(text.trim_ascii_start().first(), Some(b'{' | b'[')));
+        if origin == Origin::Nested || ((written_as_json || may_be_json) && json::is_valid(text)) {
+            json::push_compact(text, bytes);
+        } else if written_as_json {
+            self.nulls.set(row);
+            self.misfits.push(row);
+        } else {
+            json::push_string(text, bytes);
+        }
+    }
+}

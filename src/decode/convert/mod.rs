@@ -1,0 +1,54 @@
+//! One column's values into the planned type, gathering evidence on the way.
+
+mod arrays;
+mod cells;
+mod nested;
+mod normalise;
+mod scalars;
+
+pub(super) use arrays::from_array;
+pub(super) use cells::from_cells;
+pub(super) use normalise::normalise;
+pub(super) use scalars::why_misfit;
+
+use crate::schema::{Column, Spelling};
+use crate::values::number::Mark;
+
+/// How to read one column of one file.
+#[derive(Clone, Copy)]
+pub(super) struct Reading<'a> {
+    pub column: &'a Column,
+    pub mark: Option<Mark>,
+    pub spelling: &'a Spelling,
+    /// The job names the type, so spellings that would not prove it are accepted: `007`, `yes`.
+    pub declared: bool,
+    /// The type is declared or remembered.
+    pub fixed: bool,
+    pub infer: bool,
+    /// How many more levels of JSON become structs and lists.
+    pub nesting: usize,
+}
+
+static MACHINE_SPELLING: Spelling = Spelling { decimal: None, thousands: None, date_format: None, null_values: None };
+
+impl<'a> Reading<'a> {
+    pub const MAX_NESTING: usize = 16;
+
+    /// Strings inside nested values stay strings.
+    fn child(&self, column: &'a Column) -> Self {
+        Self {
+            column,
+            mark: None,
+            spelling: &MACHINE_SPELLING,
+            declared: false,
+            fixed: false,
+            infer: false,
+            nesting: self.nesting.saturating_sub(1),
+        }
+    }
+}
+
+/// The list that holds the item at `index`.
+fn owning_row(offsets: &[i32], index: usize) -> Option<usize> {
+    offsets.partition_point(|offset| *offset as usize <= index).checked_sub(1).filter(|row| row + 1 < offsets.len())
+}

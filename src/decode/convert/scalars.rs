@@ -1,0 +1,79 @@
+//! Any one value into a type: the careful path, for what the quick ones in `cells` pass over.
+
+use super::Reading;
+use crate::schema::{Doubt, Origin, Type};
+use crate::values::calendar::SECONDS_PER_DAY;
+use crate::values::moment::{Moment, MomentKind};
+use crate::values::number::{Form, Number};
+use crate::values::{parse_bool, parse_yes_no, quoted};
+
+/// The chosen reading or, where none is chosen, the only one there is.
+fn choose<T>(readings: [Option<T>; 2], choice: Option<usize>, same: impl Fn(&T, &T) -> bool) -> Option<T> {
+    match (choice, readings) {
+        (Some(0), [first, _]) => first,
+        (Some(_), [_, second]) => second,
+        (None, [Some(first), Some(second)]) => same(&first, &second).then_some(first),
+        (None, [first, second]) => first.or(second),
+    }
+}
+
+impl Reading<'_> {
+    fn number(&self, text: &[u8], origin: Origin) -> Option<Number> {
+        let same = |first: &Number, second: &Number| std::mem::discriminant(&first.form) == std::mem::discriminant(&second.form);
+        choose(self.spelling.numbers(text, origin), self.mark.map(|mark| mark as usize), same).filter(|number| self.declared || !number.lossy)
+    }
+
+    pub(super) fn integer<T: TryFrom<i128>>(&self, text: &[u8], origin: Origin) -> Option<T> {
+        self.number(text, origin)?.to_scaled(0)?.try_into().ok()
+    }
+
+    pub(super) fn float(&self, text: &[u8], origin: Origin) -> Option<f64> {
+        let number = self.number(text, origin)?;
+        ((self.declared && number.form != Form::Integer) || number.survives_float()).then(|| number.to_f64())
+    }
+
+    pub(super) fn decimal(&self, text: &[u8], origin: Origin, precision: u8, scale: u8) -> Option<i128> {
+        self.number(text, origin)?.to_scaled(scale.into()).filter(|value| value.unsigned_abs() < 10u128.pow(precision.into()))
+    }
+
+    pub(super) fn boolean(&self, text: &[u8]) -> Option<bool> {
+        if self.declared { parse_yes_no(text) } else { parse_bool(text) }
+    }
+
+    pub(super) fn moment(&self, text: &[u8], origin: Origin) -> Option<Moment> {
+        choose(self.spelling.moments(text, origin), self.column.order.map(|order| order as usize), Moment::eq)
+    }
+
+    /// Days for a date, and the column's ticks for any other moment.
+    #[inline(always)]
+    pub(super) fn ticks(&self, moment: Moment) -> Option<i64> {
+        match (self.column.kind, moment.kind) {
+            (Type::Date, MomentKind::Date | MomentKind::Timestamp) => {
+                (moment.seconds % SECONDS_PER_DAY == 0 && moment.nanos == 0).then_some(moment.seconds / SECONDS_PER_DAY)
+            }
+            (Type::Timestamp, MomentKind::Date | MomentKind::Timestamp)
+            | (Type::Timestamptz, MomentKind::Instant)
+            | (Type::Time | Type::Duration, MomentKind::Time)
+            | (Type::Duration, MomentKind::Duration) => moment.ticks(self.column.nanos),
+            _ => None,
+        }
+    }
+}
+
+/// Says why a value is a bad one, and names the setting that would accept it.
+pub(in crate::decode) fn why_misfit((value, origin): (&[u8], Origin), reading: &Reading) -> String {
+    let (column, text) = (reading.column, value.trim_ascii());
+    let is_number = column.kind.is_number() && reading.spelling.numbers(text, origin).iter().any(Option::is_some);
+    let is_moment = column.kind.moment_kind().is_some() && reading.spelling.moments(text, origin).iter().any(Option::is_some);
+    let lenient = Reading { declared: true, ..*reading };
+    let advice = match (reading.mark, column.order) {
+        (None, _) if is_number && lenient.number(text, origin).is_none() => Doubt::DecimalMark.advice(),
+        (Some(_), _) if is_number && lenient.number(text, origin).is_none() => "its decimal mark is not the column's; check [read] decimal",
+        (_, None) if is_moment && reading.moment(text, origin).is_none() => Doubt::DateOrder.advice(),
+        (_, Some(_)) if is_moment && reading.moment(text, origin).is_none() => "its day and month are in the other order; check [read] date_format",
+        _ if origin == Origin::Short => "the row has too few fields; if it is a footer, set [read] skip_footer",
+        _ if column.kind.moment_kind().is_some() && !is_moment => "correct the value, or set the column's type or format in [columns]",
+        _ => "correct the value, or set the column's type in [columns]",
+    };
+    format!("{} does not fit the {} column {:?}: {advice}", quoted(value), column.type_name(), column.name)
+}

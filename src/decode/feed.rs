@@ -1,0 +1,233 @@
+//! Converts a file's pieces in parallel and passes their rows on in order.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
+use super::table::{Constants, Table, Typed};
+use super::{DecodeError, Detected, Format, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Reject, Result, Rows, Stop, limits, unreadable};
+use crate::cpu::Ordered;
+use crate::schema::{MarkHint, Survey};
+use crate::values::counted;
+
+/// Small enough that a chunk, its cells and its columns stay in a core's cache.
+const CHUNK_BYTES: usize = 512 << 10;
+const SAMPLE_CHUNK_BYTES: usize = 64 << 10;
+
+pub(super) struct Feed<'a> {
+    input: &'a Input<'a>,
+    plan: &'a Arc<Plan>,
+    out: &'a mut dyn FnMut(Rows) -> ControlFlow<()>,
+    tasks: Ordered<Result<Vec<Typed>>>,
+    outcome: Outcome,
+    malformed: u64,
+    member: Option<String>,
+    format: Format,
+    part: Part,
+}
+
+/// A sheet, an archive's member, or else the whole file.
+#[derive(Default)]
+struct Part {
+    label: Option<String>,
+    constants: Arc<Constants>,
+    survey: Survey,
+    hint: MarkHint,
+    rows_read: u64,
+    has_table: bool,
+}
+
+impl<'a> Feed<'a> {
+    pub fn new(input: &'a Input, plan: &'a Arc<Plan>, out: &'a mut dyn FnMut(Rows) -> ControlFlow<()>) -> Self {
+        let tasks = if input.sample.is_some() { Ordered::new(0) } else { Ordered::per_thread(4 * CHUNK_BYTES, 24 << 20) };
+        let outcome = Outcome { empty: true, ..Outcome::default() };
+        Self { input, plan, out, tasks, outcome, malformed: 0, member: None, format: Format::Blob, part: Part::default() }
+    }
+
+    pub fn options(&self) -> &'a Arc<ReadOptions> {
+        self.plan.options()
+    }
+
+    pub fn plan(&self) -> &'a Plan {
+        self.plan
+    }
+
+    pub fn scratch(&self) -> &'a Path {
+        self.input.scratch
+    }
+
+    pub fn chunk_bytes(&self) -> usize {
+        self.options().chunk_bytes.unwrap_or(if self.input.sample.is_some() { SAMPLE_CHUNK_BYTES } else { CHUNK_BYTES })
+    }
+
+    /// How many rows of a table this wide go in a batch.
+    pub fn batch_rows(&self, width: usize) -> usize {
+        let rows = (limits::BATCH_CELLS / self.width(width)).min(8192);
+        self.input.sample.map_or(rows, |sample| rows.min(sample)).max(1)
+    }
+
+    /// The width of the batches that a table of this width gives.
+    pub fn width(&self, width: usize) -> usize {
+        width.max(self.plan.schema().columns.len()).max(1)
+    }
+
+    pub fn detected(&mut self) -> &mut Detected {
+        &mut self.outcome.detected
+    }
+
+    pub fn info(&mut self, text: String) {
+        self.outcome.notes.push(Note::Info(self.in_part(text)));
+    }
+
+    pub fn warn(&mut self, text: String) {
+        self.outcome.notes.push(Note::Warning(self.in_part(text)));
+    }
+
+    fn in_part(&self, text: String) -> String {
+        self.part.label.as_ref().map_or_else(|| text.clone(), |label| format!("{label}: {text}"))
+    }
+
+    pub fn start_member(&mut self, label: Option<String>, format: Format) {
+        self.outcome.detected.format.get_or_insert(format);
+        self.format = format;
+        self.part = Part { label: label.clone(), constants: Arc::new(self.input.constants.to_vec()), ..Part::default() };
+        self.member = label;
+    }
+
+    /// Starts one of several sheets, whose rows get its name in a column.
+    pub fn start_sheet(&mut self, name: &str) {
+        let label = self.member.iter().cloned().chain([format!("sheet {name:?}")]).collect::<Vec<_>>().join(", ");
+        let constants = [("_sheet".to_owned(), Some(name.to_owned()))].into_iter().chain(self.input.constants.iter().cloned());
+        self.part = Part { label: Some(label), constants: Arc::new(constants.collect()), ..Part::default() };
+    }
+
+    /// Says that the part is a table, even if it turns out to have no rows.
+    pub fn found_table(&mut self) {
+        self.part.has_table = true;
+    }
+
+    pub fn hint_marks(&mut self, hint: MarkHint) {
+        self.part.hint = hint;
+    }
+
+    /// Queues a piece of about `bytes`, which `parse` turns into tables on the CPU pool.
+    pub fn push<Tables>(&mut self, bytes: usize, parse: impl FnOnce() -> Tables + Send + 'static) -> Result<()>
+    where
+        Tables: IntoIterator<Item = Result<Table>>,
+    {
+        if self.input.sample.is_some_and(|sample| self.outcome.rows_read >= sample as u64) {
+            return Err(Stop::Enough);
+        }
+        let (plan, constants) = (self.plan.clone(), self.part.constants.clone());
+        let weight = bytes.max(self.chunk_bytes());
+        self.tasks.push(weight, move || parse().into_iter().map(|table| table?.convert(&plan, &constants)).collect());
+        while let Some(pieces) = self.tasks.pop_due() {
+            self.absorb(pieces)?;
+        }
+        Ok(())
+    }
+
+    /// Passes on all the batches of a typed format, and ends the part.
+    pub fn push_batches(&mut self, schema: SchemaRef, batches: impl IntoIterator<Item = Result<RecordBatch>>) -> Result<()> {
+        limits::check_columns(schema.fields().len())?;
+        let mut next_row = 1;
+        // The empty batch gives the columns of a file without rows.
+        for batch in [Ok(RecordBatch::new_empty(schema))].into_iter().chain(batches) {
+            let batch = batch?;
+            let (rows, bytes) = (batch.num_rows() as u64, batch.get_array_memory_size());
+            let table = Table::from_batch(batch, next_row, self.plan);
+            self.push(bytes, move || [Ok(table)])?;
+            next_row += rows;
+        }
+        self.end_part()
+    }
+
+    fn absorb(&mut self, pieces: Result<Vec<Typed>>) -> Result<()> {
+        for mut piece in pieces? {
+            self.part.has_table = true;
+            self.part.survey.merge(&piece.survey);
+            limits::check_columns(self.part.survey.columns().len().saturating_sub(self.part.constants.len()))?;
+            self.part.rows_read += piece.rows_read;
+            self.outcome.rows_read += piece.rows_read;
+            self.outcome.bad_rows += piece.rejects.len() as u64;
+            self.outcome.disproved |= piece.batch.is_none();
+            self.malformed += piece.malformed;
+            piece.rejects.iter_mut().for_each(|reject| reject.part.clone_from(&self.part.label));
+            if self.outcome.first_bad_row.is_none() {
+                self.outcome.first_bad_row = piece.rejects.first().map(|reject| self.describe(reject));
+            }
+            if matches!(self.options().max_bad_rows, MaxBadRows::Count(most) if self.malformed > most) && self.input.sample.is_none() {
+                self.part.label = None;
+                return Err(unreadable(self.outcome.bad_rows_message(self.options().max_bad_rows, "at least ")));
+            }
+            if let Some(stated) = piece.stated_rows.filter(|stated| *stated != self.part.rows_read) {
+                let (stated, found) = (counted(stated, "row"), self.part.rows_read);
+                return Err(unreadable(format!("its trailer says {stated}, but it has {found}; it is incomplete, or [read] trailer is wrong")));
+            }
+            if let Some(batch) = piece.batch.filter(|_| !self.outcome.disproved)
+                && (self.out)(Rows { batch, rejects: piece.rejects }).is_break()
+            {
+                return Err(Stop::Enough);
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, reject: &Reject) -> String {
+        self.in_part(format!("{} {}: {}", self.format.position_word(), reject.line, reject.reason))
+    }
+
+    /// Waits for the part's pieces, and checks what only the whole part can tell.
+    pub fn end_part(&mut self) -> Result<()> {
+        while let Some(pieces) = self.tasks.pop() {
+            self.absorb(pieces)?;
+        }
+        let survey = &self.part.survey;
+        let has_columns = survey.columns().len() > self.part.constants.len() || self.part.rows_read > 0;
+        let lacking = self.options().rules.declared.iter().find(|declared| !declared.optional && survey.get(&declared.name).is_none());
+        if let Some(declared) = lacking.filter(|_| has_columns) {
+            let wanted = declared.sources().next().unwrap_or_default();
+            return Err(unreadable(format!("it lacks the declared column {wanted:?}; correct its name or `from` in [columns], or mark it `optional = true`")));
+        }
+        if survey.columns().is_empty() && self.part.rows_read > self.malformed {
+            return Err(unreadable("its rows have no columns"));
+        }
+        self.keep_survey();
+        Ok(())
+    }
+
+    fn keep_survey(&mut self) {
+        let mut part = std::mem::take(&mut self.part);
+        part.survey.settle_marks(part.hint);
+        self.outcome.empty &= !part.has_table;
+        if self.outcome.survey.columns().is_empty() { self.outcome.survey = part.survey } else { self.outcome.survey.merge(&part.survey) }
+    }
+
+    pub fn finish(mut self, result: Result<()>) -> std::result::Result<Outcome, DecodeError> {
+        match result {
+            Ok(()) => {}
+            Err(Stop::Enough) => {
+                self.outcome.partial = true;
+                self.keep_survey();
+            }
+            Err(Stop::Failed(DecodeError::Unreadable(reason))) => return Err(DecodeError::Unreadable(self.in_part(reason))),
+            Err(Stop::Failed(error)) => return Err(error),
+        }
+        Ok(self.outcome)
+    }
+}
+
+impl Outcome {
+    /// Why the file must be held, if it has more bad rows than `limit` allows.
+    pub fn too_many_bad_rows(&self, limit: MaxBadRows) -> Option<String> {
+        (!limit.allows(self.bad_rows, self.rows_read)).then(|| self.bad_rows_message(limit, ""))
+    }
+
+    fn bad_rows_message(&self, limit: MaxBadRows, qualifier: &str) -> String {
+        let first = self.first_bad_row.as_deref().unwrap_or_default();
+        format!("{first} ({qualifier}{}, and [read] max_bad_rows is {limit})", counted(self.bad_rows, "bad row"))
+    }
+}

@@ -1,0 +1,232 @@
+//! Finds the header among the first rows of a delimited file or a sheet.
+
+use super::feed::Feed;
+use super::grid::Cell;
+use super::{Header, Result, unreadable};
+use crate::schema::{Evidence, Origin, Seen, Spelling, UniqueNames};
+use crate::values::counted;
+use crate::values::number::{Mark, Number};
+
+/// How many rows below the header are looked at.
+pub(super) const LOOK_AHEAD: usize = 30;
+
+/// A row that is not blank.
+pub(super) struct HeadRow {
+    /// Counted from 1, blank rows included.
+    pub number: u64,
+    pub cells: Vec<Cell>,
+}
+
+pub(super) struct Head {
+    pub text: Vec<u8>,
+    pub rows: Vec<HeadRow>,
+}
+
+/// The rows that hold the names, as indexes into the head, and the first row of data.
+pub(super) struct Layout {
+    pub header: Vec<usize>,
+    pub data: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Empty,
+    Text,
+    Number,
+    Moment,
+    Bool,
+}
+
+impl Class {
+    fn is_typed(self) -> bool {
+        !matches!(self, Self::Empty | Self::Text)
+    }
+}
+
+/// How the cells of a row compare with the columns below it.
+#[derive(Default)]
+struct Comparison {
+    /// Typed cells over columns of their type, and how many of those could be year headings.
+    fitting: usize,
+    years: usize,
+    /// Cells that do not fit the typed column below them.
+    naming: usize,
+}
+
+impl Comparison {
+    fn looks_like_data(&self) -> bool {
+        self.naming == 0 && self.fitting > self.years
+    }
+}
+
+/// Whether these rows are enough to find the header in.
+pub(super) fn has_enough(header: &Header, rows: &[HeadRow]) -> bool {
+    let last_header_row = if let Header::Rows(numbers) = header { numbers.last().copied().unwrap_or(0) } else { 0 };
+    rows.len() >= LOOK_AHEAD && rows[rows.len() - LOOK_AHEAD].number > last_header_row
+}
+
+impl Head {
+    pub fn cell(&self, row: usize, column: usize) -> &[u8] {
+        self.rows[row].cells.get(column).map_or(&[], |cell| self.text[cell.span()].trim_ascii())
+    }
+
+    /// The number of columns up to the row's last value.
+    pub fn extent(&self, row: usize) -> usize {
+        (0..self.rows[row].cells.len()).rfind(|column| !self.cell(row, *column).is_empty()).map_or(0, |column| column + 1)
+    }
+
+    pub fn filled(&self, row: usize) -> usize {
+        (0..self.rows[row].cells.len()).filter(|column| !self.cell(row, *column).is_empty()).count()
+    }
+
+    pub fn widest(&self, from: usize) -> usize {
+        (from..self.rows.len()).map(|row| self.extent(row)).max().unwrap_or(0)
+    }
+
+    fn class(&self, row: usize, column: usize, spelling: &Spelling) -> Class {
+        let text = self.cell(row, column);
+        if spelling.is_null_word(text) {
+            return Class::Empty;
+        }
+        let origin = if self.rows[row].cells[column].origin() == Origin::Typed { Origin::Typed } else { Origin::Plain };
+        let mut evidence = Evidence::default();
+        evidence.observe(text, origin, spelling);
+        match evidence.seen {
+            seen if !seen.contains(Seen::NOT_BOOL) => Class::Bool,
+            seen if !seen.contains(Seen::NOT_MOMENT) || seen.contains(Seen::TWO_DIGIT_YEAR) => Class::Moment,
+            _ if text.iter().any(u8::is_ascii_digit) && spelling.numbers(text, origin).iter().any(Option::is_some) => Class::Number,
+            _ => Class::Text,
+        }
+    }
+
+    /// What most of a column's values below `row` are.
+    fn class_below(&self, row: usize, column: usize, spelling: &Spelling) -> Class {
+        let classes: Vec<_> = (row + 1..self.rows.len()).map(|row| self.class(row, column, spelling)).filter(|class| *class != Class::Empty).take(7).collect();
+        let count = |class: &Class| classes.iter().filter(|other| *other == class).count();
+        classes.iter().rev().copied().max_by_key(count).unwrap_or(Class::Empty)
+    }
+
+    fn has_typed_cell(&self, row: usize, spelling: &Spelling) -> bool {
+        (0..self.extent(row)).any(|column| self.class(row, column, spelling).is_typed())
+    }
+
+    fn year(&self, row: usize, column: usize) -> Option<i128> {
+        Number::parse(self.cell(row, column), Mark::Dot, Some(""))?.to_scaled(0).filter(|year| (1900..=2100).contains(year))
+    }
+
+    fn compare(&self, row: usize, spelling: &Spelling) -> Comparison {
+        let mut comparison = Comparison::default();
+        for column in 0..self.extent(row) {
+            let (own, below) = (self.class(row, column, spelling), self.class_below(row, column, spelling));
+            if own.is_typed() && (own == below || row + 1 == self.rows.len()) {
+                let years_below = row + 1 < self.rows.len() && self.year(row + 1, column).is_some();
+                comparison.fitting += 1;
+                comparison.years += usize::from(self.year(row, column).is_some() && !years_below);
+            } else if own != Class::Empty && below.is_typed() {
+                comparison.naming += 1;
+            }
+        }
+        comparison
+    }
+
+    /// The first row below the title rows, and whether anything but their narrowness says that they are titles.
+    fn below_titles(&self, spelling: &Spelling) -> (usize, bool) {
+        let mut extents: Vec<_> = (0..self.rows.len()).map(|row| self.extent(row)).collect();
+        let wide: Vec<_> = extents.iter().copied().filter(|extent| *extent > 1).collect();
+        if wide.len() >= 2 {
+            extents = wide;
+        }
+        extents.sort_unstable();
+        let width = extents[extents.len() / 2];
+        let is_narrow = |row| self.extent(row) < width || (self.filled(row) == 1 && width > 2);
+        let Some(first_wide) = (0..self.rows.len()).find(|row| !is_narrow(*row)).filter(|row| *row > 0) else { return (0, true) };
+
+        let below = self.compare(first_wide, spelling);
+        let mut proven = below.naming > 0 || below.years > 0;
+        let mut header = first_wide;
+        // A header may be narrower than its data, so the narrow rows just above the wide ones may still be it.
+        for row in (0..first_wide).rev() {
+            let blank_row_follows = self.rows[row + 1].number > self.rows[row].number + 1;
+            let is_label = self.cell(row, 0).ends_with(b":") || self.cell(row, 0).starts_with(b"#");
+            if proven || (blank_row_follows && (header < first_wide || !below.looks_like_data() || self.filled(row) == 1)) {
+                return (header, true);
+            }
+            let is_title = self.filled(row) == 1 || is_label || self.has_typed_cell(row, spelling);
+            if !is_title && (header == first_wide || self.filled(row) >= self.filled(header)) {
+                header = row;
+                proven = self.compare(row, spelling).naming > 0 && self.filled(row) * 2 > width;
+            } else if is_title && row == 0 && header == 1 {
+                return (header, width > 2 || self.rows[0].cells.len() > 1 || is_label);
+            }
+        }
+        (header, true)
+    }
+
+    pub fn layout(&self, is_sheet: bool, feed: &mut Feed) -> Result<Layout> {
+        let options = feed.options();
+        let spelling = &options.rules.spelling;
+        let row = match &options.header {
+            Header::None => return Ok(Layout { header: Vec::new(), data: 0 }),
+            Header::Rows(numbers) => {
+                let find = |number: &u64| {
+                    let found = self.rows.iter().position(|row| row.number == *number);
+                    found.ok_or_else(|| unreadable(format!("row {number}, which [read] header names, is empty")))
+                };
+                let header = numbers.iter().map(find).collect::<Result<Vec<_>>>()?;
+                return Ok(Layout { data: header.last().map_or(0, |last| last + 1), header });
+            }
+            Header::First => self.below_titles(spelling).0,
+            Header::Detect => self.detect(is_sheet, feed)?,
+        };
+        let number = self.rows[row].number;
+        feed.detected().header_row.get_or_insert(number);
+        if row > 0 {
+            feed.info(format!("skipped {} above the header in row {number}", counted(row, "title row")));
+        }
+        Ok(Layout { header: vec![row], data: row + 1 })
+    }
+
+    fn detect(&self, is_sheet: bool, feed: &mut Feed) -> Result<usize> {
+        let spelling = &feed.options().rules.spelling;
+        let (row, proven) = self.below_titles(spelling);
+        let number = self.rows[row].number;
+        if self.has_typed_cell(row, spelling) && self.compare(row, spelling).looks_like_data() {
+            return Err(unreadable(format!(
+                "row {number} looks like data rather than column names; set [read] header = false if there is no header, \
+                 or header = {number} if that row is it"
+            )));
+        }
+        if !proven && !is_sheet {
+            return Err(unreadable(format!(
+                "row {} has one field and the rows below have two, so it is either a title or the header of one column; \
+                 set [read] header to the header's row, or set delimiter",
+                self.rows[0].number
+            )));
+        }
+        if row + 2 < self.rows.len() && !self.has_typed_cell(row + 1, spelling) && self.compare(row + 1, spelling).naming > 1 {
+            let next = self.rows[row + 1].number;
+            feed.warn(format!("row {next} is all text above typed columns; if it is part of the header, set [read] header = [{number}, {next}]"));
+        }
+        Ok(row)
+    }
+
+    /// The names of `width` columns. `cell` gives a header row's text in a column.
+    pub fn names<'a>(&'a self, layout: &Layout, width: usize, feed: &Feed, cell: impl Fn(usize, usize) -> &'a [u8]) -> Result<Vec<String>> {
+        super::limits::check_columns(width)?;
+        let name = |column| {
+            let mut parts: Vec<_> = layout.header.iter().map(|row| cell(*row, column)).filter(|part| !part.is_empty()).collect();
+            // A cell that is merged across the header's rows counts once.
+            parts.dedup_by(|first, second| std::ptr::eq(*first, *second));
+            String::from_utf8_lossy(&parts.join(&b' ')).into_owned()
+        };
+        let written: Vec<_> = (0..width).map(name).collect();
+        let names = UniqueNames::for_header(written.iter().map(String::as_str));
+        if feed.options().header == Header::Detect && feed.plan().knows_none_of(&names) {
+            return Err(unreadable(format!(
+                "row {} names none of the job's columns, so it may be data; set [read] header = true if it is the header",
+                self.rows[layout.data - 1].number
+            )));
+        }
+        Ok(feed.plan().rename_by_position(names))
+    }
+}

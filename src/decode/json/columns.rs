@@ -1,0 +1,134 @@
+//! JSON objects into columns of cells.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+
+use crate::decode::grid::{Cell, Grid};
+use crate::schema::{Origin, name_key};
+use crate::values::json::{Error, Kind, Result, Scanner, Value};
+
+/// A cell for a value of `text`. With `shared`, the length of the text that `own` will follow, it points into that
+/// text where it can. Without, every value is copied to `own`.
+#[inline(always)]
+pub(in crate::decode) fn json_cell(text: &[u8], value: &Value, own: &mut Vec<u8>, shared: Option<usize>) -> Result<Cell> {
+    let (span, origin) = match value.kind {
+        Kind::Null => return Ok(Cell::ABSENT),
+        Kind::Scalar => (value.span.clone(), Origin::Typed),
+        Kind::Nested => (value.span.clone(), Origin::Nested),
+        Kind::String { escaped: false } => (value.span.start + 1..value.span.end - 1, Origin::String),
+        Kind::String { escaped: true } => {
+            let string = value.string(text)?;
+            return Ok(Cell::append(own, shared.unwrap_or(0), Origin::String, |own| own.extend_from_slice(&string)));
+        }
+    };
+    Ok(if shared.is_some() { Cell::new(span, origin) } else { Cell::append(own, 0, origin, |own| own.extend_from_slice(&text[span])) })
+}
+
+struct KeyColumn {
+    name: String,
+    /// Shorter than the table where its last rows lack the key.
+    cells: Vec<Cell>,
+}
+
+#[derive(Default)]
+pub(in crate::decode) struct ObjectColumns {
+    columns: Vec<KeyColumn>,
+    by_key: HashMap<String, usize>,
+    /// How often each key has come again in this row.
+    repeats: HashMap<String, usize>,
+    rows: usize,
+    expected_rows: usize,
+    own_text: Vec<u8>,
+    /// Set for a file's records, whose keys are column names and whose text is kept.
+    shared: Option<usize>,
+}
+
+impl ObjectColumns {
+    pub fn records(text_length: usize, expected_rows: usize) -> Self {
+        Self { shared: Some(text_length), expected_rows, ..Self::default() }
+    }
+
+    pub fn nested() -> Self {
+        Self::default()
+    }
+
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub fn push_absent(&mut self) {
+        self.rows += 1;
+    }
+
+    /// Adds the object that is all that the scanner has left, or nothing if it is not valid.
+    pub fn push(&mut self, scanner: &mut Scanner) -> Result<()> {
+        let (text, width) = (scanner.text, self.columns.len());
+        let mut next = 0;
+        self.repeats.clear();
+        let read = scanner.object(|key, value| {
+            let cell = json_cell(text, &value, &mut self.own_text, self.shared)?;
+            // Records mostly repeat the keys of the one before, in the same order.
+            let name = &text[key.span.start + 1..key.span.end - 1];
+            let is_next = |column: &KeyColumn| column.cells.len() == self.rows && column.name.as_bytes() == name;
+            if key.kind != (Kind::String { escaped: false }) || !self.columns.get(next).is_some_and(is_next) {
+                next = self.column_for(&key.string(text)?, next);
+            }
+            if let Some(column) = self.columns.get_mut(next) {
+                column.cells.push(cell);
+            }
+            next += 1;
+            Ok(())
+        });
+        let result = read.and_then(|()| if scanner.peek().is_ok() { Err(Error::Unexpected(scanner.at)) } else { Ok(()) });
+        if result.is_ok() {
+            self.rows += 1;
+        } else {
+            self.columns.truncate(width);
+            self.by_key.retain(|_, index| *index < width);
+            self.columns.iter_mut().for_each(|column| column.cells.truncate(self.rows));
+        }
+        result
+    }
+
+    /// The key's column, filled up to this row. A key that comes again in one object gets `_1`, `_2`.
+    #[inline(never)]
+    fn column_for(&mut self, key: &[u8], position: usize) -> usize {
+        if self.columns.len() > crate::decode::limits::COLUMNS {
+            return usize::MAX - 1;
+        }
+        let mut base = String::from_utf8_lossy(key);
+        if self.shared.is_some() {
+            base = if base.trim().is_empty() { format!("col{}", position + 1) } else { base.trim().to_owned() }.into();
+        }
+        let mut name = Cow::Borrowed(&*base);
+        loop {
+            let folded = if self.shared.is_some() { Cow::Owned(name_key(&name)) } else { Cow::Borrowed(&*name) };
+            let index = self.by_key.get(&*folded).copied().unwrap_or_else(|| {
+                self.by_key.insert(folded.to_string(), self.columns.len());
+                let cells = Vec::with_capacity(if self.columns.len() < 64 { self.expected_rows } else { 0 });
+                self.columns.push(KeyColumn { name: name.to_string(), cells });
+                self.columns.len() - 1
+            });
+            if self.columns[index].cells.len() <= self.rows {
+                self.columns[index].cells.resize(self.rows, Cell::ABSENT);
+                return index;
+            }
+            let repeats = self.repeats.entry(base.to_string()).or_default();
+            *repeats += 1;
+            name = format!("{base}_{repeats}").into();
+        }
+    }
+
+    /// The names, and a grid that lacks only its rows' places.
+    pub fn finish(mut self, mut text: Vec<u8>) -> (Vec<String>, Grid) {
+        text.append(&mut self.own_text);
+        let mut cells = Vec::with_capacity(self.rows * self.columns.len());
+        for (index, column) in self.columns.iter().enumerate() {
+            cells.extend_from_slice(&column.cells);
+            cells.resize((index + 1) * self.rows, Cell::ABSENT);
+        }
+        let grid = Grid { text, cells, width: self.columns.len(), column_length: Some(self.rows), ..Grid::default() };
+        (self.columns.into_iter().map(|column| column.name).collect(), grid)
+    }
+}

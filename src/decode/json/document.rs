@@ -1,0 +1,177 @@
+//! Streams the records out of JSON documents of any size.
+
+use std::ops::Range;
+
+use super::{explain, numbered, tables};
+use crate::decode::chunks::Chunks;
+use crate::decode::feed::Feed;
+use crate::decode::text::count_lines;
+use crate::decode::{Result, limits, unreadable};
+use crate::values::json::{self, Error, Scanner};
+
+/// Reads documents to the end of the file. Each is an array of records, one record, or has them at `records`.
+pub(super) fn read(chunks: &mut Chunks, feed: &mut Feed) -> Result<()> {
+    let pointer = feed.options().records.as_deref().unwrap_or_default();
+    let mut stream = Stream { chunks, feed, at: 0, records: Vec::new() };
+    let mut documents = 0;
+    while stream.has_more()? {
+        if documents == 0 && pointer.is_empty() && stream.scan(|scanner| scanner.peek())? == b'{' {
+            stream.hint_at_envelope()?;
+        }
+        if !stream.descend(pointer)? {
+            return Err(unreadable(format!("it has nothing at \"/{}\", where [read] records points", pointer.join("/"))));
+        }
+        documents += 1;
+    }
+    if documents > 0 {
+        stream.feed.found_table();
+    }
+    stream.flush()
+}
+
+struct Stream<'a, 'b, 'c> {
+    chunks: &'a mut Chunks<'b>,
+    feed: &'a mut Feed<'c>,
+    /// How much of the unread text has been scanned.
+    at: usize,
+    records: Vec<Range<usize>>,
+}
+
+impl Stream<'_, '_, '_> {
+    /// Runs `step` where scanning stands, with more text for as long as it needs more.
+    fn scan<T>(&mut self, step: impl Fn(&mut Scanner) -> json::Result<T>) -> Result<T> {
+        let mut wanted = self.at + 1;
+        loop {
+            let first_line = self.chunks.line();
+            let (text, at_end) = self.chunks.peek(wanted)?;
+            let mut scanner = Scanner::new(text, self.at);
+            // A number at the very end of the text may go on.
+            match step(&mut scanner).and_then(|value| if at_end || scanner.at < text.len() { Ok(value) } else { Err(Error::Incomplete) }) {
+                Ok(value) => {
+                    self.at = scanner.at;
+                    return Ok(value);
+                }
+                Err(Error::Incomplete) if !at_end && text.len() - self.at > limits::RECORD_BYTES => {
+                    return Err(unreadable(format!(
+                        "line {}: a JSON record is longer than 32 MiB, which is the limit; if it wraps the records, set [read] records",
+                        first_line + count_lines(&text[..self.at])
+                    )));
+                }
+                Err(Error::Incomplete) if !at_end => wanted = text.len() + (text.len() - self.at).max(64 << 10),
+                Err(error) => {
+                    let line = first_line + count_lines(&text[..scanner.at.min(text.len())]);
+                    return Err(unreadable(format!("line {line}: {}", explain(error, text))));
+                }
+            }
+        }
+    }
+
+    fn has_more(&mut self) -> Result<bool> {
+        loop {
+            let (text, at_end) = self.chunks.peek(self.at + 1)?;
+            self.at = text.len() - text[self.at..].trim_ascii_start().len();
+            if self.at < text.len() || at_end {
+                return Ok(self.at < text.len());
+            }
+            self.flush_if_full()?;
+        }
+    }
+
+    /// Reads one value, and says whether the records were in it.
+    fn descend(&mut self, pointer: &[String]) -> Result<bool> {
+        let first = self.scan(|scanner| scanner.peek())?;
+        let Some((step, rest)) = pointer.split_first() else {
+            if first == b'[' { self.each_item(b']', |stream, _| stream.record())? } else { self.record()? }
+            return Ok(true);
+        };
+        let mut found = false;
+        self.walk(first, 0, |stream, name| {
+            if name != step.as_bytes() {
+                return stream.skip(1);
+            }
+            found |= stream.descend(rest)?;
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// Passes over a value without holding all of it.
+    fn skip(&mut self, depth: usize) -> Result<()> {
+        let first = self.scan(|scanner| scanner.peek())?;
+        self.walk(first, depth, |stream, _| stream.skip(depth + 1))?;
+        self.flush_if_full()
+    }
+
+    /// Calls `visit` before each value of an object or array, with its key or index. Passes over any other value.
+    fn walk(&mut self, first: u8, depth: usize, mut visit: impl FnMut(&mut Self, &[u8]) -> Result<()>) -> Result<()> {
+        match first {
+            _ if depth > limits::JSON_DEPTH => Err(unreadable(explain(Error::TooDeep, b""))),
+            b'[' => self.each_item(b']', |stream, index| visit(stream, index.to_string().as_bytes())),
+            b'{' => self.each_item(b'}', |stream, _| {
+                let key = stream.scan(|scanner| Ok(scanner.key()?.string(scanner.text)?.into_owned()))?;
+                visit(stream, &key)
+            }),
+            _ => self.scan(|scanner| scanner.value().map(drop)),
+        }
+    }
+
+    fn each_item(&mut self, close: u8, mut item: impl FnMut(&mut Self, usize) -> Result<()>) -> Result<()> {
+        self.at += 1;
+        let mut more = !self.scan(|scanner| scanner.eat(close))?;
+        for index in 0.. {
+            if !more {
+                break;
+            }
+            item(self, index)?;
+            more = self.scan(|scanner| if scanner.eat(b',')? { Ok(true) } else { scanner.expect(close).map(|()| false) })?;
+        }
+        Ok(())
+    }
+
+    fn record(&mut self) -> Result<()> {
+        let record = self.scan(|scanner| scanner.value())?;
+        self.records.push(record.span);
+        self.flush_if_full()
+    }
+
+    fn flush_if_full(&mut self) -> Result<()> {
+        let full = self.at >= self.feed.chunk_bytes() || self.records.len() * self.feed.width(1) >= limits::BATCH_CELLS;
+        if full { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let (chunk, records) = (self.chunks.take(std::mem::take(&mut self.at)), std::mem::take(&mut self.records));
+        self.feed.push(chunk.text.len(), move || {
+            let records = numbered(&chunk, records);
+            tables(chunk, records)
+        })
+    }
+
+    /// A lone object is one row, but one that holds an array of objects is usually an envelope.
+    fn hint_at_envelope(&mut self) -> Result<()> {
+        let object = self.scan(|scanner| scanner.value())?.span;
+        self.at = object.start;
+        let (text, at_end) = self.chunks.peek(object.end + 1024)?;
+        if at_end && text[object.end..].trim_ascii().is_empty() && let Some(pointer) = records_pointer(text, object.start, 3) {
+            self.feed.detected().records = Some(pointer.clone());
+            self.feed.warn(format!("the file is one object and loads as one row; if its rows are in the array, set [read] records = {pointer:?}"));
+        }
+        Ok(())
+    }
+}
+
+fn records_pointer(text: &[u8], at: usize, depth: usize) -> Option<String> {
+    let mut pointer = None;
+    let member = |key: json::Value, value: json::Value| {
+        let inner = match text[value.span.start] {
+            b'[' => text[value.span.start + 1..].trim_ascii_start().starts_with(b"{").then(String::new),
+            b'{' if depth > 1 => records_pointer(text, value.span.start, depth - 1),
+            _ => None,
+        };
+        let name = String::from_utf8_lossy(&key.string(text)?).replace('~', "~0").replace('/', "~1");
+        pointer = pointer.take().or(inner.map(|inner| format!("/{name}{inner}")));
+        Ok(())
+    };
+    Scanner::new(text, at).object(member).ok()?;
+    pointer
+}

@@ -1,0 +1,27 @@
+//! Past these limits a file is held at once, before it can exhaust the machine.
+
+pub use crate::values::json::MAX_DEPTH as JSON_DEPTH;
+
+pub const RECORD_BYTES: usize = 32 << 20;
+/// As many as a spreadsheet has.
+pub const COLUMNS: usize = 16_384;
+pub const BLOB_BYTES: u64 = 256 << 20;
+/// What must be in memory whole: a workbook's shared strings, an xls or ods file, a Parquet page.
+pub const IN_MEMORY_BYTES: u64 = 1 << 30;
+/// Archives and compression inside one another.
+pub const PACKING_LAYERS: usize = 3;
+
+/// How far a file of this size may unpack, unless the job sets `max_unpacked`.
+pub fn unpacked_bytes(packed: u64) -> u64 {
+    packed.saturating_mul(200).max(1 << 30)
+}
+
+/// Cells in one batch, which keeps wide files in the same memory as narrow ones.
+pub(super) const BATCH_CELLS: usize = 1 << 19;
+
+pub(super) fn check_columns(count: usize) -> super::Result<()> {
+    if count > COLUMNS {
+        return Err(super::unreadable(format!("it has more than {COLUMNS} columns, which is the limit")));
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! Formats without delimiters: text, fixed width and blob.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BinaryArray, RecordBatch};
+use arrow::buffer::OffsetBuffer;
+use indicatif::HumanBytes;
+
+use super::chunks::{Chunk, Chunks, last_line_end};
+use super::feed::Feed;
+use super::footer::{self, Place};
+use super::grid::{Cell, Grid, Row};
+use super::text::{check_utf8, line_break};
+use super::unpack::{Content, read_up_to};
+use super::{Format, Header, Result, limits, unreadable};
+use crate::schema::{Origin, name_key};
+
+/// Each line's place in the text, without its line break.
+pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let rest = text.get(start..).filter(|rest| !rest.is_empty())?;
+        let line = start..start + memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
+        start = line.end + line_break(&text[line.end..]);
+        Some(line)
+    })
+}
+
+pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<()> {
+    let options = feed.options();
+    let declared = &options.rules.declared;
+    let positioned = || declared.iter().filter_map(|declared| Some((declared.sources().next()?.to_owned(), declared.at.clone()?)));
+    let (names, positions): (Vec<_>, Vec<_>) = positioned().filter(|_| format == Format::Fixed).unzip();
+    let names = if format == Format::Fixed {
+        names
+    } else {
+        let is_declared = |name| declared.iter().flat_map(|declared| declared.sources()).any(|source| name_key(source) == name);
+        vec![if is_declared("body") && !is_declared("text") { "body" } else { "text" }.to_owned()]
+    };
+    let header_lines = match &options.header {
+        Header::Detect | Header::None => 0,
+        Header::First => 1,
+        Header::Rows(numbers) => numbers.last().copied().unwrap_or(0),
+    };
+    let (names, positions) = (Arc::new(names), Arc::new(positions));
+    let mut chunks = Chunks::new(content, feed)?;
+    while let Some(chunk) = chunks.next(feed.width(names.len()), last_line_end)? {
+        let (names, positions, options) = (names.clone(), positions.clone(), options.clone());
+        feed.push(chunk.text.len(), move || {
+            let place = Place { first: chunk.first, last: chunk.last };
+            let checked = check_utf8(&chunk.text, chunk.first_line);
+            [checked.and_then(|()| footer::table(split(chunk, &positions, header_lines), names, place, &options))]
+        })?;
+    }
+    feed.end_part()
+}
+
+/// Without `positions`, each line is one cell.
+fn split(chunk: Chunk, positions: &[Range<usize>], header_lines: u64) -> Grid {
+    let mut grid = Grid { width: positions.len().max(1), ..Grid::default() };
+    let full_length = positions.iter().map(|position| position.end).max().unwrap_or(0);
+    for (line, raw) in (chunk.first_line..).zip(lines(&chunk.text)).filter(|(line, _)| *line > header_lines) {
+        let text = &chunk.text[raw.clone()];
+        if positions.is_empty() {
+            grid.cells.push(Cell::new(raw.clone(), Origin::Verbatim));
+        } else if text.trim_ascii().is_empty() {
+            continue;
+        } else {
+            // Positions count characters, which are bytes in most files.
+            let starts: Option<Vec<_>> = (!text.is_ascii()).then(|| (0..text.len()).filter(|at| text[*at] & 0xc0 != 0x80).collect());
+            let length = starts.as_ref().map_or(text.len(), Vec::len);
+            let offset = |character: usize| starts.as_ref().map_or(Some(character), |starts| starts.get(character).copied()).unwrap_or(usize::MAX).min(text.len());
+            if length < full_length && raw.end == chunk.text.len() && positions.iter().any(|position| position.start >= length) {
+                grid.reject(line, "the last line is short and has no line break, so the file may be cut off; if it is a footer, set [read] skip_footer".into(), text);
+                continue;
+            }
+            grid.cells.extend(positions.iter().map(|position| {
+                let field = &text[offset(position.start)..offset(position.end)];
+                let start = raw.start + offset(position.end) - field.trim_ascii_start().len();
+                Cell::new(start..start + field.trim_ascii().len(), Origin::Plain)
+            }));
+        }
+        grid.rows.push(Row { line, raw: raw.start as u32..raw.end as u32 });
+    }
+    Grid { text: chunk.text, ..grid }
+}
+
+pub(super) fn read_whole(content: Content, feed: &mut Feed) -> Result<()> {
+    let too_large = || unreadable(format!("it is larger than {}, which is the limit for a blob", HumanBytes(limits::BLOB_BYTES)));
+    if content.size() > Some(limits::BLOB_BYTES) {
+        return Err(too_large());
+    }
+    let bytes = read_up_to(&mut content.into_reader(), limits::BLOB_BYTES + 1)?;
+    if bytes.len() as u64 > limits::BLOB_BYTES {
+        return Err(too_large());
+    }
+    let size = bytes.len();
+    let body: ArrayRef = Arc::new(BinaryArray::new(OffsetBuffer::from_lengths([size]), bytes.into(), None));
+    let batch = RecordBatch::try_from_iter([("body", body)]).map_err(|error| unreadable(error.to_string()))?;
+    feed.push_batches(batch.schema(), [Ok(batch)])
+}

@@ -1,0 +1,154 @@
+//! Bytes to Arrow batches. No network and no ledger.
+//!
+//! A file is read under a [`Plan`], which is a guess until every value has been seen. Reading also yields a
+//! [`Survey`] of the values. If the survey leads to another plan, the caller reads the file again.
+
+mod avro;
+mod blob;
+mod chunks;
+mod convert;
+mod delimited;
+mod excel;
+mod feed;
+mod footer;
+mod grid;
+mod header;
+mod json;
+pub mod limits;
+mod lines;
+mod options;
+mod parquet;
+mod plan;
+mod table;
+mod text;
+mod unpack;
+
+use std::ops::ControlFlow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+
+pub use blob::{Blob, BlobReader, FileBlob};
+pub use options::{Format, Header, MaxBadRows, ReadOptions, Sheet};
+pub use plan::Plan;
+
+use crate::schema::Survey;
+use feed::Feed;
+use unpack::Content;
+
+pub struct Input<'a> {
+    pub name: &'a str,
+    pub blob: Arc<dyn Blob>,
+    /// Columns that have one value for the whole file, such as the named groups of its name.
+    pub constants: &'a [(String, Option<String>)],
+    /// A folder for what must be unpacked before it can be read.
+    pub scratch: &'a Path,
+    /// Stop after about this many rows.
+    pub sample: Option<usize>,
+}
+
+/// The next rows of a file, in order.
+pub struct Rows {
+    pub batch: RecordBatch,
+    pub rejects: Vec<Reject>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reject {
+    /// The archive member or sheet, where the file has them.
+    pub part: Option<String>,
+    pub line: u64,
+    pub reason: String,
+    pub record: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Note {
+    Info(String),
+    Warning(String),
+}
+
+/// What was worked out from the file rather than set by the job.
+#[derive(Clone, Debug, Default)]
+pub struct Detected {
+    pub format: Option<Format>,
+    pub delimiter: Option<String>,
+    pub header_row: Option<u64>,
+    pub sheets: Vec<String>,
+    /// Where a JSON envelope seems to have its records.
+    pub records: Option<String>,
+}
+
+/// What reading a file showed. Its counts hold only if the plan turns out to be the right one.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    pub survey: Survey,
+    /// Good and bad rows together.
+    pub rows_read: u64,
+    pub bad_rows: u64,
+    /// Where the first one is, and why.
+    pub first_bad_row: Option<String>,
+    /// A value contradicted the plan, so some rows were not passed on.
+    pub disproved: bool,
+    /// The file has neither a header nor rows.
+    pub empty: bool,
+    /// Reading stopped before the end, at the sample's size or the caller's wish.
+    pub partial: bool,
+    pub notes: Vec<Note>,
+    pub detected: Detected,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    /// The file's fault: hold it.
+    #[error("{0}")]
+    Unreadable(String),
+    /// This machine's fault, such as a full disk: try again.
+    #[error("cannot unpack into the state folder: {0}")]
+    Scratch(std::io::Error),
+}
+
+/// Why a reader ends early.
+#[derive(Debug)]
+enum Stop {
+    Enough,
+    Failed(DecodeError),
+}
+
+type Result<T> = std::result::Result<T, Stop>;
+
+fn unreadable(reason: impl Into<String>) -> Stop {
+    Stop::Failed(DecodeError::Unreadable(reason.into()))
+}
+
+/// Reads a file and hands its rows to `out`, which may end the reading.
+pub fn decode(
+    input: &Input,
+    plan: &Arc<Plan>,
+    out: &mut dyn FnMut(Rows) -> ControlFlow<()>,
+) -> std::result::Result<Outcome, DecodeError> {
+    let mut feed = Feed::new(input, plan, out);
+    let read = || unpack::each_member(input, plan.options(), &mut |member| read_member(member, &mut feed));
+    // Format libraries can panic on damaged files, and one file must not end the daemon.
+    let result = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|panic| {
+        let detail = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(unreadable(format!("the file is damaged in a way that its reader cannot handle ({})", detail.unwrap_or("no detail"))))
+    });
+    feed.finish(result)
+}
+
+fn read_member(member: unpack::Member, feed: &mut Feed) -> Result<()> {
+    feed.start_member(member.label, member.format);
+    let content: Content = member.content;
+    match member.format {
+        Format::Csv | Format::Tsv | Format::Delimited => delimited::read(content, member.format, feed),
+        Format::Excel => excel::read(content.into_blob(feed.scratch())?, feed),
+        Format::Json | Format::Jsonl => json::read(content, member.format, feed),
+        Format::Parquet => parquet::read(content.into_blob(feed.scratch())?, feed),
+        Format::Avro => avro::read(content, feed),
+        Format::Text | Format::Fixed => lines::read(content, member.format, feed),
+        Format::Blob => lines::read_whole(content, feed),
+    }
+}

@@ -1,0 +1,145 @@
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use encoding_rs::Encoding;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::schema::Rules;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Csv,
+    Tsv,
+    Delimited,
+    Excel,
+    Json,
+    Jsonl,
+    Parquet,
+    Avro,
+    Text,
+    Blob,
+    Fixed,
+}
+
+impl Format {
+    pub fn from_name(name: &str) -> Option<Self> {
+        Some(match name.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
+            "csv" => Self::Csv,
+            "tsv" | "tab" => Self::Tsv,
+            "txt" | "dat" | "psv" => Self::Delimited,
+            "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Self::Excel,
+            "json" => Self::Json,
+            "jsonl" | "ndjson" => Self::Jsonl,
+            "parquet" | "parq" => Self::Parquet,
+            "avro" => Self::Avro,
+            _ => return None,
+        })
+    }
+
+    /// What the positions in its messages count.
+    pub(super) fn position_word(self) -> &'static str {
+        if matches!(self, Self::Excel | Self::Parquet | Self::Avro) { "row" } else { "line" }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Header {
+    /// The first row below any title rows, unless it looks like data.
+    #[default]
+    Detect,
+    /// That row, whatever it looks like.
+    First,
+    /// These rows, counted from 1 and in rising order.
+    Rows(Vec<u64>),
+    None,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Sheet {
+    #[default]
+    First,
+    Named(String),
+    /// Counted from 1.
+    Position(usize),
+    Matching(Regex),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MaxBadRows {
+    Count(u64),
+    Percent(f64),
+}
+
+impl MaxBadRows {
+    pub fn allows(self, bad_rows: u64, rows_read: u64) -> bool {
+        match self {
+            Self::Count(most) => bad_rows <= most,
+            Self::Percent(most) => bad_rows as f64 * 100.0 <= most * rows_read as f64,
+        }
+    }
+}
+
+impl Default for MaxBadRows {
+    fn default() -> Self {
+        Self::Count(0)
+    }
+}
+
+impl fmt::Display for MaxBadRows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}
+
+/// A job's `[read]` and `[columns]`.
+#[derive(Clone, Debug)]
+pub struct ReadOptions {
+    pub format: Option<Format>,
+    pub member: Option<Regex>,
+    pub max_unpacked: Option<u64>,
+    pub encoding: &'static Encoding,
+    pub delimiter: Option<String>,
+    pub quote: Option<u8>,
+    pub escape: Option<u8>,
+    pub header: Header,
+    /// An explicit 0 also says that the last rows are data, even if one looks like a total.
+    pub skip_footer: Option<usize>,
+    pub trailer: Option<Regex>,
+    pub sheet: Sheet,
+    /// Sheet columns, counted from 0.
+    pub range: Option<RangeInclusive<usize>>,
+    /// The steps of a JSON pointer.
+    pub records: Option<Vec<String>>,
+    pub max_bad_rows: MaxBadRows,
+    pub rules: Rules,
+    /// Lets tests put chunk boundaries anywhere.
+    pub chunk_bytes: Option<usize>,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self {
+            format: None,
+            member: None,
+            max_unpacked: None,
+            encoding: encoding_rs::UTF_8,
+            delimiter: None,
+            quote: Some(b'"'),
+            escape: None,
+            header: Header::Detect,
+            skip_footer: None,
+            trailer: None,
+            sheet: Sheet::First,
+            range: None,
+            records: None,
+            max_bad_rows: MaxBadRows::default(),
+            rules: Rules::default(),
+            chunk_bytes: None,
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Which column each of a file's columns goes to, and how its values are read.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use foldhash::{HashMap, HashSet};
+
+use super::{Outcome, ReadOptions, Result, unreadable};
+use crate::schema::{Column, Declared, Findings, OtherColumns, Schema, Survey, Type, UniqueNames, name_key};
+use crate::values::number::Mark;
+
+#[derive(Clone)]
+pub struct Plan {
+    options: Arc<ReadOptions>,
+    schema: Arc<Schema>,
+    arrow: SchemaRef,
+    names: Arc<Names>,
+    /// The marks that this file proved, where they differ from their column's.
+    marks: Vec<(usize, Mark)>,
+    /// A first guess: a value that does not fit calls for another plan, and is no bad row yet.
+    tentative: bool,
+}
+
+/// Look-ups by [`name_key`].
+struct Names {
+    planned: HashMap<String, usize>,
+    /// Each remembered column, and whether its type is fixed.
+    remembered: HashMap<String, bool>,
+    /// The declared columns that take a file's column.
+    takers: HashMap<String, Vec<usize>>,
+    declared: HashSet<String>,
+}
+
+/// Where one of a file's columns goes.
+pub(super) struct Binding<'a> {
+    pub source: usize,
+    pub name: String,
+    pub declared: Option<&'a Declared>,
+    /// Its place in the plan, unless it is new.
+    pub position: Option<usize>,
+    /// Its type is declared or remembered.
+    pub fixed: bool,
+}
+
+impl Plan {
+    pub fn new(options: Arc<ReadOptions>, memory: &Schema, schema: Schema, tentative: bool) -> Self {
+        let mut takers: HashMap<_, Vec<_>> = HashMap::default();
+        for (index, declared) in options.rules.declared.iter().enumerate() {
+            for source in declared.sources() {
+                takers.entry(name_key(source)).or_default().push(index);
+            }
+        }
+        let is_fixed = |column: &Column| column.kind != Type::Untyped && column.doubt.is_none();
+        let names = Names {
+            planned: schema.columns.iter().enumerate().map(|(position, column)| (name_key(&column.name), position)).collect(),
+            remembered: memory.columns.iter().map(|column| (name_key(&column.name), is_fixed(column))).collect(),
+            declared: options.rules.declared.iter().map(|declared| name_key(&declared.name)).collect(),
+            takers,
+        };
+        Self { options, arrow: schema.arrow(), schema: Arc::new(schema), names: Arc::new(names), marks: Vec::new(), tentative }
+    }
+
+    pub fn options(&self) -> &Arc<ReadOptions> {
+        &self.options
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    pub fn arrow(&self) -> &SchemaRef {
+        &self.arrow
+    }
+
+    pub(super) fn is_tentative(&self) -> bool {
+        self.tentative
+    }
+
+    /// The plan for a file that has been surveyed, which keeps the decimal marks that it proved.
+    pub fn for_file(self: &Arc<Self>, survey: &Survey) -> Arc<Self> {
+        let own_mark = |(name, findings): &(String, Findings)| {
+            let (mark, position) = (findings.file_mark()?, self.position(name)?);
+            (self.schema.columns[position].mark != Some(mark)).then_some((position, mark))
+        };
+        let marks: Vec<_> = survey.columns().iter().filter_map(own_mark).collect();
+        if marks.is_empty() { self.clone() } else { Arc::new(Self { marks, ..Self::clone(self) }) }
+    }
+
+    /// Whether a file that was read under `self` would give the same rows under `other`.
+    pub fn reads_like(&self, other: &Self, outcome: &Outcome) -> bool {
+        let same_reading = |(name, findings): &(String, Findings)| {
+            if !findings.depends_on_locale() {
+                return true;
+            }
+            let reading = |plan: &Self| {
+                let column = &plan.schema.columns[plan.position(name)?];
+                Some((plan.mark(plan.position(name)?).filter(|_| column.kind.is_number()), column.order))
+            };
+            reading(self) == reading(other)
+        };
+        !outcome.disproved && self.arrow == other.arrow && outcome.survey.columns().iter().all(same_reading)
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.names.planned.get(&name_key(name)).copied()
+    }
+
+    pub(super) fn mark(&self, position: usize) -> Option<Mark> {
+        let own = self.marks.iter().find(|(at, _)| *at == position).map(|(_, mark)| *mark);
+        own.or(self.schema.columns[position].mark)
+    }
+
+    /// Whether the job knows columns by name, and none of them is among these.
+    pub(super) fn knows_none_of(&self, names: &[String]) -> bool {
+        let known = |name: &String| self.names.remembered.contains_key(&name_key(name)) || self.names.takers.contains_key(&name_key(name));
+        !self.names.remembered.is_empty() && self.options.rules.by_position.is_empty() && !names.iter().any(known)
+    }
+
+    /// Gives a file the names of an imported schema, if that has as many and mentions none of the file's.
+    pub(super) fn rename_by_position(&self, names: Vec<String>) -> Vec<String> {
+        let imported = &self.options.rules.by_position;
+        let unknown = || !names.iter().any(|name| self.names.takers.contains_key(&name_key(name)));
+        if imported.len() == names.len() && unknown() { imported.clone() } else { names }
+    }
+
+    /// Binds a table's own columns, and after them the constant ones, which are never dropped.
+    pub(super) fn bind<'n>(&self, own: &'n [String], constants: impl Iterator<Item = &'n str>) -> Result<Vec<Binding<'_>>> {
+        let rules = &self.options.rules;
+        let mut unique = UniqueNames::default();
+        let mut bindings = Vec::with_capacity(own.len());
+        for (source, name) in own.iter().map(String::as_str).chain(constants).enumerate() {
+            let key = name_key(name);
+            let mut add = |name: &str, declared: Option<_>| {
+                let unique = unique.next(name);
+                let declared: Option<&Declared> = declared.filter(|_| unique == name);
+                let key = name_key(&unique);
+                let fixed = declared.is_some_and(|declared| declared.kind.is_some()) || self.names.remembered.get(&key) == Some(&true);
+                bindings.push(Binding { source, declared, position: self.names.planned.get(&key).copied(), fixed, name: unique });
+            };
+            if let Some(takers) = self.names.takers.get(&key) {
+                takers.iter().map(|index| &rules.declared[*index]).for_each(|declared| add(&declared.name, Some(declared)));
+                continue;
+            }
+            let is_new = !self.names.remembered.is_empty() && !self.names.remembered.contains_key(&key);
+            let undeclared = !rules.declared.is_empty();
+            match rules.other_columns {
+                OtherColumns::Drop if source < own.len() && (undeclared || is_new) => {}
+                OtherColumns::Hold if source < own.len() && (is_new || (undeclared && self.names.remembered.is_empty())) => {
+                    return Err(unreadable(format!(
+                        "it has a new column {name:?}, and [read] other_columns is \"hold\"; add the column to [columns], or set \"keep\" or \"drop\""
+                    )));
+                }
+                // A rename has taken this column's name.
+                _ if self.names.declared.contains(&key) => add(&format!("{name}_1"), None),
+                _ => add(name, None),
+            }
+        }
+        Ok(bindings)
+    }
+}

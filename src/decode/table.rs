@@ -1,0 +1,161 @@
+//! One piece of a file, from untyped cells or the format's own arrays to a batch in the plan's schema.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::Field;
+
+use super::convert::{Reading, from_array, from_cells, normalise, why_misfit};
+use super::grid::{Cell, Cells, Grid, PADDING};
+use super::plan::{Binding, Plan};
+use super::{Reject, Result, unreadable};
+use crate::schema::{Column, Findings, Origin, Survey, Type, UniqueNames};
+use crate::values::render;
+
+pub(super) type Constants = Vec<(String, Option<String>)>;
+
+pub(super) enum Body {
+    Grid(Grid),
+    /// A batch, and the number of its first row.
+    Arrow(RecordBatch, u64),
+}
+
+pub(super) struct Table {
+    pub names: Arc<Vec<String>>,
+    pub body: Body,
+    /// The row count that a trailer states for the whole file.
+    pub stated_rows: Option<u64>,
+}
+
+pub(super) struct Typed {
+    /// `None` when a value disproved the plan.
+    pub batch: Option<RecordBatch>,
+    pub survey: Survey,
+    pub rejects: Vec<Reject>,
+    /// How many of the rejects are bad under any plan.
+    pub malformed: u64,
+    pub rows_read: u64,
+    pub stated_rows: Option<u64>,
+}
+
+enum Source<'a> {
+    Cells(Cells<'a>),
+    Array(&'a Field, &'a ArrayRef),
+}
+
+impl Table {
+    pub fn new(names: Arc<Vec<String>>, body: Body) -> Self {
+        Self { names, body, stated_rows: None }
+    }
+
+    pub fn from_batch(batch: RecordBatch, first_row: u64, plan: &Plan) -> Self {
+        let names = UniqueNames::for_header(batch.schema_ref().fields().iter().map(|field| field.name().as_str()));
+        Self::new(Arc::new(plan.rename_by_position(names)), Body::Arrow(batch, first_row))
+    }
+
+    pub fn convert(mut self, plan: &Plan, constants: &Constants) -> Result<Typed> {
+        let (rows, mut rejects) = match &mut self.body {
+            Body::Grid(grid) => {
+                grid.text.extend_from_slice(&[0; PADDING]);
+                (grid.rows.len(), std::mem::take(&mut grid.rejects))
+            }
+            Body::Arrow(batch, _) => {
+                *batch = normalise(batch).map_err(|error| unreadable(format!("a value is out of range: {error}")))?;
+                (batch.num_rows(), Vec::new())
+            }
+        };
+        let malformed = rejects.len() as u64;
+        let mut arrays: Vec<Option<ArrayRef>> = vec![None; plan.schema().columns.len()];
+        let mut survey = Survey::default();
+        let mut reasons = BTreeMap::new();
+        let mut disproved = false;
+        for binding in plan.bind(&self.names, constants.iter().map(|(name, _)| name.as_str()))? {
+            let constant = binding.source.checked_sub(self.names.len()).map(|index| constant_cell(&constants[index].1));
+            let source = match (&constant, &self.body) {
+                (Some((text, cell)), _) => Source::Cells(Cells { text, cells: cell, step: 0, len: rows }),
+                (None, Body::Grid(grid)) => Source::Cells(grid.column(binding.source)),
+                (None, Body::Arrow(batch, _)) => Source::Array(batch.schema_ref().field(binding.source), batch.column(binding.source)),
+            };
+            let (array, findings, fits) = convert_column(plan, &binding, &source, if disproved { None } else { Some(&mut reasons) });
+            survey.add(&binding.name, &findings);
+            disproved |= !fits;
+            if let Some(position) = binding.position {
+                arrays[position] = Some(array);
+            }
+        }
+        let mut batch = None;
+        if !disproved {
+            batch = Some(assemble(plan, arrays, rows, &reasons).map_err(|error| unreadable(error.to_string()))?);
+            rejects.extend(reasons.into_iter().map(|(row, reason)| self.body.reject(row, reason)));
+            rejects.sort_by_key(|reject| reject.line);
+        }
+        Ok(Typed { batch, survey, rejects, malformed, rows_read: rows as u64 + malformed, stated_rows: self.stated_rows })
+    }
+}
+
+fn constant_cell(value: &Option<String>) -> (&[u8], [Cell; 1]) {
+    value.as_ref().map_or((&[], [Cell::ABSENT]), |text| (text.as_bytes(), [Cell::new(0..text.len(), Origin::Verbatim)]))
+}
+
+/// Notes the reason for each bad row, and says whether the plan still stands.
+fn convert_column(plan: &Plan, binding: &Binding, source: &Source, reasons: Option<&mut BTreeMap<usize, String>>) -> (ArrayRef, Findings, bool) {
+    let rules = &plan.options().rules;
+    let unplanned = Column::default();
+    let column = binding.position.map_or(&unplanned, |position| &plan.schema().columns[position]);
+    let declared = binding.declared.is_some_and(|declared| declared.kind.is_some());
+    let reading = Reading {
+        column,
+        mark: binding.position.and_then(|position| plan.mark(position)),
+        spelling: &rules.spelling_of(binding.declared),
+        declared,
+        fixed: binding.fixed,
+        infer: rules.infer || declared,
+        nesting: if rules.nest { Reading::MAX_NESTING } else { 0 },
+    };
+    let (mut findings, mut misfits) = (Findings::default(), Vec::new());
+    let array = match source {
+        Source::Cells(cells) => from_cells(*cells, &reading, &mut findings, &mut misfits),
+        Source::Array(field, array) => from_array(field, array, &reading, &mut findings.full, &mut misfits),
+    };
+    let may_change = column.kind == Type::Untyped || (plan.is_tentative() && !binding.fixed);
+    let fits = binding.position.is_some() && (misfits.is_empty() || !may_change);
+    if let Some(reasons) = reasons.filter(|_| fits) {
+        for row in misfits {
+            reasons.entry(row).or_insert_with(|| match source {
+                Source::Cells(cells) => why_misfit(cells.get(row), &reading),
+                Source::Array(field, array) => {
+                    let mut text = Vec::new();
+                    render::text(field, array.as_ref())(row, &mut text);
+                    why_misfit((&text, Origin::Typed), &reading)
+                }
+            });
+        }
+    }
+    (array, findings, fits)
+}
+
+fn assemble(plan: &Plan, arrays: Vec<Option<ArrayRef>>, rows: usize, bad: &BTreeMap<usize, String>) -> arrow::error::Result<RecordBatch> {
+    let filled = arrays.into_iter().zip(plan.arrow().fields());
+    let arrays = filled.map(|(array, field)| array.unwrap_or_else(|| new_null_array(field.data_type(), rows))).collect();
+    let batch = RecordBatch::try_new_with_options(plan.arrow().clone(), arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))?;
+    if bad.is_empty() {
+        return Ok(batch);
+    }
+    filter_record_batch(&batch, &(0..rows).map(|row| Some(!bad.contains_key(&row))).collect::<BooleanArray>())
+}
+
+impl Body {
+    fn reject(&self, row: usize, reason: String) -> Reject {
+        let (line, record) = match self {
+            Self::Grid(grid) => (grid.rows[row].line, grid.record(row)),
+            Self::Arrow(batch, first_row) => {
+                let mut record = Vec::new();
+                render::row(batch)(row, &mut record);
+                (first_row + row as u64, String::from_utf8_lossy(&record).into_owned())
+            }
+        };
+        Reject { part: None, line, reason, record }
+    }
+}

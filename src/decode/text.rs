@@ -1,0 +1,122 @@
+//! Bytes to UTF-8, strictly: a byte that does not belong holds the file.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+
+use super::unpack::read_up_to;
+use super::{Format, Result, unreadable};
+
+/// Decodes other encodings. UTF-8 passes through, to be checked in parallel by [`check_utf8`].
+pub(super) fn utf8_reader<'a>(mut bytes: Box<dyn Read + 'a>, encoding: &'static Encoding) -> Result<Box<dyn Read + 'a>> {
+    let mut head = read_up_to(&mut bytes, 3)?;
+    let (encoding, bom_length) = Encoding::for_bom(&head).unwrap_or((encoding, 0));
+    let bytes = Cursor::new(head.split_off(bom_length)).chain(bytes);
+    if encoding == UTF_8 {
+        return Ok(Box::new(bytes));
+    }
+    let source = BufReader::with_capacity(64 << 10, bytes);
+    Ok(Box::new(Transcoder { source, decoder: encoding.new_decoder_without_bom_handling(), state: State::Reading }))
+}
+
+enum State {
+    Reading,
+    Malformed,
+    Done,
+}
+
+/// Needs room for a few characters in each read.
+struct Transcoder<R> {
+    source: BufReader<R>,
+    decoder: Decoder,
+    state: State,
+}
+
+impl<R: Read> Read for Transcoder<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.state {
+                State::Reading => {}
+                State::Done => return Ok(0),
+                State::Malformed => return Err(io::Error::new(io::ErrorKind::InvalidData, wrong_encoding(self.decoder.encoding()))),
+            }
+            let bytes = self.source.fill_buf()?;
+            let last = bytes.is_empty();
+            let (result, read, written) = self.decoder.decode_to_utf8_without_replacement(bytes, buffer, last);
+            self.source.consume(read);
+            match result {
+                // The good text goes out first, so that the error can name its line.
+                DecoderResult::Malformed(..) => self.state = State::Malformed,
+                DecoderResult::InputEmpty if last => self.state = State::Done,
+                DecoderResult::OutputFull if written == 0 => return Err(io::ErrorKind::WriteZero.into()),
+                _ => {}
+            }
+            if written > 0 {
+                return Ok(written);
+            }
+        }
+    }
+}
+
+fn wrong_encoding(encoding: &'static Encoding) -> String {
+    format!(
+        "the text is not valid {}; set [read] encoding to what the sender uses, such as \"windows-1252\", \"gb18030\" or \"utf-16le\"",
+        encoding.name()
+    )
+}
+
+pub(super) fn check_utf8(text: &[u8], first_line: u64) -> Result<()> {
+    simdutf8::compat::from_utf8(text).map(drop).map_err(|error| {
+        unreadable(format!("line {}: {}", first_line + count_lines(&text[..error.valid_up_to()]), wrong_encoding(UTF_8)))
+    })
+}
+
+/// UTF-16 without a byte order mark is often valid UTF-8, but no real first line has a zero byte.
+pub(super) fn check_no_zero_bytes(head: &[u8]) -> Result<()> {
+    let first_line = &head[..memchr::memchr(b'\n', head).map_or(head.len(), |end| head.len().min(end + 2))];
+    if first_line.contains(&0) {
+        return Err(unreadable("line 1 has zero bytes, so it is not text in this encoding; for UTF-16 set [read] encoding = \"utf-16le\" or \"utf-16be\""));
+    }
+    Ok(())
+}
+
+/// Line breaks: LF, CRLF or a lone CR.
+pub(super) fn count_lines(text: &[u8]) -> u64 {
+    let (feeds, returns) = (memchr::memchr_iter(b'\n', text).count(), memchr::memchr_iter(b'\r', text).count());
+    let lone_returns = || memchr::memchr_iter(b'\r', text).filter(|at| text.get(at + 1) != Some(&b'\n')).count();
+    (feeds + if returns == 0 || returns == feeds { 0 } else { lone_returns() }) as u64
+}
+
+/// The length of the line break that `text` starts with.
+#[inline(always)]
+pub(super) fn line_break(text: &[u8]) -> usize {
+    match text {
+        [b'\r', b'\n', ..] => 2,
+        [b'\r' | b'\n', ..] => 1,
+        _ => 0,
+    }
+}
+
+/// Refuses what a failed download or a wrong export leaves under a data file's name.
+pub(super) fn refuse_impostor(head: &[u8], format: Option<Format>) -> std::result::Result<(), String> {
+    let start = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().to_ascii_lowercase();
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| start.starts_with(prefix.as_bytes()));
+    let is_delimited = matches!(format, Some(Format::Csv | Format::Tsv | Format::Delimited));
+    let json_start = start.iter().filter(|byte| !byte.is_ascii_whitespace()).take(2).eq(b"[{") || (starts(&["{"]) && start[1..].trim_ascii_start().starts_with(b"\""));
+    let actual = if starts(&["<!doctype", "<html", "<head", "<body", "<table", "<h1", "<title", "<!--", "<meta"]) {
+        return Err("it is an HTML page, not data; the sender's export or download probably failed".into());
+    } else if starts(&["<?xml", "<error"]) {
+        return Err("it is an XML or HTML document, not data; the sender's export or download probably failed".into());
+    } else if head.starts_with(b"\xd0\xcf\x11\xe0") {
+        ("a workbook", "excel")
+    } else if head.starts_with(b"PAR1\x15") {
+        ("Parquet", "parquet")
+    } else if head.starts_with(b"Obj\x01") {
+        ("Avro", "avro")
+    } else if json_start {
+        ("JSON, perhaps an error message", "json")
+    } else {
+        return Ok(());
+    };
+    if is_delimited { Err(format!("it is {}, whatever its name says; if it is the data, set [read] format = \"{}\"", actual.0, actual.1)) } else { Ok(()) }
+}

@@ -1,0 +1,321 @@
+//! What a column's values have shown. Evidence only grows, so it merges across chunks and files in any order.
+
+use bitflags::bitflags;
+
+use super::spelling::{Origin, Spelling};
+use crate::values::moment::{DateOrder, Moment, MomentKind, has_two_digit_year};
+use crate::values::number::{Form, Mark, Number, Plain};
+use crate::values::parse_bool;
+
+bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Seen: u64 {
+        /// A value that is not nested.
+        const VALUE = 1;
+        /// A value that was not stored as a string.
+        const BARE = 1 << 1;
+        /// `NA` or spaces: null beside other values, but text when there are none.
+        const TEXT_IF_ALONE = 1 << 2;
+        const NOT_BOOL = 1 << 3;
+        const NOT_NUMBER = 1 << 4;
+        const NOT_MOMENT = 1 << 5;
+        const TEXT = Self::VALUE.bits() | Self::NOT_BOOL.bits() | Self::NOT_NUMBER.bits() | Self::NOT_MOMENT.bits();
+
+        /// A value is a number only under this mark, or is another number under each.
+        const ONLY_DOT = 1 << 6;
+        const ONLY_COMMA = 1 << 7;
+        const AMBIGUOUS_DOT = 1 << 8;
+        const AMBIGUOUS_COMMA = 1 << 9;
+        const AMBIGUOUS_MARK = Self::AMBIGUOUS_DOT.bits() | Self::AMBIGUOUS_COMMA.bits();
+        /// A whole file proved its mark.
+        const FILE_DOT = 1 << 10;
+        const FILE_COMMA = 1 << 11;
+        /// A file has ambiguous numbers and no reason to lean towards the dot.
+        const DOUBTFUL_MARK = 1 << 12;
+
+        const ONLY_DAY_FIRST = 1 << 13;
+        const ONLY_MONTH_FIRST = 1 << 14;
+        const AMBIGUOUS_ORDER = 1 << 15;
+        const TWO_DIGIT_YEAR = 1 << 16;
+        const DATE = 1 << 17;
+        const TIME = 1 << 18;
+        const TIMESTAMP = 1 << 19;
+        const INSTANT = 1 << 20;
+        const DURATION = 1 << 21;
+        const NANOS = 1 << 22;
+        /// A moment that cannot be a score or a ratio, as `3:10` can.
+        const CLEAR_MOMENT = 1 << 23;
+
+        const BYTES = 1 << 24;
+        const JSON = 1 << 25;
+        const LIST = 1 << 26;
+        const STRUCT = 1 << 27;
+        const MAP = 1 << 28;
+        const NESTED = Self::JSON.bits() | Self::LIST.bits() | Self::STRUCT.bits() | Self::MAP.bits();
+    }
+
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub(super) struct Traits: u16 {
+        const FINITE = 1;
+        const FRACTION = 1 << 1;
+        const NEGATIVE = 1 << 2;
+        const CODE_LIKE = 1 << 3;
+        /// A float would change it.
+        const EXACT = 1 << 4;
+        /// Only a float can hold it.
+        const BINARY = 1 << 5;
+        const PAST_INT = 1 << 6;
+        const PAST_UINT = 1 << 7;
+        /// Its digits were counted rather than stated by the file, so later values may have more.
+        const COUNTED = 1 << 8;
+    }
+}
+
+impl Seen {
+    pub(super) fn only_mark(mark: Mark) -> Self {
+        [Self::ONLY_DOT, Self::ONLY_COMMA][mark as usize]
+    }
+
+    pub(super) fn file_mark(mark: Mark) -> Self {
+        [Self::FILE_DOT, Self::FILE_COMMA][mark as usize]
+    }
+
+    pub(super) fn only_order(order: DateOrder) -> Self {
+        [Self::ONLY_DAY_FIRST, Self::ONLY_MONTH_FIRST][order as usize]
+    }
+
+    /// What a moment that can be nothing else shows.
+    #[inline(always)]
+    pub fn moment(kind: MomentKind, nanos: bool) -> Self {
+        let kind = [Self::DATE, Self::TIME, Self::TIMESTAMP, Self::INSTANT, Self::DURATION][kind as usize];
+        kind | Self::VALUE | Self::NOT_BOOL | if nanos { Self::NANOS } else { Self::empty() }
+    }
+}
+
+/// The numbers of a column, read under one decimal mark.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Numbers {
+    pub traits: Traits,
+    pub digits: u32,
+    pub scale: u32,
+}
+
+impl Numbers {
+    fn of(number: &Number) -> Self {
+        let mut traits = Traits::COUNTED;
+        let integer = number.form == Form::Integer;
+        let value = if integer { number.to_scaled(0).unwrap_or(i128::MAX) } else { 0 };
+        traits.set(if matches!(number.form, Form::NonFinite(_)) { Traits::BINARY } else { Traits::FINITE }, true);
+        traits.set(Traits::FRACTION, !integer && !number.code_like);
+        traits.set(Traits::NEGATIVE, number.negative);
+        traits.set(Traits::CODE_LIKE, number.code_like);
+        traits.set(Traits::EXACT, !number.survives_float());
+        traits.set(Traits::PAST_INT, i64::try_from(value).is_err());
+        traits.set(Traits::PAST_UINT, i64::try_from(value).is_err() && u64::try_from(value).is_err());
+        Self { traits, digits: number.whole_digits(), scale: number.scale() }
+    }
+
+    pub fn merge(self, other: Self) -> Self {
+        Self { traits: self.traits | other.traits, digits: self.digits.max(other.digits), scale: self.scale.max(other.scale) }
+    }
+}
+
+/// A running summary of [`Plain`] numbers, cheap enough for the innermost loop.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PlainNumbers {
+    any: bool,
+    negative: bool,
+    past_float: bool,
+    proves_mark: bool,
+    ambiguous: bool,
+    digits: u32,
+    scale: u32,
+}
+
+impl PlainNumbers {
+    #[inline(always)]
+    pub fn add(&mut self, number: Plain) {
+        self.any = true;
+        self.negative |= number.negative;
+        self.past_float |= number.mantissa.unsigned_abs() > 1 << 53;
+        self.ambiguous |= number.is_ambiguous();
+        self.proves_mark |= number.scale > 0 && !number.is_ambiguous();
+        self.digits = self.digits.max(number.whole_digits);
+        self.scale = self.scale.max(number.scale);
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Evidence {
+    pub seen: Seen,
+    pub(super) numbers: [Numbers; 2],
+    pub children: Vec<(String, Evidence)>,
+}
+
+impl Evidence {
+    /// Nothing that comes later can make the column anything but text or JSON.
+    #[inline(always)]
+    pub fn is_text(&self) -> bool {
+        self.seen.contains(Seen::TEXT)
+    }
+
+    /// Takes in a value that is neither nested nor null in every column.
+    pub fn observe(&mut self, text: &[u8], origin: Origin, spelling: &Spelling) {
+        let text = text.trim_ascii();
+        if origin == Origin::Verbatim {
+            self.seen |= Seen::TEXT;
+            return;
+        }
+        if spelling.is_null_word(text) {
+            if text.is_empty() || text.eq_ignore_ascii_case(b"NA") || origin == Origin::String {
+                self.seen |= Seen::TEXT_IF_ALONE;
+            }
+            return;
+        }
+        self.seen |= if origin == Origin::String { Seen::VALUE } else { Seen::VALUE | Seen::BARE };
+        if parse_bool(text).is_some() {
+            self.seen |= Seen::TEXT - Seen::NOT_BOOL;
+            return;
+        }
+        self.seen |= Seen::NOT_BOOL;
+        let is_number = self.observe_number(text, spelling.numbers(text, origin));
+        if is_number && spelling.date_format.is_none() {
+            self.seen |= Seen::NOT_MOMENT;
+        } else {
+            self.observe_moment(text, origin, spelling.moments(text, origin));
+        }
+    }
+
+    fn observe_number(&mut self, text: &[u8], readings: [Option<Number>; 2]) -> bool {
+        self.seen |= match readings {
+            [None, None] => Seen::NOT_NUMBER,
+            [Some(_), None] => Seen::ONLY_DOT,
+            [None, Some(_)] => Seen::ONLY_COMMA,
+            [Some(dot), Some(comma)] if dot.form == comma.form || matches!(dot.form, Form::NonFinite(_)) => Seen::empty(),
+            _ if text.contains(&b'.') => Seen::AMBIGUOUS_DOT,
+            _ => Seen::AMBIGUOUS_COMMA,
+        };
+        for (numbers, reading) in self.numbers.iter_mut().zip(&readings) {
+            match reading {
+                Some(number) if number.lossy => self.seen |= Seen::NOT_NUMBER,
+                Some(number) => *numbers = numbers.merge(Numbers::of(number)),
+                None => {}
+            }
+        }
+        readings.iter().any(Option::is_some)
+    }
+
+    fn observe_moment(&mut self, text: &[u8], origin: Origin, readings: [Option<Moment>; 2]) {
+        self.seen |= match readings {
+            [None, None] if has_two_digit_year(text) => Seen::NOT_MOMENT | Seen::TWO_DIGIT_YEAR,
+            [None, None] => Seen::NOT_MOMENT,
+            [Some(_), None] => Seen::ONLY_DAY_FIRST,
+            [None, Some(_)] => Seen::ONLY_MONTH_FIRST,
+            [day_first, month_first] if day_first == month_first => Seen::empty(),
+            _ => Seen::AMBIGUOUS_ORDER,
+        };
+        if let Some(moment) = readings[0].or(readings[1]) {
+            self.seen |= Seen::moment(moment.kind, moment.needs_nanos());
+            let clear = if moment.kind == MomentKind::Duration { origin == Origin::Typed } else { text.len() > 4 };
+            self.seen |= if clear { Seen::CLEAR_MOMENT } else { Seen::empty() };
+        }
+    }
+
+    /// Whether observing this moment, which was read in `order` if `ordered`, could change the column's type.
+    #[inline(always)]
+    pub fn knows(&self, moment: Moment, order: DateOrder, ordered: bool) -> bool {
+        let order = if ordered { Seen::only_order(order) | Seen::AMBIGUOUS_ORDER } else { Seen::empty() };
+        self.seen.contains(Seen::moment(moment.kind, moment.needs_nanos()) | Seen::CLEAR_MOMENT | order)
+    }
+
+    /// Takes in bare numbers. `mark` is the one they were read under, unless the job or the format fixes it.
+    pub fn add_plain(&mut self, plain: PlainNumbers, mark: Option<Mark>) {
+        if !plain.any {
+            return;
+        }
+        let mut traits = Traits::FINITE | Traits::COUNTED;
+        traits.set(Traits::NEGATIVE, plain.negative);
+        traits.set(Traits::EXACT, plain.past_float);
+        let mut readings = [Numbers { traits, digits: plain.digits, scale: plain.scale }; 2];
+        readings.iter_mut().for_each(|numbers| numbers.traits.set(Traits::FRACTION, plain.scale > 0));
+        if let Some(mark) = mark {
+            readings[mark.other() as usize] = Numbers { traits, digits: plain.digits + plain.scale, scale: 0 };
+            self.seen |= if plain.proves_mark { Seen::only_mark(mark) } else { Seen::empty() };
+            self.seen |= if plain.ambiguous { [Seen::AMBIGUOUS_DOT, Seen::AMBIGUOUS_COMMA][mark as usize] } else { Seen::empty() };
+        }
+        self.add_numbers(readings);
+    }
+
+    /// Takes in an integer column of a typed format by its extremes.
+    pub fn add_integers(&mut self, least: i128, most: i128) {
+        for value in [least, most] {
+            let number = Number::parse(itoa::Buffer::new().format(value).as_bytes(), Mark::Dot, None);
+            self.add_numbers([number.as_ref().map(Numbers::of).unwrap_or_default(); 2]);
+        }
+    }
+
+    pub fn add_floats(&mut self) {
+        self.add_numbers([Numbers { traits: Traits::FINITE | Traits::FRACTION | Traits::BINARY, digits: 0, scale: 0 }; 2]);
+    }
+
+    pub fn add_decimals(&mut self, precision: u32, scale: u32) {
+        let traits = Traits::FINITE | Traits::FRACTION | Traits::EXACT;
+        self.add_numbers([Numbers { traits, digits: precision.saturating_sub(scale), scale }; 2]);
+    }
+
+    fn add_numbers(&mut self, readings: [Numbers; 2]) {
+        self.seen |= (Seen::TEXT | Seen::BARE) - Seen::NOT_NUMBER;
+        self.numbers = [0, 1].map(|slot| self.numbers[slot].merge(readings[slot]));
+    }
+
+    /// The evidence about a nested part, which starts empty.
+    pub fn child(&mut self, name: &str) -> &mut Self {
+        let index = self.children.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
+            self.children.push((name.to_owned(), Self::default()));
+            self.children.len() - 1
+        });
+        &mut self.children[index].1
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.seen |= other.seen;
+        self.numbers = [0, 1].map(|slot| self.numbers[slot].merge(other.numbers[slot]));
+        for (name, child) in &other.children {
+            if self.children.len() > super::MAX_STRUCT_FIELDS {
+                break;
+            }
+            self.child(name).merge(child);
+        }
+    }
+
+    /// The mark that one file's values proved.
+    pub fn file_mark(&self) -> Option<Mark> {
+        only_one(Mark::BOTH, |mark| self.seen.contains(Seen::file_mark(mark)))
+    }
+
+    pub(super) fn proven_mark(&self) -> Option<Mark> {
+        only_one(Mark::BOTH, |mark| self.seen.intersects(Seen::only_mark(mark) | Seen::file_mark(mark)))
+    }
+
+    pub(super) fn proven_order(&self) -> Option<DateOrder> {
+        only_one(DateOrder::BOTH, |order| self.seen.contains(Seen::only_order(order)))
+    }
+
+    /// Fixes this file's mark, so that its numbers count the same whichever mark other files use.
+    pub(super) fn settle_mark(&mut self, mark: Mark) {
+        self.numbers = [self.numbers[mark as usize]; 2];
+        self.seen = (self.seen - Seen::only_mark(mark) - Seen::AMBIGUOUS_MARK) | Seen::file_mark(mark);
+    }
+
+    pub fn depends_on_mark(&self) -> bool {
+        self.seen.intersects(Seen::ONLY_DOT | Seen::ONLY_COMMA | Seen::AMBIGUOUS_MARK | Seen::FILE_DOT | Seen::FILE_COMMA)
+    }
+
+    pub fn depends_on_order(&self) -> bool {
+        self.seen.intersects(Seen::ONLY_DAY_FIRST | Seen::ONLY_MONTH_FIRST | Seen::AMBIGUOUS_ORDER)
+    }
+}
+
+fn only_one<T: Copy>([first, second]: [T; 2], holds: impl Fn(T) -> bool) -> Option<T> {
+    (holds(first) != holds(second)).then(|| if holds(first) { first } else { second })
+}

@@ -1,0 +1,21 @@
+//! Inference, union and drift. Readers gather [`Evidence`] about all values; this module turns it into types.
+
+mod avro;
+mod column;
+mod evidence;
+mod infer;
+mod names;
+mod rules;
+mod spelling;
+mod survey;
+mod union;
+
+pub use avro::import_avro_schema;
+pub use column::{Column, Doubt, Schema, Type};
+pub use evidence::{Evidence, PlainNumbers, Seen};
+pub use infer::MAX_STRUCT_FIELDS;
+pub use names::{UniqueNames, name_key};
+pub use rules::{Declared, OtherColumns, Rules};
+pub use spelling::{Origin, Spelling};
+pub use survey::{Findings, MarkHint, Survey};
+pub use union::{drift, unite};

@@ -1,0 +1,44 @@
+//! Text to numbers, dates and booleans and back, once for every format.
+
+pub mod calendar;
+pub mod json;
+pub mod moment;
+pub mod number;
+pub mod pattern;
+pub mod render;
+mod scan;
+
+/// `true` or `false` in any case: the only spellings that prove a column to be boolean.
+pub fn parse_bool(text: &[u8]) -> Option<bool> {
+    match text.len() {
+        4 if text.eq_ignore_ascii_case(b"true") => Some(true),
+        5 if text.eq_ignore_ascii_case(b"false") => Some(false),
+        _ => None,
+    }
+}
+
+/// The spellings of a column that is declared boolean.
+pub fn parse_yes_no(text: &[u8]) -> Option<bool> {
+    let is_any = |words: [&[u8]; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    if is_any([b"true", b"t", b"yes", b"y", b"1"]) {
+        Some(true)
+    } else {
+        is_any([b"false", b"f", b"no", b"n", b"0"]).then_some(false)
+    }
+}
+
+/// A user's value inside a message: quoted, escaped and cut short.
+pub fn quoted(text: &[u8]) -> String {
+    const MOST: usize = 60;
+    let text = String::from_utf8_lossy(&text[..text.len().min(4 * MOST + 4)]);
+    match text.char_indices().nth(MOST) {
+        Some((cut, _)) => format!("{:?}…", &text[..cut]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// "1 file", "2,500 rows".
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,303 @@
+//! Numbers as people write them, read without passing through a float.
+
+use serde::{Deserialize, Serialize};
+
+use super::scan::Scan;
+
+/// Any decimal of this many significant digits survives a trip through a float.
+pub const FLOAT_DIGITS: u32 = 15;
+pub const DECIMAL_DIGITS: u32 = 38;
+
+const POWERS: [f64; 23] = [
+    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20,
+    1e21, 1e22,
+];
+
+/// The decimal mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mark {
+    #[serde(rename = ".")]
+    Dot,
+    #[serde(rename = ",")]
+    Comma,
+}
+
+impl Mark {
+    pub const BOTH: [Self; 2] = [Self::Dot, Self::Comma];
+
+    pub fn text(self) -> &'static str {
+        [".", ","][self as usize]
+    }
+
+    pub fn other(self) -> Self {
+        Self::BOTH[1 - self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    Integer,
+    Fraction,
+    Scientific,
+    /// NaN or an infinity.
+    NonFinite(f64),
+}
+
+/// `±mantissa × 10^exponent`, and what its spelling says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Number {
+    pub negative: bool,
+    mantissa: u128,
+    exponent: i32,
+    pub form: Form,
+    /// Has leading zeros, or more digits than any type holds: as a number it would lose something.
+    pub lossy: bool,
+    /// Spelled like a phone number or a part code: `+4930123`, `12E3`.
+    pub code_like: bool,
+}
+
+impl Number {
+    /// `thousands` is the only group separator allowed; `None` allows the usual ones.
+    pub fn parse(text: &[u8], mark: Mark, thousands: Option<&str>) -> Option<Self> {
+        let mut scan = Scan(text);
+        let sign = scan.eat_any(&["+", "-", "−"]);
+        let mut number = Self {
+            negative: sign.is_some_and(|sign| sign > 0),
+            mantissa: 0,
+            exponent: 0,
+            form: Form::Integer,
+            lossy: false,
+            code_like: false,
+        };
+        if scan.peek()?.is_ascii_alphabetic() {
+            let value = [f64::NAN, f64::INFINITY, f64::INFINITY][scan.eat_any(&["nan", "infinity", "inf"])?];
+            number.form = Form::NonFinite(if number.negative { -value } else { value });
+            return scan.is_done().then_some(number);
+        }
+        let leading = scan.count_digits();
+        let zero_first = scan.peek() == Some(b'0');
+        number.lossy = zero_first && leading > 1;
+        number.push_digits(scan.take(leading), false);
+        if (1..=3).contains(&leading) && !zero_first {
+            let usual = [mark.other().text(), "'", "’", "\u{a0}", "\u{202f}", " "];
+            number.push_groups(&mut scan, leading, thousands.as_ref().map_or(&usual[..], std::slice::from_ref))?;
+        }
+        if scan.eat(mark.text()) {
+            let count = Some(scan.count_digits()).filter(|count| *count > 0)?;
+            number.push_digits(scan.take(count), true);
+            number.form = Form::Fraction;
+        } else if leading == 0 {
+            return None;
+        }
+        number.code_like |= sign == Some(0);
+        let capital = scan.peek() == Some(b'E');
+        if scan.eat("e") {
+            let sign = scan.eat_any(&["+", "-"]);
+            let exponent = scan.number(1, 4)? as i32;
+            number.exponent = number.exponent.saturating_add(if sign == Some(1) { -exponent } else { exponent });
+            number.code_like |= capital && sign.is_none() && number.form == Form::Integer;
+            number.form = Form::Scientific;
+            let value = number.to_f64();
+            if value.is_infinite() || (value == 0.0 && number.mantissa != 0) {
+                return None;
+            }
+        }
+        number.code_like &= number.form != Form::Fraction;
+        scan.is_done().then_some(number)
+    }
+
+    /// Groups of three, or India's groups of two before a last group of three.
+    fn push_groups(&mut self, scan: &mut Scan, leading: usize, separators: &[&str]) -> Option<()> {
+        let Some(separator) = separators.iter().find(|separator| !separator.is_empty() && scan.eat(separator)) else {
+            return Some(());
+        };
+        self.code_like = *separator == " " && separators.len() > 1;
+        let indian = *separator == "," && leading <= 2 && scan.count_digits() == 2;
+        loop {
+            let count = scan.count_digits();
+            self.push_digits(scan.take(count), false);
+            let more = scan.eat(separator);
+            if count != if indian && more { 2 } else { 3 } {
+                return None;
+            }
+            if !more {
+                return Some(());
+            }
+        }
+    }
+
+    fn push_digits(&mut self, digits: &[u8], fraction: bool) {
+        for digit in digits {
+            let fits = self.mantissa < 10u128.pow(DECIMAL_DIGITS - 1);
+            if fits {
+                self.mantissa = self.mantissa * 10 + u128::from(digit - b'0');
+            } else {
+                self.lossy |= *digit != b'0';
+            }
+            self.exponent = self.exponent.saturating_add(i32::from(!fits) - i32::from(fraction));
+        }
+    }
+
+    /// Digits before the decimal mark.
+    pub fn whole_digits(&self) -> u32 {
+        self.mantissa.checked_ilog10().map_or(0, |log| (log + 1).saturating_add_signed(self.exponent))
+    }
+
+    /// Digits after the decimal mark.
+    pub fn scale(&self) -> u32 {
+        self.exponent.min(0).unsigned_abs()
+    }
+
+    pub fn to_f64(&self) -> f64 {
+        if let Form::NonFinite(value) = self.form {
+            return value;
+        }
+        let size = match POWERS.get(self.scale() as usize) {
+            // Both operands are exact, so the division rounds once.
+            Some(power) if self.exponent <= 0 && self.mantissa < 1 << 53 => self.mantissa as u64 as f64 / power,
+            _ => {
+                let (mut digits, mut exponent) = (itoa::Buffer::new(), itoa::Buffer::new());
+                let text = [digits.format(self.mantissa), "e", exponent.format(self.exponent)].concat();
+                fast_float2::parse(text).unwrap_or(f64::NAN)
+            }
+        };
+        if self.negative { -size } else { size }
+    }
+
+    /// The value times `10^scale`, when that is a whole number which fits.
+    pub fn to_scaled(&self, scale: u32) -> Option<i128> {
+        if matches!(self.form, Form::NonFinite(_)) || (self.lossy && self.mantissa >= 10u128.pow(DECIMAL_DIGITS - 1)) {
+            return None;
+        }
+        let shift = self.exponent.checked_add_unsigned(scale)?;
+        let size = match (self.mantissa, 10u128.checked_pow(shift.unsigned_abs())) {
+            (0, _) => 0,
+            (mantissa, power) if shift >= 0 => mantissa.checked_mul(power?)?,
+            (mantissa, power) => mantissa.is_multiple_of(power?).then_some(mantissa / power?)?,
+        };
+        i128::try_from(size).ok().map(|size| if self.negative { -size } else { size })
+    }
+
+    /// Whether the nearest float prints as this same number.
+    pub fn survives_float(&self) -> bool {
+        if self.mantissa < 10u128.pow(FLOAT_DIGITS) && self.exponent > -300 {
+            return true;
+        }
+        match self.form {
+            Form::NonFinite(_) | Form::Scientific => true,
+            Form::Integer => self.to_scaled(0).is_some_and(|value| value.unsigned_abs() <= 1 << 53),
+            Form::Fraction => Self::parse(ryu::Buffer::new().format(self.to_f64()).as_bytes(), Mark::Dot, None)
+                .is_some_and(|printed| printed.same_value(self)),
+        }
+    }
+
+    pub fn same_value(&self, other: &Self) -> bool {
+        let reduced = |number: &Self| {
+            let (mut mantissa, mut exponent) = (number.mantissa, number.exponent);
+            while mantissa > 0 && mantissa.is_multiple_of(10) {
+                (mantissa, exponent) = (mantissa / 10, exponent.saturating_add(1));
+            }
+            (mantissa, if mantissa == 0 { 0 } else { exponent })
+        };
+        reduced(self) == reduced(other)
+    }
+}
+
+/// The common spelling, `-12` or `12.5`, in at most 18 digits and without leading zeros.
+#[derive(Clone, Copy, Debug)]
+pub struct Plain {
+    pub mantissa: i64,
+    pub negative: bool,
+    pub whole_digits: u32,
+    pub scale: u32,
+}
+
+impl Plain {
+    #[inline(always)]
+    pub fn parse(text: &[u8], mark: u8) -> Option<Self> {
+        let negative = *text.first()? == b'-';
+        let digits = &text[usize::from(negative)..];
+        if digits.len() > 18 {
+            return None;
+        }
+        let (mut mantissa, mut whole) = (0i64, digits.len());
+        for (index, byte) in digits.iter().enumerate() {
+            let digit = byte.wrapping_sub(b'0');
+            if digit < 10 {
+                mantissa = mantissa * 10 + i64::from(digit);
+            } else if *byte == mark && whole == digits.len() && index + 1 < digits.len() {
+                whole = index;
+            } else {
+                return None;
+            }
+        }
+        let zero_first = *digits.first()? == b'0';
+        (whole == 1 || (whole > 1 && !zero_first)).then(|| Self {
+            mantissa: if negative { -mantissa } else { mantissa },
+            negative,
+            whole_digits: whole as u32 - u32::from(zero_first),
+            scale: digits.len().saturating_sub(whole + 1) as u32,
+        })
+    }
+
+    /// `None` past the digits that are certain to survive.
+    #[inline(always)]
+    pub fn to_f64(self) -> Option<f64> {
+        let size = self.mantissa.abs() as f64 / POWERS.get(self.scale as usize)?;
+        (self.whole_digits + self.scale <= FLOAT_DIGITS).then_some(if self.negative { -size } else { size })
+    }
+
+    /// Whether its mark could also separate thousands, as in `3.480`.
+    #[inline(always)]
+    pub fn is_ambiguous(self) -> bool {
+        self.scale == 3 && (1..=3).contains(&self.whole_digits)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value(text: &str, mark: Mark) -> Option<f64> {
+        Number::parse(text.as_bytes(), mark, None).map(|number| number.to_f64())
+    }
+
+    #[test]
+    fn reads_local_spellings() {
+        for text in ["1234567.5", "1,234,567.50", "12,34,567.5", "1'234'567.5", "+1 234 567.5", "1.2345675E+6"] {
+            assert_eq!(value(text, Mark::Dot), Some(1_234_567.5), "{text}");
+        }
+        for text in ["-1234,5", "-1.234,50", "−1\u{202f}234,5"] {
+            assert_eq!(value(text, Mark::Comma), Some(-1234.5), "{text}");
+        }
+        for text in ["", "-", ".", "1.", "1,23", "1,2345", "0,123", "1,234 567", "1.2.3", "1e", "1e999", "12a", "info"] {
+            assert_eq!(value(text, Mark::Dot), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn tests_the_round_trip_past_fifteen_digits() {
+        let survives = |text: &str| Number::parse(text.as_bytes(), Mark::Dot, None).unwrap().survives_float();
+        assert!(survives("0.30000000000000004") && survives("12.500000000000000000") && survives("9007199254740992"));
+        assert!(!survives("0.12345678901234567891") && !survives("9007199254740993"));
+    }
+
+    #[test]
+    fn both_parsers_agree_with_the_standard_library() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..50_000 {
+            let text: String = (0..random.usize(1..22)).map(|_| random.choice("00123456789.-".chars()).unwrap()).collect();
+            let general = Number::parse(text.as_bytes(), Mark::Dot, None);
+            if let Some(number) = general {
+                assert_eq!(Ok(number.to_f64()), text.parse(), "{text}");
+            }
+            if let Some(plain) = Plain::parse(text.as_bytes(), b'.') {
+                let number = general.unwrap();
+                assert!(!number.lossy, "{text}");
+                assert_eq!((plain.whole_digits, plain.scale), (number.whole_digits(), number.scale()), "{text}");
+                assert_eq!(Some(plain.mantissa.into()), number.to_scaled(plain.scale), "{text}");
+                assert!(plain.to_f64().is_none_or(|value| value == number.to_f64()), "{text}");
+            }
+        }
+    }
+}
