@@ -1,10 +1,12 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use encoding_rs::Encoding;
 
-use super::Secret;
+use super::{Result, Secret, StoreError};
 
 const DEFAULT_CONNECTIONS: usize = 4;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How to reach a store. Each backend reads the fields that apply to it.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +24,7 @@ pub struct Connection {
     pub name_encoding: Option<&'static Encoding>,
     pub connections: Option<usize>,
     /// The longest wait for a server's next reply or bytes.
-    pub timeout: Option<std::time::Duration>,
+    pub timeout: Option<Duration>,
     pub endpoint: Option<String>,
     pub region: Option<String>,
     pub profile: Option<String>,
@@ -35,6 +37,20 @@ pub struct Connection {
 
 impl Connection {
     pub fn connections(&self) -> usize {
-        self.connections.unwrap_or(DEFAULT_CONNECTIONS)
+        self.connections.unwrap_or(DEFAULT_CONNECTIONS).max(1)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    /// `endpoint` without a trailing slash. The error does not repeat it, as it may hold a password.
+    pub(super) fn checked_endpoint(&self) -> Result<Option<&str>> {
+        let Some(endpoint) = &self.endpoint else { return Ok(None) };
+        let plain = |url: url::Url| matches!(url.scheme(), "http" | "https") && !url.authority().contains('@');
+        match url::Url::parse(endpoint).is_ok_and(plain) {
+            true => Ok(Some(endpoint.trim_end_matches('/'))),
+            false => Err(StoreError::Refused("`endpoint` must be like https://host:9000, with no credentials".into())),
+        }
     }
 }

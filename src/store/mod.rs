@@ -1,9 +1,20 @@
 //! Folders of files, local or remote. Sources and folder sinks share this one trait.
 
+mod cloud;
 mod connection;
+mod deadline;
 mod error;
+mod ftp;
+mod guard;
+mod local;
 mod location;
+mod mounts;
+mod path;
+mod payload;
+mod s3;
 mod secret;
+mod server;
+mod sftp;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,6 +28,7 @@ use jiff::Timestamp;
 pub use connection::Connection;
 pub use error::StoreError;
 pub use location::Location;
+use location::{Kind, Service};
 pub use secret::Secret;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -38,6 +50,33 @@ pub struct Entry {
     pub quiet_for: Option<Duration>,
     /// Why the file cannot be read as it is, such as an archived storage class.
     pub unreadable: Option<String>,
+}
+
+impl Entry {
+    /// A readable file that changes only as a whole. `version` is whatever the store has to tell versions apart.
+    fn new(path: String, size: u64, modified: Option<Timestamp>, version: &str) -> Self {
+        let stamp = format!("{size} {version}");
+        Self { path, size, modified, stamp, tick: Duration::ZERO, quiet_for: None, unreadable: None }
+    }
+
+    /// Stands for the files of a subfolder that cannot be listed, so that they neither go unmentioned nor stop the rest.
+    fn closed_folder(path: String, reason: &str) -> Self {
+        tracing::warn!("cannot list a subfolder: {reason}");
+        Self { unreadable: Some(format!("this folder cannot be listed: {reason}")), ..Self::new(path, 0, None, "") }
+    }
+
+    fn closed_link(path: String, reason: &str) -> Self {
+        Self { unreadable: Some(format!("this link cannot be followed: {reason}")), ..Self::new(path, 0, None, "") }
+    }
+
+    /// Succeeds if `current`, a fresh look at the file called `name` in messages, is still this version.
+    fn confirm(&self, current: Option<&Entry>, name: &str) -> Result<()> {
+        match current {
+            Some(current) if current.stamp == self.stamp => Ok(()),
+            Some(_) => Err(StoreError::Changed(name.to_owned())),
+            None => Err(StoreError::NotFound(name.to_owned())),
+        }
+    }
 }
 
 /// What to list.
@@ -81,7 +120,7 @@ pub trait Store: Send + Sync {
     async fn create(&self, path: &str, content: Bytes) -> Result<()>;
 
     /// Replaces `to` in one step, creating the folders above it. After a crash `from` may still exist as well.
-    /// A missing `from` is `NotFound` and leaves `to` alone.
+    /// A missing `from` is `NotFound` and leaves `to` alone. So is a rename that took place but lost its reply.
     async fn rename(&self, from: &str, to: &str) -> Result<()>;
 
     /// Deleting a missing file succeeds.
@@ -101,5 +140,17 @@ pub trait Store: Send + Sync {
 
 /// Prepares a store. Secrets are resolved here; the server is first contacted by the first call.
 pub async fn open(location: &Location, connection: &Connection) -> Result<Arc<dyn Store>> {
-    unimplemented!()
+    let backend: Box<dyn Store> = match &location.kind {
+        Kind::Local(folder) => Box::new(local::LocalStore::new(folder)),
+        Kind::Server(address) if address.protocol == location::Protocol::Sftp => {
+            Box::new(sftp::open(address, connection)?)
+        }
+        Kind::Server(address) => Box::new(ftp::open(address, connection)?),
+        Kind::Bucket(bucket) => match bucket.service {
+            Service::S3 => Box::new(s3::S3Store::open(bucket, connection).await?),
+            Service::Gcs => Box::new(cloud::open_gcs(bucket, connection)?),
+            Service::Azure => Box::new(cloud::open_azure(bucket, connection)?),
+        },
+    };
+    Ok(Arc::new(guard::Guard::new(backend, location)))
 }

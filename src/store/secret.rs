@@ -19,10 +19,17 @@ impl Secret {
                 .map_err(|_| StoreError::Refused(format!("the environment variable {name} is not set"))),
             Self::File(path) => match std::fs::read_to_string(path) {
                 Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).to_owned()),
-                Err(error) => Err(StoreError::Refused(format!("cannot read the secret in {}: {error}", path.display()))),
+                Err(error) => {
+                    Err(StoreError::Refused(format!("cannot read the secret in {}: {error}", path.display())))
+                }
             },
         }
     }
+}
+
+/// The value of a secret that may not be set.
+pub(super) fn reveal(secret: &Option<Secret>) -> Result<Option<String>> {
+    secret.as_ref().map(Secret::reveal).transpose()
 }
 
 impl fmt::Debug for Secret {

@@ -1,0 +1,75 @@
+//! From connection keys to the clients of Google Cloud Storage and Azure Blob Storage.
+
+use object_store::azure::{AzureConfigKey, MicrosoftAzure, MicrosoftAzureBuilder};
+use object_store::gcp::{GcpCredential, GoogleCloudStorage, GoogleCloudStorageBuilder};
+use object_store::{ClientOptions, HeaderMap, HeaderValue, RetryConfig, StaticCredentialProvider};
+
+use super::CloudStore;
+use super::http::Connector;
+use crate::store::location::Bucket;
+use crate::store::secret::reveal;
+use crate::store::{Connection, Result, StoreError};
+
+pub fn open_gcs(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<GoogleCloudStorage>> {
+    let mut builder = match reveal(&connection.service_account)? {
+        _ if connection.anonymous => {
+            let nothing = StaticCredentialProvider::new(GcpCredential { bearer: String::new() });
+            GoogleCloudStorageBuilder::new().with_credentials(std::sync::Arc::new(nothing)).with_skip_signature(true)
+        }
+        // The library's own complaint would quote the text.
+        Some(key) if !serde_json::from_str::<serde_json::Value>(&key).is_ok_and(|json| json.is_object()) => {
+            let fix = "give a key's JSON text, or `{ file = \"key.json\" }`";
+            return Err(StoreError::Refused(format!("`service_account` is not a JSON key; {fix}")));
+        }
+        Some(key) => GoogleCloudStorageBuilder::new().with_service_account_key(key),
+        None => GoogleCloudStorageBuilder::from_env(),
+    };
+    if let Some(endpoint) = connection.checked_endpoint()? {
+        builder = builder.with_base_url(endpoint);
+    }
+    // Otherwise Google unpacks an object stored with `Content-Encoding: gzip`, and it no longer has its listed size.
+    let mut headers = HeaderMap::new();
+    headers.insert("accept-encoding", HeaderValue::from_static("gzip"));
+    let client = builder
+        .with_bucket_name(&bucket.name)
+        .with_disable_bulk_delete(true)
+        .with_client_options(options(connection).with_default_headers(headers))
+        .with_http_connector(Connector)
+        .with_retry(no_retries())
+        .build();
+    CloudStore::new(client, bucket, connection)
+}
+
+pub fn open_azure(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<MicrosoftAzure>> {
+    let Some(account) = &connection.user else {
+        return Err(StoreError::Refused(format!("{}: set `user` to the storage account's name", bucket.url(""))));
+    };
+    let mut builder = match reveal(&connection.password)? {
+        _ if connection.anonymous => MicrosoftAzureBuilder::new().with_skip_signature(true),
+        // An account key is Base64, which has no `&`.
+        Some(token) if token.contains('&') => MicrosoftAzureBuilder::new().with_config(AzureConfigKey::SasKey, token),
+        Some(key) => MicrosoftAzureBuilder::new().with_access_key(key),
+        None => MicrosoftAzureBuilder::from_env(),
+    };
+    if let Some(endpoint) = connection.checked_endpoint()? {
+        builder = builder.with_endpoint(endpoint.to_owned());
+    }
+    let client = builder
+        .with_account(account)
+        .with_container_name(&bucket.name)
+        .with_client_options(options(connection))
+        .with_http_connector(Connector)
+        .with_retry(no_retries())
+        .build();
+    CloudStore::new(client, bucket, connection)
+}
+
+/// The library's timeout covers a whole download. Ours is on each wait.
+fn options(connection: &Connection) -> ClientOptions {
+    let plain_http = connection.endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http://"));
+    ClientOptions::new().with_timeout_disabled().with_connect_timeout(connection.timeout()).with_allow_http(plain_http)
+}
+
+fn no_retries() -> RetryConfig {
+    RetryConfig { max_retries: 0, ..RetryConfig::default() }
+}

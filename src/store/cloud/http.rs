@@ -1,0 +1,84 @@
+//! Gets at two things in replies that `object_store` does not pass on: exact keys, and the state of a copy.
+
+use std::sync::LazyLock;
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
+};
+use object_store::path::Path;
+use percent_encoding::percent_decode_str;
+use regex::{Captures, Regex};
+
+static NAME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"<(Key|Name|Prefix)( Encoded="true")?>([^<]+)</"#).expect("the pattern is valid"));
+static ENTITY: LazyLock<Regex> = LazyLock::new(|| Regex::new("&(#?[0-9A-Za-z]+);").expect("the pattern is valid"));
+
+/// Azure's `x-ms-copy-status`, among the extensions of a reply.
+#[derive(Clone)]
+pub struct CopyStatus(pub String);
+
+#[derive(Debug)]
+pub struct Connector;
+
+impl HttpConnector for Connector {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(Service(ReqwestConnector::default().connect(options)?)))
+    }
+}
+
+#[derive(Debug)]
+struct Service(HttpClient);
+
+#[async_trait]
+impl HttpService for Service {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let mut query = request.uri().query().unwrap_or_default().split('&');
+        let is_listing = query.any(|pair| pair == "list-type=2" || pair == "comp=list");
+        let (mut head, mut body) = self.0.execute(request).await?.into_parts();
+        if let Some(status) = head.headers.get("x-ms-copy-status").and_then(|status| status.to_str().ok()) {
+            head.extensions.insert(CopyStatus(status.to_owned()));
+        }
+        if is_listing && head.status.is_success() {
+            body = wrap_keys(&String::from_utf8_lossy(&body.bytes().await?)).into();
+        }
+        Ok(HttpResponse::from_parts(head, body))
+    }
+}
+
+/// `object_store` fails a whole listing over one key with `//` or a tab, and makes a folder marker look like a file.
+/// So the keys pass through it in Base64.
+fn wrap_keys(listing: &str) -> String {
+    let wrap = |found: &Captures| {
+        let mut key = unescape(&found[3]);
+        if found.get(2).is_some() {
+            key = percent_decode_str(&key).decode_utf8_lossy().into_owned();
+        }
+        format!("<{}>{}</", &found[1], BASE64_URL_SAFE_NO_PAD.encode(key))
+    };
+    NAME.replace_all(listing, wrap).into_owned()
+}
+
+/// The true key of a listed object.
+pub fn listed_key(location: &Path) -> Option<String> {
+    String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(location.as_ref()).ok()?).ok()
+}
+
+fn unescape(text: &str) -> String {
+    let character = |entity: &str| match entity {
+        "amp" => Some('&'),
+        "lt" => Some('<'),
+        "gt" => Some('>'),
+        "quot" => Some('"'),
+        "apos" => Some('\''),
+        _ => char::from_u32(match entity.strip_prefix("#x") {
+            Some(hex) => u32::from_str_radix(hex, 16).ok()?,
+            None => entity.strip_prefix('#')?.parse().ok()?,
+        }),
+    };
+    let replace = |found: &Captures| character(&found[1]).map_or_else(|| found[0].to_owned(), String::from);
+    ENTITY.replace_all(text, replace).into_owned()
+}

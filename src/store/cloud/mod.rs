@@ -1,0 +1,231 @@
+//! Google Cloud Storage and Azure Blob Storage, both through `object_store`.
+
+mod clients;
+mod http;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::multipart::MultipartStore;
+use object_store::path::Path;
+use object_store::{Error, GetOptions, GetRange, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+
+pub use clients::{open_azure, open_gcs};
+
+use super::deadline::Deadline;
+use super::error::{if_found, with_causes};
+use super::guard::retry;
+use super::location::{Bucket, Service};
+use super::payload::part_size;
+use super::{ByteStream, Connection, Entry, Payload, Result, Scope, Store, StoreError};
+use http::CopyStatus;
+
+const COPY_POLL: Duration = Duration::from_millis(500);
+const ODD_KEY: &str = "its name has `//` or a control character, which this store's client cannot ask for; rename it";
+
+pub struct CloudStore<C> {
+    client: C,
+    bucket: Bucket,
+    deadline: Deadline,
+    parallel: usize,
+}
+
+impl<C: ObjectStore + PaginatedListStore + MultipartStore> CloudStore<C> {
+    fn new(client: object_store::Result<C>, bucket: &Bucket, connection: &Connection) -> Result<Self> {
+        let unusable = |error| StoreError::Refused(format!("{}: {error}; check the credentials", bucket.url("")));
+        Ok(Self {
+            client: client.map_err(unusable)?,
+            bucket: bucket.clone(),
+            deadline: Deadline(connection.timeout()),
+            parallel: connection.connections(),
+        })
+    }
+
+    fn key(&self, path: &str) -> Result<Path> {
+        Path::parse(self.bucket.key(path))
+            .map_err(|_| StoreError::Refused(format!("{}: {ODD_KEY}", self.bucket.url(path))))
+    }
+
+    async fn call<T>(
+        &self,
+        path: &str,
+        deadline: Deadline,
+        request: impl Future<Output = object_store::Result<T>>,
+    ) -> Result<T> {
+        let name = self.bucket.url(path);
+        deadline.wait(&name, request).await?.map_err(|error| classify(&error, &name))
+    }
+
+    async fn get(&self, path: &str, options: GetOptions) -> Result<GetResult> {
+        self.call(path, self.deadline, self.client.get_opts(&self.key(path)?, options)).await
+    }
+
+    async fn head(&self, path: &str) -> Result<GetResult> {
+        self.get(path, GetOptions { head: true, ..GetOptions::default() }).await
+    }
+
+    async fn put(&self, path: &str, content: Bytes, mode: PutMode) -> Result<()> {
+        let deadline = self.deadline.sending(content.len());
+        self.call(path, deadline, self.client.put_opts(&self.key(path)?, content.into(), mode.into())).await.map(drop)
+    }
+
+    async fn upload_in_parts(&self, path: &str, size: u64, parts: ByteStream) -> Result<()> {
+        let key = &self.key(path)?;
+        let id = &self.call(path, self.deadline, self.client.create_multipart(key)).await?;
+        let completed = async {
+            let parts = parts.enumerate().map(|(index, part)| async move {
+                let part = part?;
+                let deadline = self.deadline.sending(part.len());
+                retry(|| self.call(path, deadline, self.client.put_part(key, id, index, part.clone().into()))).await
+            });
+            let parts = parts.buffered(self.parallel).boxed().try_collect().await?;
+            self.call(path, self.deadline.copying(size), self.client.complete_multipart(key, id, parts)).await
+        };
+        let completed = completed.await;
+        if completed.is_err()
+            && let Err(error) = self.call(path, self.deadline, self.client.abort_multipart(key, id)).await
+        {
+            tracing::debug!("parts of an upload may be left behind: {error}");
+        }
+        completed.map(drop)
+    }
+
+    /// Azure may answer a copy before it is done, and deleting the source then would lose the file.
+    async fn wait_for_copy(&self, to: &str) -> Result<()> {
+        loop {
+            match self.head(to).await?.extensions.get::<CopyStatus>().map(|status| status.0.clone()).as_deref() {
+                None | Some("success") => return Ok(()),
+                Some("pending") => tokio::time::sleep(COPY_POLL).await,
+                Some(status) => {
+                    return Err(StoreError::Unavailable(format!("{}: the copy {status}", self.bucket.url(to))));
+                }
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl<C: ObjectStore + PaginatedListStore + MultipartStore> Store for CloudStore<C> {
+    async fn list(&self, scope: &Scope) -> Result<Vec<Entry>> {
+        let folder = self.bucket.key_prefix(&scope.folder);
+        let prefix = format!("{folder}{}", scope.prefix);
+        let (mut entries, mut page_token) = (Vec::new(), None);
+        loop {
+            let delimiter = (!scope.recursive).then_some("/".into());
+            let options = PaginatedListOptions { delimiter, page_token, ..PaginatedListOptions::default() };
+            let request = self.client.list_paginated(Some(prefix.as_str()).filter(|it| !it.is_empty()), options);
+            let page = if_found(self.call(&scope.folder, self.deadline, request).await)?
+                .ok_or_else(|| StoreError::Refused(format!("{}: the bucket does not exist", self.bucket.url(""))))?;
+            for object in &page.result.objects {
+                let key = http::listed_key(&object.location).unwrap_or_default();
+                let wanted = key.strip_prefix(&folder).is_some_and(|below| scope.wants(below));
+                if let Some(path) = self.bucket.path_of(&key).filter(|_| wanted) {
+                    let unreadable = Path::parse(&key).is_err().then(|| ODD_KEY.to_owned());
+                    entries.push(Entry { unreadable, ..describe(path, object) });
+                }
+            }
+            page_token = page.page_token.filter(|token| !token.is_empty());
+            if page_token.is_none() {
+                return Ok(entries);
+            }
+        }
+    }
+
+    async fn stat(&self, path: &str) -> Result<Option<Entry>> {
+        Ok(if_found(self.head(path).await)?.map(|head| describe(path, &head.meta)))
+    }
+
+    async fn read(&self, entry: &Entry, offset: u64) -> Result<ByteStream> {
+        let (name, deadline) = (self.bucket.url(&entry.path), self.deadline);
+        // An empty range cannot be asked for.
+        let head = offset == entry.size;
+        let range = (offset > 0 && !head).then_some(GetRange::Offset(offset));
+        let object = match self.get(&entry.path, GetOptions { head, range, ..GetOptions::default() }).await {
+            // The range may be past the end of a newer, shorter version.
+            Err(refusal @ StoreError::Refused(_)) => {
+                return entry.confirm(self.stat(&entry.path).await?.as_ref(), &name).and(Err(refusal));
+            }
+            other => other?,
+        };
+        // One reply is always of one version, and its ETag says which.
+        entry.confirm(Some(&describe(&entry.path, &object.meta)), &name)?;
+        let chunks = stream::try_unfold((object.into_stream(), name), move |(mut body, name)| async move {
+            let chunk = deadline.wait(&name, body.try_next()).await?.map_err(|error| classify(&error, &name))?;
+            Ok(chunk.map(|chunk| (chunk, (body, name))))
+        });
+        Ok(chunks.boxed())
+    }
+
+    async fn write(&self, path: &str, payload: Payload) -> Result<()> {
+        match payload.pieces(part_size).await? {
+            (size, parts) if size > part_size(size) as u64 => self.upload_in_parts(path, size, parts).await,
+            (_, mut parts) => self.put(path, parts.try_next().await?.unwrap_or_default(), PutMode::Overwrite).await,
+        }
+    }
+
+    async fn create(&self, path: &str, content: Bytes) -> Result<()> {
+        match self.put(path, content, PutMode::Create).await {
+            Err(StoreError::Changed(name)) => Err(StoreError::AlreadyExists(name)),
+            other => other,
+        }
+    }
+
+    async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let source = describe(from, &self.head(from).await?.meta);
+        let deadline = self.deadline.copying(source.size);
+        self.call(from, deadline, self.client.copy(&self.key(from)?, &self.key(to)?)).await?;
+        if self.bucket.service == Service::Azure {
+            deadline.wait(self.bucket.url(to), self.wait_for_copy(to)).await??;
+        }
+        // A new file that has taken the name meanwhile stays.
+        match self.stat(from).await? {
+            Some(current) if current.stamp == source.stamp => self.delete(from).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn delete(&self, path: &str) -> Result<()> {
+        if_found(self.call(path, self.deadline, self.client.delete(&self.key(path)?)).await).map(drop)
+    }
+}
+
+fn describe(path: &str, object: &ObjectMeta) -> Entry {
+    let modified = Timestamp::from_second(object.last_modified.timestamp()).ok();
+    // Azure quotes an ETag in a header but not in a listing.
+    Entry::new(path.to_owned(), object.size, modified, object.e_tag.as_deref().unwrap_or_default().trim_matches('"'))
+}
+
+fn classify(error: &Error, name: &str) -> StoreError {
+    let cause = with_causes(error);
+    // For many requests the library gives the status only in its message.
+    let answer = cause.split_once("status code: ").map(|(_, answer)| answer);
+    let status = answer.and_then(|answer| answer.get(..3)?.parse::<u16>().ok());
+    let message = match answer {
+        Some(answer) => {
+            format!("{name}: the server answered {}", answer.split_whitespace().collect::<Vec<_>>().join(" "))
+        }
+        None => format!("{name}: {cause}"),
+    };
+    let mentions = |codes: &[&str]| codes.iter().any(|code| cause.contains(code));
+    match (error, status) {
+        _ if mentions(&["<Code>NoSuchBucket", "<Code>ContainerNotFound"]) => {
+            StoreError::Refused(format!("{name}: the bucket does not exist"))
+        }
+        (Error::NotFound { .. }, _) | (_, Some(404)) => StoreError::NotFound(name.to_owned()),
+        (Error::Precondition { .. }, _) | (_, Some(412)) => StoreError::Changed(name.to_owned()),
+        (_, Some(409)) if mentions(&["BlobAlreadyExists"]) => StoreError::AlreadyExists(name.to_owned()),
+        _ if status == Some(401) || mentions(&["AuthenticationFailed", "invalid_grant"]) => {
+            StoreError::LoginRefused(format!("{message}; check the credentials"))
+        }
+        (_, Some(408 | 429 | 500..)) => StoreError::Unavailable(message),
+        (Error::PermissionDenied { .. } | Error::Unauthenticated { .. }, _) | (_, Some(_)) => {
+            StoreError::Refused(message)
+        }
+        _ if mentions(&["certificate"]) => StoreError::Refused(message),
+        _ => StoreError::Unavailable(message),
+    }
+}

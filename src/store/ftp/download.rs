@@ -1,0 +1,148 @@
+//! Reads one version of a file, from a protocol that has no versions.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::{Buf, Bytes};
+use futures::{StreamExt, stream};
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+
+use super::listing::Time;
+use super::login::FtpDialer;
+use super::session::Transfer;
+use crate::store::server::Lease;
+use crate::store::{ByteStream, Entry, Result, StoreError};
+
+/// Ties the exact times of MDTM, which are cheap to ask for, to the coarse ones in listings.
+#[derive(Default)]
+pub struct Pins(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    /// How far listings are ahead of MDTM: as a rule, the server's time zone.
+    skew: SignedDuration,
+    /// The stamp and exact time at the start of each unfinished download, for when it resumes.
+    unfinished: HashMap<String, (String, DateTime)>,
+}
+
+impl Pins {
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether a file with this exact time would be listed as `entry`.
+    fn explains(&self, entry: &Entry, exact: DateTime) -> bool {
+        let listed = exact.saturating_add(self.known().skew);
+        let forms = [Time::Second(exact), Time::Second(listed), Time::Minute(listed), Time::Day(listed.date())];
+        forms.iter().any(|time| time.entry("", entry.size).stamp == entry.stamp)
+    }
+
+    fn learn(&self, entry: &Entry, exact: DateTime) {
+        let Some(listed) = entry.modified.map(|modified| Offset::UTC.to_datetime(modified)) else { return };
+        // A bare date says nothing about the zone.
+        if Time::Day(listed.date()).entry("", entry.size).stamp != entry.stamp {
+            let seconds = listed.duration_since(exact).as_secs() + i64::from(exact.second() - listed.second());
+            self.known().skew = SignedDuration::from_secs(seconds);
+        }
+    }
+
+    /// Notes the start of a download. False if it resumes one that began on other content with the same stamp.
+    fn begin(&self, path: &str, entry: &Entry, exact: DateTime, offset: u64) -> bool {
+        let earlier = self.known().unfinished.insert(path.to_owned(), (entry.stamp.clone(), exact));
+        offset == 0 || earlier.is_none_or(|(stamp, time)| stamp != entry.stamp || time == exact)
+    }
+}
+
+pub struct Download {
+    session: Lease<FtpDialer>,
+    pins: Arc<Pins>,
+    path: String,
+    name: String,
+    entry: Entry,
+    /// `None` if the server has no MDTM.
+    exact: Option<DateTime>,
+    /// Bytes to pass over, where the server cannot start at an offset.
+    skip: u64,
+    position: u64,
+}
+
+impl Download {
+    pub async fn start(
+        mut session: Lease<FtpDialer>,
+        pins: Arc<Pins>,
+        path: &str,
+        entry: &Entry,
+        offset: u64,
+    ) -> Result<ByteStream> {
+        let name = session.address.url(path);
+        let exact = session.exact_time(path).await?;
+        let mut download =
+            Self { session, pins, path: path.to_owned(), name, entry: entry.clone(), exact, skip: 0, position: offset };
+        download.pin(offset).await?;
+        let transfer = download.retrieve(offset).await?;
+        let chunks = stream::try_unfold((transfer, download), |(mut transfer, mut download)| async move {
+            match download.receive(&mut transfer).await? {
+                Some(chunk) => Ok(Some((chunk, (transfer, download)))),
+                None => download.finish(transfer).await.map(|()| None),
+            }
+        });
+        Ok(chunks.boxed())
+    }
+
+    async fn pin(&mut self, offset: u64) -> Result<()> {
+        let Some(exact) = self.exact else { return self.confirm_by_listing().await };
+        if !self.pins.explains(&self.entry, exact) {
+            self.confirm_by_listing().await?;
+            self.pins.learn(&self.entry, exact);
+        }
+        match self.pins.begin(&self.path, &self.entry, exact, offset) {
+            true => Ok(()),
+            false => Err(StoreError::Changed(self.name.clone())),
+        }
+    }
+
+    async fn retrieve(&mut self, offset: u64) -> Result<Transfer> {
+        let command = format!("RETR {}", self.session.absolute(&self.path));
+        let mut started = self.session.start(&command, offset, &self.name).await?;
+        if offset > 0 && started.as_ref().is_err_and(|reply| reply.code >= 500) {
+            self.skip = offset;
+            started = self.session.start(&command, 0, &self.name).await?;
+        }
+        match started {
+            Ok(transfer) => Ok(transfer),
+            Err(reply) => self.confirm_by_listing().await.and(Err(reply.error(&self.name))),
+        }
+    }
+
+    async fn receive(&mut self, transfer: &mut Transfer) -> Result<Option<Bytes>> {
+        Ok(self.session.receive(transfer).await?.map(|mut chunk| {
+            let skipped = self.skip.min(chunk.len() as u64);
+            self.skip -= skipped;
+            chunk.advance(skipped as usize);
+            self.position += chunk.len() as u64;
+            chunk
+        }))
+    }
+
+    async fn finish(mut self, transfer: Transfer) -> Result<()> {
+        self.session.finish(transfer).await?;
+        let size = self.session.size(&self.path).await?;
+        if self.exact.is_some() && self.session.exact_time(&self.path).await? != self.exact {
+            return Err(StoreError::Changed(self.name));
+        }
+        if self.exact.is_none() || size != Some(self.entry.size) {
+            self.confirm_by_listing().await?;
+        }
+        // A short download is still to be resumed, so its pin stays.
+        if self.position >= self.entry.size {
+            self.pins.known().unfinished.remove(&self.path);
+        }
+        Ok(())
+    }
+
+    async fn confirm_by_listing(&mut self) -> Result<()> {
+        self.entry.confirm(self.session.stat(&self.path).await?.as_ref(), &self.name)
+    }
+}

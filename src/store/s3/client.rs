@@ -1,0 +1,71 @@
+//! From connection keys to an S3 client.
+
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
+use aws_config::provider_config::ProviderConfig;
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::{
+    Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig,
+};
+
+use crate::store::secret::reveal;
+use crate::store::{Connection, Result, StoreError};
+
+pub async fn build(connection: &Connection) -> Result<Client> {
+    let keys = match (reveal(&connection.access_key_id)?, reveal(&connection.secret_access_key)?) {
+        (Some(id), Some(secret)) => Some(Credentials::new(id, secret, None, None, "job")),
+        (None, None) => None,
+        _ => return Err(StoreError::Refused("set both `access_key_id` and `secret_access_key`, or neither".into())),
+    };
+    let region = region(connection).await;
+    let mut loader = aws_config::from_env().region(region.clone());
+    if let Some(profile) = &connection.profile {
+        loader = loader.profile_name(profile);
+    }
+    loader = match (keys, &connection.profile) {
+        _ if connection.anonymous => loader.no_credentials(),
+        (Some(keys), _) => loader.credentials_provider(keys),
+        // In the default chain, keys in the environment would win over the profile that the job names.
+        (None, Some(profile)) => loader.credentials_provider(
+            ProfileFileCredentialsProvider::builder()
+                .configure(&ProviderConfig::without_region().with_region(Some(region)))
+                .profile_name(profile)
+                .build(),
+        ),
+        (None, None) => loader,
+    };
+
+    // Retries and deadlines are ours, and many S3-compatible servers reject the optional checksums.
+    let mut config = aws_sdk_s3::config::Builder::from(&loader.load().await)
+        .retry_config(RetryConfig::disabled())
+        .timeout_config(TimeoutConfig::disabled())
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+        .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+        .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+    if let Some(endpoint) = connection.checked_endpoint()? {
+        config = config.endpoint_url(endpoint).force_path_style(true);
+    }
+    Ok(Client::from_conf(config.build()))
+}
+
+/// The instance metadata service is asked only by a job that leaves everything to the machine it runs on.
+async fn region(connection: &Connection) -> Region {
+    let mut profile = ProfileFileRegionProvider::builder();
+    if let Some(name) = &connection.profile {
+        profile = profile.profile_name(name);
+    }
+    let named = RegionProviderChain::first_try(connection.region.clone().map(Region::new));
+    let ambient = !connection.anonymous
+        && connection.access_key_id.is_none()
+        && connection.profile.is_none()
+        && connection.endpoint.is_none();
+    let chain = match ambient {
+        true => named.or_default_provider(),
+        false => {
+            named.or_else(aws_config::environment::EnvironmentVariableRegionProvider::new()).or_else(profile.build())
+        }
+    };
+    chain.region().await.unwrap_or(Region::from_static("us-east-1"))
+}

@@ -1,0 +1,52 @@
+//! From the S3 client's errors to ours.
+
+use std::error::Error;
+
+use aws_sdk_s3::config::http::HttpResponse;
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+
+use crate::store::StoreError;
+use crate::store::error::with_causes;
+
+pub type Failure<E> = SdkError<E, HttpResponse>;
+
+pub fn status<E>(failure: &Failure<E>) -> Option<u16> {
+    failure.raw_response().map(|response| response.status().as_u16())
+}
+
+/// `name` is the URL that the request was about. A failed condition is `Changed`.
+pub fn classify<E: Error + ProvideErrorMetadata + 'static>(failure: &Failure<E>, name: &str) -> StoreError {
+    let SdkError::ServiceError(context) = failure else {
+        let cause = with_causes(failure);
+        return if cause.contains("credential") {
+            let fix = "set `access_key_id` and `secret_access_key`, `profile` or `anonymous`";
+            StoreError::Refused(format!("{name}: found no AWS credentials ({cause}); {fix}"))
+        } else if cause.contains("certificate") || matches!(failure, SdkError::ConstructionFailure(_)) {
+            StoreError::Refused(format!("{name}: {cause}"))
+        } else {
+            StoreError::Unavailable(format!("{name}: {cause}"))
+        };
+    };
+    let status = context.raw().status().as_u16();
+    let code = failure.code().unwrap_or_default();
+    let answer = format!("{status} {code} {}", failure.message().unwrap_or_default());
+    let message = format!("{name}: the server answered {}", answer.trim_end().trim_end_matches('.'));
+    match (status, code, context.raw().headers().get("x-amz-bucket-region")) {
+        (_, "NoSuchBucket", _) => StoreError::Refused(format!("{name}: the bucket does not exist")),
+        (_, "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "InvalidToken", _) => {
+            StoreError::LoginRefused(format!("{message}; check `access_key_id` and `secret_access_key`"))
+        }
+        (301, _, Some(region)) | (_, "AuthorizationHeaderMalformed", Some(region)) => {
+            StoreError::Refused(format!("{name}: the bucket is in another region; set `region = \"{region}\"`"))
+        }
+        (_, "RequestTimeout" | "IncompleteBody" | "NoSuchUpload" | "ExpiredToken", _) => {
+            StoreError::Unavailable(message)
+        }
+        (404, ..) => StoreError::NotFound(name.to_owned()),
+        (412, ..) => StoreError::Changed(name.to_owned()),
+        (501 | 507, ..) => StoreError::Refused(message),
+        // A copy can fail after its status of 200 has been sent. 409 is a conflicting write in progress.
+        (200 | 408 | 409 | 429 | 500.., ..) => StoreError::Unavailable(message),
+        _ => StoreError::Refused(message),
+    }
+}

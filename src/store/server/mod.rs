@@ -1,0 +1,202 @@
+//! A store on a server that one logs in to. FTP and SFTP supply the single steps, and share everything else.
+
+mod pool;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::net::TcpStream;
+
+pub use pool::{Dialer, Health, Lease, Pool};
+
+use super::deadline::Deadline;
+use super::error::if_found;
+use super::location::Address;
+use super::{ByteStream, Connection, Entry, Payload, Result, Scope, Store, StoreError, path};
+
+/// Some servers show a link to a folder as a folder, so a loop would have no end.
+const DEEPEST: usize = 32;
+/// The tick of a server that gives times to the second.
+pub const SECOND_TICK: Duration = Duration::from_secs(1);
+
+/// What one folder holds, by name.
+#[derive(Default)]
+pub struct Folder {
+    pub files: Vec<Entry>,
+    pub subfolders: Vec<String>,
+}
+
+/// Paths are the server's own: absolute, or relative to the login folder.
+#[async_trait]
+pub trait Server: Send + Sync {
+    async fn list(&self, folder: &str) -> Result<Folder>;
+    /// The entry's `path` is not used.
+    async fn stat(&self, path: &str) -> Result<Option<Entry>>;
+    async fn download(&self, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream>;
+    async fn upload(&self, path: &str, payload: &Payload) -> Result<()>;
+    async fn make_folder(&self, path: &str) -> Result<()>;
+    /// Replaces `to` if the server is willing.
+    async fn rename(&self, from: &str, to: &str) -> Result<()>;
+    async fn remove(&self, path: &str) -> Result<()>;
+}
+
+pub struct ServerStore<S> {
+    server: S,
+    address: Address,
+}
+
+pub async fn connect(address: &Address, connection: &Connection) -> Result<TcpStream> {
+    let origin = address.origin();
+    let connecting = TcpStream::connect((address.host(), address.port(connection)));
+    let socket = Deadline(connection.timeout()).wait(&origin, connecting).await?;
+    socket
+        .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
+        .map_err(|error| StoreError::Unavailable(format!("cannot connect to {origin}: {error}")))
+}
+
+/// Servers are vague about why they said no, so both kinds of no are looked into alike.
+fn declined(result: &Result<()>) -> bool {
+    matches!(result, Err(StoreError::NotFound(_) | StoreError::Refused(_)))
+}
+
+impl<S: Server> ServerStore<S> {
+    pub fn new(server: S, address: &Address) -> Self {
+        Self { server, address: address.clone() }
+    }
+
+    fn full(&self, path: &str) -> String {
+        path::join(&self.address.folder, path)
+    }
+
+    /// Most of the folders exist already. If one cannot be made, the next step says so.
+    async fn make_folders_above(&self, file: &str) -> Result<()> {
+        for (end, _) in file.match_indices('/').filter(|(end, _)| *end > 0) {
+            let made = self.server.make_folder(&file[..end]).await;
+            if !declined(&made) {
+                made?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For servers that never rename onto a file. The old one is set aside, not removed, until the new one is in place.
+    async fn replace_in_steps(&self, from: &str, to: &str) -> Result<()> {
+        let aside = path::temporary_beside(to);
+        self.server.rename(to, &aside).await?;
+        let renamed = self.server.rename(from, to).await;
+        if declined(&renamed) {
+            self.server.rename(&aside, to).await?;
+        }
+        renamed?;
+        self.server.remove(&aside).await
+    }
+}
+
+#[async_trait]
+impl<S: Server> Store for ServerStore<S> {
+    async fn list(&self, scope: &Scope) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        let mut pending = vec![String::new()];
+        while let Some(below) = pending.pop() {
+            let folder = path::join(&scope.folder, &below);
+            let listed = match self.server.list(&self.full(&folder)).await {
+                Err(StoreError::NotFound(name)) if !below.is_empty() => {
+                    tracing::warn!("the subfolder {name} has gone, or this account may not enter it");
+                    continue;
+                }
+                Err(StoreError::Refused(reason)) if !below.is_empty() => {
+                    entries.push(Entry::closed_folder(folder, &reason));
+                    continue;
+                }
+                other => other?,
+            };
+            let wanted = listed.files.into_iter().filter(|file| scope.wants(&path::join(&below, &file.path)));
+            entries.extend(wanted.map(|file| Entry { path: path::join(&folder, &file.path), ..file }));
+
+            for name in listed.subfolders.iter().filter(|name| !matches!(name.as_str(), "" | "." | "..")) {
+                let below = path::join(&below, name);
+                if !scope.enters(&below) {
+                    continue;
+                }
+                let too_deep = (below.matches('/').count() >= DEEPEST).then_some("it is nested too deeply");
+                match path::fault(name).or(too_deep) {
+                    Some(fault) => {
+                        entries.push(Entry::closed_folder(path::join(&folder, name), &format!("{below:?}: {fault}")));
+                    }
+                    None => pending.push(below),
+                }
+            }
+        }
+        Ok(entries)
+    }
+
+    async fn stat(&self, path: &str) -> Result<Option<Entry>> {
+        Ok(self.server.stat(&self.full(path)).await?.map(|entry| Entry { path: path.to_owned(), ..entry }))
+    }
+
+    async fn read(&self, entry: &Entry, offset: u64) -> Result<ByteStream> {
+        self.server.download(&self.full(&entry.path), entry, offset).await
+    }
+
+    async fn write(&self, path: &str, payload: Payload) -> Result<()> {
+        let path = self.full(path);
+        let uploaded = self.server.upload(&path, &payload).await;
+        if !declined(&uploaded) {
+            return uploaded;
+        }
+        self.make_folders_above(&path).await?;
+        self.server.upload(&path, &payload).await.map_err(|error| match error {
+            StoreError::NotFound(name) => StoreError::Refused(format!("{name}: this account cannot create its folder")),
+            other => other,
+        })
+    }
+
+    async fn create(&self, path: &str, content: Bytes) -> Result<()> {
+        let staged = path::temporary_beside(path);
+        let target = self.full(path);
+        let created = async {
+            self.write(&staged, Payload::Bytes(content)).await?;
+            // The check comes last, to keep the gap before the rename short.
+            match self.server.stat(&target).await? {
+                Some(_) => Err(StoreError::AlreadyExists(self.address.url(&target))),
+                None => self.server.rename(&self.full(&staged), &target).await,
+            }
+        };
+        let created = created.await;
+        if created.is_err()
+            && let Err(error) = self.delete(&staged).await
+        {
+            tracing::debug!("a temporary file may be left behind: {error}");
+        }
+        created
+    }
+
+    async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let (from, to) = (self.full(from), self.full(to));
+        let renamed = self.server.rename(&from, &to).await;
+        if !declined(&renamed) {
+            return renamed;
+        }
+        if self.server.stat(&from).await?.is_none() {
+            return Err(StoreError::NotFound(self.address.url(&from)));
+        }
+        let renamed = match self.server.stat(&to).await? {
+            Some(_) => self.replace_in_steps(&from, &to).await,
+            None => {
+                self.make_folders_above(&to).await?;
+                self.server.rename(&from, &to).await
+            }
+        };
+        // `NotFound` would tell the caller that `from` is gone.
+        if_found(renamed)?.ok_or_else(|| {
+            StoreError::Refused(format!("{}: this account cannot create its folder", self.address.url(&to)))
+        })
+    }
+
+    async fn delete(&self, path: &str) -> Result<()> {
+        let path = self.full(path);
+        let removed = self.server.remove(&path).await;
+        if declined(&removed) && self.server.stat(&path).await?.is_none() { Ok(()) } else { removed }
+    }
+}

@@ -1,0 +1,146 @@
+//! From an address to an SFTP session.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use russh::MethodKind;
+use russh::client::{AuthResult, Config, Handle, Handler, KeyboardInteractiveAuthResponse};
+use russh::keys::{PrivateKey, PrivateKeyWithHashAlg, PublicKeyOrCertificate};
+use russh_sftp::client::RawSftpSession;
+
+use super::host_key::Trust;
+use super::session::Session;
+use crate::store::deadline::Deadline;
+use crate::store::location::Address;
+use crate::store::secret::reveal;
+use crate::store::server::{self, Dialer, Health};
+use crate::store::{Connection, Result, StoreError};
+
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+pub struct SftpDialer {
+    address: Address,
+    connection: Connection,
+    user: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DialError {
+    #[error(transparent)]
+    Ssh(#[from] russh::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Handler for Trust {
+    type Error = DialError;
+
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> std::result::Result<bool, DialError> {
+        match shown {
+            PublicKeyOrCertificate::PublicKey { key, .. } => Ok(self.check(key).map(|()| true)?),
+            // None is asked for.
+            PublicKeyOrCertificate::Certificate(_) => Ok(false),
+        }
+    }
+}
+
+impl SftpDialer {
+    pub fn new(address: &Address, connection: &Connection) -> Result<Self> {
+        let missing = |keys| StoreError::Refused(format!("{}: set {keys}", address.origin()));
+        let user = address.user(connection).ok_or_else(|| missing("`user`"))?.to_owned();
+        if connection.password.is_none() && connection.private_key.is_none() {
+            return Err(missing("`password` or `private_key`"));
+        }
+        Ok(Self { address: address.clone(), connection: connection.clone(), user })
+    }
+
+    /// The key, and the password unless it was the key's passphrase.
+    fn credentials(&self) -> Result<(Option<PrivateKey>, Option<String>)> {
+        let password = reveal(&self.connection.password)?;
+        let Some(text) = reveal(&self.connection.private_key)? else { return Ok((None, password)) };
+        if let Ok(key) = russh::keys::decode_secret_key(&text, None) {
+            return Ok((Some(key), password));
+        }
+        let key = russh::keys::decode_secret_key(&text, password.as_deref()).map_err(|error| {
+            let fix = "give its text or `{ file = \"path\" }`, and any passphrase in `password`";
+            StoreError::Refused(format!("cannot read `private_key` ({error}); {fix}"))
+        })?;
+        Ok((Some(key), None))
+    }
+
+    async fn establish(&self) -> std::result::Result<Session, DialError> {
+        let (origin, deadline) = (self.address.origin(), Deadline(self.connection.timeout()));
+        let (key, password) = self.credentials()?;
+        let trust = Trust::load(&self.address, &self.connection)?;
+        let mut config = Config::default();
+        config.keepalive_interval = Some(KEEPALIVE);
+        config.preferred.key.to_mut().sort_by_key(|algorithm| !trust.knows(algorithm));
+        let config = Arc::new(config);
+
+        let socket = server::connect(&self.address, &self.connection).await?;
+        let mut ssh = deadline.wait(&origin, russh::client::connect_stream(config, socket, trust)).await??;
+        if !deadline.wait(&origin, self.log_in(&mut ssh, key, password)).await?? {
+            let fix = "check `user`, and `password` or `private_key`";
+            return Err(StoreError::LoginRefused(format!("{origin} refused the login of {}; {fix}", self.user)).into());
+        }
+        let channel = deadline.wait(&origin, ssh.channel_open_session()).await??;
+        deadline.wait(&origin, channel.request_subsystem(true, "sftp")).await??;
+        Ok(Session::start(ssh, RawSftpSession::new(channel.into_stream()), &self.address, deadline).await?)
+    }
+
+    /// Sends the password at most once, and after the key, since some servers want both.
+    async fn log_in(
+        &self,
+        ssh: &mut Handle<Trust>,
+        key: Option<PrivateKey>,
+        password: Option<String>,
+    ) -> std::result::Result<bool, russh::Error> {
+        let first = match key {
+            Some(key) => {
+                let hash = if key.algorithm().is_rsa() { ssh.best_supported_rsa_hash().await?.flatten() } else { None };
+                ssh.authenticate_publickey(&self.user, PrivateKeyWithHashAlg::new(Arc::new(key), hash)).await?
+            }
+            None => ssh.authenticate_none(&self.user).await?,
+        };
+        let AuthResult::Failure { remaining_methods, .. } = first else { return Ok(true) };
+        // A lost connection is reported as a failure that leaves no methods.
+        if remaining_methods.is_empty() && ssh.is_closed() {
+            return Err(russh::Error::Disconnect);
+        }
+        let Some(password) = password else { return Ok(false) };
+        if remaining_methods.contains(&MethodKind::Password) {
+            return Ok(ssh.authenticate_password(&self.user, password).await?.success());
+        }
+        let mut password = Some(password);
+        let mut step = ssh.authenticate_keyboard_interactive_start(&self.user, None).await?;
+        while let KeyboardInteractiveAuthResponse::InfoRequest { prompts, .. } = &step {
+            let answers: Vec<_> = prompts.iter().filter_map(|_| password.take()).collect();
+            if answers.len() < prompts.len() {
+                return Ok(false);
+            }
+            step = ssh.authenticate_keyboard_interactive_respond(answers).await?;
+        }
+        Ok(matches!(step, KeyboardInteractiveAuthResponse::Success))
+    }
+}
+
+#[async_trait]
+impl Dialer for SftpDialer {
+    type Session = Session;
+
+    async fn dial(&self) -> Result<Session> {
+        let origin = self.address.origin();
+        self.establish().await.map_err(|error| match error {
+            DialError::Store(error) => error,
+            DialError::Ssh(error @ russh::Error::NoCommonAlgo { .. }) => {
+                StoreError::Refused(format!("{origin}: {error}"))
+            }
+            DialError::Ssh(error) => StoreError::Unavailable(format!("{origin}: the SSH connection failed: {error}")),
+        })
+    }
+
+    fn health(session: &Session) -> Health {
+        session.health()
+    }
+}

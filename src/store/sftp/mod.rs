@@ -1,0 +1,130 @@
+//! SFTP.
+
+mod host_key;
+mod login;
+mod session;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use russh_sftp::protocol::{FileAttributes, OpenFlags};
+
+use super::location::Address;
+use super::server::{Folder, Lease, Pool, Server, ServerStore};
+use super::{ByteStream, Connection, Entry, Payload, Result, StoreError, path};
+use login::SftpDialer;
+
+/// The largest read or write that every server must take.
+const BLOCK: usize = 32 << 10;
+/// Requests sent ahead of their replies, so that a distant server is not waited for block by block.
+const IN_FLIGHT: usize = 32;
+
+pub struct Sftp {
+    pool: Arc<Pool<SftpDialer>>,
+}
+
+pub fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Sftp>> {
+    let pool = Pool::new(SftpDialer::new(address, connection)?, address.origin(), connection)?;
+    Ok(ServerStore::new(Sftp { pool }, address))
+}
+
+#[async_trait]
+impl Server for Sftp {
+    async fn list(&self, folder: &str) -> Result<Folder> {
+        let session = self.pool.lease().await?;
+        let handle = session.open(folder, None).await?;
+        let mut listed = Folder::default();
+        while let Some(batch) = session.next(folder, session.sftp.readdir(&handle)).await? {
+            for file in batch.files {
+                let kind = file.attrs.file_type();
+                if kind.is_dir() {
+                    listed.subfolders.push(file.filename);
+                } else if kind.is_symlink() && path::fault(&file.filename).is_none() {
+                    match session.stat(&path::join(folder, &file.filename)).await {
+                        Err(StoreError::Refused(reason)) => {
+                            listed.files.push(Entry::closed_link(file.filename, &reason))
+                        }
+                        target => listed.files.extend(target?),
+                    }
+                } else {
+                    listed.files.extend(session::describe(&file.filename, &file.attrs));
+                }
+            }
+        }
+        session.close(folder, &handle).await?;
+        Ok(listed)
+    }
+
+    async fn stat(&self, path: &str) -> Result<Option<Entry>> {
+        self.pool.lease().await?.stat(path).await
+    }
+
+    async fn download(&self, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream> {
+        let session = self.pool.lease().await?;
+        entry.confirm(session.stat(path).await?.as_ref(), &session.address.url(path))?;
+        let handle = session.open(path, Some(OpenFlags::READ)).await?;
+        let download = Arc::new(Download { session, handle, path: path.to_owned(), entry: entry.clone() });
+        let starts = stream::iter((offset..entry.size).step_by(BLOCK));
+        let blocks = starts.zip(stream::repeat(download.clone())).map(|(start, download)| download.block(start));
+        Ok(blocks.buffered(IN_FLIGHT).chain(stream::once(download.finish())).boxed())
+    }
+
+    async fn upload(&self, path: &str, payload: &Payload) -> Result<()> {
+        let (_, blocks) = payload.pieces(|_| BLOCK).await?;
+        let session = &self.pool.lease().await?;
+        let handle = &session.open(path, Some(OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::TRUNCATE)).await?;
+        let writes = blocks.enumerate().map(|(index, block)| async move {
+            session.call(path, session.sftp.write(handle, (index * BLOCK) as u64, block?.to_vec())).await.map(drop)
+        });
+        writes.buffered(IN_FLIGHT).boxed().try_collect::<()>().await?;
+        session.sync(path, handle).await?;
+        session.close(path, handle).await
+    }
+
+    async fn make_folder(&self, path: &str) -> Result<()> {
+        let session = self.pool.lease().await?;
+        session.call(path, session.sftp.mkdir(path, FileAttributes::empty())).await.map(drop)
+    }
+
+    async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.pool.lease().await?.rename(from, to).await
+    }
+
+    async fn remove(&self, path: &str) -> Result<()> {
+        let session = self.pool.lease().await?;
+        session.call(path, session.sftp.remove(path)).await.map(drop)
+    }
+}
+
+struct Download {
+    session: Lease<SftpDialer>,
+    handle: String,
+    path: String,
+    entry: Entry,
+}
+
+impl Download {
+    /// A server may send less than it was asked for, so this asks until the block is full.
+    async fn block(self: Arc<Self>, start: u64) -> Result<Bytes> {
+        let Self { session, handle, path, entry } = &*self;
+        let length = (entry.size - start).min(BLOCK as u64) as usize;
+        let mut block = Vec::with_capacity(length);
+        while block.len() < length {
+            let request = session.sftp.read(handle, start + block.len() as u64, (length - block.len()) as u32);
+            match session.next(path, request).await? {
+                Some(reply) if !reply.data.is_empty() => block.extend_from_slice(&reply.data),
+                _ => return Err(StoreError::Changed(session.address.url(path))),
+            }
+        }
+        Ok(block.into())
+    }
+
+    async fn finish(self: Arc<Self>) -> Result<Bytes> {
+        let Self { session, handle, path, entry } = &*self;
+        session.close(path, handle).await?;
+        entry.confirm(session.stat(path).await?.as_ref(), &session.address.url(path))?;
+        Ok(Bytes::new())
+    }
+}

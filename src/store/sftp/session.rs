@@ -1,0 +1,160 @@
+//! One SFTP session: requests under a deadline, with their failures classed.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use russh::client::Handle;
+use russh_sftp::client::RawSftpSession;
+use russh_sftp::client::error::Error;
+use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
+
+use super::host_key::Trust;
+use crate::store::deadline::Deadline;
+use crate::store::error::if_found;
+use crate::store::location::Address;
+use crate::store::server::{Health, SECOND_TICK};
+use crate::store::{Entry, Result, StoreError, path};
+
+/// Replaces its target in one step, which the standard rename refuses to do.
+const POSIX_RENAME: &str = "posix-rename@openssh.com";
+
+pub struct Session {
+    /// Keeps the connection open.
+    _ssh: Handle<Trust>,
+    pub sftp: RawSftpSession,
+    pub address: Address,
+    deadline: Deadline,
+    extensions: HashMap<String, String>,
+    broken: AtomicBool,
+    /// A session that is abandoned with a handle open is dropped, which is what closes the handle.
+    holds_handle: AtomicBool,
+}
+
+impl Session {
+    pub async fn start(
+        ssh: Handle<Trust>,
+        sftp: RawSftpSession,
+        address: &Address,
+        deadline: Deadline,
+    ) -> Result<Self> {
+        // The library counts whole seconds. Our own deadline comes first.
+        sftp.set_timeout(deadline.0.saturating_add(Duration::from_secs(2)).as_secs());
+        let mut session = Self {
+            _ssh: ssh,
+            sftp,
+            address: address.clone(),
+            deadline,
+            extensions: HashMap::new(),
+            broken: AtomicBool::new(false),
+            holds_handle: AtomicBool::new(false),
+        };
+        session.extensions = session.call("/", session.sftp.init()).await?.extensions;
+        Ok(session)
+    }
+
+    pub fn health(&self) -> Health {
+        match (self.broken.load(SeqCst), self.holds_handle.load(SeqCst)) {
+            (true, _) => Health::Broken,
+            (false, true) => Health::Busy,
+            (false, false) => Health::Ready,
+        }
+    }
+
+    pub async fn call<T>(&self, path: &str, request: impl Future<Output = std::result::Result<T, Error>>) -> Result<T> {
+        let name = || self.address.url(path);
+        let error = match tokio::time::timeout(self.deadline.0, request).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(Error::Status(status))) => match status.status_code {
+                StatusCode::NoSuchFile => return Err(StoreError::NotFound(name())),
+                StatusCode::NoConnection | StatusCode::ConnectionLost => {
+                    StoreError::Unavailable(format!("{}: {}", name(), status.status_code))
+                }
+                _ => {
+                    return Err(StoreError::Refused(format!(
+                        "{}: the server answered {:?}",
+                        name(),
+                        status.error_message
+                    )));
+                }
+            },
+            Ok(Err(error)) => StoreError::Unavailable(format!("{}: the connection failed: {error}", name())),
+            Err(_) => self.deadline.missed(name()),
+        };
+        self.broken.store(true, SeqCst);
+        Err(error)
+    }
+
+    /// Like `call`, with `None` at the end of a file or folder.
+    pub async fn next<T>(
+        &self,
+        path: &str,
+        request: impl Future<Output = std::result::Result<T, Error>>,
+    ) -> Result<Option<T>> {
+        let until_end = async {
+            match request.await {
+                Err(Error::Status(status)) if status.status_code == StatusCode::Eof => Ok(None),
+                other => other.map(Some),
+            }
+        };
+        self.call(path, until_end).await
+    }
+
+    /// Opens a file, or with no flags a folder.
+    pub async fn open(&self, path: &str, flags: Option<OpenFlags>) -> Result<String> {
+        self.holds_handle.store(true, SeqCst);
+        let opened = match flags {
+            Some(flags) => self.call(path, self.sftp.open(path, flags, FileAttributes::empty())).await,
+            None => self.call(path, self.sftp.opendir(if path.is_empty() { "." } else { path })).await,
+        };
+        self.holds_handle.store(opened.is_ok(), SeqCst);
+        Ok(opened?.handle)
+    }
+
+    pub async fn close(&self, path: &str, handle: &str) -> Result<()> {
+        self.call(path, self.sftp.close(handle)).await?;
+        self.holds_handle.store(false, SeqCst);
+        Ok(())
+    }
+
+    pub async fn sync(&self, path: &str, handle: &str) -> Result<()> {
+        if self.extensions.contains_key(russh_sftp::extensions::FSYNC) {
+            self.call(path, self.sftp.fsync(handle)).await?;
+        }
+        Ok(())
+    }
+
+    /// Follows links.
+    pub async fn stat(&self, path: &str) -> Result<Option<Entry>> {
+        let found = if_found(self.call(path, self.sftp.stat(path)).await)?;
+        Ok(found.and_then(|found| describe(path::split(path).1, &found.attrs)))
+    }
+
+    pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        if !self.extensions.contains_key(POSIX_RENAME) {
+            return self.call(to, self.sftp.rename(from, to)).await.map(drop);
+        }
+        let field = |path: &str| [&(path.len() as u32).to_be_bytes(), path.as_bytes()].concat();
+        let renamed = async {
+            match self.sftp.extended(POSIX_RENAME, [field(from), field(to)].concat()).await? {
+                Packet::Status(status) if status.status_code == StatusCode::Ok => Ok(()),
+                Packet::Status(status) => Err(Error::Status(status)),
+                _ => Err(Error::UnexpectedPacket),
+            }
+        };
+        self.call(to, renamed).await
+    }
+}
+
+/// The entry for a regular file. Some servers give no type at all for those.
+pub fn describe(name: &str, attributes: &FileAttributes) -> Option<Entry> {
+    let typed = attributes.permissions.is_some_and(|mode| mode & 0o170_000 != 0);
+    if typed && !attributes.file_type().is_file() {
+        return None;
+    }
+    let modified = attributes.mtime.and_then(|seconds| Timestamp::from_second(seconds.into()).ok());
+    let version = attributes.mtime.unwrap_or_default().to_string();
+    let unreadable = name.contains(char::REPLACEMENT_CHARACTER).then(|| "its name is not UTF-8; rename it".to_owned());
+    Some(Entry { tick: SECOND_TICK, unreadable, ..Entry::new(name.to_owned(), attributes.len(), modified, &version) })
+}
