@@ -38,6 +38,10 @@ pub trait Server: Send + Sync {
     async fn make_folder(&self, path: &str) -> Result<()>;
     /// Replaces `to` if the server is willing.
     async fn rename(&self, from: &str, to: &str) -> Result<()>;
+    /// Declines if `to` exists, where the protocol has a way to ask for that.
+    async fn rename_to_new(&self, from: &str, to: &str) -> Result<()> {
+        self.rename(from, to).await
+    }
     async fn remove(&self, path: &str) -> Result<()>;
 }
 
@@ -67,6 +71,13 @@ impl<S: Server> ServerStore<S> {
 
     fn full(&self, path: &str) -> String {
         path::join(&self.address.folder, path)
+    }
+
+    async fn require_absent(&self, file: &str) -> Result<()> {
+        match self.server.stat(file).await? {
+            Some(_) => Err(StoreError::AlreadyExists(self.address.url(file))),
+            None => Ok(()),
+        }
     }
 
     /// Most of the folders exist already. If one cannot be made, the next step says so.
@@ -158,10 +169,12 @@ impl<S: Server> Store for ServerStore<S> {
         let created = async {
             self.write(&staged, Payload::Bytes(content)).await?;
             // The check comes last, to keep the gap before the rename short.
-            match self.server.stat(&target).await? {
-                Some(_) => Err(StoreError::AlreadyExists(self.address.url(&target))),
-                None => self.server.rename(&self.full(&staged), &target).await,
+            self.require_absent(&target).await?;
+            let renamed = self.server.rename_to_new(&self.full(&staged), &target).await;
+            if declined(&renamed) {
+                self.require_absent(&target).await?;
             }
+            renamed
         };
         let created = created.await;
         if created.is_err()

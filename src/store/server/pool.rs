@@ -38,6 +38,8 @@ pub struct Pool<D: Dialer> {
     origin: String,
     connection: Connection,
     slots: Arc<Semaphore>,
+    /// Has room for all slots but one.
+    parking: Arc<Semaphore>,
     idle: Mutex<Vec<(D::Session, Instant)>>,
     leased: AtomicUsize,
     /// Counts uses of leases, to tell a long transfer from a stuck one.
@@ -54,11 +56,13 @@ struct Refusal {
 
 impl<D: Dialer> Pool<D> {
     pub fn new(dialer: D, origin: String, connection: &Connection) -> Result<Arc<Self>> {
+        let size = connection.connections().min(Semaphore::MAX_PERMITS);
         let pool = Self {
             dialer,
             origin,
             connection: connection.clone(),
-            slots: Arc::new(Semaphore::new(connection.connections().min(Semaphore::MAX_PERMITS))),
+            slots: Arc::new(Semaphore::new(size)),
+            parking: Arc::new(Semaphore::new(size - 1)),
             idle: Mutex::default(),
             leased: AtomicUsize::new(0),
             activity: AtomicU64::new(0),
@@ -81,15 +85,10 @@ impl<D: Dialer> Pool<D> {
             };
             match dialled {
                 Ok(session) => return Ok(Lease::new(self, session, slot)),
-                // Other sessions are open, so this is most likely the server's limit: do without this slot for now.
+                // Other sessions are open, so this is most likely the server's limit.
                 Err(error @ (StoreError::Unavailable(_) | StoreError::LoginRefused(_))) if self.has_sessions() => {
-                    if self.leased.load(SeqCst) > 0 {
-                        tracing::debug!("using one connection fewer: {error}");
-                        tokio::spawn(async move {
-                            tokio::time::sleep(REFUSAL_LASTS).await;
-                            drop(slot);
-                        });
-                    }
+                    tracing::debug!("doing without one connection: {error}");
+                    self.park(slot);
                 }
                 Err(error) => return Err(error),
             }
@@ -106,6 +105,16 @@ impl<D: Dialer> Pool<D> {
             *refusal = Some(Refusal { secrets, message: message.clone(), at: Instant::now() });
         }
         dialled
+    }
+
+    /// Takes a slot out of use for a while, unless it is the last.
+    fn park(&self, slot: OwnedSemaphorePermit) {
+        if let Ok(turn) = self.parking.clone().try_acquire_owned() {
+            tokio::spawn(async move {
+                tokio::time::sleep(REFUSAL_LASTS).await;
+                drop((slot, turn));
+            });
+        }
     }
 
     /// Waits for as long as the sessions in use are getting somewhere.

@@ -9,6 +9,7 @@ use russh::client::{AuthResult, Config, Handle, Handler, KeyboardInteractiveAuth
 use russh::keys::{PrivateKey, PrivateKeyWithHashAlg, PublicKeyOrCertificate};
 use russh_sftp::client::RawSftpSession;
 
+use super::handles::with_text_handles;
 use super::host_key::Trust;
 use super::session::Session;
 use crate::store::deadline::Deadline;
@@ -86,7 +87,8 @@ impl SftpDialer {
         }
         let channel = deadline.wait(&origin, ssh.channel_open_session()).await??;
         deadline.wait(&origin, channel.request_subsystem(true, "sftp")).await??;
-        Ok(Session::start(ssh, RawSftpSession::new(channel.into_stream()), &self.address, deadline).await?)
+        let sftp = RawSftpSession::new(with_text_handles(channel.into_stream()));
+        Ok(Session::start(ssh, sftp, &self.address, deadline).await?)
     }
 
     /// Sends the password at most once, and after the key, since some servers want both.

@@ -1,5 +1,6 @@
 //! SFTP.
 
+mod handles;
 mod host_key;
 mod login;
 mod session;
@@ -90,6 +91,10 @@ impl Server for Sftp {
 
     async fn rename(&self, from: &str, to: &str) -> Result<()> {
         self.pool.lease().await?.rename(from, to).await
+    }
+
+    async fn rename_to_new(&self, from: &str, to: &str) -> Result<()> {
+        self.pool.lease().await?.rename_to_new(from, to).await
     }
 
     async fn remove(&self, path: &str) -> Result<()> {

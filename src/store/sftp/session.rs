@@ -10,6 +10,7 @@ use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
 
+use super::handles::as_field;
 use super::host_key::Trust;
 use crate::store::deadline::Deadline;
 use crate::store::error::if_found;
@@ -131,13 +132,17 @@ impl Session {
         Ok(found.and_then(|found| describe(path::split(path).1, &found.attrs)))
     }
 
+    pub async fn rename_to_new(&self, from: &str, to: &str) -> Result<()> {
+        self.call(to, self.sftp.rename(from, to)).await.map(drop)
+    }
+
     pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
         if !self.extensions.contains_key(POSIX_RENAME) {
-            return self.call(to, self.sftp.rename(from, to)).await.map(drop);
+            return self.rename_to_new(from, to).await;
         }
-        let field = |path: &str| [&(path.len() as u32).to_be_bytes(), path.as_bytes()].concat();
+        let paths = [as_field(from.as_bytes()), as_field(to.as_bytes())].concat();
         let renamed = async {
-            match self.sftp.extended(POSIX_RENAME, [field(from), field(to)].concat()).await? {
+            match self.sftp.extended(POSIX_RENAME, paths).await? {
                 Packet::Status(status) if status.status_code == StatusCode::Ok => Ok(()),
                 Packet::Status(status) => Err(Error::Status(status)),
                 _ => Err(Error::UnexpectedPacket),

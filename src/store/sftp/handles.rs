@@ -1,0 +1,86 @@
+//! A server's handles are any bytes, but `russh-sftp` keeps them as text and so damages those that are not UTF-8.
+//! This relay shows it each handle in Base64.
+
+use std::io;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
+
+const LONGEST_PACKET: usize = 256 << 10;
+/// A packet's first field follows its length, type and request number.
+const FIRST_FIELD: usize = 9;
+
+const CLOSE: u8 = 4;
+const READ: u8 = 5;
+const WRITE: u8 = 6;
+const READDIR: u8 = 12;
+const HANDLE: u8 = 102;
+const EXTENDED: u8 = 200;
+
+/// The stream for the library to use. Both ends close when either does.
+pub fn with_text_handles(server: impl AsyncRead + AsyncWrite + Send + 'static) -> DuplexStream {
+    let (library, relayed) = tokio::io::duplex(LONGEST_PACKET);
+    tokio::spawn(async move {
+        let ((requests, to_library), (replies, to_server)) = (tokio::io::split(relayed), tokio::io::split(server));
+        tokio::select! {
+            _ = relay(requests, to_server, decode_request) => {}
+            _ = relay(replies, to_library, encode_reply) => {}
+        }
+    });
+    library
+}
+
+async fn relay(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    rewrite: fn(&mut Vec<u8>) -> Option<()>,
+) -> io::Result<()> {
+    let mut packet = Vec::new();
+    loop {
+        let length = from.read_u32().await? as usize;
+        if length > LONGEST_PACKET {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        packet.resize(4 + length, 0);
+        from.read_exact(&mut packet[4..]).await?;
+        rewrite(&mut packet).ok_or(io::ErrorKind::InvalidData)?;
+        let length = packet.len() as u32 - 4;
+        packet[..4].copy_from_slice(&length.to_be_bytes());
+        to.write_all(&packet).await?;
+    }
+}
+
+fn encode_reply(packet: &mut Vec<u8>) -> Option<()> {
+    match *packet.get(4)? {
+        HANDLE => replace_field(packet, FIRST_FIELD, |handle| Some(BASE64_STANDARD.encode(handle).into_bytes())),
+        _ => Some(()),
+    }
+}
+
+fn decode_request(packet: &mut Vec<u8>) -> Option<()> {
+    let fsync = russh_sftp::extensions::FSYNC.as_bytes();
+    let at = match *packet.get(4)? {
+        CLOSE | READ | WRITE | READDIR => FIRST_FIELD,
+        EXTENDED if field(packet, FIRST_FIELD)? == fsync => FIRST_FIELD + 4 + fsync.len(),
+        _ => return Some(()),
+    };
+    replace_field(packet, at, |handle| BASE64_STANDARD.decode(handle).ok())
+}
+
+fn field(packet: &[u8], at: usize) -> Option<&[u8]> {
+    let (length, rest) = packet.get(at..)?.split_first_chunk()?;
+    rest.get(..u32::from_be_bytes(*length) as usize)
+}
+
+/// Bytes as a packet holds them, after their length.
+pub fn as_field(bytes: &[u8]) -> Vec<u8> {
+    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
+}
+
+fn replace_field(packet: &mut Vec<u8>, at: usize, convert: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Option<()> {
+    let old = field(packet, at)?;
+    let (end, new) = (at + 4 + old.len(), convert(old)?);
+    packet.splice(at..end, as_field(&new));
+    Some(())
+}
