@@ -205,9 +205,7 @@ fn classify(error: &Error, name: &str) -> StoreError {
     let answer = cause.split_once("status code: ").map(|(_, answer)| answer);
     let status = answer.and_then(|answer| answer.get(..3)?.parse::<u16>().ok());
     let message = match answer {
-        Some(answer) => {
-            format!("{name}: the server answered {}", answer.split_whitespace().collect::<Vec<_>>().join(" "))
-        }
+        Some(answer) => format!("{name}: the server answered {}", summarise(answer)),
         None => format!("{name}: {cause}"),
     };
     let mentions = |codes: &[&str]| codes.iter().any(|code| cause.contains(code));
@@ -218,7 +216,7 @@ fn classify(error: &Error, name: &str) -> StoreError {
         (Error::NotFound { .. }, _) | (_, Some(404)) => StoreError::NotFound(name.to_owned()),
         (Error::Precondition { .. }, _) | (_, Some(412)) => StoreError::Changed(name.to_owned()),
         (_, Some(409)) if mentions(&["BlobAlreadyExists"]) => StoreError::AlreadyExists(name.to_owned()),
-        _ if status == Some(401) || mentions(&["AuthenticationFailed", "invalid_grant"]) => {
+        _ if status == Some(401) || mentions(&["failed to authenticate", "invalid_grant"]) => {
             StoreError::LoginRefused(format!("{message}; check the credentials"))
         }
         (_, Some(408 | 429 | 500..)) => StoreError::Unavailable(message),
@@ -227,5 +225,14 @@ fn classify(error: &Error, name: &str) -> StoreError {
         }
         _ if mentions(&["certificate"]) => StoreError::Refused(message),
         _ => StoreError::Unavailable(message),
+    }
+}
+
+/// A status and an XML error body, on one line.
+fn summarise(answer: &str) -> String {
+    let element = |tag: &str| answer.split_once(tag)?.1.split(['<', '\n']).next();
+    match (answer.get(..3), element("<Code>")) {
+        (Some(status), Some(code)) => format!("{status} {code} {}", element("<Message>").unwrap_or_default()),
+        _ => answer.split_whitespace().collect::<Vec<_>>().join(" "),
     }
 }

@@ -54,7 +54,7 @@ impl Session {
             return Ok(None);
         }
         if self.has_mlsd {
-            if let Some(line) = reply.text.lines().find_map(|line| listing::parse_mlsd(line.trim_start())) {
+            if let Some(line) = reply.text.lines().skip(1).find_map(|line| listing::parse_mlsd(line.trim_start())) {
                 return self.resolve(folder, Line { name, ..line }).await;
             }
         } else if let Ok(text) = self.fetch(&format!("LIST {absolute}"), &url).await? {
@@ -65,8 +65,14 @@ impl Session {
             }
         }
         // The server would not say, or took the name for a pattern.
-        let files = if_found(self.list(folder).await)?.unwrap_or_default().files;
-        Ok(files.into_iter().find(|file| file.path == name))
+        let Folder { files, subfolders } = if_found(self.list(folder).await)?.unwrap_or_default();
+        match files.into_iter().find(|file| file.path == name) {
+            // It exists, but the server hides it from listings.
+            None if reply.is_done() && !subfolders.iter().any(|subfolder| subfolder == name) => {
+                self.resolve(folder, Line { name, item: Item::Unresolved }).await
+            }
+            found => Ok(found),
+        }
     }
 
     pub async fn size(&mut self, path: &str) -> Result<Option<u64>> {

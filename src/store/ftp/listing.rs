@@ -125,7 +125,9 @@ fn unix_time(month: &str, day: &str, year_or_clock: &str, today: Date) -> Option
     let month = MONTHS.iter().position(|name| name.eq_ignore_ascii_case(month))? as i8 + 1;
     let day = day.parse().ok()?;
     if !year_or_clock.contains(':') {
-        return Date::new(year_or_clock.parse().ok()?, month, day).ok().map(Time::Day);
+        // With a short year allowed, `0 7 Feb 28` would be a size and a date.
+        let year = year_or_clock.parse().ok().filter(|year| *year >= 1000)?;
+        return Date::new(year, month, day).ok().map(Time::Day);
     }
     // The latest such day that is not in the future, allowing for the server's zone. 29 February can be years back.
     let latest = today.saturating_add(2.days());

@@ -43,7 +43,8 @@ pub fn classify<E: Error + ProvideErrorMetadata + 'static>(failure: &Failure<E>,
             StoreError::Unavailable(message)
         }
         (404, ..) => StoreError::NotFound(name.to_owned()),
-        (412, ..) => StoreError::Changed(name.to_owned()),
+        // Only a shorter version makes a range invalid.
+        (412 | 416, ..) => StoreError::Changed(name.to_owned()),
         (501 | 507, ..) => StoreError::Refused(message),
         // A copy can fail after its status of 200 has been sent. 409 is a conflicting write in progress.
         (200 | 408 | 409 | 429 | 500.., ..) => StoreError::Unavailable(message),
