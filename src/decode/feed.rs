@@ -10,7 +10,7 @@ use arrow::datatypes::SchemaRef;
 use super::table::{Constants, Table, Typed};
 use super::{DecodeError, Detected, Format, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Reject, Result, Rows, Stop, limits, unreadable};
 use crate::cpu::Ordered;
-use crate::schema::{MarkHint, Survey};
+use crate::schema::{MarkHint, Survey, UniqueNames};
 use crate::values::counted;
 
 /// Small enough that a chunk, its cells and its columns stay in a core's cache.
@@ -130,15 +130,24 @@ impl<'a> Feed<'a> {
         Ok(())
     }
 
+    /// Passes on a typed format's columns, which a file without rows has too, and gives their names.
+    pub fn push_columns(&mut self, schema: SchemaRef) -> Result<Arc<Vec<String>>> {
+        limits::check_columns(schema.fields().len())?;
+        let names = UniqueNames::for_header(schema.fields().iter().map(|field| field.name().as_str()));
+        let names = Arc::new(self.plan.rename_by_position(names));
+        let table = Table::from_batch(names.clone(), RecordBatch::new_empty(schema), 1);
+        self.push(0, move || [Ok(table)])?;
+        Ok(names)
+    }
+
     /// Passes on all the batches of a typed format, and ends the part.
     pub fn push_batches(&mut self, schema: SchemaRef, batches: impl IntoIterator<Item = Result<RecordBatch>>) -> Result<()> {
-        limits::check_columns(schema.fields().len())?;
+        let names = self.push_columns(schema)?;
         let mut next_row = 1;
-        // The empty batch gives the columns of a file without rows.
-        for batch in [Ok(RecordBatch::new_empty(schema))].into_iter().chain(batches) {
+        for batch in batches {
             let batch = batch?;
             let (rows, bytes) = (batch.num_rows() as u64, batch.get_array_memory_size());
-            let table = Table::from_batch(batch, next_row, self.plan);
+            let table = Table::from_batch(names.clone(), batch, next_row);
             self.push(bytes, move || [Ok(table)])?;
             next_row += rows;
         }

@@ -11,7 +11,7 @@ use super::convert::{Reading, from_array, from_cells, normalise, why_misfit};
 use super::grid::{Cell, Cells, Grid, PADDING};
 use super::plan::{Binding, Plan};
 use super::{Reject, Result, unreadable};
-use crate::schema::{Column, Findings, Origin, Survey, Type, UniqueNames};
+use crate::schema::{Column, Findings, Origin, Survey, Type};
 use crate::values::render;
 
 pub(super) type Constants = Vec<(String, Option<String>)>;
@@ -50,9 +50,8 @@ impl Table {
         Self { names, body, stated_rows: None }
     }
 
-    pub fn from_batch(batch: RecordBatch, first_row: u64, plan: &Plan) -> Self {
-        let names = UniqueNames::for_header(batch.schema_ref().fields().iter().map(|field| field.name().as_str()));
-        Self::new(Arc::new(plan.rename_by_position(names)), Body::Arrow(batch, first_row))
+    pub fn from_batch(names: Arc<Vec<String>>, batch: RecordBatch, first_row: u64) -> Self {
+        Self::new(names, Body::Arrow(batch, first_row))
     }
 
     pub fn convert(mut self, plan: &Plan, constants: &Constants) -> Result<Typed> {

@@ -166,7 +166,7 @@ impl<'a> Scanner<'a> {
     fn skip_plain_text(&mut self) {
         use wide::u8x16;
         while let Some(block) = self.text[self.at..].first_chunk::<16>() {
-            let block = u8x16::new(*block);
+            let block = u8x16::from_array(*block);
             let control = block.min(u8x16::splat(0x1f)).simd_eq(block);
             let stops = (block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask();
             if stops != 0 {

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use jiff::{Unit, Zoned};
+use jiff::{Unit, ZonedDateTime};
 
 use super::calendar::{MONTHS, WEEKDAYS, days_from_date};
 use super::moment::{DateOrder, Moment, seconds_of_day};
@@ -142,7 +142,7 @@ impl Pattern {
         Moment::join(days, clock, offset).filter(|_| scan.is_done())
     }
 
-    pub fn format(&self, time: &Zoned) -> String {
+    pub fn format(&self, time: &ZonedDateTime) -> String {
         let piece = |item: &Item| {
             let code = match *item {
                 Item::Literal(ref literal) => return literal.clone(),

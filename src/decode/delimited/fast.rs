@@ -14,7 +14,7 @@ const BLOCK: usize = 64;
 #[inline(always)]
 fn positions(block: &[u8; BLOCK], byte: u8) -> u64 {
     let lanes = block.as_chunks::<16>().0.iter().enumerate();
-    lanes.fold(0, |mask, (index, lane)| mask | u64::from(u8x16::new(*lane).simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * index))
+    lanes.fold(0, |mask, (index, lane)| mask | u64::from(u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * index))
 }
 
 /// Sets each bit that has an odd number of bits at or below it.
