@@ -25,7 +25,11 @@ impl<T: Send + 'static> Ordered<T> {
         let (sender, receiver) = sync_channel(1);
         let task = move || drop(sender.send(catch_unwind(AssertUnwindSafe(work))));
         // A pool thread that waited for the pool could wait for itself.
-        if rayon::current_thread_index().is_some() { task() } else { rayon::spawn_fifo(task) }
+        if rayon::current_thread_index().is_some() {
+            task()
+        } else {
+            rayon::spawn_fifo(task)
+        }
         self.bytes += bytes;
         self.pending.push_back((bytes, receiver));
     }

@@ -1,7 +1,16 @@
-//! Loads the files that partners drop, every row exactly once.
+//! Loads the files that partners drop, every row exactly once. `docs/architecture.md` shows how the parts fit.
 
+pub mod cli;
+pub mod config;
 mod cpu;
+mod crash;
+pub mod daemon;
 pub mod decode;
+pub mod ledger;
+pub mod pipeline;
+pub mod profile;
 pub mod schema;
+pub mod select;
+pub mod sink;
 pub mod store;
 pub mod values;

@@ -40,7 +40,10 @@ pub(super) fn read(content: Content, feed: &mut Feed) -> Result<()> {
     let mut next_row = 1u64;
     while !source.fill_buf().map_err(damaged)?.is_empty() {
         let (mut blocks, mut bytes, first_row) = (Vec::new(), 0, next_row);
-        while bytes < TASK_BYTES && next_row - first_row < batch_rows as u64 && !source.fill_buf().map_err(damaged)?.is_empty() {
+        while bytes < TASK_BYTES
+            && next_row - first_row < batch_rows as u64
+            && !source.fill_buf().map_err(damaged)?.is_empty()
+        {
             let block = read_block(&mut source, &header)?;
             (bytes, next_row) = (bytes + block.bytes.len(), next_row + block.rows);
             blocks.push(block);
@@ -49,7 +52,11 @@ pub(super) fn read(content: Content, feed: &mut Feed) -> Result<()> {
         feed.push(4 * bytes, move || match decode(&header, blocks, batch_rows) {
             Ok(batches) => {
                 let starts = (first_row..).step_by(batch_rows);
-                batches.into_iter().zip(starts).map(|(batch, start)| Ok(Table::from_batch(names.clone(), batch, start))).collect()
+                batches
+                    .into_iter()
+                    .zip(starts)
+                    .map(|(batch, start)| Ok(Table::from_batch(names.clone(), batch, start)))
+                    .collect()
             }
             Err(error) => vec![Err(error)],
         })?;

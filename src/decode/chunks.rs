@@ -42,7 +42,8 @@ impl<'a> Chunks<'a> {
         let step = content.size().map_or(64 << 10, |length| length.min(2 * size as u64) as usize + 64);
         let reader = utf8_reader(content.into_reader(), feed.options().encoding)?;
         let footer_rows = feed.options().skip_footer.unwrap_or(0);
-        let mut chunks = Self { reader, buffer: Vec::new(), line: 1, at_end: false, started: false, step, size, footer_rows };
+        let mut chunks =
+            Self { reader, buffer: Vec::new(), line: 1, at_end: false, started: false, step, size, footer_rows };
         check_no_zero_bytes(chunks.peek(1024)?.0)?;
         Ok(chunks)
     }
@@ -55,7 +56,9 @@ impl<'a> Chunks<'a> {
             self.buffer.resize(filled + (bytes - filled).max(4096).min(self.step) + LEAST_ROOM, 0);
             while self.buffer.len() - filled >= LEAST_ROOM && !self.at_end {
                 let count = self.reader.read(&mut self.buffer[filled..]).map_err(|error| match error.kind() {
-                    ErrorKind::InvalidData => unreadable(format!("line {}: {error}", self.line + count_lines(&self.buffer[..filled]))),
+                    ErrorKind::InvalidData => {
+                        unreadable(format!("line {}: {error}", self.line + count_lines(&self.buffer[..filled])))
+                    }
                     _ => unreadable(error.to_string()),
                 })?;
                 self.at_end = count == 0;

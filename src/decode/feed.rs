@@ -8,7 +8,10 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::table::{Constants, Table, Typed};
-use super::{DecodeError, Detected, Format, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Reject, Result, Rows, Stop, limits, unreadable};
+use super::{
+    DecodeError, Detected, Format, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Reject, Result, Rows, Stop,
+    limits, unreadable,
+};
 use crate::cpu::Ordered;
 use crate::schema::{MarkHint, Survey, UniqueNames};
 use crate::values::counted;
@@ -42,9 +45,20 @@ struct Part {
 
 impl<'a> Feed<'a> {
     pub fn new(input: &'a Input, plan: &'a Arc<Plan>, out: &'a mut dyn FnMut(Rows) -> ControlFlow<()>) -> Self {
-        let tasks = if input.sample.is_some() { Ordered::new(0) } else { Ordered::per_thread(4 * CHUNK_BYTES, 24 << 20) };
+        let tasks =
+            if input.sample.is_some() { Ordered::new(0) } else { Ordered::per_thread(4 * CHUNK_BYTES, 24 << 20) };
         let outcome = Outcome { empty: true, ..Outcome::default() };
-        Self { input, plan, out, tasks, outcome, malformed: 0, member: None, format: Format::Blob, part: Part::default() }
+        Self {
+            input,
+            plan,
+            out,
+            tasks,
+            outcome,
+            malformed: 0,
+            member: None,
+            format: Format::Blob,
+            part: Part::default(),
+        }
     }
 
     pub fn options(&self) -> &'a Arc<ReadOptions> {
@@ -93,14 +107,16 @@ impl<'a> Feed<'a> {
     pub fn start_member(&mut self, label: Option<String>, format: Format) {
         self.outcome.detected.format.get_or_insert(format);
         self.format = format;
-        self.part = Part { label: label.clone(), constants: Arc::new(self.input.constants.to_vec()), ..Part::default() };
+        self.part =
+            Part { label: label.clone(), constants: Arc::new(self.input.constants.to_vec()), ..Part::default() };
         self.member = label;
     }
 
     /// Starts one of several sheets, whose rows get its name in a column.
     pub fn start_sheet(&mut self, name: &str) {
         let label = self.member.iter().cloned().chain([format!("sheet {name:?}")]).collect::<Vec<_>>().join(", ");
-        let constants = [("_sheet".to_owned(), Some(name.to_owned()))].into_iter().chain(self.input.constants.iter().cloned());
+        let constants =
+            [("_sheet".to_owned(), Some(name.to_owned()))].into_iter().chain(self.input.constants.iter().cloned());
         self.part = Part { label: Some(label), constants: Arc::new(constants.collect()), ..Part::default() };
     }
 
@@ -141,7 +157,11 @@ impl<'a> Feed<'a> {
     }
 
     /// Passes on all the batches of a typed format, and ends the part.
-    pub fn push_batches(&mut self, schema: SchemaRef, batches: impl IntoIterator<Item = Result<RecordBatch>>) -> Result<()> {
+    pub fn push_batches(
+        &mut self,
+        schema: SchemaRef,
+        batches: impl IntoIterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
         let names = self.push_columns(schema)?;
         let mut next_row = 1;
         for batch in batches {
@@ -168,13 +188,17 @@ impl<'a> Feed<'a> {
             if self.outcome.first_bad_row.is_none() {
                 self.outcome.first_bad_row = piece.rejects.first().map(|reject| self.describe(reject));
             }
-            if matches!(self.options().max_bad_rows, MaxBadRows::Count(most) if self.malformed > most) && self.input.sample.is_none() {
+            if matches!(self.options().max_bad_rows, MaxBadRows::Count(most) if self.malformed > most)
+                && self.input.sample.is_none()
+            {
                 self.part.label = None;
                 return Err(unreadable(self.outcome.bad_rows_message(self.options().max_bad_rows, "at least ")));
             }
             if let Some(stated) = piece.stated_rows.filter(|stated| *stated != self.part.rows_read) {
                 let (stated, found) = (counted(stated, "row"), self.part.rows_read);
-                return Err(unreadable(format!("its trailer says {stated}, but it has {found}; it is incomplete, or [read] trailer is wrong")));
+                return Err(unreadable(format!(
+                    "its trailer says {stated}, but it has {found}; it is incomplete, or [read] trailer is wrong"
+                )));
             }
             if let Some(batch) = piece.batch.filter(|_| !self.outcome.disproved)
                 && (self.out)(Rows { batch, rejects: piece.rejects }).is_break()
@@ -196,10 +220,17 @@ impl<'a> Feed<'a> {
         }
         let survey = &self.part.survey;
         let has_columns = survey.columns().len() > self.part.constants.len() || self.part.rows_read > 0;
-        let lacking = self.options().rules.declared.iter().find(|declared| !declared.optional && survey.get(&declared.name).is_none());
+        let lacking = self
+            .options()
+            .rules
+            .declared
+            .iter()
+            .find(|declared| !declared.optional && survey.get(&declared.name).is_none());
         if let Some(declared) = lacking.filter(|_| has_columns) {
             let wanted = declared.sources().next().unwrap_or_default();
-            return Err(unreadable(format!("it lacks the declared column {wanted:?}; correct its name or `from` in [columns], or mark it `optional = true`")));
+            return Err(unreadable(format!(
+                "it lacks the declared column {wanted:?}; correct its name or `from` in [columns], or mark it `optional = true`"
+            )));
         }
         if survey.columns().is_empty() && self.part.rows_read > self.malformed {
             return Err(unreadable("its rows have no columns"));
@@ -212,7 +243,11 @@ impl<'a> Feed<'a> {
         let mut part = std::mem::take(&mut self.part);
         part.survey.settle_marks(part.hint);
         self.outcome.empty &= !part.has_table;
-        if self.outcome.survey.columns().is_empty() { self.outcome.survey = part.survey } else { self.outcome.survey.merge(&part.survey) }
+        if self.outcome.survey.columns().is_empty() {
+            self.outcome.survey = part.survey
+        } else {
+            self.outcome.survey.merge(&part.survey)
+        }
     }
 
     pub fn finish(mut self, result: Result<()>) -> std::result::Result<Outcome, DecodeError> {
@@ -222,7 +257,9 @@ impl<'a> Feed<'a> {
                 self.outcome.partial = true;
                 self.keep_survey();
             }
-            Err(Stop::Failed(DecodeError::Unreadable(reason))) => return Err(DecodeError::Unreadable(self.in_part(reason))),
+            Err(Stop::Failed(DecodeError::Unreadable(reason))) => {
+                return Err(DecodeError::Unreadable(self.in_part(reason)));
+            }
             Err(Stop::Failed(error)) => return Err(error),
         }
         Ok(self.outcome)

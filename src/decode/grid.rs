@@ -114,7 +114,8 @@ impl Grid {
     pub fn record(&self, row: usize) -> String {
         let raw = &self.rows[row].raw;
         if raw.is_empty() {
-            let cells: Vec<_> = (0..self.width).map(|column| String::from_utf8_lossy(self.cell_text(row, column))).collect();
+            let cells: Vec<_> =
+                (0..self.width).map(|column| String::from_utf8_lossy(self.cell_text(row, column))).collect();
             return cells.join(",").trim_end_matches(',').to_owned();
         }
         String::from_utf8_lossy(&self.text[raw.start as usize..raw.end as usize]).into_owned()

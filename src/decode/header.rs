@@ -72,7 +72,9 @@ impl Head {
 
     /// The number of columns up to the row's last value.
     pub fn extent(&self, row: usize) -> usize {
-        (0..self.rows[row].cells.len()).rfind(|column| !self.cell(row, *column).is_empty()).map_or(0, |column| column + 1)
+        (0..self.rows[row].cells.len())
+            .rfind(|column| !self.cell(row, *column).is_empty())
+            .map_or(0, |column| column + 1)
     }
 
     pub fn filled(&self, row: usize) -> usize {
@@ -94,14 +96,20 @@ impl Head {
         match evidence.seen {
             seen if !seen.contains(Seen::NOT_BOOL) => Class::Bool,
             seen if !seen.contains(Seen::NOT_MOMENT) || seen.contains(Seen::TWO_DIGIT_YEAR) => Class::Moment,
-            _ if text.iter().any(u8::is_ascii_digit) && spelling.numbers(text, origin).iter().any(Option::is_some) => Class::Number,
+            _ if text.iter().any(u8::is_ascii_digit) && spelling.numbers(text, origin).iter().any(Option::is_some) => {
+                Class::Number
+            }
             _ => Class::Text,
         }
     }
 
     /// What most of a column's values below `row` are.
     fn class_below(&self, row: usize, column: usize, spelling: &Spelling) -> Class {
-        let classes: Vec<_> = (row + 1..self.rows.len()).map(|row| self.class(row, column, spelling)).filter(|class| *class != Class::Empty).take(7).collect();
+        let classes: Vec<_> = (row + 1..self.rows.len())
+            .map(|row| self.class(row, column, spelling))
+            .filter(|class| *class != Class::Empty)
+            .take(7)
+            .collect();
         let count = |class: &Class| classes.iter().filter(|other| *other == class).count();
         classes.iter().rev().copied().max_by_key(count).unwrap_or(Class::Empty)
     }
@@ -111,7 +119,9 @@ impl Head {
     }
 
     fn year(&self, row: usize, column: usize) -> Option<i128> {
-        Number::parse(self.cell(row, column), Mark::Dot, Some(""))?.to_scaled(0).filter(|year| (1900..=2100).contains(year))
+        Number::parse(self.cell(row, column), Mark::Dot, Some(""))?
+            .to_scaled(0)
+            .filter(|year| (1900..=2100).contains(year))
     }
 
     fn compare(&self, row: usize, spelling: &Spelling) -> Comparison {
@@ -139,7 +149,9 @@ impl Head {
         extents.sort_unstable();
         let width = extents[extents.len() / 2];
         let is_narrow = |row| self.extent(row) < width || (self.filled(row) == 1 && width > 2);
-        let Some(first_wide) = (0..self.rows.len()).find(|row| !is_narrow(*row)).filter(|row| *row > 0) else { return (0, true) };
+        let Some(first_wide) = (0..self.rows.len()).find(|row| !is_narrow(*row)).filter(|row| *row > 0) else {
+            return (0, true);
+        };
 
         let below = self.compare(first_wide, spelling);
         let mut proven = below.naming > 0 || below.years > 0;
@@ -148,7 +160,9 @@ impl Head {
         for row in (0..first_wide).rev() {
             let blank_row_follows = self.rows[row + 1].number > self.rows[row].number + 1;
             let is_label = self.cell(row, 0).ends_with(b":") || self.cell(row, 0).starts_with(b"#");
-            if proven || (blank_row_follows && (header < first_wide || !below.looks_like_data() || self.filled(row) == 1)) {
+            if proven
+                || (blank_row_follows && (header < first_wide || !below.looks_like_data() || self.filled(row) == 1))
+            {
                 return (header, true);
             }
             let is_title = self.filled(row) == 1 || is_label || self.has_typed_cell(row, spelling);
@@ -203,7 +217,10 @@ impl Head {
                 self.rows[0].number
             )));
         }
-        if row + 2 < self.rows.len() && !self.has_typed_cell(row + 1, spelling) && self.compare(row + 1, spelling).naming > 1 {
+        if row + 2 < self.rows.len()
+            && !self.has_typed_cell(row + 1, spelling)
+            && self.compare(row + 1, spelling).naming > 1
+        {
             let next = self.rows[row + 1].number;
             feed.warn(format!("row {next} is all text above typed columns; if it is part of the header, set [read] header = [{number}, {next}]"));
         }
@@ -211,10 +228,17 @@ impl Head {
     }
 
     /// The names of `width` columns. `cell` gives a header row's text in a column.
-    pub fn names<'a>(&'a self, layout: &Layout, width: usize, feed: &Feed, cell: impl Fn(usize, usize) -> &'a [u8]) -> Result<Vec<String>> {
+    pub fn names<'a>(
+        &'a self,
+        layout: &Layout,
+        width: usize,
+        feed: &Feed,
+        cell: impl Fn(usize, usize) -> &'a [u8],
+    ) -> Result<Vec<String>> {
         super::limits::check_columns(width)?;
         let name = |column| {
-            let mut parts: Vec<_> = layout.header.iter().map(|row| cell(*row, column)).filter(|part| !part.is_empty()).collect();
+            let mut parts: Vec<_> =
+                layout.header.iter().map(|row| cell(*row, column)).filter(|part| !part.is_empty()).collect();
             // A cell that is merged across the header's rows counts once.
             parts.dedup_by(|first, second| std::ptr::eq(*first, *second));
             String::from_utf8_lossy(&parts.join(&b' ')).into_owned()

@@ -30,12 +30,14 @@ pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
 pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<()> {
     let options = feed.options();
     let declared = &options.rules.declared;
-    let positioned = || declared.iter().filter_map(|declared| Some((declared.sources().next()?.to_owned(), declared.at.clone()?)));
+    let positioned =
+        || declared.iter().filter_map(|declared| Some((declared.sources().next()?.to_owned(), declared.at.clone()?)));
     let (names, positions): (Vec<_>, Vec<_>) = positioned().filter(|_| format == Format::Fixed).unzip();
     let names = if format == Format::Fixed {
         names
     } else {
-        let is_declared = |name| declared.iter().flat_map(|declared| declared.sources()).any(|source| name_key(source) == name);
+        let is_declared =
+            |name| declared.iter().flat_map(|declared| declared.sources()).any(|source| name_key(source) == name);
         vec![if is_declared("body") && !is_declared("text") { "body" } else { "text" }.to_owned()]
     };
     let header_lines = match &options.header {
@@ -68,10 +70,20 @@ fn split(chunk: Chunk, positions: &[Range<usize>], header_lines: u64) -> Grid {
             continue;
         } else {
             // Positions count characters, which are bytes in most files.
-            let starts: Option<Vec<_>> = (!text.is_ascii()).then(|| (0..text.len()).filter(|at| text[*at] & 0xc0 != 0x80).collect());
+            let starts: Option<Vec<_>> =
+                (!text.is_ascii()).then(|| (0..text.len()).filter(|at| text[*at] & 0xc0 != 0x80).collect());
             let length = starts.as_ref().map_or(text.len(), Vec::len);
-            let offset = |character: usize| starts.as_ref().map_or(Some(character), |starts| starts.get(character).copied()).unwrap_or(usize::MAX).min(text.len());
-            if length < full_length && raw.end == chunk.text.len() && positions.iter().any(|position| position.start >= length) {
+            let offset = |character: usize| {
+                starts
+                    .as_ref()
+                    .map_or(Some(character), |starts| starts.get(character).copied())
+                    .unwrap_or(usize::MAX)
+                    .min(text.len())
+            };
+            if length < full_length
+                && raw.end == chunk.text.len()
+                && positions.iter().any(|position| position.start >= length)
+            {
                 grid.reject(line, "the last line is short and has no line break, so the file may be cut off; if it is a footer, set [read] skip_footer".into(), text);
                 continue;
             }
@@ -87,7 +99,8 @@ fn split(chunk: Chunk, positions: &[Range<usize>], header_lines: u64) -> Grid {
 }
 
 pub(super) fn read_whole(content: Content, feed: &mut Feed) -> Result<()> {
-    let too_large = || unreadable(format!("it is larger than {}, which is the limit for a blob", HumanBytes(limits::BLOB_BYTES)));
+    let too_large =
+        || unreadable(format!("it is larger than {}, which is the limit for a blob", HumanBytes(limits::BLOB_BYTES)));
     if content.size() > Some(limits::BLOB_BYTES) {
         return Err(too_large());
     }

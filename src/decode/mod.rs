@@ -7,6 +7,7 @@ mod avro;
 mod blob;
 mod chunks;
 mod convert;
+mod decrypt;
 mod delimited;
 mod excel;
 mod feed;
@@ -31,8 +32,11 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 
 pub use blob::{Blob, BlobReader, FileBlob};
+pub use convert::conform;
+pub use decrypt::Decryption;
 pub use options::{Format, Header, MaxBadRows, ReadOptions, Sheet};
 pub use plan::Plan;
+pub use unpack::without_packing;
 
 use crate::schema::Survey;
 use feed::Feed;
@@ -134,7 +138,10 @@ pub fn decode(
     // Format libraries can panic on damaged files, and one file must not end the daemon.
     let result = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|panic| {
         let detail = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(unreadable(format!("the file is damaged in a way that its reader cannot handle ({})", detail.unwrap_or("no detail"))))
+        Err(unreadable(format!(
+            "the file is damaged in a way that its reader cannot handle ({})",
+            detail.unwrap_or("no detail")
+        )))
     });
     feed.finish(result)
 }

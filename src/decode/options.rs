@@ -101,6 +101,7 @@ impl fmt::Display for MaxBadRows {
 pub struct ReadOptions {
     pub format: Option<Format>,
     pub member: Option<Regex>,
+    pub decrypt: Option<std::sync::Arc<super::Decryption>>,
     pub max_unpacked: Option<u64>,
     pub encoding: &'static Encoding,
     pub delimiter: Option<String>,
@@ -126,6 +127,7 @@ impl Default for ReadOptions {
         Self {
             format: None,
             member: None,
+            decrypt: None,
             max_unpacked: None,
             encoding: encoding_rs::UTF_8,
             delimiter: None,

@@ -28,32 +28,49 @@ pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
     let source = Source(blob);
     let metadata = ArrowReaderMetadata::load(&source, ArrowReaderOptions::new()).map_err(damaged)?;
     let groups = metadata.metadata().row_groups();
-    let size = groups.iter().flat_map(|group| group.columns()).fold(0u64, |sum, column| sum.saturating_add(column.uncompressed_size().unsigned_abs()));
+    let size = groups
+        .iter()
+        .flat_map(|group| group.columns())
+        .fold(0u64, |sum, column| sum.saturating_add(column.uncompressed_size().unsigned_abs()));
     if size > limit {
         return Err(unreadable(too_large(limit)));
     }
-    let row_bytes = groups.iter().map(|group| group.total_byte_size() / group.num_rows().max(1)).max().unwrap_or(1).max(1);
+    let row_bytes =
+        groups.iter().map(|group| group.total_byte_size() / group.num_rows().max(1)).max().unwrap_or(1).max(1);
     let rows = feed.batch_rows(metadata.parquet_schema().num_columns()).min((BATCH_BYTES / row_bytes).max(1) as usize);
     let metadata = widen_old_timestamps(&source, metadata).map_err(damaged)?;
     let schema = metadata.schema().clone();
-    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(source, metadata).with_batch_size(rows).build().map_err(damaged)?;
+    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(source, metadata)
+        .with_batch_size(rows)
+        .build()
+        .map_err(damaged)?;
     feed.push_batches(schema, reader.map(|batch| batch.map_err(damaged)))
 }
 
 /// INT96 timestamps are read as nanoseconds, which wrap around silently outside the years 1678 to 2261.
 /// A column with such a value is read as microseconds instead.
-fn widen_old_timestamps(source: &Source, metadata: ArrowReaderMetadata) -> std::result::Result<ArrowReaderMetadata, ParquetError> {
+fn widen_old_timestamps(
+    source: &Source,
+    metadata: ArrowReaderMetadata,
+) -> std::result::Result<ArrowReaderMetadata, ParquetError> {
     let leaves = metadata.parquet_schema();
     let with_micros = |roots: &[usize]| {
         let field = |(index, field): (usize, &Arc<Field>)| match field.data_type() {
-            DataType::Timestamp(_, zone) if roots.contains(&index) => Field::clone(field).with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())),
+            DataType::Timestamp(_, zone) if roots.contains(&index) => {
+                Field::clone(field).with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
+            }
             _ => Field::clone(field),
         };
         let schema = Schema::new(metadata.schema().fields().iter().enumerate().map(field).collect::<Vec<_>>());
-        ArrowReaderMetadata::try_new(metadata.metadata().clone(), ArrowReaderOptions::new().with_schema(Arc::new(schema)))
+        ArrowReaderMetadata::try_new(
+            metadata.metadata().clone(),
+            ArrowReaderOptions::new().with_schema(Arc::new(schema)),
+        )
     };
     let mut wide = Vec::new();
-    for leaf in (0..leaves.num_columns()).filter(|leaf| leaves.column(*leaf).physical_type() == PhysicalType::INT96 && leaves.get_column_root(*leaf).is_primitive()) {
+    for leaf in (0..leaves.num_columns()).filter(|leaf| {
+        leaves.column(*leaf).physical_type() == PhysicalType::INT96 && leaves.get_column_root(*leaf).is_primitive()
+    }) {
         let root = leaves.get_column_root_idx(leaf);
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source.clone(), with_micros(&[root])?);
         for batch in builder.with_projection(ProjectionMask::leaves(leaves, [leaf])).build()? {
@@ -86,7 +103,10 @@ impl ChunkReader for Source {
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
         if length as u64 > self.len().saturating_sub(start).min(limits::IN_MEMORY_BYTES) {
-            return Err(ParquetError::EOF(format!("a page of {} runs past the end of the file or the limit", HumanBytes(length as u64))));
+            return Err(ParquetError::EOF(format!(
+                "a page of {} runs past the end of the file or the limit",
+                HumanBytes(length as u64)
+            )));
         }
         let mut bytes = vec![0; length];
         BlobReader::new(self.0.clone(), start).read_exact(&mut bytes)?;

@@ -52,12 +52,24 @@ impl Plan {
         }
         let is_fixed = |column: &Column| column.kind != Type::Untyped && column.doubt.is_none();
         let names = Names {
-            planned: schema.columns.iter().enumerate().map(|(position, column)| (name_key(&column.name), position)).collect(),
+            planned: schema
+                .columns
+                .iter()
+                .enumerate()
+                .map(|(position, column)| (name_key(&column.name), position))
+                .collect(),
             remembered: memory.columns.iter().map(|column| (name_key(&column.name), is_fixed(column))).collect(),
             declared: options.rules.declared.iter().map(|declared| name_key(&declared.name)).collect(),
             takers,
         };
-        Self { options, arrow: schema.arrow(), schema: Arc::new(schema), names: Arc::new(names), marks: Vec::new(), tentative }
+        Self {
+            options,
+            arrow: schema.arrow(),
+            schema: Arc::new(schema),
+            names: Arc::new(names),
+            marks: Vec::new(),
+            tentative,
+        }
     }
 
     pub fn options(&self) -> &Arc<ReadOptions> {
@@ -112,7 +124,9 @@ impl Plan {
 
     /// Whether the job knows columns by name, and none of them is among these.
     pub(super) fn knows_none_of(&self, names: &[String]) -> bool {
-        let known = |name: &String| self.names.remembered.contains_key(&name_key(name)) || self.names.takers.contains_key(&name_key(name));
+        let known = |name: &String| {
+            self.names.remembered.contains_key(&name_key(name)) || self.names.takers.contains_key(&name_key(name))
+        };
         !self.names.remembered.is_empty() && self.options.rules.by_position.is_empty() && !names.iter().any(known)
     }
 
@@ -124,7 +138,11 @@ impl Plan {
     }
 
     /// Binds a table's own columns, and after them the constant ones, which are never dropped.
-    pub(super) fn bind<'n>(&self, own: &'n [String], constants: impl Iterator<Item = &'n str>) -> Result<Vec<Binding<'_>>> {
+    pub(super) fn bind<'n>(
+        &self,
+        own: &'n [String],
+        constants: impl Iterator<Item = &'n str>,
+    ) -> Result<Vec<Binding<'_>>> {
         let rules = &self.options.rules;
         let mut unique = UniqueNames::default();
         let mut bindings = Vec::with_capacity(own.len());
@@ -134,18 +152,30 @@ impl Plan {
                 let unique = unique.next(name);
                 let declared: Option<&Declared> = declared.filter(|_| unique == name);
                 let key = name_key(&unique);
-                let fixed = declared.is_some_and(|declared| declared.kind.is_some()) || self.names.remembered.get(&key) == Some(&true);
-                bindings.push(Binding { source, declared, position: self.names.planned.get(&key).copied(), fixed, name: unique });
+                let fixed = declared.is_some_and(|declared| declared.kind.is_some())
+                    || self.names.remembered.get(&key) == Some(&true);
+                bindings.push(Binding {
+                    source,
+                    declared,
+                    position: self.names.planned.get(&key).copied(),
+                    fixed,
+                    name: unique,
+                });
             };
             if let Some(takers) = self.names.takers.get(&key) {
-                takers.iter().map(|index| &rules.declared[*index]).for_each(|declared| add(&declared.name, Some(declared)));
+                takers
+                    .iter()
+                    .map(|index| &rules.declared[*index])
+                    .for_each(|declared| add(&declared.name, Some(declared)));
                 continue;
             }
             let is_new = !self.names.remembered.is_empty() && !self.names.remembered.contains_key(&key);
             let undeclared = !rules.declared.is_empty();
             match rules.other_columns {
                 OtherColumns::Drop if source < own.len() && (undeclared || is_new) => {}
-                OtherColumns::Hold if source < own.len() && (is_new || (undeclared && self.names.remembered.is_empty())) => {
+                OtherColumns::Hold
+                    if source < own.len() && (is_new || (undeclared && self.names.remembered.is_empty())) =>
+                {
                     return Err(unreadable(format!(
                         "it has a new column {name:?}, and [read] other_columns is \"hold\"; add the column to [columns], or set \"keep\" or \"drop\""
                     )));

@@ -75,9 +75,12 @@ impl Table {
             let source = match (&constant, &self.body) {
                 (Some((text, cell)), _) => Source::Cells(Cells { text, cells: cell, step: 0, len: rows }),
                 (None, Body::Grid(grid)) => Source::Cells(grid.column(binding.source)),
-                (None, Body::Arrow(batch, _)) => Source::Array(batch.schema_ref().field(binding.source), batch.column(binding.source)),
+                (None, Body::Arrow(batch, _)) => {
+                    Source::Array(batch.schema_ref().field(binding.source), batch.column(binding.source))
+                }
             };
-            let (array, findings, fits) = convert_column(plan, &binding, &source, if disproved { None } else { Some(&mut reasons) });
+            let (array, findings, fits) =
+                convert_column(plan, &binding, &source, if disproved { None } else { Some(&mut reasons) });
             survey.add(&binding.name, &findings);
             disproved |= !fits;
             if let Some(position) = binding.position {
@@ -90,7 +93,14 @@ impl Table {
             rejects.extend(reasons.into_iter().map(|(row, reason)| self.body.reject(row, reason)));
             rejects.sort_by_key(|reject| reject.line);
         }
-        Ok(Typed { batch, survey, rejects, malformed, rows_read: rows as u64 + malformed, stated_rows: self.stated_rows })
+        Ok(Typed {
+            batch,
+            survey,
+            rejects,
+            malformed,
+            rows_read: rows as u64 + malformed,
+            stated_rows: self.stated_rows,
+        })
     }
 }
 
@@ -99,7 +109,12 @@ fn constant_cell(value: &Option<String>) -> (&[u8], [Cell; 1]) {
 }
 
 /// Notes the reason for each bad row, and says whether the plan still stands.
-fn convert_column(plan: &Plan, binding: &Binding, source: &Source, reasons: Option<&mut BTreeMap<usize, String>>) -> (ArrayRef, Findings, bool) {
+fn convert_column(
+    plan: &Plan,
+    binding: &Binding,
+    source: &Source,
+    reasons: Option<&mut BTreeMap<usize, String>>,
+) -> (ArrayRef, Findings, bool) {
     let rules = &plan.options().rules;
     let unplanned = Column::default();
     let column = binding.position.map_or(&unplanned, |position| &plan.schema().columns[position]);
@@ -135,10 +150,20 @@ fn convert_column(plan: &Plan, binding: &Binding, source: &Source, reasons: Opti
     (array, findings, fits)
 }
 
-fn assemble(plan: &Plan, arrays: Vec<Option<ArrayRef>>, rows: usize, bad: &BTreeMap<usize, String>) -> arrow::error::Result<RecordBatch> {
+fn assemble(
+    plan: &Plan,
+    arrays: Vec<Option<ArrayRef>>,
+    rows: usize,
+    bad: &BTreeMap<usize, String>,
+) -> arrow::error::Result<RecordBatch> {
     let filled = arrays.into_iter().zip(plan.arrow().fields());
-    let arrays = filled.map(|(array, field)| array.unwrap_or_else(|| new_null_array(field.data_type(), rows))).collect();
-    let batch = RecordBatch::try_new_with_options(plan.arrow().clone(), arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))?;
+    let arrays =
+        filled.map(|(array, field)| array.unwrap_or_else(|| new_null_array(field.data_type(), rows))).collect();
+    let batch = RecordBatch::try_new_with_options(
+        plan.arrow().clone(),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )?;
     if bad.is_empty() {
         return Ok(batch);
     }

@@ -8,7 +8,10 @@ use super::unpack::read_up_to;
 use super::{Format, Result, unreadable};
 
 /// Decodes other encodings. UTF-8 passes through, to be checked in parallel by [`check_utf8`].
-pub(super) fn utf8_reader<'a>(mut bytes: Box<dyn Read + 'a>, encoding: &'static Encoding) -> Result<Box<dyn Read + 'a>> {
+pub(super) fn utf8_reader<'a>(
+    mut bytes: Box<dyn Read + 'a>,
+    encoding: &'static Encoding,
+) -> Result<Box<dyn Read + 'a>> {
     let mut head = read_up_to(&mut bytes, 3)?;
     let (encoding, bom_length) = Encoding::for_bom(&head).unwrap_or((encoding, 0));
     let bytes = Cursor::new(head.split_off(bom_length)).chain(bytes);
@@ -38,7 +41,9 @@ impl<R: Read> Read for Transcoder<R> {
             match self.state {
                 State::Reading => {}
                 State::Done => return Ok(0),
-                State::Malformed => return Err(io::Error::new(io::ErrorKind::InvalidData, wrong_encoding(self.decoder.encoding()))),
+                State::Malformed => {
+                    return Err(io::Error::new(io::ErrorKind::InvalidData, wrong_encoding(self.decoder.encoding())));
+                }
             }
             let bytes = self.source.fill_buf()?;
             let last = bytes.is_empty();
@@ -67,7 +72,11 @@ fn wrong_encoding(encoding: &'static Encoding) -> String {
 
 pub(super) fn check_utf8(text: &[u8], first_line: u64) -> Result<()> {
     simdutf8::compat::from_utf8(text).map(drop).map_err(|error| {
-        unreadable(format!("line {}: {}", first_line + count_lines(&text[..error.valid_up_to()]), wrong_encoding(UTF_8)))
+        unreadable(format!(
+            "line {}: {}",
+            first_line + count_lines(&text[..error.valid_up_to()]),
+            wrong_encoding(UTF_8)
+        ))
     })
 }
 
@@ -75,7 +84,9 @@ pub(super) fn check_utf8(text: &[u8], first_line: u64) -> Result<()> {
 pub(super) fn check_no_zero_bytes(head: &[u8]) -> Result<()> {
     let first_line = &head[..memchr::memchr(b'\n', head).map_or(head.len(), |end| head.len().min(end + 2))];
     if first_line.contains(&0) {
-        return Err(unreadable("line 1 has zero bytes, so it is not text in this encoding; for UTF-16 set [read] encoding = \"utf-16le\" or \"utf-16be\""));
+        return Err(unreadable(
+            "line 1 has zero bytes, so it is not text in this encoding; for UTF-16 set [read] encoding = \"utf-16le\" or \"utf-16be\"",
+        ));
     }
     Ok(())
 }
@@ -102,7 +113,8 @@ pub(super) fn refuse_impostor(head: &[u8], format: Option<Format>) -> std::resul
     let start = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().to_ascii_lowercase();
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| start.starts_with(prefix.as_bytes()));
     let is_delimited = matches!(format, Some(Format::Csv | Format::Tsv | Format::Delimited));
-    let json_start = start.iter().filter(|byte| !byte.is_ascii_whitespace()).take(2).eq(b"[{") || (starts(&["{"]) && start[1..].trim_ascii_start().starts_with(b"\""));
+    let json_start = start.iter().filter(|byte| !byte.is_ascii_whitespace()).take(2).eq(b"[{")
+        || (starts(&["{"]) && start[1..].trim_ascii_start().starts_with(b"\""));
     let actual = if starts(&["<!doctype", "<html", "<head", "<body", "<table", "<h1", "<title", "<!--", "<meta"]) {
         return Err("it is an HTML page, not data; the sender's export or download probably failed".into());
     } else if starts(&["<?xml", "<error"]) {
@@ -118,5 +130,12 @@ pub(super) fn refuse_impostor(head: &[u8], format: Option<Format>) -> std::resul
     } else {
         return Ok(());
     };
-    if is_delimited { Err(format!("it is {}, whatever its name says; if it is the data, set [read] format = \"{}\"", actual.0, actual.1)) } else { Ok(()) }
+    if is_delimited {
+        Err(format!(
+            "it is {}, whatever its name says; if it is the data, set [read] format = \"{}\"",
+            actual.0, actual.1
+        ))
+    } else {
+        Ok(())
+    }
 }

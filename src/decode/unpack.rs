@@ -10,7 +10,7 @@ use indicatif::HumanBytes;
 use zip::ZipArchive;
 
 use super::blob::{Blob, BlobReader, FileBlob};
-use super::{DecodeError, Format, Input, ReadOptions, Result, Stop, limits, unreadable};
+use super::{DecodeError, Format, Input, ReadOptions, Result, Stop, decrypt, limits, unreadable};
 
 const BUFFER_BYTES: usize = 128 << 10;
 /// Enough to know a file by.
@@ -27,6 +27,18 @@ pub(super) struct Member<'a> {
     pub label: Option<String>,
     pub format: Format,
     pub content: Content<'a>,
+}
+
+/// The name and the extension, if that is one of packing or encryption.
+fn split_packing(name: &str) -> Option<(&str, &str)> {
+    name.rsplit_once('.').filter(|(_, extension)| {
+        PACKED_EXTENSIONS.iter().chain(&decrypt::EXTENSIONS).any(|known| extension.eq_ignore_ascii_case(known))
+    })
+}
+
+/// `a.csv` for `a.csv.gz.pgp`.
+pub fn without_packing(name: &str) -> &str {
+    std::iter::successors(Some(name), |name| Some(split_packing(name)?.0)).last().unwrap_or(name)
 }
 
 pub(super) fn damaged(error: impl std::fmt::Display) -> Stop {
@@ -95,7 +107,11 @@ pub(super) fn too_large(limit: u64) -> String {
 }
 
 /// Calls `visit` with the file itself or, in name order, with each member of the archive that it is.
-pub(super) fn each_member(input: &Input, options: &ReadOptions, visit: &mut dyn FnMut(Member) -> Result<()>) -> Result<()> {
+pub(super) fn each_member(
+    input: &Input,
+    options: &ReadOptions,
+    visit: &mut dyn FnMut(Member) -> Result<()>,
+) -> Result<()> {
     let limit = unpacked_limit(options, input.blob.size());
     let unpacker = Unpacker { options, scratch: input.scratch, limit, unpacked: Default::default() };
     unpacker.open(input.name, None, Content::Blob(input.blob.clone()), 0, visit)
@@ -116,6 +132,7 @@ enum Packing {
     Bzip2,
     Xz,
     Zip,
+    Pgp,
 }
 
 fn packing(head: &[u8]) -> Option<Packing> {
@@ -125,33 +142,46 @@ fn packing(head: &[u8]) -> Option<Packing> {
         [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] | [b'B', b'Z', b'h', _, 0x17, 0x72, ..] => Packing::Bzip2,
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Packing::Xz,
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Packing::Zip,
+        _ if decrypt::is_encrypted(head) => Packing::Pgp,
         _ => return None,
     })
 }
 
 impl Unpacker<'_> {
-    fn open(&self, name: &str, label: Option<&str>, content: Content, layer: usize, visit: &mut dyn FnMut(Member) -> Result<()>) -> Result<()> {
+    fn open(
+        &self,
+        name: &str,
+        label: Option<&str>,
+        content: Content,
+        layer: usize,
+        visit: &mut dyn FnMut(Member) -> Result<()>,
+    ) -> Result<()> {
         let (head, content) = content.peek()?;
         if head.is_empty() {
             return Ok(());
         }
-        let stem = name.rsplit_once('.').filter(|(_, extension)| PACKED_EXTENSIONS.contains(&&*extension.to_ascii_lowercase()));
+        let stem = split_packing(name);
         let inner_name = stem.map_or(name, |(stem, _)| stem);
-        let format = self.options.format.or(Format::from_name(inner_name));
+        let format = self.options.format.or(Format::from_name(without_packing(name)));
         let packing = packing(&head).filter(|packing| match format {
             // Workbooks are zip archives themselves, and a blob may be anything.
-            Some(Format::Excel) => *packing != Packing::Zip || stem.is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("zip")),
-            Some(Format::Blob) => stem.is_some(),
+            Some(Format::Excel) => {
+                *packing != Packing::Zip || stem.is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("zip"))
+            }
+            Some(Format::Blob) => stem.is_some() && (*packing != Packing::Pgp || self.options.decrypt.is_some()),
             _ => true,
         });
         let Some(packing) = packing else {
-            let in_member = |reason: String| unreadable(label.map_or(reason.clone(), |label| format!("{label}: {reason}")));
+            let in_member =
+                |reason: String| unreadable(label.map_or(reason.clone(), |label| format!("{label}: {reason}")));
             if !matches!(format, Some(Format::Text | Format::Blob)) {
                 super::text::refuse_impostor(&head, format).map_err(in_member)?;
             }
             let format = format.ok_or_else(|| {
                 let leave_out = if label.is_some() { "[read] member" } else { "[source] match" };
-                in_member(format!("its name does not tell its format; set [read] format, or leave it out with {leave_out}"))
+                in_member(format!(
+                    "its name does not tell its format; set [read] format, or leave it out with {leave_out}"
+                ))
             })?;
             return visit(Member { label: label.map(str::to_owned), format, content });
         };
@@ -161,12 +191,22 @@ impl Unpacker<'_> {
         if packing == Packing::Zip {
             return self.open_zip(content.into_blob(self.scratch)?, layer, visit);
         }
+        if packing == Packing::Pgp {
+            let decryption = self
+                .options
+                .decrypt
+                .as_ref()
+                .ok_or_else(|| unreadable("it is encrypted with PGP; set [read] decrypt"))?;
+            let stream = decryption.open(content.into_blob(self.scratch)?)?;
+            return self.open(inner_name, label, self.limited(stream, layer), layer + 1, visit);
+        }
         let packed = BufReader::with_capacity(BUFFER_BYTES, content.into_reader());
         let stream: Box<dyn Read> = match packing {
             Packing::Zstd => Box::new(zstd::Decoder::with_buffer(packed).map_err(damaged)?),
             Packing::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
             Packing::Xz => {
-                let decoder = liblzma::stream::Stream::new_stream_decoder(limits::IN_MEMORY_BYTES, liblzma::stream::CONCATENATED);
+                let decoder =
+                    liblzma::stream::Stream::new_stream_decoder(limits::IN_MEMORY_BYTES, liblzma::stream::CONCATENATED);
                 Box::new(liblzma::bufread::XzDecoder::new_stream(packed, decoder.map_err(damaged)?))
             }
             _ => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
@@ -176,7 +216,8 @@ impl Unpacker<'_> {
 
     fn open_zip(&self, blob: Arc<dyn Blob>, layer: usize, visit: &mut dyn FnMut(Member) -> Result<()>) -> Result<()> {
         let cut_off = |error| damaged(format!("the zip archive is cut off or damaged ({error})"));
-        let mut archive = ZipArchive::new(BufReader::with_capacity(BUFFER_BYTES, BlobReader::new(blob, 0))).map_err(cut_off)?;
+        let mut archive =
+            ZipArchive::new(BufReader::with_capacity(BUFFER_BYTES, BlobReader::new(blob, 0))).map_err(cut_off)?;
         let mut members = Vec::new();
         let mut size = 0u64;
         for index in 0..archive.len() {
@@ -186,8 +227,11 @@ impl Unpacker<'_> {
                 return Err(unreadable("it is a workbook, whatever its name says; set [read] format = \"excel\""));
             }
             let base_name = name.rsplit('/').next().unwrap_or_default();
-            let hidden = name.split('/').any(|part| part == "__MACOSX" || (part.starts_with('.') && !part.trim_matches('.').is_empty()));
-            let wanted = self.options.member.as_ref().is_none_or(|member| member.is_match(&name) || member.is_match(base_name));
+            let hidden = name
+                .split('/')
+                .any(|part| part == "__MACOSX" || (part.starts_with('.') && !part.trim_matches('.').is_empty()));
+            let wanted =
+                self.options.member.as_ref().is_none_or(|member| member.is_match(&name) || member.is_match(base_name));
             if wanted && !hidden && !base_name.is_empty() {
                 if entry.encrypted() {
                     return Err(unreadable(format!("{name} is protected by a password")));
@@ -224,7 +268,10 @@ struct Limited<'a> {
 impl Read for Limited<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let cut_off = |error| io::Error::other(format!("the archive is cut off or damaged ({error})"));
-        let count = self.stream.read(buffer).map_err(|error| if error.kind() == io::ErrorKind::Other { error } else { cut_off(error) })?;
+        let count = self
+            .stream
+            .read(buffer)
+            .map_err(|error| if error.kind() == io::ErrorKind::Other { error } else { cut_off(error) })?;
         self.unpacked.set(self.unpacked.get() + count as u64);
         if self.unpacked.get() > self.limit { Err(io::Error::other(too_large(self.limit))) } else { Ok(count) }
     }

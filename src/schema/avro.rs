@@ -22,7 +22,8 @@ struct Field {
 
 /// A field is found by its name or an alias, and a nullable one may be missing.
 pub fn import_avro_schema(text: &str) -> Result<Vec<Declared>, String> {
-    let record: Record = serde_json::from_str(text).map_err(|error| format!("it is not an Avro record schema: {error}"))?;
+    let record: Record =
+        serde_json::from_str(text).map_err(|error| format!("it is not an Avro record schema: {error}"))?;
     let declare = |field: Field| {
         let branches = field.kind.as_array().map_or(std::slice::from_ref(&field.kind), Vec::as_slice);
         let values: Vec<_> = branches.iter().filter(|branch| *branch != "null").collect();

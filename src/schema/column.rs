@@ -93,7 +93,9 @@ impl FromStr for Type {
         if let Some(rest) = text.strip_prefix("decimal") {
             let sizes = rest.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')')?.split_once(','));
             return match sizes.map(|(precision, scale)| (precision.trim().parse(), scale.trim().parse())) {
-                Some((Ok(precision @ 1..), Ok(scale))) if u32::from(precision) <= DECIMAL_DIGITS && scale <= precision => {
+                Some((Ok(precision @ 1..), Ok(scale)))
+                    if u32::from(precision) <= DECIMAL_DIGITS && scale <= precision =>
+                {
                     Ok(Self::Decimal(precision, scale))
                 }
                 _ => Err("a decimal needs its digits in all, at most 38, and after the mark: `decimal(12,2)`".into()),
@@ -201,6 +203,17 @@ impl Column {
             Type::List => DataType::List(Arc::new(self.children.first().cloned().unwrap_or_default().field())),
             Type::Struct => DataType::Struct(self.child_fields()),
             Type::Map => DataType::Map(Arc::new(Field::new_struct("entries", self.child_fields(), false)), false),
+        }
+    }
+
+    /// What is known of how its values are written, in words.
+    pub fn reading(&self) -> &'static str {
+        match (self.doubt, self.order, self.mark) {
+            (Some(doubt), ..) => doubt.advice(),
+            (_, Some(DateOrder::DayFirst), _) => "day first",
+            (_, Some(DateOrder::MonthFirst), _) => "month first",
+            (.., Some(Mark::Comma)) => "decimal comma",
+            _ => "",
         }
     }
 

@@ -116,7 +116,11 @@ impl Numbers {
     }
 
     pub fn merge(self, other: Self) -> Self {
-        Self { traits: self.traits | other.traits, digits: self.digits.max(other.digits), scale: self.scale.max(other.scale) }
+        Self {
+            traits: self.traits | other.traits,
+            digits: self.digits.max(other.digits),
+            scale: self.scale.max(other.scale),
+        }
     }
 }
 
@@ -191,7 +195,9 @@ impl Evidence {
             [None, None] => Seen::NOT_NUMBER,
             [Some(_), None] => Seen::ONLY_DOT,
             [None, Some(_)] => Seen::ONLY_COMMA,
-            [Some(dot), Some(comma)] if dot.form == comma.form || matches!(dot.form, Form::NonFinite(_)) => Seen::empty(),
+            [Some(dot), Some(comma)] if dot.form == comma.form || matches!(dot.form, Form::NonFinite(_)) => {
+                Seen::empty()
+            }
             _ if text.contains(&b'.') => Seen::AMBIGUOUS_DOT,
             _ => Seen::AMBIGUOUS_COMMA,
         };
@@ -241,7 +247,11 @@ impl Evidence {
         if let Some(mark) = mark {
             readings[mark.other() as usize] = Numbers { traits, digits: plain.digits + plain.scale, scale: 0 };
             self.seen |= if plain.proves_mark { Seen::only_mark(mark) } else { Seen::empty() };
-            self.seen |= if plain.ambiguous { [Seen::AMBIGUOUS_DOT, Seen::AMBIGUOUS_COMMA][mark as usize] } else { Seen::empty() };
+            self.seen |= if plain.ambiguous {
+                [Seen::AMBIGUOUS_DOT, Seen::AMBIGUOUS_COMMA][mark as usize]
+            } else {
+                Seen::empty()
+            };
         }
         self.add_numbers(readings);
     }
@@ -255,7 +265,9 @@ impl Evidence {
     }
 
     pub fn add_floats(&mut self) {
-        self.add_numbers([Numbers { traits: Traits::FINITE | Traits::FRACTION | Traits::BINARY, digits: 0, scale: 0 }; 2]);
+        self.add_numbers(
+            [Numbers { traits: Traits::FINITE | Traits::FRACTION | Traits::BINARY, digits: 0, scale: 0 }; 2],
+        );
     }
 
     pub fn add_decimals(&mut self, precision: u32, scale: u32) {
@@ -308,7 +320,8 @@ impl Evidence {
     }
 
     pub fn depends_on_mark(&self) -> bool {
-        self.seen.intersects(Seen::ONLY_DOT | Seen::ONLY_COMMA | Seen::AMBIGUOUS_MARK | Seen::FILE_DOT | Seen::FILE_COMMA)
+        self.seen
+            .intersects(Seen::ONLY_DOT | Seen::ONLY_COMMA | Seen::AMBIGUOUS_MARK | Seen::FILE_DOT | Seen::FILE_COMMA)
     }
 
     pub fn depends_on_order(&self) -> bool {

@@ -36,7 +36,8 @@ pub(super) fn infer(name: &str, evidence: &Evidence, spelling: &Spelling) -> Col
             return doubted(Doubt::DecimalMark);
         }
         let numbers = numbers_of(&column, evidence);
-        let is_code = numbers.traits.contains(Traits::CODE_LIKE) && !numbers.traits.intersects(Traits::FRACTION | Traits::NEGATIVE);
+        let is_code = numbers.traits.contains(Traits::CODE_LIKE)
+            && !numbers.traits.intersects(Traits::FRACTION | Traits::NEGATIVE);
         if let Some(kind) = number_type(numbers).filter(|_| numbers.traits.contains(Traits::FINITE) && !is_code) {
             return Column { kind, ..column };
         }
@@ -81,13 +82,15 @@ fn number_type(Numbers { traits, digits, scale }: Numbers) -> Option<Type> {
         return Some(Type::Float);
     }
     let precision = if traits.contains(Traits::COUNTED) { DECIMAL_DIGITS } else { digits + scale };
-    (!traits.contains(Traits::BINARY) && digits + scale <= DECIMAL_DIGITS).then_some(Type::Decimal(precision as u8, scale as u8))
+    (!traits.contains(Traits::BINARY) && digits + scale <= DECIMAL_DIGITS)
+        .then_some(Type::Decimal(precision as u8, scale as u8))
 }
 
 /// Keeps the column's type, and learns its decimal mark, date order and precision.
 pub(super) fn adapt(mut column: Column, evidence: &Evidence, spelling: &Spelling) -> Column {
     if column.kind.is_number() {
-        let leans_to_dot = evidence.seen & (Seen::AMBIGUOUS_MARK | Seen::DOUBTFUL_MARK | Seen::FILE_COMMA) == Seen::AMBIGUOUS_DOT;
+        let leans_to_dot =
+            evidence.seen & (Seen::AMBIGUOUS_MARK | Seen::DOUBTFUL_MARK | Seen::FILE_COMMA) == Seen::AMBIGUOUS_DOT;
         column.mark = spelling.mark().or(column.mark).or(evidence.proven_mark()).or(leans_to_dot.then_some(Mark::Dot));
         column.digits = column.digits.max(numbers_of(&column, evidence).digits);
     } else if column.kind.moment_kind().is_some() {
@@ -121,7 +124,9 @@ pub(super) fn widen(known: &Column, evidence: &Evidence, spelling: &Spelling) ->
     for (name, child) in evidence.children.iter().filter(|_| same_nesting) {
         match column.children.iter().position(|known| known.name == *name) {
             Some(index) => column.children[index] = widen(&column.children[index], child, &Spelling::default()),
-            None if column.children.len() < MAX_STRUCT_FIELDS => column.children.push(infer(name, child, &Spelling::default())),
+            None if column.children.len() < MAX_STRUCT_FIELDS => {
+                column.children.push(infer(name, child, &Spelling::default()))
+            }
             None => {}
         }
     }

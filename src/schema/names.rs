@@ -17,8 +17,10 @@ impl UniqueNames {
     /// Names written in the header keep their place even when an earlier repeat would take them.
     pub fn for_header<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
         let mut names = Self::default();
-        let firsts: Vec<bool> =
-            cells.clone().map(|cell| !cell.trim().is_empty() && names.taken.insert(name_key(cell), 0).is_none()).collect();
+        let firsts: Vec<bool> = cells
+            .clone()
+            .map(|cell| !cell.trim().is_empty() && names.taken.insert(name_key(cell), 0).is_none())
+            .collect();
         let name = |(cell, first): (&str, bool)| {
             names.count += usize::from(first);
             if first { cell.trim().to_owned() } else { names.next(cell) }

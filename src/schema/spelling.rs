@@ -57,7 +57,10 @@ impl Spelling {
         match &self.null_values {
             _ if text.is_empty() => true,
             Some(words) => words.iter().any(|word| word.as_bytes() == text),
-            None => text == b"\\N" || ["NA", "N/A", "NULL", "#N/A"].iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes())),
+            None => {
+                text == b"\\N"
+                    || ["NA", "N/A", "NULL", "#N/A"].iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+            }
         }
     }
 
@@ -66,7 +69,10 @@ impl Spelling {
         let parse = |mark| Number::parse(text, mark, self.thousands.as_deref());
         match self.mark() {
             _ if origin == Origin::Typed => {
-                [Number::parse(text, Mark::Dot, Some("")).map(|mut number| { number.code_like = false; number }); 2]
+                [Number::parse(text, Mark::Dot, Some("")).map(|mut number| {
+                    number.code_like = false;
+                    number
+                }); 2]
             }
             Some(mark) => [parse(mark); 2],
             None if text.iter().any(|byte| matches!(byte, b'.' | b',')) => Mark::BOTH.map(parse),

@@ -74,7 +74,11 @@ impl Survey {
 
     /// Fixes each column's decimal mark, as far as this one file proves it.
     pub fn settle_marks(&mut self, hint: MarkHint) {
-        let proves = |mark| self.columns.iter().any(|(_, findings)| !findings.full.is_text() && findings.full.proven_mark() == Some(mark));
+        let proves = |mark| {
+            self.columns
+                .iter()
+                .any(|(_, findings)| !findings.full.is_text() && findings.full.proven_mark() == Some(mark))
+        };
         let (dot_nearby, comma_nearby) = (proves(Mark::Dot), proves(Mark::Comma));
         for evidence in self.columns.iter_mut().flat_map(|(_, findings)| [&mut findings.full, &mut findings.short]) {
             let ambiguous = evidence.seen & Seen::AMBIGUOUS_MARK;

@@ -15,9 +15,8 @@ pub fn unite(rules: &Rules, memory: &Schema, survey: &Survey) -> Schema {
     let selects = rules.other_columns == OtherColumns::Drop && !rules.declared.is_empty();
 
     let declared_names = || rules.declared.iter().map(|declared| &declared.name);
-    let still_selected = |name: &&String| {
-        !selects || survey.get(name).is_some() || declared.contains_key(&name_key(name))
-    };
+    let still_selected =
+        |name: &&String| !selects || survey.get(name).is_some() || declared.contains_key(&name_key(name));
     let mut names = Survey::default();
     declared_names()
         .filter(|_| selects)
@@ -33,7 +32,13 @@ pub fn unite(rules: &Rules, memory: &Schema, survey: &Survey) -> Schema {
     Schema { columns: names.columns().iter().map(column).collect() }
 }
 
-fn decide(name: &str, rules: &Rules, declared: Option<&Declared>, known: Option<&Column>, findings: &Findings) -> Column {
+fn decide(
+    name: &str,
+    rules: &Rules,
+    declared: Option<&Declared>,
+    known: Option<&Column>,
+    findings: &Findings,
+) -> Column {
     let spelling = &rules.spelling_of(declared);
     match declared.and_then(|declared| declared.kind) {
         Some(kind) => {
@@ -58,7 +63,9 @@ pub fn drift(before: &Schema, now: &Schema) -> Vec<String> {
         None if known.is_empty() => None,
         None => Some(format!("column {:?} was added ({})", column.name, column.type_name())),
         Some(old) if old.kind == Type::Untyped || old.type_name() == column.type_name() => None,
-        Some(old) => Some(format!("column {:?} changed from {} to {}", column.name, old.type_name(), column.type_name())),
+        Some(old) => {
+            Some(format!("column {:?} changed from {} to {}", column.name, old.type_name(), column.type_name()))
+        }
     };
     now.columns.iter().filter_map(change).collect()
 }

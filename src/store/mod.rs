@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 
@@ -29,6 +30,7 @@ pub use connection::Connection;
 pub use error::StoreError;
 pub use location::Location;
 use location::{Kind, Service};
+pub use path::{fault, join};
 pub use secret::Secret;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -136,6 +138,12 @@ pub trait Store: Send + Sync {
     fn local_path(&self, _path: &str) -> Option<PathBuf> {
         None
     }
+}
+
+/// The whole of a file that is known to be small.
+pub async fn read_all(store: &dyn Store, entry: &Entry) -> Result<Bytes> {
+    let mut pieces: Vec<Bytes> = store.read(entry, 0).await?.try_collect().await?;
+    Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() })
 }
 
 /// Prepares a store. Secrets are resolved here; the server is first contacted by the first call.

@@ -1,7 +1,17 @@
 //! Days since 1970 to and from the Gregorian calendar, over the whole range that Arrow can hold.
 
 pub const MONTHS: [&str; 12] = [
-    "January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November",
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
     "December",
 ];
 pub const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
@@ -32,7 +42,11 @@ pub fn date_from_days(days: i64) -> (i64, u32, u32) {
     let day = day - (365 * year + year / 4 - year / 100);
     let month = (5 * day + 2) / 153;
     let early = month >= 10;
-    (era * 400 + i64::from(year) + i64::from(early), if early { month - 9 } else { month + 3 }, day - (153 * month + 2) / 5 + 1)
+    (
+        era * 400 + i64::from(year) + i64::from(early),
+        if early { month - 9 } else { month + 3 },
+        day - (153 * month + 2) / 5 + 1,
+    )
 }
 
 #[cfg(test)]

@@ -10,7 +10,9 @@ pub enum Kind {
     Null,
     /// A number or a boolean.
     Scalar,
-    String { escaped: bool },
+    String {
+        escaped: bool,
+    },
     /// An object or an array.
     Nested,
 }
@@ -267,8 +269,27 @@ mod tests {
     #[test]
     fn accepts_what_serde_json_accepts() {
         let pieces = [
-            "{", "}", "[", "]", ",", ":", " ", "\"a b\"", "\"\\u00e9\\n\"", "\"a string of more than sixteen bytes\"", "\"",
-            "\\", "1", "0", "-", ".5", "e3", "true", "null", "{\"k\":", "\n",
+            "{",
+            "}",
+            "[",
+            "]",
+            ",",
+            ":",
+            " ",
+            "\"a b\"",
+            "\"\\u00e9\\n\"",
+            "\"a string of more than sixteen bytes\"",
+            "\"",
+            "\\",
+            "1",
+            "0",
+            "-",
+            ".5",
+            "e3",
+            "true",
+            "null",
+            "{\"k\":",
+            "\n",
         ];
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..100_000 {

@@ -37,6 +37,31 @@ pub fn quoted(text: &[u8]) -> String {
     }
 }
 
+/// The option that `word` is most likely a slip for.
+pub fn closest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = options.into_iter().map(|option| (strsim::jaro_winkler(&word.to_lowercase(), option), option));
+    scored
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|first, second| first.0.total_cmp(&second.0))
+        .map(|(_, option)| option)
+}
+
+/// A user's regex that must match all of a text.
+pub fn whole_regex(source: &str) -> Result<regex::Regex, String> {
+    let explain = |error: regex::Error| {
+        let cause = error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned();
+        let hint = if source.starts_with('*') {
+            r"it is a regex, not a glob: write `.*\.csv` for `*.csv`"
+        } else {
+            "put a backslash before a character that is meant literally"
+        };
+        format!("the regex is not valid ({cause}); {hint}")
+    };
+    // Alone first, or a stray bracket could pair with the ones added here.
+    regex_syntax::parse(source).map_err(|error| explain(regex::Error::Syntax(error.to_string())))?;
+    regex::Regex::new(&format!("^(?:{source})$")).map_err(explain)
+}
+
 /// "1 file", "2,500 rows".
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);

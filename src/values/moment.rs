@@ -52,7 +52,8 @@ impl Moment {
             _ => return None,
         };
         let (seconds, nanos) = clock.unwrap_or_default();
-        let seconds = i64::from(days.unwrap_or(0)) * SECONDS_PER_DAY + i64::from(seconds) - i64::from(offset.unwrap_or(0));
+        let seconds =
+            i64::from(days.unwrap_or(0)) * SECONDS_PER_DAY + i64::from(seconds) - i64::from(offset.unwrap_or(0));
         Some(Self { kind, seconds, nanos })
     }
 
@@ -69,7 +70,9 @@ impl Moment {
             let (high, low) = (high.wrapping_sub(b'0'), low.wrapping_sub(b'0'));
             (high < 10 && low < 10).then_some(u32::from(high) * 10 + u32::from(low))
         };
-        let (&[c1, c2, y1, y2, b'-', m1, m2, b'-', d1, d2], rest) = text.split_first_chunk::<10>()? else { return None };
+        let (&[c1, c2, y1, y2, b'-', m1, m2, b'-', d1, d2], rest) = text.split_first_chunk::<10>()? else {
+            return None;
+        };
         let days = days_from_date(pair(c1, c2)? * 100 + pair(y1, y2)?, pair(m1, m2)?, pair(d1, d2)?);
         match *rest {
             [] => Self::join(Some(days?), None, None),
@@ -223,8 +226,18 @@ mod tests {
     fn reads_the_usual_spellings() {
         let day = Some(Moment { kind: MomentKind::Date, seconds: 1_772_323_200, nanos: 0 });
         for text in [
-            "2026-03-01", "2026/3/1", "2026.03.01", "2026年3月1日", "1/3/2026", "01.03.2026", "01-Mar-2026", "01MAR2026",
-            "1st March 2026", "March 1, 2026", "Mar. 1 2026", "Sun, 1 Mar 2026",
+            "2026-03-01",
+            "2026/3/1",
+            "2026.03.01",
+            "2026年3月1日",
+            "1/3/2026",
+            "01.03.2026",
+            "01-Mar-2026",
+            "01MAR2026",
+            "1st March 2026",
+            "March 1, 2026",
+            "Mar. 1 2026",
+            "Sun, 1 Mar 2026",
         ] {
             assert_eq!(read(text), day, "{text}");
         }
@@ -237,7 +250,9 @@ mod tests {
 
     #[test]
     fn refuses_what_is_no_date() {
-        for text in ["2026-02-30", "2026.3.1", "1.2.3", "25/03/26", "1/3-2026", "24:00", "March", "2026-03-01x", "1 3 2026"] {
+        for text in
+            ["2026-02-30", "2026.3.1", "1.2.3", "25/03/26", "1/3-2026", "24:00", "March", "2026-03-01x", "1 3 2026"]
+        {
             assert_eq!(read(text), None, "{text}");
         }
     }

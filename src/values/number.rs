@@ -270,7 +270,8 @@ mod tests {
         for text in ["-1234,5", "-1.234,50", "−1\u{202f}234,5"] {
             assert_eq!(value(text, Mark::Comma), Some(-1234.5), "{text}");
         }
-        for text in ["", "-", ".", "1.", "1,23", "1,2345", "0,123", "1,234 567", "1.2.3", "1e", "1e999", "12a", "info"] {
+        for text in ["", "-", ".", "1.", "1,23", "1,2345", "0,123", "1,234 567", "1.2.3", "1e", "1e999", "12a", "info"]
+        {
             assert_eq!(value(text, Mark::Dot), None, "{text}");
         }
     }
@@ -286,7 +287,8 @@ mod tests {
     fn both_parsers_agree_with_the_standard_library() {
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..50_000 {
-            let text: String = (0..random.usize(1..22)).map(|_| random.choice("00123456789.-".chars()).unwrap()).collect();
+            let text: String =
+                (0..random.usize(1..22)).map(|_| char::from(random.choice(*b"00123456789.-").unwrap())).collect();
             let general = Number::parse(text.as_bytes(), Mark::Dot, None);
             if let Some(number) = general {
                 assert_eq!(Ok(number.to_f64()), text.parse(), "{text}");

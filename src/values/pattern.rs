@@ -63,9 +63,12 @@ fn field(letter: char, count: usize) -> Result<Item, String> {
         ('Y', _) => Err("`YYYY` is the week-based year, which is wrong around New Year; write `yyyy`".into()),
         ('D', 1 | 2) => Err("`DD` is the day of the year; write `dd` for the day of the month, or `DDD`".into()),
         ('u', 2 | 4) => Ok(Item::Field('y', count)),
-        ('y', 2 | 4) | ('M' | 'E', 1..=4) | ('d' | 'H' | 'h' | 'm' | 's', 1 | 2) | ('D', 3) | ('S', 1..=9) | ('a', 1) => {
-            Ok(Item::Field(letter, count))
-        }
+        ('y', 2 | 4)
+        | ('M' | 'E', 1..=4)
+        | ('d' | 'H' | 'h' | 'm' | 's', 1 | 2)
+        | ('D', 3)
+        | ('S', 1..=9)
+        | ('a', 1) => Ok(Item::Field(letter, count)),
         ('X' | 'x' | 'Z', 1..=3) => Ok(Item::Field('X', count)),
         _ => Err(format!(
             "`{}` is not a date field; use yyyy, MM, MMM, dd, DDD, EEE, HH, hh, a, mm, ss, SSS or XXX, \
@@ -112,7 +115,9 @@ impl Pattern {
             let short = |scan: &mut Scan, count: usize| scan.number(if packed { count } else { 1 }, 2);
             match *item {
                 Item::Literal(ref literal) => scan.eat(literal).then_some(())?,
-                Item::Field('y', 2) => year = scan.number(2, 2).map(|year| year + if year < PIVOT_YEAR { 2000 } else { 1900 }),
+                Item::Field('y', 2) => {
+                    year = scan.number(2, 2).map(|year| year + if year < PIVOT_YEAR { 2000 } else { 1900 })
+                }
                 Item::Field('y', _) => year = Some(scan.number(4, 4)?),
                 Item::Field('M', 3..) => month = scan.name(&MONTHS)?,
                 Item::Field('M', count) => month = short(&mut scan, count)?,
@@ -196,7 +201,8 @@ mod tests {
             let regex = regex::Regex::new(&format!("^{}$", pattern.regex())).unwrap();
             for _ in 0..500 {
                 let seconds = random.i64(0..3_000_000_000);
-                let written = pattern.format(&jiff::Timestamp::from_second(seconds).unwrap().to_zoned(jiff::tz::TimeZone::UTC));
+                let written = pattern
+                    .format(&jiff::Timestamp::from_second(seconds).unwrap().to_zoned_datetime(jiff::tz::TimeZone::UTC));
                 assert_eq!(pattern.parse(written.as_bytes()).map(|moment| moment.seconds), Some(seconds), "{written}");
                 assert!(regex.is_match(&written), "{written}");
             }

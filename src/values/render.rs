@@ -4,9 +4,9 @@ use std::io::Write;
 
 use arrow::array::{Array, ArrayRef, AsArray, GenericListArray, RecordBatch};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, DecimalType, DurationMicrosecondType, DurationNanosecondType, Field, FieldRef, Fields, Float64Type,
-    Int64Type, Time64MicrosecondType, Time64NanosecondType, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
-    UInt64Type,
+    DataType, Date32Type, Decimal128Type, DecimalType, DurationMicrosecondType, DurationNanosecondType, Field,
+    FieldRef, Fields, Float64Type, Int64Type, Time64MicrosecondType, Time64NanosecondType, TimeUnit,
+    TimestampMicrosecondType, TimestampNanosecondType, UInt64Type,
 };
 use arrow::util::display::array_value_to_string;
 use base64::Engine;
@@ -48,7 +48,9 @@ pub fn json<'a>(field: &Field, array: &'a dyn Array) -> Renderer<'a> {
                 value => in_quotes(out, |out| push_float(value, out)),
             })
         }
-        DataType::Utf8 | DataType::Boolean | DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..) => scalar(array),
+        DataType::Utf8 | DataType::Boolean | DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..) => {
+            scalar(array)
+        }
         _ => {
             let render = scalar(array);
             Box::new(move |row, out| in_quotes(out, |out| render(row, out)))
@@ -113,7 +115,9 @@ fn joined<'a>([open, close]: [u8; 2], offsets: &'a [i32], item: Renderer<'a>) ->
 
 fn or_null<'a>(array: &dyn Array, null: &'static [u8], render: Renderer<'a>) -> Renderer<'a> {
     match array.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
-        Some(nulls) => Box::new(move |row, out| if nulls.is_null(row) { out.extend_from_slice(null) } else { render(row, out) }),
+        Some(nulls) => {
+            Box::new(move |row, out| if nulls.is_null(row) { out.extend_from_slice(null) } else { render(row, out) })
+        }
         None => render,
     }
 }
@@ -134,7 +138,8 @@ fn scalar(array: &dyn Array) -> Renderer<'_> {
     macro_rules! moments {
         ($kind:expr, $unit:expr, $micros:ty, $nanos:ty) => {{
             let (kind, nanos) = ($kind, *$unit == TimeUnit::Nanosecond);
-            let ticks = if nanos { array.as_primitive::<$nanos>().values() } else { array.as_primitive::<$micros>().values() };
+            let ticks =
+                if nanos { array.as_primitive::<$nanos>().values() } else { array.as_primitive::<$micros>().values() };
             let per_second = if nanos { NANOS_PER_SECOND } else { 1_000_000 };
             Box::new(move |row, out: &mut Vec<u8>| push_moment(Moment::from_ticks(kind, ticks[row], per_second), out))
         }};
@@ -145,14 +150,21 @@ fn scalar(array: &dyn Array) -> Renderer<'_> {
         DataType::Int64 => each!(array.as_primitive::<Int64Type>(), push_integer::<i64>),
         DataType::UInt64 => each!(array.as_primitive::<UInt64Type>(), push_integer::<u64>),
         DataType::Float64 => each!(array.as_primitive::<Float64Type>(), push_float),
-        DataType::Boolean => each!(array.as_boolean(), move |value, out: &mut Vec<u8>| push_text(if value { "true" } else { "false" }, out)),
-        &DataType::Decimal128(precision, scale) => each!(array.as_primitive::<Decimal128Type>(), move |value, out: &mut Vec<u8>| {
-            push_text(&Decimal128Type::format_decimal(value, precision, scale), out)
-        }),
+        DataType::Boolean => each!(array.as_boolean(), move |value, out: &mut Vec<u8>| push_text(
+            if value { "true" } else { "false" },
+            out
+        )),
+        &DataType::Decimal128(precision, scale) => {
+            each!(array.as_primitive::<Decimal128Type>(), move |value, out: &mut Vec<u8>| {
+                push_text(&Decimal128Type::format_decimal(value, precision, scale), out)
+            })
+        }
         DataType::Binary => each!(array.as_binary::<i32>(), move |bytes: &[u8], out: &mut Vec<u8>| {
             push_text(&base64::engine::general_purpose::STANDARD.encode(bytes), out)
         }),
-        DataType::Date32 => each!(array.as_primitive::<Date32Type>(), |days: i32, out: &mut Vec<u8>| push_date(days.into(), out)),
+        DataType::Date32 => {
+            each!(array.as_primitive::<Date32Type>(), |days: i32, out: &mut Vec<u8>| push_date(days.into(), out))
+        }
         DataType::Time64(unit) => moments!(MomentKind::Time, unit, Time64MicrosecondType, Time64NanosecondType),
         DataType::Duration(unit @ (TimeUnit::Microsecond | TimeUnit::Nanosecond)) => {
             moments!(MomentKind::Duration, unit, DurationMicrosecondType, DurationNanosecondType)

@@ -14,7 +14,13 @@ use crate::values::moment::MomentKind;
 use crate::values::render;
 
 /// Takes a normalised array. Values that do not fit become null, and their rows are added to `misfits`.
-pub(in crate::decode) fn from_array(field: &Field, array: &ArrayRef, reading: &Reading, evidence: &mut Evidence, misfits: &mut Vec<usize>) -> ArrayRef {
+pub(in crate::decode) fn from_array(
+    field: &Field,
+    array: &ArrayRef,
+    reading: &Reading,
+    evidence: &mut Evidence,
+    misfits: &mut Vec<usize>,
+) -> ArrayRef {
     observe(field, array, evidence);
     conform(field, array, reading, evidence, misfits)
 }
@@ -30,17 +36,24 @@ fn children(array: &ArrayRef) -> Vec<(&Field, &ArrayRef)> {
 }
 
 fn observe(field: &Field, array: &ArrayRef, evidence: &mut Evidence) {
-    let moment = |kind, unit: &TimeUnit| Seen::moment(kind, *unit == TimeUnit::Nanosecond) | Seen::CLEAR_MOMENT | Seen::NOT_NUMBER;
+    let moment = |kind, unit: &TimeUnit| {
+        Seen::moment(kind, *unit == TimeUnit::Nanosecond) | Seen::CLEAR_MOMENT | Seen::NOT_NUMBER
+    };
     let mut integers = |least: Option<i128>, most: Option<i128>| {
         evidence.add_integers(least.unwrap_or(0), most.unwrap_or(0));
         Seen::empty()
     };
     let seen = match array.data_type() {
         DataType::Null => Seen::empty(),
-        DataType::Int64 => integers(min(array.as_primitive::<Int64Type>()).map(i128::from), max(array.as_primitive::<Int64Type>()).map(i128::from)),
+        DataType::Int64 => integers(
+            min(array.as_primitive::<Int64Type>()).map(i128::from),
+            max(array.as_primitive::<Int64Type>()).map(i128::from),
+        ),
         DataType::UInt64 => integers(None, max(array.as_primitive::<UInt64Type>()).map(i128::from)),
         DataType::Float64 => return evidence.add_floats(),
-        &DataType::Decimal128(precision, scale) => return evidence.add_decimals(precision.into(), scale.unsigned_abs().into()),
+        &DataType::Decimal128(precision, scale) => {
+            return evidence.add_decimals(precision.into(), scale.unsigned_abs().into());
+        }
         DataType::Boolean => (Seen::TEXT | Seen::BARE) - Seen::NOT_BOOL,
         DataType::Binary => Seen::TEXT | Seen::BYTES,
         DataType::Date32 => moment(MomentKind::Date, &TimeUnit::Second),
@@ -60,7 +73,13 @@ fn observe(field: &Field, array: &ArrayRef, evidence: &mut Evidence) {
     }
 }
 
-fn conform(field: &Field, array: &ArrayRef, reading: &Reading, evidence: &mut Evidence, misfits: &mut Vec<usize>) -> ArrayRef {
+fn conform(
+    field: &Field,
+    array: &ArrayRef,
+    reading: &Reading,
+    evidence: &mut Evidence,
+    misfits: &mut Vec<usize>,
+) -> ArrayRef {
     let (column, wanted) = (reading.column, reading.column.data_type());
     let has_null_values = reading.spelling.null_values.is_some() && !wanted.is_nested() && column.kind != Type::Bytes;
     if *array.data_type() == wanted && render::is_json(field) == (column.kind == Type::Json) && !has_null_values {
@@ -74,19 +93,26 @@ fn conform(field: &Field, array: &ArrayRef, reading: &Reading, evidence: &mut Ev
     };
     let parts = children(array);
     let mut inner = Vec::new();
-    let convert = |planned: &crate::schema::Column| match parts.iter().find(|(field, _)| *field.name() == planned.name) {
+    let convert = |planned: &crate::schema::Column| match parts.iter().find(|(field, _)| *field.name() == planned.name)
+    {
         Some((field, part)) => conform(field, part, &reading.child(planned), &mut Evidence::default(), &mut inner),
         None => new_null_array(&planned.data_type(), array.len()),
     };
     let mut arrays: Vec<_> = column.children.iter().map(convert).collect();
-    for (_, unplanned) in parts.iter().filter(|(field, _)| column.children.iter().all(|planned| planned.name != *field.name())) {
+    for (_, unplanned) in
+        parts.iter().filter(|(field, _)| column.children.iter().all(|planned| planned.name != *field.name()))
+    {
         inner.extend((0..unplanned.len()).filter(|row| unplanned.is_valid(*row)));
     }
-    misfits.extend(inner.into_iter().filter_map(|index| offsets.map_or(Some(index), |offsets| owning_row(offsets, index))));
+    misfits.extend(
+        inner.into_iter().filter_map(|index| offsets.map_or(Some(index), |offsets| owning_row(offsets, index))),
+    );
     let (fields, nulls) = (column.child_fields(), array.nulls().cloned());
     match offsets {
         None => Arc::new(StructArray::new(fields, arrays, nulls)),
-        Some(offsets) if column.kind == Type::List => Arc::new(ListArray::new(fields[0].clone(), offsets.clone(), arrays.remove(0), nulls)),
+        Some(offsets) if column.kind == Type::List => {
+            Arc::new(ListArray::new(fields[0].clone(), offsets.clone(), arrays.remove(0), nulls))
+        }
         // A key that did not fit is null, which no map may have.
         Some(_) => with_entries(array.as_map(), fields, arrays).unwrap_or_else(|_| {
             misfits.extend(0..array.len());
@@ -95,7 +121,13 @@ fn conform(field: &Field, array: &ArrayRef, reading: &Reading, evidence: &mut Ev
     }
 }
 
-fn through_text(field: &Field, array: &ArrayRef, reading: &Reading, evidence: &mut Evidence, misfits: &mut Vec<usize>) -> ArrayRef {
+fn through_text(
+    field: &Field,
+    array: &ArrayRef,
+    reading: &Reading,
+    evidence: &mut Evidence,
+    misfits: &mut Vec<usize>,
+) -> ArrayRef {
     let origin = match array.data_type() {
         nested if nested.is_nested() || render::is_json(field) => Origin::Nested,
         DataType::Utf8 | DataType::Binary if reading.declared => Origin::String,

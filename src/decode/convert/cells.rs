@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryArray, BooleanArray, NullArray, PrimitiveArray, StringArray, new_null_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
-    ArrowPrimitiveType, Date32Type, Decimal128Type, DurationMicrosecondType, DurationNanosecondType, Float64Type, Int64Type,
-    Time64MicrosecondType, Time64NanosecondType, TimestampMicrosecondType, TimestampNanosecondType, UInt64Type,
+    ArrowPrimitiveType, Date32Type, Decimal128Type, DurationMicrosecondType, DurationNanosecondType, Float64Type,
+    Int64Type, Time64MicrosecondType, Time64NanosecondType, TimestampMicrosecondType, TimestampNanosecondType,
+    UInt64Type,
 };
 
 use super::{Reading, nested};
@@ -17,8 +18,14 @@ use crate::values::number::{Mark, Plain};
 use crate::values::{json, parse_bool};
 
 /// Values that do not fit become null, and their rows are added to `misfits`.
-pub(in crate::decode) fn from_cells(cells: Cells, reading: &Reading, findings: &mut Findings, misfits: &mut Vec<usize>) -> ArrayRef {
-    let mut converter = Converter { cells, reading, findings, misfits, nulls: Nulls::new(cells.len), has_nested: false };
+pub(in crate::decode) fn from_cells(
+    cells: Cells,
+    reading: &Reading,
+    findings: &mut Findings,
+    misfits: &mut Vec<usize>,
+) -> ArrayRef {
+    let mut converter =
+        Converter { cells, reading, findings, misfits, nulls: Nulls::new(cells.len), has_nested: false };
     let array = converter.convert();
     let (has_nested, kind) = (converter.has_nested, reading.column.kind);
     if kind.is_nested() || (has_nested && !reading.fixed) {
@@ -47,7 +54,8 @@ impl Nulls {
     }
 
     fn take(&mut self) -> Option<NullBuffer> {
-        (!self.bits.is_empty()).then(|| NullBuffer::new(BooleanBuffer::new(std::mem::take(&mut self.bits).into(), 0, self.len)))
+        (!self.bits.is_empty())
+            .then(|| NullBuffer::new(BooleanBuffer::new(std::mem::take(&mut self.bits).into(), 0, self.len)))
     }
 }
 
@@ -74,7 +82,8 @@ impl Converter<'_> {
             (Type::Decimal(precision, scale), _) => self.numbers::<Decimal128Type>(
                 |plain| {
                     let fits = plain.to_f64().is_some() && plain.whole_digits + u32::from(scale) <= precision.into();
-                    i128::from(plain.mantissa).checked_mul(10i128.pow(u32::from(scale).checked_sub(plain.scale).filter(|_| fits)?))
+                    i128::from(plain.mantissa)
+                        .checked_mul(10i128.pow(u32::from(scale).checked_sub(plain.scale).filter(|_| fits)?))
                 },
                 |text, origin| reading.decimal(text, origin, precision, scale),
             ),
@@ -107,7 +116,9 @@ impl Converter<'_> {
             let (text, origin) = cells.get(row);
             if spelling.is_null(text, origin) {
                 self.nulls.set(row);
-            } else if let Some(found) = quick(text, origin, &self.findings.full).or_else(|| self.carefully(row, &careful)) {
+            } else if let Some(found) =
+                quick(text, origin, &self.findings.full).or_else(|| self.carefully(row, &careful))
+            {
                 *value = found;
             }
         }
@@ -135,17 +146,24 @@ impl Converter<'_> {
             // Only a column of a fixed type has more to learn once it has met text.
             _ if evidence.is_text() && !self.reading.fixed && origin != Origin::Short => {}
             Origin::Typed => evidence.observe(text, origin, self.reading.spelling),
-            _ => evidence.observe(text, if self.reading.infer { origin } else { Origin::Verbatim }, self.reading.spelling),
+            _ => evidence.observe(
+                text,
+                if self.reading.infer { origin } else { Origin::Verbatim },
+                self.reading.spelling,
+            ),
         }
     }
 
     fn array<T: ArrowPrimitiveType>(&mut self, values: Vec<T::Native>) -> ArrayRef {
-        Arc::new(PrimitiveArray::<T>::new(values.into(), self.nulls.take()).with_data_type(self.reading.column.data_type()))
+        Arc::new(
+            PrimitiveArray::<T>::new(values.into(), self.nulls.take()).with_data_type(self.reading.column.data_type()),
+        )
     }
 
     /// The origin that quick paths take: the first cell's, since a file's cells mostly share one.
     fn quick_origin(&self) -> Origin {
-        let first = (0..self.cells.len).map(|row| self.cells.cell(row).origin()).find(|origin| *origin != Origin::Absent);
+        let first =
+            (0..self.cells.len).map(|row| self.cells.cell(row).origin()).find(|origin| *origin != Origin::Absent);
         if first == Some(Origin::Plain) && self.reading.infer { Origin::Plain } else { Origin::Typed }
     }
 
@@ -160,7 +178,8 @@ impl Converter<'_> {
         // No text holds this byte, so without a mark only whole numbers are quick.
         let mark_byte = mark.map_or(0xff, |mark| mark.text().as_bytes()[0]);
         // With a date format, digits might be dates, which only a full look can tell.
-        let could_be_dates = |evidence: &Evidence| spelling.date_format.is_some() && !evidence.seen.contains(Seen::NOT_MOMENT);
+        let could_be_dates =
+            |evidence: &Evidence| spelling.date_format.is_some() && !evidence.seen.contains(Seen::NOT_MOMENT);
         let mut summary = PlainNumbers::default();
         let quick = |text: &[u8], origin, evidence: &Evidence| {
             let plain = Plain::parse(text, mark_byte).filter(|_| origin == wanted && !could_be_dates(evidence))?;
@@ -176,7 +195,9 @@ impl Converter<'_> {
     fn booleans(&mut self) -> ArrayRef {
         let (reading, wanted) = (self.reading, self.quick_origin());
         let known = (Seen::TEXT | Seen::BARE) - Seen::NOT_BOOL;
-        let quick = |text: &[u8], origin, evidence: &Evidence| parse_bool(text).filter(|_| origin == wanted && evidence.seen.contains(known));
+        let quick = |text: &[u8], origin, evidence: &Evidence| {
+            parse_bool(text).filter(|_| origin == wanted && evidence.seen.contains(known))
+        };
         let values = self.fill(quick, |text, _| reading.boolean(text));
         Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(values.len(), |row| values[row]), self.nulls.take()))
     }
@@ -246,7 +267,8 @@ impl Converter<'_> {
         let (text, origin) = self.cells.get(row);
         self.observe(text, origin);
         let written_as_json = self.reading.declared && matches!(origin, Origin::Plain | Origin::Short);
-        let may_be_json = origin == Origin::Typed || (self.reading.declared && matches!(text.trim_ascii_start().first(), Some(b'{' | b'[')));
+        let may_be_json = origin == Origin::Typed
+            || (self.reading.declared && matches!(text.trim_ascii_start().first(), Some(b'{' | b'[')));
         if origin == Origin::Nested || ((written_as_json || may_be_json) && json::is_valid(text)) {
             json::push_compact(text, bytes);
         } else if written_as_json {

@@ -6,12 +6,15 @@ mod nested;
 mod normalise;
 mod scalars;
 
+use arrow::array::ArrayRef;
+use arrow::datatypes::Field;
+
 pub(super) use arrays::from_array;
 pub(super) use cells::from_cells;
 pub(super) use normalise::normalise;
 pub(super) use scalars::why_misfit;
 
-use crate::schema::{Column, Spelling};
+use crate::schema::{Column, Evidence, Spelling};
 use crate::values::number::Mark;
 
 /// How to read one column of one file.
@@ -45,6 +48,26 @@ impl<'a> Reading<'a> {
             infer: false,
             nesting: self.nesting.saturating_sub(1),
         }
+    }
+}
+
+/// Earlier output in a column's present type, or the reason that one of its values cannot be.
+pub fn conform(field: &Field, array: &ArrayRef, column: &Column) -> Result<ArrayRef, String> {
+    let reading = Reading {
+        column,
+        mark: None,
+        spelling: &MACHINE_SPELLING,
+        declared: false,
+        fixed: true,
+        infer: false,
+        nesting: Reading::MAX_NESTING,
+    };
+    let mut misfits = Vec::new();
+    let conformed = from_array(field, array, &reading, &mut Evidence::default(), &mut misfits);
+    if misfits.is_empty() {
+        Ok(conformed)
+    } else {
+        Err(format!("its other rows do not fit the {} column {:?}", column.type_name(), column.name))
     }
 }
 

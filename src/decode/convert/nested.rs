@@ -12,8 +12,17 @@ use crate::schema::{Column, Evidence, Findings, MAX_STRUCT_FIELDS, Origin, Seen,
 use crate::values::json::Scanner;
 
 /// Gathers evidence about the nested cells, and converts them if the plan has a struct or a list.
-pub(super) fn from_json(cells: Cells, reading: &Reading, evidence: &mut Evidence, misfits: &mut Vec<usize>) -> Option<ArrayRef> {
-    let starting_with = |bracket| NullBuffer::from_iter((0..cells.len).map(|row| matches!(cells.get(row), ([first, ..], Origin::Nested) if *first == bracket)));
+pub(super) fn from_json(
+    cells: Cells,
+    reading: &Reading,
+    evidence: &mut Evidence,
+    misfits: &mut Vec<usize>,
+) -> Option<ArrayRef> {
+    let starting_with = |bracket| {
+        NullBuffer::from_iter(
+            (0..cells.len).map(|row| matches!(cells.get(row), ([first, ..], Origin::Nested) if *first == bracket)),
+        )
+    };
     let (objects, lists) = (starting_with(b'{'), starting_with(b'['));
     let kind = reading.column.kind;
     let mut array = None;
@@ -53,7 +62,12 @@ impl Parts<'_> {
         let unplanned = Column::default();
         let reading = self.reading.child(position.map_or(&unplanned, |position| &children[position]));
         let (mut findings, mut misfits) = (Findings::default(), Vec::new());
-        let array = from_cells(cells, &Reading { fixed: self.reading.fixed && reading.column.kind.is_number(), ..reading }, &mut findings, &mut misfits);
+        let array = from_cells(
+            cells,
+            &Reading { fixed: self.reading.fixed && reading.column.kind.is_number(), ..reading },
+            &mut findings,
+            &mut misfits,
+        );
         self.evidence.child(name).merge(&findings.full);
         if reading.column.kind == Type::Untyped && !misfits.is_empty() {
             misfits = (0..cells.len).filter(|row| cells.cell(*row).origin() != Origin::Absent).collect();
@@ -64,7 +78,9 @@ impl Parts<'_> {
     fn objects(&mut self, rows: NullBuffer) -> Option<ArrayRef> {
         let mut objects = ObjectColumns::nested();
         for row in 0..self.cells.len {
-            let added = rows.is_valid(row) && objects.width() <= MAX_STRUCT_FIELDS && objects.push(&mut Scanner::new(self.cells.get(row).0, 0)).is_ok();
+            let added = rows.is_valid(row)
+                && objects.width() <= MAX_STRUCT_FIELDS
+                && objects.push(&mut Scanner::new(self.cells.get(row).0, 0)).is_ok();
             if !added {
                 objects.push_absent();
                 self.misfits.extend(rows.is_valid(row).then_some(row));

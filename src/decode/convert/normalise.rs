@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StringArray, StructArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StringArray, StructArray,
+};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Fields, Int64Type, Schema, TimeUnit};
 use arrow::error::Result;
@@ -13,7 +15,11 @@ use crate::values::render;
 
 pub(in crate::decode) fn normalise(batch: &RecordBatch) -> Result<RecordBatch> {
     let (fields, arrays) = each(batch.schema_ref().fields(), batch.columns())?;
-    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())))
+    RecordBatch::try_new_with_options(
+        Arc::new(Schema::new(fields)),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
+    )
 }
 
 fn each(fields: &Fields, arrays: &[ArrayRef]) -> Result<(Fields, Vec<ArrayRef>)> {
@@ -45,10 +51,15 @@ fn column(field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
         T::Int8 | T::Int16 | T::Int32 | T::UInt8 | T::UInt16 | T::UInt32 => cast(array, T::Int64),
         T::Float16 | T::Float32 => cast(array, T::Float64),
         T::LargeUtf8 | T::Utf8View => cast(array, T::Utf8),
-        T::FixedSizeBinary(16) if is_uuid => as_text(array, |row| Ok(uuid_text(array.as_fixed_size_binary().value(row)))),
+        T::FixedSizeBinary(16) if is_uuid => {
+            as_text(array, |row| Ok(uuid_text(array.as_fixed_size_binary().value(row))))
+        }
         T::LargeBinary | T::BinaryView | T::FixedSizeBinary(_) => cast(array, T::Binary),
         T::Date64 => cast(array, T::Date32),
-        &(T::Decimal32(precision, scale) | T::Decimal64(precision, scale) | T::Decimal128(precision, scale) | T::Decimal256(precision, scale)) => {
+        &(T::Decimal32(precision, scale)
+        | T::Decimal64(precision, scale)
+        | T::Decimal128(precision, scale)
+        | T::Decimal256(precision, scale)) => {
             cast(array, if precision <= 38 && scale >= 0 { T::Decimal128(precision, scale) } else { T::Utf8 })
         }
         T::Time32(unit) | T::Time64(unit) => cast(array, T::Time64(needed_unit(array, unit)?)),
@@ -61,7 +72,9 @@ fn column(field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
         }
         T::Dictionary(_, values) => column(field, &cast(array, *values.clone())?),
         T::RunEndEncoded(_, values) => column(field, &cast(array, values.data_type().clone())?),
-        T::LargeList(item) | T::FixedSizeList(item, _) | T::ListView(item) | T::LargeListView(item) => column(field, &cast(array, T::List(item.clone()))?),
+        T::LargeList(item) | T::FixedSizeList(item, _) | T::ListView(item) | T::LargeListView(item) => {
+            column(field, &cast(array, T::List(item.clone()))?)
+        }
         T::List(item) => {
             let lists = array.as_list::<i32>();
             let (item, values) = named(Column::ITEM, item, lists.values())?;
@@ -80,11 +93,18 @@ fn column(field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
         }
         T::Union(fields, _) => {
             let union = array.as_union();
-            let branches = fields.iter().map(|(id, field)| Ok((id, named("", field, union.child(id))?))).collect::<Result<Vec<_>>>()?;
-            let renderers: Vec<_> = branches.iter().map(|(id, (field, array))| (*id, render::json(field, array.as_ref()))).collect();
+            let branches = fields
+                .iter()
+                .map(|(id, field)| Ok((id, named("", field, union.child(id))?)))
+                .collect::<Result<Vec<_>>>()?;
+            let renderers: Vec<_> =
+                branches.iter().map(|(id, (field, array))| (*id, render::json(field, array.as_ref()))).collect();
             as_text(array, |row| {
                 let mut json = Vec::new();
-                renderers.iter().filter(|(id, _)| *id == union.type_id(row)).for_each(|(_, render)| render(union.value_offset(row), &mut json));
+                renderers
+                    .iter()
+                    .filter(|(id, _)| *id == union.type_id(row))
+                    .for_each(|(_, render)| render(union.value_offset(row), &mut json));
                 Ok(String::from_utf8_lossy(&json).into_owned())
             })
         }
@@ -101,7 +121,8 @@ pub(super) fn with_entries(maps: &MapArray, fields: Fields, arrays: Vec<ArrayRef
 
 /// Microseconds, unless a value has finer digits.
 fn needed_unit(array: &ArrayRef, unit: &TimeUnit) -> Result<TimeUnit> {
-    let has_nanos = *unit == TimeUnit::Nanosecond && cast(array, DataType::Int64)?.as_primitive::<Int64Type>().iter().flatten().any(|ticks| ticks % 1000 != 0);
+    let has_nanos = *unit == TimeUnit::Nanosecond
+        && cast(array, DataType::Int64)?.as_primitive::<Int64Type>().iter().flatten().any(|ticks| ticks % 1000 != 0);
     Ok(if has_nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond })
 }
 

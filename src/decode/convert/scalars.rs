@@ -19,8 +19,11 @@ fn choose<T>(readings: [Option<T>; 2], choice: Option<usize>, same: impl Fn(&T, 
 
 impl Reading<'_> {
     fn number(&self, text: &[u8], origin: Origin) -> Option<Number> {
-        let same = |first: &Number, second: &Number| std::mem::discriminant(&first.form) == std::mem::discriminant(&second.form);
-        choose(self.spelling.numbers(text, origin), self.mark.map(|mark| mark as usize), same).filter(|number| self.declared || !number.lossy)
+        let same = |first: &Number, second: &Number| {
+            std::mem::discriminant(&first.form) == std::mem::discriminant(&second.form)
+        };
+        choose(self.spelling.numbers(text, origin), self.mark.map(|mark| mark as usize), same)
+            .filter(|number| self.declared || !number.lossy)
     }
 
     pub(super) fn integer<T: TryFrom<i128>>(&self, text: &[u8], origin: Origin) -> Option<T> {
@@ -33,7 +36,9 @@ impl Reading<'_> {
     }
 
     pub(super) fn decimal(&self, text: &[u8], origin: Origin, precision: u8, scale: u8) -> Option<i128> {
-        self.number(text, origin)?.to_scaled(scale.into()).filter(|value| value.unsigned_abs() < 10u128.pow(precision.into()))
+        self.number(text, origin)?
+            .to_scaled(scale.into())
+            .filter(|value| value.unsigned_abs() < 10u128.pow(precision.into()))
     }
 
     pub(super) fn boolean(&self, text: &[u8]) -> Option<bool> {
@@ -64,15 +69,22 @@ impl Reading<'_> {
 pub(in crate::decode) fn why_misfit((value, origin): (&[u8], Origin), reading: &Reading) -> String {
     let (column, text) = (reading.column, value.trim_ascii());
     let is_number = column.kind.is_number() && reading.spelling.numbers(text, origin).iter().any(Option::is_some);
-    let is_moment = column.kind.moment_kind().is_some() && reading.spelling.moments(text, origin).iter().any(Option::is_some);
+    let is_moment =
+        column.kind.moment_kind().is_some() && reading.spelling.moments(text, origin).iter().any(Option::is_some);
     let lenient = Reading { declared: true, ..*reading };
     let advice = match (reading.mark, column.order) {
         (None, _) if is_number && lenient.number(text, origin).is_none() => Doubt::DecimalMark.advice(),
-        (Some(_), _) if is_number && lenient.number(text, origin).is_none() => "its decimal mark is not the column's; check [read] decimal",
+        (Some(_), _) if is_number && lenient.number(text, origin).is_none() => {
+            "its decimal mark is not the column's; check [read] decimal"
+        }
         (_, None) if is_moment && reading.moment(text, origin).is_none() => Doubt::DateOrder.advice(),
-        (_, Some(_)) if is_moment && reading.moment(text, origin).is_none() => "its day and month are in the other order; check [read] date_format",
+        (_, Some(_)) if is_moment && reading.moment(text, origin).is_none() => {
+            "its day and month are in the other order; check [read] date_format"
+        }
         _ if origin == Origin::Short => "the row has too few fields; if it is a footer, set [read] skip_footer",
-        _ if column.kind.moment_kind().is_some() && !is_moment => "correct the value, or set the column's type or format in [columns]",
+        _ if column.kind.moment_kind().is_some() && !is_moment => {
+            "correct the value, or set the column's type or format in [columns]"
+        }
         _ => "correct the value, or set the column's type in [columns]",
     };
     format!("{} does not fit the {} column {:?}: {advice}", quoted(value), column.type_name(), column.name)

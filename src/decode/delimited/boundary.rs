@@ -8,7 +8,9 @@ use crate::decode::chunks::last_line_end;
 pub(super) fn last_record_end(text: &[u8], dialect: &Dialect) -> Option<usize> {
     let text = &text[..last_line_end(text)?];
     let Some(special) = dialect.quote.or(dialect.escape) else { return Some(text.len()) };
-    let Some(last_special) = memchr::memrchr2(special, dialect.escape.unwrap_or(special), text) else { return Some(text.len()) };
+    let Some(last_special) = memchr::memrchr2(special, dialect.escape.unwrap_or(special), text) else {
+        return Some(text.len());
+    };
     let mut before = text.len();
     // A record that does not end in this text sends the search twice as far back.
     loop {
@@ -24,8 +26,13 @@ pub(super) fn last_record_end(text: &[u8], dialect: &Dialect) -> Option<usize> {
 /// Either way the place after it is outside quotes, whatever came before.
 fn last_unquoted_place(text: &[u8], dialect: &Dialect) -> Option<usize> {
     let quote = dialect.quote?;
-    let is_ordinary = |byte: u8| ![quote, b'\n', b'\r', b' '].contains(&byte) && Some(byte) != dialect.escape && !dialect.delimiter.contains(&byte);
-    let is_lone = |at: &usize| *at > 0 && is_ordinary(text[at - 1]) && text.get(at + 1).is_some_and(|next| *next != quote);
+    let is_ordinary = |byte: u8| {
+        ![quote, b'\n', b'\r', b' '].contains(&byte)
+            && Some(byte) != dialect.escape
+            && !dialect.delimiter.contains(&byte)
+    };
+    let is_lone =
+        |at: &usize| *at > 0 && is_ordinary(text[at - 1]) && text.get(at + 1).is_some_and(|next| *next != quote);
     memchr::memrchr_iter(quote, text).find(is_lone).map(|at| at + 1)
 }
 

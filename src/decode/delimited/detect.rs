@@ -14,11 +14,18 @@ pub(super) fn sep_line(text: &[u8]) -> Option<(Vec<u8>, usize)> {
     let end = memchr::memchr2(b'\n', b'\r', text).unwrap_or(text.len());
     let line = text[..end].strip_prefix(b"\"").and_then(|line| line.strip_suffix(b"\"")).unwrap_or(&text[..end]);
     let (prefix, rest) = line.split_at_checked(4)?;
-    let is_hint = prefix.eq_ignore_ascii_case(b"sep=") && rest.first()?.is_ascii() && rest.iter().all(|byte| *byte == rest[0]);
+    let is_hint =
+        prefix.eq_ignore_ascii_case(b"sep=") && rest.first()?.is_ascii() && rest.iter().all(|byte| *byte == rest[0]);
     is_hint.then(|| (vec![rest[0]], end + line_break(&text[end..])))
 }
 
-pub(super) fn dialect(text: &[u8], whole: bool, delimiter: Option<Vec<u8>>, format: Format, options: &ReadOptions) -> Dialect {
+pub(super) fn dialect(
+    text: &[u8],
+    whole: bool,
+    delimiter: Option<Vec<u8>>,
+    format: Format,
+    options: &ReadOptions,
+) -> Dialect {
     let with = |delimiter: Vec<u8>| {
         let mut dialect = Dialect { delimiter, quote: options.quote, escape: options.escape, skip_space: false };
         dialect.skip_space = has_space_after_every_delimiter(text, &dialect);
@@ -28,11 +35,16 @@ pub(super) fn dialect(text: &[u8], whole: bool, delimiter: Option<Vec<u8>>, form
         return with(delimiter);
     }
     let usual = if format == Format::Tsv { b'\t' } else { b',' };
-    let present: Vec<_> = CANDIDATES.into_iter().filter(|candidate| memchr::memchr(*candidate, text).is_some()).collect();
+    let present: Vec<_> =
+        CANDIDATES.into_iter().filter(|candidate| memchr::memchr(*candidate, text).is_some()).collect();
     if present.iter().all(|candidate| *candidate == usual) || (format == Format::Tsv && present.contains(&usual)) {
         return with(vec![usual]);
     }
-    let scored = present.into_iter().rev().map(|candidate| with(vec![candidate])).filter_map(|dialect| Some((score(text, whole, &dialect)?, dialect)));
+    let scored = present
+        .into_iter()
+        .rev()
+        .map(|candidate| with(vec![candidate]))
+        .filter_map(|dialect| Some((score(text, whole, &dialect)?, dialect)));
     scored.max_by_key(|(score, _)| *score).map_or_else(|| with(vec![usual]), |(_, dialect)| dialect)
 }
 
@@ -58,7 +70,10 @@ fn score(text: &[u8], whole: bool, dialect: &Dialect) -> Option<(usize, usize)> 
 }
 
 fn most_common(values: impl Iterator<Item = usize> + Clone) -> Option<(usize, usize)> {
-    values.clone().map(|value| (value, values.clone().filter(|other| *other == value).count())).max_by_key(|(value, count)| (*count, *value))
+    values
+        .clone()
+        .map(|value| (value, values.clone().filter(|other| *other == value).count()))
+        .max_by_key(|(value, count)| (*count, *value))
 }
 
 pub(super) fn usual_field_count(rows: &[HeadRow]) -> usize {
@@ -87,15 +102,25 @@ pub(super) fn check_delimiter(head: &Head, row: usize, dialect: &Dialect) -> Res
     let width = head.extent(row);
     let between = head.cell(row, 1);
     let repeats = |row| (1..width).step_by(2).all(|column| head.cell(row, column) == between);
-    let is_longer = width >= 3 && width % 2 == 1 && between.iter().all(u8::is_ascii_punctuation) && (row..head.rows.len()).all(repeats);
+    let is_longer = width >= 3
+        && width % 2 == 1
+        && between.iter().all(u8::is_ascii_punctuation)
+        && (row..head.rows.len()).all(repeats);
     let delimiter = String::from_utf8_lossy(&dialect.delimiter);
     let actual = if is_longer && (!between.is_empty() || delimiter == "|") {
         format!("{delimiter}{}{delimiter}", String::from_utf8_lossy(between))
     } else {
         let count = |row, byte: u8| head.cell(row, 0).iter().filter(|other| **other == byte).count();
-        let splits_all = |byte: &u8| count(row, *byte) > 0 && (row..head.rows.len()).all(|other| count(other, *byte) == count(row, *byte));
-        let Some(byte) = b"\x01\x1f^~:".iter().find(|byte| width == 1 && row + 1 < head.rows.len() && splits_all(byte)) else { return Ok(()) };
+        let splits_all = |byte: &u8| {
+            count(row, *byte) > 0 && (row..head.rows.len()).all(|other| count(other, *byte) == count(row, *byte))
+        };
+        let Some(byte) = b"\x01\x1f^~:".iter().find(|byte| width == 1 && row + 1 < head.rows.len() && splits_all(byte))
+        else {
+            return Ok(());
+        };
         char::from(*byte).to_string()
     };
-    Err(unreadable(format!("its fields seem to be separated by {actual:?}, which is never detected; set [read] delimiter")))
+    Err(unreadable(format!(
+        "its fields seem to be separated by {actual:?}, which is never detected; set [read] delimiter"
+    )))
 }

@@ -14,7 +14,9 @@ const BLOCK: usize = 64;
 #[inline(always)]
 fn positions(block: &[u8; BLOCK], byte: u8) -> u64 {
     let lanes = block.as_chunks::<16>().0.iter().enumerate();
-    lanes.fold(0, |mask, (index, lane)| mask | u64::from(u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * index))
+    lanes.fold(0, |mask, (index, lane)| {
+        mask | u64::from(u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * index)
+    })
 }
 
 /// Sets each bit that has an odd number of bits at or below it.
@@ -31,7 +33,8 @@ pub(super) fn split(text: &[u8], first_line: u64, dialect: &Dialect, rows: &mut 
     }
     // UTF-8 never has this byte.
     let quote = dialect.quote.unwrap_or(0xff);
-    let mut fields = Fields { text, quote, rows, start: 0, record_start: 0, line: first_line, lines_inside: 0, doubled: false };
+    let mut fields =
+        Fields { text, quote, rows, start: 0, record_start: 0, line: first_line, lines_inside: 0, doubled: false };
     // What the last byte of the previous block was.
     let (mut was_inside, mut was_separator, mut was_closing) = (0u64, 1u64, 0u64);
 
@@ -56,7 +59,11 @@ pub(super) fn split(text: &[u8], first_line: u64, dialect: &Dialect, rows: &mut 
         let mut events = separators | rare;
         while events != 0 {
             let (bit, at) = (events & events.wrapping_neg(), index * BLOCK + events.trailing_zeros() as usize);
-            if bit & rare == 0 { fields.end_field(at) } else { fields.rare(at, bit & inside != 0) }
+            if bit & rare == 0 {
+                fields.end_field(at)
+            } else {
+                fields.rare(at, bit & inside != 0)
+            }
             events ^= bit;
         }
     }
@@ -92,7 +99,9 @@ impl Fields<'_, '_> {
     #[inline(never)]
     fn undouble(&mut self, span: std::ops::Range<usize>) -> Cell {
         self.doubled = false;
-        Cell::append(&mut self.rows.unescaped, self.text.len(), Origin::Plain, |out| unescape(&self.text[span], Some(self.quote), None, out))
+        Cell::append(&mut self.rows.unescaped, self.text.len(), Origin::Plain, |out| {
+            unescape(&self.text[span], Some(self.quote), None, out)
+        })
     }
 
     /// A line break or a doubled quote.

@@ -17,7 +17,9 @@ pub(super) enum Fault {
 impl Fault {
     pub fn advice(self) -> &'static str {
         match self {
-            Self::Unclosed => "a quote opens and never closes; if quotes are data in this file, set [read] quote = \"\"",
+            Self::Unclosed => {
+                "a quote opens and never closes; if quotes are data in this file, set [read] quote = \"\""
+            }
             Self::TextAfterQuote => {
                 "text follows a closing quote; set [read] escape = \"\\\\\" if the file escapes quotes with a backslash, \
                  or quote = \"\" if its quotes are data"
@@ -118,14 +120,19 @@ impl<'a> Records<'a> {
         }
         let raw = start..self.at;
         self.at += line_break(&self.text[self.at..]);
-        self.line += 1 + if self.may_span_lines && raw.clone().any(|at| matches!(self.text[at], b'\n' | b'\r')) { count_lines(&self.text[raw.clone()]) } else { 0 };
+        self.line += 1 + if self.may_span_lines && raw.clone().any(|at| matches!(self.text[at], b'\n' | b'\r')) {
+            count_lines(&self.text[raw.clone()])
+        } else {
+            0
+        };
         Record { terminated: self.at > raw.end, raw, line, fault }
     }
 
     #[inline(always)]
     fn at_delimiter(&self) -> bool {
         let delimiter = &self.dialect.delimiter;
-        self.text.len() - self.at >= delimiter.len() && self.text[self.at..].iter().zip(delimiter).all(|(byte, wanted)| byte == wanted)
+        self.text.len() - self.at >= delimiter.len()
+            && self.text[self.at..].iter().zip(delimiter).all(|(byte, wanted)| byte == wanted)
     }
 
     #[inline(always)]
@@ -159,7 +166,9 @@ impl<'a> Records<'a> {
         match &self.text[start..self.at] {
             // How MySQL and PostgreSQL write a null, which is never the letter N.
             b"\\N" if self.dialect.escape == Some(b'\\') => Cell::ABSENT,
-            field => Cell::append(unescaped, self.text.len(), Origin::Plain, |out| unescape(field, None, self.dialect.escape, out)),
+            field => Cell::append(unescaped, self.text.len(), Origin::Plain, |out| {
+                unescape(field, None, self.dialect.escape, out)
+            }),
         }
     }
 
@@ -169,7 +178,9 @@ impl<'a> Records<'a> {
         let (mut end, mut rewrite) = (start, false);
         self.may_span_lines = true;
         loop {
-            let Some(skipped) = text.get(end..).and_then(|rest| memchr::memchr2(quote, self.dialect.escape.unwrap_or(quote), rest)) else {
+            let Some(skipped) =
+                text.get(end..).and_then(|rest| memchr::memchr2(quote, self.dialect.escape.unwrap_or(quote), rest))
+            else {
                 return Err(self.give_up_line(start, text.len()).unwrap_or(Fault::Unclosed));
             };
             end += skipped;
@@ -190,7 +201,9 @@ impl<'a> Records<'a> {
             return Err(Fault::TextAfterQuote);
         }
         Ok(match rewrite {
-            true => Cell::append(unescaped, text.len(), Origin::Plain, |out| unescape(&text[start..end], Some(quote), self.dialect.escape, out)),
+            true => Cell::append(unescaped, text.len(), Origin::Plain, |out| {
+                unescape(&text[start..end], Some(quote), self.dialect.escape, out)
+            }),
             false => Cell::new(start..end, Origin::Plain),
         })
     }

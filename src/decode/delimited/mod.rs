@@ -69,7 +69,8 @@ pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<
         let (shape, names, options) = (shape.clone(), names.clone(), options.clone());
         feed.push(chunk.text.len(), move || {
             let place = Place { first: chunk.first, last: chunk.last };
-            [check_utf8(&chunk.text, chunk.first_line).and_then(|()| footer::table(split(chunk, &shape), names, place, &options))]
+            [check_utf8(&chunk.text, chunk.first_line)
+                .and_then(|()| footer::table(split(chunk, &shape), names, place, &options))]
         })?;
     }
     feed.end_part()
@@ -86,7 +87,12 @@ fn split(chunk: Chunk, shape: &Shape) -> Grid {
 }
 
 /// The dialect, the first rows, and where each of them ends. `None` for a file without rows.
-fn read_head(chunks: &mut Chunks, stated: Option<Vec<u8>>, format: Format, feed: &Feed) -> Result<Option<(Dialect, Head, Vec<usize>)>> {
+fn read_head(
+    chunks: &mut Chunks,
+    stated: Option<Vec<u8>>,
+    format: Format,
+    feed: &Feed,
+) -> Result<Option<(Dialect, Head, Vec<usize>)>> {
     let (options, first_line) = (feed.options(), chunks.line());
     let delimiter = options.delimiter.clone().map(String::into_bytes).or(stated);
     let mut size = HEAD_BYTES;
@@ -97,9 +103,14 @@ fn read_head(chunks: &mut Chunks, stated: Option<Vec<u8>>, format: Format, feed:
         check_utf8(text, first_line)?;
         let dialect = detect::dialect(text, whole, delimiter.clone(), format, options);
         let (head, ends, fault) = first_rows(text, whole, &dialect, &options.header);
-        if whole || header::has_enough(&options.header, &head.rows) || (size >= limits::RECORD_BYTES && !head.rows.is_empty()) {
+        if whole
+            || header::has_enough(&options.header, &head.rows)
+            || (size >= limits::RECORD_BYTES && !head.rows.is_empty())
+        {
             return match fault {
-                Some((start, fault)) if options.header == Header::Detect || options.header == Header::First || head.rows.is_empty() => {
+                Some((start, fault))
+                    if options.header == Header::Detect || options.header == Header::First || head.rows.is_empty() =>
+                {
                     Err(unreadable(format!("line {}: {}", first_line + count_lines(&text[..start]), fault.advice())))
                 }
                 _ => Ok((!head.rows.is_empty()).then_some((dialect, head, ends))),
@@ -113,7 +124,12 @@ fn read_head(chunks: &mut Chunks, stated: Option<Vec<u8>>, format: Format, feed:
 }
 
 /// Also gives the start of a first row that cannot be read, since that may be the header.
-fn first_rows(text: &[u8], whole: bool, dialect: &Dialect, header: &Header) -> (Head, Vec<usize>, Option<(usize, Fault)>) {
+fn first_rows(
+    text: &[u8],
+    whole: bool,
+    dialect: &Dialect,
+    header: &Header,
+) -> (Head, Vec<usize>, Option<(usize, Fault)>) {
     let mut records = Records::new(text, 1, dialect);
     let (mut rows, mut ends, mut unescaped, mut cells) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut first_fault = None;

@@ -44,9 +44,16 @@ impl<'a> RowBuilder<'a> {
     #[inline(always)]
     pub fn end_row(&mut self, text: &[u8], raw: Range<usize>, line: u64, terminated: bool) {
         let cells = &self.grid.cells[self.row_start..];
-        let starts_with = |cell: &Cell| text.get(cell.span().start).copied().filter(|byte| *byte > b' ' && cell.len() > 0);
-        let like_header = |cell: &Cell| self.shape.header.first().is_some_and(|name| name.len() == cell.len() && name.first().copied() == starts_with(cell));
-        let is_ordinary = cells.len() == self.shape.width && cells.first().is_some_and(|first| starts_with(first).is_some() && !like_header(first));
+        let starts_with =
+            |cell: &Cell| text.get(cell.span().start).copied().filter(|byte| *byte > b' ' && cell.len() > 0);
+        let like_header = |cell: &Cell| {
+            self.shape
+                .header
+                .first()
+                .is_some_and(|name| name.len() == cell.len() && name.first().copied() == starts_with(cell))
+        };
+        let is_ordinary = cells.len() == self.shape.width
+            && cells.first().is_some_and(|first| starts_with(first).is_some() && !like_header(first));
         if is_ordinary || self.fit(text, raw.clone(), line, terminated) {
             self.grid.rows.push(Row { line, raw: raw.start as u32..raw.end as u32 });
             self.row_start = self.grid.cells.len();
@@ -64,10 +71,20 @@ impl<'a> RowBuilder<'a> {
         }
         let (count, header) = (cells.len(), &self.shape.header);
         let reason = if count > width && !is_blank(&cells[width..], text, &self.unescaped) {
-            format!("the row has {count} fields where {width} are expected; a value may hold an unquoted delimiter, or check [read] delimiter, quote and header")
+            format!(
+                "the row has {count} fields where {width} are expected; a value may hold an unquoted delimiter, or check [read] delimiter, quote and header"
+            )
         } else if count < width && !terminated {
-            format!("the last row has {count} of {width} fields and no line break, so the file may be cut off; if it is a footer, set [read] skip_footer")
-        } else if count >= width && !header.is_empty() && header.iter().zip(&*cells).all(|(name, cell)| cell_text(*cell, text, &self.unescaped).trim_ascii() == name) {
+            format!(
+                "the last row has {count} of {width} fields and no line break, so the file may be cut off; if it is a footer, set [read] skip_footer"
+            )
+        } else if count >= width
+            && !header.is_empty()
+            && header
+                .iter()
+                .zip(&*cells)
+                .all(|(name, cell)| cell_text(*cell, text, &self.unescaped).trim_ascii() == name)
+        {
             "the row repeats the header, as when files are joined".into()
         } else {
             for cell in cells.iter_mut().filter(|cell| count < width && cell.origin() == Origin::Plain) {

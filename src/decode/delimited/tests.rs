@@ -4,8 +4,13 @@ use super::*;
 type Read = (Vec<(u64, Vec<Vec<u8>>)>, Vec<(u64, String)>);
 
 fn contents(grid: &Grid) -> Read {
-    let row = |row: usize| (grid.rows[row].line, (0..grid.width).map(|column| grid.cell_text(row, column).to_vec()).collect());
-    ((0..grid.rows.len()).map(row).collect(), grid.rejects.iter().map(|reject| (reject.line, reject.record.clone())).collect())
+    let row = |row: usize| {
+        (grid.rows[row].line, (0..grid.width).map(|column| grid.cell_text(row, column).to_vec()).collect())
+    };
+    (
+        (0..grid.rows.len()).map(row).collect(),
+        grid.rejects.iter().map(|reject| (reject.line, reject.record.clone())).collect(),
+    )
 }
 
 fn read(text: &[u8], first_line: u64, shape: &Shape, fast: bool) -> Option<Read> {
@@ -20,7 +25,11 @@ fn read(text: &[u8], first_line: u64, shape: &Shape, fast: bool) -> Option<Read>
 }
 
 fn shape(delimiter: &str, escape: Option<u8>, skip_space: bool) -> Shape {
-    Shape { dialect: Dialect { delimiter: delimiter.into(), quote: Some(b'"'), escape, skip_space }, width: 3, header: Vec::new() }
+    Shape {
+        dialect: Dialect { delimiter: delimiter.into(), quote: Some(b'"'), escape, skip_space },
+        width: 3,
+        header: Vec::new(),
+    }
 }
 
 fn text_of(pieces: &[&str], most: usize, random: &mut fastrand::Rng) -> Vec<u8> {
@@ -29,7 +38,20 @@ fn text_of(pieces: &[&str], most: usize, random: &mut fastrand::Rng) -> Vec<u8> 
 
 #[test]
 fn the_fast_and_the_forgiving_reader_agree() {
-    let pieces = ["a,", "word,", ",", "\"q,\",", "\"x\"\"y\",", "\"l\r\n\n\",", "\"\",", "z\n", "\"e\"\r\n", "\r", "\n", "a,b,c\n"];
+    let pieces = [
+        "a,",
+        "word,",
+        ",",
+        "\"q,\",",
+        "\"x\"\"y\",",
+        "\"l\r\n\n\",",
+        "\"\",",
+        "z\n",
+        "\"e\"\r\n",
+        "\r",
+        "\n",
+        "a,b,c\n",
+    ];
     let (shape, mut random, mut regular) = (shape(",", None, false), fastrand::Rng::with_seed(5), 0);
     for _ in 0..5000 {
         let mut text = text_of(&pieces, 60, &mut random);
@@ -51,11 +73,19 @@ fn cutting_at_a_boundary_changes_nothing_even_in_broken_text() {
     for _ in 0..30_000 {
         let shape = shape(random.choice([",", "|~|"]).unwrap(), random.bool().then_some(b'\\'), random.bool());
         let text = text_of(&pieces, 30, &mut random);
-        let Some(cut) = boundary::last_record_end(&text[..random.usize(..=text.len())], &shape.dialect) else { continue };
+        let Some(cut) = boundary::last_record_end(&text[..random.usize(..=text.len())], &shape.dialect) else {
+            continue;
+        };
         let (mut rows, mut rejects) = read(&text[..cut], 1, &shape, false).unwrap();
         let rest = read(&text[cut..], 1 + count_lines(&text[..cut]), &shape, false).unwrap();
         rows.extend(rest.0);
         rejects.extend(rest.1);
-        assert_eq!(Some((rows, rejects)), read(&text, 1, &shape, false), "{:?} at {cut}, {:?}", String::from_utf8_lossy(&text), shape.dialect);
+        assert_eq!(
+            Some((rows, rejects)),
+            read(&text, 1, &shape, false),
+            "{:?} at {cut}, {:?}",
+            String::from_utf8_lossy(&text),
+            shape.dialect
+        );
     }
 }

@@ -36,7 +36,9 @@ pub(super) fn cell(value: &DataRef, text: &mut Vec<u8>) -> Cell {
         },
         // An ods file writes a time of day as a duration too.
         DataRef::DurationIso(text) => match Moment::parse_duration(text.as_bytes()) {
-            Some(span) if (0..SECONDS_PER_DAY).contains(&span.seconds) => push_moment(Moment { kind: MomentKind::Time, ..span }, out),
+            Some(span) if (0..SECONDS_PER_DAY).contains(&span.seconds) => {
+                push_moment(Moment { kind: MomentKind::Time, ..span }, out)
+            }
             _ => out.extend_from_slice(text.as_bytes()),
         },
         DataRef::Empty | DataRef::Error(_) => {}
@@ -46,7 +48,11 @@ pub(super) fn cell(value: &DataRef, text: &mut Vec<u8>) -> Cell {
 /// A sheet holds every number as a float, so a whole one is an integer.
 fn push_number(value: f64, out: &mut Vec<u8>) {
     let whole = value as i64;
-    if whole as f64 == value && whole.unsigned_abs() <= 1 << 53 { push_integer(whole, out) } else { push_float(value, out) }
+    if whole as f64 == value && whole.unsigned_abs() <= 1 << 53 {
+        push_integer(whole, out)
+    } else {
+        push_float(value, out)
+    }
 }
 
 fn moment(value: &ExcelDateTime) -> Option<Moment> {
@@ -61,11 +67,16 @@ fn moment(value: &ExcelDateTime) -> Option<Moment> {
     let time = millis % MILLIS_PER_DAY;
     let rounded_to_next_day = time == 0 && hour > 0;
     let days = i64::from(days_from_date(year.into(), month.into(), day.into())?) + i64::from(rounded_to_next_day);
-    Some(Moment::from_ticks(if time == 0 { MomentKind::Date } else { MomentKind::Timestamp }, days * MILLIS_PER_DAY + time, 1000))
+    Some(Moment::from_ticks(
+        if time == 0 { MomentKind::Date } else { MomentKind::Timestamp },
+        days * MILLIS_PER_DAY + time,
+        1000,
+    ))
 }
 
 /// `B7` for row 6 and column 1.
 pub(super) fn reference((row, column): (u32, u32)) -> String {
-    let letters = std::iter::successors(Some(column), |rest| (rest / 26).checked_sub(1)).map(|rest| char::from(b'A' + (rest % 26) as u8));
+    let letters = std::iter::successors(Some(column), |rest| (rest / 26).checked_sub(1))
+        .map(|rest| char::from(b'A' + (rest % 26) as u8));
     format!("{}{}", letters.collect::<Vec<_>>().into_iter().rev().collect::<String>(), u64::from(row) + 1)
 }

@@ -33,7 +33,9 @@ pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
         if let (Sheet::First, [first, others @ ..]) = (&options.sheet, &visible[..]) {
             for other in others.iter().filter(|_| !has_cells) {
                 if sheet::has_cells(&mut workbook, other)? {
-                    return Err(unreadable(format!("its first sheet, {first:?}, is empty; set [read] sheet = {other:?} if the data is there")));
+                    return Err(unreadable(format!(
+                        "its first sheet, {first:?}, is empty; set [read] sheet = {other:?} if the data is there"
+                    )));
                 }
             }
             if has_cells && !others.is_empty() {

@@ -39,7 +39,10 @@ pub(super) fn has_cells(workbook: &mut Workbook, sheet: &str) -> Result<bool> {
 /// Says whether the sheet has anything in it.
 pub(super) fn read(workbook: &mut Workbook, sheet: &str, feed: &mut Feed) -> Result<bool> {
     let range = &feed.options().range;
-    let mut columns = range.as_ref().map_or(Columns { first: 0, count: limits::COLUMNS }, |range| Columns { first: *range.start(), count: range.clone().count() });
+    let mut columns = range.as_ref().map_or(Columns { first: 0, count: limits::COLUMNS }, |range| Columns {
+        first: *range.start(),
+        count: range.clone().count(),
+    });
     let head = read_head(workbook, sheet, columns, feed)?;
     if head.rows.is_empty() {
         return Ok(false);
@@ -80,7 +83,9 @@ pub(super) fn read(workbook: &mut Workbook, sheet: &str, feed: &mut Feed) -> Res
 fn read_head(workbook: &mut Workbook, sheet: &str, columns: Columns, feed: &Feed) -> Result<Head> {
     let mut head = Head { text: Vec::new(), rows: Vec::new() };
     workbook.each_cell(sheet, |(row, column), value| {
-        let Some(index) = columns.index(column).filter(|_| !is_empty(value)) else { return Ok(ControlFlow::Continue(())) };
+        let Some(index) = columns.index(column).filter(|_| !is_empty(value)) else {
+            return Ok(ControlFlow::Continue(()));
+        };
         let cell = cell(value, &mut head.text);
         if head.text[cell.span()].trim_ascii().is_empty() {
             return Ok(ControlFlow::Continue(()));
@@ -120,12 +125,17 @@ struct MergedHeader<'a> {
 
 impl<'a> MergedHeader<'a> {
     fn new(head: &'a Head, layout: &'a Layout, mut merged: Vec<Dimensions>, columns: Columns) -> Self {
-        merged.retain(|range| layout.header.iter().any(|row| range.contains(head.rows[*row].number as u32 - 1, range.start.1)));
+        merged.retain(|range| {
+            layout.header.iter().any(|row| range.contains(head.rows[*row].number as u32 - 1, range.start.1))
+        });
         Self { head, layout, merged, first_column: columns.first }
     }
 
     fn cell(&self, row: usize, column: usize) -> &'a [u8] {
-        let range = self.merged.iter().find(|range| range.contains(self.head.rows[row].number as u32 - 1, (self.first_column + column) as u32));
+        let range = self
+            .merged
+            .iter()
+            .find(|range| range.contains(self.head.rows[row].number as u32 - 1, (self.first_column + column) as u32));
         let corner = range.and_then(|range| {
             let row = self.head.rows.iter().position(|row| row.number == u64::from(range.start.0) + 1)?;
             Some((row, (range.start.1 as usize).checked_sub(self.first_column)?))
@@ -153,7 +163,8 @@ struct Rows<'a, 'b> {
 
 impl<'a, 'b> Rows<'a, 'b> {
     fn new(feed: &'a mut Feed<'b>, names: Arc<Vec<String>>, width: usize) -> Self {
-        let (batch_rows, footer_rows) = (feed.batch_rows(width), feed.options().skip_footer.unwrap_or(0) + 1 + TOTAL_ROWS);
+        let (batch_rows, footer_rows) =
+            (feed.batch_rows(width), feed.options().skip_footer.unwrap_or(0) + 1 + TOTAL_ROWS);
         Self { feed, names, grid: Grid { width, ..Grid::default() }, batch_rows, footer_rows, first: true }
     }
 
@@ -178,7 +189,9 @@ impl<'a, 'b> Rows<'a, 'b> {
         let (full, kept) = (&mut self.grid, self.footer_rows);
         let mut rest = Grid { width: full.width, rows: full.rows.split_off(full.rows.len() - kept), ..Grid::default() };
         for cell in full.cells.split_off(full.cells.len() - kept * full.width) {
-            rest.cells.push(Cell::append(&mut rest.text, 0, cell.origin(), |text| text.extend_from_slice(&full.text[cell.span()])));
+            rest.cells.push(Cell::append(&mut rest.text, 0, cell.origin(), |text| {
+                text.extend_from_slice(&full.text[cell.span()])
+            }));
         }
         let full = std::mem::replace(full, rest);
         self.push(full, false)
@@ -190,7 +203,8 @@ impl<'a, 'b> Rows<'a, 'b> {
     }
 
     fn push(&mut self, grid: Grid, last: bool) -> Result<()> {
-        let (names, options, place) = (self.names.clone(), self.feed.options().clone(), Place { first: self.first, last });
+        let (names, options, place) =
+            (self.names.clone(), self.feed.options().clone(), Place { first: self.first, last });
         self.first = false;
         self.feed.push(grid.text.len() + 8 * grid.cells.len(), move || [footer::table(grid, names, place, &options)])
     }

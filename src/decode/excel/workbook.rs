@@ -4,7 +4,9 @@ use std::io::BufReader;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use calamine::{CellErrorType, Data, DataRef, Dimensions, Ods, Range, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx};
+use calamine::{
+    CellErrorType, Data, DataRef, Dimensions, Ods, Range, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx,
+};
 use indicatif::HumanBytes;
 use zip::ZipArchive;
 
@@ -21,14 +23,19 @@ pub(super) struct Workbook {
 
 fn damaged(error: impl std::fmt::Display) -> Stop {
     match error.to_string() {
-        text if text.contains("password") => unreadable("the workbook is protected by a password; ask the sender for an open copy"),
+        text if text.contains("password") => {
+            unreadable("the workbook is protected by a password; ask the sender for an open copy")
+        }
         text => unreadable(format!("the workbook is cut off or damaged: {text}")),
     }
 }
 
 fn check_fits_memory(name: &str, size: u64) -> Result<()> {
     if size > limits::IN_MEMORY_BYTES {
-        return Err(unreadable(format!("{name} is larger than {}, which is the limit", HumanBytes(limits::IN_MEMORY_BYTES))));
+        return Err(unreadable(format!(
+            "{name} is larger than {}, which is the limit",
+            HumanBytes(limits::IN_MEMORY_BYTES)
+        )));
     }
     Ok(())
 }
@@ -41,7 +48,8 @@ impl Workbook {
             b"\xd0\xcf\x11\xe0" => {
                 check_fits_memory("the workbook", blob.size())?;
                 // An encrypted xlsx is wrapped in the container of an xls.
-                let encrypted = || Xlsx::new(source()).err().filter(|error| matches!(error, calamine::XlsxError::Password));
+                let encrypted =
+                    || Xlsx::new(source()).err().filter(|error| matches!(error, calamine::XlsxError::Password));
                 Sheets::Xls(Xls::new(source()).map_err(|error| encrypted().map_or_else(|| damaged(error), damaged))?)
             }
             [b'P', b'K', ..] => {
@@ -54,13 +62,19 @@ impl Workbook {
                     Sheets::Xlsx(Xlsx::new(source()).map_err(damaged)?)
                 }
             }
-            _ => return Err(unreadable("it is not a workbook, whatever its name says; if it is delimited text, set [read] format = \"csv\"")),
+            _ => {
+                return Err(unreadable(
+                    "it is not a workbook, whatever its name says; if it is delimited text, set [read] format = \"csv\"",
+                ));
+            }
         };
         Ok(Self { sheets, loaded: None })
     }
 
     pub fn sheet_names(&self, only_visible: bool) -> Vec<String> {
-        let wanted = |sheet: &&calamine::Sheet| sheet.typ == SheetType::WorkSheet && (!only_visible || sheet.visible == SheetVisible::Visible);
+        let wanted = |sheet: &&calamine::Sheet| {
+            sheet.typ == SheetType::WorkSheet && (!only_visible || sheet.visible == SheetVisible::Visible)
+        };
         self.sheets.sheets_metadata().iter().filter(wanted).map(|sheet| sheet.name.clone()).collect()
     }
 
@@ -75,14 +89,22 @@ impl Workbook {
     }
 
     /// Visits the cells row by row, with rows and columns counted from 0.
-    pub fn each_cell(&mut self, sheet: &str, mut visit: impl FnMut((u32, u32), &DataRef) -> Result<ControlFlow<()>>) -> Result<()> {
+    pub fn each_cell(
+        &mut self,
+        sheet: &str,
+        mut visit: impl FnMut((u32, u32), &DataRef) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
         match &mut self.sheets {
             Sheets::Xlsx(book) => {
                 let mut cells = book.worksheet_cells_reader(sheet).map_err(damaged)?;
                 // A formula that no program has calculated has no value, which is not the same as an empty cell.
                 let uncalculated = DataRef::Error(CellErrorType::GettingData);
                 while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
-                    let value = if cell.formula.is_some() && cell.value == DataRef::Empty { &uncalculated } else { &cell.value };
+                    let value = if cell.formula.is_some() && cell.value == DataRef::Empty {
+                        &uncalculated
+                    } else {
+                        &cell.value
+                    };
                     if visit(cell.pos, value)?.is_break() {
                         break;
                     }

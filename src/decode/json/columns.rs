@@ -11,7 +11,12 @@ use crate::values::json::{Error, Kind, Result, Scanner, Value};
 /// A cell for a value of `text`. With `shared`, the length of the text that `own` will follow, it points into that
 /// text where it can. Without, every value is copied to `own`.
 #[inline(always)]
-pub(in crate::decode) fn json_cell(text: &[u8], value: &Value, own: &mut Vec<u8>, shared: Option<usize>) -> Result<Cell> {
+pub(in crate::decode) fn json_cell(
+    text: &[u8],
+    value: &Value,
+    own: &mut Vec<u8>,
+    shared: Option<usize>,
+) -> Result<Cell> {
     let (span, origin) = match value.kind {
         Kind::Null => return Ok(Cell::ABSENT),
         Kind::Scalar => (value.span.clone(), Origin::Typed),
@@ -22,7 +27,11 @@ pub(in crate::decode) fn json_cell(text: &[u8], value: &Value, own: &mut Vec<u8>
             return Ok(Cell::append(own, shared.unwrap_or(0), Origin::String, |own| own.extend_from_slice(&string)));
         }
     };
-    Ok(if shared.is_some() { Cell::new(span, origin) } else { Cell::append(own, 0, origin, |own| own.extend_from_slice(&text[span])) })
+    Ok(if shared.is_some() {
+        Cell::new(span, origin)
+    } else {
+        Cell::append(own, 0, origin, |own| own.extend_from_slice(&text[span]))
+    })
 }
 
 struct KeyColumn {
@@ -80,7 +89,8 @@ impl ObjectColumns {
             next += 1;
             Ok(())
         });
-        let result = read.and_then(|()| if scanner.peek().is_ok() { Err(Error::Unexpected(scanner.at)) } else { Ok(()) });
+        let result =
+            read.and_then(|()| if scanner.peek().is_ok() { Err(Error::Unexpected(scanner.at)) } else { Ok(()) });
         if result.is_ok() {
             self.rows += 1;
         } else {

@@ -19,7 +19,10 @@ pub(super) fn read(chunks: &mut Chunks, feed: &mut Feed) -> Result<()> {
             stream.hint_at_envelope()?;
         }
         if !stream.descend(pointer)? {
-            return Err(unreadable(format!("it has nothing at \"/{}\", where [read] records points", pointer.join("/"))));
+            return Err(unreadable(format!(
+                "it has nothing at \"/{}\", where [read] records points",
+                pointer.join("/")
+            )));
         }
         documents += 1;
     }
@@ -46,7 +49,9 @@ impl Stream<'_, '_, '_> {
             let (text, at_end) = self.chunks.peek(wanted)?;
             let mut scanner = Scanner::new(text, self.at);
             // A number at the very end of the text may go on.
-            match step(&mut scanner).and_then(|value| if at_end || scanner.at < text.len() { Ok(value) } else { Err(Error::Incomplete) }) {
+            match step(&mut scanner)
+                .and_then(|value| if at_end || scanner.at < text.len() { Ok(value) } else { Err(Error::Incomplete) })
+            {
                 Ok(value) => {
                     self.at = scanner.at;
                     return Ok(value);
@@ -81,7 +86,11 @@ impl Stream<'_, '_, '_> {
     fn descend(&mut self, pointer: &[String]) -> Result<bool> {
         let first = self.scan(|scanner| scanner.peek())?;
         let Some((step, rest)) = pointer.split_first() else {
-            if first == b'[' { self.each_item(b']', |stream, _| stream.record())? } else { self.record()? }
+            if first == b'[' {
+                self.each_item(b']', |stream, _| stream.record())?
+            } else {
+                self.record()?
+            }
             return Ok(true);
         };
         let mut found = false;
@@ -123,7 +132,8 @@ impl Stream<'_, '_, '_> {
                 break;
             }
             item(self, index)?;
-            more = self.scan(|scanner| if scanner.eat(b',')? { Ok(true) } else { scanner.expect(close).map(|()| false) })?;
+            more =
+                self.scan(|scanner| if scanner.eat(b',')? { Ok(true) } else { scanner.expect(close).map(|()| false) })?;
         }
         Ok(())
     }
@@ -152,7 +162,10 @@ impl Stream<'_, '_, '_> {
         let object = self.scan(|scanner| scanner.value())?.span;
         self.at = object.start;
         let (text, at_end) = self.chunks.peek(object.end + 1024)?;
-        if at_end && text[object.end..].trim_ascii().is_empty() && let Some(pointer) = records_pointer(text, object.start, 3) {
+        if at_end
+            && text[object.end..].trim_ascii().is_empty()
+            && let Some(pointer) = records_pointer(text, object.start, 3)
+        {
             self.feed.detected().records = Some(pointer.clone());
             self.feed.warn(format!("the file is one object and loads as one row; if its rows are in the array, set [read] records = {pointer:?}"));
         }

@@ -24,12 +24,15 @@ pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<
     let head = chunks.peek(1024)?.0;
     let first_line = lines(head).map(|line| head[line].trim_ascii()).find(|line| !line.is_empty()).unwrap_or_default();
     // An array or an indented object is one document, whatever the file is called.
-    if format == Format::Json || feed.options().records.is_some() || first_line.starts_with(b"[") || first_line == b"{" {
+    if format == Format::Json || feed.options().records.is_some() || first_line.starts_with(b"[") || first_line == b"{"
+    {
         document::read(&mut chunks, feed)?;
     } else {
         while let Some(chunk) = chunks.next(feed.width(1), last_line_end)? {
             feed.push(chunk.text.len(), move || {
-                let records = (chunk.first_line..).zip(lines(&chunk.text)).filter(|(_, line)| !chunk.text[line.clone()].trim_ascii().is_empty());
+                let records = (chunk.first_line..)
+                    .zip(lines(&chunk.text))
+                    .filter(|(_, line)| !chunk.text[line.clone()].trim_ascii().is_empty());
                 let records = records.collect();
                 tables(chunk, records)
             })?;
@@ -75,7 +78,10 @@ fn table(text: &mut Vec<u8>, records: &mut impl ExactSizeIterator<Item = (u64, R
             Err(error) => {
                 let reason = match record.trim_ascii_start().first() {
                     Some(b'{') => explain(error, &text[..raw.end]),
-                    _ => "the record is not a JSON object; if the records are elsewhere in the file, set [read] records".into(),
+                    _ => {
+                        "the record is not a JSON object; if the records are elsewhere in the file, set [read] records"
+                            .into()
+                    }
                 };
                 rejects.push(Reject { part: None, line, reason, record: String::from_utf8_lossy(record).into_owned() });
             }

@@ -1,0 +1,200 @@
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use serde::de::{DeserializeOwned, IntoDeserializer};
+
+use crate::config::OnChange;
+use crate::sink::Format;
+
+/// Loads the files that partners drop: every row exactly once, and nothing misread silently.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit codes: 0 done or nothing new, 1 a file is held or a run failed, 2 usage, 78 bad config."
+)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// The state folder [default: `state` in ingestd.toml, else the XDG state folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// Set a job parameter
+    #[arg(long = "param", global = true, value_name = "NAME=VALUE", value_parser = pair)]
+    pub params: Vec<(String, String)>,
+    /// Print results as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Log each step
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Poll once, load what is new, and exit
+    Run {
+        /// Job files, or folders of them
+        #[arg(required = true, value_name = "JOB.toml")]
+        jobs: Vec<PathBuf>,
+        #[command(flatten)]
+        when: When,
+        /// Show the files that would be read, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Run the jobs in DIR/jobs on their schedules
+    Serve {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+    /// Show every problem in job files or config folders
+    Check {
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Also log in to each source and sink
+        #[arg(long)]
+        connect: bool,
+    },
+    /// Look at a folder's files and print a job that loads them
+    Init {
+        /// A folder or one of its files
+        url: String,
+        #[command(flatten)]
+        bare: Bare,
+    },
+    /// Show the first rows
+    Preview {
+        #[command(flatten)]
+        target: Target,
+        /// How many
+        #[arg(long, short = 'n', default_value_t = 1000)]
+        rows: usize,
+    },
+    /// Show the columns and their types
+    Schema {
+        #[command(flatten)]
+        target: Target,
+        /// Make the job forget its columns, so that its next load decides them afresh
+        #[arg(long)]
+        reset: bool,
+    },
+    /// Show each column's quality and statistics
+    Profile {
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Show each job's health
+    Status {
+        /// Job files, or folders of them [default: this folder if it has jobs, else /etc/ingestd]
+        #[arg(value_name = "PATH")]
+        paths: Vec<PathBuf>,
+    },
+    /// Show each file in the source, its state and the reason for it
+    Files {
+        #[arg(value_name = "JOB.toml")]
+        job: PathBuf,
+        #[command(flatten)]
+        when: When,
+    },
+    /// Try held files again, and a refused login
+    Retry {
+        #[arg(value_name = "JOB.toml")]
+        job: PathBuf,
+        /// Held or skipped files [default: all held ones]
+        #[arg(value_name = "FILE")]
+        files: Vec<String>,
+        #[command(flatten)]
+        when: When,
+    },
+    /// Dismiss files until their bytes change
+    Skip(NamedFiles),
+    /// Take files' rows out of the sink
+    Unload(NamedFiles),
+    /// Load files afresh, in place of their rows
+    Reload(NamedFiles),
+    /// List a job's kept copies of files
+    Versions {
+        #[arg(value_name = "JOB.toml")]
+        job: PathBuf,
+    },
+    /// Load a kept copy
+    Replay(Replay),
+}
+
+#[derive(clap::Args, Default)]
+pub struct When {
+    /// Cover this one logical time, such as 2026-03-01 or 2026-03-01T06:00
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct NamedFiles {
+    #[arg(value_name = "JOB.toml")]
+    pub job: PathBuf,
+    /// Named as `ingestd files` shows them
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<String>,
+    #[command(flatten)]
+    pub when: When,
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// A job file, or the path or URL of a data file or folder
+    #[arg(value_name = "JOB.toml|FILE")]
+    pub target: String,
+    #[command(flatten)]
+    pub when: When,
+    #[command(flatten)]
+    pub bare: Bare,
+}
+
+/// Settings for files that have no job.
+#[derive(clap::Args, Clone, Default)]
+pub struct Bare {
+    /// Without a job: a connection of ingestd.toml
+    #[arg(long, value_name = "NAME")]
+    pub connection: Option<String>,
+    /// Without a job: a key of [source], such as recursive=true
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub source: Vec<(String, String)>,
+    /// Without a job: a key of [read], such as encoding=gb18030
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub read: Vec<(String, String)>,
+}
+
+#[derive(clap::Args)]
+pub struct Replay {
+    #[arg(value_name = "JOB.toml")]
+    pub job: PathBuf,
+    /// Its number in `ingestd versions`
+    #[arg(long, value_name = "N")]
+    pub version: u64,
+    /// Load it into this folder [default: the job's sink]
+    #[arg(long, value_name = "URL")]
+    pub sink: Option<String>,
+    /// parquet, csv or jsonl [default: the job's]
+    #[arg(long, requires = "sink", value_parser = word::<Format>)]
+    pub format: Option<Format>,
+    /// If the sink has other rows of that file: replace or append [default: the job's on_change]
+    #[arg(long, value_name = "POLICY", value_parser = word::<OnChange>)]
+    pub on_change: Option<OnChange>,
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or_else(|| "it needs an `=`".into())
+}
+
+fn word<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error> {
+    T::deserialize(text.into_deserializer())
+}

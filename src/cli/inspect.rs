@@ -1,0 +1,162 @@
+//! The commands that tell how jobs and files stand.
+
+use std::path::{Path, PathBuf};
+
+use comfy_table::{Cell, CellAlignment, Color};
+use indicatif::HumanBytes;
+use serde_json::json;
+
+use super::args::When;
+use super::terminal::{ago, cell, number, print, print_json, print_table, printable};
+use super::{App, Failure, Result};
+use crate::config::SETTINGS_FILE;
+use crate::ledger::KeptFor;
+use crate::pipeline::{self, FileLine, Health};
+use crate::values::counted;
+
+fn size(bytes: u64) -> Cell {
+    cell(HumanBytes(bytes)).set_alignment(CellAlignment::Right)
+}
+
+fn show_files(lines: &[FileLine]) {
+    let row = |line: &FileLine| {
+        let color = match line.state {
+            "loaded" => Color::Green,
+            "held" | "kept" => Color::Red,
+            "due" | "settling" | "waiting" => Color::Yellow,
+            _ => Color::Reset,
+        };
+        vec![
+            cell(&line.file),
+            size(line.size),
+            cell(line.state).fg(color),
+            line.rows.map_or(cell(""), number),
+            cell(&line.reason),
+        ]
+    };
+    if !lines.is_empty() {
+        print_table(["File", "Size", "State", "Rows", "Reason"], lines.iter().map(row), true);
+    }
+}
+
+impl App {
+    pub fn files(&self, path: &Path, when: &When) -> Result {
+        let loaded = self.load_job(path, &self.overrides())?;
+        let lines = pipeline::files(&loaded.job, &self.context_for(&loaded, &[])?, when.request(&loaded.job)?)?;
+        if self.global.json {
+            lines.iter().for_each(print_json);
+        } else {
+            show_files(&lines);
+            print(format!(
+                "{} in {}",
+                counted(lines.iter().filter(|line| line.state != "kept").count(), "file"),
+                loaded.job.source.location
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn dry_run(&self, paths: &[PathBuf], when: &When) -> Result {
+        for loaded in self.load_jobs(paths)? {
+            let mut lines =
+                pipeline::files(&loaded.job, &self.context(loaded.settings.clone()), when.request(&loaded.job)?)?;
+            let (listed, held) = (lines.len(), lines.iter().filter(|line| line.state == "held").count());
+            lines.retain(|line| matches!(line.state, "due" | "settling"));
+            if self.global.json {
+                print_json(
+                    &json!({ "job": loaded.job.name, "dry_run": true, "files_loaded": 0, "files_held": held, "rows": 0, "rows_rejected": 0, "due": lines }),
+                );
+            } else {
+                show_files(&lines);
+                print(format!("{}: a run would read {} of {listed}", loaded.job.name, counted(lines.len(), "file")));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn status(&self, paths: &[PathBuf]) -> Result {
+        let usual = [".", "/etc/ingestd"]
+            .map(PathBuf::from)
+            .into_iter()
+            .find(|folder| folder.join("jobs").is_dir() || folder.join(SETTINGS_FILE).is_file());
+        let paths = if paths.is_empty() {
+            vec![usual.ok_or_else(|| Failure::Usage("give a job file or a config folder".into()))?]
+        } else {
+            paths.to_vec()
+        };
+        let statuses = self
+            .load_jobs(&paths)?
+            .into_iter()
+            .map(|loaded| pipeline::status(&loaded.job, &self.context(loaded.settings)))
+            .collect::<pipeline::Result<Vec<_>>>()?;
+        if self.global.json {
+            statuses.iter().for_each(print_json);
+        } else {
+            let row = |status: &pipeline::Status| {
+                let health = match status.health {
+                    Health::Ok => cell("ok").fg(Color::Green),
+                    Health::NeverRun => cell("not run yet"),
+                    Health::Held => cell(format!("{} held", counted(status.files_held, "file"))).fg(Color::Yellow),
+                    Health::Failing => cell("failing").fg(Color::Red),
+                };
+                vec![
+                    cell(&status.job),
+                    health,
+                    cell(ago(status.last_run)),
+                    cell(ago(status.last_load)),
+                    number(status.files_loaded),
+                    number(status.rows),
+                ]
+            };
+            print_table(["Job", "Health", "Last run", "Last load", "Files", "Rows"], statuses.iter().map(row), true);
+            for status in &statuses {
+                let held =
+                    status.held.iter().take(5).map(|problem| format!("{} is held: {}", problem.file, problem.reason));
+                status
+                    .error
+                    .iter()
+                    .cloned()
+                    .chain(held)
+                    .for_each(|problem| print(printable(&format!("{}: {problem}", status.job))));
+            }
+        }
+        if statuses.iter().any(|status| matches!(status.health, Health::Held | Health::Failing)) {
+            Err(Failure::Reported)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn versions(&self, path: &Path) -> Result {
+        let loaded = self.load_job(path, &self.overrides())?;
+        let versions = pipeline::versions(&loaded.job, &self.context(loaded.settings.clone()))?;
+        let name = |url: &'_ str| loaded.job.select.path(url).unwrap_or(url).to_owned();
+        if self.global.json {
+            for version in &versions {
+                print_json(&json!({
+                    "version": version.number, "file": name(&version.url), "size": version.size, "hash": version.hash,
+                    "kept_at": version.kept_at, "kept_for": version.kept_for, "url": version.url,
+                }));
+            }
+        } else if versions.is_empty() {
+            print("No copies are kept. [source] keep_versions keeps one of every delivery.");
+        } else {
+            let why = |kept_for| match kept_for {
+                KeptFor::Held => "held, and not loaded",
+                KeptFor::Replay => "keep_versions",
+                KeptFor::Deleted => "deleted from the source",
+            };
+            let rows = versions.iter().map(|kept| {
+                vec![
+                    number(kept.number),
+                    cell(name(&kept.url)),
+                    size(kept.size),
+                    cell(format!("{:.0}", kept.kept_at)),
+                    cell(why(kept.kept_for)),
+                ]
+            });
+            print_table(["Version", "File", "Size", "Kept at", "Because"], rows, true);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! From arguments to jobs.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use toml::{Table, Value};
+
+use super::args::{Bare, Target, When};
+use super::{App, Failure, Result};
+use crate::config::{After, ConfigError, Job, Overrides, Problem, Settings, job_files, parse_time};
+use crate::pipeline::{Context, Request};
+
+/// Where a password for a bare URL comes from, before it is asked for.
+pub(super) const PASSWORD_VARIABLE: &str = "INGESTD_PASSWORD";
+
+pub(super) struct Loaded {
+    pub job: Arc<Job>,
+    pub settings: Arc<Settings>,
+}
+
+impl When {
+    pub fn request(&self, job: &Job) -> Result<Request> {
+        let at = self.at.as_deref().map(|text| parse_time(text, &job.select.timezone)).transpose();
+        Ok(Request { at: at.map_err(|error| Failure::Usage(format!("--at: {error}")))?, wait: true })
+    }
+}
+
+impl App {
+    pub fn overrides(&self) -> Overrides {
+        Overrides { params: self.global.params.iter().cloned().collect(), ..Overrides::default() }
+    }
+
+    pub fn settings(&self, folder: &Path) -> Result<Arc<Settings>> {
+        Ok(Arc::new(Settings::find(folder, self.global.state.as_deref())?))
+    }
+
+    pub fn context(&self, settings: Arc<Settings>) -> Context {
+        Context::new(settings, self.runtime.clone())
+    }
+
+    pub fn load_job(&self, path: &Path, overrides: &Overrides) -> Result<Loaded> {
+        let settings = Arc::new(Settings::for_job(path, self.global.state.as_deref())?);
+        Ok(Loaded { job: Arc::new(Job::load(path, overrides, &settings)?), settings })
+    }
+
+    /// Job files, and the jobs of config folders. Fails with the problems of all of them.
+    pub fn load_jobs(&self, paths: &[PathBuf]) -> Result<Vec<Loaded>> {
+        let (mut jobs, mut problems) = (Vec::<Loaded>::new(), Vec::<Problem>::new());
+        for path in paths {
+            let is_settings = path.file_name().is_some_and(|name| name == crate::config::SETTINGS_FILE);
+            if path.is_dir() || is_settings {
+                Settings::for_job(
+                    &if is_settings { path.clone() } else { path.join("job") },
+                    self.global.state.as_deref(),
+                )?;
+            }
+            let first = jobs.len();
+            let files =
+                if path.is_dir() { job_files(path)? } else { Vec::from_iter((!is_settings).then(|| path.clone())) };
+            for file in files {
+                match self.load_job(&file, &self.overrides()) {
+                    Ok(new) if jobs[first..].iter().any(|other| other.job.name == new.job.name) => {
+                        problems.push(Problem::new(
+                            &file,
+                            &format!("another job is named {:?}; give each a `name` of its own", new.job.name),
+                        ));
+                    }
+                    Ok(new) => jobs.push(new),
+                    Err(Failure::Config(error)) => problems
+                        .extend(error.problems.into_iter().filter(|new| !problems.contains(new)).collect::<Vec<_>>()),
+                    Err(other) => return Err(other),
+                }
+            }
+        }
+        if problems.is_empty() { Ok(jobs) } else { Err(ConfigError { problems }.into()) }
+    }
+
+    /// The context of one job. If it removes files, it must know of the jobs beside it, and of `others`.
+    pub fn context_for(&self, loaded: &Loaded, others: &[Loaded]) -> Result<Context> {
+        let mut siblings: Vec<_> = others.iter().map(|other| other.job.clone()).collect();
+        if !matches!(loaded.job.policy.after, After::Keep) {
+            let folders = [loaded.job.path.parent(), loaded.settings.folder.as_deref()];
+            let mut files: Vec<_> =
+                folders.into_iter().flatten().flat_map(|folder| job_files(folder).unwrap_or_default()).collect();
+            files.sort();
+            files.dedup();
+            let is_job = |file: &&PathBuf| {
+                **file != loaded.job.path && std::fs::read_to_string(file).is_ok_and(|text| text.contains("[source]"))
+            };
+            // A broken one may be the one that still needs a file, so its problems count as this job's.
+            for file in files.iter().filter(is_job) {
+                siblings.push(Arc::new(
+                    Job::load(file, &Overrides::default(), &loaded.settings)
+                        .or_else(|_| Job::load(file, &self.overrides(), &loaded.settings))?,
+                ));
+            }
+        }
+        Ok(Context { siblings: siblings.into(), ..self.context(loaded.settings.clone()) })
+    }
+
+    pub fn load_target(&self, target: &Target) -> Result<Loaded> {
+        if !target.target.ends_with(".toml") {
+            return self.bare_job(&bare_tables(&target.target, &target.bare, true)?);
+        }
+        if target.bare.connection.is_some() || !target.bare.source.is_empty() || !target.bare.read.is_empty() {
+            return Err(Failure::Usage(
+                "--connection, --source and --read are for files without a job; put those keys in the job file".into(),
+            ));
+        }
+        self.load_job(Path::new(&target.target), &self.overrides())
+    }
+
+    pub fn bare_job(&self, (source, read): &(Table, Table)) -> Result<Loaded> {
+        let sink = Table::from_iter([("url".to_owned(), "/nowhere".into())]);
+        let tables = [("source", source), ("read", read), ("sink", &sink)]
+            .map(|(name, table)| (name.to_owned(), Value::Table(table.clone())));
+        let settings = self.settings(Path::new("."))?;
+        let mut job =
+            Job::parse(Path::new("arguments"), &Table::from_iter(tables).to_string(), &self.overrides(), &settings)?;
+        job.is_bare = true;
+        Ok(Loaded { job: Arc::new(job), settings })
+    }
+}
+
+/// The folder of a path or URL, and the name of the file if it names one.
+pub(super) fn split_target(target: &str) -> Result<(String, Option<String>)> {
+    if target.contains("://") {
+        let (folder, name) = target.rsplit_once('/').unwrap_or((target, ""));
+        let is_file = name.contains('.') && !folder.ends_with(":/");
+        let is_literal = ["s3:", "gs:", "az:"].iter().any(|scheme| target.starts_with(scheme));
+        let name =
+            if is_literal { name.into() } else { percent_encoding::percent_decode_str(name).decode_utf8_lossy() };
+        return Ok(if is_file { (folder.to_owned(), Some(name.into_owned())) } else { (target.to_owned(), None) });
+    }
+    let path = std::path::absolute(target)
+        .ok()
+        .filter(|path| path.exists())
+        .ok_or_else(|| Failure::Usage(format!("{target} does not exist")))?;
+    let text = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned()).to_string_lossy().into_owned();
+    Ok(match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) if !path.is_dir() => (text(folder), Some(name.to_string_lossy().into_owned())),
+        _ => (text(&path), None),
+    })
+}
+
+/// `[source]` and `[read]` for a path or URL. If that names a file, `only_it` leaves out the rest of its folder.
+pub(super) fn bare_tables(target: &str, bare: &Bare, only_it: bool) -> Result<(Table, Table)> {
+    // `header=3` is a number and `delimiter=;` is text, without the quotes that a shell would eat.
+    let value = |(key, text): &(String, String)| {
+        (
+            key.clone(),
+            text.parse::<Value>().ok().filter(|value| !value.is_datetime()).unwrap_or_else(|| text.as_str().into()),
+        )
+    };
+    let (folder, name) = split_target(target)?;
+    let mut source = Table::from_iter([("url".to_owned(), folder.replace("${", "$${").into())]);
+    source.extend(name.filter(|_| only_it).map(|name| ("match".to_owned(), regex::escape(&name).into())));
+    source.extend(bare.connection.clone().map(|name| ("connection".to_owned(), name.into())));
+    source.extend(bare.source.iter().map(value));
+    let has_user = folder.contains("ftp")
+        && folder.contains("://")
+        && (folder.split('/').nth(2).is_some_and(|host| host.contains('@')) || source.contains_key("user"));
+    if has_user && !["password", "private_key", "connection"].iter().any(|key| source.contains_key(*key)) {
+        let password = match std::env::var_os(PASSWORD_VARIABLE) {
+            None if std::io::stdin().is_terminal() => rpassword::prompt_password("Password: ")
+                .map_err(|error| Failure::Failed(format!("cannot read the password: {error}")))?
+                .into(),
+            _ => password_reference(),
+        };
+        source.insert("password".into(), password);
+    }
+    Ok((source, bare.read.iter().map(value).collect()))
+}
+
+pub(super) fn password_reference() -> Value {
+    Value::Table(Table::from_iter([("env".to_owned(), PASSWORD_VARIABLE.into())]))
+}

@@ -1,0 +1,135 @@
+//! The command line: a thin front on the library.
+
+mod args;
+mod check;
+mod init;
+mod inspect;
+mod jobs;
+mod log;
+mod look;
+mod name_pattern;
+mod run;
+mod terminal;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Parser;
+use tokio::runtime::Handle;
+
+use crate::config::ConfigError;
+use crate::pipeline::{self, Action};
+use args::{Args, Command, Global};
+
+/// Why a command ends with a code other than 0.
+enum Failure {
+    /// A file is held or a run failed, and that has been said.
+    Reported,
+    Failed(String),
+    Usage(String),
+    Config(ConfigError),
+}
+
+type Result<T = ()> = std::result::Result<T, Failure>;
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::Config(error)
+    }
+}
+
+impl From<pipeline::Error> for Failure {
+    fn from(error: pipeline::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+/// What every command has.
+struct App {
+    global: Global,
+    runtime: Handle,
+}
+
+pub fn main() -> ExitCode {
+    let Args { global, command } = Args::parse();
+    log::start(global.verbose, matches!(command, Command::Serve { .. }));
+    // The runtime only waits on the network; decoding has a pool of its own.
+    let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().min(4));
+    let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => return exit_code(Err(Failure::Failed(format!("cannot start: {error}"))), global.json),
+    };
+    let app = App { global, runtime: runtime.handle().clone() };
+    let result = {
+        // Connections are dropped on this thread, and need the runtime to close.
+        let _inside = runtime.enter();
+        app.dispatch(command)
+    };
+    runtime.shutdown_timeout(Duration::from_millis(100));
+    exit_code(result, app.global.json)
+}
+
+fn exit_code(result: Result, json: bool) -> ExitCode {
+    let (code, message) = match result {
+        Ok(()) => (0, None),
+        Err(Failure::Reported) => (1, None),
+        Err(Failure::Failed(message)) => (1, Some(message)),
+        Err(Failure::Usage(message)) => (2, Some(message)),
+        Err(Failure::Config(error)) => {
+            check::show_problems(&error, json);
+            (78, None)
+        }
+    };
+    if let Some(message) = message {
+        tracing::error!("{message}");
+        if json {
+            terminal::print_json(&serde_json::json!({ "error": message }));
+        }
+    }
+    ExitCode::from(code)
+}
+
+impl App {
+    fn dispatch(&self, command: Command) -> Result {
+        match command {
+            Command::Run { jobs, when, dry_run: false } => self.run(&jobs, &when),
+            Command::Run { jobs, when, dry_run: true } => self.dry_run(&jobs, &when),
+            Command::Serve { folder } => self.serve(&folder),
+            Command::Check { paths, connect } => self.check(&paths, connect),
+            Command::Init { url, bare } => self.init(&url, &bare),
+            Command::Preview { target, rows } => self.preview(&target, rows),
+            Command::Schema { target, reset: false } => self.schema(&target),
+            Command::Schema { target, reset: true } => self.reset_schema(&target),
+            Command::Profile { target } => self.profile(&target),
+            Command::Status { paths } => self.status(&paths),
+            Command::Files { job, when } => self.files(&job, &when),
+            Command::Versions { job } => self.versions(&job),
+            Command::Retry { job, files, when } => self.act(Action::Retry, &job, &files, &when),
+            Command::Skip(named) => self.act(Action::Skip, &named.job, &named.files, &named.when),
+            Command::Unload(named) => self.act(Action::Unload, &named.job, &named.files, &named.when),
+            Command::Reload(named) => self.act(Action::Reload, &named.job, &named.files, &named.when),
+            Command::Replay(replay) => self.replay(&replay),
+        }
+    }
+
+    fn serve(&self, folder: &std::path::Path) -> Result {
+        if !folder.is_dir() {
+            return Err(Failure::Usage(format!(
+                "{} is not a folder; give the one that has `jobs` in it",
+                folder.display()
+            )));
+        }
+        let loaded = self.load_jobs(&[folder.to_owned()])?;
+        let context =
+            self.context(loaded.first().map_or_else(|| self.settings(folder), |job| Ok(job.settings.clone()))?);
+        let json = self.global.json;
+        let on_report = Arc::new(move |report: &pipeline::Report| {
+            if json {
+                terminal::print_json(report);
+            }
+        });
+        let serving = crate::daemon::serve(loaded.into_iter().map(|loaded| loaded.job).collect(), context, on_report);
+        self.runtime.block_on(serving).map_err(|error| Failure::Failed(format!("cannot handle signals: {error}")))
+    }
+}

@@ -1,0 +1,126 @@
+//! The commands that change a sink.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tracing::{error, warn};
+
+use super::args::{Replay, Target, When};
+use super::terminal::{self, cell, number, print, print_json, printable};
+use super::{App, Failure, Result};
+use crate::config::{Job, Overrides};
+use crate::pipeline::{self, Action, Report};
+use crate::sink::Mode;
+use crate::values::counted;
+
+/// Past this many, files are counted rather than named.
+const NAMED_FILES: usize = 12;
+
+impl App {
+    pub fn run(&self, paths: &[PathBuf], when: &When) -> Result {
+        let jobs = self.load_jobs(paths)?;
+        let mut results = Vec::new();
+        for loaded in &jobs {
+            let (context, request) = (self.context_for(loaded, &jobs)?, when.request(&loaded.job)?);
+            let report = terminal::with_progress(&loaded.job.name, &context.progress, || {
+                pipeline::run(&loaded.job, &context, request)
+            });
+            results.push(self.show(&report, "nothing new"));
+        }
+        results.into_iter().collect()
+    }
+
+    pub fn act(&self, action: Action, path: &Path, files: &[String], when: &When) -> Result {
+        let loaded = self.load_job(path, &self.overrides())?;
+        let (context, request) = (self.context_for(&loaded, &[])?, when.request(&loaded.job)?);
+        let report = terminal::with_progress(&loaded.job.name, &context.progress, || {
+            pipeline::act(&loaded.job, &context, action, files, request)
+        });
+        let otherwise = match action {
+            Action::Skip => format!("skipped {}", counted(files.len(), "file")),
+            Action::Unload => format!("unloaded {}", counted(files.len(), "file")),
+            Action::Retry | Action::Reload => "nothing loaded".into(),
+        };
+        self.show(&report, &otherwise)
+    }
+
+    pub fn replay(&self, replay: &Replay) -> Result {
+        let loaded = self.load_job(
+            &replay.job,
+            &Overrides { sink: replay.sink.clone(), format: replay.format, ..self.overrides() },
+        )?;
+        let mut job = Arc::unwrap_or_clone(loaded.job);
+        job.policy.version = Some(replay.version);
+        job.policy.on_change = replay.on_change.unwrap_or(job.policy.on_change);
+        if replay.sink.is_some() {
+            job.rejects = None;
+        } else if job.sink_options.mode == Mode::Snapshot {
+            return Err(Failure::Usage("a snapshot follows its source; replay into another folder with --sink, or pin the job with [source] version".into()));
+        }
+        let (context, request) = (self.context(loaded.settings), When::default().request(&job)?);
+        self.show(
+            &terminal::with_progress(&job.name, &context.progress, || pipeline::run(&job, &context, request)),
+            "the sink has this version already",
+        )
+    }
+
+    pub fn reset_schema(&self, target: &Target) -> Result {
+        let loaded = self.load_target(target)?;
+        let job: &Job = Some(&*loaded.job)
+            .filter(|job| !job.is_bare)
+            .ok_or_else(|| Failure::Usage("only a job remembers a schema; give its file".into()))?;
+        self.show(
+            &pipeline::reset_schema(job, &self.context(loaded.settings.clone())),
+            "the next load decides the columns afresh",
+        )
+    }
+
+    /// `otherwise` is said of a run that went well and loaded nothing.
+    fn show(&self, report: &Report, otherwise: &str) -> Result {
+        let _span = tracing::error_span!("job", name = %report.job).entered();
+        report.held.iter().for_each(|problem| warn!("{} is held: {}", problem.file, problem.reason));
+        report.failed.iter().for_each(|problem| error!("{}: {}", problem.file, problem.reason));
+        report.error.iter().for_each(|cause| error!("{cause}"));
+        if self.global.json {
+            report.passed_over.iter().for_each(|passed_over| tracing::info!("{passed_over}"));
+            print_json(report);
+        } else if report.error.is_none() || report.files_loaded > 0 {
+            show_for_people(report, otherwise);
+        }
+        if report.needs_attention() { Err(Failure::Reported) } else { Ok(()) }
+    }
+}
+
+fn show_for_people(report: &Report, otherwise: &str) {
+    if (1..=NAMED_FILES).contains(&report.loaded.len()) {
+        terminal::print_table(
+            ["Loaded", "Rows"],
+            report.loaded.iter().map(|(file, rows)| vec![cell(file), number(*rows)]),
+            true,
+        );
+    }
+    let done = match report.files_loaded {
+        0 => otherwise.to_owned(),
+        files => {
+            format!("loaded {} from {} in {:.2} s", counted(report.rows, "row"), counted(files, "file"), report.seconds)
+        }
+    };
+    let counts = [
+        (report.rows_rejected, "row", "rejected"),
+        (report.rows_removed, "row", "taken out"),
+        (report.files_held as u64, "file", "held"),
+        (report.files_waiting as u64, "file", "not complete yet"),
+    ];
+    let besides = counts
+        .iter()
+        .filter(|(count, ..)| *count > 0)
+        .map(|(count, noun, what)| format!("{} {what}", counted(*count, noun)));
+    let parts: Vec<_> = [done].into_iter().chain(besides).chain(report.passed_over.clone()).collect();
+    print(printable(&format!("{}: {}", report.job, parts.join("; "))));
+    for output in report.outputs.iter().take(NAMED_FILES) {
+        print(printable(&format!("  wrote {output}")));
+    }
+    if report.outputs.len() > NAMED_FILES {
+        print(format!("  and {} more", report.outputs.len() - NAMED_FILES));
+    }
+}

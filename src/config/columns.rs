@@ -1,0 +1,79 @@
+//! `[columns]`, and the Avro schema that `[read] schema` imports.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::section::Section;
+use super::units;
+use crate::decode::{Format, ReadOptions};
+use crate::schema::{Declared, Type, import_avro_schema, name_key};
+
+/// An entry of `[columns]` takes the place of the imported field that it names.
+pub(super) fn read(columns: &mut Section, read: &mut Section, options: &mut ReadOptions) {
+    let base = read.document.folder.clone();
+    let import = |path: PathBuf| {
+        let text = std::fs::read_to_string(base.join(&path)).map_err(|error| {
+            format!("cannot read {}: {error}; a relative path starts at the job file's folder", path.display())
+        })?;
+        import_avro_schema(&text)
+    };
+    let mut declared = read.parse("schema", import).unwrap_or_default();
+    options.rules.by_position = declared.iter().map(|field| field.name.clone()).collect();
+    let mut own = Vec::new();
+    for name in columns.keys() {
+        if name.trim().is_empty() || own.contains(&name_key(&name)) {
+            columns.complain(
+                &name,
+                &format!("`{name}` is empty or declared twice; names that differ only by case are the same column"),
+            );
+        }
+        own.push(name_key(&name));
+        let Some(column) = read_column(columns, &name, options.format == Some(Format::Fixed)) else { continue };
+        let is_overridden = |field: &Declared| {
+            column.sources().chain([column.name.as_str()]).any(|source| name_key(source) == name_key(&field.name))
+        };
+        match declared.iter().take(options.rules.by_position.len()).position(is_overridden) {
+            Some(index) => declared[index] = Declared { kind: column.kind.or(declared[index].kind), ..column },
+            None => declared.push(column),
+        }
+    }
+    if options.format == Some(Format::Fixed) && own.is_empty() {
+        read.complain(
+            "format",
+            "a fixed-width file needs its columns' positions; add [columns], as in sku = { at = \"1-10\" }",
+        );
+    }
+    options.rules.declared = declared;
+}
+
+fn read_column(columns: &mut Section, name: &str, is_fixed_width: bool) -> Option<Declared> {
+    let kind = |text: String| text.parse::<Type>();
+    let name = name.to_owned();
+    if !columns.is_table(&name) {
+        return Some(Declared { kind: Some(columns.parse_any(&name, kind)?), name, ..Declared::default() });
+    }
+    let mut section = columns.any_section(&name);
+    let column = Declared {
+        from: section.parse("from", units::strings).unwrap_or_default(),
+        kind: section.parse("type", kind),
+        format: section.parse("format", |text: String| text.parse()),
+        optional: section.get("optional").unwrap_or(false),
+        at: section.parse("at", positions),
+        name,
+    };
+    if column.format.is_some() && column.kind.is_some_and(|kind| kind.moment_kind().is_none()) {
+        section.complain("format", "`format` is for dates and times; remove it, or set type = \"date\"");
+    }
+    if column.at.is_some() && !is_fixed_width {
+        section.complain("at", "`at` is for fixed-width files; set [read] format = \"fixed\"");
+    }
+    Some(column)
+}
+
+fn positions(text: String) -> Result<Range<usize>, String> {
+    let (first, last) = text.split_once('-').unwrap_or((&text, &text));
+    match (first.trim().parse::<usize>(), last.trim().parse()) {
+        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(first - 1..last),
+        _ => Err(format!("`{text}` is not a range of characters; write one such as \"1-10\", counted from 1")),
+    }
+}

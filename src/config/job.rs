@@ -1,0 +1,238 @@
+//! A job file.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use toml::Value;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::endpoint::{self, CONNECTION_KEYS};
+use super::read::DecryptSecrets;
+use super::section::{Document, Section, read_text};
+use super::{After, Endpoint, Policy, Result, Schedule, Settings, columns, read, source};
+use crate::decode::{Decryption, ReadOptions};
+use crate::select::{Params, SelectOptions, Template};
+use crate::sink::{Format, SinkOptions};
+use crate::store::{self, Location, Secret};
+
+/// What a command line changes about a job.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub params: Params,
+    /// Another sink, with the job's own connection keys if it is of the same kind.
+    pub sink: Option<String>,
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub name: String,
+    pub path: PathBuf,
+    pub schedule: Schedule,
+    pub source: Endpoint,
+    pub select: SelectOptions,
+    pub policy: Policy,
+    read: Arc<ReadOptions>,
+    decrypt: Option<DecryptSecrets>,
+    pub sink: Endpoint,
+    /// The dated end of the sink's URL.
+    pub sink_folder: Template,
+    pub sink_options: SinkOptions,
+    pub lineage: bool,
+    pub rejects: Option<Endpoint>,
+    /// Changes with every setting that could free a held file.
+    pub settings: String,
+    /// Changes with every setting that shapes the rows.
+    pub reading_settings: String,
+    /// Made up around a file or folder to look at, with no sink of its own.
+    pub is_bare: bool,
+}
+
+impl Job {
+    pub fn load(path: &Path, overrides: &Overrides, settings: &Settings) -> Result<Self> {
+        Self::parse(path, &read_text(path)?, overrides, settings)
+    }
+
+    pub fn parse(path: &Path, text: &str, overrides: &Overrides, settings: &Settings) -> Result<Self> {
+        let document = Document::new(path, text);
+        let job = Self::read(document.root()?, overrides, settings);
+        document.finish(job)
+    }
+
+    fn read(mut root: Section, overrides: &Overrides, settings: &Settings) -> Option<Self> {
+        let document = root.document;
+        let stem = || document.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let name = root.get("name").unwrap_or_else(stem);
+        let schedule = root.parse("schedule", Schedule::parse).unwrap_or_default();
+        let zone = |name: String| {
+            TimeZone::get(&name)
+                .map_err(|_| format!("`{name}` is not a time zone; write one such as \"Europe/Berlin\""))
+        };
+        let timezone = root.parse("timezone", zone).unwrap_or(TimeZone::UTC);
+        let params = read_params(root.section("params"), overrides);
+        let [mut source_table, mut read_table, mut columns_table, mut sink_table] =
+            ["source", "read", "columns", "sink"].map(|key| root.section(key));
+
+        let mut sink = endpoint::read(&mut sink_table, "sink", &params, settings);
+        if let (Some(url), Some((own, _))) = (&overrides.sink, &sink) {
+            let other = endpoint::parse_url(url, &params, &std::env::current_dir().unwrap_or_default())
+                .inspect_err(|error| root.complain("", &format!("--sink: {error}")));
+            let keys = |location: &Location| {
+                if location.connection_keys() == own.location.connection_keys() && location.writes_whole_files() {
+                    own.connection.clone()
+                } else {
+                    Default::default()
+                }
+            };
+            sink = other.ok().map(|(location, folder)| (Endpoint::new(location.clone(), keys(&location)), folder));
+        }
+        let format = sink_table.get("format");
+        let (format, mode) =
+            (overrides.format.or(format).unwrap_or_default(), sink_table.get("mode").unwrap_or_default());
+        let lineage = sink_table.get("lineage").unwrap_or(false);
+        let rejects =
+            sink_table.parse("rejects", |url: String| match endpoint::parse_url(&url, &params, &document.folder)? {
+                (_, dated) if dated.is_dated() => {
+                    Err("it cannot have a date; the files in it are named by their load".to_owned())
+                }
+                (location, _) => Ok(location),
+            });
+
+        let source = endpoint::read(&mut source_table, "source", &params, settings);
+        let policy = source::read_policy(&mut source_table, &params, mode);
+        let whole_files = source.as_ref().is_some_and(|(source, _)| source.location.writes_whole_files());
+        let mut select = source::read_selection(&mut source_table, &params, &timezone, &policy, whole_files);
+
+        let (mut read, decrypt) = (read::read(&mut read_table), read::read_decrypt(&mut read_table));
+        columns::read(&mut columns_table, &mut read_table, &mut read);
+        read.rules.nest = format == Format::Parquet;
+
+        let ((source, source_folder), (sink, sink_folder)) = (source?, sink?);
+        let rejects = rejects.map(|location| Endpoint::new(location, sink.connection.clone()));
+        select.folder = source_folder;
+        if select.base_url.is_empty() {
+            select.base_url.clone_from(&source.identity);
+        }
+        let imported: String = read
+            .rules
+            .declared
+            .iter()
+            .map(|column| format!("{}{:?}{:?}{}", column.name, column.from, column.kind, column.optional))
+            .collect();
+        let reading = format!(
+            "{}{}{imported}{lineage}{:?}",
+            read_table.content(&["decrypt"]),
+            columns_table.content(&[]),
+            source_table.content(&CONNECTION_KEYS)
+        );
+        // Sixteen bits tell that a secret has changed, and nothing about it.
+        let secrets = decrypt.as_ref().map(|decrypt| secrets_check([&decrypt.key, &decrypt.passphrase]));
+        let namespace = sink_folder.is_dated().then(|| {
+            format!(
+                "-{}",
+                sink_folder
+                    .outline()
+                    .replace(['{', '}'], "")
+                    .replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
+            )
+        });
+        let mut job = Self {
+            path: document.folder.join(document.path.file_name().unwrap_or_default()),
+            settings: format!(
+                "{:016x}",
+                xxh3_64(format!("{reading}{secrets:?}{}", env!("CARGO_PKG_VERSION")).as_bytes())
+            ),
+            reading_settings: format!("{:016x}", xxh3_64(reading.as_bytes())),
+            sink_options: SinkOptions { format, mode, namespace: namespace.unwrap_or_default() },
+            read: Arc::new(read),
+            is_bare: false,
+            name,
+            schedule,
+            source,
+            select,
+            policy,
+            decrypt,
+            sink,
+            sink_folder,
+            lineage,
+            rejects,
+        };
+        job.exclude_own_files(settings);
+        Some(job)
+    }
+
+    /// A job never reads its own output, archive or state as data.
+    fn exclude_own_files(&mut self, settings: &Settings) {
+        let state = settings.state.to_string_lossy();
+        let own = [
+            Some(&*self.sink.identity),
+            self.rejects.as_ref().map(|rejects| &*rejects.identity),
+            Some(&settings.spool.identity),
+            Some(&state),
+        ];
+        let inside = own
+            .into_iter()
+            .flatten()
+            .filter_map(|identity| self.source.path_of(identity))
+            .filter(|path| !path.is_empty());
+        let mut folders: Vec<_> = inside.map(|path| regex::escape(path) + "/").collect();
+        if let After::Move(archive) = &self.policy.after {
+            folders.push(store::join(&self.select.folder.regex(), &archive.regex()) + "/");
+        }
+        folders.extend(self.source.path_of(&self.path.to_string_lossy()).map(|path| regex::escape(path) + "$"));
+        self.select.own_folders =
+            (!folders.is_empty()).then(|| regex::Regex::new(&format!("^(?:{})", folders.join("|"))).ok()).flatten();
+        self.select.shares_sink = self.source.path_of(&self.sink.identity) == Some("");
+    }
+
+    /// With its secrets revealed, which is why it is made afresh for each run.
+    pub fn read_options(&self) -> store::Result<Arc<ReadOptions>> {
+        let Some(secrets) = &self.decrypt else { return Ok(self.read.clone()) };
+        let reveal = |secret: &Option<Secret>| secret.as_ref().map(Secret::reveal).transpose();
+        let decryption = Decryption::new(reveal(&secrets.key)?.as_deref(), reveal(&secrets.passphrase)?)
+            .map_err(store::StoreError::Refused)?;
+        Ok(Arc::new(ReadOptions { decrypt: Some(Arc::new(decryption)), ..ReadOptions::clone(&self.read) }))
+    }
+
+    pub fn source_identity(&self) -> String {
+        store::join(&self.select.base_url, &self.select.folder.outline())
+    }
+
+    pub fn sink_identity(&self) -> String {
+        store::join(&self.sink.identity, &self.sink_folder.outline())
+    }
+
+    /// Changes with the secrets that the job logs in with.
+    pub fn login_check(&self) -> u16 {
+        let secrets = [&self.source.connection, &self.sink.connection].map(|connection| {
+            [
+                &connection.password,
+                &connection.private_key,
+                &connection.access_key_id,
+                &connection.secret_access_key,
+                &connection.service_account,
+            ]
+        });
+        secrets_check(secrets.into_iter().flatten())
+    }
+}
+
+fn secrets_check<'a>(secrets: impl IntoIterator<Item = &'a Option<Secret>>) -> u16 {
+    let revealed: Vec<_> = secrets
+        .into_iter()
+        .map(|secret| secret.as_ref().and_then(|secret| secret.reveal().ok()).unwrap_or_default())
+        .collect();
+    xxh3_64(revealed.join("\0").as_bytes()) as u16
+}
+
+fn read_params(mut section: Section, overrides: &Overrides) -> Params {
+    let text = |value: Value| match value {
+        Value::String(text) => Ok(text),
+        Value::Array(_) | Value::Table(_) => Err("a parameter is one value; write text or a number".to_owned()),
+        other => Ok(other.to_string()),
+    };
+    let own: Vec<_> =
+        section.keys().into_iter().filter_map(|name| Some((name.clone(), section.parse_any(&name, text)?))).collect();
+    own.into_iter().chain(overrides.params.clone()).collect()
+}

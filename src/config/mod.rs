@@ -1,0 +1,23 @@
+//! TOML to a checked [`Job`]. Every problem of a file is found at once, with its line and a likely fix.
+
+mod columns;
+mod endpoint;
+mod job;
+mod policy;
+mod problem;
+mod read;
+mod schedule;
+mod section;
+mod settings;
+mod source;
+mod units;
+
+pub use endpoint::Endpoint;
+pub use job::{Job, Overrides};
+pub use policy::{After, Duplicates, Keep, OnChange, Policy};
+pub use problem::{ConfigError, Problem};
+pub use schedule::Schedule;
+pub use settings::{SETTINGS_FILE, Settings, job_files};
+pub use units::parse_time;
+
+pub type Result<T> = std::result::Result<T, ConfigError>;

@@ -1,0 +1,96 @@
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource};
+use regex::Regex;
+use serde::Serialize;
+
+/// What follows a key that takes a secret, and a password inside a URL.
+static SECRETS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(
+        r#"(?i)(?:pass\w*|pwd|secret\w*|\w*key\w*|token|service_account)"?\s*[=:]\s*([^\s{].*)|://[^/:@\s]*:(.*)@"#,
+    )
+    .ok()
+});
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub file: PathBuf,
+    pub line: Option<usize>,
+    pub cause: String,
+    pub fix: Option<String>,
+    /// The line's text with its secrets masked, and the place in it.
+    #[serde(skip)]
+    excerpt: Option<(String, Range<usize>)>,
+}
+
+impl Problem {
+    /// The fix is what follows the first `; ` of `message`.
+    pub fn new(file: &Path, message: &str) -> Self {
+        let (cause, fix) =
+            message.split_once("; ").map_or((message, None), |(cause, fix)| (cause, Some(fix.to_owned())));
+        Self { file: file.to_owned(), line: None, cause: cause.to_owned(), fix, excerpt: None }
+    }
+
+    pub(super) fn at(mut self, text: &str, span: Range<usize>) -> Self {
+        let at = text.floor_char_boundary(span.start);
+        let start = text[..at].rfind('\n').map_or(0, |end| end + 1);
+        let mut line = text[start..].lines().next().unwrap_or_default().to_owned();
+        // A line inside a long string has no key, and may be part of a private key.
+        let is_key_text = !line.contains([' ', '[', '"']) && line.len() > 40;
+        let secret = SECRETS
+            .as_ref()
+            .and_then(|secrets| secrets.captures(&line)?.iter().skip(1).flatten().next().map(|found| found.range()));
+        let mut span = at - start..span.end.max(at) - start;
+        if let Some(secret) = secret.or(is_key_text.then_some(0..line.len())) {
+            line.replace_range(secret.clone(), "***");
+            span = span.start.min(secret.start)..span.end;
+        }
+        self.line = Some(text[..start].matches('\n').count() + 1);
+        let span = line.floor_char_boundary(span.start)..line.floor_char_boundary(span.end);
+        self.excerpt = Some((line, span));
+        self
+    }
+
+    pub fn render(&self, color: bool) -> String {
+        let mut diagnostic = MietteDiagnostic::new(&self.cause);
+        diagnostic.help = self.fix.clone();
+        let report = match (&self.excerpt, self.line) {
+            (Some((text, span)), Some(line)) => {
+                let (source, offset) = ("\n".repeat(line - 1) + text, line - 1);
+                let label = LabeledSpan::underline(offset + span.start..offset + span.end);
+                miette::Report::new(diagnostic.with_label(label))
+                    .with_source_code(NamedSource::new(self.file.display().to_string(), source))
+            }
+            _ => miette::Report::new(MietteDiagnostic {
+                message: format!("{}: {}", self.file.display(), self.cause),
+                ..diagnostic
+            }),
+        };
+        let theme = if color { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
+        let mut text = String::new();
+        let handler = GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
+        handler.render_report(&mut text, report.as_ref()).map_or_else(|_| self.to_string(), |()| text)
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let fix = self.fix.as_ref().map(|fix| format!("; {fix}")).unwrap_or_default();
+        write!(f, "{}{line}: {}{fix}", self.file.display(), self.cause)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ConfigError {
+    pub problems: Vec<Problem>,
+}
+
+impl From<Problem> for ConfigError {
+    fn from(problem: Problem) -> Self {
+        Self { problems: vec![problem] }
+    }
+}

@@ -1,0 +1,150 @@
+//! `[read]`.
+
+use std::ops::RangeInclusive;
+
+use toml::Value;
+
+use super::section::Section;
+use super::{endpoint, units};
+use crate::decode::{Header, MaxBadRows, ReadOptions, Sheet, limits};
+use crate::schema::{Rules, Spelling};
+use crate::store::Secret;
+use crate::values::whole_regex;
+
+const MOST_FOOTER_ROWS: usize = 10_000;
+
+/// A PGP key, its passphrase, or both.
+#[derive(Clone, Debug)]
+pub(super) struct DecryptSecrets {
+    pub key: Option<Secret>,
+    pub passphrase: Option<Secret>,
+}
+
+pub(super) fn read_decrypt(read: &mut Section) -> Option<DecryptSecrets> {
+    let (base, mut section) = (read.document.folder.clone(), read.section("decrypt"));
+    let key = section.parse("key", |value| endpoint::key_text(value, &base));
+    let passphrase = section.parse("passphrase", |value| endpoint::secret(value, &base));
+    (key.is_some() || passphrase.is_some()).then_some(DecryptSecrets { key, passphrase })
+}
+
+/// Leaves `[columns]` and `schema` for the caller to add.
+pub(super) fn read(section: &mut Section) -> ReadOptions {
+    let defaults = ReadOptions::default();
+    let quote = section.parse("quote", character).unwrap_or(defaults.quote);
+    let escape = section.parse("escape", character).flatten().filter(|escape| Some(*escape) != quote);
+    let delimiter = section.parse("delimiter", |text: String| match text.as_str() {
+        "\\t" | "tab" => Ok("\t".to_owned()),
+        _ if text.is_empty() || text.bytes().any(|byte| [Some(b'\n'), Some(b'\r'), quote, escape].contains(&Some(byte))) => {
+            Err("it cannot be empty or have a line break, the quote or the escape in it; for one column per line, use format = \"text\"".to_owned())
+        }
+        _ => Ok(text),
+    });
+    let spelling = Spelling {
+        decimal: section.get("decimal"),
+        thousands: section.parse("thousands", |text: String| {
+            if text.chars().count() > 1 || text.contains(|letter: char| letter.is_ascii_alphanumeric()) {
+                Err("it must be one mark; write \",\", \".\", \" \" or \"\" for none".to_owned())
+            } else {
+                Ok(text)
+            }
+        }),
+        date_format: section.parse("date_format", |text: String| text.parse()),
+        null_values: section.parse("null_values", units::strings),
+    };
+    if spelling.decimal.is_some_and(|mark| Some(mark.text()) == spelling.thousands.as_deref()) {
+        section.complain("thousands", "`thousands` and `decimal` are the same mark; change one of them");
+    }
+    let footer_rows = |rows: usize| {
+        if rows > MOST_FOOTER_ROWS { Err(format!("the limit is {MOST_FOOTER_ROWS} rows")) } else { Ok(rows) }
+    };
+    ReadOptions {
+        format: section.get("format"),
+        member: section.parse("member", |text: String| whole_regex(&text)),
+        max_unpacked: section.parse("max_unpacked", units::size),
+        encoding: section.parse("encoding", units::encoding).unwrap_or(defaults.encoding),
+        header: section.parse("header", header).unwrap_or_default(),
+        skip_footer: section.parse("skip_footer", footer_rows),
+        trailer: section.parse("trailer", |text: String| {
+            whole_regex(&text).and_then(|_| regex::Regex::new(&text).map_err(|error| error.to_string()))
+        }),
+        sheet: section.parse("sheet", sheet).unwrap_or_default(),
+        range: section.parse("range", column_range),
+        records: section.parse("records", pointer),
+        max_bad_rows: section.parse("max_bad_rows", max_bad_rows).unwrap_or_default(),
+        rules: Rules {
+            spelling,
+            infer: section.get("infer").unwrap_or(true),
+            other_columns: section.get("other_columns").unwrap_or_default(),
+            ..Rules::default()
+        },
+        delimiter,
+        quote,
+        escape,
+        ..defaults
+    }
+}
+
+fn character(text: String) -> Result<Option<u8>, String> {
+    match text.as_bytes() {
+        [] => Ok(None),
+        &[byte] if byte.is_ascii_punctuation() => Ok(Some(byte)),
+        _ => Err("it must be one ASCII punctuation character; write \"\" for none, and '\\' for a backslash".into()),
+    }
+}
+
+fn header(value: Value) -> Result<Header, String> {
+    if let Some(present) = value.as_bool() {
+        return Ok(if present { Header::First } else { Header::None });
+    }
+    let values = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+    let rows: Option<Vec<_>> =
+        values.iter().map(|row| u64::try_from(row.as_integer()?).ok().filter(|row| *row > 0)).collect();
+    let rows = rows.filter(|rows| !rows.is_empty() && rows.is_sorted_by(|first, second| first < second));
+    rows.map(Header::Rows).ok_or_else(|| {
+        "this is no header row; write true, false, a row counted from 1, or rising rows such as [2, 3]".into()
+    })
+}
+
+fn sheet(value: Value) -> Result<Sheet, String> {
+    match (&value, value.as_table().filter(|table| table.len() == 1).and_then(|table| table.get("match")?.as_str())) {
+        (Value::String(name), _) => Ok(Sheet::Named(name.clone())),
+        (&Value::Integer(position @ 1..), _) => Ok(Sheet::Position(position as usize)),
+        (_, Some(regex)) => whole_regex(regex).map(Sheet::Matching),
+        _ => Err("this names no sheet; write its name, its position counted from 1, or { match = 'regex' }".into()),
+    }
+}
+
+fn column_range(text: String) -> Result<RangeInclusive<usize>, String> {
+    let column = |letters: &str| {
+        let number = |sum: usize, letter: u8| {
+            letter.is_ascii_alphabetic().then(|| sum.saturating_mul(26).saturating_add(usize::from(letter & 0x1f)))
+        };
+        letters.trim().bytes().try_fold(0, number)?.checked_sub(1).filter(|column| *column < limits::COLUMNS)
+    };
+    let (first, last) = text.split_once(':').unwrap_or((&text, &text));
+    let range = column(first).zip(column(last)).map(|(first, last)| first..=last).filter(|range| !range.is_empty());
+    range.ok_or_else(|| {
+        format!("`{text}` is not a range of columns; write one such as \"B:D\", and set the first row with `header`")
+    })
+}
+
+fn pointer(text: String) -> Result<Vec<String>, String> {
+    if !text.is_empty() && !text.starts_with('/') {
+        return Err(format!(
+            "a JSON pointer starts with a slash; write \"/{}\"",
+            text.trim_start_matches(['$', '.']).replace('.', "/")
+        ));
+    }
+    Ok(text.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect())
+}
+
+fn max_bad_rows(value: Value) -> Result<MaxBadRows, String> {
+    let count = value.as_integer().and_then(|count| count.try_into().ok()).map(MaxBadRows::Count);
+    let percent = value
+        .as_str()
+        .and_then(|text| text.strip_suffix('%')?.trim().parse().ok())
+        .filter(|percent| (0.0..=100.0).contains(percent));
+    count
+        .or(percent.map(MaxBadRows::Percent))
+        .ok_or_else(|| "this is neither a count nor a share; write one such as 10 or \"1%\"".into())
+}

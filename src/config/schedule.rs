@@ -1,0 +1,66 @@
+use std::time::Duration;
+
+use croner::Cron;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::units;
+
+#[derive(Clone, Debug)]
+pub enum Schedule {
+    Every(Duration),
+    Cron(Box<Cron>),
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        Self::Every(Duration::from_secs(60))
+    }
+}
+
+impl Schedule {
+    pub(super) fn parse(text: String) -> Result<Self, String> {
+        if !text.starts_with('@') && text.split_whitespace().count() < 4 && !text.contains('*') {
+            let interval = units::duration(text).map_err(|cause| cause + ", or cron such as \"0 6 * * MON-FRI\"")?;
+            return if interval.is_zero() {
+                Err("an interval cannot be zero; write one such as \"1s\"".into())
+            } else {
+                Ok(Self::Every(interval))
+            };
+        }
+        let cron = text.parse().map_err(|error| {
+            format!(
+                "this is not cron ({error}); give the minute, hour, day, month and weekday, as in \"0 6 * * MON-FRI\""
+            )
+        })?;
+        let schedule = Self::Cron(Box::new(cron));
+        schedule
+            .next_after(Timestamp::now(), &TimeZone::UTC)
+            .map(|_| schedule.clone())
+            .ok_or_else(|| "this cron never comes due; check its day and month".into())
+    }
+
+    pub fn next_after(&self, time: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+        match self {
+            Self::Every(interval) => time.checked_add(*interval).ok(),
+            Self::Cron(cron) => {
+                let whole_second = Timestamp::from_second(time.as_second()).ok()?.to_zoned_datetime(zone.clone());
+                cron.find_next_occurrence(&whole_second, false).ok().map(|next| next.timestamp())
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cron_follows_the_clock_of_the_time_zone() {
+        let (schedule, berlin) =
+            (Schedule::parse("0 6 * * MON-FRI".into()).unwrap(), TimeZone::get("Europe/Berlin").unwrap());
+        // Summer time begins on the Sunday between.
+        let next = schedule.next_after("2026-03-27T05:00:00.5Z".parse().unwrap(), &berlin);
+        assert_eq!(next, "2026-03-30T04:00:00Z".parse().ok());
+    }
+}

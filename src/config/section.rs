@@ -1,0 +1,245 @@
+//! Takes keys out of a TOML table one at a time, so that one bad key does not hide the next.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::{ConfigError, Problem, Result};
+use crate::values::closest;
+
+/// What other tools call our keys and values.
+const SYNONYMS: [(&str, &str); 20] = [
+    ("path", "url"),
+    ("pattern", "match"),
+    ("regex", "match"),
+    ("glob", "match"),
+    ("sep", "delimiter"),
+    ("separator", "delimiter"),
+    ("charset", "encoding"),
+    ("enclosure", "quote"),
+    ("skip_rows", "header"),
+    ("username", "user"),
+    ("cron", "schedule"),
+    ("interval", "schedule"),
+    ("string", "text"),
+    ("varchar", "text"),
+    ("long", "int"),
+    ("double", "float"),
+    ("datetime", "timestamp"),
+    ("xlsx", "excel"),
+    ("ndjson", "jsonl"),
+    ("overwrite", "snapshot"),
+];
+
+fn suggest<'a>(word: &str, options: &[&'a str]) -> Option<&'a str> {
+    let synonym = SYNONYMS
+        .iter()
+        .find(|(other, _)| *other == word)
+        .and_then(|(_, ours)| options.iter().find(|option| *option == ours));
+    synonym.copied().or_else(|| closest(word, options.iter().copied()))
+}
+
+/// Puts a suggestion into "unknown variant `x`, expected one of `a`, `b`".
+fn with_suggestion(message: &str) -> String {
+    let Some((cause, expected)) = message.split_once(", expected ") else { return message.to_owned() };
+    let options: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+    let similar = cause
+        .split('`')
+        .nth(1)
+        .and_then(|word| suggest(word, &options))
+        .map(|similar| format!("did you mean `{similar}`? It takes "));
+    let expected = ["u64", "usize", "a nonzero usize", "a nonzero u64"]
+        .contains(&expected)
+        .then_some("a whole number, without quotes")
+        .unwrap_or(expected);
+    format!("{}; {}{expected}", cause.replace("variant", "value"), similar.as_deref().unwrap_or("it takes "))
+}
+
+/// A file being checked.
+pub(super) struct Document<'a> {
+    pub path: &'a Path,
+    pub text: &'a str,
+    /// Where its relative paths start.
+    pub folder: PathBuf,
+    problems: RefCell<Vec<Problem>>,
+    /// Every key that was asked for, and every one that was not, each with its table.
+    known: RefCell<Vec<(String, &'static str)>>,
+    unknown: RefCell<Vec<(String, Spanned<String>)>>,
+}
+
+pub(super) fn read_text(path: &Path) -> Result<String> {
+    let text =
+        std::fs::read_to_string(path).map_err(|error| Problem::new(path, &format!("cannot be read: {error}")))?;
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned())
+}
+
+/// The same folder however it is reached, since its path is part of each local file's URL.
+pub(super) fn folder_of(path: &Path) -> PathBuf {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
+}
+
+impl<'a> Document<'a> {
+    pub fn new(path: &'a Path, text: &'a str) -> Self {
+        Self {
+            path,
+            text,
+            folder: folder_of(path),
+            problems: RefCell::default(),
+            known: RefCell::default(),
+            unknown: RefCell::default(),
+        }
+    }
+
+    pub fn root(&self) -> Result<Section<'_>> {
+        let table = DeTable::parse(self.text).map_err(|error| {
+            let hint = if error.message().contains("escape") {
+                "put a regex or a Windows path in 'single quotes'"
+            } else {
+                "check the line's quotes, brackets and `=`"
+            };
+            Problem::new(self.path, &format!("this is not valid TOML: {}; {hint}", error.message()))
+                .at(self.text, error.span().unwrap_or_default())
+        })?;
+        Ok(Section { document: self, name: String::new(), span: None, table: table.into_inner(), asked: Vec::new() })
+    }
+
+    fn complain(&self, span: Option<Range<usize>>, message: &str) {
+        let problem = Problem::new(self.path, message);
+        self.problems.borrow_mut().push(span.map_or(problem.clone(), |span| problem.at(self.text, span)));
+    }
+
+    /// Call this once every section has been dropped.
+    pub fn finish<T>(&self, value: Option<T>) -> Result<T> {
+        let known = self.known.borrow();
+        for (table, key) in self.unknown.take() {
+            let word = key.get_ref().as_str();
+            let here: Vec<_> = known.iter().filter(|(other, _)| *other == table).map(|(_, key)| *key).collect();
+            let fix = match (known.iter().find(|(_, known)| *known == word), suggest(word, &here)) {
+                (Some((home, _)), _) if home.is_empty() => {
+                    "it belongs at the top of the file, above the first table".to_owned()
+                }
+                (Some((home, _)), _) if !table.starts_with("columns.") => format!("it belongs in [{home}]"),
+                (_, Some(similar)) => format!("did you mean `{similar}`?"),
+                _ => format!("the keys here are {}", here.join(", ")),
+            };
+            let place = if table.is_empty() { String::new() } else { format!(" in [{table}]") };
+            self.complain(Some(key.span()), &format!("unknown key `{word}`{place}; {fix}"));
+        }
+        let mut problems = self.problems.take();
+        problems.sort_by_key(|problem| problem.line.unwrap_or(usize::MAX));
+        value.filter(|_| problems.is_empty()).ok_or(ConfigError { problems })
+    }
+}
+
+/// A table. Keys that nobody has asked for when it is dropped are unknown.
+pub(super) struct Section<'a> {
+    pub document: &'a Document<'a>,
+    name: String,
+    span: Option<Range<usize>>,
+    table: DeTable<'a>,
+    asked: Vec<String>,
+}
+
+impl<'a> Section<'a> {
+    pub fn has(&self, key: &str) -> bool {
+        self.table.contains_key(key)
+    }
+
+    pub fn keys(&self) -> Vec<String> {
+        self.table.keys().map(|key| key.get_ref().to_string()).collect()
+    }
+
+    pub fn is_table(&self, key: &str) -> bool {
+        self.table.get(key).is_some_and(|value| value.get_ref().is_table())
+    }
+
+    /// The table without its layout and comments, and without these keys.
+    pub fn content(&self, without: &[&str]) -> String {
+        let value =
+            |value: &Spanned<DeValue<'a>>| serde::Deserialize::deserialize(value.clone().into_deserializer()).ok();
+        let entries = self.table.iter().filter(|(key, _)| !without.contains(&key.get_ref().as_ref()));
+        entries
+            .map(|(key, found)| {
+                format!(
+                    "{}={};",
+                    key.get_ref(),
+                    value(found).map_or(String::new(), |value: toml::Value| value.to_string())
+                )
+            })
+            .collect()
+    }
+
+    /// Points at the key's value, or at the table if it lacks the key.
+    pub fn complain(&self, key: &str, message: &str) {
+        self.document.complain(self.table.get(key).map(Spanned::span).or(self.span.clone()), message);
+    }
+
+    pub fn get<T: DeserializeOwned>(&mut self, key: &'static str) -> Option<T> {
+        self.parse(key, Ok)
+    }
+
+    /// `check` fails with the cause and, after `; `, a fix.
+    pub fn parse<Raw: DeserializeOwned, T>(
+        &mut self,
+        key: &'static str,
+        check: impl FnOnce(Raw) -> std::result::Result<T, String>,
+    ) -> Option<T> {
+        self.document.known.borrow_mut().push((self.name.clone(), key));
+        self.parse_any(key, check)
+    }
+
+    /// For a key whose name the user chooses.
+    pub fn parse_any<Raw: DeserializeOwned, T>(
+        &mut self,
+        key: &str,
+        check: impl FnOnce(Raw) -> std::result::Result<T, String>,
+    ) -> Option<T> {
+        self.asked.push(key.to_owned());
+        let raw = Raw::deserialize(self.table.get(key)?.clone().into_deserializer())
+            .map_err(|error| error.message().to_owned());
+        raw.and_then(check)
+            .inspect_err(|message| self.complain(key, &format!("`{key}`: {}", with_suggestion(message))))
+            .ok()
+    }
+
+    /// Empty if the file has no such table.
+    pub fn section(&mut self, key: &'static str) -> Section<'a> {
+        self.document.known.borrow_mut().push((self.name.clone(), key));
+        self.any_section(key)
+    }
+
+    pub fn any_section(&mut self, key: &str) -> Section<'a> {
+        self.asked.push(key.to_owned());
+        let name = if self.name.is_empty() { key.to_owned() } else { format!("{}.{key}", self.name) };
+        let found = self.table.get(key);
+        let table = found.and_then(|value| value.get_ref().as_table()).cloned();
+        if found.is_some() && table.is_none() {
+            self.complain(
+                key,
+                &format!("`{key}` must be a table; write [{name}] on a line of its own, with its keys below"),
+            );
+        }
+        Section {
+            document: self.document,
+            name,
+            span: found.map(Spanned::span),
+            table: table.unwrap_or_default(),
+            asked: Vec::new(),
+        }
+    }
+}
+
+impl Drop for Section<'_> {
+    fn drop(&mut self) {
+        let unknown = self.table.keys().filter(|key| !self.asked.iter().any(|asked| asked == key.get_ref()));
+        self.document
+            .unknown
+            .borrow_mut()
+            .extend(unknown.map(|key| (self.name.clone(), Spanned::new(key.span(), key.get_ref().to_string()))));
+    }
+}

@@ -1,0 +1,87 @@
+//! `ingestd.toml`: what the jobs of one folder share.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::section::{Document, Section, folder_of, read_text};
+use super::{Endpoint, Problem, Result, endpoint};
+use crate::store::{Connection, Location};
+
+pub const SETTINGS_FILE: &str = "ingestd.toml";
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Where `ingestd.toml` is, if there is one.
+    pub folder: Option<PathBuf>,
+    pub state: PathBuf,
+    pub spool: Endpoint,
+    pub connections: BTreeMap<String, Connection>,
+}
+
+impl Settings {
+    /// From the `ingestd.toml` in `folder` or the nearest folder above it. `state` overrides its key.
+    pub fn find(folder: &Path, state: Option<&Path>) -> Result<Self> {
+        let found = folder_of(&folder.join(SETTINGS_FILE))
+            .ancestors()
+            .map(|folder| folder.join(SETTINGS_FILE))
+            .find(|path| path.is_file());
+        let text = found.as_deref().map(read_text).transpose()?.unwrap_or_default();
+        let path = found.clone().unwrap_or_else(|| folder.join(SETTINGS_FILE));
+        let document = Document::new(&path, &text);
+        let settings = Self::read(document.root()?, state);
+        document.finish(settings.map(|settings| Self { folder: found.map(|_| document.folder.clone()), ..settings }))
+    }
+
+    /// The settings that apply to a job file.
+    pub fn for_job(path: &Path, state: Option<&Path>) -> Result<Self> {
+        Self::find(&folder_of(path), state)
+    }
+
+    fn read(mut root: Section, state: Option<&Path>) -> Option<Self> {
+        let base = root.document.folder.clone();
+        let mut tables = root.section("connections");
+        let names = tables.keys();
+        let read_one = |name: String| {
+            (name.clone(), endpoint::read_connection(&mut tables.any_section(&name), Connection::default()))
+        };
+        let connections = names.into_iter().map(read_one).collect();
+        let own_state = root.get::<PathBuf>("state").map(|path| base.join(path));
+        let user_state = || dirs::state_dir().or(dirs::data_local_dir()).map(|folder| folder.join("ingestd"));
+        let Some(state) =
+            state.map(Path::to_owned).or(own_state).or_else(user_state).and_then(|path| std::path::absolute(path).ok())
+        else {
+            root.complain("state", "there is no home folder to keep the state in; set `state`, or pass --state");
+            return None;
+        };
+        if state.to_string_lossy().contains("://") {
+            root.complain("state", "the state must be a local folder; give its path");
+        }
+        let local = |path: &Path| {
+            Location::parse(&path.to_string_lossy(), &base)
+                .ok()
+                .map(|location| Endpoint::new(location, Connection::default()))
+        };
+        let mut settings = Self { folder: None, spool: local(&state.join("spool"))?, state, connections };
+        if root.is_table("spool") {
+            settings.spool = endpoint::read(&mut root.section("spool"), "spool", &Default::default(), &settings)?.0;
+        } else if let Some(location) = root.parse("spool", |url: String| Location::parse(&url, &base)) {
+            settings.spool = Endpoint::new(location, Connection::default());
+        }
+        Some(settings)
+    }
+}
+
+/// The job files of a config folder: those in its `jobs` folder or, if it has none, its own.
+pub fn job_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let folder = Some(folder.join("jobs")).filter(|jobs| jobs.is_dir()).unwrap_or_else(|| folder.to_owned());
+    let entries =
+        std::fs::read_dir(&folder).map_err(|error| Problem::new(&folder, &format!("cannot be listed: {error}")))?;
+    let is_job = |name: &str| name.ends_with(".toml") && !name.starts_with('.') && name != SETTINGS_FILE;
+    let mut files: Vec<_> = entries
+        .flatten()
+        .filter(|entry| entry.file_name().to_str().is_some_and(is_job))
+        .map(|entry| entry.path())
+        .collect();
+    files.sort();
+    Ok(files)
+}

@@ -1,0 +1,61 @@
+//! What a job carries from one poll to the next.
+
+use jiff::Timestamp;
+use rusqlite::{OptionalExtension, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Ledger, Result};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobState {
+    #[serde(skip)]
+    pub id: i64,
+    /// The logical time of its first run.
+    pub first_run: Option<Timestamp>,
+    pub last_good_poll: Option<Timestamp>,
+    /// The `start` that the last good poll had.
+    pub covered_start: Option<Timestamp>,
+    /// When files of every date were last listed.
+    pub last_wide_poll: Option<Timestamp>,
+    pub last_loaded: Option<Timestamp>,
+    pub last_run: Option<LastRun>,
+    /// When a login was refused, and a short check of the secrets that were tried.
+    pub refused_login: Option<(Timestamp, u16)>,
+    /// The settings that the last snapshot was read with.
+    pub snapshot_settings: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LastRun {
+    pub at: Timestamp,
+    pub error: Option<String>,
+}
+
+impl Ledger {
+    /// Jobs of one name are different jobs if they have another source or sink.
+    pub fn job(&self, name: &str, source: &str, sink: i64) -> Result<JobState> {
+        let key = params![name, source, sink];
+        let find = || {
+            self.connection.query_row(
+                "SELECT id, state FROM jobs WHERE name = ? AND source = ? AND sink = ?",
+                key,
+                |row| Ok((row.get(0)?, row.get(1)?)),
+            )
+        };
+        let (id, state): (i64, String) = match find().optional()? {
+            Some(found) => found,
+            None => self
+                .connection
+                .execute("INSERT OR IGNORE INTO jobs (name, source, sink) VALUES (?,?,?)", key)
+                .and_then(|_| find())?,
+        };
+        Ok(JobState { id, ..serde_json::from_str(&state)? })
+    }
+
+    pub fn save_job(&self, state: &JobState) -> Result<()> {
+        self.connection
+            .execute("UPDATE jobs SET state = ? WHERE id = ?", params![serde_json::to_string(state)?, state.id])?;
+        Ok(())
+    }
+}

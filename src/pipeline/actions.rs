@@ -1,0 +1,163 @@
+//! What an operator can do about a file.
+
+use super::poll::run_with;
+use super::session::Session;
+use super::{Context, Error, Report, Request, Result};
+use crate::config::Job;
+use crate::ledger::{Fate, FileNote, FileState, KeptFor};
+use crate::schema::Schema;
+use crate::select::{Candidate, Narrowing};
+use crate::sink::{Mode, Removal, Removed};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Try held or skipped files again; all held ones if none is named.
+    Retry,
+    /// Dismiss files until their bytes change.
+    Skip,
+    /// Take files' rows out of the sink.
+    Unload,
+    /// Load files afresh, in place of their rows.
+    Reload,
+}
+
+/// Files are named as `files` shows them, or by their URL.
+pub fn act(job: &Job, context: &Context, action: Action, names: &[String], request: Request) -> Report {
+    run_with(job, context, |session| {
+        session.state.refused_login = None;
+        session.catch_up()?;
+        let urls: Vec<_> = names
+            .iter()
+            .map(|name| if job.select.path(name).is_some() { name.clone() } else { job.select.url(name) })
+            .collect();
+        match action {
+            Action::Retry => session.retry(&urls, request),
+            Action::Skip => urls.iter().try_for_each(|url| session.skip(url, request)),
+            Action::Unload => session.unload(&urls),
+            Action::Reload => session.reload(urls, request),
+        }
+    })
+}
+
+/// Makes the job forget its columns, so that its next load decides them afresh.
+pub fn reset_schema(job: &Job, context: &Context) -> Report {
+    run_with(job, context, |session| {
+        session.catch_up()?;
+        if session.memory.columns.is_empty() || job.sink_options.mode == Mode::Snapshot {
+            return Ok(());
+        }
+        let mut load = session.next_load(Schema::default());
+        let stage = session.sink.stage(load.number, load.schema.arrow())?;
+        session.commit_load(stage, &mut load, &[], String::new())?;
+        session.forget_held();
+        Ok(())
+    })
+}
+
+impl Session<'_> {
+    fn refusal(&self, url: &str, why: &str) -> Error {
+        Error::Refused(format!("{} {why}; `ingestd files` lists the files and their states", self.short_name(url)))
+    }
+
+    fn find(&mut self, url: &str, request: Request) -> Result<Option<Candidate>> {
+        Ok(self.list_with(self.window(request), Narrowing::Dates)?.candidates.into_iter().find(|file| file.url == url))
+    }
+
+    /// Keeps the clock that settling goes by.
+    fn forget_verdict(&mut self, url: &str) {
+        let seen = self.known.notes.get(url).map(|note| FileNote::new(FileState::Seen, &note.stamp, note.since));
+        self.set_note(url, seen);
+    }
+
+    fn forget_held(&mut self) {
+        let held: Vec<_> = self
+            .known
+            .notes
+            .iter()
+            .filter(|(_, note)| note.state == FileState::Held)
+            .map(|(url, _)| url.clone())
+            .collect();
+        held.iter().for_each(|url| self.forget_verdict(url));
+    }
+
+    fn retry(&mut self, urls: &[String], request: Request) -> Result<()> {
+        for url in urls {
+            if !self.known.notes.get(url).is_some_and(|note| matches!(note.state, FileState::Held | FileState::Skipped))
+            {
+                return Err(self.refusal(url, "is neither held nor skipped"));
+            }
+            self.forget_verdict(url);
+        }
+        if urls.is_empty() {
+            self.forget_held();
+        }
+        self.poll(request)
+    }
+
+    fn skip(&mut self, url: &str, request: Request) -> Result<()> {
+        let copies: Vec<_> =
+            self.spool.versions(Some(url))?.into_iter().filter(|version| version.kept_for == KeptFor::Held).collect();
+        let file = self
+            .find(url, request)?
+            .filter(|file| self.standing(file) != crate::select::Standing::Done(FileState::Delivered));
+        if file.is_none() && copies.is_empty() {
+            return Err(self.refusal(
+                url,
+                if self.known.deliveries.contains_key(url) {
+                    "has loaded, and `ingestd unload` takes it out"
+                } else {
+                    "is not among the job's files"
+                },
+            ));
+        }
+        if let Some(file) = file {
+            let hash =
+                if file.entry.unreadable.is_some() { None } else { Some(self.source.fetch(&file.entry)??.hash()?) };
+            self.set_note(
+                url,
+                Some(FileNote { hash, ..FileNote::new(FileState::Skipped, &file.stamp(), self.listed_at) }),
+            );
+        }
+        copies.iter().try_for_each(|copy| self.spool.release(url, &copy.hash))
+    }
+
+    fn unload(&mut self, urls: &[String]) -> Result<()> {
+        if self.job.sink_options.mode == Mode::Snapshot {
+            return Err(Error::Refused(
+                "a snapshot follows its files; remove the file from the source, or leave it out with [source] match"
+                    .into(),
+            ));
+        }
+        let mut removed = Vec::new();
+        for url in urls {
+            let before = removed.len();
+            removed.extend(
+                self.ledger
+                    .deliveries_of(self.sink_state.id, url)?
+                    .into_iter()
+                    .filter(|old| old.fate == Fate::Live)
+                    .map(|old| old.delivery),
+            );
+            if removed.len() == before {
+                return Err(self.refusal(url, "has no rows in the sink"));
+            }
+        }
+        removed.sort_by_key(|old| old.id);
+        removed.dedup();
+        let mut load = self.next_load(self.memory.clone());
+        load.removed = removed.iter().map(|old| Removed { id: old.id, why: Removal::Unloaded }).collect();
+        let stage = self.sink.stage(load.number, load.schema.arrow())?;
+        self.commit_load(stage, &mut load, &removed, String::new())
+    }
+
+    fn reload(&mut self, urls: Vec<String>, request: Request) -> Result<()> {
+        for url in &urls {
+            if self.find(url, request)?.is_none() {
+                return Err(self.refusal(url, "is not among the job's files in the source (`--at` reaches other dates, and `ingestd replay` a kept copy)"));
+            }
+            self.forget_verdict(url);
+        }
+        self.reloading = urls;
+        self.poll(request)
+    }
+}

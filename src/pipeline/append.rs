@@ -1,0 +1,172 @@
+//! Append mode: each delivery once, with small files sharing a load.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::commit::Staging;
+use super::fetch::{Fetched, SMALL_BYTES};
+use super::session::Session;
+use super::triage::Verdict;
+use super::unit::{Failure, Item, Unit};
+use super::{Error, Result};
+use crate::config::Duplicates;
+use crate::decode::Plan;
+use crate::schema::Survey;
+use crate::select::{Candidate, natural_order};
+
+const LOAD_BYTES: u64 = 4 * SMALL_BYTES;
+const LOAD_FILES: usize = 4096;
+/// So many files of a first poll decide the types together, which bounds what is kept about them.
+const FIRST_LOAD_FILES: usize = 20_000;
+
+/// A job's first loads, staged and waiting for the types that all their files decide.
+#[derive(Default)]
+struct Pending<'a> {
+    units: Vec<Unit<Staging<'a>>>,
+    survey: Survey,
+    plan: Option<Arc<Plan>>,
+    /// The hashes in them, under `duplicates = "skip"`.
+    hashes: HashSet<String>,
+}
+
+impl<'a> Session<'a> {
+    pub fn append(&mut self, mut due: Vec<Candidate>) -> Result<()> {
+        self.put_off_later_versions(&mut due);
+        let mut fetches = self.source.fetch_all(due.iter().map(|file| file.entry.clone()).collect());
+        let mut pending = Pending::default();
+        let mut due = due.into_iter().peekable();
+        while due.peek().is_some() {
+            // By the output file whose rows they replace, if any.
+            let mut groups = BTreeMap::<Option<String>, Vec<Item>>::new();
+            for file in self.next_batch(&mut due) {
+                let Some(item) = self.admit(file, fetches.next()?)? else { continue };
+                let is_twin = self.job.policy.duplicates == Duplicates::Skip
+                    && item.hash.clone().is_some_and(|hash| !pending.hashes.insert(hash));
+                if is_twin && item.replaces.is_empty() {
+                    self.look_again = true;
+                } else {
+                    groups.entry(item.replaces.iter().find_map(|old| old.part.clone())).or_default().push(item);
+                }
+            }
+            for (part, items) in groups {
+                let is_last = part.is_some() || due.peek().is_none() || !self.memory.columns.is_empty();
+                if part.is_some() {
+                    self.commit_pending(&mut pending)?;
+                }
+                self.stage(&mut pending, items, is_last)?;
+            }
+            if pending.units.iter().map(|unit| unit.items.len()).sum::<usize>() >= FIRST_LOAD_FILES {
+                self.commit_pending(&mut pending)?;
+            }
+        }
+        self.commit_pending(&mut pending)
+    }
+
+    /// Of files with the same identity the earliest goes first, so that the later ones replace it in their turn.
+    fn put_off_later_versions(&mut self, due: &mut Vec<Candidate>) {
+        if self.job.select.identity.is_empty() {
+            return;
+        }
+        let mut in_order: Vec<_> = due.iter().collect();
+        in_order.sort_by(|first, second| natural_order(&first.path, &second.path));
+        let mut seen = HashSet::default();
+        let later: HashSet<_> = in_order
+            .into_iter()
+            .filter(|file| !seen.insert(file.identity(&self.job.select)))
+            .map(|file| file.url.clone())
+            .collect();
+        due.retain(|file| !later.contains(&file.url));
+        self.put_off += later.len();
+    }
+
+    /// Small files that go to the same folder, or one large file.
+    fn next_batch(&self, due: &mut std::iter::Peekable<impl Iterator<Item = Candidate>>) -> Vec<Candidate> {
+        let mut batch: Vec<_> = due.next().into_iter().collect();
+        let Some((mut bytes, folder)) = batch.first().map(|first| (first.entry.size, self.sink_folder(first))) else {
+            return batch;
+        };
+        let alone = bytes > SMALL_BYTES;
+        while let Some(file) = due.next_if(|file| {
+            !alone
+                && file.entry.size <= SMALL_BYTES
+                && bytes + file.entry.size <= LOAD_BYTES
+                && batch.len() < LOAD_FILES
+                && self.sink_folder(file) == folder
+        }) {
+            bytes += file.entry.size;
+            batch.push(file);
+        }
+        batch
+    }
+
+    /// The file as an item to load, unless it needs no loading or cannot have it.
+    pub fn admit(&mut self, file: Candidate, fetched: crate::store::Result<Fetched>) -> Result<Option<Item>> {
+        let judged = fetched.map_err(Error::Source).and_then(|fetched| {
+            let verdict = self.triage(&file, &fetched)?;
+            let is_wanted_now = !matches!(verdict, Verdict::Load(_))
+                || self.job.policy.duplicates == Duplicates::Skip
+                || self.job.policy.keep_versions.is_some();
+            let hash = is_wanted_now
+                .then(|| fetched.hash().and_then(|hash| self.source.confirm(&fetched).map(|()| hash)))
+                .transpose()?;
+            Ok((Arc::new(fetched), verdict, hash))
+        });
+        let mut item = Item::new(file, None);
+        match judged {
+            Ok((fetched, verdict, hash)) => {
+                (item.fetched, item.hash) = (Some(fetched), hash);
+                match verdict {
+                    Verdict::Load(replaces) => {
+                        item.replaces = replaces;
+                        return Ok(Some(item));
+                    }
+                    Verdict::Hold(reason) => item.failure = Some(Failure::Held(reason)),
+                    Verdict::Note(state, reason) => self.pass_over(&item, state, reason),
+                }
+            }
+            Err(Error::Source(error)) => item.failure = Some(Failure::Unfetched(error)),
+            Err(error) => return Err(error),
+        }
+        self.deal_with_failure(&mut item)?;
+        Ok(None)
+    }
+
+    fn stage(&mut self, pending: &mut Pending<'a>, mut items: Vec<Item>, is_last: bool) -> Result<()> {
+        let reader = self.reader(self.memory.clone())?;
+        let plan = match pending.plan.take() {
+            Some(plan) => plan,
+            None => reader.guess(&mut items)?,
+        };
+        let mut unit = Unit::new(items);
+        if is_last {
+            pending.plan = Some(plan);
+            pending.units.push(unit);
+            return self.commit_pending(pending);
+        }
+        let position = pending.units.len();
+        pending.plan =
+            Some(reader.settle(std::slice::from_mut(&mut unit), &pending.survey, plan, false, &mut |_, plan| {
+                self.staging(position, plan)
+            })?);
+        unit.add_findings_to(&mut pending.survey);
+        self.keep_versions(&mut unit.items)?;
+        unit.items.iter_mut().for_each(|item| item.fetched = None);
+        unit.output.iter_mut().try_for_each(|(staging, _)| staging.seal())?;
+        pending.units.push(unit);
+        Ok(())
+    }
+
+    fn commit_pending(&mut self, pending: &mut Pending<'a>) -> Result<()> {
+        let Pending { mut units, plan: Some(plan), .. } = std::mem::take(pending) else { return Ok(()) };
+        let plan = self.reader(self.memory.clone())?.settle(
+            &mut units,
+            &Survey::default(),
+            plan,
+            true,
+            &mut |position, plan| self.staging(position, plan),
+        )?;
+        units.into_iter().try_for_each(|unit| self.commit(unit, plan.schema()))
+    }
+}

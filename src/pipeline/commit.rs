@@ -1,0 +1,310 @@
+//! The end of a file's way: into a committed load, or into the ledger with the reason why not.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray};
+use arrow::datatypes::SchemaRef;
+use foldhash::HashMap;
+use jiff::Timestamp;
+use tracing::{debug, info, warn};
+
+use super::session::Session;
+use super::unit::{Failure, Item, Output, Reader, Unit};
+use super::{Error, Problem, Result};
+use crate::crash;
+use crate::decode::{Note, Plan, Rows};
+use crate::ledger::{FileNote, FileState, KeptFor, LastDelivery};
+use crate::schema::{Column, Schema, Type, UniqueNames, drift};
+use crate::select::Candidate;
+use crate::sink::{Delivery, Load, Mode, Placement, Removal, Removed, SinkError, Stage};
+use crate::store::StoreError;
+use crate::values::counted;
+
+/// A sink's stage, fed with rows that have their lineage added.
+pub(super) struct Staging<'a> {
+    stage: Box<dyn Stage + 'a>,
+    /// The schema with `_source_file` and `_loaded_at`, and that time.
+    lineage: Option<(SchemaRef, Timestamp)>,
+}
+
+impl Staging<'_> {
+    pub fn seal(&mut self) -> Result<()> {
+        Ok(self.stage.seal()?)
+    }
+}
+
+impl Output for Staging<'_> {
+    fn write(&mut self, file: &Candidate, Rows { mut batch, rejects }: Rows) -> Result<()> {
+        if let Some((schema, at)) = &self.lineage {
+            let rows = batch.num_rows();
+            let lineage: [ArrayRef; 2] = [
+                Arc::new(StringArray::new_repeated(&file.url, rows)),
+                Arc::new(TimestampMicrosecondArray::from_value(at.as_microsecond(), rows).with_timezone_utc()),
+            ];
+            batch = RecordBatch::try_new(schema.clone(), [batch.columns(), &lineage].concat())
+                .map_err(|error| Error::Refused(error.to_string()))?;
+        }
+        self.stage.reject(&file.url, &rejects)?;
+        Ok(self.stage.write(batch)?)
+    }
+}
+
+impl<'a> Session<'a> {
+    pub fn reader(&self, memory: Schema) -> Result<Reader<'a>> {
+        Ok(Reader { source: self.source, options: self.job.read_options()?, memory, sample: None })
+    }
+
+    /// A stage for the load that comes `position` loads after the next.
+    pub fn staging(&self, position: usize, plan: &Plan) -> Result<Staging<'a>> {
+        let lineage = self.job.lineage.then(|| {
+            let (mut schema, mut names) = (plan.schema().clone(), UniqueNames::default());
+            schema.columns.iter().for_each(|column| drop(names.next(&column.name)));
+            schema.columns.extend(
+                [("_source_file", Type::Text), ("_loaded_at", Type::Timestamptz)]
+                    .map(|(name, kind)| Column::new(&names.next(name), kind)),
+            );
+            (schema.arrow(), Timestamp::now())
+        });
+        let schema = lineage.as_ref().map_or(plan.arrow(), |(schema, _)| schema).clone();
+        Ok(Staging { stage: self.sink.stage(self.sink_state.last_load + 1 + position as u64, schema)?, lineage })
+    }
+
+    pub fn sink_folder(&self, file: &Candidate) -> String {
+        self.job
+            .sink_folder
+            .render(&file.date.unwrap_or(self.time).to_zoned_datetime(self.job.select.timezone.clone()), "")
+    }
+
+    pub fn commit(&mut self, unit: Unit<Staging<'a>>, schema: &Schema) -> Result<()> {
+        let Unit { mut items, output } = unit;
+        items.iter_mut().try_for_each(|item| self.deal_with_failure(item))?;
+        items.retain(|item| item.failure.is_none());
+        let (Some((staging, _)), Some(latest)) = (output, items.iter().max_by_key(|item| item.file.date)) else {
+            return Ok(());
+        };
+        let folder = self.sink_folder(&latest.file);
+        self.keep_versions(&mut items)?;
+
+        let mut load = self.next_load(schema.clone());
+        for (item, id) in items.iter().zip(self.sink_state.last_delivery + 1..) {
+            load.added.push(self.delivery(item, id));
+            load.removed
+                .extend(item.replaces.iter().map(|old| Removed { id: old.id, why: Removal::Replaced { by: id } }));
+        }
+        let twins = self.twins(&load)?;
+        let replaced: Vec<_> = items.iter().flat_map(|item| &item.replaces).cloned().collect();
+        match self.commit_load(staging.stage, &mut load, &replaced, folder) {
+            Err(Error::Sink(SinkError::CannotReplace(reason))) => {
+                return items.iter_mut().try_for_each(|item| {
+                    item.failure = Some(Failure::Held(reason.clone()));
+                    self.deal_with_failure(item)
+                });
+            }
+            committed => committed?,
+        }
+        for (item, delivery) in items.iter().zip(&load.added) {
+            self.record_delivery(item, delivery)?;
+        }
+        twins.iter().for_each(|twin| warn!("{twin}"));
+        self.save_notes()
+    }
+
+    fn delivery(&self, item: &Item, id: u64) -> Delivery {
+        let (file, (read, rejected)) =
+            (&item.file, item.outcome().map_or((0, 0), |outcome| (outcome.rows_read, outcome.bad_rows)));
+        Delivery {
+            id,
+            url: file.url.clone(),
+            size: file.entry.size,
+            hash: item.hash.clone().unwrap_or_default(),
+            stamp: self.is_sure(file).then(|| file.stamp().into_owned()),
+            identity: file.identity(&self.job.select),
+            rows: read - rejected,
+            rows_rejected: rejected,
+            ..Delivery::default()
+        }
+    }
+
+    /// A warning for each new name whose bytes have loaded under another.
+    fn twins(&self, load: &Load) -> Result<Vec<String>> {
+        let (mut first_with, mut warnings) = (HashMap::default(), Vec::new());
+        for new in load.added.iter().filter(|new| new.rows > 0) {
+            let is_elsewhere = |old: &Delivery| {
+                old.url != new.url
+                    && load.mode == Mode::Append
+                    && load.removed.iter().all(|removed| removed.id != old.id)
+            };
+            let earlier = self
+                .ledger
+                .live_with_hash(self.sink_state.id, &new.hash)?
+                .map(|old| old.delivery)
+                .filter(is_elsewhere)
+                .map(|old| old.url);
+            let first = first_with.entry(&new.hash).or_insert(earlier.unwrap_or_else(|| new.url.clone()));
+            if *first != new.url {
+                let (name, first) = (self.short_name(&new.url), self.short_name(first));
+                warnings.push(format!("{name}: loaded, but it has the same bytes as {first}; [source] duplicates = \"skip\" leaves such files out"));
+            }
+        }
+        Ok(warnings)
+    }
+
+    /// Commits `load`, which takes out the rows of `removed`, and tells the ledger.
+    pub fn commit_load(
+        &mut self,
+        stage: Box<dyn Stage + 'a>,
+        load: &mut Load,
+        removed: &[Delivery],
+        folder: String,
+    ) -> Result<()> {
+        let mut placement = Placement { folder, neighbours: Vec::new() };
+        for part in removed.iter().filter_map(|old| old.part.as_deref()).collect::<BTreeSet<_>>() {
+            placement
+                .neighbours
+                .extend(self.ledger.live_in_part(self.sink_state.id, part)?.into_iter().map(|old| old.delivery));
+        }
+        stage.commit(load, &placement)?;
+        crash::point("published the load");
+        self.ledger.apply(self.sink_state.id, load)?;
+        crash::point("told the ledger");
+        self.sink_state = self.ledger.sink(&self.job.sink_identity())?;
+        self.state.last_loaded = Some(load.at);
+
+        drift(&self.memory, &load.schema).iter().for_each(|change| warn!("drift: {change}"));
+        log_doubts(&load.schema);
+        self.memory = load.schema.clone();
+        self.report.rows_removed += removed.iter().map(|old| old.rows).sum::<u64>();
+        let place = |path: &str| match (&self.job.rejects, path.split_once('/')) {
+            (Some(rejects), Some((folder, name))) if folder.starts_with("_rejects") => {
+                format!("{}/{name}", rejects.location)
+            }
+            _ => format!("{}/{path}", self.job.sink.location),
+        };
+        self.report.outputs.extend(load.publish.iter().map(|publication| place(&publication.path)));
+        debug!("committed load {} with {}", load.number, counted(load.added.len(), "file"));
+        Ok(())
+    }
+
+    fn record_delivery(&mut self, item: &Item, delivery: &Delivery) -> Result<()> {
+        let file = &item.file;
+        item.outcome().iter().flat_map(|outcome| &outcome.notes).for_each(|note| log_note(&file.path, note));
+        if let Some(first) = item.outcome().and_then(|outcome| outcome.first_bad_row.as_ref()) {
+            warn!("{}: rejected {}; the first is {first}", file.path, counted(delivery.rows_rejected, "bad row"));
+        }
+        for old in &item.replaces {
+            info!("{}: replaced the {} of {}", file.path, counted(old.rows, "earlier row"), self.short_name(&old.url));
+        }
+        let note = delivery.stamp.is_none().then(|| self.note(item, FileState::Delivered, None));
+        self.set_note(&file.url, note);
+        self.known.deliveries.insert(file.url.clone(), LastDelivery { stamp: delivery.stamp.clone() });
+        self.reloading.retain(|url| *url != file.url);
+        self.spool.release(&file.url, &delivery.hash)?;
+        let report = &mut self.report;
+        report.files_loaded += 1;
+        report.rows += delivery.rows;
+        report.rows_rejected += delivery.rows_rejected;
+        report.bytes += delivery.size;
+        report.loaded.push((file.path.clone(), delivery.rows));
+        Ok(())
+    }
+
+    /// Whether the file had been quiet for its stamp's tick when it was listed, so that a change would show.
+    fn is_sure(&self, file: &Candidate) -> bool {
+        self.known.quiet_for(file, self.listed_at) >= file.entry.tick
+    }
+
+    fn note(&self, item: &Item, state: FileState, reason: Option<String>) -> FileNote {
+        let since = self.known.note(&item.file).map_or(self.listed_at, |note| note.since);
+        let settings = Some(self.job.settings.clone());
+        FileNote {
+            sure: self.is_sure(&item.file),
+            hash: item.hash.clone(),
+            settings,
+            reason,
+            ..FileNote::new(state, &item.file.stamp(), since)
+        }
+    }
+
+    /// Notes a file that loads nothing, and says so the first time.
+    pub fn pass_over(&mut self, item: &Item, state: FileState, reason: Option<String>) {
+        let (path, url) = (&item.file.path, &item.file.url);
+        if self.known.notes.get(url).is_none_or(|note| note.state != state || note.hash != item.hash) {
+            match state {
+                FileState::Empty => warn!("{path}: the file is empty; it will be looked at again when it changes"),
+                FileState::Ignored => {
+                    info!("{path}: changed since it was loaded, which [source] on_change says to ignore")
+                }
+                FileState::Duplicate => info!("{path}: skipped, because {}", reason.as_deref().unwrap_or_default()),
+                _ => debug!("{path}: nothing new"),
+            }
+        }
+        self.set_note(url, Some(self.note(item, state, reason)));
+    }
+
+    pub fn deal_with_failure(&mut self, item: &mut Item) -> Result<()> {
+        if matches!(item.failure, Some(Failure::Held(_))) {
+            self.keep(item, KeptFor::Held)?;
+        }
+        let file = item.file.path.clone();
+        match &item.failure {
+            None => {}
+            Some(Failure::Empty) => self.pass_over(item, FileState::Empty, None),
+            Some(Failure::Held(reason)) => {
+                self.reloading.retain(|url| *url != item.file.url);
+                self.pass_over(item, FileState::Held, Some(reason.clone()));
+                self.report.held.push(Problem { file, reason: reason.clone() });
+            }
+            Some(Failure::Unfetched(StoreError::Changed(_) | StoreError::NotFound(_))) => {
+                info!("{file}: changed while it was being read, and will be read again");
+                self.look_again = true;
+            }
+            Some(Failure::Unfetched(error)) => self.report.failed.push(Problem { file, reason: error.to_string() }),
+        }
+        Ok(())
+    }
+
+    /// Before the commit, so that no loaded version is ever without its copy.
+    pub fn keep_versions(&self, items: &mut [Item]) -> Result<()> {
+        for item in items.iter_mut().filter(|item| self.job.policy.keep_versions.is_some() && item.failure.is_none()) {
+            self.keep(item, KeptFor::Replay)?;
+            if let Some(Failure::Unfetched(error)) = item.failure.take() {
+                return Err(error.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the file to the spool, or marks it unfetched if its bytes are no longer to be had.
+    fn keep(&self, item: &mut Item, kept_for: KeptFor) -> Result<()> {
+        let hash = item.hash.clone().unwrap_or_default();
+        if self.job.policy.version.is_some() || self.spool.keep_again(&item.file.url, &hash, kept_for)? {
+            return Ok(());
+        }
+        let fetched = match item.fetched.clone() {
+            Some(fetched) => Ok(fetched),
+            None => self.source.fetch(&item.file.entry)?.map(Arc::new),
+        };
+        match fetched
+            .map_err(Error::Source)
+            .and_then(|fetched| self.spool.keep(&item.file, &fetched, &hash, kept_for, self.source))
+        {
+            Err(Error::Source(error)) => item.failure = Some(Failure::Unfetched(error)),
+            kept => kept?,
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn log_doubts(schema: &Schema) {
+    for column in &schema.columns {
+        column.doubt.inspect(|doubt| warn!("column {:?} stays text: {}", column.name, doubt.advice()));
+    }
+}
+
+pub(super) fn log_note(file: &str, note: &Note) {
+    match note {
+        Note::Info(text) => info!("{file}: {text}"),
+        Note::Warning(text) => warn!("{file}: {text}"),
+    }
+}

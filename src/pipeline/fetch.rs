@@ -1,0 +1,280 @@
+//! Gets one version of each file, ahead of its turn, as bytes that can be read more than once.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use tempfile::TempPath;
+use tokio::task::JoinHandle;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use super::remote_blob::RemoteBlob;
+use super::{Context, Error, Progress, Result};
+use crate::decode::{Blob, BlobReader, FileBlob};
+use crate::store::{self, Entry, Payload, Store, StoreError};
+
+/// Up to this size a file is fetched into memory, and shares a load with others.
+pub(super) const SMALL_BYTES: u64 = 8 << 20;
+const AHEAD_BYTES: u64 = 16 << 20;
+const AHEAD_FILES: usize = 256;
+
+pub(super) fn hex(hash: u128) -> String {
+    format!("{hash:032x}")
+}
+
+/// A store, and what it takes to fetch from it.
+#[derive(Clone)]
+pub(super) struct Source<'a> {
+    pub store: Arc<dyn Store>,
+    pub context: &'a Context,
+    pub scratch: PathBuf,
+    /// Only the start of each file is wanted, so large ones stay where they are.
+    pub lazy: bool,
+}
+
+pub(super) struct Fetched {
+    pub entry: Entry,
+    content: Content,
+}
+
+enum Content {
+    Memory(Arc<Bytes>, u128),
+    /// The file itself, or a download of it.
+    Disk {
+        blob: Arc<HashingBlob>,
+        path: PathBuf,
+        download: Option<TempPath>,
+    },
+    Remote(Arc<RemoteBlob>),
+}
+
+impl Fetched {
+    fn in_memory(entry: Entry, bytes: Bytes) -> Self {
+        let hash = xxh3_128(&bytes);
+        Self { entry, content: Content::Memory(Arc::new(bytes), hash) }
+    }
+
+    pub fn blob(&self) -> Arc<dyn Blob> {
+        match &self.content {
+            Content::Memory(bytes, _) => bytes.clone(),
+            Content::Disk { blob, .. } => blob.clone(),
+            Content::Remote(blob) => blob.clone(),
+        }
+    }
+
+    /// Reads whatever decoding has not. Empty for a file of which only the start is wanted.
+    pub fn hash(&self) -> store::Result<String> {
+        match &self.content {
+            Content::Memory(_, hash) => Ok(hex(*hash)),
+            Content::Disk { blob, path, .. } => blob.digest().map(hex).map_err(|error| disk_error(path, &error)),
+            Content::Remote(_) => Ok(String::new()),
+        }
+    }
+
+    /// Passes the first `length` bytes to `update`.
+    pub fn read_start(&self, length: u64, mut update: impl FnMut(&[u8])) -> store::Result<()> {
+        let (mut reader, mut buffer) =
+            (BlobReader::new(self.blob(), 0).take(length), vec![0; length.min(256 << 10) as usize]);
+        loop {
+            match reader.read(&mut buffer).map_err(|error| disk_error(Path::new(&self.entry.path), &error))? {
+                0 => return Ok(()),
+                count => update(&buffer[..count]),
+            }
+        }
+    }
+
+    pub fn payload(&self) -> Payload {
+        match &self.content {
+            Content::Memory(bytes, _) => Payload::Bytes(Bytes::clone(bytes)),
+            Content::Disk { path, .. } => Payload::File(path.clone()),
+            Content::Remote(_) => Payload::Bytes(Bytes::new()),
+        }
+    }
+}
+
+fn disk_error(path: &Path, error: &io::Error) -> StoreError {
+    match error.kind() {
+        io::ErrorKind::NotFound => StoreError::NotFound(path.display().to_string()),
+        _ => StoreError::Refused(format!("cannot read {}: {error}", path.display())),
+    }
+}
+
+impl Source<'_> {
+    /// The inner error is about this file alone.
+    pub fn fetch(&self, entry: &Entry) -> Result<store::Result<Fetched>> {
+        if self.is_small(entry) {
+            return Ok(self.context.runtime.block_on(fetch_small(self.store.clone(), entry.clone())));
+        }
+        let on_disk = |file, path, download| {
+            let blob = HashingBlob {
+                file: FileBlob { file, size: entry.size },
+                state: Mutex::default(),
+                progress: self.context.progress.clone(),
+            };
+            Content::Disk { blob: Arc::new(blob), path, download }
+        };
+        let content = match self.store.local_path(&entry.path) {
+            _ if self.lazy => Ok(Content::Remote(Arc::new(RemoteBlob::new(
+                self.store.clone(),
+                entry.clone(),
+                self.context.runtime.clone(),
+            )))),
+            Some(path) => {
+                File::open(&path).map_err(|error| disk_error(&path, &error)).map(|file| on_disk(file, path, None))
+            }
+            None => self.download(entry)?.map(|(file, path)| on_disk(file, path.to_path_buf(), Some(path))),
+        };
+        Ok(content.map(|content| Fetched { entry: entry.clone(), content }))
+    }
+
+    fn is_small(&self, entry: &Entry) -> bool {
+        entry.size <= if self.lazy { 256 << 10 } else { SMALL_BYTES }
+    }
+
+    fn download(&self, entry: &Entry) -> Result<store::Result<(File, TempPath)>> {
+        let (mut file, path) = tempfile::NamedTempFile::new_in(&self.scratch).map_err(Error::State)?.into_parts();
+        self.context.progress.total.fetch_add(entry.size, Ordering::Relaxed);
+        let copied = self.context.runtime.block_on(async {
+            let mut stream = self.store.read(entry, 0).await?;
+            while let Some(bytes) = stream.try_next().await? {
+                self.context.check_stop()?;
+                file.write_all(&bytes).map_err(Error::State)?;
+                self.context.progress.done.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+            }
+            Ok(())
+        });
+        match copied {
+            Ok(()) => Ok(Ok((file, path))),
+            Err(Error::Source(error)) => Ok(Err(error)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Says whether all that has been read of the file was read well, and was of its one version.
+    pub fn confirm(&self, fetched: &Fetched) -> store::Result<()> {
+        match &fetched.content {
+            Content::Memory(..) => Ok(()),
+            Content::Remote(blob) => blob.take_failure().map_or(Ok(()), Err),
+            Content::Disk { blob, path, download } => {
+                let now = if download.is_some() {
+                    Some(fetched.entry.clone())
+                } else {
+                    self.context.runtime.block_on(self.store.stat(&fetched.entry.path))?
+                };
+                if now.is_none_or(|now| now.stamp != fetched.entry.stamp) {
+                    return Err(StoreError::Changed(fetched.entry.path.clone()));
+                }
+                blob.lock().failure.take().map_or(Ok(()), |error| Err(disk_error(path, &error)))
+            }
+        }
+    }
+
+    /// Fetches the files in order, the small ones side by side.
+    pub fn fetch_all(&self, entries: Vec<Entry>) -> Fetches<'_> {
+        Fetches { source: self, waiting: entries.into(), started: VecDeque::new(), started_bytes: 0, failures: 0 }
+    }
+}
+
+async fn fetch_small(store: Arc<dyn Store>, entry: Entry) -> store::Result<Fetched> {
+    let bytes = store::read_all(&*store, &entry).await?;
+    Ok(Fetched::in_memory(entry, bytes))
+}
+
+pub(super) struct Fetches<'a> {
+    source: &'a Source<'a>,
+    waiting: VecDeque<Entry>,
+    started: VecDeque<(u64, JoinHandle<store::Result<Fetched>>)>,
+    started_bytes: u64,
+    /// In a row.
+    failures: usize,
+}
+
+impl Fetches<'_> {
+    /// The next file. A source that fails several in a row is down, which ends the run.
+    pub fn next(&mut self) -> Result<store::Result<Fetched>> {
+        let source = self.source;
+        source.context.check_stop()?;
+        while self.started.len() < AHEAD_FILES
+            && self.started_bytes < AHEAD_BYTES
+            && let Some(entry) = self.waiting.pop_front_if(|entry| source.is_small(entry))
+        {
+            self.started_bytes += entry.size;
+            self.started
+                .push_back((entry.size, source.context.runtime.spawn(fetch_small(source.store.clone(), entry))));
+        }
+        let fetched = match self.started.pop_front() {
+            Some((size, task)) => {
+                self.started_bytes -= size;
+                source.context.runtime.block_on(task).map_err(|_| Error::Stopped)?
+            }
+            None => source.fetch(&self.waiting.pop_front().ok_or(Error::Stopped)?)?,
+        };
+        self.failures = if matches!(fetched, Err(StoreError::Unavailable(_))) { self.failures + 1 } else { 0 };
+        match fetched {
+            Err(error) if self.failures == 3 || matches!(error, StoreError::LoginRefused(_)) => Err(error.into()),
+            fetched => Ok(fetched),
+        }
+    }
+}
+
+impl Drop for Fetches<'_> {
+    fn drop(&mut self) {
+        self.started.iter().for_each(|(_, task)| task.abort());
+    }
+}
+
+/// Hashes a file as it is decoded, so that nothing is read twice.
+struct HashingBlob {
+    file: FileBlob,
+    state: Mutex<HashState>,
+    progress: Arc<Progress>,
+}
+
+#[derive(Default)]
+struct HashState {
+    hasher: Xxh3,
+    hashed: u64,
+    /// A reader would take a failed read for a damaged file.
+    failure: Option<io::Error>,
+}
+
+impl HashingBlob {
+    fn lock(&self) -> std::sync::MutexGuard<'_, HashState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn digest(&self) -> io::Result<u128> {
+        let mut buffer = vec![0; 256 << 10];
+        loop {
+            let hashed = self.lock().hashed;
+            if self.read_at(&mut buffer, hashed)? == 0 {
+                return Ok(self.lock().hasher.digest128());
+            }
+        }
+    }
+}
+
+impl Blob for HashingBlob {
+    fn size(&self) -> u64 {
+        self.file.size
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let count = self
+            .file
+            .read_at(buffer, offset)
+            .inspect_err(|error| self.lock().failure = Some(io::Error::other(error.to_string())))?;
+        let mut state = self.lock();
+        if let Some(new) = state.hashed.checked_sub(offset).and_then(|known| buffer[..count].get(known as usize..)) {
+            state.hasher.update(new);
+            state.hashed += new.len() as u64;
+            self.progress.done.fetch_add(new.len() as u64, Ordering::Relaxed);
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,243 @@
+//! What has become of each file, and how each job is doing. Nothing here changes a source or a sink.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::session::{Access, Session, open_sink, open_store, with_session};
+use super::{Context, Problem, Request, Result};
+use crate::config::{After, Job};
+use crate::ledger::{Fate, FileState, KeptFor, Version};
+use crate::select::{self, Candidate, Narrowing, PassedOver, Standing, Window};
+use crate::sink::Sink;
+use crate::values::counted;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FileLine {
+    pub file: String,
+    pub state: &'static str,
+    pub reason: String,
+    pub size: u64,
+    pub modified: Option<Timestamp>,
+    pub rows: Option<u64>,
+    pub url: String,
+}
+
+/// Every file in the source, and every held copy that is no longer there, in name order.
+pub fn files(job: &Job, context: &Context, request: Request) -> Result<Vec<FileLine>> {
+    with_session(job, context, Access::Read, |session| {
+        session.check_login_pause()?;
+        session.catch_up()?;
+        let listing = session.list_with(session.window(request), Narrowing::None)?;
+        let mut lines = listing.candidates.iter().map(|file| session.explain(file)).collect::<Result<Vec<_>>>()?;
+        for (entry, why) in &listing.passed_over {
+            let url = job.select.url(&entry.path);
+            let (state, reason, rows) = match why {
+                PassedOver::OtherDate | PassedOver::NotLatest if session.known.deliveries.contains_key(&url) => {
+                    session.explain_delivered(&url)?
+                }
+                PassedOver::BehindClaim => ("waiting", "an earlier file of this name goes first".into(), None),
+                _ => ("passed over", passed_over_because(*why).into(), None),
+            };
+            lines.push(FileLine {
+                file: entry.path.clone(),
+                state,
+                reason,
+                size: entry.size,
+                modified: entry.modified,
+                rows,
+                url,
+            });
+        }
+        let present = |copy: &Version| {
+            listing.candidates.iter().any(|file| {
+                file.url == copy.url
+                    && session.known.note(file).is_some_and(|note| note.hash.as_ref() == Some(&copy.hash))
+            })
+        };
+        for copy in
+            session.spool.versions(None)?.into_iter().filter(|copy| copy.kept_for == KeptFor::Held && !present(copy))
+        {
+            let reason = format!(
+                "held, and since overwritten or gone; `ingestd replay --version {}` loads the kept copy",
+                copy.number
+            );
+            lines.push(FileLine {
+                file: session.short_name(&copy.url).into(),
+                state: "kept",
+                reason,
+                size: copy.size,
+                modified: Some(copy.kept_at),
+                rows: None,
+                url: copy.url,
+            });
+        }
+        lines.sort_by(|first, second| first.file.cmp(&second.file));
+        Ok(lines)
+    })
+}
+
+fn passed_over_because(why: PassedOver) -> &'static str {
+    match why {
+        PassedOver::NoMatch => "its name does not match [source] match",
+        PassedOver::OtherDate => {
+            "its date is outside the window; `run --at` loads one date, and [source] start widens the window"
+        }
+        PassedOver::Temporary => "its name is that of a hidden or temporary file",
+        PassedOver::Marker => "it is a marker for [source] ready",
+        PassedOver::OwnFile => "it is the job's own output, archive or state",
+        PassedOver::NotLatest | PassedOver::BehindClaim => "a later file is picked in its place",
+    }
+}
+
+type Explanation = (&'static str, String, Option<u64>);
+
+impl Session<'_> {
+    fn explain(&self, file: &Candidate) -> Result<FileLine> {
+        let noted = self.known.notes.get(&file.url).and_then(|note| note.reason.clone()).unwrap_or_default();
+        let plain = |state, reason: &str| (state, reason.to_owned(), None);
+        let is_same_stamp = self.known.note(file).is_some_and(|note| note.state == FileState::Delivered);
+        let (state, mut reason, rows) = match (&file.entry.unreadable, self.standing(file)) {
+            (_, Standing::Done(FileState::Skipped)) => plain("skipped", "dismissed by `ingestd skip` until it changes"),
+            (Some(reason), standing) if standing != Standing::Done(FileState::Delivered) => plain("held", reason),
+            (_, Standing::Due) if is_same_stamp => self.explain_delivered(&file.url)?,
+            (_, Standing::Due) if !noted.is_empty() => {
+                ("due", format!("the next run tries it again; it was held because {noted}"), None)
+            }
+            (_, Standing::Due) if self.known.deliveries.contains_key(&file.url) => {
+                plain("due", "touched since it loaded; the next run compares its bytes")
+            }
+            (_, Standing::Due) => plain("due", "new; the next run loads it"),
+            (_, Standing::Settling(wait)) => (
+                "settling",
+                format!(
+                    "still settling: it is read once it has not changed for another {:.0} s",
+                    wait.as_secs_f64().ceil()
+                ),
+                None,
+            ),
+            (_, Standing::AwaitingMarker) => (
+                "waiting",
+                format!("its marker {} does not exist yet", file.marker.as_ref().map_or("", |marker| &marker.0)),
+                None,
+            ),
+            (_, Standing::Done(FileState::Held)) => plain("held", &noted),
+            (_, Standing::Done(FileState::Empty)) => plain("empty", "it is looked at again when it changes"),
+            (_, Standing::Done(FileState::Ignored)) => {
+                plain("ignored", "it has changed, which [source] on_change says to ignore")
+            }
+            (_, Standing::Done(FileState::Duplicate)) => plain("duplicate", &noted),
+            (_, Standing::Done(_)) => self.explain_delivered(&file.url)?,
+        };
+        if state == "loaded"
+            && !matches!(self.job.policy.after, After::Keep)
+            && let Some(job) = self.awaited_job(file)?
+        {
+            reason += &format!("; it stays until job {job} has loaded it");
+        }
+        Ok(FileLine {
+            file: file.path.clone(),
+            state,
+            reason,
+            size: file.entry.size,
+            modified: file.entry.modified,
+            rows,
+            url: file.url.clone(),
+        })
+    }
+
+    fn explain_delivered(&self, url: &str) -> Result<Explanation> {
+        let Some(last) = self.ledger.deliveries_of(self.sink_state.id, url)?.pop() else {
+            return Ok(("due", String::new(), None));
+        };
+        let delivery = &last.delivery;
+        Ok(match last.fate {
+            Fate::Unloaded => ("unloaded", "its rows were taken out; `ingestd reload` loads it again".into(), None),
+            Fate::Replaced => ("replaced", "a later file of the same identity took its place".into(), None),
+            Fate::Live => {
+                let place = delivery.part.as_ref().map_or("with no rows".into(), |part| format!("into {part}"));
+                let rejected = if delivery.rows_rejected > 0 {
+                    format!(", rejecting {}", counted(delivery.rows_rejected, "row"))
+                } else {
+                    String::new()
+                };
+                ("loaded", format!("at {:.0} {place}{rejected}", last.loaded_at), Some(delivery.rows))
+            }
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Ok,
+    NeverRun,
+    Held,
+    Failing,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Status {
+    pub job: String,
+    pub health: Health,
+    pub last_run: Option<Timestamp>,
+    pub last_success: Option<Timestamp>,
+    pub last_load: Option<Timestamp>,
+    pub files_loaded: u64,
+    pub rows: u64,
+    pub files_held: usize,
+    pub held: Vec<Problem>,
+    pub error: Option<String>,
+}
+
+/// From the ledger alone, so it answers when the servers do not.
+pub fn status(job: &Job, context: &Context) -> Result<Status> {
+    let ledger = super::session::open_ledger(context)?;
+    let sink = ledger.sink(&job.sink_identity())?.id;
+    let state = ledger.job(&job.name, &job.source_identity(), sink)?;
+    let problem = |(url, note): (String, crate::ledger::FileNote)| Problem {
+        file: job.select.path(&url).unwrap_or(&url).into(),
+        reason: note.reason.unwrap_or_default(),
+    };
+    let mut held: Vec<_> =
+        ledger.notes(state.id)?.into_iter().filter(|(_, note)| note.state == FileState::Held).map(problem).collect();
+    held.sort_by(|first, second| first.file.cmp(&second.file));
+    let (files_loaded, rows) = ledger.totals(sink)?;
+    let health = match &state.last_run {
+        None => Health::NeverRun,
+        Some(run) if run.error.is_some() => Health::Failing,
+        Some(_) if !held.is_empty() => Health::Held,
+        Some(_) => Health::Ok,
+    };
+    let (last_run, error) = state.last_run.map_or((None, None), |run| (Some(run.at), run.error));
+    let (last_success, last_load) = (state.last_good_poll, state.last_loaded);
+    Ok(Status {
+        job: job.name.clone(),
+        health,
+        last_run,
+        last_success,
+        last_load,
+        files_loaded,
+        rows,
+        files_held: held.len(),
+        held,
+        error,
+    })
+}
+
+pub fn versions(job: &Job, context: &Context) -> Result<Vec<Version>> {
+    super::spool::Spool::new(job, context, &super::session::open_ledger(context)?).versions(None)
+}
+
+/// Logs in to the source and the sink, and gives the number of files listed and matched. Touches no state.
+pub fn probe(job: &Job, context: &Context) -> Result<(usize, usize)> {
+    job.read_options()?;
+    let window = Window::until(Timestamp::now(), &job.select, &Default::default());
+    let listing = context.runtime.block_on(select::list(
+        &*open_store(&job.source, context)?,
+        &job.select,
+        window,
+        Narrowing::None,
+    ))?;
+    open_sink(job, context, &std::env::temp_dir())?.last_number()?;
+    Ok((listing.listed(), listing.candidates.len()))
+}

@@ -1,0 +1,88 @@
+//! One run of one job: the only place that knows the order of the stages.
+//!
+//! These calls block. They run on a thread of their own, and hand network calls to the runtime.
+
+mod actions;
+mod after;
+mod append;
+mod commit;
+mod fetch;
+mod inspect;
+mod look;
+mod poll;
+mod remote_blob;
+mod report;
+mod session;
+mod snapshot;
+mod spool;
+mod triage;
+mod unit;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jiff::Timestamp;
+use tokio::runtime::Handle;
+
+pub use actions::{Action, act, reset_schema};
+pub use inspect::{FileLine, Health, Status, files, probe, status, versions};
+pub use look::{Look, look, matching_files};
+pub use poll::run;
+pub use report::{Problem, Progress, Report};
+pub use unit::Output;
+
+use crate::config::{Job, Settings};
+use crate::ledger::LedgerError;
+use crate::sink::SinkError;
+use crate::store::StoreError;
+
+/// What a run has from its surroundings.
+#[derive(Clone)]
+pub struct Context {
+    pub settings: Arc<Settings>,
+    pub runtime: Handle,
+    pub progress: Arc<Progress>,
+    /// Set to end the run at the next batch, without committing what is under way.
+    pub stop: Arc<AtomicBool>,
+    /// The other jobs of the same config, which `after` waits for.
+    pub siblings: Arc<[Arc<Job>]>,
+}
+
+impl Context {
+    pub fn new(settings: Arc<Settings>, runtime: Handle) -> Self {
+        Self { settings, runtime, progress: Arc::default(), stop: Arc::default(), siblings: Arc::default() }
+    }
+
+    fn check_stop(&self) -> Result<()> {
+        if self.stop.load(Ordering::Relaxed) { Err(Error::Stopped) } else { Ok(()) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request {
+    /// Cover this one logical time, rather than the job's window.
+    pub at: Option<Timestamp>,
+    /// Wait once for files that are settling.
+    pub wait: bool,
+}
+
+/// Why a run ended early. None of these holds a file: the next run tries again.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the source: {0}")]
+    Source(#[from] StoreError),
+    #[error(transparent)]
+    Sink(#[from] SinkError),
+    #[error("the spool: {0}")]
+    Spool(StoreError),
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+    #[error("the state folder: {0}")]
+    State(std::io::Error),
+    #[error("stopped")]
+    Stopped,
+    #[error("{0}")]
+    Refused(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,285 @@
+//! One poll: list, work out what is due, load it, tidy up.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use jiff::{SignedDuration, Timestamp};
+use tracing::{info, warn};
+
+use super::session::{Access, Session, with_session};
+use super::{Context, Error, Problem, Report, Request, Result};
+use crate::config::Job;
+use crate::ledger::{FileNote, FileState, LastRun};
+use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Standing, Window};
+use crate::sink::{Mode, SinkError};
+use crate::store::StoreError;
+use crate::values::counted;
+
+const LOGIN_PAUSE: SignedDuration = SignedDuration::from_mins(15);
+const WIDE_POLL_EVERY: SignedDuration = SignedDuration::from_hours(24);
+/// How often a run starts over without having loaded anything, for lost races and files that keep changing.
+const MOST_FRUITLESS_LOOKS: usize = 5;
+
+/// Polls once. Whatever goes wrong is in the report.
+pub fn run(job: &Job, context: &Context, request: Request) -> Report {
+    run_with(job, context, |session| session.poll(request))
+}
+
+pub(super) fn run_with(job: &Job, context: &Context, work: impl FnOnce(&mut Session) -> Result<()>) -> Report {
+    let started = Instant::now();
+    let mut report = Report::default();
+    let result = with_session(job, context, Access::Write, |session| {
+        let result = work(session);
+        report = std::mem::take(&mut session.report);
+        result
+    });
+    report.held.sort_by(|first, second| first.file.cmp(&second.file));
+    Report {
+        job: job.name.clone(),
+        files_held: report.held.len(),
+        error: result.err().map(|error| error.to_string()),
+        seconds: started.elapsed().as_secs_f64(),
+        ..report
+    }
+}
+
+impl Session<'_> {
+    pub fn poll(&mut self, request: Request) -> Result<()> {
+        let now = self.time;
+        self.time = request.at.unwrap_or(now);
+        let result = self.check_login_pause().and_then(|()| self.load_all_due(request));
+        let state = &mut self.state;
+        match &result {
+            Err(Error::Stopped) => return result,
+            Err(
+                Error::Source(StoreError::LoginRefused(_)) | Error::Sink(SinkError::Store(StoreError::LoginRefused(_))),
+            ) => {
+                state.refused_login = Some((now, self.job.login_check()));
+            }
+            Ok(()) => state.refused_login = None,
+            Err(_) => {}
+        }
+        let failure = self.report.failed.first().map(|problem| format!("{}: {}", problem.file, problem.reason));
+        let error = result.as_ref().err().map(Error::to_string).or(failure);
+        if request.at.is_none() {
+            state.first_run.get_or_insert(now);
+            if error.is_none() {
+                (state.last_good_poll, state.covered_start) = (Some(now), self.job.select.start);
+            }
+        }
+        state.last_run = Some(LastRun { at: now, error });
+        let saved = self.ledger.save_job(state);
+        result.and(saved.map_err(Error::from))
+    }
+
+    /// Repeating a wrong password would get the account locked.
+    pub fn check_login_pause(&self) -> Result<()> {
+        match self.state.refused_login {
+            Some((at, check))
+                if check == self.job.login_check() && Timestamp::now().duration_since(at).abs() < LOGIN_PAUSE =>
+            {
+                Err(Error::Refused(format!(
+                    "the login was refused at {at:.0}, and is not tried again for 15 minutes so that the account is not locked; \
+                 change the user or the secret, or run `ingestd retry`"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn load_all_due(&mut self, request: Request) -> Result<()> {
+        let (mut may_wait, mut fruitless, mut put_off_before) = (request.wait, 0, usize::MAX);
+        loop {
+            let progress_before = self.sink_state.last_load;
+            (self.look_again, self.report.next_ready, self.report.files_waiting) = (false, None, 0);
+            self.report.held.clear();
+            self.report.failed.clear();
+            self.catch_up()?;
+            let listing = self.list(request)?;
+            let due = self.sort_out(&listing)?;
+            if let Some(wait) = self.longest_wait(&listing).filter(|_| std::mem::take(&mut may_wait)) {
+                self.wait(wait)?;
+                continue;
+            }
+            self.context.progress.total.fetch_add(due.iter().map(|file| file.entry.size).sum(), Ordering::Relaxed);
+            let loaded = match self.job.sink_options.mode {
+                Mode::Append => self.append(due),
+                Mode::Snapshot => self.snapshot(&listing.candidates, due),
+            };
+            match loaded {
+                Err(Error::Sink(SinkError::LostRace)) if fruitless < MOST_FRUITLESS_LOOKS => self.look_again = true,
+                other => other?,
+            }
+            let put_off = std::mem::take(&mut self.put_off);
+            self.look_again |= put_off > 0 && put_off < put_off_before;
+            fruitless = if self.sink_state.last_load > progress_before || put_off < put_off_before && put_off > 0 {
+                0
+            } else {
+                fruitless + 1
+            };
+            put_off_before = put_off;
+            if !self.look_again || fruitless > MOST_FRUITLESS_LOOKS {
+                self.report.next_ready = self.report.next_ready.or(self.look_again.then_some(Duration::from_secs(5)));
+                self.after(&listing)?;
+                return self.spool.prune();
+            }
+        }
+    }
+
+    pub fn window(&self, request: Request) -> Window {
+        request.at.map_or_else(|| Window::until(self.time, &self.job.select, &self.state), Window::at)
+    }
+
+    pub fn list_with(&mut self, window: Window, narrowing: Narrowing) -> Result<Listing> {
+        let mut listing = match self.job.policy.version {
+            Some(number) => Listing { candidates: vec![self.spool.candidate(number)?], passed_over: Vec::new() },
+            None => {
+                self.context.runtime.block_on(select::list(&*self.source.store, &self.job.select, window, narrowing))?
+            }
+        };
+        self.listed_at = Timestamp::now();
+        if self.job.sink_options.mode == Mode::Snapshot && !self.job.select.identity.is_empty() {
+            listing.keep_latest(|file| file.identity(&self.job.select));
+        }
+        Ok(listing)
+    }
+
+    /// Only object stores list less for a prefix. They are listed wider now and then, to find files of other dates.
+    fn list(&mut self, request: Request) -> Result<Listing> {
+        let (window, now) = (self.window(request), Timestamp::now());
+        let last_wide = *self.state.last_wide_poll.get_or_insert(now);
+        let narrows = self.job.source.location.writes_whole_files();
+        let is_dated = self.job.select.pattern.as_ref().is_some_and(|pattern| pattern.is_dated());
+        let wide = if narrows { Narrowing::Literal } else { Narrowing::None };
+        let narrow = narrows && is_dated && now.duration_since(last_wide) < WIDE_POLL_EVERY;
+        let mut listing = self.list_with(window, if narrow { Narrowing::Dates } else { wide })?;
+        if narrow && listing.candidates.is_empty() && request.wait {
+            listing = self.list_with(window, wide)?;
+        } else if narrows && !narrow {
+            self.state.last_wide_poll = Some(now);
+        }
+        (self.report.files_listed, self.report.files_matched) = (listing.listed(), listing.candidates.len());
+        let other_dates = listing.count(PassedOver::OtherDate);
+        self.report.passed_over = (listing.candidates.is_empty() || other_dates > 0).then(|| {
+            let dates = if other_dates > 0 { format!("; {other_dates} differ only by date") } else { String::new() };
+            format!("{} listed, {} matched{dates}", listing.listed(), listing.candidates.len())
+        });
+        if request.at.is_none() {
+            self.report_other_dates(&listing);
+        }
+        Ok(listing)
+    }
+
+    fn report_other_dates(&mut self, listing: &Listing) {
+        let mut new = Vec::new();
+        for (entry, _) in listing.passed_over.iter().filter(|(_, why)| *why == PassedOver::OtherDate) {
+            let url = self.job.select.url(&entry.path);
+            let reported = self
+                .known
+                .notes
+                .get(&url)
+                .is_some_and(|note| matches!(note.state, FileState::Outside | FileState::Skipped));
+            if !reported && !self.known.deliveries.contains_key(&url) {
+                self.set_note(&url, Some(FileNote::new(FileState::Outside, "", self.listed_at)));
+                new.push(&entry.path);
+            }
+        }
+        if let Some(first) = new.iter().min().filter(|_| self.state.last_good_poll.is_some()) {
+            warn!(
+                "{} dated outside the window, such as {first}; `run --at` loads one date, and [source] start and lookback widen the window",
+                counted(new.len(), "new file")
+            );
+        }
+    }
+
+    /// Gives the files that are due, and reports the others.
+    fn sort_out(&mut self, listing: &Listing) -> Result<Vec<Candidate>> {
+        let mut due = Vec::new();
+        for file in &listing.candidates {
+            let standing = self.standing(file);
+            let is_dealt_with = matches!(standing, Standing::Done(FileState::Delivered | FileState::Skipped));
+            if let Some(reason) = file.entry.unreadable.clone().filter(|_| !is_dealt_with) {
+                // Without settings, the note stops holding the file as soon as it can be read.
+                let note = FileNote::new(
+                    FileState::Held,
+                    &file.stamp(),
+                    self.known.note(file).map_or(self.listed_at, |note| note.since),
+                );
+                self.set_note(&file.url, Some(FileNote { reason: Some(reason.clone()), ..note }));
+                self.report.held.push(Problem { file: file.path.clone(), reason });
+                continue;
+            }
+            match standing {
+                Standing::Due => due.push(file.clone()),
+                Standing::Settling(wait) => {
+                    self.note_seen(file);
+                    self.report.files_waiting += 1;
+                    self.report.next_ready = Some(self.report.next_ready.map_or(wait, |other| other.min(wait)));
+                }
+                Standing::AwaitingMarker => self.report.files_waiting += 1,
+                Standing::Done(FileState::Held) => {
+                    let reason = self.known.note(file).and_then(|note| note.reason.clone()).unwrap_or_default();
+                    self.report.held.push(Problem { file: file.path.clone(), reason });
+                }
+                Standing::Done(_) => {}
+            }
+        }
+        if self.job.policy.version.is_none() && !self.known.notes.is_empty() {
+            let listed: HashSet<_> = listing.candidates.iter().map(|file| file.url.as_str()).collect();
+            let is_stale = |(url, note): &(&String, &FileNote)| {
+                !matches!(note.state, FileState::Skipped | FileState::Outside) && !listed.contains(url.as_str())
+            };
+            let stale: Vec<_> = self.known.notes.iter().filter(is_stale).map(|(url, _)| url.clone()).collect();
+            stale.iter().for_each(|url| self.set_note(url, None));
+        }
+        self.save_notes()?;
+        Ok(due)
+    }
+
+    pub fn standing(&self, file: &Candidate) -> Standing {
+        match self.known.standing(file, &self.job.select, &self.job.settings, self.listed_at) {
+            Standing::Done(_) if self.reloading.contains(&file.url) => Standing::Due,
+            Standing::Settling(_) if self.job.policy.version.is_some() => Standing::Due,
+            standing => standing,
+        }
+    }
+
+    /// Starts our own clock on a version of a file. Of the note before, only a skipped file's hash matters still.
+    fn note_seen(&mut self, file: &Candidate) {
+        if self.known.note(file).is_none() {
+            let skipped = self
+                .known
+                .notes
+                .get(&file.url)
+                .filter(|note| matches!(note.state, FileState::Skipped | FileState::Seen));
+            let hash = skipped.and_then(|note| note.hash.clone());
+            self.set_note(
+                &file.url,
+                Some(FileNote { hash, ..FileNote::new(FileState::Seen, &file.stamp(), self.listed_at) }),
+            );
+        }
+    }
+
+    fn longest_wait(&self, listing: &Listing) -> Option<Duration> {
+        let wait = |file| if let Standing::Settling(wait) = self.standing(file) { Some(wait) } else { None };
+        self.report.next_ready.and_then(|_| listing.candidates.iter().filter_map(wait).max())
+    }
+
+    fn wait(&self, wait: Duration) -> Result<()> {
+        if wait >= Duration::from_secs(1) {
+            info!(
+                "waiting {:.0} s for {} to settle",
+                wait.as_secs_f64().ceil(),
+                counted(self.report.files_waiting, "file")
+            );
+        }
+        // The ledger keeps times in whole milliseconds.
+        let end = Instant::now() + wait + Duration::from_millis(2);
+        while let Some(rest) = end.checked_duration_since(Instant::now()) {
+            self.context.check_stop()?;
+            std::thread::sleep(rest.min(Duration::from_millis(100)));
+        }
+        Ok(())
+    }
+}

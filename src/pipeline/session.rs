@@ -1,0 +1,243 @@
+//! A job's ledger, stores and sink, opened and brought into agreement.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tracing::{info, warn};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::fetch::Source;
+use super::spool::Spool;
+use super::{Context, Error, Report, Result};
+use crate::config::{Endpoint, Job};
+use crate::ledger::{FileNote, JobState, Ledger, SinkState};
+use crate::schema::Schema;
+use crate::select::Known;
+use crate::sink::{FolderSink, Load, Mode, Sink, SinkError};
+use crate::store::{self, Store};
+
+/// Who may change the sink and the job's state.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Read,
+    Write,
+}
+
+pub(super) struct Session<'a> {
+    pub job: &'a Job,
+    pub context: &'a Context,
+    pub source: &'a Source<'a>,
+    pub sink: &'a dyn Sink,
+    pub ledger: &'a Ledger,
+    pub spool: &'a Spool<'a>,
+    pub sink_state: SinkState,
+    pub state: JobState,
+    /// The schema of the sink's last load.
+    pub memory: Schema,
+    pub known: Known,
+    /// The logical time of the run, and when the source was last listed.
+    pub time: Timestamp,
+    pub listed_at: Timestamp,
+    /// Files to load afresh even though they have loaded.
+    pub reloading: Vec<String>,
+    /// A file changed or has a twin in a load under way, so that another look at the source will find work.
+    pub look_again: bool,
+    /// Files that wait for an earlier one of their identity.
+    pub put_off: usize,
+    pub report: Report,
+    unsaved_notes: Vec<(String, Option<FileNote>)>,
+    access: Access,
+}
+
+pub(super) fn open_store(endpoint: &Endpoint, context: &Context) -> store::Result<Arc<dyn Store>> {
+    context.runtime.block_on(store::open(&endpoint.location, &endpoint.connection))
+}
+
+pub(super) fn open_sink(job: &Job, context: &Context, scratch: &Path) -> Result<FolderSink> {
+    let open = |endpoint| open_store(endpoint, context).map_err(SinkError::Store);
+    let rejects = job.rejects.as_ref().map(open).transpose()?;
+    Ok(FolderSink::new(
+        open(&job.sink)?,
+        rejects,
+        job.sink_options.clone(),
+        scratch.to_owned(),
+        context.runtime.clone(),
+    ))
+}
+
+/// Kept files are partners' data, so the state folder is private.
+fn create_folder(path: &Path) -> Result<()> {
+    let named =
+        |error: std::io::Error| Error::State(std::io::Error::new(error.kind(), format!("{}: {error}", path.display())));
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(named)
+}
+
+pub(super) fn open_ledger(context: &Context) -> Result<Ledger> {
+    create_folder(&context.settings.state.join("work"))?;
+    Ok(Ledger::open(&context.settings.state)?)
+}
+
+/// One writer per sink and state folder. The sink's numbered records keep apart any others.
+fn lock(folder: &Path, context: &Context) -> Result<File> {
+    let file = File::create(folder.with_extension("lock")).map_err(Error::State)?;
+    for tries in 0.. {
+        match file.try_lock() {
+            Ok(()) => break,
+            Err(TryLockError::Error(error)) => return Err(Error::State(error)),
+            Err(TryLockError::WouldBlock) if tries == 40 => info!("waiting for another run that writes to this sink"),
+            Err(TryLockError::WouldBlock) => context.check_stop()?,
+        }
+        std::thread::sleep(Duration::from_millis(25));
+    }
+    // What a killed run left behind.
+    let _ = std::fs::remove_dir_all(folder);
+    create_folder(folder)?;
+    Ok(file)
+}
+
+/// Opens all that the job needs, without contacting a server yet.
+pub(super) fn with_session<T>(
+    job: &Job,
+    context: &Context,
+    access: Access,
+    work: impl FnOnce(&mut Session) -> Result<T>,
+) -> Result<T> {
+    let _span = tracing::error_span!("job", name = %job.name).entered();
+    let state_folder = &context.settings.state;
+    let ledger = open_ledger(context)?;
+    let scratch: PathBuf = state_folder.join(format!("work/{:016x}", xxh3_64(job.sink_identity().as_bytes())));
+    let _lock = (access == Access::Write).then(|| lock(&scratch, context)).transpose()?;
+    let sink_state = ledger.sink(&job.sink_identity())?;
+    let mut state = ledger.job(&job.name, &job.source_identity(), sink_state.id)?;
+    let spool = Spool::new(job, context, &ledger);
+    let opened = (|| {
+        let store = if job.policy.version.is_some() { spool.store()? } else { open_store(&job.source, context)? };
+        Ok((store, open_sink(job, context, &scratch)?))
+    })();
+    let (store, sink) = opened.inspect_err(|error: &Error| {
+        if access == Access::Write {
+            state.last_run = Some(crate::ledger::LastRun { at: Timestamp::now(), error: Some(error.to_string()) });
+            let _ = ledger.save_job(&state);
+        }
+    })?;
+    let source = Source { store, context, scratch, lazy: false };
+    let now = Timestamp::now();
+    let mut session = Session {
+        job,
+        context,
+        source: &source,
+        sink: &sink,
+        ledger: &ledger,
+        spool: &spool,
+        sink_state,
+        state,
+        memory: Schema::default(),
+        known: Known::default(),
+        time: now,
+        listed_at: now,
+        reloading: Vec::new(),
+        look_again: false,
+        put_off: 0,
+        report: Report::default(),
+        unsaved_notes: Vec::new(),
+        access,
+    };
+    let result = work(&mut session);
+    let saved = session.save_notes();
+    result.and_then(|value| saved.map(|()| value))
+}
+
+impl Session<'_> {
+    /// Brings the ledger up to the sink, and finishes the sink's last load if its writer did not.
+    pub fn catch_up(&mut self) -> Result<()> {
+        self.save_notes()?;
+        self.sink_state = self.ledger.sink(&self.job.sink_identity())?;
+        let SinkState { id, last_load, .. } = self.sink_state;
+        let mut last = if last_load > 0 {
+            self.sink.load(last_load)?.filter(|load| load.token == self.sink_state.last_token)
+        } else {
+            None
+        };
+        // With nothing to go on, a gap among the records must not be taken for their end.
+        let known_end = if last.is_none() { self.sink.last_number()? } else { 0 };
+        if last.is_none() && last_load > 0 {
+            warn!(
+                "the sink no longer has the loads that were made into it, so the files that it lacks will load again"
+            );
+            self.ledger.forget_loads(id)?;
+        }
+        for number in last.as_ref().map_or(1, |last| last.number + 1).. {
+            match self.sink.load(number)? {
+                Some(load) => self.ledger.apply(id, last.insert(load))?,
+                None if number < known_end => {
+                    return Err(SinkError::Inconsistent(format!("the sink lacks the record of load {number} of {known_end}, so its files could load twice; restore it from a backup")).into());
+                }
+                None => break,
+            }
+        }
+        if let Some(last) = &last {
+            self.check_fits(last)?;
+            if self.access == Access::Write {
+                self.sink.recover(last)?;
+            }
+        }
+        self.memory = last.map(|last| last.schema).unwrap_or_default();
+        self.refresh()
+    }
+
+    pub fn refresh(&mut self) -> Result<()> {
+        self.save_notes()?;
+        self.sink_state = self.ledger.sink(&self.job.sink_identity())?;
+        self.known = Known {
+            deliveries: self.ledger.last_deliveries(self.sink_state.id)?,
+            notes: self.ledger.notes(self.state.id)?,
+        };
+        Ok(())
+    }
+
+    fn check_fits(&self, last: &Load) -> Result<()> {
+        let (job, options) = (self.job, &self.job.sink_options);
+        let problem = if last.format != options.format {
+            format!("holds {} files, and [sink] format is {}", last.format.extension(), options.format.extension())
+        } else if last.mode != options.mode {
+            "was written in another [sink] mode".to_owned()
+        } else if options.mode == Mode::Snapshot && last.job != job.name && last.source != job.source_identity() {
+            format!("holds the snapshot of job {:?}", last.job)
+        } else {
+            return Ok(());
+        };
+        Err(SinkError::Inconsistent(format!("the sink {problem}; give this job a folder of its own")).into())
+    }
+
+    pub fn set_note(&mut self, url: &str, note: Option<FileNote>) {
+        let before = match note.clone() {
+            Some(note) => self.known.notes.insert(url.to_owned(), note),
+            None => self.known.notes.remove(url),
+        };
+        if before != note {
+            self.unsaved_notes.push((url.to_owned(), note));
+        }
+    }
+
+    pub fn save_notes(&mut self) -> Result<()> {
+        Ok(self.ledger.save_notes(self.state.id, &std::mem::take(&mut self.unsaved_notes))?)
+    }
+
+    /// A load that would be the sink's next, with nothing in it yet.
+    pub fn next_load(&self, schema: Schema) -> Load {
+        let options = &self.job.sink_options;
+        Load::new(
+            self.sink_state.last_load + 1,
+            &self.job.name,
+            &self.job.source_identity(),
+            Timestamp::now(),
+            options.format,
+            options.mode,
+            schema,
+        )
+    }
+}

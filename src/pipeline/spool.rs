@@ -1,0 +1,190 @@
+//! Numbered copies of a job's files: held ones, deleted ones and those that `keep_versions` asks for.
+//!
+//! Version N is `<job>/N.data` with `N.json` beside it, from which a lost ledger is restored.
+
+use std::cell::{Cell, OnceCell};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::fetch::{Fetched, Source};
+use super::session::open_store;
+use super::{Context, Error, Result};
+use crate::config::{Job, Keep};
+use crate::crash;
+use crate::ledger::{KeptFor, Ledger, Version};
+use crate::select::Candidate;
+use crate::store::{self, Payload, Scope, Store, StoreError};
+
+pub(super) struct Spool<'a> {
+    job: &'a Job,
+    context: &'a Context,
+    ledger: &'a Ledger,
+    /// The job's folder in the spool.
+    owner: String,
+    store: OnceCell<Arc<dyn Store>>,
+    restored: Cell<bool>,
+}
+
+impl<'a> Spool<'a> {
+    pub fn new(job: &'a Job, context: &'a Context, ledger: &'a Ledger) -> Self {
+        let name = job.name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+        let owner =
+            format!("{name}-{:08x}", xxh3_64(format!("{}\n{}", job.name, job.source_identity()).as_bytes()) as u32);
+        Self { job, context, ledger, owner, store: OnceCell::new(), restored: Cell::new(false) }
+    }
+
+    pub fn store(&self) -> Result<Arc<dyn Store>> {
+        if let Some(store) = self.store.get() {
+            return Ok(store.clone());
+        }
+        let store = open_store(&self.context.settings.spool, self.context).map_err(Error::Spool)?;
+        Ok(self.store.get_or_init(|| store).clone())
+    }
+
+    fn wait<T>(&self, call: impl Future<Output = store::Result<T>>) -> Result<T> {
+        self.context.runtime.block_on(call).map_err(Error::Spool)
+    }
+
+    fn path(&self, number: u64, extension: &str) -> String {
+        format!("{}/{number:010}.{extension}", self.owner)
+    }
+
+    /// Takes in the copies that the ledger does not know: after it was lost, or after a crash.
+    fn restore(&self) -> Result<()> {
+        if self.restored.replace(true) {
+            return Ok(());
+        }
+        let (store, known) = (self.store()?, self.ledger.last_version(&self.owner)?);
+        let entries = match self.wait(store.list(&Scope { folder: self.owner.clone(), ..Scope::default() })) {
+            Err(Error::Spool(StoreError::NotFound(_))) => Vec::new(),
+            listed => listed?,
+        };
+        let mut unknown: Vec<_> = entries
+            .iter()
+            .filter(|entry| entry.path.ends_with(".json") && entry.path > self.path(known, "json"))
+            .collect();
+        unknown.sort_by_key(|entry| &entry.path);
+        for entry in unknown {
+            let version: Version = serde_json::from_slice(&self.wait(store::read_all(&*store, entry))?)
+                .map_err(|error| Error::Refused(format!("{} in the spool is damaged: {error}", entry.path)))?;
+            let data = self.path(version.number, "data");
+            self.ledger.save_version(&self.owner, &version, !entries.iter().any(|entry| entry.path == data))?;
+        }
+        Ok(())
+    }
+
+    pub fn versions(&self, url: Option<&str>) -> Result<Vec<Version>> {
+        self.restore()?;
+        Ok(self.ledger.versions(&self.owner, url)?)
+    }
+
+    /// Says whether these bytes are kept already, and if so keeps them for this reason too.
+    pub fn keep_again(&self, url: &str, hash: &str, kept_for: KeptFor) -> Result<bool> {
+        let Some(version) = self.versions(Some(url))?.into_iter().find(|version| version.hash == hash) else {
+            return Ok(false);
+        };
+        if kept_for == KeptFor::Deleted || (kept_for == KeptFor::Held && version.kept_for != kept_for) {
+            self.save(&Version { kept_for, kept_at: Timestamp::now(), ..version })?;
+        }
+        Ok(true)
+    }
+
+    pub fn keep(
+        &self,
+        file: &Candidate,
+        fetched: &Fetched,
+        hash: &str,
+        kept_for: KeptFor,
+        source: &Source,
+    ) -> Result<()> {
+        if self.keep_again(&file.url, hash, kept_for)? {
+            return Ok(());
+        }
+        let number = self.ledger.last_version(&self.owner)? + 1;
+        self.wait(self.store()?.write(&self.path(number, "data"), fetched.payload()))?;
+        if fetched.hash()? != hash {
+            return Err(StoreError::Changed(file.path.clone()).into());
+        }
+        source.confirm(fetched)?;
+        crash::point("copied a file to the spool");
+        let (url, size, groups) = (file.url.clone(), fetched.entry.size, file.groups.clone());
+        self.save(&Version {
+            number,
+            url,
+            size,
+            hash: hash.to_owned(),
+            kept_at: Timestamp::now(),
+            kept_for,
+            groups,
+            date: file.date,
+        })
+    }
+
+    fn save(&self, version: &Version) -> Result<()> {
+        let (store, json) = (self.store()?, serde_json::to_vec(version).map_err(|error| Error::State(error.into()))?);
+        let unfinished = self.path(version.number, "tmp");
+        self.wait(store.write(&unfinished, Payload::Bytes(json.into())))?;
+        self.wait(store.rename(&unfinished, &self.path(version.number, "json")))?;
+        crash::point("described a copy in the spool");
+        Ok(self.ledger.save_version(&self.owner, version, false)?)
+    }
+
+    /// A held copy whose bytes have loaded or been skipped is no longer precious.
+    pub fn release(&self, url: &str, hash: &str) -> Result<()> {
+        let held = self
+            .ledger
+            .versions(&self.owner, Some(url))?
+            .into_iter()
+            .find(|version| version.hash == hash && version.kept_for == KeptFor::Held);
+        held.map_or(Ok(()), |version| self.save(&Version { kept_for: KeptFor::Replay, ..version }))
+    }
+
+    pub fn prune(&self) -> Result<()> {
+        let (policy, now) = (&self.job.policy, Timestamp::now());
+        // A pinned job has no say in what the job that it was has kept.
+        let versions = if policy.version.is_some() { Vec::new() } else { self.ledger.versions(&self.owner, None)? };
+        let last = self.ledger.last_version(&self.owner)?;
+        for (newer, version) in versions.iter().rev().filter(|version| version.kept_for != KeptFor::Held).enumerate() {
+            let age = now.duration_since(version.kept_at).unsigned_abs();
+            let wanted = match policy.keep_versions {
+                None => false,
+                Some(Keep::For(time)) => age < time,
+                Some(Keep::Last(count)) => newer < count,
+            };
+            if wanted || (version.kept_for == KeptFor::Deleted && age < policy.keep_deleted) {
+                continue;
+            }
+            let store = self.store()?;
+            self.wait(store.delete(&self.path(version.number, "data")))?;
+            // The highest number stays on record, so that it is never given out again.
+            if version.number < last {
+                self.wait(store.delete(&self.path(version.number, "json")))?;
+            }
+            self.ledger.save_version(&self.owner, version, true)?;
+        }
+        Ok(())
+    }
+
+    /// A kept version as a file to load, with the spool as its store.
+    pub fn candidate(&self, number: u64) -> Result<Candidate> {
+        let missing =
+            || Error::Refused(format!("version {number} is not kept; `ingestd versions` lists those that are"));
+        let version = self.versions(None)?.into_iter().find(|version| version.number == number).ok_or_else(missing)?;
+        let entry = self
+            .wait(self.store()?.stat(&self.path(number, "data")))?
+            .filter(|entry| entry.size == version.size)
+            .ok_or_else(missing)?;
+        let path = self.job.select.path(&version.url).unwrap_or(&version.url).to_owned();
+        Ok(Candidate {
+            entry,
+            path,
+            url: version.url,
+            folder_length: 0,
+            groups: version.groups,
+            date: version.date,
+            marker: None,
+        })
+    }
+}

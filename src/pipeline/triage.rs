@@ -1,0 +1,166 @@
+//! What a fetched file is to the sink: new, the same, grown or changed.
+
+use md5::Md5;
+use sha2::{Digest, Sha256};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::Result;
+use super::fetch::{Fetched, hex};
+use super::session::Session;
+use crate::config::{Duplicates, OnChange};
+use crate::ledger::{Fate, FileState};
+use crate::select::Candidate;
+use crate::sink::{Delivery, Mode};
+use crate::store;
+
+const CHECKSUM_FILE_BYTES: u64 = 16 << 20;
+
+pub(super) enum Verdict {
+    /// Load it, in place of these deliveries.
+    Load(Vec<Delivery>),
+    Hold(String),
+    /// Nothing loads.
+    Note(FileState, Option<String>),
+}
+
+impl Session<'_> {
+    /// Hashes the file only if there is something to compare with, since decoding would hash it for free.
+    pub fn triage(&self, file: &Candidate, fetched: &Fetched) -> Result<Verdict> {
+        if fetched.entry.size == 0 {
+            return Ok(Verdict::Note(FileState::Empty, None));
+        }
+        let sink = self.sink_state.id;
+        let note =
+            self.known.notes.get(&file.url).filter(|note| matches!(note.state, FileState::Skipped | FileState::Seen));
+        if let Some(skipped) = note.and_then(|note| note.hash.as_ref())
+            && *skipped == fetched.hash()?
+        {
+            return Ok(Verdict::Note(FileState::Skipped, None));
+        }
+        let earlier = if self.known.deliveries.contains_key(&file.url) {
+            self.ledger.deliveries_of(sink, &file.url)?
+        } else {
+            Vec::new()
+        };
+        let live: Vec<_> = earlier
+            .iter()
+            .filter(|earlier| earlier.fate == Fate::Live)
+            .map(|earlier| earlier.delivery.clone())
+            .collect();
+        let reloading = self.reloading.contains(&file.url);
+        if let Some(last) = earlier.last().filter(|_| !reloading) {
+            let hash = fetched.hash()?;
+            // A pinned version is wanted in the sink, even if it has been there before.
+            let was_last = last.delivery.hash == hash && self.job.policy.version.is_none();
+            if was_last || live.iter().any(|delivery| delivery.hash == hash) {
+                return Ok(Verdict::Note(FileState::Delivered, None));
+            }
+        }
+        if let Some(reason) = self.check_checksum(file, fetched)? {
+            return Ok(Verdict::Hold(reason));
+        }
+        let mut replaces = match (live.last(), self.job.policy.on_change) {
+            (None, _) => Vec::new(),
+            (Some(last), on_change) if reloading && on_change == OnChange::Append => vec![last.clone()],
+            _ if reloading || self.job.sink_options.mode == Mode::Snapshot => live,
+            (_, OnChange::Ignore) => return Ok(Verdict::Note(FileState::Ignored, None)),
+            (_, OnChange::Replace) => live,
+            (Some(last), _) if has_grown(last, fetched)? => vec![last.clone()],
+            (_, OnChange::Append) => Vec::new(),
+            (_, OnChange::Hold) => {
+                return Ok(Verdict::Hold(
+                    "it has changed since it was loaded, which may be a correction or a new export; set [source] on_change to \
+                     \"replace\", \"append\" or \"ignore\", or replace this file's rows with `ingestd reload`"
+                        .into(),
+                ));
+            }
+        };
+        if let Some(identity) = file.identity(&self.job.select) {
+            let same = self.ledger.live_with_identity(sink, &identity)?.into_iter().map(|earlier| earlier.delivery);
+            replaces.extend(same.filter(|delivery| delivery.url != file.url));
+        }
+        if replaces.is_empty()
+            && !reloading
+            && self.job.policy.duplicates == Duplicates::Skip
+            && let Some(twin) = self.ledger.live_with_hash(sink, &fetched.hash()?)?
+        {
+            return Ok(Verdict::Note(
+                FileState::Duplicate,
+                Some(format!("it has the same bytes as {}", self.short_name(&twin.delivery.url))),
+            ));
+        }
+        Ok(Verdict::Load(replaces))
+    }
+
+    pub fn short_name<'u>(&self, url: &'u str) -> &'u str {
+        self.job.select.path(url).unwrap_or(url)
+    }
+
+    /// Why the file must be held, if its marker is a checksum that it does not have.
+    pub fn check_checksum(&self, file: &Candidate, fetched: &Fetched) -> Result<Option<String>> {
+        let Some(marker) = file.marker_entry().filter(|_| file.has_checksum()) else { return Ok(None) };
+        let found = if marker.path.to_ascii_lowercase().ends_with("md5") {
+            digest::<Md5>(fetched)?
+        } else {
+            digest::<Sha256>(fetched)?
+        };
+        let bytes = if marker.size > CHECKSUM_FILE_BYTES {
+            Default::default()
+        } else {
+            self.context.runtime.block_on(store::read_all(&*self.source.store, marker))?
+        };
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        Ok(match stated_checksum(&text, file.name(), found.len()) {
+            Some(stated) if stated.eq_ignore_ascii_case(&found) => None,
+            Some(stated) => Some(format!(
+                "its checksum is {found}, but {} says {stated}; the upload may be incomplete",
+                marker.path
+            )),
+            None => Some(format!("{} has no checksum for it", marker.path)),
+        })
+    }
+}
+
+fn has_grown(last: &Delivery, fetched: &Fetched) -> Result<bool> {
+    if fetched.entry.size <= last.size {
+        return Ok(false);
+    }
+    let mut hasher = Xxh3::new();
+    fetched.read_start(last.size, |bytes| hasher.update(bytes))?;
+    Ok(hex(hasher.digest128()) == last.hash)
+}
+
+fn digest<D: Digest>(fetched: &Fetched) -> Result<String> {
+    let mut hasher = D::new();
+    fetched.read_start(fetched.entry.size, |bytes| hasher.update(bytes))?;
+    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+/// The only checksum in the text, or the one on the line that names the file, as `md5sum` and its BSD form write it.
+fn stated_checksum<'a>(text: &'a str, name: &str, digits: usize) -> Option<&'a str> {
+    let checksum = |line: &'a str| {
+        line.split([' ', '\t', '=', '\\'])
+            .find(|word| word.len() == digits && word.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    let lines: Vec<_> = text.lines().filter_map(|line| Some((line.trim_end(), checksum(line.trim_end())?))).collect();
+    let names_file = |line: &str| {
+        line.contains(&format!("({name})"))
+            || line.strip_suffix(name).is_some_and(|before| before.ends_with([' ', '*', '/']))
+    };
+    lines.iter().find(|(line, _)| lines.len() == 1 || names_file(line)).map(|(_, checksum)| *checksum)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_checksum_in_the_usual_forms() {
+        for text in
+            ["ABCD\r\n", "abcd  other.csv\n", "0000  xa.csv\nabcd *a.csv\n", "MD5 (b.csv) = 0000\nMD5 (a.csv) = abcd\n"]
+        {
+            assert_eq!(stated_checksum(text, "a.csv", 4).map(str::to_lowercase).as_deref(), Some("abcd"), "{text}");
+        }
+        assert_eq!(stated_checksum("0000  b.csv\n1111  c.csv\n", "a.csv", 4), None);
+    }
+}

@@ -1,0 +1,162 @@
+//! Quality and statistics of each column, in memory that does not grow with the rows.
+
+mod frequent;
+mod histogram;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Float64Type};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::schema::{Column, Schema, Type};
+use crate::values::render;
+use frequent::Frequencies;
+use histogram::Histogram;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TopValue {
+    pub value: String,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ColumnProfile {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub nulls: u64,
+    /// Text that is empty or all spaces.
+    pub blanks: u64,
+    pub distinct: u64,
+    /// Otherwise `distinct` is an estimate, and the counts in `top` are lower bounds.
+    pub exact: bool,
+    pub min: Option<String>,
+    pub max: Option<String>,
+    pub top: Vec<TopValue>,
+    /// Counts in equal steps from `min` to `max`, or of the lengths of text.
+    pub histogram: Vec<u64>,
+}
+
+pub struct Profile {
+    pub rows: u64,
+    columns: Vec<Accumulator>,
+}
+
+impl Profile {
+    pub fn new(schema: &Schema) -> Self {
+        let accumulator = |column: &Column| Accumulator {
+            column: column.clone(),
+            field: column.field(),
+            nulls: 0,
+            blanks: 0,
+            extremes: None,
+            frequencies: Frequencies::default(),
+            histogram: Histogram::default(),
+        };
+        Self { rows: 0, columns: schema.columns.iter().map(accumulator).collect() }
+    }
+
+    pub fn add(&mut self, batch: &RecordBatch) {
+        self.rows += batch.num_rows() as u64;
+        let columns_per_task = (4096 / batch.num_rows().max(1)).max(1);
+        self.columns
+            .par_iter_mut()
+            .zip(batch.columns())
+            .with_min_len(columns_per_task)
+            .for_each(|(column, array)| column.add(array));
+    }
+
+    pub fn finish(self) -> Vec<ColumnProfile> {
+        self.columns.into_iter().map(Accumulator::finish).collect()
+    }
+}
+
+struct Accumulator {
+    column: Column,
+    field: Field,
+    nulls: u64,
+    blanks: u64,
+    /// The least and the greatest value.
+    extremes: Option<ArrayRef>,
+    frequencies: Frequencies,
+    histogram: Histogram,
+}
+
+impl Accumulator {
+    fn add(&mut self, array: &ArrayRef) {
+        let nulls = array.logical_nulls();
+        self.nulls += array.logical_null_count() as u64;
+        let rows = (0..array.len()).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)));
+        let render = render::text(&self.field, array);
+        let text = |row| {
+            let mut text = Vec::new();
+            render(row, &mut text);
+            text
+        };
+        match (array.as_string_opt::<i32>(), array.data_type().primitive_width()) {
+            (Some(strings), _) => {
+                self.blanks += rows.clone().filter(|row| strings.value(*row).trim_start().is_empty()).count() as u64;
+                rows.clone().for_each(|row| self.frequencies.add(strings.value(row).as_bytes(), || text(row)));
+                self.histogram.add(rows.map(|row| strings.value(row).chars().count() as f64));
+            }
+            (None, Some(width)) => {
+                let data = array.to_data();
+                let bytes = &data.buffers()[0][data.offset() * width..];
+                rows.clone().for_each(|row| self.frequencies.add(&bytes[row * width..][..width], || text(row)));
+                let whole =
+                    if array.data_type().is_temporal() { cast(array, &DataType::Int64) } else { Ok(array.clone()) };
+                if let Ok(numbers) = whole.and_then(|array| cast(&array, &DataType::Float64)) {
+                    self.histogram.add(rows.map(|row| numbers.as_primitive::<Float64Type>().value(row)));
+                }
+            }
+            (None, None) => rows.map(text).for_each(|text| self.frequencies.add(&text, || text.clone())),
+        }
+        if !self.column.kind.is_nested() && !matches!(self.column.kind, Type::Untyped | Type::Json | Type::Bytes) {
+            self.extremes = extremes(array)
+                .and_then(|new| {
+                    self.extremes
+                        .as_ref()
+                        .map_or(Some(new.clone()), |old| extremes(&arrow::compute::concat(&[old, &new]).ok()?))
+                })
+                .or(self.extremes.take());
+        }
+    }
+
+    fn finish(self) -> ColumnProfile {
+        let extreme = |row| {
+            let mut text = Vec::new();
+            render::text(&self.field, self.extremes.as_ref()?)(row, &mut text);
+            Some(String::from_utf8_lossy(&text).into_owned())
+        };
+        ColumnProfile {
+            type_name: self.column.type_name(),
+            nulls: self.nulls,
+            blanks: self.blanks,
+            distinct: self.frequencies.distinct(),
+            exact: self.frequencies.is_exact(),
+            min: extreme(0),
+            max: extreme(1),
+            top: self.frequencies.top(),
+            histogram: self.histogram.bars(),
+            name: self.column.name,
+        }
+    }
+}
+
+/// The least and the greatest value, unless all are null.
+fn extremes(array: &ArrayRef) -> Option<ArrayRef> {
+    let compare = arrow::array::make_comparator(array, array, Default::default()).ok()?;
+    let mut rows = (0..array.len()).filter(|row| array.is_valid(*row));
+    let first = rows.next()?;
+    let (least, most) = rows.fold((first, first), |(least, most), row| {
+        if compare(row, most).is_gt() {
+            (least, row)
+        } else if compare(row, least).is_lt() {
+            (row, most)
+        } else {
+            (least, most)
+        }
+    });
+    arrow::compute::take(array, &arrow::array::UInt64Array::from(vec![least as u64, most as u64]), None).ok()
+}

@@ -1,0 +1,295 @@
+//! Lists a source and finds the files that a job takes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::{Timestamp, ZonedDateTime};
+use regex::Regex;
+
+use super::names::{is_temporary, natural_order};
+use super::{Pick, SelectOptions, Window};
+use crate::sink::is_sink_file;
+use crate::store::{Entry, Scope, Store, StoreError, join};
+
+/// Ends the name under which `after` checks a file before it removes it.
+pub const CLAIM_SUFFIX: &str = ".ingestd-claimed";
+/// Past this many dated prefixes, one wider listing is cheaper.
+const MOST_PREFIXES: usize = 40;
+
+/// How much of `match` narrows the listing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Narrowing {
+    None,
+    /// Its text before the first date.
+    Literal,
+    Dates,
+}
+
+/// A file that the job takes.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    /// Where its bytes are, which for a claimed file is not its name.
+    pub entry: Entry,
+    /// Its name below the store's folder.
+    pub path: String,
+    pub url: String,
+    /// How much of `path` is the dated folder, with its slash.
+    pub folder_length: usize,
+    pub groups: Vec<(String, Option<String>)>,
+    /// The logical time that selected it, if the job selects by date.
+    pub date: Option<Timestamp>,
+    /// The path of its `ready` marker, and the marker if that exists.
+    pub marker: Option<Box<(String, Option<Entry>)>>,
+}
+
+impl Candidate {
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        self.entry.path.strip_suffix(CLAIM_SUFFIX) == Some(&self.path)
+    }
+
+    pub fn marker_entry(&self) -> Option<&Entry> {
+        self.marker.as_ref()?.1.as_ref()
+    }
+
+    pub fn identity(&self, options: &SelectOptions) -> Option<String> {
+        let value = |wanted: &String| {
+            self.groups.iter().find(|(name, _)| name == wanted).and_then(|(_, value)| value.as_deref())
+        };
+        let values: Vec<_> = options.identity.iter().map(value).collect();
+        (!values.is_empty()).then(|| serde_json::json!(values).to_string())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PassedOver {
+    NoMatch,
+    OtherDate,
+    Temporary,
+    Marker,
+    OwnFile,
+    NotLatest,
+    /// An earlier file of its name is claimed, and goes first.
+    BehindClaim,
+}
+
+#[derive(Debug, Default)]
+pub struct Listing {
+    /// In name order.
+    pub candidates: Vec<Candidate>,
+    pub passed_over: Vec<(Entry, PassedOver)>,
+}
+
+/// The times at which the job looks in one folder, by the text of the dates in its `match`.
+type Times = Vec<(Vec<String>, ZonedDateTime)>;
+
+struct Matcher<'a> {
+    options: &'a SelectOptions,
+    marker_names: Option<Regex>,
+    is_dated: bool,
+}
+
+pub async fn list(
+    store: &dyn Store,
+    options: &SelectOptions,
+    window: Window,
+    narrowing: Narrowing,
+) -> Result<Listing, StoreError> {
+    let matcher = Matcher::new(options);
+    let folders = matcher.folders(window).map_err(StoreError::Refused)?;
+    // Markers can have any name.
+    let narrowing = if options.ready.is_some() { Narrowing::None } else { narrowing };
+    let scopes = folders.iter().flat_map(|(folder, times)| {
+        prefixes(options, times, narrowing)
+            .into_iter()
+            .map(move |prefix| (Scope { folder: folder.clone(), prefix, recursive: options.recursive }, times))
+    });
+    let list_one = |(scope, times): (Scope, _)| async move {
+        match store.list(&scope).await {
+            // A dated folder comes into being with its first file.
+            Err(StoreError::NotFound(_)) if !scope.folder.is_empty() => Ok((scope, times, Vec::new())),
+            listed => listed.map(|entries| (scope, times, entries)),
+        }
+    };
+    let mut listed = stream::iter(scopes.collect::<Vec<_>>()).map(list_one).buffered(4);
+    let mut listing = Listing::default();
+    while let Some((scope, times, entries)) = listed.try_next().await? {
+        let by_dates: HashMap<_, _> = times.iter().rev().map(|(dates, time)| (dates.as_slice(), time)).collect();
+        for entry in entries {
+            match matcher.judge(entry, &scope.folder, times, &by_dates) {
+                Ok(candidate) => listing.candidates.push(candidate),
+                Err(passed) => listing.passed_over.push(*passed),
+            }
+        }
+    }
+    listing.finish(store, options).await?;
+    Ok(listing)
+}
+
+fn prefixes(options: &SelectOptions, times: &Times, narrowing: Narrowing) -> Vec<String> {
+    let Some(pattern) = options.pattern.as_ref().filter(|_| narrowing != Narrowing::None) else {
+        return vec![String::new()];
+    };
+    if narrowing == Narrowing::Literal || times.len() > MOST_PREFIXES {
+        return vec![pattern.prefix(None)];
+    }
+    let mut prefixes: Vec<_> =
+        times.iter().map(|(_, time)| pattern.prefix(Some(time))).collect::<BTreeSet<_>>().into_iter().collect();
+    prefixes.dedup_by(|longer, shorter| longer.starts_with(shorter.as_str()));
+    prefixes
+}
+
+impl<'a> Matcher<'a> {
+    fn new(options: &'a SelectOptions) -> Self {
+        let marker_names =
+            options.ready.as_ref().and_then(|ready| Regex::new(&format!("(^|/){}$", ready.regex())).ok());
+        let is_dated =
+            options.folder.is_dated() || options.pattern.as_ref().is_some_and(|pattern| pattern.template.is_dated());
+        Self { options, marker_names, is_dated }
+    }
+
+    fn folders(&self, window: Window) -> Result<BTreeMap<String, Times>, String> {
+        let mut folders = BTreeMap::<_, Times>::new();
+        for time in window.times(self.options)? {
+            let dates = self
+                .options
+                .pattern
+                .iter()
+                .flat_map(|pattern| pattern.template.dates())
+                .map(|date| date.render(&time))
+                .collect();
+            let times = folders.entry(self.options.folder.render(&time, "")).or_default();
+            if times.last().is_none_or(|(last, _)| *last != dates) {
+                times.push((dates, time));
+            }
+        }
+        Ok(folders)
+    }
+
+    fn judge(
+        &self,
+        entry: Entry,
+        folder: &str,
+        times: &Times,
+        by_dates: &HashMap<&[String], &ZonedDateTime>,
+    ) -> Result<Candidate, Box<(Entry, PassedOver)>> {
+        let options = self.options;
+        let path = entry.path.strip_suffix(CLAIM_SUFFIX).unwrap_or(&entry.path).to_owned();
+        let folder_length = if folder.is_empty() { 0 } else { folder.len() + 1 };
+        let relative = path.get(folder_length..).unwrap_or_default();
+        let pass = |why| Err(Box::new((entry.clone(), why)));
+        if options.own_folders.as_ref().is_some_and(|own| own.is_match(&path))
+            || (options.shares_sink && is_sink_file(&path))
+        {
+            return pass(PassedOver::OwnFile);
+        }
+        if self.marker_names.as_ref().is_some_and(|markers| markers.is_match(relative)) {
+            return pass(PassedOver::Marker);
+        }
+        let (groups, time) = match options.pattern.as_ref().map(|pattern| pattern.find(relative)) {
+            None if is_temporary(relative) => return pass(PassedOver::Temporary),
+            None => (Vec::new(), times.first().map(|(_, time)| time)),
+            Some(None) => return pass(PassedOver::NoMatch),
+            Some(Some(found)) => {
+                // A date in a branch of the regex that did not match fits any time.
+                let fits = |dates: &[String]| {
+                    dates.iter().zip(&found.dates).all(|(date, found)| found.as_ref().is_none_or(|found| found == date))
+                };
+                let time = match found.dates.iter().cloned().collect::<Option<Vec<_>>>() {
+                    Some(dates) => by_dates.get(dates.as_slice()).copied(),
+                    None => times.iter().find(|(dates, _)| fits(dates)).map(|(_, time)| time),
+                };
+                (found.groups, time)
+            }
+        };
+        let Some(time) = time else { return pass(PassedOver::OtherDate) };
+        let (parent, name) = path.rsplit_once('/').unwrap_or(("", &path));
+        let marker = options.ready.as_ref().map(|ready| Box::new((join(parent, &ready.render(time, name)), None)));
+        Ok(Candidate {
+            url: options.url(&path),
+            entry,
+            path,
+            folder_length,
+            groups,
+            date: self.is_dated.then(|| time.timestamp()),
+            marker,
+        })
+    }
+}
+
+impl Listing {
+    pub fn listed(&self) -> usize {
+        self.candidates.len() + self.passed_over.len()
+    }
+
+    pub fn count(&self, why: PassedOver) -> usize {
+        self.passed_over.iter().filter(|(_, other)| *other == why).count()
+    }
+
+    fn pass_over(&mut self, why: PassedOver, passed: impl FnMut(&mut Candidate) -> bool) {
+        self.passed_over.extend(self.candidates.extract_if(.., passed).map(|candidate| (candidate.entry, why)));
+    }
+
+    /// Keeps only the last file, by date and then by name, of those that have the same `key`.
+    pub fn keep_latest<K: std::hash::Hash + Eq>(&mut self, key: impl Fn(&Candidate) -> K) {
+        let mut latest = HashMap::<K, &Candidate>::default();
+        for candidate in &self.candidates {
+            let best = latest.entry(key(candidate)).or_insert(candidate);
+            if candidate.date.cmp(&best.date).then_with(|| natural_order(&candidate.path, &best.path)).is_gt() {
+                *best = candidate;
+            }
+        }
+        let kept: HashSet<_> = latest.values().map(|candidate| candidate.path.clone()).collect();
+        self.pass_over(PassedOver::NotLatest, |candidate| !kept.contains(&candidate.path));
+    }
+
+    async fn finish(&mut self, store: &dyn Store, options: &SelectOptions) -> Result<(), StoreError> {
+        self.candidates.sort_unstable_by(|first, second| first.path.cmp(&second.path));
+        // Dated folders can lie inside one another.
+        self.candidates.dedup_by(|first, second| first.entry.path == second.entry.path);
+        let claimed: HashSet<_> = self
+            .candidates
+            .iter()
+            .filter(|candidate| candidate.is_claimed())
+            .map(|candidate| candidate.path.clone())
+            .collect();
+        if !claimed.is_empty() {
+            self.pass_over(PassedOver::BehindClaim, |candidate| {
+                !candidate.is_claimed() && claimed.contains(&candidate.path)
+            });
+        }
+        if options.pick == Pick::Latest {
+            self.keep_latest(|_| ());
+        }
+        let is_marker = |(_, why): &&(Entry, PassedOver)| *why == PassedOver::Marker;
+        let markers: HashMap<_, _> =
+            self.passed_over.iter().filter(is_marker).map(|(entry, _)| (entry.path.as_str(), entry)).collect();
+        let in_subfolder =
+            !options.recursive && options.ready.as_ref().is_some_and(|ready| ready.outline().contains('/'));
+        for (path, marker) in self.candidates.iter_mut().filter_map(|candidate| candidate.marker.as_deref_mut()) {
+            *marker = if in_subfolder { store.stat(path).await? } else { markers.get(path.as_str()).copied().cloned() };
+        }
+        Ok(())
+    }
+}
+
+impl SelectOptions {
+    /// Whether the job would take this file in this window, judging by its name alone.
+    pub fn takes(&self, path: &str, entry: &Entry, window: Window) -> bool {
+        let matcher = Matcher::new(self);
+        matcher.folders(window).unwrap_or_default().iter().any(|(folder, times)| {
+            let below = if folder.is_empty() {
+                Some(path)
+            } else {
+                path.strip_prefix(folder.as_str()).and_then(|rest| rest.strip_prefix('/'))
+            };
+            let by_dates = times.iter().map(|(dates, time)| (dates.as_slice(), time)).collect();
+            below.is_some_and(|below| self.recursive || !below.contains('/'))
+                && matcher.judge(Entry { path: path.to_owned(), ..entry.clone() }, folder, times, &by_dates).is_ok()
+        })
+    }
+}

@@ -1,0 +1,59 @@
+//! From a listing and the ledger to the files that are due.
+
+mod due;
+mod listing;
+mod names;
+mod template;
+mod window;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+pub use due::{Known, Standing};
+pub use listing::{CLAIM_SUFFIX, Candidate, Listing, Narrowing, PassedOver, list};
+pub use names::{NamePattern, natural_order};
+pub use template::{Params, Template};
+pub use window::Window;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pick {
+    #[default]
+    All,
+    Latest,
+}
+
+#[derive(Clone, Debug)]
+pub struct SelectOptions {
+    /// Starts the URL of every file: the source's identity, or its `id`.
+    pub base_url: String,
+    /// The dated end of the source's URL, below the store's folder.
+    pub folder: Template,
+    pub pattern: Option<NamePattern>,
+    pub recursive: bool,
+    pub pick: Pick,
+    pub identity: Vec<String>,
+    pub settle: Duration,
+    pub ready: Option<Template>,
+    pub start: Option<Timestamp>,
+    pub lookback: Duration,
+    pub timezone: TimeZone,
+    /// The job's own folders below the store's folder: its archive, its sink and its state.
+    pub own_folders: Option<regex::Regex>,
+    /// The sink is the source folder itself.
+    pub shares_sink: bool,
+}
+
+impl SelectOptions {
+    pub fn url(&self, path: &str) -> String {
+        [self.base_url.trim_end_matches('/'), "/", path].concat()
+    }
+
+    /// The path below the store's folder, for a URL that is inside it.
+    pub fn path<'a>(&self, url: &'a str) -> Option<&'a str> {
+        url.strip_prefix(self.base_url.trim_end_matches('/'))?.strip_prefix('/')
+    }
+}

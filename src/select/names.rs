@@ -1,0 +1,144 @@
+//! Matching file names.
+
+use std::cmp::Ordering;
+
+use jiff::ZonedDateTime;
+use regex::Regex;
+use regex_syntax::hir::{Hir, HirKind};
+
+use super::template::{Part, Template};
+
+/// Starts the names of the groups that capture dates, which are not columns.
+const DATE_GROUP: &str = "__date";
+
+/// A job's `match`: a regex on the whole name, in which each date matches any date.
+#[derive(Clone, Debug)]
+pub struct NamePattern {
+    pub(super) template: Template,
+    regex: Regex,
+}
+
+pub(super) struct NameMatch {
+    pub groups: Vec<(String, Option<String>)>,
+    pub dates: Vec<Option<String>>,
+}
+
+impl NamePattern {
+    pub fn new(template: Template) -> Result<Self, String> {
+        let source = Self::source(&template, |index, date| format!("(?<{DATE_GROUP}{index}>{})", date.pattern.regex()));
+        Ok(Self { regex: crate::values::whole_regex(&source)?, template })
+    }
+
+    fn source(template: &Template, date: impl Fn(usize, &super::template::Date) -> String) -> String {
+        let piece = |(index, part): (usize, &Part)| match part {
+            Part::Text(text) => text.clone(),
+            Part::Value(value) => format!("(?:{})", regex::escape(value)),
+            Part::Date(found) => date(index, found),
+            Part::File { .. } => String::new(),
+        };
+        template.parts.iter().enumerate().map(piece).collect()
+    }
+
+    pub fn is_dated(&self) -> bool {
+        self.template.is_dated()
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &str> {
+        self.regex.capture_names().flatten().filter(|name| !name.starts_with(DATE_GROUP))
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<NameMatch> {
+        if self.regex.capture_names().flatten().next().is_none() {
+            return self.regex.is_match(name).then(|| NameMatch { groups: Vec::new(), dates: Vec::new() });
+        }
+        let captures = self.regex.captures(name)?;
+        let value = |group: &str| captures.name(group).map(|value| value.as_str().to_owned());
+        let dates =
+            self.regex.capture_names().flatten().filter(|group| group.starts_with(DATE_GROUP)).map(value).collect();
+        Some(NameMatch { groups: self.groups().map(|group| (group.to_owned(), value(group))).collect(), dates })
+    }
+
+    /// What every matching name starts with, at one time or at any.
+    pub(super) fn prefix(&self, time: Option<&ZonedDateTime>) -> String {
+        let source = Self::source(&self.template, |_, date| match time {
+            Some(time) => format!("(?:{})", regex::escape(&date.render(time))),
+            None => format!("(?:{})", date.pattern.regex()),
+        });
+        let mut prefix = Vec::new();
+        regex_syntax::parse(&source).map(|hir| push_prefix(&hir, &mut prefix)).unwrap_or_default();
+        String::from_utf8(prefix).unwrap_or_default()
+    }
+}
+
+/// Says whether all of `hir` was literal, so that the prefix may go on after it.
+fn push_prefix(hir: &Hir, prefix: &mut Vec<u8>) -> bool {
+    match hir.kind() {
+        HirKind::Literal(literal) => {
+            prefix.extend_from_slice(&literal.0);
+            true
+        }
+        HirKind::Empty | HirKind::Look(_) => true,
+        HirKind::Capture(capture) => push_prefix(&capture.sub, prefix),
+        HirKind::Concat(parts) => parts.iter().all(|part| push_prefix(part, prefix)),
+        _ => false,
+    }
+}
+
+/// What is left out when a job has no `match`.
+pub(super) fn is_temporary(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    path.split('/').any(|part| part.starts_with('.'))
+        || name.starts_with("~$")
+        || ["tmp", "part", "filepart", "crdownload"].iter().any(|temporary| extension.eq_ignore_ascii_case(temporary))
+}
+
+/// Name order in which `v10` follows `v9`, and `orders-v2.csv` follows `orders.csv`.
+pub fn natural_order(first: &str, second: &str) -> Ordering {
+    let key = |name: &str| {
+        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem).as_bytes();
+        let run = |run: &[u8]| {
+            if run[0].is_ascii_digit() {
+                [&vec![b'0'; 40usize.saturating_sub(run.len())], run].concat()
+            } else {
+                run.to_vec()
+            }
+        };
+        stem.chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit()).flat_map(run).collect::<Vec<_>>()
+    };
+    key(first).cmp(&key(second)).then_with(|| first.cmp(second))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::select::Params;
+
+    fn pattern(text: &str) -> NamePattern {
+        NamePattern::new(Template::parse(text, &Params::from([("p".into(), "a.b".into())]), false).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn matches_whole_names_and_parameters_literally() {
+        let pattern = pattern(r"${p}_(?<n>\d+)\.csv|x");
+        assert_eq!(pattern.find("a.b_12.csv").unwrap().groups, [("n".to_owned(), Some("12".to_owned()))]);
+        assert!(
+            ["aXb_12.csv", "a.b_12.csv.bak", "old_a.b_1.csv", "xx"].iter().all(|name| pattern.find(name).is_none())
+        );
+    }
+
+    #[test]
+    fn finds_the_literal_prefix() {
+        let time = "2026-03-01T00:00[UTC]".parse().unwrap();
+        assert_eq!(pattern(r"^o_${p}_${date:yyyyMMdd}_\d+").prefix(Some(&time)), "o_a.b_20260301_");
+        assert_eq!(pattern(r"o_${date:yyyyMMdd}").prefix(None), "o_");
+        assert_eq!([r"orders?\.csv", "(?i)orders", "ab|cd"].map(|text| pattern(text).prefix(None)), ["order", "", ""]);
+    }
+
+    #[test]
+    fn orders_names_as_people_do() {
+        let mut names = ["d-v10.csv", "d-v9.csv", "d.csv"];
+        names.sort_by(|first, second| natural_order(first, second));
+        assert_eq!(names, ["d.csv", "d-v9.csv", "d-v10.csv"]);
+    }
+}

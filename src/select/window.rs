@@ -1,0 +1,53 @@
+//! The logical times that a poll covers.
+
+use jiff::{Span, Timestamp, Unit, ZonedDateTime};
+
+use super::SelectOptions;
+use crate::ledger::JobState;
+
+/// Eleven years of hours, or two months of minutes.
+const MOST_TIMES: usize = 100_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    pub from: Timestamp,
+    pub to: Timestamp,
+}
+
+impl Window {
+    pub fn at(time: Timestamp) -> Self {
+        Self { from: time, to: time }
+    }
+
+    /// From the job's start, or from `lookback` before its last good poll if that is later, until now.
+    pub fn until(now: Timestamp, options: &SelectOptions, state: &JobState) -> Self {
+        let start = options.start.or(state.first_run).unwrap_or(now);
+        // A start that has been moved is covered in full once.
+        let covered = state.last_good_poll.filter(|_| state.covered_start == options.start);
+        let look_back = covered.and_then(|poll| poll.checked_sub(options.lookback).ok());
+        Self { from: look_back.map_or(start, |time| time.max(start)), to: now }
+    }
+
+    /// One time for each text that the job's dates can have, earliest first. Just `to` if it has no dates.
+    pub(super) fn times(self, options: &SelectOptions) -> Result<Vec<ZonedDateTime>, String> {
+        let zoned = |time: Timestamp| time.to_zoned_datetime(options.timezone.clone());
+        let templates = [Some(&options.folder), options.pattern.as_ref().map(|pattern| &pattern.template)];
+        let step = match templates.into_iter().flatten().filter_map(|template| template.finest_unit()).min() {
+            None => return Ok(vec![zoned(self.to)]),
+            Some(_) if self.from > self.to => return Ok(Vec::new()),
+            Some(Unit::Day) => Span::new().days(1),
+            Some(Unit::Hour) => Span::new().hours(1),
+            Some(_) => Span::new().minutes(1),
+        };
+        let steps = std::iter::successors(Some(zoned(self.from)), |time| time.checked_add(step).ok());
+        let times: Vec<_> =
+            steps.take_while(|time| time.timestamp() < self.to).chain([zoned(self.to)]).take(MOST_TIMES + 1).collect();
+        if times.len() > MOST_TIMES {
+            return Err(format!(
+                "the dates since {} give more than {MOST_TIMES} names to look for; set a later [source] start",
+                self.from
+            ));
+        }
+        Ok(times)
+    }
+}

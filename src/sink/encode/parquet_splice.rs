@@ -1,0 +1,90 @@
+//! Copies ranges of rows from Parquet files into a new one.
+
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::{Field, Schema};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+
+use super::parquet::ParquetEncoder;
+use super::synced::EagerFile;
+use super::{Encoder, Splice, check_row_count, invalid};
+use crate::schema::name_key;
+
+pub(super) fn splice(splice: &Splice, out: EagerFile) -> io::Result<()> {
+    let open = |path| ParquetRecordBatchReaderBuilder::try_new(File::open(path)?).map_err(invalid);
+    let old = open(splice.old)?;
+    check_row_count(old.metadata().file_metadata().num_rows().unsigned_abs(), splice)?;
+    let position =
+        |schema: &Schema, name: &str| schema.fields().iter().position(|field| name_key(field.name()) == name_key(name));
+    // Columns that the job no longer has stay, for the rows that stay.
+    let schema = if splice.new.is_some() { splice.schema } else { old.schema() };
+    let old_only = old.schema().fields().iter().filter(|field| position(schema, field.name()).is_none());
+    let schema = Arc::new(Schema::new(schema.fields().iter().chain(old_only).cloned().collect::<Vec<_>>()));
+
+    let conform = |batch: &RecordBatch, field: &Field| {
+        let Some(index) = position(batch.schema_ref(), field.name()) else {
+            return Ok(new_null_array(field.data_type(), batch.num_rows()));
+        };
+        let (from, array) = (batch.schema_ref().field(index), batch.column(index));
+        match splice.columns.columns.iter().find(|column| column.name == *field.name()) {
+            Some(column) if from.data_type() != field.data_type() || from.metadata() != field.metadata() => {
+                crate::decode::conform(from, array, column).map_err(invalid)
+            }
+            _ => Ok(array.clone()),
+        }
+    };
+    let mut encoder = Box::new(ParquetEncoder::new(out, schema.clone()));
+    let start = |path| {
+        Ok::<_, io::Error>(Rows {
+            reader: open(path)?.with_batch_size(8192).build().map_err(invalid)?,
+            batch: None,
+            start: 0,
+        })
+    };
+    let mut readers = [None, None];
+    for segment in splice.segments {
+        let reader = &mut readers[usize::from(segment.is_new)];
+        let mut rows = match reader.take().filter(|rows: &Rows| rows.start <= segment.rows.start) {
+            Some(rows) => rows,
+            None => start(splice.new.filter(|_| segment.is_new).unwrap_or(splice.old))?,
+        };
+        let mut next = segment.rows.start;
+        while next < segment.rows.end {
+            let batch = rows.slice(next, segment.rows.end)?;
+            let arrays = schema.fields().iter().map(|field| conform(&batch, field)).collect::<io::Result<_>>()?;
+            encoder.write(RecordBatch::try_new(schema.clone(), arrays).map_err(invalid)?)?;
+            next += batch.num_rows() as u64;
+        }
+        *reader = Some(rows);
+    }
+    encoder.finish()
+}
+
+/// A file's rows, read forwards.
+struct Rows {
+    reader: ParquetRecordBatchReader,
+    batch: Option<RecordBatch>,
+    /// The number of the batch's first row.
+    start: u64,
+}
+
+impl Rows {
+    /// Some rows from `from` on, and none from `to` on.
+    fn slice(&mut self, from: u64, to: u64) -> io::Result<RecordBatch> {
+        loop {
+            let end = self.start + self.batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
+            match &self.batch {
+                Some(batch) if from < end => {
+                    return Ok(batch.slice((from - self.start) as usize, (to.min(end) - from) as usize));
+                }
+                _ => {
+                    (self.start, self.batch) =
+                        (end, Some(self.reader.next().ok_or_else(|| invalid("it ends early"))?.map_err(invalid)?))
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! CSV and JSON Lines output.
+
+use std::io::{self, Write};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use csv_async::{AsyncWriterBuilder, ByteRecord};
+use futures::executor::block_on;
+
+use super::Encoder;
+use super::synced::EagerFile;
+use crate::cpu::Ordered;
+use crate::sink::Format;
+use crate::values::render;
+
+pub(super) struct TextEncoder {
+    format: Format,
+    file: io::BufWriter<EagerFile>,
+    encoding: Ordered<io::Result<Vec<u8>>>,
+}
+
+impl TextEncoder {
+    pub fn new(format: Format, file: EagerFile, schema: &Schema) -> io::Result<Self> {
+        let mut file = io::BufWriter::with_capacity(128 << 10, file);
+        if format == Format::Csv {
+            file.write_all(&csv_lines(1, |_, record| {
+                schema.fields().iter().for_each(|field| record.push_field(field.name().as_bytes()))
+            })?)?;
+        }
+        Ok(Self { format, file, encoding: Ordered::per_thread(2 << 20, 16 << 20) })
+    }
+}
+
+/// `fill` gives the fields of each of `count` records.
+pub(super) fn csv_lines(count: usize, mut fill: impl FnMut(usize, &mut ByteRecord)) -> io::Result<Vec<u8>> {
+    // Writing to memory never waits.
+    block_on(async {
+        let mut writer = AsyncWriterBuilder::new().buffer_capacity(64 << 10).create_writer(Vec::new());
+        let mut record = ByteRecord::new();
+        for row in 0..count {
+            record.clear();
+            fill(row, &mut record);
+            writer.write_byte_record(&record).await?;
+        }
+        writer.into_inner().await.map_err(|error| io::Error::other(error.to_string()))
+    })
+}
+
+fn encode(format: Format, batch: &RecordBatch) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    if format == Format::Csv {
+        let columns: Vec<_> = batch
+            .schema_ref()
+            .fields()
+            .iter()
+            .zip(batch.columns())
+            .map(|(field, array)| render::text(field, array))
+            .collect();
+        return csv_lines(batch.num_rows(), |row, record| {
+            for column in &columns {
+                text.clear();
+                column(row, &mut text);
+                record.push_field(&text);
+            }
+        });
+    }
+    let object = render::row(batch);
+    text.reserve(2 * batch.get_array_memory_size());
+    for row in 0..batch.num_rows() {
+        object(row, &mut text);
+        text.push(b'\n');
+    }
+    Ok(text)
+}
+
+impl Encoder for TextEncoder {
+    fn write(&mut self, batch: RecordBatch) -> io::Result<()> {
+        let format = self.format;
+        self.encoding.push(batch.get_array_memory_size(), move || encode(format, &batch));
+        while let Some(text) = self.encoding.pop_due() {
+            self.file.write_all(&text?)?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        while let Some(text) = self.encoding.pop() {
+            self.file.write_all(&text?)?;
+        }
+        self.file.flush()?;
+        self.file.get_mut().finish()
+    }
+}

@@ -1,0 +1,136 @@
+//! The load record. This is a stored format: every later release must read what this one writes.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Format, Mode, Result, SinkError};
+use crate::schema::Schema;
+
+const FORMAT_VERSION: u32 = 1;
+
+/// One version of one file, and where its rows are.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    /// Counts up through the sink's life.
+    pub id: u64,
+    pub url: String,
+    pub size: u64,
+    /// XXH3-128 of the bytes, in hex.
+    pub hash: String,
+    /// The store's stamp for these bytes, if it was certain to change with them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<String>,
+    /// The values of the job's `identity` groups.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
+    /// The output file, unless there are no rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
+    pub first_row: u64,
+    pub rows: u64,
+    pub rows_rejected: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", tag = "why")]
+pub enum Removal {
+    Replaced { by: u64 },
+    Unloaded,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Removed {
+    pub id: u64,
+    #[serde(flatten)]
+    pub why: Removal,
+}
+
+/// An earlier delivery whose rows now start elsewhere in their file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moved {
+    pub id: u64,
+    pub first_row: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Publication {
+    pub staged: String,
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Load {
+    version: u32,
+    pub number: u64,
+    /// Tells this load from another of the same number, in a sink that was emptied or a race that was lost.
+    pub token: String,
+    pub job: String,
+    pub source: String,
+    pub at: Timestamp,
+    pub format: Format,
+    /// A snapshot removes all deliveries before it.
+    pub mode: Mode,
+    /// What the job remembers from now on.
+    pub schema: Schema,
+    pub added: Vec<Delivery>,
+    pub removed: Vec<Removed>,
+    pub moved: Vec<Moved>,
+    pub publish: Vec<Publication>,
+}
+
+impl Load {
+    pub fn new(
+        number: u64,
+        job: &str,
+        source: &str,
+        at: Timestamp,
+        format: Format,
+        mode: Mode,
+        schema: Schema,
+    ) -> Self {
+        let (job, source) = (job.to_owned(), source.to_owned());
+        let (added, removed, moved, publish) = Default::default();
+        Self {
+            version: FORMAT_VERSION,
+            number,
+            token: random_token(),
+            job,
+            source,
+            at,
+            format,
+            mode,
+            schema,
+            added,
+            removed,
+            moved,
+            publish,
+        }
+    }
+
+    pub(super) fn from_json(json: &[u8], name: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let damaged = |error| {
+            SinkError::Inconsistent(format!("the load record {name} is damaged ({error}); restore it from a backup"))
+        };
+        let parsed = serde_json::from_slice::<Self>(json);
+        let version = parsed
+            .as_ref()
+            .map(|load| load.version)
+            .or_else(|_| serde_json::from_slice(json).map(|load: Versioned| load.version));
+        if version.is_ok_and(|version| version > FORMAT_VERSION) {
+            return Err(SinkError::Inconsistent(format!(
+                "the load record {name} is from a newer ingestd; upgrade this one"
+            )));
+        }
+        parsed.map_err(damaged)
+    }
+}
+
+/// Differs between processes and machines, which a seeded generator's numbers need not.
+pub(super) fn random_token() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    format!("{:016x}", RandomState::new().hash_one(0))
+}

@@ -1,0 +1,106 @@
+//! Where rows go. A sink is the source of truth: its numbered load records say what has been loaded.
+
+mod encode;
+mod folder;
+mod load;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
+
+pub use folder::{FolderSink, is_sink_file};
+pub use load::{Delivery, Load, Moved, Removal, Removed};
+
+use crate::decode::Reject;
+use crate::store::StoreError;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Parquet,
+    Csv,
+    Jsonl,
+}
+
+impl Format {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Parquet => "parquet",
+            Self::Csv => "csv",
+            Self::Jsonl => "jsonl",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Append,
+    Snapshot,
+}
+
+#[derive(Clone, Debug)]
+pub struct SinkOptions {
+    pub format: Format,
+    pub mode: Mode,
+    /// Ends the names of the sink's own folders, which keeps apart sinks that differ only by a dated name.
+    pub namespace: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SinkError {
+    /// Another writer has taken the load's number: catch up, and work out what is due again.
+    #[error("another writer committed to the sink first")]
+    LostRace,
+    /// The earlier rows cannot be taken out, so the file that would replace them is held.
+    #[error("{0}")]
+    CannotReplace(String),
+    #[error("the sink: {0}")]
+    Store(#[from] StoreError),
+    #[error("cannot write the output: {0}")]
+    Write(#[from] std::io::Error),
+    /// The sink is not as this job left it, and a person must look.
+    #[error("{0}")]
+    Inconsistent(String),
+}
+
+pub type Result<T> = std::result::Result<T, SinkError>;
+
+/// The calls block, and belong on a thread of their own.
+pub trait Sink {
+    fn load(&self, number: u64) -> Result<Option<Load>>;
+
+    /// The highest number that a load has, or 0.
+    fn last_number(&self) -> Result<u64>;
+
+    /// Makes the last load visible if its writer did not live to, and sweeps away what can no longer be committed.
+    fn recover(&self, last: &Load) -> Result<()>;
+
+    /// Starts a load that no reader sees. It may be committed under `number` or a lower one.
+    fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>>;
+}
+
+/// Dropping a stage aborts it.
+pub trait Stage {
+    fn write(&mut self, batch: RecordBatch) -> Result<()>;
+
+    fn reject(&mut self, file: &str, rejects: &[Reject]) -> Result<()>;
+
+    /// Ends the writing and frees its memory, for a commit that comes much later.
+    fn seal(&mut self) -> Result<()>;
+
+    /// Adds the written rows, which are those of `load.added` in order, and takes out those of `load.removed`,
+    /// all or nothing. Fills in where the rows are.
+    fn commit(self: Box<Self>, load: &mut Load, placement: &Placement) -> Result<()>;
+}
+
+/// What a sink needs to know about the rows that it has, to put a load among them.
+#[derive(Default)]
+pub struct Placement {
+    /// The dated folder for new output.
+    pub folder: String,
+    /// Every live delivery in the output files that lose rows, in row order.
+    pub neighbours: Vec<Delivery>,
+}
