@@ -93,9 +93,17 @@ pub(super) fn check_no_zero_bytes(head: &[u8]) -> Result<()> {
 
 /// Line breaks: LF, CRLF or a lone CR.
 pub(super) fn count_lines(text: &[u8]) -> u64 {
-    let (feeds, returns) = (memchr::memchr_iter(b'\n', text).count(), memchr::memchr_iter(b'\r', text).count());
-    let lone_returns = || memchr::memchr_iter(b'\r', text).filter(|at| text.get(at + 1) != Some(&b'\n')).count();
-    (feeds + if returns == 0 || returns == feeds { 0 } else { lone_returns() }) as u64
+    let feeds = memchr::memchr_iter(b'\n', text).count() as u64;
+    if memchr::memchr(b'\r', text).is_none() {
+        return feeds;
+    }
+    // Sums that fit a byte are what the compiler turns into vector code.
+    let lone = |(bytes, next): (&[u8], &[u8])| {
+        bytes.iter().zip(next).fold(0u8, |sum, (byte, next)| sum + u8::from((*byte == b'\r') & (*next != b'\n')))
+    };
+    feeds
+        + text.chunks(128).zip(text[1..].chunks(128)).map(lone).map(u64::from).sum::<u64>()
+        + u64::from(text.ends_with(b"\r"))
 }
 
 /// The length of the line break that `text` starts with.

@@ -1,6 +1,9 @@
 //! Every integration test, in one binary so that it is linked once.
 #![allow(clippy::unwrap_used)]
 
+mod delivery;
+mod project;
 mod proxy;
+mod reading;
 mod servers;
 mod stores;

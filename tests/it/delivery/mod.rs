@@ -1,0 +1,1 @@
+//! Jobs end to end: config, selection, delivery, faults and the daemon.

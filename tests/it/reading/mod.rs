@@ -1,0 +1,1 @@
+//! Reading files, through the binary and the library.
