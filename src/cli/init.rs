@@ -17,6 +17,7 @@ use crate::values::counted;
 
 /// Past this, the types come from a sample and are only suggested.
 const READ_IN_FULL_BYTES: u64 = 1 << 30;
+const MOST_FOOTER_ROWS: i64 = 5;
 
 impl App {
     pub fn init(&self, url: &str, bare: &Bare) -> Result {
@@ -48,7 +49,7 @@ impl App {
             })?)
         };
         let mut found = look(&tables)?;
-        if let Some((key, value)) = remedy(&found) {
+        while let Some((key, value)) = remedy(&found, &tables.1) {
             tables.1.insert(key.into(), value);
             found = look(&tables)?;
         }
@@ -64,15 +65,21 @@ impl App {
 }
 
 /// A `[read]` key that all the files plainly need.
-fn remedy(look: &Look<u64>) -> Option<(&'static str, Value)> {
-    if look.files.is_empty()
-        && !look.held.is_empty()
-        && look.held.iter().all(|problem| problem.reason.contains("header = false"))
-    {
+fn remedy(look: &Look<u64>, read: &Table) -> Option<(&'static str, Value)> {
+    let all_say = |words: &[&str]| {
+        let says = |reason: &str| words.iter().any(|words| reason.contains(words));
+        look.files.is_empty() && !look.held.is_empty() && look.held.iter().all(|problem| says(&problem.reason))
+    };
+    if all_say(&["header = false"]) && !read.contains_key("header") {
         return Some(("header", false.into()));
     }
+    // One row at a time, for as long as every file still ends in a footer.
+    let footer_rows = read.get("skip_footer").and_then(Value::as_integer).unwrap_or(0);
+    if all_say(&["is a total, not data", "is a footer, not data"]) && footer_rows < MOST_FOOTER_ROWS {
+        return Some(("skip_footer", (footer_rows + 1).into()));
+    }
     agreed(look, |file| file.records.clone())
-        .filter(|_| look.files.iter().all(|file| file.detected.records.is_some()))
+        .filter(|_| !read.contains_key("records") && look.files.iter().all(|file| file.detected.records.is_some()))
         .map(|pointer| ("records", pointer.into()))
 }
 
@@ -103,7 +110,10 @@ fn write_job((mut source, mut read): (Table, Table), look: &Look<u64>) -> String
     if let Some(delimiter) = agreed(look, |file| file.delimiter.clone()) {
         read.entry("delimiter").or_insert(delimiter.into());
     }
-    job.extend(read.iter().map(|(key, value)| format!("{key} = {value}\n")));
+    for (key, value) in &read {
+        let caution = if key == "skip_footer" { "  # dropped from every file, whatever they hold" } else { "" };
+        let _ = writeln!(job, "{key} = {value}{caution}");
+    }
     if let Some(row) = agreed(look, |file| file.header_row).filter(|row| *row > 1 && !read.contains_key("header")) {
         let _ = writeln!(job, "# header = {row}  # found below the title rows; set it if it never moves");
     }

@@ -1,11 +1,14 @@
 //! Finds the header among the first rows of a delimited file or a sheet.
 
+use foldhash::HashSet;
+
 use super::feed::Feed;
 use super::grid::Cell;
+use super::text::is_error_message;
 use super::{Header, Result, unreadable};
 use crate::schema::{Evidence, Origin, Seen, Spelling, UniqueNames};
-use crate::values::counted;
 use crate::values::number::{Mark, Number};
+use crate::values::{counted, quoted};
 
 /// How many rows below the header are looked at.
 pub(super) const LOOK_AHEAD: usize = 30;
@@ -55,7 +58,7 @@ struct Comparison {
 
 impl Comparison {
     fn looks_like_data(&self) -> bool {
-        self.naming == 0 && self.fitting > self.years
+        self.fitting - self.years >= self.naming.max(1)
     }
 }
 
@@ -129,7 +132,8 @@ impl Head {
         for column in 0..self.extent(row) {
             let (own, below) = (self.class(row, column, spelling), self.class_below(row, column, spelling));
             if own.is_typed() && (own == below || row + 1 == self.rows.len()) {
-                let years_below = row + 1 < self.rows.len() && self.year(row + 1, column).is_some();
+                let mut rows_below = (row + 1..self.rows.len()).take(3);
+                let years_below = rows_below.len() > 0 && rows_below.all(|below| self.year(below, column).is_some());
                 comparison.fitting += 1;
                 comparison.years += usize::from(self.year(row, column).is_some() && !years_below);
             } else if own != Class::Empty && below.is_typed() {
@@ -139,8 +143,43 @@ impl Head {
         comparison
     }
 
+    fn follows_blank_row(&self, row: usize) -> bool {
+        row > 0 && self.rows[row].number > self.rows[row - 1].number + 1
+    }
+
+    fn is_label(&self, row: usize) -> bool {
+        self.cell(row, 0).ends_with(b":") || self.cell(row, 0).starts_with(b"#")
+    }
+
+    /// The header below titles that are as wide as the table, and that only a blank row or `# ` sets apart.
+    fn below_wide_titles(&self, first: usize, spelling: &Spelling) -> Option<usize> {
+        let is_comment = |row| self.cell(row, 0).starts_with(b"# ");
+        let is_set_apart = |row: &usize| !is_comment(*row) && (self.follows_blank_row(*row) || is_comment(row - 1));
+        let row = (first + 1..self.rows.len() - 1).find(is_set_apart)?;
+        if self.follows_blank_row(row + 1) || self.filled(row) < self.widest(row) || self.has_typed_cell(row, spelling)
+        {
+            return None;
+        }
+        let naming = self.compare(row, spelling).naming;
+        // A row above that shares a type or a value with the table is data.
+        let is_like_table = |above| {
+            (0..self.extent(above)).any(|column| {
+                let own = self.class(above, column, spelling);
+                (own.is_typed() && own == self.class_below(row, column, spelling))
+                    || self.cell(above, column) == self.cell(row, column)
+            })
+        };
+        let has_title_marks = (first..row).any(|above| self.is_label(above) || self.has_typed_cell(above, spelling));
+        (naming > usize::from(!has_title_marks) && !(first + 1..row).any(is_like_table)).then_some(row)
+    }
+
     /// The first row below the title rows, and whether anything but their narrowness says that they are titles.
     fn below_titles(&self, spelling: &Spelling) -> (usize, bool) {
+        let (row, proven) = self.below_narrow_titles(spelling);
+        self.below_wide_titles(row, spelling).map_or((row, proven), |row| (row, true))
+    }
+
+    fn below_narrow_titles(&self, spelling: &Spelling) -> (usize, bool) {
         let mut extents: Vec<_> = (0..self.rows.len()).map(|row| self.extent(row)).collect();
         let wide: Vec<_> = extents.iter().copied().filter(|extent| *extent > 1).collect();
         if wide.len() >= 2 {
@@ -158,8 +197,7 @@ impl Head {
         let mut header = first_wide;
         // A header may be narrower than its data, so the narrow rows just above the wide ones may still be it.
         for row in (0..first_wide).rev() {
-            let blank_row_follows = self.rows[row + 1].number > self.rows[row].number + 1;
-            let is_label = self.cell(row, 0).ends_with(b":") || self.cell(row, 0).starts_with(b"#");
+            let (blank_row_follows, is_label) = (self.follows_blank_row(row + 1), self.is_label(row));
             if proven
                 || (blank_row_follows && (header < first_wide || !below.looks_like_data() || self.filled(row) == 1))
             {
@@ -204,12 +242,6 @@ impl Head {
         let spelling = &feed.options().rules.spelling;
         let (row, proven) = self.below_titles(spelling);
         let number = self.rows[row].number;
-        if self.has_typed_cell(row, spelling) && self.compare(row, spelling).looks_like_data() {
-            return Err(unreadable(format!(
-                "row {number} looks like data rather than column names; set [read] header = false if there is no header, \
-                 or header = {number} if that row is it"
-            )));
-        }
         if !proven && !is_sheet {
             return Err(unreadable(format!(
                 "row {} has one field and the rows below have two, so it is either a title or the header of one column; \
@@ -217,14 +249,59 @@ impl Head {
                 self.rows[0].number
             )));
         }
-        if row + 2 < self.rows.len()
-            && !self.has_typed_cell(row + 1, spelling)
-            && self.compare(row + 1, spelling).naming > 1
-        {
-            let next = self.rows[row + 1].number;
-            feed.warn(format!("row {next} is all text above typed columns; if it is part of the header, set [read] header = [{number}, {next}]"));
+        if self.has_typed_cell(row, spelling) && self.compare(row, spelling).looks_like_data() {
+            return Err(unreadable(format!(
+                "row {number} looks like data rather than column names; set [read] header = false if there is no header, \
+                 or header = {number} if that row is it"
+            )));
+        }
+        if self.rows.len() == 1 && self.extent(0) == 1 && is_error_message(self.cell(0, 0)) {
+            return Err(unreadable(format!(
+                "its only line, {}, is a message, not data; if it is a column's name, set [read] header = true",
+                quoted(self.cell(0, 0))
+            )));
+        }
+        if let Some(column) = self.value_among_names(row, spelling) {
+            feed.warn(format!(
+                "row {number} is taken for the header, but {} is like the values below it; \
+                 set [read] header = false if that row is data, or true if it is not",
+                quoted(self.cell(row, column))
+            ));
+        }
+        if let Some(first) = self.first_of_two_header_rows(row, spelling) {
+            let [first, second] = [first, first + 1].map(|row| self.rows[row].number);
+            feed.warn(format!(
+                "rows {first} and {second} both look like column names, and row {number} is taken; \
+                 set [read] header = [{first}, {second}] to join them, or header = {second}"
+            ));
         }
         Ok(row)
+    }
+
+    /// A cell that hints at a missing header, in a row that has no numbers or dates to prove it.
+    fn value_among_names(&self, row: usize, spelling: &Spelling) -> Option<usize> {
+        let is_like_below = |column: &usize| {
+            let own = self.cell(row, *column);
+            let mut below = (row + 1..self.rows.len()).map(|row| self.cell(row, *column));
+            !own.is_empty()
+                && (spelling.is_null_word(own)
+                    || below.any(|cell| cell == own || (own.contains(&b'@') && cell.contains(&b'@'))))
+        };
+        (0..self.extent(row)).find(is_like_below).filter(|_| self.compare(row, spelling).naming == 0)
+    }
+
+    /// Group names above the header, or names or units below it.
+    fn first_of_two_header_rows(&self, row: usize, spelling: &Spelling) -> Option<usize> {
+        let next = row + 1;
+        if next + 1 < self.rows.len() && !self.has_typed_cell(next, spelling) {
+            let naming = self.compare(next, spelling).naming;
+            if naming > 1 || (naming == 1 && (self.filled(next) == 1 || self.follows_blank_row(next))) {
+                return Some(row);
+            }
+        }
+        let above = row.checked_sub(1).filter(|above| self.filled(*above) > 1 && !self.follows_blank_row(row))?;
+        let names: HashSet<_> = (0..self.extent(row)).map(|column| self.cell(row, column)).collect();
+        (names.len() < self.extent(row)).then_some(above)
     }
 
     /// The names of `width` columns. `cell` gives a header row's text in a column.

@@ -11,7 +11,7 @@ use super::chunks::{Chunk, Chunks, last_line_end};
 use super::feed::Feed;
 use super::footer::{self, Place};
 use super::grid::{Cell, Grid, Row};
-use super::text::{check_utf8, line_break};
+use super::text::{check_utf8, is_blank, line_break};
 use super::unpack::{Content, read_up_to};
 use super::{Format, Header, Result, limits, unreadable};
 use crate::schema::{Origin, name_key};
@@ -66,7 +66,7 @@ fn split(chunk: Chunk, positions: &[Range<usize>], header_lines: u64) -> Grid {
         let text = &chunk.text[raw.clone()];
         if positions.is_empty() {
             grid.cells.push(Cell::new(raw.clone(), Origin::Verbatim));
-        } else if text.trim_ascii().is_empty() {
+        } else if is_blank(text) {
             continue;
         } else {
             // Positions count characters, which are bytes in most files.
@@ -80,10 +80,10 @@ fn split(chunk: Chunk, positions: &[Range<usize>], header_lines: u64) -> Grid {
                     .unwrap_or(usize::MAX)
                     .min(text.len())
             };
-            if length < full_length
-                && raw.end == chunk.text.len()
-                && positions.iter().any(|position| position.start >= length)
-            {
+            // Many writers drop the spaces that end a line, so a short last field says little unless no other is.
+            let lacks_a_field = || positions.iter().any(|position| position.start >= length);
+            let others_are_full = || grid.rows.len() >= 3 && grid.rows.iter().all(|row| row.raw.len() >= full_length);
+            if length < full_length && raw.end == chunk.text.len() && (lacks_a_field() || others_are_full()) {
                 grid.reject(line, "the last line is short and has no line break, so the file may be cut off; if it is a footer, set [read] skip_footer".into(), text);
                 continue;
             }

@@ -106,6 +106,11 @@ pub(super) fn count_lines(text: &[u8]) -> u64 {
         + u64::from(text.ends_with(b"\r"))
 }
 
+/// Old Windows programs end a file with Ctrl-Z.
+pub(super) fn is_blank(text: &[u8]) -> bool {
+    matches!(text.trim_ascii(), [] | [0x1a])
+}
+
 /// The length of the line break that `text` starts with.
 #[inline(always)]
 pub(super) fn line_break(text: &[u8]) -> usize {
@@ -116,6 +121,14 @@ pub(super) fn line_break(text: &[u8]) -> usize {
     }
 }
 
+/// Whether a file's only line is what a failed export leaves, such as `404 Not Found`.
+pub(super) fn is_error_message(line: &[u8]) -> bool {
+    let line = String::from_utf8_lossy(line).to_lowercase();
+    "error:|server error|denied|not found|forbidden|unauthori|unavailable|timed out|bad gateway|bad request|no data"
+        .split('|')
+        .any(|words| line.contains(words))
+}
+
 /// Refuses what a failed download or a wrong export leaves under a data file's name.
 pub(super) fn refuse_impostor(head: &[u8], format: Option<Format>) -> std::result::Result<(), String> {
     let start = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().to_ascii_lowercase();
@@ -123,10 +136,15 @@ pub(super) fn refuse_impostor(head: &[u8], format: Option<Format>) -> std::resul
     let is_delimited = matches!(format, Some(Format::Csv | Format::Tsv | Format::Delimited));
     let json_start = start.iter().filter(|byte| !byte.is_ascii_whitespace()).take(2).eq(b"[{")
         || (starts(&["{"]) && start[1..].trim_ascii_start().starts_with(b"\""));
-    let actual = if starts(&["<!doctype", "<html", "<head", "<body", "<table", "<h1", "<title", "<!--", "<meta"]) {
+    let actual = if "<!doctype <!-- <html <head <meta <title <script <body <table <div <h1 <p> <br <pre>"
+        .split(' ')
+        .any(|tag| starts(&[tag]))
+    {
         return Err("it is an HTML page, not data; the sender's export or download probably failed".into());
     } else if starts(&["<?xml", "<error"]) {
         return Err("it is an XML or HTML document, not data; the sender's export or download probably failed".into());
+    } else if matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")) && head.contains(&0) {
+        return Err("it is a tar archive, which is not unpacked; ask the sender for zip, or for each file alone".into());
     } else if head.starts_with(b"\xd0\xcf\x11\xe0") {
         ("a workbook", "excel")
     } else if head.starts_with(b"PAR1\x15") {

@@ -174,6 +174,10 @@ impl Unpacker<'_> {
         let Some(packing) = packing else {
             let in_member =
                 |reason: String| unreadable(label.map_or(reason.clone(), |label| format!("{label}: {reason}")));
+            // Some senders' tools unpack a file and leave its name, but no data is as short as this.
+            if stem.is_some() && head.len() < 10 && !head.contains(&b'\n') {
+                return Err(in_member("the archive is cut off after its first bytes".into()));
+            }
             if !matches!(format, Some(Format::Text | Format::Blob)) {
                 super::text::refuse_impostor(&head, format).map_err(in_member)?;
             }
@@ -235,6 +239,10 @@ impl Unpacker<'_> {
             if wanted && !hidden && !base_name.is_empty() {
                 if entry.encrypted() {
                     return Err(unreadable(format!("{name} is protected by a password")));
+                }
+                let is_prose = matches!(self.options.format, Some(Format::Text | Format::Blob));
+                if self.options.member.is_none() && !is_prose && base_name.to_lowercase().starts_with("readme.") {
+                    return Err(unreadable(format!("{name} is a note, not data; name the data with [read] member")));
                 }
                 size = size.saturating_add(entry.size());
                 members.push((name, index));

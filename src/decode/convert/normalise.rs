@@ -6,9 +6,10 @@ use arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StringArray, StructArray,
 };
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, Fields, Int64Type, Schema, TimeUnit};
+use arrow::datatypes::{
+    DataType, Field, Fields, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, Schema, TimeUnit,
+};
 use arrow::error::Result;
-use arrow::util::display::array_value_to_string;
 
 use crate::schema::{Column, Type};
 use crate::values::render;
@@ -108,7 +109,10 @@ fn column(field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
                 Ok(String::from_utf8_lossy(&json).into_owned())
             })
         }
-        T::Interval(_) => as_text(array, |row| array_value_to_string(array, row)),
+        T::Interval(_) => {
+            let intervals = cast(array, T::Interval(IntervalUnit::MonthDayNano))?;
+            as_text(array, |row| Ok(interval_text(intervals.as_primitive::<IntervalMonthDayNanoType>().value(row))))
+        }
     }
 }
 
@@ -130,6 +134,13 @@ fn as_text(array: &ArrayRef, text: impl Fn(usize) -> Result<String>) -> Result<A
     let nulls = array.logical_nulls();
     let value = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| text(row)).transpose();
     Ok(Arc::new((0..array.len()).map(value).collect::<Result<StringArray>>()?))
+}
+
+/// In ISO 8601. A month has no fixed length, so this cannot be a duration.
+fn interval_text(IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano) -> String {
+    let (sign, nanos) = (if nanoseconds < 0 { "-" } else { "" }, nanoseconds.unsigned_abs());
+    let seconds = format!("{}.{:09}", nanos / 1_000_000_000, nanos % 1_000_000_000);
+    format!("P{months}M{days}DT{sign}{}S", seconds.trim_end_matches('0').trim_end_matches('.'))
 }
 
 fn uuid_text(bytes: &[u8]) -> String {

@@ -81,6 +81,9 @@ pub(in crate::decode) fn why_misfit((value, origin): (&[u8], Origin), reading: &
         (_, Some(_)) if is_moment && reading.moment(text, origin).is_none() => {
             "its day and month are in the other order; check [read] date_format"
         }
+        _ if is_moment && column.kind == Type::Timestamptz => {
+            "it has no time zone; correct the value, or set the column's type to \"timestamp\" in [columns]"
+        }
         _ if origin == Origin::Short => "the row has too few fields; if it is a footer, set [read] skip_footer",
         _ if column.kind.moment_kind().is_some() && !is_moment => {
             "correct the value, or set the column's type or format in [columns]"

@@ -48,7 +48,7 @@ pub(super) fn dialect(
     scored.max_by_key(|(score, _)| *score).map_or_else(|| with(vec![usual]), |(_, dialect)| dialect)
 }
 
-/// The rows that have the usual number of fields, then whether those are more than commas in numbers would give.
+/// The rows that have the usual number of fields, then whether those are more than commas in values would give.
 fn score(text: &[u8], whole: bool, dialect: &Dialect) -> Option<(usize, usize)> {
     let mut records = Records::new(text, 1, dialect);
     let (mut counts, mut cells, mut unescaped) = (Vec::new(), Vec::new(), Vec::new());
@@ -64,9 +64,16 @@ fn score(text: &[u8], whole: bool, dialect: &Dialect) -> Option<(usize, usize)> 
     let (fields, _) = most_common(counts.iter().copied().filter(|count| *count > 1))?;
     // A trailing delimiter on only the header or only the data is still agreement.
     let agreeing = counts.iter().map(|count| if *count == fields { 2 } else { usize::from(*count > 1) }).sum::<usize>();
-    let starts_with_digits = text.first().is_some_and(u8::is_ascii_digit);
+    let is_punctuation = dialect.delimiter == b"," && commas_could_be_in_values(text);
     (counts[0] > 1 || agreeing > counts.len() || fields > 2)
-        .then_some((agreeing, if dialect.delimiter == b"," && starts_with_digits { 0 } else { fields }))
+        .then_some((agreeing, if is_punctuation { 0 } else { fields }))
+}
+
+/// Whether each comma of the first line is as in `Smith, John` or `1,5`.
+fn commas_could_be_in_values(text: &[u8]) -> bool {
+    let line = &text[..memchr::memchr2(b'\n', b'\r', text).unwrap_or(text.len())];
+    line.windows(3)
+        .all(|around| matches!(around, [_, b',', b' '] | [b'0'..=b'9', b',', b'0'..=b'9']) || around[1] != b',')
 }
 
 fn most_common(values: impl Iterator<Item = usize> + Clone) -> Option<(usize, usize)> {
@@ -90,6 +97,8 @@ fn has_space_after_every_delimiter(text: &[u8], dialect: &Dialect) -> bool {
             match after.first() {
                 Some(b' ') => spaced += 1,
                 None | Some(b'\r' | b'\n') => {}
+                // Some writers leave the space out where it would hide a quote.
+                Some(next) if spaced > 0 && Some(*next) == dialect.quote => {}
                 Some(_) => return false,
             }
         }

@@ -8,6 +8,7 @@ mod rows;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunks::{Chunk, Chunks};
@@ -108,9 +109,7 @@ fn read_head(
             || (size >= limits::RECORD_BYTES && !head.rows.is_empty())
         {
             return match fault {
-                Some((start, fault))
-                    if options.header == Header::Detect || options.header == Header::First || head.rows.is_empty() =>
-                {
+                Some((start, fault)) if options.header != Header::None || head.rows.is_empty() => {
                     Err(unreadable(format!("line {}: {}", first_line + count_lines(&text[..start]), fault.advice())))
                 }
                 _ => Ok((!head.rows.is_empty()).then_some((dialect, head, ends))),
@@ -123,7 +122,7 @@ fn read_head(
     }
 }
 
-/// Also gives the start of a first row that cannot be read, since that may be the header.
+/// Also gives the start of a row that cannot be read and may be the header.
 fn first_rows(
     text: &[u8],
     whole: bool,
@@ -132,7 +131,7 @@ fn first_rows(
 ) -> (Head, Vec<usize>, Option<(usize, Fault)>) {
     let mut records = Records::new(text, 1, dialect);
     let (mut rows, mut ends, mut unescaped, mut cells) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut first_fault = None;
+    let mut faults = Vec::new();
     for number in 1.. {
         cells.clear();
         let Some(record) = records.next(&mut cells, &mut unescaped) else { break };
@@ -140,11 +139,22 @@ fn first_rows(
             break;
         }
         if let Some(fault) = record.fault {
-            first_fault = first_fault.or(rows.is_empty().then_some((record.raw.start, fault)));
+            faults.push((number, record.raw, fault));
         } else if !rows::is_blank(&cells, text, &unescaped) {
             rows.push(HeadRow { number, cells: cells.iter().take(limits::COLUMNS + 1).copied().collect() });
             ends.push(records.position());
         }
     }
-    (Head { text: [text, &unescaped].concat(), rows }, ends, first_fault)
+    let head = Head { text: [text, &unescaped].concat(), rows };
+    let first_wide = (0..head.rows.len()).find(|row| head.filled(*row) > 1);
+    let may_be_header = |(number, raw, _): &(u64, Range<usize>, Fault)| match (header, first_wide) {
+        (Header::Rows(numbers), _) => numbers.contains(number),
+        // A line without a delimiter above a wide table is a title, whatever its quotes.
+        (_, Some(row)) => {
+            *number < head.rows[row].number && memchr::memmem::find(&text[raw.clone()], &dialect.delimiter).is_some()
+        }
+        (_, None) => head.rows.first().is_none_or(|first| *number < first.number),
+    };
+    let fault = faults.into_iter().find(may_be_header).map(|(_, raw, fault)| (raw.start, fault));
+    (head, ends, fault)
 }
