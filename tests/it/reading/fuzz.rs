@@ -1,0 +1,208 @@
+//! Seeded mutation fuzzing of the parsers written here: no panic, no hang and no row unaccounted for.
+//!
+//! `INGESTD_FUZZ_SECONDS` runs each target for that long, and `INGESTD_FUZZ_SEED` starts it elsewhere.
+
+use std::panic::catch_unwind;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use ingestd::decode::{Format, Header, MaxBadRows, ReadOptions};
+use ingestd::schema::{Declared, Origin, Spelling};
+use ingestd::select::{Params, Template};
+use ingestd::values::number::Mark;
+use ingestd::values::pattern::Pattern;
+use ingestd::values::render;
+
+use super::fixtures::{avro, sample_batch};
+use super::library::{UNSETTLED, read};
+
+const QUICK_ROUNDS: u64 = 400;
+const HANG: Duration = Duration::from_secs(120);
+const TOKENS: &str = "\" \"\" ' \\ , ; | \t \n \r \r\n { } [ ] : null true - . e999 0 9999999999999999999999 \
+    1,5 1.234,5 NA é 中 \u{feff} \\ud800 2026-03-01 13/01/2026 25:61 P1DT1H sep=; Total ${ yyyy MMM \0";
+
+fn mutate(seed: &[u8], random: &mut Rng) -> Vec<u8> {
+    let tokens: Vec<_> = TOKENS.split(' ').chain([" "]).collect();
+    let mut bytes = seed.to_vec();
+    for _ in 0..random.usize(1..6) {
+        let start = random.usize(..=bytes.len());
+        let end = (start + random.usize(..12)).min(bytes.len());
+        match random.u8(..16) {
+            0 => bytes.truncate(start),
+            1 => drop(bytes.splice(start..end.min(start + 1), [random.u8(..)])),
+            2..5 => drop(bytes.drain(start..end)),
+            5..7 => drop(bytes.splice(start..start, bytes[start..end].repeat(random.usize(1..40)))),
+            7..10 => drop(bytes.splice(start..end, pick(&tokens, random).bytes())),
+            _ => drop(bytes.splice(start..start, pick(&tokens, random).bytes())),
+        }
+    }
+    bytes
+}
+
+fn pick<T: Clone>(choices: &[T], random: &mut Rng) -> T {
+    random.choice(choices).unwrap().clone()
+}
+
+/// The rounds run on a thread of their own, so that one which never ends can be named.
+fn fuzz(name: &str, seeds: Vec<Vec<u8>>, target: fn(&[u8], &mut Rng)) {
+    let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
+    let (seconds, first) = (setting("INGESTD_FUZZ_SECONDS"), setting("INGESTD_FUZZ_SEED").unwrap_or(0));
+    let (started, (begin, begun)) = (Instant::now(), channel());
+    let worker = std::thread::spawn(move || {
+        let goes_on =
+            |round: &u64| seconds.map_or(round - first < QUICK_ROUNDS, |most| started.elapsed().as_secs() < most);
+        let mut failed = Vec::new();
+        for round in (first..).take_while(goes_on) {
+            begin.send(round).unwrap();
+            let mut random = Rng::with_seed(round);
+            let input = mutate(&pick(&seeds, &mut random), &mut random);
+            if catch_unwind(|| target(&input, &mut random.clone())).is_err() {
+                failed.push(format!("seed {round}: {}", input[..input.len().min(400)].escape_ascii()));
+            }
+        }
+        failed
+    });
+    let mut round = first;
+    loop {
+        match begun.recv_timeout(HANG) {
+            Ok(next) => round = next,
+            Err(RecvTimeoutError::Timeout) => panic!("{name} hangs on seed {round}"),
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+    }
+    let failed = worker.join().unwrap();
+    println!("{name}: {} executions, {} failed", round + 1 - first, failed.len());
+    assert!(failed.is_empty(), "{}", failed[..failed.len().min(10)].join("\n"));
+}
+
+fn texts(seeds: &[&str]) -> Vec<Vec<u8>> {
+    seeds.iter().map(|seed| seed.as_bytes().to_vec()).collect()
+}
+
+fn options(format: Format, random: &mut Rng) -> ReadOptions {
+    let headers = [Header::Detect, Header::Detect, Header::First, Header::None, Header::Rows(vec![1, 2])];
+    let mut options = ReadOptions {
+        format: Some(format),
+        header: pick(&headers, random),
+        skip_footer: pick(&[None, None, None, Some(0), Some(2)], random),
+        trailer: (random.u8(..12) == 0).then(|| regex::Regex::new(r"(?<rows>\d+)").unwrap()),
+        max_bad_rows: MaxBadRows::Percent(100.0),
+        chunk_bytes: Some(random.usize(500..5000)),
+        ..ReadOptions::default()
+    };
+    if random.u8(..10) == 0 {
+        options.encoding = pick(&[encoding_rs::GB18030, encoding_rs::WINDOWS_1252, encoding_rs::UTF_16LE], random);
+    }
+    options.rules.infer = random.u8(..8) > 0;
+    options.rules.nest = random.u8(..4) > 0;
+    if random.u8(..3) == 0 {
+        let kinds = ["int", "float", "decimal(9,2)", "bool", "date", "time", "timestamptz", "json", "bytes"];
+        let (name, kind) = (pick(&["a", "b"], random).into(), pick(&kinds, random).parse().ok());
+        options.rules.declared.push(Declared { name, kind, optional: true, ..Declared::default() });
+    }
+    options
+}
+
+/// Now and then the input is repeated until it is cut into chunks.
+fn check_decode(input: &[u8], options: &ReadOptions, random: &mut Rng) {
+    let copies = if random.u8(..100) == 0 { 40_000 / input.len().max(20) } else { 1 };
+    match read("fuzzed", &[input.repeat(copies)], options) {
+        Ok(table) => assert_eq!(table.rows_read, (table.lines.len() + table.rejects.len()) as u64),
+        Err(reason) => assert!(!reason.contains("damaged in a way") && reason != UNSETTLED, "{reason}"),
+    }
+}
+
+#[test]
+fn delimited() {
+    let seeds = texts(&[
+        "a,b,c\n1,\"x \"\"y\"\"\n z\",2026-03-01\n2.5,it's,2026-03-02 10:00\n-3,,\n",
+        "sep=;\r\nReport;;\r\n\r\na;b;c\r\n1,5;13.01.2026;x\r\n1.234,5;01.02.2026;y\r\nTotal;2;\r\n",
+        "a\tb\n007\t'q\\'\\n'\n18446744073709551615\ttrue\nEND 2",
+        "a||b||c\r1||2||3\r4||5\r",
+    ]);
+    fuzz("delimited", seeds, |input, random| {
+        let options = ReadOptions {
+            delimiter: pick(&[None, None, None, Some(","), Some("||"), Some("é"), Some(" ")], random).map(Into::into),
+            quote: pick(&[Some(b'"'), Some(b'"'), Some(b'\''), None], random),
+            escape: pick(&[None, None, Some(b'\\')], random),
+            ..options(pick(&[Format::Csv, Format::Tsv], random), random)
+        };
+        check_decode(input, &options, random);
+    });
+}
+
+#[test]
+fn json() {
+    let seeds = texts(&[
+        "{\"a\":1,\"b\":{\"c\":[1,2.5,null],\"d\":\"\\u00e9\\n\"}}\n{\"b\":{\"c\":[]},\"A\":\"2026-03-01\",\"e\":true}\n",
+        "[{\"a\": -1e3, \"b\": [{\"x\": 1}, {\"y\": [[]]}]},\n {\"a\": 12345678901234567890.5, \"b\": null}]",
+        "{\"meta\": {\"n\": [1, {}]}, \"data\": [{\"a\": \"\\ud83d\\ude00\"}, {\"b\": 2, \"b\": 3}]}",
+    ]);
+    fuzz("json", seeds, |input, random| {
+        let records = (random.u8(..4) == 0).then(|| vec!["data".to_owned()]);
+        let options = ReadOptions { records, ..options(pick(&[Format::Json, Format::Jsonl], random), random) };
+        check_decode(input, &options, random);
+    });
+}
+
+#[test]
+fn fixed_width_and_text() {
+    let seeds = texts(&["0001Müller   2026-03-01\r\n0002中文     2026-03-02\r\n\r\nTRL2\r\n", " 1.5 x\n-2   y"]);
+    fuzz("fixed width and text", seeds, |input, random| {
+        let mut options = options(pick(&[Format::Fixed, Format::Fixed, Format::Text], random), random);
+        if options.format == Some(Format::Fixed) {
+            for name in ["x", "y", "z"] {
+                let start = random.usize(..16);
+                let at = Some(start..start + random.usize(1..12));
+                options.rules.declared.push(Declared { name: name.into(), at, ..Declared::default() });
+            }
+        }
+        check_decode(input, &options, random);
+    });
+}
+
+#[test]
+fn avro_blocks() {
+    use arrow_avro::compression::CompressionCodec::{Deflate, Snappy, ZStandard};
+    let files = [None, Some(Deflate), Some(Snappy), Some(ZStandard)].map(|codec| avro(&sample_batch(), codec));
+    fuzz("Avro blocks", files.to_vec(), |input, random| check_decode(input, &options(Format::Avro, random), random));
+}
+
+#[test]
+fn values() {
+    let seeds = texts(&[
+        "-1,234,567.890e-12",
+        "12345678901234567890123456789012345.678",
+        "2026-03-01T14:30:00.123456789+05:30",
+        "Sun, 1st March 2026 2:30 PM",
+        "31.12.9999 23:59:59",
+        "-P1DT12H30M1.5S",
+        "EEE, dd MMM yyyy'T'hh:mm:ss.SSS a XXX",
+        "in/${date-1mo+2d:yyyy/MM/DDD}/${region}_$${x}${file}",
+    ]);
+    fuzz("values", seeds, |input, random| {
+        let (text, now) =
+            (String::from_utf8_lossy(input), jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::UTC));
+        let spelling = Spelling {
+            decimal: pick(&[None, Some(Mark::Dot), Some(Mark::Comma)], random),
+            thousands: pick(&[None, Some(" "), Some("")], random).map(Into::into),
+            date_format: pick(&["", "dd.MM.yyyy HH:mm:ss", "yyDDD", "EEE, d MMMM yyyy"], random).parse().ok(),
+            null_values: None,
+        };
+        for number in spelling.numbers(input, Origin::Plain).into_iter().flatten() {
+            let (float, whole) = (number.to_f64(), number.to_scaled(0).filter(|_| !number.lossy));
+            assert!(whole.is_none_or(|whole| whole as f64 == float), "{whole:?} is not {float}");
+        }
+        for moment in spelling.moments(input, Origin::Plain).into_iter().flatten() {
+            render::push_moment(moment, &mut Vec::new());
+        }
+        if let Ok(pattern) = text.parse::<Pattern>() {
+            pattern.parse(&mutate(pattern.format(&now).as_bytes(), random));
+        }
+        if let Ok(template) = Template::parse(&text, &Params::from([("region".into(), "e.u".into())]), true) {
+            template.render(&now, "a.csv");
+        }
+        check_decode(&[b"a\n", input].concat(), &options(Format::Tsv, random), random);
+    });
+}

@@ -1,0 +1,90 @@
+//! Dialects, titles, headers and footers of delimited files.
+
+use super::Expect::{Held, Rows, Warns};
+use super::check_csv;
+
+const TWO_ROWS: &str = r#"{"id":1,"name":"a"} {"id":2,"name":"b"}"#;
+
+#[test]
+fn dialects_are_detected_or_named() {
+    check_csv(&[
+        ("id|name\r1|a\r2|b\r\x1a", "", Rows(TWO_ROWS)),
+        ("id;name;\n1;a;\n;;\n2;b;\n", "", Rows(TWO_ROWS)),
+        ("id, name\n1, a\n2,\"b\"\n", "", Rows(TWO_ROWS)),
+        ("id,name\n1, a\n", "", Rows(r#"{"id":1,"name":" a"}"#)),
+        ("Name, first;Sum, EUR\na,b;1,5\n", "", Rows(r#"{"Name, first":"a,b","Sum, EUR":1.5}"#)),
+        ("1,a;b,3\n", "header = false", Rows(r#"{"col1":1,"col2":"a;b","col3":3}"#)),
+        ("price\n1,5\n2,5\n", "", Held("or set delimiter")),
+        ("id^name\n1^a\n", "", Held("set [read] delimiter")),
+        ("id,name\n1,a\n2", "", Held("line 3: the last row has 1 of 2 fields")),
+        ("id,name\n1,a\nid,name\n2,b\n", "", Held("repeats the header")),
+    ]);
+}
+
+#[test]
+fn titles_are_skipped() {
+    let titles = [
+        "Sales report\n",
+        "Sales,\n,\n",
+        "# one\n# two, three\n",
+        "\"Sales\" report\n",
+        "Report,Sales\nDate,2026-03-01\n\n",
+        "Exported:,by the shop\n\n",
+    ];
+    for title in titles {
+        check_csv(&[(&format!("{title}id,name\n1,a\n2,b\n"), "", Rows(TWO_ROWS))]);
+    }
+    check_csv(&[
+        ("a,b\nx,1\n\ny,none\nz,3\n", "", Rows(r#"{"a":"x","b":"1"} {"a":"y","b":"none"} {"a":"z","b":"3"}"#)),
+        ("Title\n\"a\"x,b\np,q\nr,s\n", "", Held("line 2: text follows a closing quote")),
+        ("x,y\n\nid,name\n1,a\n2,b\n", "header = 3", Rows(TWO_ROWS)),
+    ]);
+}
+
+#[test]
+fn a_first_row_of_data_never_vanishes_unsaid() {
+    check_csv(&[
+        ("1,none\n2,5\n3,6\n", "", Held("header = false")),
+        ("1,a\n2,b\n", "header = true", Rows(r#"{"1":2,"a":"b"}"#)),
+        ("bob,open\nann,open\n", "", Warns(r#"{"bob":"ann","open":"open"}"#, "header = false")),
+        ("a,NA\nb,2\n", "", Warns(r#"{"a":"b","NA":2}"#, "header = false")),
+        (
+            "at,2024,2025\nx,1950,2\ny,3,4\n",
+            "",
+            Rows(r#"{"at":"x","2024":1950,"2025":2} {"at":"y","2024":3,"2025":4}"#),
+        ),
+        ("a,w\n,kg\nx,2\n", "", Warns(r#"{"a":null,"w":"kg"} {"a":"x","w":"2"}"#, "header = [1, 2]")),
+        (",Q1,Q2,\nid,n,n,x\n1,2,3,4\n", "", Warns(r#"{"id":1,"n":2,"n_1":3,"x":4}"#, "rows 1 and 2")),
+        ("id,name\n", "", Rows("")),
+        ("", "", Warns("", "the file is empty")),
+        ("Error: access denied\n", "", Held("is a message, not data")),
+        ("<div>Sign in</div>\n<p>now</p>\n", "", Held("HTML")),
+    ]);
+}
+
+#[test]
+fn footers_and_totals_are_no_data() {
+    let footers = [
+        "Total,,3",
+        "Total,EUR,3",
+        "Total for March,,3",
+        "x,Grand total,3",
+        ",,3",
+        "End of report,,",
+        "(2 rows affected)",
+    ];
+    for footer in footers {
+        let file = format!("name,in,sum\na,EUR,1\nb,EUR,2\n{footer}\n");
+        let rows = r#"{"name":"a","in":"EUR","sum":1} {"name":"b","in":"EUR","sum":2}"#;
+        check_csv(&[(&file, "", Held("skip_footer")), (&file, "skip_footer = 1", Rows(rows))]);
+    }
+    let trailer = r"trailer = '^TRL,(?<rows>\d+)'";
+    check_csv(&[
+        ("n,v\nShell,1\nTotal,7\n", "", Rows(r#"{"n":"Shell","v":1} {"n":"Total","v":7}"#)),
+        ("n,v\nShell,1\nTotal,1\n", "skip_footer = 0", Rows(r#"{"n":"Shell","v":1} {"n":"Total","v":1}"#)),
+        ("id,name\n1,a\nSource: the shop,\n", "", Held("skip_footer")),
+        ("id,name\n1,a\n2,b\nTRL,2,x\n\n", trailer, Rows(TWO_ROWS)),
+        ("id,name\n1,a\nTRL,2\n", trailer, Held("its trailer says 2 rows, but it has 1")),
+        ("id,name\n1,a\n", trailer, Held("does not match [read] trailer")),
+    ]);
+}
