@@ -10,6 +10,7 @@ use super::args::{Bare, Target, When};
 use super::{App, Failure, Result};
 use crate::config::{After, ConfigError, Job, Overrides, Problem, Settings, job_files, parse_time};
 use crate::pipeline::{Context, Request};
+use crate::sink::Mode;
 
 /// Where a password for a bare URL comes from, before it is asked for.
 pub(super) const PASSWORD_VARIABLE: &str = "INGESTD_PASSWORD";
@@ -66,6 +67,11 @@ impl App {
                             &format!("another job is named {:?}; give each a `name` of its own", new.job.name),
                         ));
                     }
+                    Ok(new) if jobs[first..].iter().any(|other| share_a_snapshot(&other.job, &new.job)) => {
+                        let message =
+                            "another job has the same sink, which a snapshot must own; give each its own folder";
+                        problems.push(Problem::new(&file, message));
+                    }
                     Ok(new) => jobs.push(new),
                     Err(Failure::Config(error)) => problems
                         .extend(error.problems.into_iter().filter(|new| !problems.contains(new)).collect::<Vec<_>>()),
@@ -121,6 +127,11 @@ impl App {
         job.is_bare = true;
         Ok(Loaded { job: Arc::new(job), settings })
     }
+}
+
+fn share_a_snapshot(first: &Job, second: &Job) -> bool {
+    first.sink_identity() == second.sink_identity()
+        && [first, second].iter().any(|job| job.sink_options.mode == Mode::Snapshot)
 }
 
 /// The folder of a path or URL, and the name of the file if it names one.

@@ -180,7 +180,9 @@ impl Job {
         if let After::Move(archive) = &self.policy.after {
             folders.push(store::join(&self.select.folder.regex(), &archive.regex()) + "/");
         }
-        folders.extend(self.source.path_of(&self.path.to_string_lossy()).map(|path| regex::escape(path) + "$"));
+        for file in settings.folder.iter().map(|folder| folder.join(super::SETTINGS_FILE)).chain([self.path.clone()]) {
+            folders.extend(self.source.path_of(&file.to_string_lossy()).map(|path| regex::escape(path) + "$"));
+        }
         self.select.own_folders =
             (!folders.is_empty()).then(|| regex::Regex::new(&format!("^(?:{})", folders.join("|"))).ok()).flatten();
         self.select.shares_sink = self.source.path_of(&self.sink.identity) == Some("");

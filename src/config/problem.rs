@@ -9,10 +9,8 @@ use serde::Serialize;
 
 /// What follows a key that takes a secret, and a password inside a URL.
 static SECRETS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(
-        r#"(?i)(?:pass\w*|pwd|secret\w*|\w*key\w*|token|service_account)"?\s*[=:]\s*([^\s{].*)|://[^/:@\s]*:(.*)@"#,
-    )
-    .ok()
+    Regex::new(r#"(?i)(?:pas\w*|pw\w*|secret\w*|\w*key\w*|token|service_account)"?\s*[=:]\s*(\S.*)|://[^/:@\s]*:(.*)@"#)
+        .ok()
 });
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -52,6 +50,13 @@ impl Problem {
         let span = line.floor_char_boundary(span.start)..line.floor_char_boundary(span.end);
         self.excerpt = Some((line, span));
         self
+    }
+
+    /// A misspelt key may be that of a secret, so its value is masked.
+    pub(super) fn at_unknown_key(self, text: &str, key: Range<usize>) -> Self {
+        let (before, after) = text.split_at(text.floor_char_boundary(key.end));
+        let mask = if after.trim_start().starts_with(']') { "]" } else { " = ***" };
+        self.at(&format!("{before}{mask}"), key)
     }
 
     pub fn render(&self, color: bool) -> String {

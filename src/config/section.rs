@@ -128,7 +128,8 @@ impl<'a> Document<'a> {
                 _ => format!("the keys here are {}", here.join(", ")),
             };
             let place = if table.is_empty() { String::new() } else { format!(" in [{table}]") };
-            self.complain(Some(key.span()), &format!("unknown key `{word}`{place}; {fix}"));
+            let problem = Problem::new(self.path, &format!("unknown key `{word}`{place}; {fix}"));
+            self.problems.borrow_mut().push(problem.at_unknown_key(self.text, key.span()));
         }
         let mut problems = self.problems.take();
         problems.sort_by_key(|problem| problem.line.unwrap_or(usize::MAX));

@@ -10,6 +10,9 @@ use pgp::types::{Password, Seipdv1ReadMode};
 use super::{Blob, BlobReader, Result, unreadable};
 
 pub(super) const EXTENSIONS: [&str; 3] = ["pgp", "gpg", "asc"];
+/// Up to this size a message is checked before it is read, so that damage is not taken for a fault of its content.
+const CHECKED_FIRST_BYTES: u64 = 8 << 20;
+const DAMAGED: &str = "the PGP message is cut off, damaged or tampered with";
 
 /// A job's `decrypt`. Without a key, the passphrase opens symmetric messages.
 pub struct Decryption {
@@ -38,7 +41,11 @@ impl Decryption {
 
     /// The stream fails at its end if the message was tampered with, which is before any of it is committed.
     pub(super) fn open(&self, blob: Arc<dyn Blob>) -> Result<Box<dyn Read>> {
-        let damaged = |error| unreadable(format!("it is not a whole PGP message: {error}"));
+        let damaged = |error| unreadable(format!("{DAMAGED} ({error})"));
+        let read_mode = match blob.size() {
+            ..=CHECKED_FIRST_BYTES => Seipdv1ReadMode::CheckFirst { max_message_size: CHECKED_FIRST_BYTES as usize },
+            _ => Seipdv1ReadMode::Streaming,
+        };
         let (message, _) = Message::from_reader(Source(BufReader::with_capacity(128 << 10, BlobReader::new(blob, 0))))
             .map_err(damaged)?;
         let password = Password::from(self.passphrase.as_str());
@@ -47,18 +54,25 @@ impl Decryption {
             key_passwords: vec![&password],
             message_password: vec![&password],
             session_keys: Vec::new(),
-            decrypt_options: DecryptionOptions::new()
-                .enable_gnupg_aead()
-                .set_seipdv1_read_mode(Seipdv1ReadMode::Streaming),
+            decrypt_options: DecryptionOptions::new().enable_gnupg_aead().set_seipdv1_read_mode(read_mode),
         };
-        let wrong_key = |error| {
-            unreadable(format!("it cannot be decrypted with the key and passphrase of [read] decrypt ({error})"))
+        let wrong_key = |error| match error {
+            pgp::errors::Error::IO { .. } | pgp::errors::Error::MdcError => damaged(error),
+            _ => unreadable(format!("it cannot be decrypted with the key and passphrase of [read] decrypt ({error})")),
         };
         let (mut message, _) = message.decrypt_the_ring(ring, true).map_err(wrong_key)?;
         for _ in 0..super::limits::PACKING_LAYERS {
             message = message.decompress().map_err(damaged)?;
         }
-        Ok(Box::new(message))
+        Ok(Box::new(Plaintext(message)))
+    }
+}
+
+struct Plaintext(Message<'static>);
+
+impl Read for Plaintext {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| io::Error::new(error.kind(), format!("{DAMAGED} ({error})")))
     }
 }
 

@@ -92,6 +92,8 @@ impl Ledger {
                 }
             };
         }
-        Ok(transaction.commit()?)
+        transaction.commit()?;
+        crate::crash::point("saved notes about files");
+        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use super::session::Session;
 use super::{Error, Problem, Result};
 use crate::config::{After, Job};
 use crate::crash;
-use crate::ledger::{Fate, FileState, KeptFor};
+use crate::ledger::{Fate, FileNote, FileState, KeptFor};
 use crate::select::{CLAIM_SUFFIX, Candidate, Listing, PassedOver, Standing, Window};
 use crate::sink::Mode;
 use crate::store::{self, Entry, StoreError, join};
@@ -126,6 +126,10 @@ impl Session<'_> {
         self.source.confirm(&fetched)?;
         if !hashes.contains(&hash) {
             info!("{}: changed after it was loaded, so it stays to be looked at again", file.path);
+            // An upload that keeps its size and time has the stamp of the one before, and would never come due.
+            let since = self.known.note(file).map_or(self.listed_at, |note| note.since);
+            let doubted = FileNote { sure: false, ..FileNote::new(FileState::Delivered, &file.stamp(), since) };
+            self.set_note(&file.url, Some(doubted));
             return Ok(());
         }
         let archive = self.archive(file);
@@ -140,6 +144,8 @@ impl Session<'_> {
         }
         crash::point("removed a loaded file");
         self.set_note(&file.url, None);
+        // The next upload of its name may have been waiting behind the claim.
+        self.look_again |= file.is_claimed();
         self.remove_marker(file, archive.as_deref())
     }
 
@@ -205,6 +211,10 @@ impl Session<'_> {
         else {
             return Ok(());
         };
+        // The marker may be that of an upload which has come since the claim.
+        if self.call(self.source.store.stat(&file.path))?.is_some() {
+            return Ok(());
+        }
         let Some(archive) = archive else { return self.delete_version(marker) };
         let fetched = self.source.fetch(marker)??;
         self.move_to(&join(archive, &marker.path[file.folder_length..]), &fetched, &fetched.hash()?)

@@ -104,7 +104,7 @@ impl<'a> Session<'a> {
             committed => committed?,
         }
         for (item, delivery) in items.iter().zip(&load.added) {
-            self.record_delivery(item, delivery)?;
+            self.record_delivery(item, delivery);
         }
         twins.iter().for_each(|twin| warn!("{twin}"));
         self.save_notes()
@@ -186,7 +186,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn record_delivery(&mut self, item: &Item, delivery: &Delivery) -> Result<()> {
+    fn record_delivery(&mut self, item: &Item, delivery: &Delivery) {
         let file = &item.file;
         item.outcome().iter().flat_map(|outcome| &outcome.notes).for_each(|note| log_note(&file.path, note));
         if let Some(first) = item.outcome().and_then(|outcome| outcome.first_bad_row.as_ref()) {
@@ -199,14 +199,12 @@ impl<'a> Session<'a> {
         self.set_note(&file.url, note);
         self.known.deliveries.insert(file.url.clone(), LastDelivery { stamp: delivery.stamp.clone() });
         self.reloading.retain(|url| *url != file.url);
-        self.spool.release(&file.url, &delivery.hash)?;
         let report = &mut self.report;
         report.files_loaded += 1;
         report.rows += delivery.rows;
         report.rows_rejected += delivery.rows_rejected;
         report.bytes += delivery.size;
         report.loaded.push((file.path.clone(), delivery.rows));
-        Ok(())
     }
 
     /// Whether the file had been quiet for its stamp's tick when it was listed, so that a change would show.

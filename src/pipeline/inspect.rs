@@ -36,7 +36,10 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<Vec<FileL
                     session.explain_delivered(&url)?
                 }
                 PassedOver::BehindClaim => ("waiting", "an earlier file of this name goes first".into(), None),
-                _ => ("passed over", passed_over_because(*why).into(), None),
+                _ => {
+                    let besides = entry.unreadable.as_ref().map(|fault| format!(", and {fault}")).unwrap_or_default();
+                    ("passed over", format!("{}{besides}", passed_over_because(*why)), None)
+                }
             };
             lines.push(FileLine {
                 file: entry.path.clone(),
@@ -57,6 +60,9 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<Vec<FileL
         for copy in
             session.spool.versions(None)?.into_iter().filter(|copy| copy.kept_for == KeptFor::Held && !present(copy))
         {
+            if session.has_loaded(&copy)? {
+                continue;
+            }
             let reason = format!(
                 "held, and since overwritten or gone; `ingestd replay --version {}` loads the kept copy",
                 copy.number

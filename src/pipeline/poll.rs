@@ -62,7 +62,8 @@ impl Session<'_> {
         }
         let failure = self.report.failed.first().map(|problem| format!("{}: {}", problem.file, problem.reason));
         let error = result.as_ref().err().map(Error::to_string).or(failure);
-        if request.at.is_none() {
+        // Neither one date nor a kept copy tells what the source has in the window.
+        if request.at.is_none() && self.job.policy.version.is_none() {
             state.first_run.get_or_insert(now);
             if error.is_none() {
                 (state.last_good_poll, state.covered_start) = (Some(now), self.job.select.start);
@@ -105,7 +106,7 @@ impl Session<'_> {
             self.context.progress.total.fetch_add(due.iter().map(|file| file.entry.size).sum(), Ordering::Relaxed);
             let loaded = match self.job.sink_options.mode {
                 Mode::Append => self.append(due),
-                Mode::Snapshot => self.snapshot(&listing.candidates, due),
+                Mode::Snapshot => self.snapshot(&listing, due),
             };
             match loaded {
                 Err(Error::Sink(SinkError::LostRace)) if fruitless < MOST_FRUITLESS_LOOKS => self.look_again = true,
@@ -120,9 +121,11 @@ impl Session<'_> {
             };
             put_off_before = put_off;
             if !self.look_again || fruitless > MOST_FRUITLESS_LOOKS {
-                self.report.next_ready = self.report.next_ready.or(self.look_again.then_some(Duration::from_secs(5)));
                 self.after(&listing)?;
-                return self.spool.prune();
+            }
+            if !self.look_again || fruitless > MOST_FRUITLESS_LOOKS {
+                self.report.next_ready = self.report.next_ready.or(self.look_again.then_some(Duration::from_secs(5)));
+                return self.spool.prune(|copy| self.has_loaded(copy));
             }
         }
     }

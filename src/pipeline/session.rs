@@ -14,7 +14,7 @@ use super::fetch::Source;
 use super::spool::Spool;
 use super::{Context, Error, Report, Result};
 use crate::config::{Endpoint, Job};
-use crate::ledger::{FileNote, JobState, Ledger, SinkState};
+use crate::ledger::{Fate, FileNote, JobState, Ledger, SinkState, Version};
 use crate::schema::Schema;
 use crate::select::Known;
 use crate::sink::{FolderSink, Load, Mode, Sink, SinkError};
@@ -181,12 +181,28 @@ impl Session<'_> {
         }
         if let Some(last) = &last {
             self.check_fits(last)?;
+            self.recall_window(last)?;
             if self.access == Access::Write {
                 self.sink.recover(last)?;
             }
         }
         self.memory = last.map(|last| last.schema).unwrap_or_default();
         self.refresh()
+    }
+
+    /// A job that has lost its state covers the dates since its last load, rather than starting from today.
+    fn recall_window(&mut self, last: &Load) -> Result<()> {
+        if self.state.first_run.is_none() && last.source == self.job.source_identity() {
+            self.state.first_run = self.sink.load(1)?.map(|first| first.at);
+            (self.state.last_good_poll, self.state.last_loaded) = (Some(last.at), Some(last.at));
+        }
+        Ok(())
+    }
+
+    /// Whether the rows of a kept copy are in the sink.
+    pub fn has_loaded(&self, copy: &Version) -> Result<bool> {
+        let deliveries = self.ledger.deliveries_of(self.sink_state.id, &copy.url)?;
+        Ok(deliveries.iter().any(|earlier| earlier.fate == Fate::Live && earlier.delivery.hash == copy.hash))
     }
 
     pub fn refresh(&mut self) -> Result<()> {

@@ -7,11 +7,14 @@ use super::session::Session;
 use super::unit::{Failure, Item, Unit};
 use crate::ledger::FileState;
 use crate::schema::{Schema, Survey};
-use crate::select::{Candidate, Standing};
+use crate::select::{Candidate, Listing, Standing};
 use crate::values::counted;
 
+const EMPTIED: &str = "a file that had rows is empty";
+
 impl Session<'_> {
-    pub fn snapshot(&mut self, matching: &[Candidate], due: Vec<Candidate>) -> Result<()> {
+    pub fn snapshot(&mut self, listing: &Listing, due: Vec<Candidate>) -> Result<()> {
+        let matching = &listing.candidates;
         let mut changed = Vec::new();
         // A file of a new name needs no fetch to tell that it is news.
         let (new, known): (Vec<_>, Vec<_>) = due.into_iter().partition(|file| {
@@ -31,7 +34,12 @@ impl Session<'_> {
             self.standing(file) == Standing::Done(FileState::Empty) && self.known.deliveries.contains_key(&file.url)
         });
         let files: Vec<_> = matching.iter().filter(|file| !is_left_out(file)).cloned().collect();
-        if !self.may_replace_snapshot(files.is_empty(), emptied) {
+        let lacking = [
+            (emptied, EMPTIED),
+            (self.hides_loaded_files(listing), "a folder that had files cannot be listed"),
+            (files.is_empty(), "no file matches"),
+        ];
+        if !self.may_replace_snapshot(lacking.into_iter().find_map(|(applies, why)| applies.then_some(why))) {
             return Ok(());
         }
         let same_files = new.is_empty() && changed.is_empty() && files.len() == self.known.deliveries.len();
@@ -52,7 +60,7 @@ impl Session<'_> {
         };
         if unit.items.iter().any(blocks) {
             unit.items.iter_mut().try_for_each(|item| self.deal_with_failure(item))?;
-            self.may_replace_snapshot(false, true);
+            self.may_replace_snapshot(Some(EMPTIED));
             return Ok(());
         }
         self.commit(unit, plan.schema())?;
@@ -60,16 +68,22 @@ impl Session<'_> {
         Ok(())
     }
 
+    fn hides_loaded_files(&self, listing: &Listing) -> bool {
+        listing.passed_over.iter().filter(|(entry, _)| entry.unreadable.is_some()).any(|(entry, _)| {
+            let folder = self.job.select.url(&entry.path) + "/";
+            self.known.deliveries.keys().any(|url| url.starts_with(&folder))
+        })
+    }
+
     /// A snapshot without one of its files would look like deleted rows.
-    fn may_replace_snapshot(&self, no_files: bool, emptied: bool) -> bool {
+    fn may_replace_snapshot(&self, lacking: Option<&str>) -> bool {
         let report = &self.report;
-        let why = match (report.held.len(), report.files_waiting) {
-            (held @ 1.., _) => format!("{} held", counted(held, "file")),
-            (_, waiting @ 1..) => format!("{} not complete yet", counted(waiting, "file")),
+        let why = match (report.held.len(), report.files_waiting, lacking) {
+            (held @ 1.., ..) => format!("{} held", counted(held, "file")),
+            (_, waiting @ 1.., _) => format!("{} not complete yet", counted(waiting, "file")),
             _ if self.look_again => return false,
             _ if !report.failed.is_empty() => "a file could not be fetched".to_owned(),
-            _ if emptied => "a file that had rows is empty".to_owned(),
-            _ if no_files => "no file matches".to_owned(),
+            (.., Some(why)) => why.to_owned(),
             _ => return true,
         };
         warn!("the snapshot keeps its previous rows: {why}");

@@ -131,7 +131,7 @@ impl<'a> Spool<'a> {
         Ok(self.ledger.save_version(&self.owner, version, false)?)
     }
 
-    /// A held copy whose bytes have loaded or been skipped is no longer precious.
+    /// A held copy whose bytes have been skipped is no longer precious.
     pub fn release(&self, url: &str, hash: &str) -> Result<()> {
         let held = self
             .ledger
@@ -141,10 +141,19 @@ impl<'a> Spool<'a> {
         held.map_or(Ok(()), |version| self.save(&Version { kept_for: KeptFor::Replay, ..version }))
     }
 
-    pub fn prune(&self) -> Result<()> {
+    pub fn prune(&self, has_loaded: impl Fn(&Version) -> Result<bool>) -> Result<()> {
         let (policy, now) = (&self.job.policy, Timestamp::now());
-        // A pinned job has no say in what the job that it was has kept.
-        let versions = if policy.version.is_some() { Vec::new() } else { self.ledger.versions(&self.owner, None)? };
+        // A pinned job or a replay, which may have another sink, has no say in what the job itself has kept.
+        if policy.version.is_some() {
+            return Ok(());
+        }
+        let mut versions = self.ledger.versions(&self.owner, None)?;
+        for version in &mut versions {
+            if version.kept_for == KeptFor::Held && has_loaded(version)? {
+                version.kept_for = KeptFor::Replay;
+                self.save(version)?;
+            }
+        }
         let last = self.ledger.last_version(&self.owner)?;
         for (newer, version) in versions.iter().rev().filter(|version| version.kept_for != KeptFor::Held).enumerate() {
             let age = now.duration_since(version.kept_at).unsigned_abs();
@@ -158,6 +167,7 @@ impl<'a> Spool<'a> {
             }
             let store = self.store()?;
             self.wait(store.delete(&self.path(version.number, "data")))?;
+            crash::point("pruned a copy");
             // The highest number stays on record, so that it is never given out again.
             if version.number < last {
                 self.wait(store.delete(&self.path(version.number, "json")))?;

@@ -8,8 +8,8 @@ use super::Result;
 use super::fetch::{Fetched, hex};
 use super::session::Session;
 use crate::config::{Duplicates, OnChange};
-use crate::ledger::{Fate, FileState};
-use crate::select::Candidate;
+use crate::ledger::{Delivered, Fate, FileState};
+use crate::select::{Candidate, natural_order};
 use crate::sink::{Delivery, Mode};
 use crate::store;
 
@@ -76,8 +76,21 @@ impl Session<'_> {
             }
         };
         if let Some(identity) = file.identity(&self.job.select) {
-            let same = self.ledger.live_with_identity(sink, &identity)?.into_iter().map(|earlier| earlier.delivery);
-            replaces.extend(same.filter(|delivery| delivery.url != file.url));
+            let mut same = self.ledger.live_with_identity(sink, &identity)?;
+            same.retain(|other| other.delivery.url != file.url);
+            // This file was held or incomplete when its correction loaded, so it is the earlier of the two.
+            let has_overtaken = |other: &&Delivered| {
+                self.known.note(file).is_some_and(|note| note.since <= other.loaded_at)
+                    && natural_order(&file.url, &other.delivery.url).is_lt()
+            };
+            if let Some(later) = same.iter().find(has_overtaken).filter(|_| !reloading) {
+                return Ok(Verdict::Hold(format!(
+                    "{} has the same [source] identity and has loaded since this file came; dismiss this one with \
+                     `ingestd skip`, or load it in that one's place with `ingestd reload`",
+                    self.short_name(&later.delivery.url)
+                )));
+            }
+            replaces.extend(same.into_iter().map(|other| other.delivery));
         }
         if replaces.is_empty()
             && !reloading

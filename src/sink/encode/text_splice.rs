@@ -52,6 +52,8 @@ impl Rows {
 }
 
 pub(super) fn splice(format: Format, splice: &Splice, out: File) -> io::Result<()> {
+    // Dropping this writer starts an executor, which panics inside another.
+    let mut csv = AsyncWriter::from_writer(AllowStdIo::new(&out));
     block_on(async {
         let mut record = ByteRecord::new();
         let mut old = Rows::open(format, splice.old).await?;
@@ -66,7 +68,6 @@ pub(super) fn splice(format: Format, splice: &Splice, out: File) -> io::Result<(
         names.extend(old_only);
 
         let mut lines = BufWriter::new(&out);
-        let mut csv = AsyncWriter::from_writer(AllowStdIo::new(&out));
         if format == Format::Csv {
             csv.write_record(&names).await?;
         }

@@ -59,6 +59,12 @@ impl FolderSink {
         format!("{name}{}", self.options.namespace)
     }
 
+    /// Names the disk that output is written on, which for a remote sink is not the sink's.
+    fn write_failed(&self, error: std::io::Error) -> SinkError {
+        let folder = self.store.local_path(&self.folder(STAGING)).unwrap_or_else(|| self.scratch.clone());
+        std::io::Error::new(error.kind(), format!("{}: {error}", folder.display())).into()
+    }
+
     fn record_path(&self, number: u64) -> String {
         format!("{}/{number:010}.json", self.folder(LOADS))
     }
@@ -94,6 +100,7 @@ impl FolderSink {
             (Some(rejects), Some(name)) => {
                 let Some(copy) = self.download(&publication.staged)? else { return Ok(()) };
                 self.runtime.block_on(rejects.write(name, crate::store::Payload::File(copy.path().to_owned())))?;
+                crash::point("copied the rejects");
                 self.runtime.block_on(self.store.delete(&publication.staged))?;
             }
             _ => match self.runtime.block_on(self.store.rename(&publication.staged, &publication.path)) {
@@ -153,8 +160,12 @@ impl Sink for FolderSink {
             number.is_some_and(|number| number <= last.number)
                 && last.publish.iter().all(|publication| publication.staged != entry.path)
         };
-        for entry in staged.iter().filter(is_dead) {
+        let dead: Vec<_> = staged.iter().filter(is_dead).collect();
+        // Their writer may have died halfway through its record. There are too many records to list them every time.
+        let records = if dead.is_empty() { Vec::new() } else { self.list(LOADS)? };
+        for entry in records.iter().filter(|entry| file_name(entry).starts_with(".ingestd-")).chain(dead) {
             self.runtime.block_on(self.store.delete(&entry.path))?;
+            crash::point("swept a file away");
         }
         Ok(())
     }

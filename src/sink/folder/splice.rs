@@ -52,7 +52,7 @@ pub(super) fn rewrite<'a>(
             std::io::ErrorKind::InvalidData => {
                 SinkError::CannotReplace(format!("its earlier rows cannot be taken out of {path}: {error}"))
             }
-            _ => error.into(),
+            _ => sink.write_failed(error),
         })?;
         rewritten.push((staged, path));
     }

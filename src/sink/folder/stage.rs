@@ -36,8 +36,7 @@ impl<'a> StagedFile<'a> {
             // The store makes the folders above a file durable.
             sink.runtime.block_on(sink.store.write(&name, Payload::Bytes(bytes::Bytes::new())))?;
         }
-        let file = File::create(&local)
-            .map_err(|error| std::io::Error::new(error.kind(), format!("{}: {error}", local.display())))?;
+        let file = File::create(&local).map_err(|error| sink.write_failed(error))?;
         Ok((Self { sink, name, local, in_sink: in_sink.is_some(), durable: false, keep: false }, file))
     }
 
@@ -51,7 +50,7 @@ impl<'a> StagedFile<'a> {
         }
         if self.in_sink {
             for path in self.local.ancestors().take(2) {
-                File::open(path)?.sync_all()?;
+                File::open(path).and_then(|file| file.sync_all()).map_err(|error| self.sink.write_failed(error))?;
             }
         } else {
             self.sink.runtime.block_on(self.sink.store.write(&self.name, Payload::File(self.local.clone())))?;
@@ -99,9 +98,9 @@ impl<'a> FolderStage<'a> {
     }
 
     fn end_writing(&mut self) -> Result<()> {
-        self.encoder.take().map(Encoder::finish).transpose()?;
-        self.rejects_writer.take().map(|mut writer| writer.flush()).transpose()?;
-        Ok(())
+        let finished = self.encoder.take().map_or(Ok(()), Encoder::finish);
+        let flushed = self.rejects_writer.take().map_or(Ok(()), |mut writer| writer.flush());
+        finished.and(flushed).map_err(|error| self.sink.write_failed(error))
     }
 
     /// The data files to publish, each with its final path.
@@ -160,7 +159,8 @@ impl Stage for FolderStage<'_> {
     fn write(&mut self, batch: RecordBatch) -> Result<()> {
         if batch.num_rows() > 0 {
             self.start_data()?;
-            self.encoder.as_mut().map(|encoder| encoder.write(batch)).transpose()?;
+            let written = self.encoder.as_mut().map_or(Ok(()), |encoder| encoder.write(batch));
+            written.map_err(|error| self.sink.write_failed(error))?;
         }
         Ok(())
     }
@@ -176,7 +176,7 @@ impl Stage for FolderStage<'_> {
             if let Some(part) = &reject.part {
                 entry["part"] = part.as_str().into();
             }
-            writeln!(writer, "{entry}")?;
+            writeln!(writer, "{entry}").map_err(|error| self.sink.write_failed(error))?;
         }
         Ok(())
     }
