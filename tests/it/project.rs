@@ -47,7 +47,7 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ingestd"));
+        let mut command = Command::new(binary());
         command.current_dir(self.folder.path()).args(arguments).args(["--state", "state"]);
         command
     }
@@ -73,6 +73,11 @@ impl Project {
         files.sort();
         files.iter().flat_map(|file| json_lines(&fs::read_to_string(file).unwrap())).collect()
     }
+}
+
+/// `INGESTD_TEST_BINARY` names a copy, which a rebuild during a long run leaves alone.
+fn binary() -> PathBuf {
+    std::env::var_os("INGESTD_TEST_BINARY").map_or_else(|| env!("CARGO_BIN_EXE_ingestd").into(), PathBuf::from)
 }
 
 pub fn json_lines(text: &str) -> Vec<Value> {

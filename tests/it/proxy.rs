@@ -25,6 +25,7 @@ struct State {
     http_errors: VecDeque<u16>,
     sockets: Vec<TcpStream>,
     passed: usize,
+    connections: usize,
     down: bool,
     stopped: bool,
 }
@@ -93,6 +94,10 @@ impl Proxy {
         state.faults.len() + state.http_errors.len()
     }
 
+    pub fn connections(&self) -> usize {
+        self.state.lock().connections
+    }
+
     pub fn bytes_passed(&self) -> usize {
         self.state.lock().passed
     }
@@ -127,6 +132,7 @@ impl Shared {
 
     fn join(&self, client: TcpStream, upstream: u16, traffic: Traffic) -> io::Result<()> {
         let server = TcpStream::connect(("127.0.0.1", upstream))?;
+        self.lock().connections += 1;
         for (from, to) in [(&client, &server), (&server, &client)] {
             from.set_nodelay(true)?;
             self.lock().sockets.push(from.try_clone()?);

@@ -1,1 +1,16 @@
 //! Jobs end to end: config, selection, delivery, faults and the daemon.
+
+mod after;
+mod changes;
+mod commands;
+mod config;
+mod crashes;
+mod every_store;
+mod faults;
+mod model;
+mod pgp;
+mod rig;
+mod s3;
+mod selection;
+mod serve;
+mod state;

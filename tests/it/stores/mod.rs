@@ -31,9 +31,9 @@ mod faults;
 mod files;
 mod ftp;
 mod ftp_mock;
-mod http_mock;
+pub mod http_mock;
 mod logins;
-mod s3;
+pub mod s3;
 
 use bytes::Bytes;
 use futures::TryStreamExt;

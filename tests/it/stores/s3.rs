@@ -8,13 +8,13 @@ use super::http_mock::{HttpMock, header, reply};
 use super::{assert_fails, everything, paths, read, scope};
 use crate::servers::Folder;
 
-fn folder(mock: &HttpMock) -> Folder {
+pub fn folder(mock: &HttpMock) -> Folder {
     let folder = Folder::at("s3://lake/in").with("endpoint", mock.endpoint.as_str());
     folder.with("access_key_id", "JOB").with("secret_access_key", "secret")
 }
 
 /// Each object is its URL-encoded key and any further elements.
-fn listing(objects: &[(&str, &str)]) -> String {
+pub fn listing(objects: &[(&str, &str)]) -> String {
     let element = |(key, more): &(&str, &str)| {
         format!("<Contents><Key>{key}</Key><Size>1</Size><ETag>\"e\"</ETag>{more}</Contents>")
     };

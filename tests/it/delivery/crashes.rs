@@ -1,0 +1,196 @@
+//! Kills the binary at every durable step, and at random moments.
+//!
+//! `INGESTD_TEST_KILLS` sets how many random kills must strike in each test, and `INGESTD_TEST_SEED` their seed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use super::rig::{Background, RUN, Rig, bad_csv, job, number_from_env, numbered, sorted};
+use crate::servers::Server::{self, Local, Minio};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Story {
+    /// A first poll of several loads, with rejects.
+    Plain,
+    /// One file shares its output file with others, one has its own, and one is new.
+    Replace,
+    Snapshot,
+    Delete,
+    Move,
+}
+
+const STORIES: [Story; 5] = [Story::Plain, Story::Replace, Story::Snapshot, Story::Delete, Story::Move];
+
+/// A job with work to do.
+struct Scene {
+    story: Story,
+    rig: Rig,
+    /// The ids of each file now, and when the job last ran to its end.
+    files: BTreeMap<String, Vec<String>>,
+    before: BTreeMap<String, Vec<String>>,
+}
+
+impl Scene {
+    fn new(story: Story, server: Server) -> Self {
+        let (source_keys, sink_keys) = match story {
+            Story::Plain => ("", ""),
+            Story::Replace => ("on_change = 'replace'\nkeep_versions = 1", ""),
+            Story::Snapshot => ("", "mode = 'snapshot'"),
+            Story::Delete => ("after = 'delete'", "format = 'csv'"),
+            Story::Move => ("after = { move = 'done' }", "format = 'jsonl'"),
+        };
+        let source = if matches!(story, Story::Delete | Story::Move) { server } else { Local };
+        let rig = Rig::new(source, server, source_keys, sink_keys);
+        let mut scene = Self { story, rig, files: BTreeMap::new(), before: BTreeMap::new() };
+        match story {
+            Story::Plain => scene.deliver_two_years(),
+            Story::Replace | Story::Snapshot => scene.load_and_change(),
+            Story::Delete | Story::Move => ["a.csv", "b.csv"].into_iter().for_each(|name| scene.put(name, 1, 200)),
+        }
+        scene
+    }
+
+    fn put(&mut self, name: &str, version: usize, rows: usize) {
+        let ids = numbered(&format!("f{name}v{version}"), rows);
+        self.rig.put(name, &ids);
+        self.files.insert(name.to_owned(), ids);
+    }
+
+    fn deliver_two_years(&mut self) {
+        let mut sink = self.rig.sink.folder.clone();
+        sink.url += "/${date:yyyy}";
+        let keys = "match = '${date:yyyy}.*'\nstart = '2025-12-31'\nlookback = '9999d'\n[read]\nmax_bad_rows = 1";
+        self.rig.write("job.toml", job(&self.rig.source.folder, &sink, keys, ""));
+        ["2025a.csv", "2025b.csv", "2026a.csv"].into_iter().for_each(|name| self.put(name, 1, 200));
+        self.rig.source.write("2025b.csv", bad_csv(&self.files["2025b.csv"]));
+    }
+
+    fn load_and_change(&mut self) {
+        for names in [&["a.csv", "b.csv", "c.csv"][..], &["d.csv"]] {
+            names.iter().for_each(|name| self.put(name, 1, 200));
+            self.rig.run().exits(0);
+        }
+        self.before = self.files.clone();
+        [("b.csv", 150), ("d.csv", 250), ("e.csv", 200)].into_iter().for_each(|(name, rows)| self.put(name, 2, rows));
+        if self.story == Story::Snapshot {
+            self.rig.source.remove("a.csv");
+            self.files.remove("a.csv");
+        }
+    }
+
+    /// Whenever a reader looks, each file is there as one whole version, or is still to be had from the source.
+    fn check_meanwhile(&self, moment: &str) {
+        let (ids, source) = (self.rig.sink.ids(), self.rig.source.paths());
+        if self.story == Story::Snapshot {
+            let is_whole = |files: &BTreeMap<_, Vec<String>>| files.values().flatten().eq(&ids);
+            return assert!(is_whole(&self.files) || is_whole(&self.before), "{moment}: a mixed snapshot");
+        }
+        for (name, new) in &self.files {
+            let found: Vec<_> = ids.iter().filter(|id| id[1..].starts_with(name)).cloned().collect();
+            let is_to_come = found == self.before.get(name).cloned().unwrap_or_default() && source.contains(name);
+            assert!(found == *new || is_to_come, "{moment}: {name} has {} rows, with {source:?}", found.len());
+        }
+    }
+
+    fn finish(&self, moment: &str) {
+        let rig = &self.rig;
+        let run = rig.run();
+        assert_eq!(run.code, Some(0), "{moment}: {}", run.stderr);
+        assert!(sorted(rig.sink.ids()) == sorted(self.files.values().flatten().cloned().collect()), "{moment}");
+        let paths = rig.sink.paths();
+        assert!(!paths.iter().any(|path| path.ends_with(".tmp")), "{moment}: {paths:?}");
+        let rejects = paths.iter().filter(|path| path.starts_with("_rejects")).count();
+        assert_eq!(rejects, usize::from(self.story == Story::Plain), "{moment}: {paths:?}");
+        match self.story {
+            Story::Delete => assert_eq!(rig.source.paths(), [""; 0], "{moment}"),
+            Story::Move => {
+                assert_eq!(rig.source.paths(), ["done/a.csv", "done/b.csv"], "{moment}");
+                assert_eq!(rig.source.ids(), rig.sink.ids(), "{moment}");
+            }
+            _ => {}
+        }
+    }
+}
+
+fn crash_at_every_step(server: Server, last_step: &str) {
+    let mut steps = BTreeSet::new();
+    for story in STORIES {
+        for point in 1.. {
+            let scene = Scene::new(story, server);
+            let Some(step) = scene.rig.crash_at(point) else { break };
+            let moment = format!("{story:?}, step {point} ({step})");
+            scene.check_meanwhile(&moment);
+            // Recovery has steps of its own, and must do without the ledger too.
+            scene.rig.crash_at(1 + point % 3);
+            scene.check_meanwhile(&moment);
+            if point % 2 == 0 {
+                scene.rig.lose_state();
+            }
+            scene.finish(&moment);
+            println!("survived {moment}");
+            steps.insert(step);
+        }
+    }
+    for step in
+        ["staged a file", "created the load record", "published a file", "copied a file to the spool", last_step]
+    {
+        assert!(steps.contains(step), "{step} is not among {steps:?}");
+    }
+}
+
+fn kill_at_random(server: Server) {
+    let seed = number_from_env("INGESTD_TEST_SEED").unwrap_or(1);
+    let (wanted, mut random) = (number_from_env("INGESTD_TEST_KILLS").unwrap_or(15), fastrand::Rng::with_seed(seed));
+    let (mut struck, mut sent) = (0, 0);
+    // How long a run takes, which follows the machine's load as kills strike or come too late.
+    let mut lengths = STORIES.map(|story| {
+        let (scene, start) = (Scene::new(story, server), Instant::now());
+        scene.rig.run().exits(0);
+        start.elapsed()
+    });
+    for (index, story) in STORIES.into_iter().enumerate().cycle() {
+        let (scene, moment) = (Scene::new(story, server), format!("{story:?}, seed {seed}, after kill {sent}"));
+        for _ in 0..4.min(wanted - struck) {
+            let (process, pause) =
+                (Background::start(&mut scene.rig.command(&RUN)), lengths[index].mul_f64(random.f64()));
+            std::thread::sleep(pause);
+            sent += 1;
+            let run = process.kill();
+            if run.code.is_some() {
+                run.exits(0);
+                lengths[index] = lengths[index].mul_f64(0.9);
+                break;
+            }
+            struck += 1;
+            lengths[index] = lengths[index].mul_f64(1.03);
+            scene.check_meanwhile(&moment);
+        }
+        scene.finish(&moment);
+        if struck == wanted {
+            return println!("seed {seed}: {struck} of {sent} kills struck a running process");
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "only debug builds have crash points")]
+fn every_durable_step_on_a_local_disk() {
+    crash_at_every_step(Local, "claimed a loaded file");
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn every_durable_step_on_s3() {
+    crash_at_every_step(Minio, "copied a loaded file to the archive");
+}
+
+#[test]
+fn random_kills_on_a_local_disk() {
+    kill_at_random(Local);
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn random_kills_on_s3() {
+    kill_at_random(Minio);
+}

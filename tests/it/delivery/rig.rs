@@ -1,0 +1,260 @@
+//! A job between two folders on any store, with files whose every row has an id of its own.
+
+use std::fs::File;
+use std::ops::Deref;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use arrow::array::AsArray;
+use bytes::Bytes;
+use ingestd::store::{self, Payload, Scope, Store, StoreError};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use crate::project::{Project, Run, json_lines};
+use crate::servers::{Folder, Server};
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+pub const RUN: [&str; 3] = ["run", "job.toml", "--json"];
+
+/// A folder as a partner or a reader sees it.
+pub struct Place {
+    pub folder: Folder,
+    store: Arc<dyn Store>,
+}
+
+impl Place {
+    pub fn on(server: Server) -> Self {
+        let folder = server.folder();
+        if server == Server::Local {
+            std::fs::create_dir(folder.disk()).unwrap();
+        }
+        Self { store: RUNTIME.block_on(folder.open()), folder }
+    }
+
+    pub fn write(&self, path: &str, content: impl Into<Bytes>) {
+        RUNTIME.block_on(self.store.write(path, Payload::Bytes(content.into()))).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> Bytes {
+        let entry = RUNTIME.block_on(self.store.stat(path)).unwrap().unwrap_or_else(|| panic!("no {path}"));
+        RUNTIME.block_on(store::read_all(&*self.store, &entry)).unwrap()
+    }
+
+    /// As an upload does that preserves times, or that comes within one tick of the last.
+    pub fn rewrite_under_the_same_time(&self, path: &str, ids: &[&str]) {
+        let path = self.folder.disk().join(path);
+        let modified = path.metadata().unwrap().modified().unwrap();
+        std::fs::write(&path, csv(ids)).unwrap();
+        File::open(path).unwrap().set_modified(modified).unwrap();
+    }
+
+    pub fn remove(&self, path: &str) {
+        RUNTIME.block_on(self.store.delete(path)).unwrap();
+    }
+
+    /// Of every file at any depth, in order.
+    pub fn paths(&self) -> Vec<String> {
+        let mut paths: Vec<_> = match RUNTIME.block_on(self.store.list(&Scope { recursive: true, ..Scope::default() }))
+        {
+            Err(StoreError::NotFound(_)) => Vec::new(),
+            listed => listed.unwrap().into_iter().map(|entry| entry.path).collect(),
+        };
+        paths.sort();
+        paths
+    }
+
+    /// The first column of the data files, in order.
+    pub fn ids(&self) -> Vec<String> {
+        let paths = self.paths();
+        paths.iter().filter(|path| !path.starts_with(['_', '.'])).flat_map(|path| self.ids_in(path)).collect()
+    }
+
+    pub fn ids_in(&self, path: &str) -> Vec<String> {
+        let bytes = self.read(path);
+        if path.ends_with(".parquet") {
+            let batches = ParquetRecordBatchReader::try_new(bytes, 8192).unwrap();
+            let columns =
+                batches.map(|batch| arrow::compute::cast(batch.unwrap().column(0), &arrow::datatypes::DataType::Utf8));
+            return columns
+                .flat_map(|ids| {
+                    ids.unwrap().as_string::<i32>().iter().map(|id| id.unwrap().to_owned()).collect::<Vec<_>>()
+                })
+                .collect();
+        }
+        let text = str::from_utf8(&bytes).unwrap();
+        if path.ends_with(".jsonl") {
+            return json_lines(text).iter().map(|row| row["id"].as_str().unwrap().to_owned()).collect();
+        }
+        text.lines().skip(1).map(|line| line.split(',').next().unwrap().to_owned()).collect()
+    }
+}
+
+pub struct Rig {
+    project: Project,
+    pub source: Place,
+    pub sink: Place,
+}
+
+impl Deref for Rig {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.project
+    }
+}
+
+impl Rig {
+    pub fn local(source_keys: &str) -> Self {
+        Self::new(Server::Local, Server::Local, source_keys, "")
+    }
+
+    /// `source_keys` may start other tables.
+    pub fn new(source: Server, sink: Server, source_keys: &str, sink_keys: &str) -> Self {
+        let rig = Self { project: Project::with_job(""), source: Place::on(source), sink: Place::on(sink) };
+        rig.configure(source_keys, sink_keys);
+        rig
+    }
+
+    pub fn configure(&self, source_keys: &str, sink_keys: &str) {
+        self.write("job.toml", job(&self.source.folder, &self.sink.folder, source_keys, sink_keys));
+    }
+
+    /// Puts a file with these ids in the source.
+    pub fn put(&self, name: &str, ids: &[impl AsRef<str>]) -> &Self {
+        self.source.write(name, csv(ids));
+        self
+    }
+
+    /// Runs the job, and checks its exit code and all that the sink has then.
+    #[track_caller]
+    pub fn loads(&self, code: i32, ids: &[&str]) -> Run {
+        self.does(&["run"], code, ids)
+    }
+
+    /// Like `loads`, for any command on the job.
+    #[track_caller]
+    pub fn does(&self, command: &[&str], code: i32, ids: &[&str]) -> Run {
+        let run = self.ingestd(&[&[command[0], "job.toml", "--json"], &command[1..]].concat()).exits(code);
+        assert_eq!(self.sink.ids(), ids, "{}{}", run.stdout, run.stderr);
+        run
+    }
+
+    pub fn list(&self, command: &str) -> Vec<Value> {
+        json_lines(&self.ingestd(&[command, "job.toml", "--json"]).exits(0).stdout)
+    }
+
+    /// Each file as `name: state`.
+    pub fn states(&self) -> Vec<String> {
+        let state = |line: &Value| format!("{}: {}", line["file"].as_str().unwrap(), line["state"].as_str().unwrap());
+        self.list("files").iter().map(state).collect()
+    }
+
+    /// Runs the job until its `point`th durable step, and gives that step's name if it has so many.
+    pub fn crash_at(&self, point: usize) -> Option<String> {
+        let run = Run::from(self.command(&RUN).env("INGESTD_CRASH_AT", point.to_string()).output().unwrap());
+        let name = run.stderr.lines().find_map(|line| line.strip_prefix("crash point: "));
+        assert_eq!(name.is_some(), run.code.is_none(), "{}", run.stderr);
+        name.map(str::to_owned)
+    }
+
+    /// Runs the job until it is at the durable step of this name.
+    pub fn crash_when(&self, name: &str) {
+        let run = Run::from(self.command(&RUN).env("INGESTD_CRASH_AT", name).output().unwrap());
+        assert_eq!(run.says(name).code, None);
+    }
+
+    pub fn lose_state(&self) {
+        drop(std::fs::remove_dir_all(self.path("state")));
+    }
+
+    /// Runs the job as the last arguments of another program.
+    pub fn run_under(&self, wrapper: &[&str]) -> Run {
+        let inner = self.command(&RUN);
+        let mut command = Command::new(wrapper[0]);
+        command.current_dir(self.path("")).args(&wrapper[1..]).arg(inner.get_program()).args(inner.get_args());
+        command.output().unwrap().into()
+    }
+
+    /// Runs the job without root's power to pass over permissions.
+    pub fn run_unprivileged(&self) -> Run {
+        let is_root = std::os::unix::fs::MetadataExt::uid(&self.path("").metadata().unwrap()) == 0;
+        if is_root { self.run_under(&["setpriv", "--bounding-set=-all", "--inh-caps=-all"]) } else { self.run() }
+    }
+}
+
+pub fn job(source: &Folder, sink: &Folder, source_keys: &str, sink_keys: &str) -> String {
+    let settle = if source_keys.contains("settle") { "" } else { "settle = '0s'" };
+    format!("[sink]\n{}{sink_keys}\n[source]\n{}{settle}\n{source_keys}\n", sink.toml(), source.toml())
+}
+
+pub fn csv(ids: &[impl AsRef<str>]) -> String {
+    ids.iter().fold("id,amount\n".to_owned(), |text, id| text + id.as_ref() + ",1\n")
+}
+
+/// A file that is held for the extra field in its last row.
+pub fn bad_csv(ids: &[impl AsRef<str>]) -> String {
+    csv(ids) + "bad,1,extra\n"
+}
+
+pub fn numbered(prefix: &str, count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("{prefix}r{number}")).collect()
+}
+
+pub fn sorted(mut ids: Vec<String>) -> Vec<String> {
+    ids.sort();
+    ids
+}
+
+pub fn number_from_env(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap())
+}
+
+/// The deadline only keeps a failing test from hanging.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never came about");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A process that ends with its test.
+pub struct Background(Option<Child>);
+
+impl Background {
+    pub fn start(command: &mut Command) -> Self {
+        Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
+    pub fn logging_to(command: &mut Command, log: &Path) -> Self {
+        Self(Some(command.stdout(Stdio::piped()).stderr(File::create(log).unwrap()).spawn().unwrap()))
+    }
+
+    pub fn signal(&self, name: &str) {
+        let id = self.0.as_ref().unwrap().id();
+        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {id}")]).status().unwrap().success());
+    }
+
+    pub fn kill(mut self) -> Run {
+        self.0.as_mut().unwrap().kill().unwrap();
+        self.finish()
+    }
+
+    pub fn finish(mut self) -> Run {
+        self.0.take().unwrap().wait_with_output().unwrap().into()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0 {
+            drop((child.kill(), child.wait()));
+        }
+    }
+}
