@@ -42,16 +42,15 @@ impl Cell {
     }
 
     #[inline(always)]
+    pub fn is_from(self, origin: Origin) -> bool {
+        self.packed & 7 == origin as u32
+    }
+
+    #[inline(always)]
     pub fn origin(self) -> Origin {
-        match self.packed & 7 {
-            1 => Origin::Plain,
-            2 => Origin::Short,
-            3 => Origin::Typed,
-            4 => Origin::String,
-            5 => Origin::Verbatim,
-            6 => Origin::Nested,
-            _ => Origin::Absent,
-        }
+        use Origin::{Absent, Nested, Plain, Short, String, Typed, Verbatim};
+        static ORIGINS: [Origin; 8] = [Absent, Plain, Short, Typed, String, Verbatim, Nested, Absent];
+        ORIGINS[self.packed as usize & 7]
     }
 }
 

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use futures::TryStreamExt;
+use rayon::prelude::*;
 use tempfile::TempPath;
 use tokio::task::JoinHandle;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
@@ -176,7 +177,14 @@ impl Source<'_> {
 
     /// Fetches the files in order, the small ones side by side.
     pub fn fetch_all(&self, entries: Vec<Entry>) -> Fetches<'_> {
-        Fetches { source: self, waiting: entries.into(), started: VecDeque::new(), started_bytes: 0, failures: 0 }
+        Fetches {
+            source: self,
+            waiting: entries.into(),
+            started: VecDeque::new(),
+            started_bytes: 0,
+            read: VecDeque::new(),
+            failures: 0,
+        }
     }
 }
 
@@ -190,6 +198,8 @@ pub(super) struct Fetches<'a> {
     waiting: VecDeque<Entry>,
     started: VecDeque<(u64, JoinHandle<store::Result<Fetched>>)>,
     started_bytes: u64,
+    /// Local files. One that could not be read is left for `fetch`, which retries and says why.
+    read: VecDeque<std::result::Result<Fetched, Box<Entry>>>,
     /// In a row.
     failures: usize,
 }
@@ -199,6 +209,9 @@ impl Fetches<'_> {
     pub fn next(&mut self) -> Result<store::Result<Fetched>> {
         let source = self.source;
         source.context.check_stop()?;
+        if source.store.local_path("file").is_some() {
+            return self.next_local();
+        }
         while self.started.len() < AHEAD_FILES
             && self.started_bytes < AHEAD_BYTES
             && let Some(entry) = self.waiting.pop_front_if(|entry| source.is_small(entry))
@@ -218,6 +231,32 @@ impl Fetches<'_> {
         match fetched {
             Err(error) if self.failures == 3 || matches!(error, StoreError::LoginRefused(_)) => Err(error.into()),
             fetched => Ok(fetched),
+        }
+    }
+
+    /// Reads local files many at a time on the CPU pool: handing each to the runtime would cost more than the read.
+    fn next_local(&mut self) -> Result<store::Result<Fetched>> {
+        let source = self.source;
+        if self.read.is_empty() {
+            let sizes = self
+                .waiting
+                .iter()
+                .take(AHEAD_FILES)
+                .take_while(|entry| source.is_small(entry))
+                .map(|entry| entry.size);
+            let count =
+                sizes.scan(0, |sum, size| (std::mem::replace(sum, *sum + size) < AHEAD_BYTES).then_some(())).count();
+            let (store, entries) = (&source.store, self.waiting.drain(..count).collect::<Vec<_>>());
+            let read = |entry: Entry| match store.read_blocking(&entry) {
+                Some(Ok(bytes)) => Ok(Fetched::in_memory(entry, bytes)),
+                _ => Err(Box::new(entry)),
+            };
+            self.read = entries.into_par_iter().with_min_len(16).map(read).collect();
+        }
+        match self.read.pop_front() {
+            Some(Ok(fetched)) => Ok(Ok(fetched)),
+            Some(Err(entry)) => source.fetch(&entry),
+            None => source.fetch(&self.waiting.pop_front().ok_or(Error::Stopped)?),
         }
     }
 }

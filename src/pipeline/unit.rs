@@ -15,6 +15,7 @@ use crate::store::StoreError;
 
 /// Up to this size a file is decoded whole on one thread, beside others, before any of its rows is written.
 const WHOLE_BYTES: u64 = 1 << 20;
+const TASK_BYTES: usize = 256 << 10;
 const GUESS_ROWS: usize = 1000;
 /// Each pass but the last widens a type or holds a file, so this is reached only by a fault.
 const MOST_PASSES: usize = 50;
@@ -180,8 +181,14 @@ impl Reader<'_> {
         let mut fetches = self.source.fetch_all(unfetched.map(|item| item.file.entry.clone()).collect());
         let keep_bytes =
             items.len() == 1 || items.iter().map(|item| item.file.entry.size).sum::<u64>() <= 4 * SMALL_BYTES;
-        let mut pass =
-            Pass { reader: self, items, output: Some(output), decoding: Ordered::per_thread(4 << 20, 24 << 20) };
+        let mut pass = Pass {
+            reader: self,
+            items,
+            output: Some(output),
+            queued: Vec::new(),
+            queued_bytes: 0,
+            decoding: Ordered::per_thread(4 << 20, 24 << 20),
+        };
         for index in 0..pass.items.len() {
             let item = &mut pass.items[index];
             item.written = false;
@@ -217,11 +224,33 @@ struct Whole {
     rows: Vec<Rows>,
 }
 
+impl Whole {
+    fn decode(
+        index: usize,
+        file: &Candidate,
+        fetched: Arc<Fetched>,
+        plan: Arc<Plan>,
+        scratch: &std::path::Path,
+    ) -> Self {
+        let (mut rows, mut room) = (Vec::new(), (32 * fetched.entry.size as usize).clamp(256 << 10, 16 << 20));
+        let decoded = decode::decode(&input(file, &fetched, scratch), &plan, &mut |next| {
+            let rejected: usize = next.rejects.iter().map(|reject| 256 + reject.record.len()).sum();
+            room = room.saturating_sub(next.batch.get_array_memory_size() + rejected);
+            rows.push(next);
+            if room == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        Self { index, fetched, plan, decoded, rows }
+    }
+}
+
 struct Pass<'a, O> {
     reader: &'a Reader<'a>,
     items: &'a mut [Item],
     output: Option<O>,
-    decoding: Ordered<Whole>,
+    /// Small files for the next task.
+    queued: Vec<(usize, Candidate, Arc<Fetched>, Arc<Plan>)>,
+    queued_bytes: usize,
+    decoding: Ordered<Vec<Whole>>,
 }
 
 impl<O: Output> Pass<'_, O> {
@@ -231,28 +260,34 @@ impl<O: Output> Pass<'_, O> {
             self.drain()?;
             return self.stream(index, &fetched, plan);
         }
-        let (file, scratch) = (self.items[index].file.clone(), self.reader.source.scratch.clone());
-        self.decoding.push((8 * size as usize).max(64 << 10), move || {
-            let (mut rows, mut room) = (Vec::new(), (64 * size as usize).clamp(1 << 20, 16 << 20));
-            let decoded = decode::decode(&input(&file, &fetched, &scratch), &plan, &mut |next| {
-                room = room.saturating_sub(
-                    next.batch.get_array_memory_size()
-                        + next.rejects.iter().map(|reject| 256 + reject.record.len()).sum::<usize>(),
-                );
-                rows.push(next);
-                if room == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            });
-            Whole { index, fetched, plan, decoded, rows }
-        });
-        while let Some(whole) = self.decoding.pop_due() {
-            self.take(whole)?;
+        self.queued_bytes += (size as usize).max(8 << 10);
+        self.queued.push((index, self.items[index].file.clone(), fetched, plan));
+        if self.queued_bytes >= TASK_BYTES {
+            self.start_queued();
+        }
+        while let Some(wholes) = self.decoding.pop_due() {
+            wholes.into_iter().try_for_each(|whole| self.take(whole))?;
         }
         Ok(())
     }
 
+    fn start_queued(&mut self) {
+        let (queued, scratch) = (std::mem::take(&mut self.queued), self.reader.source.scratch.clone());
+        let decode = move || {
+            queued
+                .into_iter()
+                .map(|(index, file, fetched, plan)| Whole::decode(index, &file, fetched, plan, &scratch))
+                .collect()
+        };
+        self.decoding.push(4 * std::mem::take(&mut self.queued_bytes), decode);
+    }
+
     fn drain(&mut self) -> Result<()> {
-        while let Some(whole) = self.decoding.pop() {
-            self.take(whole)?;
+        if !self.queued.is_empty() {
+            self.start_queued();
+        }
+        while let Some(wholes) = self.decoding.pop() {
+            wholes.into_iter().try_for_each(|whole| self.take(whole))?;
         }
         Ok(())
     }

@@ -66,6 +66,14 @@ impl Store for Guard {
         Ok(chunks.fuse().boxed())
     }
 
+    fn read_blocking(&self, entry: &Entry) -> Option<Result<Bytes>> {
+        // `read` reports what is wrong with the entry.
+        self.check(&entry.path)
+            .ok()
+            .filter(|()| entry.unreadable.is_none())
+            .and_then(|()| self.backend.read_blocking(entry))
+    }
+
     async fn write(&self, path: &str, payload: Payload) -> Result<()> {
         self.check(path)?;
         retry(|| self.backend.write(path, payload.clone())).await

@@ -70,14 +70,21 @@ impl Store for LocalStore {
     async fn read(&self, entry: &Entry, offset: u64) -> Result<ByteStream> {
         let (path, entry) = (self.root.join(&entry.path), entry.clone());
         // The first chunk comes with the open, so a small file costs one trip to the blocking pool.
-        let (first, rest) = blocking(move || Reader::open(path, entry, offset)?.next()).await?;
+        let (first, rest) = blocking(move || Reader::open(path, entry, offset)?.next(CHUNK)).await?;
         let rest = stream::try_unfold(rest, |reader| async move {
             match reader {
-                Some(reader) => blocking(|| reader.next()).await.map(Some),
+                Some(reader) => blocking(|| reader.next(CHUNK)).await.map(Some),
                 None => Ok(None),
             }
         });
         Ok(stream::iter([Ok(first)]).chain(rest).boxed())
+    }
+
+    fn read_blocking(&self, entry: &Entry) -> Option<Result<Bytes>> {
+        Some(
+            Reader::open(self.root.join(&entry.path), entry.clone(), 0)
+                .and_then(|reader| Ok(reader.next(entry.size)?.0)),
+        )
     }
 
     async fn write(&self, path: &str, payload: Payload) -> Result<()> {
@@ -229,8 +236,8 @@ impl Reader {
     }
 
     /// A chunk that is known to be of the right version, and the reader if there is more.
-    fn next(mut self) -> Result<(Bytes, Option<Self>)> {
-        let length = self.left.min(CHUNK);
+    fn next(mut self, most: u64) -> Result<(Bytes, Option<Self>)> {
+        let length = self.left.min(most);
         let mut chunk = Vec::with_capacity(length as usize);
         let metadata = (&self.file).take(length).read_to_end(&mut chunk).and_then(|_| self.file.metadata());
         let metadata = metadata.map_err(|error| StoreError::from_disk(&self.path, &error))?;

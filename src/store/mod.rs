@@ -114,6 +114,11 @@ pub trait Store: Send + Sync {
     /// unchanged; one that is dropped early costs no more than what was read.
     async fn read(&self, entry: &Entry, offset: u64) -> Result<ByteStream>;
 
+    /// The same bytes at once, from a store that needs no runtime to read them. It blocks.
+    fn read_blocking(&self, _entry: &Entry) -> Option<Result<Bytes>> {
+        None
+    }
+
     /// Creates or overwrites a file, and the folders above it. Readers may see it half written.
     async fn write(&self, path: &str, payload: Payload) -> Result<()>;
 

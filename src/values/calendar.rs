@@ -17,15 +17,16 @@ pub const MONTHS: [&str; 12] = [
 pub const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 pub const SECONDS_PER_DAY: i64 = 86_400;
 
+static LONGEST_MONTHS: [u32; 12] = [31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 /// Counting from 1 March of year 0 puts each leap day at the end of its year.
 const DAYS_BEFORE_1970: i64 = 719_468;
 const DAYS_PER_400_YEARS: i64 = 146_097;
 
 /// `None` for a day that does not exist, or a year outside 1 to 9999.
-#[inline]
+#[inline(always)]
 pub fn days_from_date(year: u32, month: u32, day: u32) -> Option<i32> {
     let leap = || year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-    let longest = *[31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31].get(month.wrapping_sub(1) as usize)?;
+    let longest = *LONGEST_MONTHS.get(month.wrapping_sub(1) as usize)?;
     if !(1..=9999).contains(&year) || day == 0 || day > longest || (month == 2 && day == 29 && !leap()) {
         return None;
     }

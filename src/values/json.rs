@@ -62,6 +62,7 @@ impl<'a> Scanner<'a> {
     pub fn peek(&mut self) -> Result<u8> {
         loop {
             match self.text.get(self.at) {
+                Some(byte @ b'!'..) => return Ok(*byte),
                 Some(b' ' | b'\t' | b'\r' | b'\n') => self.at += 1,
                 Some(byte) => return Ok(*byte),
                 None => return Err(Error::Incomplete),
@@ -87,11 +88,9 @@ impl<'a> Scanner<'a> {
         let start = self.at;
         let kind = match first {
             b'"' => self.string()?,
-            b'{' | b'[' => self.skip_nested(first)?,
             b'-' | b'0'..=b'9' => self.number()?,
-            b'n' => self.word(b"null", Kind::Null)?,
-            b't' => self.word(b"true", Kind::Scalar)?,
-            _ => self.word(b"false", Kind::Scalar)?,
+            b'{' | b'[' => self.skip_nested(first)?,
+            _ => self.word()?,
         };
         Ok(Value { kind, span: start..self.at })
     }
@@ -117,8 +116,9 @@ impl<'a> Scanner<'a> {
         self.sequence(b'[', b']', |scanner| element(scanner.value()?))
     }
 
+    /// Calls `item` at the start of each member or element.
     #[inline(always)]
-    fn sequence(&mut self, open: u8, close: u8, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn sequence(&mut self, open: u8, close: u8, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         self.expect(open)?;
         self.depth += 1;
         if self.depth > MAX_DEPTH {
@@ -215,7 +215,17 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn digits(&mut self) -> Result<()> {
-        let count = self.text[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let rest = &self.text[self.at..];
+        // Eight at once, since the number of digits is hard to predict.
+        let others = rest.first_chunk().map_or(0, |word| {
+            let digits = u64::from_le_bytes(*word) ^ 0x3030_3030_3030_3030;
+            (digits.wrapping_add(0x7676_7676_7676_7676) | digits) & 0x8080_8080_8080_8080
+        });
+        let count = if others == 0 {
+            rest.iter().take_while(|byte| byte.is_ascii_digit()).count()
+        } else {
+            others.trailing_zeros() as usize / 8
+        };
         self.at += count;
         match count {
             0 if self.at == self.text.len() => Err(Error::Incomplete),
@@ -225,13 +235,15 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn word(&mut self, word: &[u8], kind: Kind) -> Result<Kind> {
+    fn word(&mut self) -> Result<Kind> {
         let rest = &self.text[self.at..];
-        if !rest.starts_with(word) {
-            return Err(if word.starts_with(rest) { Error::Incomplete } else { Error::Unexpected(self.at) });
+        let (is_null, is_false) = (rest.starts_with(b"null"), rest.starts_with(b"false"));
+        if !(is_null | is_false | rest.starts_with(b"true")) {
+            let is_cut = ["null", "true", "false"].iter().any(|word| word.as_bytes().starts_with(rest));
+            return Err(if is_cut { Error::Incomplete } else { Error::Unexpected(self.at) });
         }
-        self.at += word.len();
-        Ok(kind)
+        self.at += 4 + usize::from(is_false);
+        Ok(if is_null { Kind::Null } else { Kind::Scalar })
     }
 }
 

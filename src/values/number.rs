@@ -204,7 +204,7 @@ impl Number {
 }
 
 /// The common spelling, `-12` or `12.5`, in at most 18 digits and without leading zeros.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plain {
     pub mantissa: i64,
     pub negative: bool,
@@ -213,31 +213,59 @@ pub struct Plain {
 }
 
 impl Plain {
+    /// Reads the first `length` bytes, as a whole number if there is no `mark`. It is quicker if more follow, whatever they are.
     #[inline(always)]
-    pub fn parse(text: &[u8], mark: u8) -> Option<Self> {
-        let negative = *text.first()? == b'-';
-        let digits = &text[usize::from(negative)..];
-        if digits.len() > 18 {
+    pub fn parse(text: &[u8], length: usize, mark: Option<u8>) -> Option<Self> {
+        let negative = length > 1 && text[0] == b'-';
+        let (digits, length) = (&text[usize::from(negative)..], length - usize::from(negative));
+        let (mantissa, whole) = match digits.first_chunk::<8>() {
+            Some(word) if (1..=8).contains(&length) => Self::short(u64::from_le_bytes(*word), length, mark)?,
+            _ => Self::long(&digits[..length], mark)?,
+        };
+        let zero_first = digits[0] == b'0';
+        ((whole == 1) | ((whole > 1) & !zero_first) && whole + 1 != length).then(|| Self {
+            mantissa: if negative { -mantissa } else { mantissa },
+            negative,
+            whole_digits: whole as u32 - u32::from(zero_first),
+            scale: length.saturating_sub(whole + 1) as u32,
+        })
+    }
+
+    /// The digits as an integer, and how many are before the mark. No branch depends on the length, which varies.
+    #[inline(always)]
+    fn short(word: u64, length: usize, mark: Option<u8>) -> Option<(i64, usize)> {
+        const ONES: u64 = 0x0101_0101_0101_0101;
+        // The number ends the word, and zeros fill its start.
+        let digits = (word ^ (ONES * u64::from(b'0'))) << (64 - 8 * length);
+        let marks = mark.map_or(0, |mark| {
+            let others = digits ^ (ONES * u64::from(mark ^ b'0'));
+            others.wrapping_sub(ONES) & !others & (ONES << 7)
+        });
+        // What is before the mark moves up into its place.
+        let up_to_mark = if marks == 0 { 0 } else { marks ^ (marks - 1) };
+        let digits = (digits & !up_to_mark) | (digits << 8 & up_to_mark);
+        if (digits.wrapping_add(ONES * 0x76) | digits) & (ONES << 7) != 0 {
             return None;
         }
-        let (mut mantissa, mut whole) = (0i64, digits.len());
+        let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+        Some(((fours as u32 * 10_000 + (fours >> 32) as u32).into(), marks.trailing_zeros() as usize / 8 + length - 8))
+    }
+
+    #[inline(always)]
+    fn long(digits: &[u8], mark: Option<u8>) -> Option<(i64, usize)> {
+        let (mut mantissa, mut whole) = (0i64, Some(digits.len()).filter(|length| (1..=18).contains(length))?);
         for (index, byte) in digits.iter().enumerate() {
             let digit = byte.wrapping_sub(b'0');
             if digit < 10 {
                 mantissa = mantissa * 10 + i64::from(digit);
-            } else if *byte == mark && whole == digits.len() && index + 1 < digits.len() {
+            } else if Some(*byte) == mark && whole == digits.len() {
                 whole = index;
             } else {
                 return None;
             }
         }
-        let zero_first = *digits.first()? == b'0';
-        (whole == 1 || (whole > 1 && !zero_first)).then(|| Self {
-            mantissa: if negative { -mantissa } else { mantissa },
-            negative,
-            whole_digits: whole as u32 - u32::from(zero_first),
-            scale: digits.len().saturating_sub(whole + 1) as u32,
-        })
+        Some((mantissa, whole))
     }
 
     /// `None` past the digits that are certain to survive.
@@ -250,7 +278,7 @@ impl Plain {
     /// Whether its mark could also separate thousands, as in `3.480`.
     #[inline(always)]
     pub fn is_ambiguous(self) -> bool {
-        self.scale == 3 && (1..=3).contains(&self.whole_digits)
+        (self.scale == 3) & (self.whole_digits.wrapping_sub(1) < 3)
     }
 }
 
@@ -287,13 +315,17 @@ mod tests {
     fn both_parsers_agree_with_the_standard_library() {
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..50_000 {
-            let text: String =
-                (0..random.usize(1..22)).map(|_| char::from(random.choice(*b"00123456789.-").unwrap())).collect();
+            let text: String = (0..random.usize(1..12) * random.usize(1..3))
+                .map(|_| char::from(random.choice(*b"00123456789001234567890..-/:").unwrap()))
+                .collect();
             let general = Number::parse(text.as_bytes(), Mark::Dot, None);
             if let Some(number) = general {
                 assert_eq!(Ok(number.to_f64()), text.parse(), "{text}");
             }
-            if let Some(plain) = Plain::parse(text.as_bytes(), b'.') {
+            let [plain, unpadded] = [format!("{text}.9/9.999"), text.clone()]
+                .map(|bytes| Plain::parse(bytes.as_bytes(), text.len(), Some(b'.')));
+            assert_eq!(plain, unpadded, "{text}");
+            if let Some(plain) = plain {
                 let number = general.unwrap();
                 assert!(!number.lossy, "{text}");
                 assert_eq!((plain.whole_digits, plain.scale), (number.whole_digits(), number.scale()), "{text}");

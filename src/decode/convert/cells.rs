@@ -11,11 +11,11 @@ use arrow::datatypes::{
 };
 
 use super::{Reading, nested};
-use crate::decode::grid::{Cells, PADDING};
+use crate::decode::grid::{Cell, Cells, PADDING};
 use crate::schema::{Evidence, Findings, Origin, PlainNumbers, Seen, Type};
+use crate::values::json;
 use crate::values::moment::DateOrder;
 use crate::values::number::{Mark, Plain};
-use crate::values::{json, parse_bool};
 
 /// Values that do not fit become null, and their rows are added to `misfits`.
 pub(in crate::decode) fn from_cells(
@@ -32,6 +32,29 @@ pub(in crate::decode) fn from_cells(
         return nested::from_json(cells, reading, &mut findings.full, misfits).unwrap_or(array);
     }
     array
+}
+
+/// A cell's text and whatever follows it, so that it can be read a word at a time.
+#[derive(Clone, Copy)]
+struct Padded<'a> {
+    bytes: &'a [u8],
+    cell: Cell,
+}
+
+impl<'a> Padded<'a> {
+    #[inline(always)]
+    fn exact(self) -> &'a [u8] {
+        &self.bytes[..self.cell.len()]
+    }
+
+    /// `true` or `false` in any case, without a branch on which.
+    #[inline(always)]
+    fn boolean(self) -> Option<bool> {
+        let letters = u64::from_le_bytes(*self.bytes.first_chunk()?) | 0x20_2020_2020;
+        let is_true = (self.cell.len() == 4) & (letters as u32 == u32::from_le_bytes(*b"true"));
+        let is_false = (self.cell.len() == 5) & (letters << 24 == u64::from_le_bytes(*b"\0\0\0false"));
+        (u8::from(is_true) + u8::from(is_false) == 1).then_some(is_true)
+    }
 }
 
 /// A validity bitmap that costs nothing until the first null.
@@ -73,13 +96,18 @@ impl Converter<'_> {
         let reading = self.reading;
         match (reading.column.kind, reading.column.nanos) {
             (Type::Text | Type::Json | Type::Bytes, _) => self.text(),
-            (Type::Int, _) => self.numbers::<Int64Type>(
-                |plain| (plain.scale == 0).then_some(plain.mantissa),
+            (Type::Int, _) => self.numbers::<Int64Type, false>(
+                |plain| Some(plain.mantissa),
                 |text, origin| reading.integer(text, origin),
             ),
-            (Type::Uint, _) => self.numbers::<UInt64Type>(|_| None, |text, origin| reading.integer(text, origin)),
-            (Type::Float, _) => self.numbers::<Float64Type>(Plain::to_f64, |text, origin| reading.float(text, origin)),
-            (Type::Decimal(precision, scale), _) => self.numbers::<Decimal128Type>(
+            (Type::Uint, _) => self.numbers::<UInt64Type, false>(
+                |plain| plain.mantissa.try_into().ok(),
+                |text, origin| reading.integer(text, origin),
+            ),
+            (Type::Float, _) => {
+                self.numbers::<Float64Type, true>(Plain::to_f64, |text, origin| reading.float(text, origin))
+            }
+            (Type::Decimal(precision, scale), _) => self.numbers::<Decimal128Type, true>(
                 |plain| {
                     let fits = plain.to_f64().is_some() && plain.whole_digits + u32::from(scale) <= precision.into();
                     i128::from(plain.mantissa)
@@ -97,7 +125,7 @@ impl Converter<'_> {
             (Type::Duration, true) => self.moments::<DurationNanosecondType>(),
             (Type::Untyped, _) => self.untyped(),
             (Type::List | Type::Struct | Type::Map, _) => {
-                self.fill(|_, origin, _| (origin == Origin::Nested).then_some(()), |_, _| None);
+                self.fill(|text, _| text.cell.is_from(Origin::Nested).then_some(()), |_, _| None);
                 new_null_array(&reading.column.data_type(), self.cells.len)
             }
         }
@@ -107,18 +135,18 @@ impl Converter<'_> {
     #[inline(always)]
     fn fill<T: Default + Clone>(
         &mut self,
-        mut quick: impl FnMut(&[u8], Origin, &Evidence) -> Option<T>,
+        mut quick: impl FnMut(Padded, &Evidence) -> Option<T>,
         careful: impl Fn(&[u8], Origin) -> Option<T>,
     ) -> Vec<T> {
         let (cells, spelling) = (self.cells, self.reading.spelling);
+        let has_null_values = spelling.null_values.is_some();
         let mut values = vec![T::default(); cells.len];
         for (row, value) in values.iter_mut().enumerate() {
-            let (text, origin) = cells.get(row);
-            if spelling.is_null(text, origin) {
+            let cell = cells.cell(row);
+            let text = Padded { bytes: &cells.text[cell.span().start..], cell };
+            if (cell.len() == 0 || has_null_values) && spelling.is_null(text.exact(), cell.origin()) {
                 self.nulls.set(row);
-            } else if let Some(found) =
-                quick(text, origin, &self.findings.full).or_else(|| self.carefully(row, &careful))
-            {
+            } else if let Some(found) = quick(text, &self.findings.full).or_else(|| self.carefully(row, &careful)) {
                 *value = found;
             }
         }
@@ -167,8 +195,8 @@ impl Converter<'_> {
         if first == Some(Origin::Plain) && self.reading.infer { Origin::Plain } else { Origin::Typed }
     }
 
-    #[inline(always)]
-    fn numbers<T: ArrowPrimitiveType>(
+    #[inline(never)]
+    fn numbers<T: ArrowPrimitiveType, const FRACTIONS: bool>(
         &mut self,
         from_plain: impl Fn(Plain) -> Option<T::Native>,
         careful: impl Fn(&[u8], Origin) -> Option<T::Native>,
@@ -177,12 +205,13 @@ impl Converter<'_> {
         let mark = if wanted == Origin::Typed { Some(Mark::Dot) } else { self.reading.mark };
         // No text holds this byte, so without a mark only whole numbers are quick.
         let mark_byte = mark.map_or(0xff, |mark| mark.text().as_bytes()[0]);
-        // With a date format, digits might be dates, which only a full look can tell.
-        let could_be_dates =
-            |evidence: &Evidence| spelling.date_format.is_some() && !evidence.seen.contains(Seen::NOT_MOMENT);
-        let mut summary = PlainNumbers::default();
-        let quick = |text: &[u8], origin, evidence: &Evidence| {
-            let plain = Plain::parse(text, mark_byte).filter(|_| origin == wanted && !could_be_dates(evidence))?;
+        let (mut summary, has_date_format) = (PlainNumbers::default(), spelling.date_format.is_some());
+        let quick = |text: Padded, evidence: &Evidence| {
+            // With a date format, digits might be dates, which only a full look can tell.
+            if !text.cell.is_from(wanted) || (has_date_format && !evidence.seen.contains(Seen::NOT_MOMENT)) {
+                return None;
+            }
+            let plain = Plain::parse(text.bytes, text.cell.len(), FRACTIONS.then_some(mark_byte))?;
             let value = from_plain(plain)?;
             summary.add(plain);
             Some(value)
@@ -192,11 +221,12 @@ impl Converter<'_> {
         self.array::<T>(values)
     }
 
+    #[inline(never)]
     fn booleans(&mut self) -> ArrayRef {
         let (reading, wanted) = (self.reading, self.quick_origin());
         let known = (Seen::TEXT | Seen::BARE) - Seen::NOT_BOOL;
-        let quick = |text: &[u8], origin, evidence: &Evidence| {
-            parse_bool(text).filter(|_| origin == wanted && evidence.seen.contains(known))
+        let quick = |text: Padded, evidence: &Evidence| {
+            text.boolean().filter(|_| text.cell.is_from(wanted) && evidence.seen.contains(known))
         };
         let values = self.fill(quick, |text, _| reading.boolean(text));
         Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(values.len(), |row| values[row]), self.nulls.take()))
@@ -205,8 +235,9 @@ impl Converter<'_> {
     fn moments<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(&mut self) -> ArrayRef {
         let reading = self.reading;
         let order = reading.column.order.unwrap_or(DateOrder::DayFirst);
-        let quick = |text: &[u8], origin, evidence: &Evidence| {
-            let (moment, ordered) = reading.spelling.moment(text, origin, order)?;
+        let quick = |text: Padded, evidence: &Evidence| {
+            let origin = text.cell.origin();
+            let (moment, ordered) = reading.spelling.moment(text.exact(), origin, order)?;
             let usable = (reading.infer || origin == Origin::Typed) && (!ordered || reading.column.order.is_some());
             reading.ticks(moment).filter(|_| usable && evidence.knows(moment, order, ordered))?.try_into().ok()
         };
@@ -228,29 +259,26 @@ impl Converter<'_> {
         Arc::new(NullArray::new(self.cells.len))
     }
 
+    #[inline(never)]
     fn text(&mut self) -> ArrayRef {
-        let (cells, reading, kind) = (self.cells, self.reading, self.reading.column.kind);
+        let (cells, kind) = (self.cells, self.reading.column.kind);
         let mut bytes = Vec::with_capacity((0..cells.len).map(|row| cells.cell(row).len()).sum::<usize>() + PADDING);
         let mut offsets = vec![0i32; cells.len + 1];
-        let mut settled = reading.fixed;
+        let is_plain = kind != Type::Json && self.reading.spelling.null_values.is_none();
+        let mut only_copy = is_plain && self.reading.fixed;
         for (row, offset) in offsets[1..].iter_mut().enumerate() {
-            let (text, origin) = cells.get(row);
-            if reading.spelling.is_null(text, origin) {
-                self.nulls.set(row);
-            } else if origin == Origin::Nested || kind == Type::Json {
-                self.push_json(row, &mut bytes);
-            } else {
-                if !settled {
-                    self.observe(text, origin);
-                    settled = self.findings.full.is_text();
+            let cell = cells.cell(row);
+            let is_short_text = only_copy & (cell.len().wrapping_sub(1) < PADDING) & !cell.is_from(Origin::Nested);
+            match cells.text[cell.span().start..].first_chunk::<PADDING>() {
+                // A move of fixed size is much quicker than one of any size.
+                Some(block) if is_short_text => {
+                    let end = bytes.len() + cell.len();
+                    bytes.extend_from_slice(block);
+                    bytes.truncate(end);
                 }
-                match cells.text[cells.cell(row).span().start..].first_chunk::<PADDING>() {
-                    // A move of fixed size is much quicker than one of any size.
-                    Some(block) if text.len() <= PADDING => {
-                        bytes.extend_from_slice(block);
-                        bytes.truncate(bytes.len() - PADDING + text.len());
-                    }
-                    _ => bytes.extend_from_slice(text),
+                _ => {
+                    self.push_text(row, &mut bytes);
+                    only_copy |= is_plain && self.findings.full.is_text();
                 }
             }
             *offset = bytes.len() as i32;
@@ -259,6 +287,21 @@ impl Converter<'_> {
         match kind {
             Type::Bytes => Arc::new(BinaryArray::new(offsets, bytes.into(), nulls)),
             _ => Arc::new(StringArray::new(offsets, bytes.into(), nulls)),
+        }
+    }
+
+    #[inline(always)]
+    fn push_text(&mut self, row: usize, bytes: &mut Vec<u8>) {
+        let (text, origin) = self.cells.get(row);
+        if self.reading.spelling.is_null(text, origin) {
+            self.nulls.set(row);
+        } else if origin == Origin::Nested || self.reading.column.kind == Type::Json {
+            self.push_json(row, bytes);
+        } else {
+            if !self.reading.fixed && !self.findings.full.is_text() {
+                self.observe(text, origin);
+            }
+            bytes.extend_from_slice(text);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Reads regular text 64 bytes at a time: a one-byte delimiter, no escapes, and quotes only around whole fields.
 
+use multiversion::multiversion;
 use wide::u8x16;
 
 use super::Dialect;
@@ -26,6 +27,7 @@ fn running_parity(bits: u64) -> u64 {
 }
 
 /// Returns `false`, with `rows` in any state, if the text is not regular.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 pub(super) fn split(text: &[u8], first_line: u64, dialect: &Dialect, rows: &mut RowBuilder) -> bool {
     let &[delimiter] = &dialect.delimiter[..] else { return false };
     if dialect.skip_space || dialect.escape.is_some_and(|escape| memchr::memchr(escape, text).is_some()) {
@@ -55,20 +57,21 @@ pub(super) fn split(text: &[u8], first_line: u64, dialect: &Dialect, rows: &mut 
         }
         (was_inside, was_separator, was_closing) = ((inside as i64 >> 63) as u64, separators >> 63, closing >> 63);
 
-        let rare = breaks | (opening & after_closing);
-        let mut events = separators | rare;
-        while events != 0 {
-            let (bit, at) = (events & events.wrapping_neg(), index * BLOCK + events.trailing_zeros() as usize);
-            if bit & rare == 0 {
-                fields.end_field(at)
-            } else {
-                fields.rare(at, bit & inside != 0)
+        // A field ends at a separator, and was quoted if a closing quote comes just before that.
+        let (mut ends, mut events) = (separators, breaks | (opening & after_closing));
+        loop {
+            let event = events & events.wrapping_neg();
+            let up_to_event = event ^ event.wrapping_sub(1);
+            fields.end_fields(index * BLOCK, ends & up_to_event, after_closing);
+            if event == 0 {
+                break;
             }
-            events ^= bit;
+            fields.rare(index * BLOCK + event.trailing_zeros() as usize, event & inside != 0);
+            (ends, events) = (ends & !up_to_event, events ^ event);
         }
     }
     if was_inside == 0 && fields.record_start < text.len() {
-        fields.end_field(text.len());
+        fields.end_fields(text.len(), 1, u64::from(text.ends_with(&[quote])));
         fields.rows.end_row(text, fields.record_start..text.len(), fields.line, false);
     }
     was_inside == 0
@@ -87,21 +90,31 @@ struct Fields<'a, 'b> {
 }
 
 impl Fields<'_, '_> {
+    /// Ends a field at each bit of `ends`, counted from `offset`.
     #[inline(always)]
-    fn end_field(&mut self, end: usize) {
-        let quoted = usize::from(self.text.get(self.start) == Some(&self.quote));
-        let span = self.start + quoted..end - quoted;
-        let cell = if self.doubled { self.undouble(span) } else { Cell::new(span, Origin::Plain) };
-        self.rows.grid.cells.push(cell);
-        self.start = end + 1;
+    fn end_fields(&mut self, offset: usize, mut ends: u64, quoted: u64) {
+        let (cells, mut start) = (&mut self.rows.grid.cells, self.start);
+        let first = cells.len();
+        cells.extend((0..ends.count_ones()).map(|_| {
+            let bit = ends.trailing_zeros();
+            let (end, quotes) = (offset + bit as usize, (quoted.wrapping_shr(bit) & 1) as usize);
+            ends &= ends - 1;
+            Cell::new(std::mem::replace(&mut start, end + 1) + quotes..end - quotes, Origin::Plain)
+        }));
+        self.start = start;
+        if self.doubled && cells.len() > first {
+            self.undouble(first);
+        }
     }
 
     #[inline(never)]
-    fn undouble(&mut self, span: std::ops::Range<usize>) -> Cell {
+    fn undouble(&mut self, index: usize) {
         self.doubled = false;
-        Cell::append(&mut self.rows.unescaped, self.text.len(), Origin::Plain, |out| {
-            unescape(&self.text[span], Some(self.quote), None, out)
-        })
+        let cell = &mut self.rows.grid.cells[index];
+        let field = &self.text[cell.span()];
+        *cell = Cell::append(&mut self.rows.unescaped, self.text.len(), Origin::Plain, |out| {
+            unescape(field, Some(self.quote), None, out)
+        });
     }
 
     /// A line break or a doubled quote.
@@ -114,9 +127,10 @@ impl Fields<'_, '_> {
         } else if inside {
             self.lines_inside += u64::from(!ends_crlf);
         } else if ends_crlf {
-            (self.start, self.record_start) = (at + 1, at + 1);
+            // The carriage return has ended the row, and this is no field.
+            self.rows.grid.cells.pop();
+            self.record_start = at + 1;
         } else {
-            self.end_field(at);
             self.rows.end_row(self.text, self.record_start..at, self.line, true);
             self.line += 1 + std::mem::take(&mut self.lines_inside);
             self.record_start = at + 1;

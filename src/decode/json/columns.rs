@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::decode::grid::{Cell, Grid};
 use crate::schema::{Origin, name_key};
-use crate::values::json::{Error, Kind, Result, Scanner, Value};
+use crate::values::json::{Error, Kind, Result, Scanner, Value, push_string};
 
 /// A cell for a value of `text`. With `shared`, the length of the text that `own` will follow, it points into that
 /// text where it can. Without, every value is copied to `own`.
@@ -38,6 +38,35 @@ struct KeyColumn {
     name: String,
     /// Shorter than the table where its last rows lack the key.
     cells: Vec<Cell>,
+    /// The key as it is usually written, with its quotes and colon; and its first 16 bytes, with their mask.
+    lead: Vec<u8>,
+    short_lead: (u128, u128),
+}
+
+impl KeyColumn {
+    fn new(name: &str, capacity: usize) -> Self {
+        let mut lead = Vec::new();
+        push_string(name.as_bytes(), &mut lead);
+        lead.push(b':');
+        let bytes =
+            |byte: fn(&u8) -> u8| u128::from_le_bytes(std::array::from_fn(|index| lead.get(index).map_or(0, byte)));
+        Self {
+            name: name.to_owned(),
+            cells: Vec::with_capacity(capacity),
+            short_lead: (bytes(|byte| *byte), bytes(|_| 0xff)),
+            lead,
+        }
+    }
+
+    #[inline(always)]
+    fn starts(&self, text: &[u8]) -> bool {
+        match text.first_chunk() {
+            Some(block) if self.lead.len() <= 16 => {
+                u128::from_le_bytes(*block) & self.short_lead.1 == self.short_lead.0
+            }
+            _ => text.starts_with(&self.lead),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -75,14 +104,18 @@ impl ObjectColumns {
         let (text, width) = (scanner.text, self.columns.len());
         let mut next = 0;
         self.repeats.clear();
-        let read = scanner.object(|key, value| {
-            let cell = json_cell(text, &value, &mut self.own_text, self.shared)?;
+        let read = scanner.sequence(b'{', b'}', |scanner| {
+            scanner.peek()?;
             // Records mostly repeat the keys of the one before, in the same order.
-            let name = &text[key.span.start + 1..key.span.end - 1];
-            let is_next = |column: &KeyColumn| column.cells.len() == self.rows && column.name.as_bytes() == name;
-            if key.kind != (Kind::String { escaped: false }) || !self.columns.get(next).is_some_and(is_next) {
-                next = self.column_for(&key.string(text)?, next);
+            match self
+                .columns
+                .get(next)
+                .filter(|column| column.cells.len() == self.rows && column.starts(&text[scanner.at..]))
+            {
+                Some(column) => scanner.at += column.lead.len(),
+                None => next = self.column_for(&scanner.key()?.string(text)?, next),
             }
+            let cell = json_cell(text, &scanner.value()?, &mut self.own_text, self.shared)?;
             if let Some(column) = self.columns.get_mut(next) {
                 column.cells.push(cell);
             }
@@ -116,8 +149,8 @@ impl ObjectColumns {
             let folded = if self.shared.is_some() { Cow::Owned(name_key(&name)) } else { Cow::Borrowed(&*name) };
             let index = self.by_key.get(&*folded).copied().unwrap_or_else(|| {
                 self.by_key.insert(folded.to_string(), self.columns.len());
-                let cells = Vec::with_capacity(if self.columns.len() < 64 { self.expected_rows } else { 0 });
-                self.columns.push(KeyColumn { name: name.to_string(), cells });
+                let capacity = if self.columns.len() < 64 { self.expected_rows } else { 0 };
+                self.columns.push(KeyColumn::new(&name, capacity));
                 self.columns.len() - 1
             });
             if self.columns[index].cells.len() <= self.rows {

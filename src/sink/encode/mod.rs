@@ -1,5 +1,6 @@
 //! Batches to the bytes of an output file, encoded on the CPU pool.
 
+mod dictionary;
 mod parquet;
 mod parquet_splice;
 mod synced;

@@ -1,32 +1,122 @@
-//! Parquet output: row groups are encoded side by side, and each one's columns too.
+//! Parquet output. Rows are encoded in waves, each column on its own task, while the next wave is being decoded.
 
 use std::io;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Float64Type, Schema, SchemaRef};
+use bytes::Bytes;
 use foldhash::HashSet;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::ColumnPath;
+use parquet::schema::types::{ColumnDescPtr, ColumnPath};
 use rayon::prelude::*;
 
 use super::Encoder;
+use super::dictionary::DictionaryColumn;
 use super::synced::EagerFile;
 use crate::cpu::Ordered;
 
-/// Of Arrow data. Two or three groups are in memory at a time.
-const GROUP_BYTES: usize = 16 << 20;
+/// Of Arrow data.
+const WAVE_BYTES: usize = 6 << 20;
+/// A row group ends at this much encoded data in memory, or at this many rows.
+const GROUP_BYTES: usize = 40 << 20;
+const GROUP_ROWS: usize = 1 << 19;
+const ZSTD_LEVEL: i32 = 1;
 const SAMPLE_ROWS: usize = 2048;
+
+fn compression() -> Compression {
+    Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL).unwrap_or_default())
+}
 
 fn to_io(error: ParquetError) -> io::Error {
     match error {
         ParquetError::External(cause) => cause.downcast::<io::Error>().map_or_else(io::Error::other, |error| *error),
         other => io::Error::other(other),
     }
+}
+
+/// One column of the row group that is being written.
+struct Column {
+    field: FieldRef,
+    /// One for each leaf.
+    writers: Vec<ArrowColumnWriter>,
+    /// Takes text for as long as it repeats enough.
+    dictionary: Option<(DictionaryColumn, ColumnDescPtr)>,
+}
+
+enum Chunk {
+    Library(ArrowColumnChunk),
+    Dictionary(Bytes, ColumnCloseResult),
+}
+
+enum Wave {
+    Open(Vec<Column>),
+    Closed(Vec<Vec<Chunk>>),
+}
+
+impl Column {
+    fn add(&mut self, arrays: Vec<ArrayRef>) -> Result<()> {
+        let taken = self
+            .dictionary
+            .as_mut()
+            .map_or(0, |(dictionary, _)| arrays.iter().take_while(|array| dictionary.add(array.as_string())).count());
+        let rest = &arrays[taken..];
+        if !rest.is_empty() {
+            self.give_up_dictionary()?;
+        }
+        // The library's cost per call would outweigh the rows of small files and wide ones.
+        if rest.len() > 1 && rest.iter().map(|array| array.len()).sum::<usize>() < 1024 * rest.len() {
+            return self.write(&arrow::compute::concat(&rest.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
+        }
+        rest.iter().try_for_each(|array| self.write(array))
+    }
+
+    fn write(&mut self, array: &ArrayRef) -> Result<()> {
+        self.writers
+            .iter_mut()
+            .zip(compute_leaves(&self.field, array)?)
+            .try_for_each(|(writer, leaf)| writer.write(&leaf))
+    }
+
+    fn give_up_dictionary(&mut self) -> Result<()> {
+        let Some((dictionary, _)) = self.dictionary.take() else { return Ok(()) };
+        dictionary.rows().try_for_each(|rows| self.write(&(std::sync::Arc::new(rows) as ArrayRef)))
+    }
+
+    fn memory_size(&self) -> usize {
+        self.dictionary.as_ref().map_or_else(
+            || self.writers.iter().map(ArrowColumnWriter::memory_size).sum(),
+            |(dictionary, _)| dictionary.memory_size(),
+        )
+    }
+
+    fn close(mut self) -> Result<Vec<Chunk>> {
+        if let Some((dictionary, descriptor)) = self.dictionary.take_if(|(dictionary, _)| dictionary.is_worthwhile()) {
+            return dictionary
+                .close(descriptor, compression(), ZSTD_LEVEL)
+                .map(|(bytes, result)| vec![Chunk::Dictionary(bytes, result)]);
+        }
+        self.give_up_dictionary()?;
+        self.writers.into_iter().map(|writer| writer.close().map(Chunk::Library)).collect()
+    }
+}
+
+fn encode(mut columns: Vec<Column>, batches: Vec<RecordBatch>, ends_group: bool) -> Result<Wave> {
+    let arrays: Vec<Vec<_>> =
+        (0..columns.len()).map(|index| batches.iter().map(|batch| batch.column(index).clone()).collect()).collect();
+    // Each array is now freed as soon as it is encoded.
+    drop(batches);
+    let per_task = columns.len().div_ceil(64);
+    columns.par_iter_mut().zip(arrays).with_max_len(per_task).try_for_each(|(column, arrays)| column.add(arrays))?;
+    if !ends_group && columns.iter().map(Column::memory_size).sum::<usize>() < GROUP_BYTES {
+        return Ok(Wave::Open(columns));
+    }
+    columns.into_par_iter().with_max_len(per_task).map(Column::close).collect::<Result<_>>().map(Wave::Closed)
 }
 
 enum Output {
@@ -40,14 +130,24 @@ pub(super) struct ParquetEncoder {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
     bytes: usize,
-    groups: usize,
-    encoding: Ordered<Result<Vec<ArrowColumnChunk>>>,
+    group_rows: usize,
+    /// For each column, whether a dictionary is worth trying.
+    repeats: Vec<bool>,
+    wave: Ordered<Result<Wave>>,
 }
 
 impl ParquetEncoder {
     pub fn new(file: EagerFile, schema: SchemaRef) -> Self {
-        let encoding = Ordered::per_thread(GROUP_BYTES, 3 * GROUP_BYTES);
-        Self { output: Output::Waiting(Some(file)), schema, batches: Vec::new(), bytes: 0, groups: 0, encoding }
+        let repeats = schema.fields().iter().map(|field| *field.data_type() == DataType::Utf8).collect();
+        Self {
+            output: Output::Waiting(Some(file)),
+            schema,
+            batches: Vec::new(),
+            bytes: 0,
+            group_rows: 0,
+            repeats,
+            wave: Ordered::new(0),
+        }
     }
 
     fn open(&mut self) -> Result<&mut (SerializedFileWriter<EagerFile>, ArrowRowGroupWriterFactory)> {
@@ -64,40 +164,59 @@ impl ParquetEncoder {
         }
     }
 
-    fn start_group(&mut self) -> Result<()> {
-        let index = self.groups;
-        let writers = self.open()?.1.create_column_writers(index)?;
-        let (schema, batches) = (self.schema.clone(), std::mem::take(&mut self.batches));
-        self.encoding.push(std::mem::take(&mut self.bytes), move || encode_group(&schema, batches, writers));
-        self.groups += 1;
-        Ok(())
+    fn start_group(&mut self) -> Result<Vec<Column>> {
+        let (schema, repeats) = (self.schema.clone(), self.repeats.clone());
+        let (file, factory) = self.open()?;
+        let leaves = file.schema_descr();
+        let column = |field: &FieldRef| Column { field: field.clone(), writers: Vec::new(), dictionary: None };
+        let mut columns: Vec<_> = schema.fields().iter().map(column).collect();
+        for (leaf, writer) in factory.create_column_writers(0)?.into_iter().enumerate() {
+            let root = leaves.get_column_root_idx(leaf);
+            columns[root].writers.push(writer);
+            columns[root].dictionary = repeats[root].then(|| (DictionaryColumn::new(), leaves.column(leaf)));
+        }
+        self.group_rows = 0;
+        Ok(columns)
     }
 
-    fn append(&mut self, chunks: Vec<ArrowColumnChunk>) -> Result<()> {
+    fn append(&mut self, columns: Vec<Vec<Chunk>>) -> Result<()> {
+        // A column that did not repeat is tried again now and then, in case its data has changed.
+        let try_all = self.open()?.0.flushed_row_groups().len() % 16 == 15;
+        for ((repeats, chunks), field) in self.repeats.iter_mut().zip(&columns).zip(self.schema.fields()) {
+            *repeats =
+                matches!(chunks[..], [Chunk::Dictionary(..)]) || (try_all && *field.data_type() == DataType::Utf8);
+        }
         let mut group = self.open()?.0.next_row_group()?;
-        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        for chunk in columns.into_iter().flatten() {
+            match chunk {
+                Chunk::Library(chunk) => chunk.append_to_row_group(&mut group)?,
+                Chunk::Dictionary(bytes, result) => group.append_column(&bytes, result)?,
+            }
+        }
         group.close().map(drop)
     }
 
-    fn add(&mut self, batch: RecordBatch) -> Result<()> {
-        self.bytes += batch.get_array_memory_size();
-        self.batches.push(batch);
-        if self.bytes >= GROUP_BYTES {
-            self.start_group()?;
-        }
-        while let Some(chunks) = self.encoding.pop_due() {
-            self.append(chunks?)?;
+    /// Waits for the wave before, and starts the next.
+    fn start_wave(&mut self, last: bool) -> Result<()> {
+        let (open, closed) = match self.wave.pop().transpose()? {
+            Some(Wave::Open(columns)) => (Some(columns), None),
+            Some(Wave::Closed(chunks)) => (None, Some(chunks)),
+            None => (None, None),
+        };
+        closed.map(|chunks| self.append(chunks)).transpose()?;
+        if open.is_some() || !self.batches.is_empty() {
+            let columns = open.map_or_else(|| self.start_group(), Ok)?;
+            self.group_rows += self.batches.iter().map(RecordBatch::num_rows).sum::<usize>();
+            let (batches, ends_group) = (std::mem::take(&mut self.batches), last || self.group_rows >= GROUP_ROWS);
+            self.wave.push(std::mem::take(&mut self.bytes), move || encode(columns, batches, ends_group));
         }
         Ok(())
     }
 
     fn close(&mut self) -> Result<()> {
-        if !self.batches.is_empty() {
-            self.start_group()?;
-        }
-        while let Some(chunks) = self.encoding.pop() {
-            self.append(chunks?)?;
-        }
+        // The second call only collects the first one's wave.
+        self.start_wave(true)?;
+        self.start_wave(true)?;
         let (writer, _) = self.open()?;
         writer.finish()?;
         Ok(writer.inner_mut().finish()?)
@@ -106,7 +225,10 @@ impl ParquetEncoder {
 
 impl Encoder for ParquetEncoder {
     fn write(&mut self, batch: RecordBatch) -> io::Result<()> {
-        self.add(batch).map_err(to_io)
+        // A column of nulls takes no bytes in Arrow, but each of its rows takes some while it is encoded.
+        self.bytes += batch.get_array_memory_size().max(batch.num_rows() * batch.num_columns());
+        self.batches.push(batch);
+        if self.bytes >= WAVE_BYTES { self.start_wave(false).map_err(to_io) } else { Ok(()) }
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
@@ -114,72 +236,70 @@ impl Encoder for ParquetEncoder {
     }
 }
 
-fn leaf_count(data_type: &DataType) -> usize {
-    match data_type {
-        DataType::Struct(fields) => fields.iter().map(|field| leaf_count(field.data_type())).sum(),
-        DataType::List(item) | DataType::Map(item, _) => leaf_count(item.data_type()),
-        _ => 1,
-    }
-}
-
-fn encode_group(
-    schema: &Schema,
-    batches: Vec<RecordBatch>,
-    writers: Vec<ArrowColumnWriter>,
-) -> Result<Vec<ArrowColumnChunk>> {
-    let mut writers = writers.into_iter();
-    let column = |(index, field): (usize, _)| {
-        let arrays: Vec<_> = batches.iter().map(|batch| batch.column(index).clone()).collect();
-        (field, arrays, writers.by_ref().take(leaf_count(Field::data_type(field))).collect::<Vec<_>>())
-    };
-    let columns: Vec<(&Field, _, _)> = schema.fields().iter().map(AsRef::as_ref).enumerate().map(column).collect();
-    // Each array is now freed as soon as it is encoded.
-    drop(batches);
-    let encode = |(field, arrays, mut writers): (&Field, Vec<ArrayRef>, Vec<ArrowColumnWriter>)| {
-        for array in arrays {
-            writers
-                .iter_mut()
-                .zip(compute_leaves(field, &array)?)
-                .try_for_each(|(writer, leaf)| writer.write(&leaf))?;
-        }
-        writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<Vec<_>>>()
-    };
-    Ok(columns.into_par_iter().with_max_len(1).map(encode).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
-}
-
 /// Dictionaries only where values repeat, since building one that is then given up is the slowest way to write.
 fn properties(schema: &Schema, batches: &[RecordBatch]) -> WriterProperties {
     let mut builder = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_compression(compression())
         .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
         .set_write_batch_size(8192)
         .set_data_page_row_count_limit(1 << 16);
-    for (index, field) in schema.fields().iter().enumerate() {
+    for (index, field) in schema.fields().iter().enumerate().filter(|(_, field)| !field.data_type().is_nested()) {
         let path = ColumnPath::new(vec![field.name().clone()]);
-        let is_integer = field.data_type().is_integer() || field.data_type().is_temporal();
-        if is_integer {
-            builder = builder.set_column_encoding(path.clone(), Encoding::DELTA_BINARY_PACKED);
-        }
-        let useful = !is_integer && values_repeat(batches.iter().map(|batch| batch.column(index)));
-        builder = builder.set_column_dictionary_enabled(path, useful);
+        let encoding = match field.data_type() {
+            DataType::Utf8 | DataType::Binary => Encoding::DELTA_LENGTH_BYTE_ARRAY,
+            kind if kind.is_integer() || kind.is_temporal() => Encoding::DELTA_BINARY_PACKED,
+            _ => Encoding::PLAIN,
+        };
+        let repeats = floats_repeat(batches.iter().map(|batch| batch.column(index)));
+        builder = builder.set_column_encoding(path.clone(), encoding).set_column_dictionary_enabled(path, repeats);
     }
     builder.build()
 }
 
-fn values_repeat<'a>(arrays: impl Iterator<Item = &'a ArrayRef>) -> bool {
-    let (mut distinct, mut count) = (HashSet::default(), 0);
-    for array in arrays {
-        for row in (0..array.len()).filter(|row| array.is_valid(*row)).take(SAMPLE_ROWS - count) {
-            let value = match array.data_type() {
-                DataType::Utf8 => array.as_string::<i32>().value(row).as_bytes(),
-                DataType::Float64 => {
-                    &array.as_primitive::<arrow::datatypes::Float64Type>().values().inner()[8 * row..8 * row + 8]
-                }
-                _ => return false,
+fn floats_repeat<'a>(arrays: impl Iterator<Item = &'a ArrayRef>) -> bool {
+    let floats =
+        arrays.map_while(|array| array.as_primitive_opt::<Float64Type>()).flat_map(|floats| floats.iter().flatten());
+    let sample: Vec<_> = floats.take(SAMPLE_ROWS).map(f64::to_bits).collect();
+    sample.iter().collect::<HashSet<_>>().len() * 10 < sample.len() * 9
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::StringArray;
+    use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+
+    use super::*;
+
+    #[test]
+    fn text_reads_back_the_same_however_often_it_repeats() {
+        let mut random = fastrand::Rng::with_seed(9);
+        // Rows, distinct values, nulls in a hundred, and padding.
+        for (rows, distinct, nulls, pad) in [
+            (9, 1, 0, 0),
+            (9, 1, 100, 0),
+            (140_001, 3, 30, 1),
+            (5000, 300, 0, 15),
+            (5000, 5000, 5, 20),
+            (90_000, 1 << 30, 1, 0),
+            (3000, 500, 9, 4000),
+        ] {
+            let value = |random: &mut fastrand::Rng| {
+                (random.u8(..100) >= nulls)
+                    .then(|| format!("{:é<1$}", random.u32(..distinct), random.usize(0..2) * pad))
             };
-            distinct.insert(value);
-            count += 1;
+            let text: ArrayRef = Arc::new((0..rows).map(|_| value(&mut random)).collect::<StringArray>());
+            let batch = RecordBatch::try_from_iter_with_nullable([("text", text, true)]).unwrap();
+            let file = tempfile::tempfile().unwrap();
+            let mut encoder = Box::new(ParquetEncoder::new(EagerFile::new(file.try_clone().unwrap()), batch.schema()));
+            (0..rows)
+                .step_by(1001)
+                .for_each(|start| encoder.write(batch.slice(start, 1001.min(rows - start))).unwrap());
+            encoder.finish().unwrap();
+            let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap().with_batch_size(rows).build().unwrap();
+            assert_eq!(reader.map(Result::unwrap).collect::<Vec<_>>(), [batch], "{rows} rows of {distinct}");
         }
     }
-    distinct.len() * 10 <= count * 9
 }

@@ -1,0 +1,79 @@
+"""Runs one peer once, and prints its seconds after the imports: peer.py REQUEST_AS_JSON"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+Request = dict[str, Any]
+
+
+def duckdb_side(request: Request) -> Callable[[], object]:
+    import duckdb
+
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    rows = "SELECT * FROM " + request["read"].format(**request)
+    queries = {"preview": f"{rows} LIMIT 1000", "profile": f"SUMMARIZE {rows}"}
+    kind = request["output"].replace("jsonl", "json")
+    return lambda: connection.execute(
+        queries.get(kind, f"COPY ({rows}) TO '{request['out']}' (FORMAT {kind})")
+    ).fetchall()
+
+
+def clickhouse_side(request: Request) -> Callable[[], object]:
+    import chdb.session
+
+    session = chdb.session.Session()
+    session.query("SELECT 1")
+    rows = "SELECT * FROM " + request["read"].format(**request)
+    kind = {"parquet": "Parquet", "csv": "CSVWithNames", "jsonl": "JSONEachRow"}.get(request["output"])
+    query = f"INSERT INTO FUNCTION file('{request['out']}', {kind}) {rows}" if kind else f"{rows} LIMIT 1000"
+    return lambda: session.query(query)
+
+
+def polars_side(request: Request) -> Callable[[], object]:
+    import fastexcel  # noqa: F401
+    import polars as pl
+
+    ends: dict[str, Callable[[Any], object]] = {
+        "parquet": lambda frame: frame.sink_parquet(request["out"]),
+        "csv": lambda frame: frame.sink_csv(request["out"]),
+        "jsonl": lambda frame: frame.sink_ndjson(request["out"]),
+        "preview": lambda frame: frame.head(1000).collect(),
+        "profile": lambda frame: frame.describe(),
+    }
+    return lambda: ends[request["output"]](eval(request["read"], request | {"pl": pl}))
+
+
+def pyarrow_side(request: Request) -> Callable[[], object]:
+    import pyarrow as pa
+    import pyarrow.dataset as ds
+    from pyarrow import csv, parquet
+
+    def run() -> None:
+        reader = eval(request["read"], request | {"csv": csv, "ds": ds})
+        parquet.write_table(pa.Table.from_batches(reader, reader.schema), request["out"])
+
+    return run
+
+
+SIDES = {"duckdb": duckdb_side, "clickhouse": clickhouse_side, "polars": polars_side, "pyarrow": pyarrow_side}
+
+
+def main(request: Request) -> None:
+    work = SIDES[request["peer"]](request)
+    start = time.perf_counter()
+    if request["download"]:
+        subprocess.run(request["download"], check=True)
+    work()
+    if os.path.exists(request["out"]):
+        with open(request["out"], "rb") as output:
+            os.fsync(output.fileno())
+    print(time.perf_counter() - start, flush=True)
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))
