@@ -11,6 +11,8 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type as PhysicalType;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetStatisticsPolicy::SkipAll;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::feed::Feed;
@@ -26,7 +28,7 @@ fn damaged(error: impl std::fmt::Display) -> Stop {
 pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
     let limit = unpacked_limit(feed.options(), blob.size());
     let source = Source(blob);
-    let metadata = ArrowReaderMetadata::load(&source, ArrowReaderOptions::new()).map_err(damaged)?;
+    let metadata = load_metadata(&source).map_err(damaged)?;
     let groups = metadata.metadata().row_groups();
     let size = groups
         .iter()
@@ -39,12 +41,41 @@ pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
         groups.iter().map(|group| group.total_byte_size() / group.num_rows().max(1)).max().unwrap_or(1).max(1);
     let rows = feed.batch_rows(metadata.parquet_schema().num_columns()).min((BATCH_BYTES / row_bytes).max(1) as usize);
     let metadata = widen_old_timestamps(&source, metadata).map_err(damaged)?;
-    let schema = metadata.schema().clone();
-    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(source, metadata)
+    let (schema, stated) = (metadata.schema().clone(), metadata.metadata().file_metadata().num_rows());
+    let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(source, metadata)
         .with_batch_size(rows)
         .build()
         .map_err(damaged)?;
-    feed.push_batches(schema, reader.map(|batch| batch.map_err(damaged)))
+    let mut found = 0;
+    let batches = std::iter::from_fn(|| match reader.next() {
+        Some(batch) => Some(batch.inspect(|batch| found += batch.num_rows() as i64).map_err(damaged)),
+        None => (found != stated).then(|| Err(damaged(format!("it counts {stated} rows and holds {found}")))),
+    });
+    feed.push_batches(schema, batches)
+}
+
+fn load_metadata(source: &Source) -> std::result::Result<ArrowReaderMetadata, ParquetError> {
+    // Statistics are never used, and some writers get them wrong.
+    let options = ArrowReaderOptions::new()
+        .with_column_stats_policy(SkipAll)
+        .with_encoding_stats_policy(SkipAll)
+        .with_size_stats_policy(SkipAll);
+    let metadata = ArrowReaderMetadata::load(source, options.clone())?;
+    let (file, groups) = (metadata.metadata().file_metadata(), metadata.metadata().row_groups());
+    let rows = groups.iter().map(|group| group.num_rows()).fold(0, i64::saturating_add);
+    if file.num_rows() >= rows {
+        return Ok(metadata);
+    }
+    // Old writers leave the file's own count at 0, and the library would then read nothing.
+    let file = FileMetaData::new(
+        file.version(),
+        rows,
+        None,
+        file.key_value_metadata().cloned(),
+        file.schema_descr_ptr(),
+        None,
+    );
+    ArrowReaderMetadata::try_new(Arc::new(ParquetMetaData::new(file, groups.to_vec())), options)
 }
 
 /// INT96 timestamps are read as nanoseconds, which wrap around silently outside the years 1678 to 2261.

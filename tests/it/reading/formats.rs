@@ -57,6 +57,16 @@ fn typed_formats_load_whole_or_not_at_all() {
 }
 
 #[test]
+fn a_wrong_row_count_in_a_parquet_footer_loses_no_row() {
+    let file = parquet(&sample_batch());
+    // In Thrift, the file's count of 2 rows and then its list of one row group.
+    let count = file.windows(4).position(|bytes| bytes == b"\x16\x04\x19\x1c").unwrap() + 1;
+    let stating = |rows: u8| [&file[..count], &[2 * rows], &file[count + 1..]].concat();
+    check("a.parquet", stating(0), "", &Rows(SAMPLE_ROWS));
+    check("a.parquet", stating(3), "", &Held("counts 3 rows and holds 2"));
+}
+
+#[test]
 fn formats_mix_in_one_job() {
     let project = job("");
     project.deliver("1.parquet", parquet(&sample_batch())).deliver("2.csv", "A,b\n3,8\n");
