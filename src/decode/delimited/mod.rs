@@ -141,7 +141,10 @@ fn first_rows(
         if let Some(fault) = record.fault {
             faults.push((number, record.raw, fault));
         } else if !rows::is_blank(&cells, text, &unescaped) {
-            rows.push(HeadRow { number, cells: cells.iter().take(limits::COLUMNS + 1).copied().collect() });
+            // One value past the limit is enough for the file to be refused.
+            let (within, beyond) = cells.split_at(cells.len().min(limits::COLUMNS));
+            let excess = beyond.iter().find(|cell| !rows::is_blank(&[**cell], text, &unescaped));
+            rows.push(HeadRow { number, cells: within.iter().chain(excess).copied().collect() });
             ends.push(records.position());
         }
     }

@@ -6,6 +6,7 @@ use super::Dialect;
 use super::forgiving::Fault;
 use crate::decode::chunks::Chunk;
 use crate::decode::grid::{Cell, Grid, Row};
+use crate::decode::text;
 use crate::schema::Origin;
 
 pub(super) struct Shape {
@@ -29,8 +30,7 @@ fn cell_text<'a>(cell: Cell, text: &'a [u8], unescaped: &'a [u8]) -> &'a [u8] {
 }
 
 pub(super) fn is_blank(cells: &[Cell], text: &[u8], unescaped: &[u8]) -> bool {
-    // Old Windows programs end a file with Ctrl-Z.
-    cells.iter().all(|cell| matches!(cell_text(*cell, text, unescaped).trim_ascii(), [] | [0x1a]))
+    cells.iter().all(|cell| text::is_blank(cell_text(*cell, text, unescaped)))
 }
 
 impl<'a> RowBuilder<'a> {

@@ -1,6 +1,7 @@
 //! Workbooks: xlsx, xlsm, xlsb, xls and ods.
 
 mod cells;
+mod ods;
 mod sheet;
 mod workbook;
 

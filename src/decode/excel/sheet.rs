@@ -159,13 +159,23 @@ struct Rows<'a, 'b> {
     batch_rows: usize,
     footer_rows: usize,
     first: bool,
+    /// Where the last row starts in the grid's text.
+    row_start: usize,
 }
 
 impl<'a, 'b> Rows<'a, 'b> {
     fn new(feed: &'a mut Feed<'b>, names: Arc<Vec<String>>, width: usize) -> Self {
         let (batch_rows, footer_rows) =
             (feed.batch_rows(width), feed.options().skip_footer.unwrap_or(0) + 1 + TOTAL_ROWS);
-        Self { feed, names, grid: Grid { width, ..Grid::default() }, batch_rows, footer_rows, first: true }
+        Self {
+            feed,
+            names,
+            grid: Grid { width, ..Grid::default() },
+            batch_rows,
+            footer_rows,
+            first: true,
+            row_start: 0,
+        }
     }
 
     fn set(&mut self, line: u64, index: usize, value: &DataRef) -> Result<()> {
@@ -174,12 +184,14 @@ impl<'a, 'b> Rows<'a, 'b> {
             if is_full && self.grid.rows.len() > self.footer_rows {
                 self.push_all_but_the_footer()?;
             }
+            self.row_start = self.grid.text.len();
             self.grid.rows.push(Row { line, raw: 0..0 });
             self.grid.cells.resize(self.grid.cells.len() + self.grid.width, Cell::ABSENT);
         }
         let at = self.grid.cells.len() - self.grid.width + index;
         self.grid.cells[at] = cell(value, &mut self.grid.text);
-        if self.grid.text.len() > (self.footer_rows + 1).min(8) * limits::RECORD_BYTES {
+        let held_back_too_much = self.grid.text.len() > 8 * limits::RECORD_BYTES;
+        if self.grid.text.len() - self.row_start > limits::RECORD_BYTES || held_back_too_much {
             return Err(unreadable(format!("row {line} is longer than 32 MiB, which is the limit")));
         }
         Ok(())

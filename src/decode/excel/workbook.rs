@@ -1,6 +1,6 @@
 //! One way to walk the cells of every kind of workbook.
 
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -10,8 +10,10 @@ use calamine::{
 use indicatif::HumanBytes;
 use zip::ZipArchive;
 
+use super::ods::{self, Outline};
 use crate::decode::unpack::{read_up_to, too_large, unpacked_limit};
 use crate::decode::{Blob, BlobReader, ReadOptions, Result, Stop, limits, unreadable};
+use crate::values::counted;
 
 type Source = BufReader<BlobReader>;
 
@@ -19,6 +21,8 @@ pub(super) struct Workbook {
     sheets: Sheets<Source>,
     /// The last sheet of a kind that does not stream.
     loaded: Option<(String, Range<Data>)>,
+    /// For each sheet of an ods file.
+    outlines: Vec<Outline>,
 }
 
 fn damaged(error: impl std::fmt::Display) -> Stop {
@@ -44,6 +48,7 @@ impl Workbook {
     /// Goes by the content, since senders rename workbooks freely.
     pub fn open(blob: Arc<dyn Blob>, options: &ReadOptions) -> Result<Self> {
         let source = || BufReader::with_capacity(64 << 10, BlobReader::new(blob.clone(), 0));
+        let mut outlines = Vec::new();
         let sheets = match &read_up_to(&mut BlobReader::new(blob.clone(), 0), 4)?[..] {
             b"\xd0\xcf\x11\xe0" => {
                 check_fits_memory("the workbook", blob.size())?;
@@ -55,6 +60,7 @@ impl Workbook {
             [b'P', b'K', ..] => {
                 let parts = zip_parts(source(), unpacked_limit(options, blob.size()))?;
                 if parts.iter().any(|part| part == "content.xml") {
+                    outlines = ods_outlines(source())?;
                     Sheets::Ods(Ods::new(source()).map_err(damaged)?)
                 } else if parts.iter().any(|part| part.ends_with("workbook.bin")) {
                     Sheets::Xlsb(Xlsb::new(source()).map_err(damaged)?)
@@ -68,7 +74,7 @@ impl Workbook {
                 ));
             }
         };
-        Ok(Self { sheets, loaded: None })
+        Ok(Self { sheets, loaded: None, outlines })
     }
 
     pub fn sheet_names(&self, only_visible: bool) -> Vec<String> {
@@ -84,7 +90,10 @@ impl Workbook {
             Sheets::Xls(book) => book.merge_cells_by_sheet_name(sheet).map_err(damaged),
             Sheets::Xlsx(book) => book.merge_cells_by_sheet_name(sheet).map_err(damaged),
             Sheets::Xlsb(book) => book.merge_cells_by_sheet_name(sheet).map_err(damaged),
-            Sheets::Ods(_) => Ok(Vec::new()),
+            Sheets::Ods(book) => {
+                let own = book.sheets_metadata().iter().zip(&self.outlines).find(|(known, _)| known.name == sheet);
+                Ok(own.map(|(_, outline)| outline.merged.clone()).unwrap_or_default())
+            }
         }
     }
 
@@ -148,6 +157,19 @@ fn zip_parts(source: Source, limit: u64) -> Result<Vec<String>> {
         names.push(name);
     }
     if size > limit { Err(unreadable(too_large(limit))) } else { Ok(names) }
+}
+
+fn ods_outlines(source: Source) -> Result<Vec<Outline>> {
+    let mut archive = ZipArchive::new(source).map_err(damaged)?;
+    let content = archive.by_name("content.xml").map_err(damaged)?.take(limits::IN_MEMORY_BYTES);
+    let outlines = ods::outlines(BufReader::new(content)).map_err(damaged)?;
+    if outlines.iter().map(Outline::cells).fold(0, u64::saturating_add) > limits::ODS_CELLS {
+        return Err(unreadable(format!(
+            "it has more than {}, which is the limit for an ods file; ask the sender for xlsx or CSV",
+            counted(limits::ODS_CELLS, "cell")
+        )));
+    }
+    Ok(outlines)
 }
 
 fn borrowed(value: &Data) -> DataRef<'_> {

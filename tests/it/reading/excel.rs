@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::Expect::{Held, Rows, Warns};
 use super::check;
+use super::fixtures::ods;
 
 /// Each sheet is a list of rows. A pair is a number and its format.
 fn workbook(sheets: &Value, finish: impl Fn(&mut Worksheet)) -> Vec<u8> {
@@ -69,4 +70,16 @@ fn merged_cells_name_each_column_of_a_two_row_header() {
         sheet.merge_range(0, 1, 0, 2, "Q1", &Format::new()).unwrap();
     });
     check("a.xlsx", file, "header = [1, 2]", &Rows(r#"{"id":1,"Q1 in":2,"Q1 out":3}"#));
+}
+
+#[test]
+fn an_ods_header_is_merged_too() {
+    let rows = r#"<table:table-row table:number-rows-repeated="2"><table:table-cell/></table:table-row>
+        <table:table-row>
+          <table:table-cell office:value-type="string" table:number-columns-spanned="2"><text:p>n</text:p></table:table-cell>
+          <table:covered-table-cell/>
+        </table:table-row>
+        <table:table-row><table:table-cell table:number-columns-repeated="2" office:value-type="float" office:value="1"/></table:table-row>
+        <table:table-row table:number-rows-repeated="1048000"><table:table-cell table:number-columns-repeated="1024"/></table:table-row>"#;
+    check("a.ods", ods(&rows.replace("\n", "").replace("  ", "")), "header = 3", &Rows(r#"{"n":1,"n_1":1}"#));
 }

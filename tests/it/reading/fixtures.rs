@@ -51,3 +51,14 @@ pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
     }
     archive.finish().unwrap().into_inner()
 }
+
+/// A workbook of one sheet, given the XML of its rows.
+pub fn ods(rows: &str) -> Vec<u8> {
+    let content =
+        format!(r#"<office:spreadsheet><table:table table:name="s">{rows}</table:table></office:spreadsheet>"#);
+    zip(&[
+        ("mimetype", b"application/vnd.oasis.opendocument.spreadsheet"),
+        ("META-INF/manifest.xml", b"<manifest/>"),
+        ("content.xml", content.as_bytes()),
+    ])
+}
