@@ -12,6 +12,9 @@ use crate::values::quoted;
 /// A total is looked for among this many last rows.
 pub(super) const TOTAL_ROWS: usize = 5;
 
+/// Fewer rows than this may well be outweighed by one row of data.
+const FEWEST_PARTIAL_TERMS: usize = 50;
+
 const TOTAL_WORDS: [&str; 20] = [
     "total",
     "totals",
@@ -173,6 +176,12 @@ fn is_total(grid: &Grid, row: usize, whole_file: bool, options: &ReadOptions) ->
     let adds_up = |column, lenient: bool| {
         (0..2).any(|mark| {
             let terms = || (0..row).filter_map(|above| number(above, column, mark)).filter(|term| *term != 0.0);
+            if !whole_file {
+                // Only the last rows of a large file are here, and a total is at least their sum.
+                let least = terms().map(f64::abs).sum::<f64>();
+                return terms().count() >= FEWEST_PARTIAL_TERMS
+                    && number(row, column, mark).is_some_and(|total| total.abs() >= least);
+            }
             let tolerance = if lenient { 0.01 } else { 1e-9 };
             let near = |total: f64| {
                 (terms().sum::<f64>() - total).abs() <= tolerance * total.abs() || (lenient && total == row as f64)
@@ -192,7 +201,7 @@ fn is_total(grid: &Grid, row: usize, whole_file: bool, options: &ReadOptions) ->
     if labelled && digits_above() {
         return true;
     }
-    if !whole_file || row < 2 {
+    if row < 2 {
         return false;
     }
     // As in `Total for March,EUR,12.50`.

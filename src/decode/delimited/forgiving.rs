@@ -12,13 +12,16 @@ use crate::schema::Origin;
 pub(super) enum Fault {
     Unclosed,
     TextAfterQuote,
+    /// The next quote is on a later line and closes nothing. A chunk may end before it, so it reads as `Unclosed`.
+    Stray,
 }
 
 impl Fault {
     pub fn advice(self) -> &'static str {
         match self {
-            Self::Unclosed => {
-                "a quote opens and never closes; if quotes are data in this file, set [read] quote = \"\""
+            Self::Unclosed | Self::Stray => {
+                "a quote opens and never closes; set [read] quote = \"\" if quotes are data in this file, \
+                 or escape if it escapes them"
             }
             Self::TextAfterQuote => {
                 "text follows a closing quote; set [read] escape = \"\\\\\" if the file escapes quotes with a backslash, \
@@ -120,10 +123,11 @@ impl<'a> Records<'a> {
         }
         let raw = start..self.at;
         self.at += line_break(&self.text[self.at..]);
-        self.line += 1 + if self.may_span_lines && raw.clone().any(|at| matches!(self.text[at], b'\n' | b'\r')) {
-            count_lines(&self.text[raw.clone()])
+        // Counted with the record's own line break, whose CR may have been escaped.
+        self.line += if self.may_span_lines && raw.clone().any(|at| matches!(self.text[at], b'\n' | b'\r')) {
+            count_lines(&self.text[start..self.at])
         } else {
-            0
+            1
         };
         Record { terminated: self.at > raw.end, raw, line, fault }
     }
@@ -194,10 +198,11 @@ impl<'a> Records<'a> {
             self.at += 1;
         }
         if !self.at_field_end() {
-            if self.give_up_line(start, end).is_none() {
-                self.at = end + 1;
-                self.skip_unquoted();
+            if self.give_up_line(start, end).is_some() {
+                return Err(Fault::Stray);
             }
+            self.at = end + 1;
+            self.skip_unquoted();
             return Err(Fault::TextAfterQuote);
         }
         Ok(match rewrite {

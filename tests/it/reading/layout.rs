@@ -78,6 +78,10 @@ fn footers_and_totals_are_no_data() {
         let rows = r#"{"name":"a","in":"EUR","sum":1} {"name":"b","in":"EUR","sum":2}"#;
         check_csv(&[(&file, "", Held("skip_footer")), (&file, "skip_footer = 1", Rows(rows))]);
     }
+    let rows: String = (0..50_000).map(|row| format!("n{row},EUR,1\n")).collect();
+    for footer in ["Total,EUR,50000", ",,50000"] {
+        check_csv(&[(&format!("name,in,sum\n{rows}{footer}\n"), "", Held("line 50002: this row is a total"))]);
+    }
     let trailer = r"trailer = '^TRL,(?<rows>\d+)'";
     check_csv(&[
         ("n,v\nShell,1\nTotal,7\n", "", Rows(r#"{"n":"Shell","v":1} {"n":"Total","v":7}"#)),

@@ -2,7 +2,7 @@
 
 use encoding_rs::{Encoding, GB18030, UTF_8, UTF_16BE, UTF_16LE};
 use fastrand::Rng;
-use ingestd::decode::{Header, ReadOptions};
+use ingestd::decode::{Header, MaxBadRows, ReadOptions};
 use serde_json::{Map, Value, json};
 
 use super::library::read;
@@ -73,7 +73,30 @@ fn any_dialect_reads_back_the_same() {
     }
 }
 
-fn assert_same(found: &[Value], expected: &[Value], seed: u64) {
+#[test]
+fn bad_rows_are_the_same_wherever_the_chunks_are_cut() {
+    for seed in 0..24 {
+        let random = &mut Rng::with_seed(seed);
+        let mut file = "a,b,c\n".to_owned();
+        while file.len() < FILE_BYTES {
+            file += &if random.u8(..8) == 0 { text(random) } else { "1,x,\"y\nz\"\n".to_owned() };
+        }
+        let options = ReadOptions {
+            delimiter: Some(",".into()),
+            escape: random.bool().then_some(b'\\'),
+            header: Header::Rows(vec![1]),
+            max_bad_rows: MaxBadRows::Percent(100.0),
+            ..ReadOptions::default()
+        };
+        let whole = read("a.csv", &[&file], &options).unwrap();
+        let cut = read("a.csv", &[&file], &ReadOptions { chunk_bytes: Some(random.usize(1..500)), ..options }).unwrap();
+        assert_same(&cut.lines, &whole.lines, seed);
+        assert_same(&cut.rejects, &whole.rejects, seed);
+        assert!(!whole.rejects.is_empty(), "seed {seed}");
+    }
+}
+
+fn assert_same<T: PartialEq + std::fmt::Debug>(found: &[T], expected: &[T], seed: u64) {
     found.iter().zip(expected).for_each(|(found, expected)| assert_eq!(found, expected, "seed {seed}"));
     assert_eq!(found.len(), expected.len(), "seed {seed}");
 }
