@@ -14,7 +14,7 @@ use ingestd::values::number::Mark;
 use ingestd::values::pattern::Pattern;
 use ingestd::values::render;
 
-use super::fixtures::{avro, sample_batch};
+use super::fixtures::{avro, ods, sample_batch};
 use super::library::{UNSETTLED, read};
 
 const QUICK_ROUNDS: u64 = 400;
@@ -167,6 +167,18 @@ fn avro_blocks() {
     use arrow_avro::compression::CompressionCodec::{Deflate, Snappy, ZStandard};
     let files = [None, Some(Deflate), Some(Snappy), Some(ZStandard)].map(|codec| avro(&sample_batch(), codec));
     fuzz("Avro blocks", files.to_vec(), |input, random| check_decode(input, &options(Format::Avro, random), random));
+}
+
+#[test]
+fn ods_outline() {
+    let seeds = texts(&[concat!(
+        r#"<table:table-row table:number-rows-repeated="2"><table:table-cell table:number-columns-spanned="2" "#,
+        r#"office:value-type="float" office:value="1"/><table:covered-table-cell table:number-columns-repeated="3"/>"#,
+        r#"<table:table-cell office:value-type="string"><text:p>a</text:p></table:table-cell></table:table-row>"#,
+    )]);
+    fuzz("ods outline", seeds, |input, random| {
+        check_decode(&ods(&String::from_utf8_lossy(input)), &options(Format::Excel, random), random);
+    });
 }
 
 #[test]
