@@ -148,7 +148,9 @@ impl Head {
     }
 
     fn is_label(&self, row: usize) -> bool {
-        self.cell(row, 0).ends_with(b":") || self.cell(row, 0).starts_with(b"#")
+        // A label has its value beside it, where some headers have a colon after every name.
+        let ends_in_colon = |column| self.cell(row, column).ends_with(b":");
+        (ends_in_colon(0) && !ends_in_colon(1)) || self.cell(row, 0).starts_with(b"#")
     }
 
     /// The header below titles that are as wide as the table, and that only a blank row or `# ` sets apart.

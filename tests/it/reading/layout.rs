@@ -37,6 +37,7 @@ fn titles_are_skipped() {
     check_csv(&[
         ("a,b\nx,1\n\ny,none\nz,3\n", "", Rows(r#"{"a":"x","b":"1"} {"a":"y","b":"none"} {"a":"z","b":"3"}"#)),
         ("Title\n\"a\"x,b\np,q\nr,s\n", "", Held("line 2: text follows a closing quote")),
+        ("a:,b:\n\nx,none\ny,2\n", "", Warns(r#"{"a:":"x","b:":"none"} {"a:":"y","b:":"2"}"#, "rows 1 and 3")),
         ("x,y\n\nid,name\n1,a\n2,b\n", "header = 3", Rows(TWO_ROWS)),
     ]);
 }
