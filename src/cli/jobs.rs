@@ -91,9 +91,11 @@ impl App {
                 folders.into_iter().flatten().flat_map(|folder| job_files(folder).unwrap_or_default()).collect();
             files.sort();
             files.dedup();
-            let is_job = |file: &&PathBuf| {
-                **file != loaded.job.path && std::fs::read_to_string(file).is_ok_and(|text| text.contains("[source]"))
+            let has_source = |text: String| {
+                text.contains("[source]") || text.parse::<Table>().is_ok_and(|table| table.contains_key("source"))
             };
+            let is_job =
+                |file: &&PathBuf| **file != loaded.job.path && std::fs::read_to_string(file).is_ok_and(has_source);
             // A broken one may be the one that still needs a file, so its problems count as this job's.
             for file in files.iter().filter(is_job) {
                 siblings.push(Arc::new(

@@ -52,10 +52,10 @@ fn with_suggestion(message: &str) -> String {
         .nth(1)
         .and_then(|word| suggest(word, &options))
         .map(|similar| format!("did you mean `{similar}`? It takes "));
-    let expected = ["u64", "usize", "a nonzero usize", "a nonzero u64"]
-        .contains(&expected)
-        .then_some("a whole number, without quotes")
-        .unwrap_or(expected);
+    let expected = match expected {
+        "u64" | "usize" | "a nonzero usize" | "a nonzero u64" => "a whole number, without quotes",
+        other => other,
+    };
     format!("{}; {}{expected}", cause.replace("variant", "value"), similar.as_deref().unwrap_or("it takes "))
 }
 

@@ -34,7 +34,8 @@ fn concerns(job: &Job, path: &Path) -> bool {
     };
     let is_own =
         job.select.own_folders.as_ref().is_some_and(|own| own.is_match(&below) || own.is_match(&format!("{below}/")));
-    !is_own && !(job.select.shares_sink && is_sink_file(&below)) && (is_recursive(job) || !below.contains('/'))
+    let is_output = job.select.shares_sink && is_sink_file(&below);
+    !is_own && !is_output && (is_recursive(job) || !below.contains('/'))
 }
 
 impl Watcher {

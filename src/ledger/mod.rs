@@ -19,12 +19,25 @@ pub use versions::{KeptFor, Version};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
-    #[error("the ledger: {0}")]
+    #[error("the ledger: {0}{advice}", advice = advice(.0))]
     Sqlite(#[from] rusqlite::Error),
     #[error("the ledger holds a value that cannot be read: {0}")]
     Value(#[from] serde_json::Error),
     #[error("the ledger has format {0}, which is from a newer ingestd; upgrade this one")]
     TooNew(usize),
+}
+
+fn advice(error: &rusqlite::Error) -> &'static str {
+    use rusqlite::ErrorCode::*;
+    match error.sqlite_error_code() {
+        Some(SystemIoFailure | DiskFull | CannotOpen | ReadOnly) => {
+            "; check that the state folder has room and is writable"
+        }
+        Some(DatabaseCorrupt | NotADatabase) => {
+            "; remove ledger.sqlite* from the state folder, and the sinks restore it"
+        }
+        _ => "",
+    }
 }
 
 pub type Result<T> = std::result::Result<T, LedgerError>;

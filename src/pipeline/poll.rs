@@ -225,6 +225,8 @@ impl Session<'_> {
                     let reason = self.known.note(file).and_then(|note| note.reason.clone()).unwrap_or_default();
                     self.report.held.push(Problem { file: file.path.clone(), reason });
                 }
+                // A note about other bytes, as a replay leaves one, would go on counting as held.
+                Standing::Done(_) if self.known.note(file).is_none() => self.set_note(&file.url, None),
                 Standing::Done(_) => {}
             }
         }

@@ -51,6 +51,7 @@ pub(super) struct Session<'a> {
     pub report: Report,
     unsaved_notes: Vec<(String, Option<FileNote>)>,
     access: Access,
+    opened_at: Timestamp,
 }
 
 pub(super) fn open_store(endpoint: &Endpoint, context: &Context) -> store::Result<Arc<dyn Store>> {
@@ -145,6 +146,7 @@ pub(super) fn with_session<T>(
         report: Report::default(),
         unsaved_notes: Vec::new(),
         access,
+        opened_at: now,
     };
     let result = work(&mut session);
     let saved = session.save_notes();
@@ -182,6 +184,9 @@ impl Session<'_> {
         if let Some(last) = &last {
             self.check_fits(last)?;
             self.recall_window(last)?;
+            if last.job == self.job.name {
+                self.state.last_loaded = Some(last.at);
+            }
             if self.access == Access::Write {
                 self.sink.recover(last)?;
             }
@@ -192,9 +197,9 @@ impl Session<'_> {
 
     /// A job that has lost its state covers the dates since its last load, rather than starting from today.
     fn recall_window(&mut self, last: &Load) -> Result<()> {
-        if self.state.first_run.is_none() && last.source == self.job.source_identity() {
+        if self.state.first_run.is_none() && last.at < self.opened_at && last.source == self.job.source_identity() {
             self.state.first_run = self.sink.load(1)?.map(|first| first.at);
-            (self.state.last_good_poll, self.state.last_loaded) = (Some(last.at), Some(last.at));
+            self.state.last_good_poll = Some(last.at);
         }
         Ok(())
     }

@@ -67,6 +67,10 @@ impl Session<'_> {
             (_, OnChange::Replace) => live,
             (Some(last), _) if has_grown(last, fetched)? => vec![last.clone()],
             (_, OnChange::Append) => Vec::new(),
+            (_, OnChange::Hold) if self.job.policy.version.is_some() => {
+                let reason = "the sink has other rows of this file; pass --on-change replace or --on-change append";
+                return Ok(Verdict::Hold(reason.into()));
+            }
             (_, OnChange::Hold) => {
                 return Ok(Verdict::Hold(
                     "it has changed since it was loaded, which may be a correction or a new export; set [source] on_change to \

@@ -1,6 +1,6 @@
 //! Deleting and moving what has loaded.
 
-use super::rig::{Rig, bad_csv, csv, eventually, job};
+use super::rig::{Rig, bad_csv, csv, eventually};
 use crate::servers::Server::{self, Azurite, Gcs, Local, Minio, Mlsd, Openssh, Vsftpd, Windows};
 
 fn only_loaded_bytes_go(server: Server) {
@@ -54,8 +54,10 @@ fn new_bytes_under_the_size_and_time_of_the_old_are_loaded_before_they_go() {
 #[test]
 fn a_file_stays_until_its_sibling_job_has_it() {
     let rig = Rig::local("after = 'delete'");
-    let other = Local.folder();
-    rig.write("other.toml", job(&rig.source.folder, &other, "match = 'a.*'", ""));
+    rig.write(
+        "other.toml",
+        format!("source = {{ url = '{}', match = 'a.*', settle = '0s' }}\nsink.url = 'out'", rig.source.folder.url),
+    );
     rig.put("a.csv", &["a"]).put("b.csv", &["b"]).loads(0, &["a", "b"]);
     assert_eq!(rig.source.paths(), ["a.csv"]);
     rig.ingestd(&["files", "job.toml", "--json"]).says("it stays until job other has loaded it");

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use super::rig::{Rig, bad_csv};
+use super::rig::{Rig, bad_csv, days_ago, eventually};
 use crate::servers::Server::{Local, Mlsd, Vsftpd};
 
 #[test]
@@ -52,6 +52,13 @@ fn a_later_file_of_the_same_identity_replaces_the_earlier() {
 }
 
 #[test]
+fn a_dated_job_reaches_the_last_version_in_its_first_run() {
+    let rig = Rig::local("match = '(?<year>${date:yyyy})_v\\d.csv'\nidentity = 'year'");
+    let year = &days_ago(0)[..4];
+    rig.put(&format!("{year}_v1.csv"), &["v1"]).put(&format!("{year}_v2.csv"), &["v2"]).loads(0, &["v2"]);
+}
+
+#[test]
 fn a_held_file_that_is_freed_does_not_replace_its_correction() {
     let keys = "match = '(?<day>\\d+)(_v\\d+)?.csv'\nidentity = ['day']";
     let rig = Rig::local(keys);
@@ -77,7 +84,7 @@ fn a_change_within_a_tick_of_a_coarse_clock_is_found_by_a_second_hash() {
     let rig = Rig::new(Mlsd, Local, "on_change = 'replace'", "");
     rig.put("a.csv", &["old"]).loads(0, &["old"]);
     rig.source.rewrite_under_the_same_time("a.csv", &["new"]);
-    super::rig::eventually(|| rig.run().exits(0).json()["files_loaded"] == 1);
+    eventually(|| rig.run().exits(0).json()["files_loaded"] == 1);
     assert_eq!(rig.sink.ids(), ["new"]);
 }
 

@@ -87,6 +87,18 @@ fn versions_are_numbered_for_good_and_can_be_replayed_or_pinned() {
 }
 
 #[test]
+fn a_replay_over_other_rows_asks_what_becomes_of_them_and_leaves_the_job_healthy() {
+    let rig = Rig::local("keep_versions = 5\nsettle = '50ms'");
+    rig.put("a.csv", &["one"]).loads(0, &["one"]);
+    rig.put("a.csv", &["two"]).does(&["reload", "a.csv"], 0, &["two"]);
+    rig.does(&["replay", "--version", "1"], 1, &["two"]).says("--on-change");
+    rig.loads(0, &["two"]);
+    assert_eq!(rig.list("status")[0]["health"], "ok");
+    rig.does(&["replay", "--version", "1", "--on-change", "append"], 0, &["two", "one"]);
+    rig.loads(0, &["two", "one"]);
+}
+
+#[test]
 fn an_overwritten_held_copy_is_kept_until_it_is_in_the_jobs_own_sink() {
     let rig = Rig::local("");
     for (id, code) in [("monday", 0), ("tuesday", 1), ("wednesday", 1)] {

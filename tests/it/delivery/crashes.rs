@@ -194,3 +194,20 @@ fn random_kills_on_a_local_disk() {
 fn random_kills_on_s3() {
     kill_at_random(Minio);
 }
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "only debug builds have crash points")]
+fn the_steps_of_holding_sweeping_and_rejects_elsewhere() {
+    let rig = Rig::new(Local, Local, "[read]\nmax_bad_rows = 1", "rejects = 'rejects'");
+    rig.source.write("held.csv", bad_csv(&["held"]) + "worse,1,extra\n");
+    for step in ["copied a file to the spool", "described a copy in the spool", "saved notes about files"] {
+        rig.crash_when(step);
+    }
+    rig.source.write("a.csv", bad_csv(&["a"]));
+    for step in ["staged a file", "copied the rejects", "swept a file away"] {
+        rig.crash_when(step);
+    }
+    rig.loads(1, &["a"]);
+    assert_eq!(rig.sink.paths(), ["_loads/0000000001.json", "part-0000000001.parquet"]);
+    assert_eq!((rig.json_lines("rejects").len(), rig.list("versions").len()), (1, 1));
+}

@@ -69,6 +69,12 @@ fn encrypted_files_load_or_are_held_with_the_reason() {
         assert_eq!(deliver("a.csv.gpg", bytes, keys).loads(1, &[]).says(words).json()["files_held"], 1);
     }
 
+    // A large message is checked only at its end, when its rows have been staged.
+    std::fs::write(gpg.0.path().join("a.csv"), csv(&vec!["x".repeat(1000); 9000])).unwrap();
+    let mut large = encrypt("-e -r ecc@example.com -z 0");
+    *large.last_mut().unwrap() ^= 1;
+    deliver("a.csv.gpg", large, keys).loads(1, &[]).says("tampered");
+
     let rig = deliver("a.csv.gpg", whole, keys);
     rig.write("passphrase", "mistyped");
     assert!(!rig.loads(1, &[]).says("passphrase").stderr.contains("mistyped"));

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use arrow::array::AsArray;
 use bytes::Bytes;
 use ingestd::store::{self, Payload, Scope, Store, StoreError};
+use jiff::{SignedDuration, Timestamp};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde_json::Value;
 use tokio::runtime::Runtime;
@@ -203,6 +204,10 @@ pub fn bad_csv(ids: &[impl AsRef<str>]) -> String {
 
 pub fn numbered(prefix: &str, count: usize) -> Vec<String> {
     (0..count).map(|number| format!("{prefix}r{number}")).collect()
+}
+
+pub fn days_ago(days: i64) -> String {
+    (Timestamp::now() - SignedDuration::from_hours(24 * days)).to_string()[..10].to_owned()
 }
 
 pub fn sorted(mut ids: Vec<String>) -> Vec<String> {

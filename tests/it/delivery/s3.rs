@@ -1,6 +1,6 @@
 //! Jobs on what only Amazon's S3 has or shows, against a mock.
 
-use super::selection::days_ago;
+use super::rig::{days_ago, sorted};
 use crate::project::Project;
 use crate::stores::http_mock::{HttpMock, reply};
 use crate::stores::s3::{folder, listing};
@@ -29,7 +29,7 @@ fn the_text_and_dates_of_the_pattern_narrow_the_listing() {
         let prefix = |request: &String| {
             request.split(['&', '?', ' ']).find_map(|pair| Some(pair.strip_prefix("prefix=in%2F")?.to_owned()))
         };
-        super::rig::sorted(mock.take_requests().iter().filter_map(prefix).collect())
+        sorted(mock.take_requests().iter().filter_map(prefix).collect())
     };
     assert_eq!(prefixes("match = 'orders_\\d+.csv'"), ["orders_"]);
     // A run that finds nothing lists once more without the dates, to say what differs only by date.

@@ -2,18 +2,14 @@
 
 use std::io::Write;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use md5::Md5;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::rig::{Background, RUN, Rig, csv, eventually, job};
+use super::rig::{Background, RUN, Rig, csv, days_ago, eventually, job};
 use crate::project::Project;
 use crate::servers::Server::{Local, Mlsd, Openssh, Vsftpd};
-
-pub fn days_ago(days: i64) -> String {
-    (Timestamp::now() - SignedDuration::from_hours(24 * days)).to_string()[..10].to_owned()
-}
 
 #[test]
 fn a_file_loads_once_however_late_or_often_it_comes() {

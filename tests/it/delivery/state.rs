@@ -1,7 +1,6 @@
 //! The sink is the source of truth: lost state, changed sinks and writers that race.
 
-use super::rig::{Background, RUN, Rig, sorted};
-use super::selection::days_ago;
+use super::rig::{Background, Place, RUN, Rig, days_ago, sorted};
 use crate::servers::Server::{self, Azurite, Gcs, Local, Minio};
 
 #[test]
@@ -12,6 +11,19 @@ fn a_lost_state_folder_or_a_new_name_loads_nothing_twice() {
     rig.put("b.csv", &["b"]).loads(0, &["a", "b"]);
     std::fs::rename(rig.path("job.toml"), rig.path("renamed.toml")).unwrap();
     assert_eq!(rig.ingestd(&["run", "renamed.toml", "--json"]).exits(0).json()["files_loaded"], 0);
+}
+
+#[test]
+fn a_damaged_ledger_is_removed_and_restored() {
+    let rig = Rig::local("");
+    rig.put("a.csv", &["a"]).loads(0, &["a"]);
+    let before = rig.list("status").remove(0);
+    rig.write("state/ledger.sqlite", "not a database".repeat(100));
+    rig.loads(1, &["a"]).says("remove ledger.sqlite");
+    std::fs::remove_file(rig.path("state/ledger.sqlite")).unwrap();
+    rig.loads(0, &["a"]);
+    let after = rig.list("status").remove(0);
+    assert_eq!((&after["last_load"], &after["rows"]), (&before["last_load"], &before["rows"]));
 }
 
 #[test]
@@ -30,7 +42,7 @@ fn a_lost_state_folder_still_covers_the_days_since_the_last_load() {
 fn a_source_with_an_id_keeps_its_history_when_it_moves() {
     let mut rig = Rig::local("id = 'partner'");
     rig.put("a.csv", &["a"]).loads(0, &["a"]);
-    rig.source = super::rig::Place::on(Local);
+    rig.source = Place::on(Local);
     rig.configure("id = 'partner'", "");
     rig.put("a.csv", &["a"]).put("b.csv", &["b"]).loads(0, &["a", "b"]);
 }
