@@ -22,7 +22,9 @@ use crate::store::{self, Entry, Payload, Store, StoreError};
 /// Up to this size a file is fetched into memory, and shares a load with others.
 pub(super) const SMALL_BYTES: u64 = 8 << 20;
 const AHEAD_BYTES: u64 = 16 << 20;
-const AHEAD_FILES: usize = 256;
+/// On an object store each is a connection.
+const AHEAD_FILES: usize = 64;
+const AHEAD_LOCAL_FILES: usize = 512;
 
 pub(super) fn hex(hash: u128) -> String {
     format!("{hash:032x}")
@@ -241,7 +243,7 @@ impl Fetches<'_> {
             let sizes = self
                 .waiting
                 .iter()
-                .take(AHEAD_FILES)
+                .take(AHEAD_LOCAL_FILES)
                 .take_while(|entry| source.is_small(entry))
                 .map(|entry| entry.size);
             let count =

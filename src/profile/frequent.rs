@@ -6,6 +6,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::TopValue;
 
 const EXACT_VALUES: usize = 8192;
+/// A prime, so that it falls in step with no pattern in the rows.
+const ADMIT_EVERY: u64 = 31;
 const TOP_VALUES: usize = 5;
 const KEPT_TEXT_BYTES: usize = 200;
 
@@ -13,6 +15,7 @@ const KEPT_TEXT_BYTES: usize = 200;
 pub(super) struct Frequencies {
     /// By hash. The text is kept once a value comes again, or while there are few.
     counts: HashMap<u64, (u64, Vec<u8>)>,
+    seen: u64,
     overflowed: bool,
     /// Once overflowed, the hashes that end in `level` zero bits: one in `2^level` of all.
     sample: HashSet<u64>,
@@ -22,16 +25,11 @@ pub(super) struct Frequencies {
 impl Frequencies {
     #[inline]
     pub fn add(&mut self, bytes: &[u8], text: impl FnOnce() -> Vec<u8>) {
-        let (hash, few) = (xxh3_64(bytes), self.counts.len() < TOP_VALUES);
-        let (count, kept) = self.counts.entry(hash).or_default();
-        *count += 1;
-        if kept.is_empty() && (*count == 2 || (few && *count == 1)) {
-            *kept = text();
-            kept.truncate(KEPT_TEXT_BYTES);
-            kept.shrink_to_fit();
-        }
-        if self.counts.len() > EXACT_VALUES {
-            self.forget_the_rare();
+        let hash = xxh3_64(bytes);
+        self.seen += 1;
+        // Among many values only some get a count, and a frequent one is soon among them.
+        if !self.overflowed || self.counts.contains_key(&hash) || self.seen.is_multiple_of(ADMIT_EVERY) {
+            self.count(hash, text);
         }
         if self.overflowed
             && hash.trailing_zeros() >= self.level
@@ -40,6 +38,21 @@ impl Frequencies {
         {
             self.level += 1;
             self.sample.retain(|hash| hash.trailing_zeros() >= self.level);
+        }
+    }
+
+    #[inline]
+    fn count(&mut self, hash: u64, text: impl FnOnce() -> Vec<u8>) {
+        let few = self.counts.len() < TOP_VALUES;
+        let (count, kept) = self.counts.entry(hash).or_default();
+        *count += 1;
+        if *count <= 2 && kept.is_empty() && (*count == 2 || few) {
+            *kept = text();
+            kept.truncate(KEPT_TEXT_BYTES);
+            kept.shrink_to_fit();
+        }
+        if self.counts.len() > EXACT_VALUES {
+            self.forget_the_rare();
         }
     }
 

@@ -30,7 +30,8 @@ impl Histogram {
             *self = Self { bins, first, width, range };
         }
         let per_width = self.width.recip();
-        values.for_each(|value| self.bins[((value * per_width).floor() - self.first) as usize] += 1);
+        let last = self.bins.len().saturating_sub(1);
+        values.for_each(|value| self.bins[((value * per_width - self.first) as usize).min(last)] += 1);
     }
 
     pub fn bars(&self) -> Vec<u64> {

@@ -3,7 +3,7 @@
 mod frequent;
 mod histogram;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, downcast_primitive_array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type};
 use rayon::prelude::*;
@@ -146,17 +146,24 @@ impl Accumulator {
 
 /// The least and the greatest value, unless all are null.
 fn extremes(array: &ArrayRef) -> Option<ArrayRef> {
-    let compare = arrow::array::make_comparator(array, array, Default::default()).ok()?;
-    let mut rows = (0..array.len()).filter(|row| array.is_valid(*row));
-    let first = rows.next()?;
-    let (least, most) = rows.fold((first, first), |(least, most), row| {
-        if compare(row, most).is_gt() {
-            (least, row)
-        } else if compare(row, least).is_lt() {
-            (row, most)
-        } else {
-            (least, most)
-        }
-    });
+    let (least, most) = downcast_primitive_array!(
+        array => positions(array.iter()),
+        DataType::Utf8 => positions(array.as_string::<i32>().iter()),
+        DataType::Boolean => positions(array.as_boolean().iter()),
+        _ => None,
+    )?;
     arrow::compute::take(array, &arrow::array::UInt64Array::from(vec![least as u64, most as u64]), None).ok()
+}
+
+/// Leaves out NaN, which is in no order with anything.
+fn positions<T: PartialOrd + Copy>(values: impl Iterator<Item = Option<T>>) -> Option<(usize, usize)> {
+    let mut values = values
+        .enumerate()
+        .filter_map(|(row, value)| Some((row, value.filter(|value| value.partial_cmp(value).is_some())?)));
+    let first = values.next()?;
+    let widen = |(least, most): ((usize, T), (usize, T)), next: (usize, T)| {
+        (if next.1 < least.1 { next } else { least }, if next.1 > most.1 { next } else { most })
+    };
+    let (least, most) = values.fold((first, first), widen);
+    Some((least.0, most.0))
 }

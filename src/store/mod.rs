@@ -147,8 +147,9 @@ pub trait Store: Send + Sync {
 
 /// The whole of a file that is known to be small.
 pub async fn read_all(store: &dyn Store, entry: &Entry) -> Result<Bytes> {
-    let mut pieces: Vec<Bytes> = store.read(entry, 0).await?.try_collect().await?;
-    Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() })
+    let pieces: Vec<Bytes> = store.read(entry, 0).await?.try_collect().await?;
+    // Copied even if there is one, since a piece keeps the whole of its connection's buffer alive.
+    Ok(pieces.concat().into())
 }
 
 /// Prepares a store. Secrets are resolved here; the server is first contacted by the first call.

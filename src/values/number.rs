@@ -186,7 +186,7 @@ impl Number {
         match self.form {
             Form::NonFinite(_) | Form::Scientific => true,
             Form::Integer => self.to_scaled(0).is_some_and(|value| value.unsigned_abs() <= 1 << 53),
-            Form::Fraction => Self::parse(ryu::Buffer::new().format(self.to_f64()).as_bytes(), Mark::Dot, None)
+            Form::Fraction => Self::parse(zmij::Buffer::new().format(self.to_f64()).as_bytes(), Mark::Dot, None)
                 .is_some_and(|printed| printed.same_value(self)),
         }
     }

@@ -177,6 +177,7 @@ fn scalar(array: &dyn Array) -> Renderer<'_> {
     }
 }
 
+#[inline]
 pub fn push_integer<T: itoa::Integer>(value: T, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
 }
@@ -185,7 +186,7 @@ pub fn push_float(value: f64, out: &mut Vec<u8>) {
     match value {
         f64::INFINITY => out.extend_from_slice(b"Infinity"),
         f64::NEG_INFINITY => out.extend_from_slice(b"-Infinity"),
-        _ => out.extend_from_slice(ryu::Buffer::new().format(value).as_bytes()),
+        _ => out.extend_from_slice(zmij::Buffer::new().format(value).as_bytes()),
     }
 }
 
@@ -223,15 +224,24 @@ pub fn push_moment(moment: Moment, out: &mut Vec<u8>) {
 
 fn push_date(days: i64, out: &mut Vec<u8>) {
     let (year, month, day) = date_from_days(days);
-    if (0..=9999).contains(&year) {
-        out.extend_from_slice([pair(year as u32 / 100), pair(year as u32 % 100)].as_flattened());
-    } else {
-        let _ = write!(out, "{year:+07}");
-    }
     let ([m1, m2], [d1, d2]) = (pair(month), pair(day));
-    out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]);
+    if let Ok(year @ ..=9999) = u32::try_from(year) {
+        let ([y1, y2], [y3, y4]) = (pair(year / 100), pair(year % 100));
+        out.extend_from_slice(&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2]);
+    } else {
+        let _ = write!(out, "{year:+07}-{month:02}-{day:02}");
+    }
 }
 
+#[inline(always)]
 fn pair(value: u32) -> [u8; 2] {
-    [b'0' + (value / 10) as u8, b'0' + (value % 10) as u8]
+    static PAIRS: [[u8; 2]; 128] = {
+        let (mut pairs, mut value) = ([[0; 2]; 128], 0);
+        while value < 100 {
+            pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
+            value += 1;
+        }
+        pairs
+    };
+    PAIRS[value as usize % 128]
 }

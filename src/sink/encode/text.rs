@@ -23,7 +23,7 @@ impl TextEncoder {
     pub fn new(format: Format, file: EagerFile, schema: &Schema) -> io::Result<Self> {
         let mut file = io::BufWriter::with_capacity(128 << 10, file);
         if format == Format::Csv {
-            file.write_all(&csv_lines(1, |_, record| {
+            file.write_all(&csv_lines(1, 0, |_, record| {
                 schema.fields().iter().for_each(|field| record.push_field(field.name().as_bytes()))
             })?)?;
         }
@@ -32,10 +32,11 @@ impl TextEncoder {
 }
 
 /// `fill` gives the fields of each of `count` records.
-pub(super) fn csv_lines(count: usize, mut fill: impl FnMut(usize, &mut ByteRecord)) -> io::Result<Vec<u8>> {
+fn csv_lines(count: usize, capacity: usize, mut fill: impl FnMut(usize, &mut ByteRecord)) -> io::Result<Vec<u8>> {
     // Writing to memory never waits.
     block_on(async {
-        let mut writer = AsyncWriterBuilder::new().buffer_capacity(64 << 10).create_writer(Vec::new());
+        let mut writer =
+            AsyncWriterBuilder::new().buffer_capacity(32 << 10).create_writer(Vec::with_capacity(capacity));
         let mut record = ByteRecord::new();
         for row in 0..count {
             record.clear();
@@ -56,7 +57,7 @@ fn encode(format: Format, batch: &RecordBatch) -> io::Result<Vec<u8>> {
             .zip(batch.columns())
             .map(|(field, array)| render::text(field, array))
             .collect();
-        return csv_lines(batch.num_rows(), |row, record| {
+        return csv_lines(batch.num_rows(), 2 * batch.get_array_memory_size(), |row, record| {
             for column in &columns {
                 text.clear();
                 column(row, &mut text);
@@ -65,7 +66,7 @@ fn encode(format: Format, batch: &RecordBatch) -> io::Result<Vec<u8>> {
         });
     }
     let object = render::row(batch);
-    text.reserve(2 * batch.get_array_memory_size());
+    text.reserve(3 * batch.get_array_memory_size());
     for row in 0..batch.num_rows() {
         object(row, &mut text);
         text.push(b'\n');

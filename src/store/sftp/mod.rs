@@ -5,15 +5,16 @@ mod host_key;
 mod login;
 mod session;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use russh_sftp::protocol::{FileAttributes, OpenFlags};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::location::Address;
-use super::server::{Folder, Lease, Pool, Server, ServerStore};
+use super::server::{Folder, Health, Lease, Pool, Server, ServerStore};
 use super::{ByteStream, Connection, Entry, Payload, Result, StoreError, path};
 use login::SftpDialer;
 
@@ -22,13 +23,39 @@ const BLOCK: usize = 32 << 10;
 /// Requests sent ahead of their replies, so that a distant server is not waited for block by block.
 const IN_FLIGHT: usize = 32;
 
+/// Small files are fetched side by side in one session, this many at a time: each is mostly round trips.
+const SHARED_FILES: usize = 32;
+const SMALL_FILE: u64 = 4 * BLOCK as u64;
+
 pub struct Sftp {
     pool: Arc<Pool<SftpDialer>>,
+    shared: Mutex<Weak<Lease<SftpDialer>>>,
+    turns: Arc<Semaphore>,
+}
+
+impl Sftp {
+    /// A session to download a file of this size in, and its turn there if the session is shared.
+    async fn session_for(&self, size: u64) -> Result<(Arc<Lease<SftpDialer>>, Option<OwnedSemaphorePermit>)> {
+        if size > SMALL_FILE {
+            return Ok((Arc::new(self.pool.lease().await?), None));
+        }
+        let turn = self.turns.clone().acquire_owned().await.ok();
+        let mut shared = self.shared.lock().await;
+        if let Some(session) = shared.upgrade().filter(|session| session.health() != Health::Broken) {
+            return Ok((session, turn));
+        }
+        let session = Arc::new(self.pool.lease().await?);
+        *shared = Arc::downgrade(&session);
+        Ok((session, turn))
+    }
 }
 
 pub fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Sftp>> {
     let pool = Pool::new(SftpDialer::new(address, connection)?, address.origin(), connection)?;
-    Ok(ServerStore::new(Sftp { pool }, address))
+    Ok(ServerStore::new(
+        Sftp { pool, shared: Mutex::default(), turns: Arc::new(Semaphore::new(SHARED_FILES)) },
+        address,
+    ))
 }
 
 #[async_trait]
@@ -63,10 +90,11 @@ impl Server for Sftp {
     }
 
     async fn download(&self, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream> {
-        let session = self.pool.lease().await?;
-        entry.confirm(session.stat(path).await?.as_ref(), &session.address.url(path))?;
-        let handle = session.open(path, Some(OpenFlags::READ)).await?;
-        let download = Arc::new(Download { session, handle, path: path.to_owned(), entry: entry.clone() });
+        let (session, _turn) = self.session_for(entry.size).await?;
+        let (before, handle) = futures::join!(session.stat(path), session.open(path, Some(OpenFlags::READ)));
+        entry.confirm(before?.as_ref(), &session.address.url(path))?;
+        let download =
+            Arc::new(Download { handle: handle?, session, path: path.to_owned(), entry: entry.clone(), _turn });
         let starts = stream::iter((offset..entry.size).step_by(BLOCK));
         let blocks = starts.zip(stream::repeat(download.clone())).map(|(start, download)| download.block(start));
         Ok(blocks.buffered(IN_FLIGHT).chain(stream::once(download.finish())).boxed())
@@ -104,16 +132,17 @@ impl Server for Sftp {
 }
 
 struct Download {
-    session: Lease<SftpDialer>,
+    session: Arc<Lease<SftpDialer>>,
     handle: String,
     path: String,
     entry: Entry,
+    _turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Download {
     /// A server may send less than it was asked for, so this asks until the block is full.
     async fn block(self: Arc<Self>, start: u64) -> Result<Bytes> {
-        let Self { session, handle, path, entry } = &*self;
+        let Self { session, handle, path, entry, .. } = &*self;
         let length = (entry.size - start).min(BLOCK as u64) as usize;
         let mut block = Vec::with_capacity(length);
         while block.len() < length {
@@ -127,9 +156,9 @@ impl Download {
     }
 
     async fn finish(self: Arc<Self>) -> Result<Bytes> {
-        let Self { session, handle, path, entry } = &*self;
-        session.close(path, handle).await?;
-        entry.confirm(session.stat(path).await?.as_ref(), &session.address.url(path))?;
+        let Self { session, handle, path, entry, .. } = &*self;
+        let ((), after) = futures::try_join!(session.close(path, handle), session.stat(path))?;
+        entry.confirm(after.as_ref(), &session.address.url(path))?;
         Ok(Bytes::new())
     }
 }

@@ -1,7 +1,7 @@
 //! One SFTP session: requests under a deadline, with their failures classed.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -30,7 +30,7 @@ pub struct Session {
     extensions: HashMap<String, String>,
     broken: AtomicBool,
     /// A session that is abandoned with a handle open is dropped, which is what closes the handle.
-    holds_handle: AtomicBool,
+    open_handles: AtomicUsize,
 }
 
 impl Session {
@@ -49,14 +49,14 @@ impl Session {
             deadline,
             extensions: HashMap::new(),
             broken: AtomicBool::new(false),
-            holds_handle: AtomicBool::new(false),
+            open_handles: AtomicUsize::new(0),
         };
         session.extensions = session.call("/", session.sftp.init()).await?.extensions;
         Ok(session)
     }
 
     pub fn health(&self) -> Health {
-        match (self.broken.load(SeqCst), self.holds_handle.load(SeqCst)) {
+        match (self.broken.load(SeqCst), self.open_handles.load(SeqCst) > 0) {
             (true, _) => Health::Broken,
             (false, true) => Health::Busy,
             (false, false) => Health::Ready,
@@ -104,18 +104,18 @@ impl Session {
 
     /// Opens a file, or with no flags a folder.
     pub async fn open(&self, path: &str, flags: Option<OpenFlags>) -> Result<String> {
-        self.holds_handle.store(true, SeqCst);
+        self.open_handles.fetch_add(1, SeqCst);
         let opened = match flags {
             Some(flags) => self.call(path, self.sftp.open(path, flags, FileAttributes::empty())).await,
             None => self.call(path, self.sftp.opendir(if path.is_empty() { "." } else { path })).await,
         };
-        self.holds_handle.store(opened.is_ok(), SeqCst);
+        self.open_handles.fetch_sub(usize::from(opened.is_err()), SeqCst);
         Ok(opened?.handle)
     }
 
     pub async fn close(&self, path: &str, handle: &str) -> Result<()> {
         self.call(path, self.sftp.close(handle)).await?;
-        self.holds_handle.store(false, SeqCst);
+        self.open_handles.fetch_sub(1, SeqCst);
         Ok(())
     }
 
