@@ -6,19 +6,20 @@ import sys
 
 import duckdb
 import polars
+from data import select
 from pyarrow import parquet
 
 
 def fingerprint(source: str, columns: list[tuple[str, str]]) -> object:
     """The same for the same rows in any order, whatever width or time zone label a peer gives a type."""
     values = ", ".join(f'"{name}"::{kind}' for name, kind in columns)
-    return duckdb.sql(f"SELECT count(*), sum(hash({values})::hugeint) FROM {source}").fetchall()
+    return select(f"SELECT count(*), sum(hash({values})::hugeint) FROM {source}").fetchall()
 
 
 def main(kind: str, ours: str, *theirs: str) -> None:
     duckdb.sql("SET TimeZone = 'UTC'")
     reader = {"parquet": "read_parquet('{}')", "csv": "read_csv('{}', nullstr=['', '\\N'])", "jsonl": "read_json('{}')"}
-    table = duckdb.sql(f"FROM {reader[kind].format(ours)}")
+    table = select(f"FROM {reader[kind].format(ours)}")
     columns = [(name, str(column)) for name, column in zip(table.columns, table.types, strict=True)]
     expected = fingerprint(reader[kind].format(ours), columns)
     for part in glob.glob(ours) if kind == "parquet" else []:

@@ -150,9 +150,8 @@ def main() -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as temporary, contextlib.ExitStack() as stack:
         scratch = Path(temporary)
-        print(
-            "| Work | ingestd, s | Peers, s | Ratio | Peak MB, ours / fastest peer's | Output MB |\n|---|--:|---|--:|--:|--:|"
-        )
+        print("| Work | ingestd, s | Peers, s | Ratio | Peak MB, ours / fastest peer's | Output MB |")
+        print("|---|--:|---|--:|--:|--:|")
         running = stack.enter_context(servers(scratch)) if any(workload.server for workload in chosen) else {}
         for workload in chosen:
             with source(workload, data_set(workload.data, options.scale), scratch, running) as reach:

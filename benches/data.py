@@ -33,6 +33,12 @@ def orders(rows: float, words: str = WORDS, note: str = "") -> str:
         FROM range({int(rows)}) AS t(i)"""
 
 
+def select(query: str) -> duckdb.DuckDBPyRelation:
+    table = duckdb.sql(query)
+    assert table is not None
+    return table
+
+
 def copy(query: str, path: Path, options: str = "") -> Path:
     duckdb.sql(f"COPY ({query}) TO '{path}' {options and f'({options})'}")
     return path
@@ -72,7 +78,7 @@ def gzipped(folder: Path, scale: float) -> None:
 
 
 def workbook(folder: Path, scale: float) -> None:
-    table = duckdb.sql(orders(min(200_000 * scale, 1_048_575)))
+    table = select(orders(min(200_000 * scale, 1_048_575)))
     with xlsxwriter.Workbook(folder / "orders.xlsx") as book:
         sheet = book.add_worksheet()
         formats = {2: book.add_format({"num_format": 22}), 3: book.add_format({"num_format": 14})}
@@ -83,7 +89,7 @@ def workbook(folder: Path, scale: float) -> None:
 
 
 def avro(folder: Path, scale: float) -> None:
-    table = duckdb.sql(f"SELECT * REPLACE (epoch_us(placed) AS placed) FROM ({orders(1e6 * scale)})")
+    table = select(f"SELECT * REPLACE (epoch_us(placed) AS placed) FROM ({orders(1e6 * scale)})")
     types: dict[str, object] = {
         "BIGINT": "long",
         "VARCHAR": "string",

@@ -93,10 +93,8 @@ WORKLOADS = [
         "late-type",
         "A type that changes in the last row",
         "late-type",
-        {
-            "duckdb": "read_csv('{files}', sample_size=-1)",
-            "polars": "pl.scan_csv(files, try_parse_dates=True, infer_schema_length=None)",
-        },
+        # Polars can also look at every row, but takes thirty times as long as DuckDB.
+        {"duckdb": "read_csv('{files}', sample_size=-1)"},
     ),
     Workload("to-csv", "CSV to CSV", "orders", CSV, output="csv"),
     Workload("to-jsonl", "CSV to JSON Lines", "orders", CSV, output="jsonl"),

@@ -3,7 +3,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource};
+use miette::{
+    GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError, MietteSpanContents, SourceCode,
+    SourceSpan, SpanContents,
+};
 use regex::Regex;
 use serde::Serialize;
 
@@ -64,10 +67,9 @@ impl Problem {
         diagnostic.help = self.fix.clone();
         let report = match (&self.excerpt, self.line) {
             (Some((text, span)), Some(line)) => {
-                let (source, offset) = ("\n".repeat(line - 1) + text, line - 1);
-                let label = LabeledSpan::underline(offset + span.start..offset + span.end);
-                miette::Report::new(diagnostic.with_label(label))
-                    .with_source_code(NamedSource::new(self.file.display().to_string(), source))
+                let source = Excerpt { file: self.file.display().to_string(), text: text.clone(), line };
+                miette::Report::new(diagnostic.with_label(LabeledSpan::underline(span.clone())))
+                    .with_source_code(source)
             }
             _ => miette::Report::new(MietteDiagnostic {
                 message: format!("{}: {}", self.file.display(), self.cause),
@@ -78,6 +80,25 @@ impl Problem {
         let mut text = String::new();
         let handler = GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
         handler.render_report(&mut text, report.as_ref()).map_or_else(|_| self.to_string(), |()| text)
+    }
+}
+
+/// One whole line of a file, since the lines around it may hold secrets.
+struct Excerpt {
+    file: String,
+    text: String,
+    line: usize,
+}
+
+impl SourceCode for Excerpt {
+    fn read_span<'a>(
+        &'a self,
+        span: &SourceSpan,
+        _: usize,
+        _: usize,
+    ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
+        let (text, whole) = (self.text.as_bytes(), (0..self.text.len()).into());
+        Ok(Box::new(MietteSpanContents::new_named(self.file.clone(), text, whole, self.line - 1, span.offset(), 1)))
     }
 }
 

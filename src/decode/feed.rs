@@ -46,7 +46,7 @@ struct Part {
 impl<'a> Feed<'a> {
     pub fn new(input: &'a Input, plan: &'a Arc<Plan>, out: &'a mut dyn FnMut(Rows) -> ControlFlow<()>) -> Self {
         let tasks =
-            if input.sample.is_some() { Ordered::new(0) } else { Ordered::per_thread(4 * CHUNK_BYTES, 24 << 20) };
+            if input.sample.is_some() { Ordered::new(0) } else { Ordered::per_thread(4 * CHUNK_BYTES, 12 << 20) };
         let outcome = Outcome { empty: true, ..Outcome::default() };
         Self {
             input,

@@ -8,8 +8,8 @@ pub const COLUMNS: usize = 16_384;
 pub const BLOB_BYTES: u64 = 256 << 20;
 /// What must be in memory whole: a workbook's shared strings, an xls or ods file, a Parquet page.
 pub const IN_MEMORY_BYTES: u64 = 1 << 30;
-/// An ods file is built in memory, cell by cell.
-pub const ODS_CELLS: u64 = 10_000_000;
+/// An xls or ods file is built in memory, with every cell up to its last value.
+pub const LOADED_CELLS: u64 = 10_000_000;
 /// Archives and compression inside one another.
 pub const PACKING_LAYERS: usize = 3;
 

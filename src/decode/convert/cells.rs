@@ -259,30 +259,16 @@ impl Converter<'_> {
         Arc::new(NullArray::new(self.cells.len))
     }
 
-    #[inline(never)]
     fn text(&mut self) -> ArrayRef {
         let (cells, kind) = (self.cells, self.reading.column.kind);
-        let mut bytes = Vec::with_capacity((0..cells.len).map(|row| cells.cell(row).len()).sum::<usize>() + PADDING);
+        let measure = |(size, nested), cell: Cell| (size + cell.len(), nested | cell.is_from(Origin::Nested));
+        let (size, any_nested) = (0..cells.len).map(|row| cells.cell(row)).fold((0, false), measure);
         let mut offsets = vec![0i32; cells.len + 1];
-        let is_plain = kind != Type::Json && self.reading.spelling.null_values.is_none();
-        let mut only_copy = is_plain && self.reading.fixed;
-        for (row, offset) in offsets[1..].iter_mut().enumerate() {
-            let cell = cells.cell(row);
-            let is_short_text = only_copy & (cell.len().wrapping_sub(1) < PADDING) & !cell.is_from(Origin::Nested);
-            match cells.text[cell.span().start..].first_chunk::<PADDING>() {
-                // A move of fixed size is much quicker than one of any size.
-                Some(block) if is_short_text => {
-                    let end = bytes.len() + cell.len();
-                    bytes.extend_from_slice(block);
-                    bytes.truncate(end);
-                }
-                _ => {
-                    self.push_text(row, &mut bytes);
-                    only_copy |= is_plain && self.findings.full.is_text();
-                }
-            }
-            *offset = bytes.len() as i32;
-        }
+        let bytes = if any_nested || kind == Type::Json || self.reading.spelling.null_values.is_some() {
+            self.rewrite_text(size, &mut offsets[1..])
+        } else {
+            self.copy_text(size, &mut offsets[1..])
+        };
         let (offsets, nulls) = (OffsetBuffer::new(offsets.into()), self.nulls.take());
         match kind {
             Type::Bytes => Arc::new(BinaryArray::new(offsets, bytes.into(), nulls)),
@@ -290,19 +276,53 @@ impl Converter<'_> {
         }
     }
 
-    #[inline(always)]
-    fn push_text(&mut self, row: usize, bytes: &mut Vec<u8>) {
-        let (text, origin) = self.cells.get(row);
-        if self.reading.spelling.is_null(text, origin) {
-            self.nulls.set(row);
-        } else if origin == Origin::Nested || self.reading.column.kind == Type::Json {
-            self.push_json(row, bytes);
-        } else {
-            if !self.reading.fixed && !self.findings.full.is_text() {
+    /// Once a value has shown the column to be text, the rest have nothing to add.
+    fn observe_text(&mut self) {
+        for row in 0..if self.reading.fixed { 0 } else { self.cells.len } {
+            let (text, origin) = self.cells.get(row);
+            if self.findings.full.is_text() {
+                break;
+            } else if !self.reading.spelling.is_null(text, origin) {
                 self.observe(text, origin);
             }
-            bytes.extend_from_slice(text);
         }
+    }
+
+    #[inline(never)]
+    fn copy_text(&mut self, size: usize, ends: &mut [i32]) -> Vec<u8> {
+        self.observe_text();
+        let (cells, mut bytes, mut end) = (self.cells, vec![0; size + PADDING], 0);
+        for (row, slot) in ends.iter_mut().enumerate() {
+            let cell = cells.cell(row);
+            let text = &cells.text[cell.span().start..];
+            match text.first_chunk::<PADDING>() {
+                // A move of fixed size is much quicker than one of any size.
+                Some(block) if cell.len().wrapping_sub(1) < PADDING => bytes[end..end + PADDING].copy_from_slice(block),
+                _ if cell.len() == 0 && self.reading.spelling.is_null(b"", cell.origin()) => self.nulls.set(row),
+                _ => bytes[end..end + cell.len()].copy_from_slice(&text[..cell.len()]),
+            }
+            end += cell.len();
+            *slot = end as i32;
+        }
+        bytes.truncate(end);
+        bytes
+    }
+
+    fn rewrite_text(&mut self, size: usize, ends: &mut [i32]) -> Vec<u8> {
+        self.observe_text();
+        let mut bytes = Vec::with_capacity(size);
+        for (row, slot) in ends.iter_mut().enumerate() {
+            let (text, origin) = self.cells.get(row);
+            if self.reading.spelling.is_null(text, origin) {
+                self.nulls.set(row);
+            } else if origin == Origin::Nested || self.reading.column.kind == Type::Json {
+                self.push_json(row, &mut bytes);
+            } else {
+                bytes.extend_from_slice(text);
+            }
+            *slot = bytes.len() as i32;
+        }
+        bytes
     }
 
     #[inline(never)]

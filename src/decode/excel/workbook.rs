@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use calamine::{
-    CellErrorType, Data, DataRef, Dimensions, Ods, Range, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx,
+    CellErrorType, Data, DataRef, Dimensions, Ods, Range, Reader, SheetType, SheetVisible, Sheets, Xls, XlsError,
+    XlsOptions, Xlsb, Xlsx,
 };
 use indicatif::HumanBytes;
 use zip::ZipArchive;
@@ -55,7 +56,15 @@ impl Workbook {
                 // An encrypted xlsx is wrapped in the container of an xls.
                 let encrypted =
                     || Xlsx::new(source()).err().filter(|error| matches!(error, calamine::XlsxError::Password));
-                Sheets::Xls(Xls::new(source()).map_err(|error| encrypted().map_or_else(|| damaged(error), damaged))?)
+                let mut options = XlsOptions::default();
+                options.max_cells = limits::LOADED_CELLS as usize;
+                Sheets::Xls(Xls::new_with_options(source(), options).map_err(|error| match error {
+                    XlsError::CellLimitExceeded { .. } => unreadable(format!(
+                        "its sheets span more than {} cells, which is the limit; a stray value may be far from the table",
+                        limits::LOADED_CELLS
+                    )),
+                    other => encrypted().map_or_else(|| damaged(other), damaged),
+                })?)
             }
             [b'P', b'K', ..] => {
                 let parts = zip_parts(source(), unpacked_limit(options, blob.size()))?;
@@ -163,10 +172,10 @@ fn ods_outlines(source: Source) -> Result<Vec<Outline>> {
     let mut archive = ZipArchive::new(source).map_err(damaged)?;
     let content = archive.by_name("content.xml").map_err(damaged)?.take(limits::IN_MEMORY_BYTES);
     let outlines = ods::outlines(BufReader::new(content)).map_err(damaged)?;
-    if outlines.iter().map(Outline::cells).fold(0, u64::saturating_add) > limits::ODS_CELLS {
+    if outlines.iter().map(Outline::cells).fold(0, u64::saturating_add) > limits::LOADED_CELLS {
         return Err(unreadable(format!(
             "it has more than {}, which is the limit for an ods file; ask the sender for xlsx or CSV",
-            counted(limits::ODS_CELLS, "cell")
+            counted(limits::LOADED_CELLS, "cell")
         )));
     }
     Ok(outlines)

@@ -21,6 +21,16 @@ const STATISTIC_BYTES: usize = 64;
 /// Marks the fingerprint of a value that is too long to be its own.
 const HASHED: u128 = 0xff << 120;
 
+/// Keeps the first so many bytes.
+static MASKS: [u128; 16] = {
+    let (mut masks, mut length) = ([0; 16], 0);
+    while length < 16 {
+        masks[length] = (1 << (8 * length)) - 1;
+        length += 1;
+    }
+    masks
+};
+
 pub(super) struct DictionaryColumn {
     /// The dictionary page: each value after its length.
     page: Vec<u8>,
@@ -58,12 +68,13 @@ impl DictionaryColumn {
     pub fn add(&mut self, array: &StringArray) -> bool {
         let (before, text) = (self.keys.len(), array.value_data());
         let mut keys = std::mem::take(&mut self.keys);
-        keys.reserve(array.len());
-        let mut push =
-            |ends: &[i32]| self.key(text, ends[0] as usize, (ends[1] - ends[0]) as usize).map(|key| keys.push(key));
+        let offsets = array.value_offsets();
+        keys.resize(before + array.len() - array.null_count(), 0);
         let added = match array.nulls() {
-            Some(nulls) => nulls.valid_indices().try_for_each(|row| push(&array.value_offsets()[row..row + 2])),
-            None => array.value_offsets().windows(2).try_for_each(push),
+            Some(nulls) => {
+                self.look_up(text, nulls.valid_indices().map(|row| &offsets[row..row + 2]), &mut keys[before..])
+            }
+            None => self.look_up(text, offsets.windows(2), &mut keys[before..]),
         };
         self.keys = keys;
         match (added, array.nulls()) {
@@ -74,10 +85,29 @@ impl DictionaryColumn {
         added.is_some()
     }
 
+    fn look_up<'a>(&mut self, text: &[u8], ends: impl Iterator<Item = &'a [i32]>, keys: &mut [u16]) -> Option<()> {
+        for (ends, key) in ends.zip(keys) {
+            *key = self.key(text, ends[0] as usize, (ends[1] - ends[0]) as usize)?;
+        }
+        Some(())
+    }
+
+    /// Reads the tables through, if `rows` will touch most of them. With many columns they have left the cache since
+    /// their last turn, and reading in order is far quicker than missing at random.
+    pub fn warm(&self, rows: usize) {
+        if rows > self.fingerprints.len() / 4 {
+            let slots = self.slots.iter().step_by(32).fold(0, |sum, slot| sum ^ slot);
+            std::hint::black_box((
+                slots,
+                self.fingerprints.iter().step_by(4).fold(0, |sum, fingerprint| sum ^ *fingerprint as u64),
+            ));
+        }
+    }
+
     #[inline(always)]
     fn key(&mut self, text: &[u8], start: usize, length: usize) -> Option<u16> {
         let value = &text[start..start + length];
-        let short = |block: [u8; 16]| u128::from_le_bytes(block) & ((1 << (8 * length)) - 1) | (length as u128) << 120;
+        let short = |block: [u8; 16]| u128::from_le_bytes(block) & MASKS[length % 16] | (length as u128) << 120;
         let fingerprint = match text[start..].first_chunk::<16>() {
             _ if length > 15 => HASHED | u128::from(xxh3_64(value)),
             Some(block) => short(*block),

@@ -24,7 +24,7 @@ use crate::cpu::Ordered;
 /// Of Arrow data.
 const WAVE_BYTES: usize = 6 << 20;
 /// A row group ends at this much encoded data in memory, or at this many rows.
-const GROUP_BYTES: usize = 40 << 20;
+const GROUP_BYTES: usize = 60 << 20;
 const GROUP_ROWS: usize = 1 << 19;
 const ZSTD_LEVEL: i32 = 1;
 const SAMPLE_ROWS: usize = 2048;
@@ -61,6 +61,9 @@ enum Wave {
 
 impl Column {
     fn add(&mut self, arrays: Vec<ArrayRef>) -> Result<()> {
+        self.dictionary
+            .iter()
+            .for_each(|(dictionary, _)| dictionary.warm(arrays.iter().map(|array| array.len()).sum()));
         let taken = self
             .dictionary
             .as_mut()

@@ -26,7 +26,8 @@ async fn a_cut_download_resumes_where_it_broke(folder: Folder) {
     (0..6).for_each(|_| proxy.cut_after(SIZE / 7));
     assert!(read(&*proxied.open().await, &entry, 0).await.unwrap() == content);
     assert_eq!(proxy.pending(), 0);
-    assert!(proxy.bytes_passed() < SIZE * 3 / 2, "{} bytes passed", proxy.bytes_passed());
+    // Starting over at each cut would take more than this. What a cut loses in flight depends on timing.
+    assert!(proxy.bytes_passed() < SIZE + 6 * (SIZE / 7), "{} bytes passed", proxy.bytes_passed());
 }
 
 async fn a_stalled_download_resumes(folder: Folder) {
