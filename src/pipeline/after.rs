@@ -35,10 +35,6 @@ impl Session<'_> {
             let done = match self.standing(file) {
                 Standing::Done(FileState::Delivered | FileState::Duplicate) => self.remove(file),
                 Standing::Done(_) if is_in_the_way() => self.clear_claim(file),
-                // Loaded in this poll, and due only for its second hash, which the removal does anyway.
-                Standing::Due if self.known.note(file).is_some_and(|note| note.state == FileState::Delivered) => {
-                    self.remove(file)
-                }
                 _ => Ok(()),
             };
             match done {

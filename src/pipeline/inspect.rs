@@ -101,11 +101,9 @@ impl Session<'_> {
     fn explain(&self, file: &Candidate) -> Result<FileLine> {
         let noted = self.known.notes.get(&file.url).and_then(|note| note.reason.clone()).unwrap_or_default();
         let plain = |state, reason: &str| (state, reason.to_owned(), None);
-        let is_same_stamp = self.known.note(file).is_some_and(|note| note.state == FileState::Delivered);
         let (state, mut reason, rows) = match (&file.entry.unreadable, self.standing(file)) {
             (_, Standing::Done(FileState::Skipped)) => plain("skipped", "dismissed by `ingestd skip` until it changes"),
             (Some(reason), standing) if standing != Standing::Done(FileState::Delivered) => plain("held", reason),
-            (_, Standing::Due) if is_same_stamp => self.explain_delivered(&file.url)?,
             (_, Standing::Due) if !noted.is_empty() => {
                 ("due", format!("the next run tries it again; it was held because {noted}"), None)
             }

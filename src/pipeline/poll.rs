@@ -113,7 +113,7 @@ impl Session<'_> {
                 other => other?,
             }
             let put_off = std::mem::take(&mut self.put_off);
-            self.look_again |= put_off > 0 && put_off < put_off_before;
+            self.look_again |= put_off > 0;
             fruitless = if self.sink_state.last_load > progress_before || put_off < put_off_before && put_off > 0 {
                 0
             } else {
@@ -215,6 +215,7 @@ impl Session<'_> {
             }
             match standing {
                 Standing::Due => due.push(file.clone()),
+                Standing::Done(_) if self.known.needs_second_hash(file, self.listed_at) => due.push(file.clone()),
                 Standing::Settling(wait) => {
                     self.note_seen(file);
                     self.report.files_waiting += 1;

@@ -29,6 +29,7 @@ impl Session<'_> {
         }
         let is_left_out = |file: &&Candidate| {
             matches!(self.standing(file), Standing::Done(FileState::Skipped | FileState::Empty | FileState::Duplicate))
+                && !changed.contains(&file.url)
         };
         let emptied = matching.iter().any(|file| {
             self.standing(file) == Standing::Done(FileState::Empty) && self.known.deliveries.contains_key(&file.url)

@@ -18,7 +18,7 @@ pub struct Known {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
-    /// To be read: new, changed, held under other settings, or due its second hash.
+    /// To be read: new, changed, or held under other settings.
     Due,
     /// To be read if it stays as it is for this long.
     Settling(Duration),
@@ -55,6 +55,11 @@ impl Known {
         watched.max(candidate.entry.quiet_for).unwrap_or_default()
     }
 
+    /// Whether the file was read so soon after a change that another could hide behind its stamp, and that time is over.
+    pub fn needs_second_hash(&self, candidate: &Candidate, now: Timestamp) -> bool {
+        self.note(candidate).is_some_and(|note| !note.sure) && self.quiet_for(candidate, now) >= candidate.entry.tick
+    }
+
     pub fn standing(&self, candidate: &Candidate, options: &SelectOptions, settings: &str, now: Timestamp) -> Standing {
         let delivery = self.deliveries.get(&candidate.url);
         match self.note(candidate) {
@@ -65,8 +70,7 @@ impl Known {
                     FileState::Skipped => false,
                     _ => note.settings.as_deref() != Some(settings),
                 };
-                let needs_second_hash = !note.sure && self.quiet_for(candidate, now) >= candidate.entry.tick;
-                return if outdated || needs_second_hash { Standing::Due } else { Standing::Done(note.state) };
+                return if outdated { Standing::Due } else { Standing::Done(note.state) };
             }
             None => {}
         }

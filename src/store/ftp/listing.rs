@@ -233,7 +233,9 @@ mod tests {
 
     #[test]
     fn a_damaged_line_gives_at_most_a_name_from_its_own_text() {
-        for seed in 0..20_000 {
+        let started = std::time::Instant::now();
+        let seconds = std::env::var("INGESTD_FUZZ_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
+        for seed in (0..).take_while(|seed| *seed < 20_000 || started.elapsed().as_secs() < seconds) {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut chars: Vec<char> = random_line(&mut random).0.chars().collect();
             for _ in 0..3 {
