@@ -94,7 +94,7 @@ impl Plan {
             let (mark, position) = (findings.file_mark()?, self.position(name)?);
             (self.schema.columns[position].mark != Some(mark)).then_some((position, mark))
         };
-        let marks: Vec<_> = survey.columns().iter().filter_map(own_mark).collect();
+        let marks: Vec<_> = survey.columns().iter().map(Arc::as_ref).filter_map(own_mark).collect();
         if marks.is_empty() { self.clone() } else { Arc::new(Self { marks, ..Self::clone(self) }) }
     }
 
@@ -110,7 +110,9 @@ impl Plan {
             };
             reading(self) == reading(other)
         };
-        !outcome.disproved && self.arrow == other.arrow && outcome.survey.columns().iter().all(same_reading)
+        !outcome.disproved
+            && self.arrow == other.arrow
+            && outcome.survey.columns().iter().map(Arc::as_ref).all(same_reading)
     }
 
     fn position(&self, name: &str) -> Option<usize> {

@@ -32,11 +32,11 @@ struct Pending<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn append(&mut self, mut due: Vec<Candidate>) -> Result<()> {
+    pub fn append(&mut self, mut due: Vec<&Candidate>) -> Result<()> {
         self.put_off_later_versions(&mut due);
-        let mut fetches = self.source.fetch_all(due.iter().map(|file| file.entry.clone()).collect());
+        let mut fetches = self.source.fetch_all(due.iter().map(|file| file.entry.clone()));
         let mut pending = Pending::default();
-        let mut due = due.into_iter().peekable();
+        let mut due = due.iter().copied().cloned().peekable();
         while due.peek().is_some() {
             // By the output file whose rows they replace, if any.
             let mut groups = BTreeMap::<Option<String>, Vec<Item>>::new();
@@ -65,7 +65,7 @@ impl<'a> Session<'a> {
     }
 
     /// Of files with the same identity the earliest goes first, so that the later ones replace it in their turn.
-    fn put_off_later_versions(&mut self, due: &mut Vec<Candidate>) {
+    fn put_off_later_versions(&mut self, due: &mut Vec<&Candidate>) {
         if self.job.select.identity.is_empty() {
             return;
         }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::iter::Peekable;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -178,10 +179,10 @@ impl Source<'_> {
     }
 
     /// Fetches the files in order, the small ones side by side.
-    pub fn fetch_all(&self, entries: Vec<Entry>) -> Fetches<'_> {
+    pub fn fetch_all<I: IntoIterator<Item = Entry>>(&self, entries: I) -> Fetches<'_, I::IntoIter> {
         Fetches {
             source: self,
-            waiting: entries.into(),
+            waiting: entries.into_iter().peekable(),
             started: VecDeque::new(),
             started_bytes: 0,
             read: VecDeque::new(),
@@ -195,9 +196,9 @@ async fn fetch_small(store: Arc<dyn Store>, entry: Entry) -> store::Result<Fetch
     Ok(Fetched::in_memory(entry, bytes))
 }
 
-pub(super) struct Fetches<'a> {
+pub(super) struct Fetches<'a, I: Iterator> {
     source: &'a Source<'a>,
-    waiting: VecDeque<Entry>,
+    waiting: Peekable<I>,
     started: VecDeque<(u64, JoinHandle<store::Result<Fetched>>)>,
     started_bytes: u64,
     /// Local files. One that could not be read is left for `fetch`, which retries and says why.
@@ -206,7 +207,7 @@ pub(super) struct Fetches<'a> {
     failures: usize,
 }
 
-impl Fetches<'_> {
+impl<I: Iterator<Item = Entry>> Fetches<'_, I> {
     /// The next file. A source that fails several in a row is down, which ends the run.
     pub fn next(&mut self) -> Result<store::Result<Fetched>> {
         let source = self.source;
@@ -216,7 +217,7 @@ impl Fetches<'_> {
         }
         while self.started.len() < AHEAD_FILES
             && self.started_bytes < AHEAD_BYTES
-            && let Some(entry) = self.waiting.pop_front_if(|entry| source.is_small(entry))
+            && let Some(entry) = self.waiting.next_if(|entry| source.is_small(entry))
         {
             self.started_bytes += entry.size;
             self.started
@@ -227,7 +228,7 @@ impl Fetches<'_> {
                 self.started_bytes -= size;
                 source.context.runtime.block_on(task).map_err(|_| Error::Stopped)?
             }
-            None => source.fetch(&self.waiting.pop_front().ok_or(Error::Stopped)?)?,
+            None => source.fetch(&self.waiting.next().ok_or(Error::Stopped)?)?,
         };
         self.failures = if matches!(fetched, Err(StoreError::Unavailable(_))) { self.failures + 1 } else { 0 };
         match fetched {
@@ -240,15 +241,14 @@ impl Fetches<'_> {
     fn next_local(&mut self) -> Result<store::Result<Fetched>> {
         let source = self.source;
         if self.read.is_empty() {
-            let sizes = self
-                .waiting
-                .iter()
-                .take(AHEAD_LOCAL_FILES)
-                .take_while(|entry| source.is_small(entry))
-                .map(|entry| entry.size);
-            let count =
-                sizes.scan(0, |sum, size| (std::mem::replace(sum, *sum + size) < AHEAD_BYTES).then_some(())).count();
-            let (store, entries) = (&source.store, self.waiting.drain(..count).collect::<Vec<_>>());
+            let (store, mut entries, mut bytes) = (&source.store, Vec::new(), 0);
+            while entries.len() < AHEAD_LOCAL_FILES
+                && bytes < AHEAD_BYTES
+                && let Some(entry) = self.waiting.next_if(|entry| source.is_small(entry))
+            {
+                bytes += entry.size;
+                entries.push(entry);
+            }
             let read = |entry: Entry| match store.read_blocking(&entry) {
                 Some(Ok(bytes)) => Ok(Fetched::in_memory(entry, bytes)),
                 _ => Err(Box::new(entry)),
@@ -258,12 +258,12 @@ impl Fetches<'_> {
         match self.read.pop_front() {
             Some(Ok(fetched)) => Ok(Ok(fetched)),
             Some(Err(entry)) => source.fetch(&entry),
-            None => source.fetch(&self.waiting.pop_front().ok_or(Error::Stopped)?),
+            None => source.fetch(&self.waiting.next().ok_or(Error::Stopped)?),
         }
     }
 }
 
-impl Drop for Fetches<'_> {
+impl<I: Iterator> Drop for Fetches<'_, I> {
     fn drop(&mut self) {
         self.started.iter().for_each(|(_, task)| task.abort());
     }

@@ -197,7 +197,7 @@ impl Session<'_> {
     }
 
     /// Gives the files that are due, and reports the others.
-    fn sort_out(&mut self, listing: &Listing) -> Result<Vec<Candidate>> {
+    fn sort_out<'l>(&mut self, listing: &'l Listing) -> Result<Vec<&'l Candidate>> {
         let mut due = Vec::new();
         for file in &listing.candidates {
             let standing = self.standing(file);
@@ -214,8 +214,8 @@ impl Session<'_> {
                 continue;
             }
             match standing {
-                Standing::Due => due.push(file.clone()),
-                Standing::Done(_) if self.known.needs_second_hash(file, self.listed_at) => due.push(file.clone()),
+                Standing::Due => due.push(file),
+                Standing::Done(_) if self.known.needs_second_hash(file, self.listed_at) => due.push(file),
                 Standing::Settling(wait) => {
                     self.note_seen(file);
                     self.report.files_waiting += 1;

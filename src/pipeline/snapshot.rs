@@ -13,7 +13,7 @@ use crate::values::counted;
 const EMPTIED: &str = "a file that had rows is empty";
 
 impl Session<'_> {
-    pub fn snapshot(&mut self, listing: &Listing, due: Vec<Candidate>) -> Result<()> {
+    pub fn snapshot(&mut self, listing: &Listing, due: Vec<&Candidate>) -> Result<()> {
         let matching = &listing.candidates;
         let mut changed = Vec::new();
         // A file of a new name needs no fetch to tell that it is news.
@@ -23,9 +23,9 @@ impl Session<'_> {
                 && !self.known.deliveries.contains_key(&file.url)
                 && self.known.notes.get(&file.url).is_none_or(|note| note.hash.is_none())
         });
-        let mut fetches = self.source.fetch_all(known.iter().map(|file| file.entry.clone()).collect());
-        for file in known {
-            changed.extend(self.admit(file, fetches.next()?)?.map(|item| item.file.url));
+        let mut fetches = self.source.fetch_all(known.iter().map(|file| file.entry.clone()));
+        for &file in &known {
+            changed.extend(self.admit(file.clone(), fetches.next()?)?.map(|item| item.file.url));
         }
         let is_left_out = |file: &&Candidate| {
             matches!(self.standing(file), Standing::Done(FileState::Skipped | FileState::Empty | FileState::Duplicate))

@@ -8,7 +8,7 @@ use super::fetch::{Fetched, SMALL_BYTES, Source};
 use super::{Error, Result};
 use crate::cpu::Ordered;
 use crate::decode::{self, DecodeError, Input, Outcome, Plan, ReadOptions, Rows};
-use crate::schema::{Schema, Survey, unite};
+use crate::schema::{Schema, SharedSurveys, Survey, unite};
 use crate::select::Candidate;
 use crate::sink::Delivery;
 use crate::store::StoreError;
@@ -178,7 +178,7 @@ impl Reader<'_> {
     /// Reads every file once. Gives the output back unless a value disproved the plan.
     fn pass<O: Output>(&self, items: &mut [Item], plan: &Arc<Plan>, output: O) -> Result<Option<O>> {
         let unfetched = items.iter().filter(|item| item.failure.is_none() && item.fetched.is_none());
-        let mut fetches = self.source.fetch_all(unfetched.map(|item| item.file.entry.clone()).collect());
+        let mut fetches = self.source.fetch_all(unfetched.map(|item| item.file.entry.clone()).collect::<Vec<_>>());
         let keep_bytes =
             items.len() == 1 || items.iter().map(|item| item.file.entry.size).sum::<u64>() <= 4 * SMALL_BYTES;
         let mut pass = Pass {
@@ -188,6 +188,7 @@ impl Reader<'_> {
             queued: Vec::new(),
             queued_bytes: 0,
             decoding: Ordered::per_thread(4 << 20, 24 << 20),
+            surveys: SharedSurveys::default(),
         };
         for index in 0..pass.items.len() {
             let item = &mut pass.items[index];
@@ -251,6 +252,7 @@ struct Pass<'a, O> {
     queued: Vec<(usize, Candidate, Arc<Fetched>, Arc<Plan>)>,
     queued_bytes: usize,
     decoding: Ordered<Vec<Whole>>,
+    surveys: SharedSurveys,
 }
 
 impl<O: Output> Pass<'_, O> {
@@ -342,7 +344,8 @@ impl<O: Output> Pass<'_, O> {
                 item.hash = Some(hash);
                 Some(Failure::Held(reason))
             }
-            (Ok(hash), Ok(outcome)) => {
+            (Ok(hash), Ok(mut outcome)) => {
+                self.surveys.share(&mut outcome.survey);
                 self.output.take_if(|_| outcome.disproved);
                 let empty = outcome.empty;
                 (item.hash, item.read) = (Some(hash), Some((plan, outcome)));

@@ -8,7 +8,7 @@ use crate::values::number::{Form, Mark, Number, Plain};
 use crate::values::parse_bool;
 
 bitflags! {
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub struct Seen: u64 {
         /// A value that is not nested.
         const VALUE = 1;
@@ -54,7 +54,7 @@ bitflags! {
         const NESTED = Self::JSON.bits() | Self::LIST.bits() | Self::STRUCT.bits() | Self::MAP.bits();
     }
 
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub(super) struct Traits: u16 {
         const FINITE = 1;
         const FRACTION = 1 << 1;
@@ -93,7 +93,7 @@ impl Seen {
 }
 
 /// The numbers of a column, read under one decimal mark.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Numbers {
     pub traits: Traits,
     pub digits: u32,
@@ -149,7 +149,7 @@ impl PlainNumbers {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Evidence {
     pub seen: Seen,
     pub(super) numbers: [Numbers; 2],

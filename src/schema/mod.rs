@@ -17,5 +17,5 @@ pub use infer::MAX_STRUCT_FIELDS;
 pub use names::{UniqueNames, name_key};
 pub use rules::{Declared, OtherColumns, Rules};
 pub use spelling::{Origin, Spelling};
-pub use survey::{Findings, MarkHint, Survey};
+pub use survey::{Findings, MarkHint, SharedSurveys, Survey};
 pub use union::{drift, unite};

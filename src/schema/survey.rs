@@ -1,4 +1,6 @@
-use foldhash::HashMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 use super::evidence::{Evidence, Seen};
 use super::names::name_key;
@@ -16,7 +18,7 @@ pub enum MarkHint {
 }
 
 /// The evidence about one column. Short rows are kept apart, because the full rows decide the type.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Findings {
     pub full: Evidence,
     pub short: Evidence,
@@ -41,12 +43,37 @@ impl Findings {
 /// The columns of a file or of several, under their final names, in order of appearance.
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
-    columns: Vec<(String, Findings)>,
-    positions: HashMap<String, usize>,
+    columns: Vec<Arc<(String, Findings)>>,
+    positions: Arc<HashMap<String, usize>>,
+}
+
+/// Thousands of files wait for one decision on their types, and most of their columns show the same few things.
+/// Through this their surveys share whatever is equal, so that each costs a pointer per column.
+#[derive(Default)]
+pub struct SharedSurveys {
+    columns: HashSet<Arc<(String, Findings)>>,
+    last_positions: Arc<HashMap<String, usize>>,
+}
+
+impl SharedSurveys {
+    pub fn share(&mut self, survey: &mut Survey) {
+        survey.columns.shrink_to_fit();
+        for column in &mut survey.columns {
+            match self.columns.get(column) {
+                Some(equal) => *column = equal.clone(),
+                None => drop(self.columns.insert(column.clone())),
+            }
+        }
+        if survey.positions == self.last_positions {
+            survey.positions = self.last_positions.clone();
+        } else {
+            self.last_positions = survey.positions.clone();
+        }
+    }
 }
 
 impl Survey {
-    pub fn columns(&self) -> &[(String, Findings)] {
+    pub fn columns(&self) -> &[Arc<(String, Findings)>] {
         &self.columns
     }
 
@@ -55,18 +82,18 @@ impl Survey {
     }
 
     pub fn add(&mut self, name: &str, findings: &Findings) {
-        let position = *self.positions.entry(name_key(name)).or_insert(self.columns.len());
+        let position = *Arc::make_mut(&mut self.positions).entry(name_key(name)).or_insert(self.columns.len());
         match self.columns.get_mut(position) {
-            Some((_, known)) => known.merge(findings),
-            None => self.columns.push((name.to_owned(), findings.clone())),
+            Some(known) => Arc::make_mut(known).1.merge(findings),
+            None => self.columns.push(Arc::new((name.to_owned(), findings.clone()))),
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
-        for (position, (name, findings)) in other.columns.iter().enumerate() {
+        for (position, (name, findings)) in other.columns.iter().map(Arc::as_ref).enumerate() {
             match self.columns.get_mut(position) {
                 // Most files repeat the header before them, which needs no look-up.
-                Some((known_name, known)) if known_name == name => known.merge(findings),
+                Some(known) if known.0 == *name => Arc::make_mut(known).1.merge(findings),
                 _ => self.add(name, findings),
             }
         }
@@ -77,10 +104,12 @@ impl Survey {
         let proves = |mark| {
             self.columns
                 .iter()
+                .map(Arc::as_ref)
                 .any(|(_, findings)| !findings.full.is_text() && findings.full.proven_mark() == Some(mark))
         };
         let (dot_nearby, comma_nearby) = (proves(Mark::Dot), proves(Mark::Comma));
-        for evidence in self.columns.iter_mut().flat_map(|(_, findings)| [&mut findings.full, &mut findings.short]) {
+        let columns = self.columns.iter_mut().map(Arc::make_mut);
+        for evidence in columns.flat_map(|(_, findings)| [&mut findings.full, &mut findings.short]) {
             let ambiguous = evidence.seen & Seen::AMBIGUOUS_MARK;
             let conflict = evidence.seen.contains(Seen::ONLY_DOT | Seen::ONLY_COMMA);
             let dot_is_likely = !comma_nearby && !conflict && (ambiguous == Seen::AMBIGUOUS_DOT || dot_nearby);
@@ -92,5 +121,34 @@ impl Survey {
                 None => evidence.seen |= Seen::DOUBTFUL_MARK,
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn survey(columns: &[(&str, Seen)]) -> Survey {
+        let mut survey = Survey::default();
+        for (name, seen) in columns {
+            let full = Evidence { seen: *seen, ..Evidence::default() };
+            survey.add(name, &Findings { full, ..Findings::default() });
+        }
+        survey
+    }
+
+    #[test]
+    fn surveys_share_what_is_equal_and_still_change_apart() {
+        let mut shared = SharedSurveys::default();
+        let mut first = survey(&[("a", Seen::DATE), ("b", Seen::DATE)]);
+        let mut second = survey(&[("a", Seen::DATE), ("b", Seen::TIME)]);
+        let mut swapped = survey(&[("b", Seen::TIME), ("a", Seen::DATE)]);
+        [&mut first, &mut second, &mut swapped].into_iter().for_each(|survey| shared.share(survey));
+        assert!(Arc::ptr_eq(&first.columns[0], &second.columns[0]) && Arc::ptr_eq(&first.positions, &second.positions));
+
+        first.merge(&survey(&[("a", Seen::NANOS), ("c", Seen::JSON)]));
+        let seen = |survey: &Survey| ["a", "b", "c"].map(|name| survey.get(name).map(|findings| findings.full.seen));
+        assert_eq!(seen(&first), [Some(Seen::DATE | Seen::NANOS), Some(Seen::DATE), Some(Seen::JSON)]);
+        assert_eq!([seen(&second), seen(&swapped)], [[Some(Seen::DATE), Some(Seen::TIME), None]; 2]);
     }
 }

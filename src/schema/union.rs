@@ -21,7 +21,7 @@ pub fn unite(rules: &Rules, memory: &Schema, survey: &Survey) -> Schema {
     declared_names()
         .filter(|_| selects)
         .chain(memory.columns.iter().map(|column| &column.name).filter(still_selected))
-        .chain(survey.columns().iter().map(|(name, _)| name))
+        .chain(survey.columns().iter().map(|column| &column.0))
         .chain(declared_names())
         .for_each(|name| names.add(name, &Findings::default()));
 
