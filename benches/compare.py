@@ -121,12 +121,13 @@ def idle_poll(files: int, scratch: Path) -> str:
     for number in range(files):
         (inbox / f"orders_{number:07}.csv").write_text(f"id\n{number}\n")
     run = [INGESTD, "run", *write_job(folder, {"url": str(settled(inbox))})]
-    measure(run)
+    load, _ = measure(run)
     poll = min((measure(run)[0] for _ in range(3)), key=lambda result: result.seconds)
     find = min(measure(["find", inbox, "-type", "f", "-printf", "%s\n"])[0].seconds for _ in range(3))
     return (
         f"Nothing new among {files:,} loaded files: {poll.seconds:.2f} s and {poll.peak_bytes / 1e6:.0f} MB, "
-        f"{poll.seconds / find:.1f} times the {find:.2f} s of `find`."
+        f"{poll.seconds / find:.1f} times the {find:.2f} s of `find`. "
+        f"Loading them took {load.seconds:.1f} s and {load.peak_bytes / 1e6:.0f} MB."
     )
 
 

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Ledger, Result, from_word, timestamp, to_word};
 use crate::sink::{Delivery, Load, Mode, Removal};
@@ -33,10 +34,18 @@ pub struct Delivered {
     pub fate: Fate,
 }
 
-/// What a poll needs to know of a name's latest delivery.
+/// What a poll needs to know of a name's latest delivery: its stamp, as a hash since there can be millions.
 #[derive(Clone, Debug)]
-pub struct LastDelivery {
-    pub stamp: Option<String>,
+pub struct LastDelivery([u8; 16]);
+
+impl LastDelivery {
+    pub fn new(stamp: Option<&str>) -> Self {
+        Self(stamp.map_or(0, |stamp| xxh3_128(stamp.as_bytes())).to_ne_bytes())
+    }
+
+    pub fn has_stamp(&self, stamp: &str) -> bool {
+        self.0 == Self::new(Some(stamp)).0
+    }
 }
 
 const COLUMNS: &str =
@@ -136,8 +145,11 @@ impl Ledger {
 
     pub fn last_deliveries(&self, sink: i64) -> Result<HashMap<String, LastDelivery>> {
         let mut query = self.connection.prepare("SELECT url, stamp FROM deliveries WHERE sink = ? ORDER BY id")?;
-        let rows = query.query_map([sink], |row| Ok((row.get(0)?, LastDelivery { stamp: row.get(1)? })))?;
-        Ok(rows.collect::<rusqlite::Result<_>>()?)
+        let rows =
+            query.query_map([sink], |row| Ok((row.get(0)?, LastDelivery::new(row.get_ref(1)?.as_str_or_null()?))))?;
+        // A table that grows row by row hashes each name again and again.
+        let rows = rows.collect::<rusqlite::Result<Vec<_>>>()?;
+        Ok(rows.into_iter().collect())
     }
 
     /// Oldest first.

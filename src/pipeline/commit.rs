@@ -197,7 +197,7 @@ impl<'a> Session<'a> {
         }
         let note = delivery.stamp.is_none().then(|| self.note(item, FileState::Delivered, None));
         self.set_note(&file.url, note);
-        self.known.deliveries.insert(file.url.clone(), LastDelivery { stamp: delivery.stamp.clone() });
+        self.known.deliveries.insert(file.url.clone(), LastDelivery::new(delivery.stamp.as_deref()));
         self.reloading.retain(|url| *url != file.url);
         let report = &mut self.report;
         report.files_loaded += 1;

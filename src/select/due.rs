@@ -74,7 +74,7 @@ impl Known {
             }
             None => {}
         }
-        if delivery.is_some_and(|delivery| delivery.stamp.as_deref() == Some(&candidate.stamp())) {
+        if delivery.is_some_and(|delivery| delivery.has_stamp(&candidate.stamp())) {
             return Standing::Done(FileState::Delivered);
         }
         match (&candidate.marker, candidate.marker_entry()) {

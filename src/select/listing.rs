@@ -119,6 +119,7 @@ pub async fn list(
     let mut listing = Listing::default();
     while let Some((scope, times, entries)) = listed.try_next().await? {
         let by_dates: HashMap<_, _> = times.iter().rev().map(|(dates, time)| (dates.as_slice(), time)).collect();
+        listing.candidates.reserve(entries.len());
         for entry in entries {
             match matcher.judge(entry, &scope.folder, times, &by_dates) {
                 Ok(candidate) => listing.candidates.push(candidate),
