@@ -23,7 +23,7 @@ async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, is_c
 
     async def receive() -> None:
         with contextlib.suppress(OSError):
-            while data := await reader.read(1 << 16):
+            while data := await (reader.readline() if is_control else reader.read(1 << 16)):
                 queue.put_nowait((time.monotonic(), await through_proxy(data) if is_control else data))
         queue.put_nowait((time.monotonic(), b""))
 

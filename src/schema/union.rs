@@ -29,7 +29,7 @@ pub fn unite(rules: &Rules, memory: &Schema, survey: &Survey) -> Schema {
         let key = name_key(name);
         decide(name, rules, declared.get(&key).copied(), known.get(&key).copied(), survey.get(name).unwrap_or(nothing))
     };
-    Schema { columns: names.columns().iter().map(column).collect() }
+    Schema { columns: names.columns().iter().map(|named| column(named)).collect() }
 }
 
 fn decide(

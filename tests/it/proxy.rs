@@ -159,7 +159,8 @@ impl Shared {
                 return to.shutdown(Shutdown::Write);
             }
             if traffic == Traffic::FtpControl {
-                to.write_all(&self.redirect_pasv(chunk))?;
+                let lines = chunk.split_inclusive(|byte| *byte == b'\n');
+                to.write_all(&lines.flat_map(|line| self.redirect_pasv(line)).collect::<Vec<_>>())?;
             } else if let Some(status) = self.http_error_for(chunk) {
                 from.write_all(http_error(status, chunk.starts_with(b"HEAD")).as_bytes())?;
                 return swallow(from);

@@ -5,7 +5,8 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
 use super::listing::{self, Item, Line, Time};
-use super::session::{Reply, Session};
+use super::reply::Reply;
+use super::session::Session;
 use crate::store::error::if_found;
 use crate::store::server::Folder;
 use crate::store::{Entry, Result, StoreError, path};
@@ -76,13 +77,11 @@ impl Session {
     }
 
     pub async fn size(&mut self, path: &str) -> Result<Option<u64>> {
-        let reply = self.ask_about("SIZE", path).await?;
-        Ok(reply.value().parse().ok().filter(|_| reply.is_done()))
+        Ok(self.ask_about("SIZE", path).await?.size())
     }
 
     pub async fn exact_time(&mut self, path: &str) -> Result<Option<DateTime>> {
-        let reply = self.ask_about("MDTM", path).await?;
-        Ok(listing::parse_exact_time(reply.value()).filter(|_| reply.is_done()))
+        Ok(self.ask_about("MDTM", path).await?.exact_time())
     }
 
     async fn fetch(&mut self, command: &str, name: &str) -> Result<std::result::Result<Vec<u8>, Reply>> {

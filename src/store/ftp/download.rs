@@ -15,6 +15,9 @@ use super::session::Transfer;
 use crate::store::server::Lease;
 use crate::store::{ByteStream, Entry, Result, StoreError};
 
+/// Beside the transfer of a larger file, a few round trips matter little.
+const PIPELINED_BYTES: u64 = 8 << 20;
+
 /// Ties the exact times of MDTM, which are cheap to ask for, to the coarse ones in listings.
 #[derive(Default)]
 pub struct Pins(Mutex<Known>);
@@ -66,29 +69,66 @@ pub struct Download {
     /// Bytes to pass over, where the server cannot start at an offset.
     skip: u64,
     position: u64,
+    is_pipelined: bool,
 }
 
 impl Download {
     pub async fn start(
-        mut session: Lease<FtpDialer>,
+        session: Lease<FtpDialer>,
         pins: Arc<Pins>,
         path: &str,
         entry: &Entry,
         offset: u64,
     ) -> Result<ByteStream> {
         let name = session.address.url(path);
-        let exact = session.exact_time(path).await?;
+        let (path, entry) = (path.to_owned(), entry.clone());
         let mut download =
-            Self { session, pins, path: path.to_owned(), name, entry: entry.clone(), exact, skip: 0, position: offset };
-        download.pin(offset).await?;
-        let transfer = download.retrieve(offset).await?;
-        let chunks = stream::try_unfold((transfer, download), |(mut transfer, mut download)| async move {
-            match download.receive(&mut transfer).await? {
-                Some(chunk) => Ok(Some((chunk, (transfer, download)))),
-                None => download.finish(transfer).await.map(|()| None),
+            Self { session, pins, path, name, entry, exact: None, skip: 0, position: offset, is_pipelined: false };
+        let transfer = match download.start_pipelined().await? {
+            Some(transfer) => transfer,
+            None => {
+                download.exact = download.session.exact_time(&download.path).await?;
+                download.pin(offset).await?;
+                download.retrieve(offset).await?
             }
+        };
+        let chunks = stream::try_unfold((transfer, download), |(mut transfer, mut download)| async move {
+            let ended = match download.receive(&mut transfer).await {
+                Ok(Some(chunk)) => return Ok(Some((chunk, (transfer, download)))),
+                Ok(None) => download.finish(transfer).await,
+                Err(error) => Err(error),
+            };
+            if download.is_pipelined
+                && let Err(error @ StoreError::Unavailable(_)) = &ended
+            {
+                download.session.pipelining.give_up(error);
+            }
+            ended.map(|()| None)
         });
         Ok(chunks.boxed())
+    }
+
+    /// `None` leaves the download to the steps that wait for each reply, and that look into whatever is amiss.
+    async fn start_pipelined(&mut self) -> Result<Option<Transfer>> {
+        if self.position > 0 || self.entry.size > PIPELINED_BYTES {
+            return Ok(None);
+        }
+        let more_to_come = self.session.is_awaited();
+        let Some((exact, mut transfer)) = self.session.start_pipelined(&self.path, more_to_come).await? else {
+            return Ok(None);
+        };
+        if let Some(time) = exact.filter(|exact| self.pins.explains(&self.entry, *exact)) {
+            self.pins.begin(&self.path, &self.entry, time, 0);
+            (self.exact, self.is_pipelined) = (exact, true);
+            return Ok(Some(transfer));
+        }
+        // Only a listing can tell which version this is, and the transfer is in its way.
+        let mut room = self.entry.size;
+        while let Some(chunk) = self.session.receive(&mut transfer).await? {
+            room = room.checked_sub(chunk.len() as u64).ok_or_else(|| StoreError::Changed(self.name.clone()))?;
+        }
+        self.session.finish(transfer).await?;
+        self.session.look_pipelined(&self.path, false).await.map(|_| None)
     }
 
     async fn pin(&mut self, offset: u64) -> Result<()> {
@@ -126,18 +166,29 @@ impl Download {
         }))
     }
 
-    async fn finish(mut self, transfer: Transfer) -> Result<()> {
+    async fn finish(&mut self, transfer: Transfer) -> Result<()> {
         self.session.finish(transfer).await?;
-        let size = self.session.size(&self.path).await?;
-        if self.exact.is_some() && self.session.exact_time(&self.path).await? != self.exact {
-            return Err(StoreError::Changed(self.name));
-        }
-        if self.exact.is_none() || size != Some(self.entry.size) {
-            self.confirm_by_listing().await?;
+        let more_to_come = self.exact.is_some() && self.session.is_awaited();
+        let seen = self.session.look_pipelined(&self.path, more_to_come).await?;
+        if seen.is_none_or(|(size, time)| size != self.entry.size || Some(time) != self.exact) {
+            self.confirm_unchanged().await?;
         }
         // A short download is still to be resumed, so its pin stays.
         if self.position >= self.entry.size {
             self.pins.known().unfinished.remove(&self.path);
+        } else if self.is_pipelined {
+            self.session.pipelining.give_up(&"a download came short");
+        }
+        Ok(())
+    }
+
+    async fn confirm_unchanged(&mut self) -> Result<()> {
+        let size = self.session.size(&self.path).await?;
+        if self.exact.is_some() && self.session.exact_time(&self.path).await? != self.exact {
+            return Err(StoreError::Changed(self.name.clone()));
+        }
+        if self.exact.is_none() || size != Some(self.entry.size) {
+            self.confirm_by_listing().await?;
         }
         Ok(())
     }

@@ -1,13 +1,17 @@
 //! From an address to a session that is ready for transfers.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
-use suppaftp::tokio::AsyncRustlsFtpStream;
+use suppaftp::tokio::{AsyncRustlsConnector, AsyncRustlsFtpStream};
 use suppaftp::{FtpError, Mode};
 use tokio::net::TcpStream;
 
-use super::session::{Session, classify};
+use super::pipelining::Pipelining;
+use super::reply::classify;
+use super::session::Session;
 use super::tls::Tls;
 use crate::store::deadline::Deadline;
 use crate::store::location::{Address, Protocol};
@@ -22,38 +26,41 @@ pub struct FtpDialer {
     address: Address,
     connection: Connection,
     tls: Option<Tls>,
+    pipelining_given_up: Arc<AtomicBool>,
 }
 
 impl FtpDialer {
     pub fn new(address: &Address, connection: &Connection) -> Result<Self> {
         let tls = (address.protocol == Protocol::Ftps).then(|| Tls::new(connection.ca_file.as_deref())).transpose()?;
-        Ok(Self { address: address.clone(), connection: connection.clone(), tls })
+        Ok(Self { address: address.clone(), connection: connection.clone(), tls, pipelining_given_up: Arc::default() })
     }
 
-    async fn greet(&self, socket: TcpStream) -> std::result::Result<AsyncRustlsFtpStream, FtpError> {
-        let ipv6 = socket.peer_addr().is_ok_and(|peer| peer.is_ipv6());
+    async fn greet(&self, socket: TcpStream) -> std::result::Result<Session, FtpError> {
+        let server = socket.peer_addr().map_err(FtpError::ConnectionError)?;
+        let connector = self.tls.as_ref().map(Tls::connector);
         let host = self.address.host();
-        let mut ftp = match &self.tls {
+        let mut ftp = match connector.clone().map(AsyncRustlsConnector::from) {
             Some(tls) if self.connection.implicit_tls => {
-                AsyncRustlsFtpStream::connect_secure_implicit_with_stream(socket, tls.connector(), host).await?
+                AsyncRustlsFtpStream::connect_secure_implicit_with_stream(socket, tls, host).await?
             }
-            Some(tls) => {
-                AsyncRustlsFtpStream::connect_with_stream(socket).await?.into_secure(tls.connector(), host).await?
-            }
+            Some(tls) => AsyncRustlsFtpStream::connect_with_stream(socket).await?.into_secure(tls, host).await?,
             None => AsyncRustlsFtpStream::connect_with_stream(socket).await?,
         };
         // The address in a PASV reply is often a private one, and a hostile server could name any.
         ftp.set_passive_nat_workaround(true);
-        ftp.set_mode(if ipv6 { Mode::ExtendedPassive } else { Mode::Passive });
+        ftp.set_mode(if server.is_ipv6() { Mode::ExtendedPassive } else { Mode::Passive });
         if let Some(encoding) = self.connection.name_encoding {
             ftp.set_encoding(NameEncoding(encoding)).await;
         }
-        Ok(ftp.passive_stream_builder(|address| {
+        let greeting = ftp.get_welcome_msg().unwrap_or_default();
+        let pipelining = Pipelining::new(self.pipelining_given_up.clone(), server, connector, greeting);
+        let ftp = ftp.passive_stream_builder(|address| {
             Box::pin(async move {
                 let socket = TcpStream::connect(address).await;
                 socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket)).map_err(FtpError::ConnectionError)
             })
-        }))
+        });
+        Ok(Session::new(ftp, pipelining, &self.address, &self.connection))
     }
 
     async fn log_in(&self, session: &mut Session) -> Result<()> {
@@ -87,7 +94,7 @@ impl Dialer for FtpDialer {
         let origin = self.address.origin();
         let deadline = Deadline(self.connection.timeout());
         let socket = server::connect(&self.address, &self.connection).await?;
-        let ftp = match deadline.wait(&origin, self.greet(socket)).await {
+        let mut session = match deadline.wait(&origin, self.greet(socket)).await {
             Ok(greeted) => greeted.map_err(|error| classify(error, &origin))?,
             // Such a server waits for a handshake while we wait for its greeting.
             Err(silence) if self.tls.is_some() && !self.connection.implicit_tls => {
@@ -95,7 +102,6 @@ impl Dialer for FtpDialer {
             }
             Err(silence) => return Err(silence),
         };
-        let mut session = Session::new(ftp, &self.address, &self.connection);
         self.log_in(&mut session).await?;
         if self.tls.is_some() && self.connection.implicit_tls {
             // Some servers protect data from the start and know neither command.
@@ -116,7 +122,10 @@ impl Dialer for FtpDialer {
     }
 
     fn health(session: &Session) -> Health {
-        session.health
+        match session.health {
+            Health::Ready if !session.pipelining.is_in_step() => Health::Busy,
+            health => health,
+        }
     }
 }
 

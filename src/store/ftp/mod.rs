@@ -4,6 +4,8 @@ mod browse;
 mod download;
 mod listing;
 mod login;
+mod pipelining;
+mod reply;
 mod session;
 mod tls;
 

@@ -1,24 +1,28 @@
 //! One control connection: commands, replies and transfers, each under a deadline.
 
-use std::fmt;
 use std::io::ErrorKind;
 
 use bytes::{Bytes, BytesMut};
 use encoding_rs::Encoding;
-use suppaftp::tokio::{AsyncRustlsFtpStream, AsyncRustlsStream, TransferStream};
+use suppaftp::tokio::{AsyncDataStream, AsyncRustlsFtpStream, AsyncRustlsStream, TransferStream};
+use suppaftp::types::Response;
 use suppaftp::{FtpError, FtpResult, Status};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_util::either::Either;
 
+use super::pipelining::Pipelining;
+use super::reply::{Reply, classify};
 use crate::store::deadline::Deadline;
 use crate::store::location::Address;
 use crate::store::server::Health;
-use crate::store::{Connection, Result, StoreError, path};
+use crate::store::{Connection, Result, path};
 
 const CHUNK: usize = 256 << 10;
 
 pub struct Session {
-    ftp: AsyncRustlsFtpStream,
-    deadline: Deadline,
+    pub ftp: AsyncRustlsFtpStream,
+    pub deadline: Deadline,
+    pub pipelining: Pipelining,
     pub address: Address,
     pub names: &'static Encoding,
     pub health: Health,
@@ -27,84 +31,26 @@ pub struct Session {
     pub home: String,
 }
 
+/// Opened by the library, or ahead of its turn by us.
+type Data = Either<TransferStream<AsyncRustlsStream>, AsyncDataStream<AsyncRustlsStream>>;
+
 pub struct Transfer {
-    data: TransferStream<AsyncRustlsStream>,
+    data: Data,
     buffer: BytesMut,
     name: String,
 }
 
-pub struct Reply {
-    pub code: u16,
-    pub text: String,
-}
-
-impl Reply {
-    fn parse(body: &[u8], encoding: &'static Encoding) -> Self {
-        let text = encoding.decode_without_bom_handling(body).0.trim_end().to_owned();
-        let code = text.lines().last().and_then(|line| line.get(..3)?.parse().ok()).unwrap_or_default();
-        Self { code, text }
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.code / 100 == 2
-    }
-
-    pub fn is_unknown_command(&self) -> bool {
-        matches!(self.code, 500 | 502 | 504)
-    }
-
-    /// What follows the code.
-    pub fn value(&self) -> &str {
-        self.text.get(4..).unwrap_or_default().trim()
-    }
-
-    pub fn mentions(&self, phrases: &[&str]) -> bool {
-        let text = self.text.to_lowercase();
-        phrases.iter().any(|phrase| text.contains(phrase))
-    }
-
-    pub fn done(self, name: &str) -> Result<Self> {
-        if self.is_done() { Ok(self) } else { Err(self.error(name)) }
-    }
-
-    pub fn error(&self, name: &str) -> StoreError {
-        let message = format!("{name}: the server answered {self}");
-        match self.code {
-            452 => StoreError::Refused(message),
-            // 522 is a TLS session that was not resumed, which a new login mends.
-            400..500 | 522 => StoreError::Unavailable(message),
-            _ => StoreError::Refused(message),
-        }
-    }
-}
-
-impl fmt::Display for Reply {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.text)
-    }
-}
-
-pub fn classify(error: FtpError, name: &str) -> StoreError {
-    match error {
-        FtpError::UnexpectedResponse(response) => Reply::parse(&response.body, encoding_rs::UTF_8).error(name),
-        FtpError::SecureError(reason) if reason.contains("certificate") => StoreError::Refused(format!(
-            "{name}: {reason}; to trust this server, set `ca_file` to its certificate or that of its authority"
-        )),
-        FtpError::SecureError(reason) if reason.contains("corrupt message") => {
-            StoreError::Refused(format!("{name} did not answer in TLS: {reason}; check the port and `tls`"))
-        }
-        FtpError::ConnectionError(error) if error.kind() == ErrorKind::InvalidInput => {
-            StoreError::Refused(format!("{name}: {error}"))
-        }
-        FtpError::ConnectionError(error) => StoreError::Unavailable(format!("{name}: the connection failed: {error}")),
-        other => StoreError::Unavailable(format!("{name}: {other}")),
+impl Transfer {
+    pub fn new(data: Data, name: &str) -> Self {
+        Self { data, buffer: BytesMut::new(), name: name.to_owned() }
     }
 }
 
 impl Session {
-    pub fn new(ftp: AsyncRustlsFtpStream, address: &Address, connection: &Connection) -> Self {
+    pub fn new(ftp: AsyncRustlsFtpStream, pipelining: Pipelining, address: &Address, connection: &Connection) -> Self {
         Self {
             ftp,
+            pipelining,
             deadline: Deadline(connection.timeout()),
             address: address.clone(),
             names: connection.name_encoding.unwrap_or(encoding_rs::UTF_8),
@@ -123,6 +69,10 @@ impl Session {
         self.health = Health::Busy;
         // With no code expected, every reply comes back whole as an unexpected one.
         let outcome = self.deadline.wait(name, self.ftp.custom_command(command, &[])).await;
+        self.reply(outcome, name)
+    }
+
+    pub fn reply(&mut self, outcome: Result<FtpResult<Response>>, name: &str) -> Result<Reply> {
         Ok(match self.settle(outcome, name)? {
             Ok(response) => Reply::parse(&response.body, self.names),
             Err(reply) => reply,
@@ -150,9 +100,11 @@ impl Session {
             }
         };
         let outcome = self.deadline.wait(name, starting).await;
+        // PASV has replaced it.
+        self.pipelining.spare = None;
         Ok(self.settle(outcome, name)?.map(|data| {
             self.health = Health::Busy;
-            Transfer { data, buffer: BytesMut::new(), name: name.to_owned() }
+            Transfer::new(Either::Left(data), name)
         }))
     }
 
@@ -175,18 +127,30 @@ impl Session {
             return Ok(transfer);
         };
         // A server with a full disk hangs up, and gives the reason on the control connection.
-        let name = transfer.name;
-        let reply = self.deadline.wait(&name, transfer.data.finish()).await?;
-        Err(classify(reply.err().unwrap_or(FtpError::ConnectionError(error)), &name))
+        let lost = classify(FtpError::ConnectionError(error), &transfer.name);
+        let reply = self.finish(transfer).await;
+        self.health = Health::Busy;
+        Err(reply.err().unwrap_or(lost))
     }
 
     pub async fn finish(&mut self, transfer: Transfer) -> Result<()> {
-        let outcome = self.deadline.wait(&transfer.name, transfer.data.finish()).await;
-        self.settle(outcome, &transfer.name)?.map_err(|reply| {
-            // A second reply to a failed transfer may follow.
-            self.health = Health::Busy;
-            reply.error(&transfer.name)
-        })
+        let Transfer { data, name, .. } = transfer;
+        let ended = match data {
+            Either::Left(data) => {
+                let outcome = self.deadline.wait(&name, data.finish()).await;
+                self.settle(outcome, &name)?
+            }
+            Either::Right(mut data) => {
+                // A TLS server may wait for our closing message. Whether all went well is for its reply to say.
+                let _ = self.deadline.wait(&name, data.shutdown()).await?;
+                drop(data);
+                let reply = self.next_reply(self.deadline, &name).await?;
+                if matches!(reply.code, 226 | 250) { Ok(()) } else { Err(reply) }
+            }
+        };
+        // A second reply to a failed transfer may follow.
+        self.health = if ended.is_ok() { Health::Ready } else { Health::Busy };
+        ended.map_err(|reply| reply.error(&name))
     }
 
     /// Records whether an exchange left the session usable, and separates a reply from a failure to get one.

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustls_platform_verifier::Verifier;
-use suppaftp::tokio::AsyncRustlsConnector;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::client::Resumption;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -33,10 +32,10 @@ impl Tls {
 
     /// For one FTP session. Servers demand that a data connection resumes the TLS session of its own control
     /// connection, so each gets a cache to itself.
-    pub fn connector(&self) -> AsyncRustlsConnector {
+    pub fn connector(&self) -> TlsConnector {
         let mut config = self.0.clone();
         config.resumption = Resumption::default();
-        TlsConnector::from(Arc::new(config)).into()
+        TlsConnector::from(Arc::new(config))
     }
 }
 

@@ -56,7 +56,7 @@ impl S3Store {
 
     async fn page(&self, scope: &Scope, token: Option<String>) -> Result<ListObjectsV2Output> {
         let request = (self.client.list_objects_v2().bucket(&self.bucket.name))
-            .prefix(self.bucket.key_prefix(&scope.folder) + &scope.prefix)
+            .prefix(self.bucket.key_prefix(&scope.folder) + scope.prefix.as_str())
             .set_delimiter((!scope.recursive).then(|| "/".to_owned()))
             // XML cannot carry every character that a key can.
             .encoding_type(EncodingType::Url)

@@ -42,6 +42,8 @@ pub struct Pool<D: Dialer> {
     parking: Arc<Semaphore>,
     idle: Mutex<Vec<(D::Session, Instant)>>,
     leased: AtomicUsize,
+    /// Each call that waits for a session holds a clone.
+    waiting: Arc<()>,
     /// Counts uses of leases, to tell a long transfer from a stuck one.
     activity: AtomicU64,
     /// Held while dialling, so that a wrong password is sent once and not by every waiting call.
@@ -65,6 +67,7 @@ impl<D: Dialer> Pool<D> {
             parking: Arc::new(Semaphore::new(size - 1)),
             idle: Mutex::default(),
             leased: AtomicUsize::new(0),
+            waiting: Arc::default(),
             activity: AtomicU64::new(0),
             refusal: tokio::sync::Mutex::default(),
         };
@@ -73,6 +76,7 @@ impl<D: Dialer> Pool<D> {
     }
 
     pub async fn lease(self: &Arc<Self>) -> Result<Lease<D>> {
+        let _waiting = self.waiting.clone();
         loop {
             let slot = self.free_slot().await?;
             if let Some(session) = self.take_idle() {
@@ -141,7 +145,7 @@ impl<D: Dialer> Pool<D> {
 
     fn take_idle(&self) -> Option<D::Session> {
         let mut idle = self.idle();
-        idle.retain(|(_, since)| since.elapsed() < LONGEST_IDLE);
+        idle.retain(|(session, since)| since.elapsed() < LONGEST_IDLE && D::health(session) == Health::Ready);
         idle.pop().map(|(session, _)| session)
     }
 
@@ -162,6 +166,11 @@ impl<D: Dialer> Lease<D> {
     fn new(pool: &Arc<Pool<D>>, session: D::Session, slot: OwnedSemaphorePermit) -> Self {
         pool.leased.fetch_add(1, SeqCst);
         Self { pool: pool.clone(), session: Some(session), _slot: slot }
+    }
+
+    /// Whether other calls wait for a session.
+    pub fn is_awaited(&self) -> bool {
+        Arc::strong_count(&self.pool.waiting) > 1
     }
 }
 

@@ -14,6 +14,11 @@ pub const CONTENT: &[u8] = b"0123456789";
 pub struct Quirks {
     /// The start of a command, and the reply that replaces the right one.
     pub replies: Vec<(&'static str, &'static str)>,
+    /// Two verbs in a row, and the reply that replaces the right one to the second. An empty reply is not sent.
+    pub after: Option<[&'static str; 3]>,
+    /// A verb and its reply from the moment that this many downloads have begun.
+    pub later: Option<(usize, &'static str, &'static str)>,
+    pub greeting: Option<&'static str>,
     /// Replaces the listing.
     pub listing: Option<&'static str>,
     /// Replaces the reply that ends a download.
@@ -53,14 +58,20 @@ impl FtpMock {
         self.commands.lock().unwrap().iter().filter(|command| command.starts_with(start)).count()
     }
 
+    pub fn verbs(&self) -> String {
+        let commands = self.commands.lock().unwrap();
+        commands.iter().filter_map(|command| command.split(' ').next()).collect::<Vec<_>>().join(" ")
+    }
+
     fn serve(&self, mut control: &TcpStream, others: usize) -> io::Result<()> {
         control.set_nodelay(true)?;
         let commands = BufReader::new(control).lines();
         let mut say = |reply: &str| control.write_all(format!("{reply}\r\n").as_bytes());
         let full = self.quirks.limit.filter(|(limit, _)| others >= *limit).map(|(_, reply)| reply);
         self.turned_away.fetch_add(full.iter().count(), SeqCst);
-        say(full.filter(|reply| reply.starts_with("421")).unwrap_or("220 Ready"))?;
+        say(full.filter(|reply| reply.starts_with("421")).or(self.quirks.greeting).unwrap_or("220 Ready"))?;
         let (mut passive, mut offset) = (TcpListener::bind("127.0.0.1:0")?, 0);
+        let mut last_verb = String::new();
         for command in commands {
             let command = command?;
             self.commands.lock().unwrap().push(command.clone());
@@ -69,6 +80,15 @@ impl FtpMock {
                 continue;
             }
             let (verb, argument) = command.split_once(' ').unwrap_or((&command, ""));
+            let before = std::mem::replace(&mut last_verb, verb.to_owned());
+            let after = self.quirks.after.filter(|[first, second, _]| *first == before && *second == verb);
+            let later = self.quirks.later.filter(|(downloads, of, _)| *of == verb && self.count("RETR") >= *downloads);
+            if let Some(reply) = after.map(|[.., reply]| reply).or(later.map(|(.., reply)| reply)) {
+                if !reply.is_empty() {
+                    say(reply)?;
+                }
+                continue;
+            }
             match verb {
                 "USER" => say("331 Password?")?,
                 "PASS" => say(full.unwrap_or("230 Welcome"))?,

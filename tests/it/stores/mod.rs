@@ -31,6 +31,7 @@ mod faults;
 mod files;
 mod ftp;
 mod ftp_mock;
+mod ftp_pipelining;
 pub mod http_mock;
 mod logins;
 pub mod s3;
