@@ -113,8 +113,7 @@ impl Download {
         if self.position > 0 || self.entry.size > PIPELINED_BYTES {
             return Ok(None);
         }
-        let more_to_come = self.session.is_awaited();
-        let Some((exact, mut transfer)) = self.session.start_pipelined(&self.path, more_to_come).await? else {
+        let Some((exact, mut transfer)) = self.session.start_pipelined(&self.path).await? else {
             return Ok(None);
         };
         if let Some(time) = exact.filter(|exact| self.pins.explains(&self.entry, *exact)) {
@@ -127,8 +126,7 @@ impl Download {
         while let Some(chunk) = self.session.receive(&mut transfer).await? {
             room = room.checked_sub(chunk.len() as u64).ok_or_else(|| StoreError::Changed(self.name.clone()))?;
         }
-        self.session.finish(transfer).await?;
-        self.session.look_pipelined(&self.path, false).await.map(|_| None)
+        self.session.finish(transfer).await.map(|()| None)
     }
 
     async fn pin(&mut self, offset: u64) -> Result<()> {
@@ -167,9 +165,10 @@ impl Download {
     }
 
     async fn finish(&mut self, transfer: Transfer) -> Result<()> {
-        self.session.finish(transfer).await?;
-        let more_to_come = self.exact.is_some() && self.session.is_awaited();
-        let seen = self.session.look_pipelined(&self.path, more_to_come).await?;
+        let seen = match self.exact.is_some() && self.session.is_awaited() {
+            true => self.session.finish_pipelined(transfer, &self.path).await?,
+            false => self.session.finish(transfer).await.map(|()| None)?,
+        };
         if seen.is_none_or(|(size, time)| size != self.entry.size || Some(time) != self.exact) {
             self.confirm_unchanged().await?;
         }

@@ -52,8 +52,7 @@ impl FtpDialer {
         if let Some(encoding) = self.connection.name_encoding {
             ftp.set_encoding(NameEncoding(encoding)).await;
         }
-        let greeting = ftp.get_welcome_msg().unwrap_or_default();
-        let pipelining = Pipelining::new(self.pipelining_given_up.clone(), server, connector, greeting);
+        let pipelining = Pipelining::new(self.pipelining_given_up.clone(), server, connector);
         let ftp = ftp.passive_stream_builder(|address| {
             Box::pin(async move {
                 let socket = TcpStream::connect(address).await;
@@ -123,7 +122,7 @@ impl Dialer for FtpDialer {
 
     fn health(session: &Session) -> Health {
         match session.health {
-            Health::Ready if !session.pipelining.is_in_step() => Health::Busy,
+            Health::Ready if session.pipelining.has_stale_spare() => Health::Busy,
             health => health,
         }
     }

@@ -1,8 +1,8 @@
-//! Sends the commands of a small download without waiting for each reply, which halves its round trips or better.
+//! Sends the commands of a small download without waiting for each reply, which halves its round trips.
 //!
 //! ```text
 //! MDTM RETR        on the data connection that the download before left open
-//! PASV SIZE MDTM   once all bytes and the final reply are here; the next data connection opens meanwhile
+//! PASV SIZE MDTM   once the server has closed that one; the next data connection opens meanwhile
 //! ```
 //!
 //! RFC 959 has a client wait, and some servers and firewalls hold it to that. So at the first surprise all sessions go
@@ -38,10 +38,6 @@ pub struct Pipelining {
     server: SocketAddr,
     /// The control connection's own, whose TLS session a data connection must resume.
     tls: Option<TlsConnector>,
-    /// vsftpd reads no command until a transfer is over, so PASV can wait right behind RETR. Others would act on it.
-    queues_behind_transfers: bool,
-    /// PASV has been sent, and its reply not read.
-    port_asked: bool,
     /// Replies that came while later commands were being sent.
     early: VecDeque<Reply>,
     pub spare: Option<Spare>,
@@ -56,14 +52,12 @@ pub struct Spare {
 }
 
 impl Pipelining {
-    pub fn new(given_up: Arc<AtomicBool>, server: SocketAddr, tls: Option<TlsConnector>, greeting: &str) -> Self {
-        let queues_behind_transfers = greeting.contains("vsFTPd");
-        Self { given_up, server, tls, queues_behind_transfers, port_asked: false, early: VecDeque::new(), spare: None }
+    pub fn new(given_up: Arc<AtomicBool>, server: SocketAddr, tls: Option<TlsConnector>) -> Self {
+        Self { given_up, server, tls, early: VecDeque::new(), spare: None }
     }
 
-    /// Whether the server and we agree on what comes next.
-    pub fn is_in_step(&self) -> bool {
-        !self.port_asked && self.spare.as_ref().is_none_or(|spare| spare.opened.elapsed() < SPARE_LASTS)
+    pub fn has_stale_spare(&self) -> bool {
+        self.spare.as_ref().is_some_and(|spare| spare.opened.elapsed() >= SPARE_LASTS)
     }
 
     pub fn give_up(&self, reason: &dyn std::fmt::Display) {
@@ -79,37 +73,22 @@ impl Pipelining {
 
 impl Session {
     /// Starts a download on the spare data connection, if there is one, with the file's time just before it.
-    pub async fn start_pipelined(
-        &mut self,
-        path: &str,
-        more_to_come: bool,
-    ) -> Result<Option<(Option<DateTime>, Transfer)>> {
+    pub async fn start_pipelined(&mut self, path: &str) -> Result<Option<(Option<DateTime>, Transfer)>> {
         let is_allowed = self.pipelining.is_allowed();
         let Some(spare) = self.pipelining.spare.take_if(|spare| is_allowed && spare.is_usable) else { return Ok(None) };
-        let started = self.retrieve_on(spare, path, more_to_come).await;
+        let started = self.retrieve_on(spare, path).await;
         started.inspect_err(|error| self.pipelining.give_up(error))
     }
 
-    async fn retrieve_on(
-        &mut self,
-        spare: Spare,
-        path: &str,
-        more_to_come: bool,
-    ) -> Result<Option<(Option<DateTime>, Transfer)>> {
+    async fn retrieve_on(&mut self, spare: Spare, path: &str) -> Result<Option<(Option<DateTime>, Transfer)>> {
         let (name, absolute) = (self.address.url(path), self.absolute(path));
         self.tell(&format!("MDTM {absolute}"), &name)?;
         self.tell(&format!("RETR {absolute}"), &name)?;
-        if more_to_come && self.pipelining.queues_behind_transfers {
-            self.ask_for_port(&name)?;
-        }
         let (time, opening) = (self.hear(&name).await?, self.hear(&name).await?);
         if !matches!(opening.code, 125 | 150) {
             // 550 is about the file.
             if opening.code != 550 {
                 self.pipelining.give_up(&opening);
-            }
-            if std::mem::take(&mut self.pipelining.port_asked) {
-                self.hear(&name).await?;
             }
             self.pipelining.spare = Some(Spare { is_usable: false, ..spare });
             return Ok(None);
@@ -124,23 +103,29 @@ impl Session {
         Ok(Some((time.exact_time(), Transfer::new(Either::Right(data), &name))))
     }
 
-    /// The file's size and time after a transfer, while a data connection opens for the next. `None` if they are
-    /// to be asked for one by one.
-    pub async fn look_pipelined(&mut self, path: &str, more_to_come: bool) -> Result<Option<(u64, DateTime)>> {
-        if !(self.pipelining.port_asked || more_to_come && self.pipelining.is_allowed()) {
-            return Ok(None);
+    /// Ends a transfer whose bytes are all here, and gives the file's size and time while a data connection opens for
+    /// the next. `None` if they are to be asked for one by one.
+    pub async fn finish_pipelined(&mut self, transfer: Transfer, path: &str) -> Result<Option<(u64, DateTime)>> {
+        if !self.pipelining.is_allowed() {
+            return self.finish(transfer).await.map(|()| None);
         }
-        let seen = self.look_and_connect(path).await;
+        let seen = self.look_and_connect(transfer, path).await;
         seen.inspect_err(|error| self.pipelining.give_up(error))
     }
 
-    async fn look_and_connect(&mut self, path: &str) -> Result<Option<(u64, DateTime)>> {
+    async fn look_and_connect(&mut self, transfer: Transfer, path: &str) -> Result<Option<(u64, DateTime)>> {
         let (name, absolute) = (self.address.url(path), self.absolute(path));
-        if !self.pipelining.port_asked {
-            self.ask_for_port(&name)?;
-        }
+        // vsftpd's final reply comes a round trip after the data. The library has to read that of its own transfers.
+        let unfinished = match transfer.is_pipelined() {
+            true => Some(transfer),
+            false => self.finish(transfer).await.map(|()| None)?,
+        };
+        self.tell(if self.pipelining.server.is_ipv6() { "EPSV" } else { "PASV" }, &name)?;
         self.tell(&format!("SIZE {absolute}"), &name)?;
         self.tell(&format!("MDTM {absolute}"), &name)?;
+        if let Some(transfer) = unfinished {
+            self.finish(transfer).await?;
+        }
         let port = self.hear(&name).await?.port();
         let (mut address, patience) = (self.pipelining.server, self.patience());
         let connecting = async {
@@ -154,17 +139,12 @@ impl Session {
         if spare.is_none() {
             self.pipelining.give_up(&"no data connection opened");
         }
-        (self.pipelining.spare, self.pipelining.port_asked, self.health) = (spare, false, Health::Ready);
+        (self.pipelining.spare, self.health) = (spare, Health::Ready);
         let seen = size.size().zip(time.exact_time());
         if seen.is_none() && time.code != 550 {
             self.pipelining.give_up(&format_args!("{size}, {time}"));
         }
         Ok(seen)
-    }
-
-    fn ask_for_port(&mut self, name: &str) -> Result<()> {
-        self.pipelining.port_asked = true;
-        self.tell(if self.pipelining.server.is_ipv6() { "EPSV" } else { "PASV" }, name)
     }
 
     /// The library has no call that only sends. Its first poll writes the line, as a few lines never fill a socket's
@@ -184,6 +164,7 @@ impl Session {
 
     /// Leaves the session busy, since more replies may be due.
     pub async fn next_reply(&mut self, deadline: Deadline, name: &str) -> Result<Reply> {
+        self.health = Health::Busy;
         if let Some(reply) = self.pipelining.early.pop_front() {
             return Ok(reply);
         }

@@ -44,6 +44,10 @@ impl Transfer {
     pub fn new(data: Data, name: &str) -> Self {
         Self { data, buffer: BytesMut::new(), name: name.to_owned() }
     }
+
+    pub fn is_pipelined(&self) -> bool {
+        matches!(self.data, Either::Right(_))
+    }
 }
 
 impl Session {

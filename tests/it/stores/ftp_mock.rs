@@ -18,7 +18,6 @@ pub struct Quirks {
     pub after: Option<[&'static str; 3]>,
     /// A verb and its reply from the moment that this many downloads have begun.
     pub later: Option<(usize, &'static str, &'static str)>,
-    pub greeting: Option<&'static str>,
     /// Replaces the listing.
     pub listing: Option<&'static str>,
     /// Replaces the reply that ends a download.
@@ -69,7 +68,7 @@ impl FtpMock {
         let mut say = |reply: &str| control.write_all(format!("{reply}\r\n").as_bytes());
         let full = self.quirks.limit.filter(|(limit, _)| others >= *limit).map(|(_, reply)| reply);
         self.turned_away.fetch_add(full.iter().count(), SeqCst);
-        say(full.filter(|reply| reply.starts_with("421")).or(self.quirks.greeting).unwrap_or("220 Ready"))?;
+        say(full.filter(|reply| reply.starts_with("421")).unwrap_or("220 Ready"))?;
         let (mut passive, mut offset) = (TcpListener::bind("127.0.0.1:0")?, 0);
         let mut last_verb = String::new();
         for command in commands {

@@ -7,8 +7,6 @@ use super::ftp_mock::{CONTENT, FtpMock, Quirks};
 use super::{assert_fails, everything, noise, put, read};
 use crate::servers::Folder;
 
-const GREETINGS: [Option<&str>; 2] = [None, Some("220 (vsFTPd 3.0.3)")];
-
 on_servers!([
     waiting_reads_each_get_their_own_version_or_say_why_not,
     a_pipelined_read_notices_an_overwrite,
@@ -57,38 +55,32 @@ async fn four_reads(quirks: Quirks) -> (Vec<Result<Vec<u8>>>, String) {
 
 #[tokio::test]
 async fn every_pipelined_read_is_checked_before_and_after() {
-    for greeting in GREETINGS {
-        let (results, verbs) = four_reads(Quirks { greeting, ..Quirks::default() }).await;
-        assert!(results.into_iter().all(|result| result.unwrap() == CONTENT));
-        // Nothing waits behind the last, so no data connection is opened for nothing.
-        let expected = "MDTM RETR PASV SIZE MDTM ".repeat(2) + "MDTM RETR SIZE MDTM";
-        assert!(verbs.ends_with(&expected), "{verbs}");
-    }
+    let (results, verbs) = four_reads(Quirks::default()).await;
+    assert!(results.into_iter().all(|result| result.unwrap() == CONTENT));
+    // Nothing waits behind the last, so no data connection is opened for nothing.
+    let expected = "MDTM RETR PASV SIZE MDTM ".repeat(2) + "MDTM RETR SIZE MDTM";
+    assert!(verbs.ends_with(&expected), "{verbs}");
 }
 
 #[tokio::test]
 async fn a_new_time_within_the_listed_minute_fails_a_pipelined_read() {
-    for greeting in GREETINGS {
-        let later = Some((2, "MDTM", "213 20260304070510"));
-        let (mut results, _) = four_reads(Quirks { greeting, later, ..Quirks::default() }).await;
-        assert_fails!(results.remove(1), Changed);
-        assert!(results.into_iter().all(|result| result.unwrap() == CONTENT));
-    }
+    let later = Some((2, "MDTM", "213 20260304070510"));
+    let (mut results, _) = four_reads(Quirks { later, ..Quirks::default() }).await;
+    assert_fails!(results.remove(1), Changed);
+    assert!(results.into_iter().all(|result| result.unwrap() == CONTENT));
 }
 
 #[tokio::test]
 async fn a_server_that_mishandles_pipelining_gets_one_command_at_a_time() {
-    for greeting in GREETINGS {
-        for after in [
-            ["PASV", "SIZE", ""],
-            ["PASV", "SIZE", "503 One at a time"],
-            ["PASV", "SIZE", "421 Goodbye"],
-            ["RETR", "PASV", "450 A transfer is in progress"],
-            ["MDTM", "RETR", "425 No data connection"],
-        ] {
-            let (results, verbs) = four_reads(Quirks { greeting, after: Some(after), ..Quirks::default() }).await;
-            assert!(results.into_iter().all(|result| result.unwrap() == CONTENT), "{after:?}");
-            assert_eq!(verbs.matches(&after[..2].join(" ")).count(), 1, "{after:?}: {verbs}");
-        }
+    for after in [
+        ["PASV", "SIZE", ""],
+        ["PASV", "SIZE", "503 One at a time"],
+        ["PASV", "SIZE", "421 Goodbye"],
+        ["RETR", "PASV", "450 A transfer is in progress"],
+        ["MDTM", "RETR", "425 No data connection"],
+    ] {
+        let (results, verbs) = four_reads(Quirks { after: Some(after), ..Quirks::default() }).await;
+        assert!(results.into_iter().all(|result| result.unwrap() == CONTENT), "{after:?}");
+        assert_eq!(verbs.matches(&after[..2].join(" ")).count(), 1, "{after:?}: {verbs}");
     }
 }
