@@ -1,8 +1,9 @@
 //! A sheet's values as cells in machine notation.
 
-use calamine::{DataRef, ExcelDateTime};
+use calamine::{DataRef, Dimensions, ExcelDateTime};
 
 use crate::decode::grid::Cell;
+use crate::decode::limits::COLUMNS;
 use crate::schema::Origin;
 use crate::values::calendar::{SECONDS_PER_DAY, days_from_date};
 use crate::values::moment::{Moment, MomentKind};
@@ -11,20 +12,37 @@ use crate::values::render::{push_float, push_integer, push_moment};
 const MILLIS_PER_DAY: i64 = SECONDS_PER_DAY * 1000;
 /// The day after 31 December 9999.
 const END_OF_DATES: f64 = 2_958_466.0;
+const SHEET_ROWS: u32 = 1 << 20;
 
-pub(super) fn is_empty(value: &DataRef) -> bool {
-    match value {
-        DataRef::Empty | DataRef::Error(_) => true,
-        DataRef::String(text) => text.is_empty(),
-        DataRef::SharedString(text) => text.is_empty(),
-        _ => false,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Empty,
+    Error,
+    String,
+    Typed,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Value<'a> {
+    pub kind: Kind,
+    pub text: &'a [u8],
+}
+
+impl Value<'_> {
+    pub fn is_empty(self) -> bool {
+        self.text.is_empty() && self.kind != Kind::Typed
+    }
+
+    /// Appends the value's text.
+    pub fn cell(self, text: &mut Vec<u8>) -> Cell {
+        let origin = if self.kind == Kind::String { Origin::String } else { Origin::Typed };
+        Cell::append(text, 0, origin, |out| out.extend_from_slice(self.text))
     }
 }
 
-/// Appends the value's text.
-pub(super) fn cell(value: &DataRef, text: &mut Vec<u8>) -> Cell {
-    let is_string = matches!(value, DataRef::String(_) | DataRef::SharedString(_));
-    Cell::append(text, 0, if is_string { Origin::String } else { Origin::Typed }, |out| match value {
+#[inline]
+pub(super) fn push_value(value: &DataRef, out: &mut Vec<u8>) -> Kind {
+    match value {
         DataRef::String(text) | DataRef::DateTimeIso(text) => out.extend_from_slice(text.as_bytes()),
         DataRef::SharedString(text) => out.extend_from_slice(text.as_bytes()),
         DataRef::Int(value) => push_integer(*value, out),
@@ -41,8 +59,10 @@ pub(super) fn cell(value: &DataRef, text: &mut Vec<u8>) -> Cell {
             }
             _ => out.extend_from_slice(text.as_bytes()),
         },
-        DataRef::Empty | DataRef::Error(_) => {}
-    })
+        DataRef::Empty => return Kind::Empty,
+        DataRef::Error(_) => return Kind::Error,
+    }
+    if matches!(value, DataRef::String(_) | DataRef::SharedString(_)) { Kind::String } else { Kind::Typed }
 }
 
 /// A sheet holds every number as a float, so a whole one is an integer.
@@ -79,4 +99,34 @@ pub(super) fn reference((row, column): (u32, u32)) -> String {
     let letters = std::iter::successors(Some(column), |rest| (rest / 26).checked_sub(1))
         .map(|rest| char::from(b'A' + (rest % 26) as u8));
     format!("{}{}", letters.collect::<Vec<_>>().into_iter().rev().collect::<String>(), u64::from(row) + 1)
+}
+
+/// The inverse of `reference`.
+#[inline]
+pub(super) fn parse_position(text: &str) -> Option<(u32, u32)> {
+    let (row, column) = count_from_one(text)?;
+    Some((row.checked_sub(1)?, column.checked_sub(1)?))
+}
+
+pub(super) fn parse_row(text: &str) -> Option<u32> {
+    count_from_one(text)?.0.checked_sub(1)
+}
+
+/// `B7:C9`, or one cell.
+pub(super) fn parse_range(text: &str) -> Option<Dimensions> {
+    let (start, end) = text.split_once(':').unwrap_or((text, text));
+    Some(Dimensions::new(parse_position(start)?, parse_position(end)?))
+}
+
+/// The row and column of a reference, with 0 for what it leaves out.
+#[inline]
+fn count_from_one(text: &str) -> Option<(u32, u32)> {
+    let (letters, digits) = text.as_bytes().split_at(text.bytes().take_while(u8::is_ascii_alphabetic).count());
+    let column = letters.iter().try_fold(0, |column, letter| {
+        Some(column * 26 + u32::from(letter.to_ascii_uppercase() - b'A') + 1).filter(|column| *column <= COLUMNS as u32)
+    })?;
+    let row = digits
+        .iter()
+        .try_fold(0, |row, digit| Some(row * 10 + char::from(*digit).to_digit(10)?).filter(|row| *row <= SHEET_ROWS))?;
+    Some((row, column))
 }

@@ -1,9 +1,11 @@
 //! Workbooks: xlsx, xlsm, xlsb, xls and ods.
 
 mod cells;
+mod damage;
 mod ods;
 mod sheet;
 mod workbook;
+mod xlsx;
 
 use std::sync::Arc;
 

@@ -3,9 +3,9 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use calamine::{DataRef, Dimensions};
+use calamine::Dimensions;
 
-use super::cells::{cell, is_empty, reference};
+use super::cells::{Kind, Value, reference};
 use super::workbook::Workbook;
 use crate::decode::feed::Feed;
 use crate::decode::footer::{self, Place, TOTAL_ROWS};
@@ -30,7 +30,7 @@ impl Columns {
 pub(super) fn has_cells(workbook: &mut Workbook, sheet: &str) -> Result<bool> {
     let mut found = false;
     workbook.each_cell(sheet, |_, value| {
-        found = !is_empty(value);
+        found = !value.is_empty();
         Ok(if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
     Ok(found)
@@ -62,8 +62,8 @@ pub(super) fn read(workbook: &mut Workbook, sheet: &str, feed: &mut Feed) -> Res
     workbook.each_cell(sheet, |position, value| {
         match columns.index(position.1) {
             _ if u64::from(position.0) < header_end => {}
-            Some(_) if matches!(value, DataRef::Error(_)) => errors.add(position),
-            _ if is_empty(value) => {}
+            Some(_) if value.kind == Kind::Error => errors.add(position),
+            _ if value.is_empty() => {}
             Some(index) => rows.set(u64::from(position.0) + 1, index, value)?,
             None if range.is_none() => outside.add(position),
             None => {}
@@ -83,10 +83,10 @@ pub(super) fn read(workbook: &mut Workbook, sheet: &str, feed: &mut Feed) -> Res
 fn read_head(workbook: &mut Workbook, sheet: &str, columns: Columns, feed: &Feed) -> Result<Head> {
     let mut head = Head { text: Vec::new(), rows: Vec::new() };
     workbook.each_cell(sheet, |(row, column), value| {
-        let Some(index) = columns.index(column).filter(|_| !is_empty(value)) else {
+        let Some(index) = columns.index(column).filter(|_| !value.is_empty()) else {
             return Ok(ControlFlow::Continue(()));
         };
-        let cell = cell(value, &mut head.text);
+        let cell = value.cell(&mut head.text);
         if head.text[cell.span()].trim_ascii().is_empty() {
             return Ok(ControlFlow::Continue(()));
         }
@@ -109,7 +109,7 @@ fn read_head(workbook: &mut Workbook, sheet: &str, columns: Columns, feed: &Feed
 fn widest_row(workbook: &mut Workbook, sheet: &str) -> Result<usize> {
     let mut width = 0;
     workbook.each_cell(sheet, |(_, column), value| {
-        width = width.max(if is_empty(value) { 0 } else { column as usize + 1 });
+        width = width.max(if value.is_empty() { 0 } else { column as usize + 1 });
         Ok(ControlFlow::Continue(()))
     })?;
     Ok(width)
@@ -178,7 +178,7 @@ impl<'a, 'b> Rows<'a, 'b> {
         }
     }
 
-    fn set(&mut self, line: u64, index: usize, value: &DataRef) -> Result<()> {
+    fn set(&mut self, line: u64, index: usize, value: Value) -> Result<()> {
         if self.grid.rows.last().is_none_or(|row| row.line != line) {
             let is_full = self.grid.rows.len() >= self.batch_rows + self.footer_rows || self.grid.text.len() > 4 << 20;
             if is_full && self.grid.rows.len() > self.footer_rows {
@@ -189,7 +189,7 @@ impl<'a, 'b> Rows<'a, 'b> {
             self.grid.cells.resize(self.grid.cells.len() + self.grid.width, Cell::ABSENT);
         }
         let at = self.grid.cells.len() - self.grid.width + index;
-        self.grid.cells[at] = cell(value, &mut self.grid.text);
+        self.grid.cells[at] = value.cell(&mut self.grid.text);
         let held_back_too_much = self.grid.text.len() > 8 * limits::RECORD_BYTES;
         if self.grid.text.len() - self.row_start > limits::RECORD_BYTES || held_back_too_much {
             return Err(unreadable(format!("row {line} is longer than 32 MiB, which is the limit")));

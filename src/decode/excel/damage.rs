@@ -1,0 +1,18 @@
+//! What to tell about a workbook that cannot be read.
+
+use std::fmt::Display;
+
+use crate::decode::{Stop, unreadable};
+
+#[cold]
+pub(super) fn damaged(error: impl Display) -> Stop {
+    unreadable(format!("the workbook is cut off or damaged: {error}"))
+}
+
+/// The libraries have an error of their own for a password, one for each kind of workbook.
+pub(super) fn locked_or_damaged(error: impl Display) -> Stop {
+    if error.to_string().contains("password") {
+        return unreadable("the workbook is protected by a password; ask the sender for an open copy");
+    }
+    damaged(error)
+}
