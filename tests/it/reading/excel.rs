@@ -1,11 +1,17 @@
 //! Workbooks.
 
+use std::io::Cursor;
+
+use calamine::{Data, Reader};
+use fastrand::Rng;
+use ingestd::decode::{Header, ReadOptions};
 use rust_xlsxwriter::{Format, Workbook, Worksheet};
 use serde_json::{Value, json};
 
 use super::Expect::{Held, Rows, Warns};
 use super::check;
-use super::fixtures::ods;
+use super::fixtures::{ods, zip};
+use super::library::{Table, read};
 
 /// Each sheet is a list of rows. A pair is a number and its format.
 fn workbook(sheets: &Value, finish: impl Fn(&mut Worksheet)) -> Vec<u8> {
@@ -82,4 +88,177 @@ fn an_ods_header_is_merged_too() {
         <table:table-row><table:table-cell table:number-columns-repeated="2" office:value-type="float" office:value="1"/></table:table-row>
         <table:table-row table:number-rows-repeated="1048000"><table:table-cell table:number-columns-repeated="1024"/></table:table-row>"#;
     check("a.ods", ods(&rows.replace("\n", "").replace("  ", "")), "header = 3", &Rows(r#"{"n":1,"n_1":1}"#));
+}
+
+const STRINGS: &str = "<sst><si><t>a</t></si><si/><!-- <si><t>no</t></si> --><si><t><![CDATA[</si>]]></t></si></sst>";
+
+/// A workbook of one sheet, given what is inside its `worksheet` and its `styleSheet`.
+pub fn xlsx(sheet: &str, strings: &str, styles: &str) -> Vec<u8> {
+    xlsx_with("", sheet, strings, styles)
+}
+
+fn xlsx_with(settings: &str, sheet: &str, strings: &str, styles: &str) -> Vec<u8> {
+    let book = format!(r#"<workbook>{settings}<sheets><sheet name="s" r:id="1"/></sheets></workbook>"#);
+    let link = |kind, target| {
+        format!(
+            r#"<Relationships><Relationship Id="1" Type="/relationships/{kind}" Target="{target}"/></Relationships>"#
+        )
+    };
+    zip(&[
+        ("_rels/.rels", link("officeDocument", "xl/workbook.xml").as_bytes()),
+        ("xl/_rels/workbook.xml.rels", link("worksheet", "/xl/worksheets/s.xml").as_bytes()),
+        ("xl/workbook.xml", book.as_bytes()),
+        ("xl/SharedStrings.xml", strings.as_bytes()),
+        ("xl/styles.xml", format!("<styleSheet>{styles}</styleSheet>").as_bytes()),
+        ("xl/worksheets/s.xml", format!("<?xml version='1.0'?><worksheet>{sheet}</worksheet>").as_bytes()),
+    ])
+}
+
+/// A column `a` with one cell.
+fn one_cell(cell: &str) -> String {
+    format!(r#"<sheetData><row><c t="s"><v>0</v></c></row><row>{cell}</row></sheetData>"#)
+}
+
+fn read_in_pieces(file: &[u8], bytes: usize) -> Result<Table, String> {
+    let options = ReadOptions { header: Header::First, chunk_bytes: Some(bytes), ..ReadOptions::default() };
+    read("a.xlsx", &[file], &options)
+}
+
+/// Each cell's XML, and its text.
+const TEXT_CELLS: [(&str, &str); 8] = [
+    (r#"<c t="s"><v> 2 </v></c>"#, "</si>"),
+    (r#"<x:c t='inlineStr'><x:v>9</x:v><x:is><x:t> a&amp;&#233;! </x:t></x:is></x:c>"#, "a&é!"),
+    (r#"<c t="inlineStr"><is><t><![CDATA[</row><row r="1"><!--]]></t></is></c>"#, r#"</row><row r="1"><!--"#),
+    (r#"<c t="inlineStr"><is><t>a<!-- </row></sheetData> -->b<?c </row> ?></t></is></c>"#, "ab"),
+    (
+        r#"<c t="inlineStr"><is><r><rPr><b/></rPr><t xml:space="preserve">a </t></r><r><t>b</t></r><rPh><t>c</t></rPh></is></c>"#,
+        "a b",
+    ),
+    (r#"<c t="str"><f>A1&amp;"?"</f><v>a_x000D__xD83D__xDE00__x005F_x0041_</v></c>"#, "a\r😀_x0041_"),
+    ("<c t=\"str\"><v>a\r\nb</v></c>", "a\nb"),
+    ("<c><v>no number</v></c>", "no number"),
+];
+
+#[test]
+fn rows_are_the_same_wherever_the_xml_is_cut() {
+    for seed in 0..60 {
+        let mut random = Rng::with_seed(seed);
+        let mut sheet = r#"<sheetData><row><c t="s"><v>0</v></c><c t="str"><v>n</v></c></row>"#.to_owned();
+        let (mut number, mut expected) = (1, Vec::new());
+        for _ in 0..random.usize(1..40) {
+            let (is_stated, prefix) = (random.u8(..4) == 0, if random.bool() { "x:" } else { "" });
+            number += if is_stated { random.u32(1..4) } else { 1 };
+            let stated = if is_stated { format!(r#" r="{number}""#) } else { String::new() };
+            if random.u8(..6) == 0 {
+                sheet += &format!("<{prefix}row{stated}/>\n");
+                continue;
+            }
+            let (cell, text) = random.choice(TEXT_CELLS).unwrap();
+            // A cell that states its place lands beside the other only if the row was counted right.
+            let place = if random.bool() { format!(r#" r="B{number}""#) } else { String::new() };
+            sheet += &format!("<{prefix}row{stated}>{cell}<c{place}><v>{number}</v></c></{prefix}row >");
+            expected.push(json!({"a": text, "n": number}));
+        }
+        let file = xlsx(&(sheet + "</sheetData><extLst><row><c><v>1</v></c></row></extLst>"), STRINGS, "");
+        for bytes in [1, random.usize(2..400), 1 << 20] {
+            assert_eq!(read_in_pieces(&file, bytes).unwrap().rows(), expected, "seed {seed}, {bytes} bytes");
+        }
+    }
+}
+
+#[test]
+fn damaged_xml_holds_the_file() {
+    let cells = [
+        (r#"<c t="s"><v>3</v></c>"#, "shared string 3"),
+        (r#"<c t="s"><v>x</v></c>"#, "not a shared string's number"),
+        (r#"<c t="n"><v>1,5</v></c>"#, "not a number"),
+        (r#"<c t="b"><v>2</v></c>"#, "not a boolean"),
+        (r#"<c t="q"><v>2</v></c>"#, "not a type of cell"),
+        (r#"<c r="XFE2"><v>2</v></c>"#, "not a cell"),
+        (r#"<c r="A1048577"><v>2</v></c>"#, "not a cell"),
+        ("<c><v>&nbsp;</v></c>", "no character"),
+        ("<c><v>1</c>", "ends before </v>"),
+    ];
+    for (cell, words) in cells {
+        check("a.xlsx", xlsx(&one_cell(cell), STRINGS, ""), "", &Held(words));
+    }
+    let sheet = one_cell(&TEXT_CELLS.map(|cell| cell.0).concat());
+    let cut_sheets = (0..sheet.len() - 1).map(|end| xlsx(&sheet[..end], STRINGS, ""));
+    for (at, file) in cut_sheets.chain((0..STRINGS.len()).map(|end| xlsx(&sheet, &STRINGS[..end], ""))).enumerate() {
+        let reason = read_in_pieces(&file, 1 + at % 90).unwrap_err();
+        assert!(reason.contains("cut off or damaged:"), "{at}: {reason}");
+    }
+}
+
+#[test]
+fn a_sheet_with_a_wrong_checksum_is_held() {
+    let mut file = xlsx(&(one_cell("<c><v>1</v></c>") + &"<a/>".repeat(50_000)), STRINGS, "");
+    check("a.xlsx", &file, "", &Rows(r#"{"a":1}"#));
+    let checksum = zip::ZipArchive::new(Cursor::new(&file)).unwrap().by_index(5).unwrap().crc32().to_le_bytes();
+    while let Some(at) = memchr::memmem::find(&file, &checksum) {
+        file[at] ^= 1;
+    }
+    check("a.xlsx", &file, "", &Held("checksum"));
+}
+
+#[test]
+fn errors_and_uncalculated_formulas_are_null() {
+    for cell in [r#"<c t="e"><v>#DIV/0!</v></c>"#, "<c><f>1+1</f><v/></c>", r#"<c><f t="shared" si="0"/></c>"#] {
+        let file = xlsx(&one_cell(&format!("{cell}</row><row><c><v>1</v></c>")), STRINGS, "");
+        check("a.xlsx", file, "", &Warns(r#"{"a":1}"#, "first at A2"));
+    }
+}
+
+/// The library still tells the dates of xls and xlsb files.
+#[test]
+fn a_number_format_means_the_same_as_to_the_library() {
+    let tokens = r#"0 #,## . ; % @ / - : yy M d h ss e E+ g b a aaa AM/PM General [h] [mm] [Red] [$-409] [&gt;1] \d _m *s &quot;days;&quot;"#;
+    let (tokens, mut random): (Vec<_>, _) = (tokens.split(' ').collect(), Rng::with_seed(1));
+    for id in 0..400 {
+        let code: String = (0..random.usize(1..5)).map(|_| *random.choice(&tokens).unwrap()).collect();
+        let custom = if id < 80 { String::new() } else { format!(r#"<numFmt numFmtId="{id}" formatCode="{code}"/>"#) };
+        let styles = format!(r#"<numFmts>{custom}</numFmts><cellXfs><xf/><xf numFmtId="{id}"/></cellXfs>"#);
+        let file = xlsx(&one_cell(r#"<c s="1"><v>46082</v></c>"#), STRINGS, &styles);
+        let expected = match &calamine::Xlsx::new(Cursor::new(&file)).unwrap().worksheet_range("s").unwrap()[(1, 0)] {
+            Data::DateTime(value) if value.is_duration() => "a: duration",
+            Data::DateTime(_) => "a: date",
+            _ => "a: int",
+        };
+        assert_eq!(read_in_pieces(&file, 1 << 10).unwrap().columns, [expected], "{id} {code}");
+    }
+}
+
+#[test]
+fn an_xlsb_sheet_loads() {
+    let record = |kind: u16, body: &[&[u8]]| {
+        let kind = if kind < 128 { vec![kind as u8] } else { vec![kind as u8 | 128, (kind >> 7) as u8] };
+        [kind, vec![body.concat().len() as u8], body.concat()].concat()
+    };
+    let letter = |letter: u8| [1, 0, 0, 0, letter, 0];
+    let row = |row: u8| record(0, &[&[row], &[0; 16]]);
+    let cell = |kind, column: u8, value: &[u8]| record(kind, &[&[column], &[0; 7], value]);
+    let book = [record(156, &[&[0; 8], &letter(b'1'), &letter(b's')]), record(144, &[]), record(132, &[])];
+    let sheet = [
+        [record(129, &[]), record(148, &[&[0; 16]]), record(145, &[])],
+        [row(0), cell(6, 0, &letter(b'a')), cell(6, 1, &letter(b'b'))],
+        [row(1), cell(5, 0, &1.5f64.to_le_bytes()), cell(4, 1, &[1])],
+    ];
+    let links = br#"<Relationships><Relationship Id="1" Target="worksheets/s.bin"/></Relationships>"#;
+    let file = zip(&[
+        ("xl/workbook.bin", &book.concat()),
+        ("xl/_rels/workbook.bin.rels", links),
+        ("xl/worksheets/s.bin", &[sheet.concat().concat(), record(146, &[]), record(130, &[])].concat()),
+    ]);
+    check("a.xlsb", file, "", &Rows(r#"{"a":1.5,"b":true}"#));
+}
+
+#[test]
+fn the_date_system_of_1904_is_read() {
+    let file = xlsx_with(
+        r#"<workbookPr date1904="1"/>"#,
+        &one_cell(r#"<c s="0"><v>1</v></c>"#),
+        STRINGS,
+        r#"<cellXfs><xf numFmtId="14"/></cellXfs>"#,
+    );
+    check("a.xlsx", file, "", &Rows(r#"{"a":"1904-01-02"}"#));
 }

@@ -14,6 +14,7 @@ use ingestd::values::number::Mark;
 use ingestd::values::pattern::Pattern;
 use ingestd::values::render;
 
+use super::excel::xlsx;
 use super::fixtures::{avro, ods, sample_batch};
 use super::library::{UNSETTLED, read};
 
@@ -167,6 +168,20 @@ fn avro_blocks() {
     use arrow_avro::compression::CompressionCodec::{Deflate, Snappy, ZStandard};
     let files = [None, Some(Deflate), Some(Snappy), Some(ZStandard)].map(|codec| avro(&sample_batch(), codec));
     fuzz("Avro blocks", files.to_vec(), |input, random| check_decode(input, &options(Format::Avro, random), random));
+}
+
+#[test]
+fn xlsx_sheet() {
+    let seeds = texts(&[concat!(
+        r#"<row r="1"><c r="A1" t="s"><v>0</v></c><c t="inlineStr"><is><t>b_x000A_&amp;</t></is></c></row><!-- c -->"#,
+        r#"<row><c s="0"><f>1</f><v>46082.5</v></c><c r="B2" t="str"><v><![CDATA[é]]></v></c></row><row/>"#,
+    )]);
+    fuzz("xlsx sheet", seeds, |input, random| {
+        let sheet = format!("<sheetData>{}</sheetData>", String::from_utf8_lossy(input));
+        let file = xlsx(&sheet, "<sst><si><t>a</t></si></sst>", r#"<cellXfs><xf numFmtId="22"/></cellXfs>"#);
+        let options = ReadOptions { chunk_bytes: Some(random.usize(1..200)), ..options(Format::Excel, random) };
+        check_decode(&file, &options, random);
+    });
 }
 
 #[test]
