@@ -72,9 +72,10 @@ impl Piece {
         }
         let mut column = 0u32;
         loop {
-            let event = xml.next()?;
+            let result = xml.next_in_place();
+            let event = result.as_ref().map_err(damaged)?;
             let is_open = matches!(event, Event::Start(_));
-            let ends_row = match &event {
+            let ends_row = match event {
                 Event::Start(tag) | Event::Empty(tag) if name(tag) == "c" => {
                     let [position, style, kind] = attributes(tag, ["r", "s", "t"])?;
                     let mut row = self.next_row;
@@ -116,8 +117,8 @@ impl Piece {
     ) -> Result<Option<Content>> {
         let (start, mut content, mut has_formula) = (self.text.len(), None, false);
         loop {
-            let event = xml.next()?;
-            let (tag, is_open) = match &event {
+            let result = xml.next_in_place();
+            let (tag, is_open) = match result.as_ref().map_err(damaged)? {
                 Event::Start(tag) => (tag, true),
                 Event::Empty(tag) => (tag, false),
                 Event::End(end) if local(end.name().0) == "c" => break,
@@ -127,8 +128,8 @@ impl Piece {
             match name(tag) {
                 "v" => {
                     self.text.truncate(start);
-                    let value = if is_open { xml.text(tag)? } else { "".into() };
-                    content = self.read_value(&value, style, kind, dates)?;
+                    let value = if is_open { xml.text(tag)? } else { "" };
+                    content = self.read_value(value, style, kind, dates)?;
                 }
                 "is" => {
                     self.text.truncate(start);

@@ -9,7 +9,10 @@ use quick_xml::events::{BytesStart, Event};
 use crate::decode::excel::damage::damaged;
 use crate::decode::{Result, Stop};
 
-pub(super) struct Xml<'a>(Reader<&'a [u8]>);
+pub(super) struct Xml<'a> {
+    reader: Reader<&'a [u8]>,
+    text: String,
+}
 
 impl<'a> Xml<'a> {
     pub fn new(piece: &'a [u8]) -> Self {
@@ -17,31 +20,38 @@ impl<'a> Xml<'a> {
         // A piece closes elements that an earlier one opened.
         reader.config_mut().allow_unmatched_ends = true;
         reader.config_mut().check_end_names = false;
-        Self(reader)
+        Self { reader, text: String::new() }
     }
 
     #[inline(always)]
     pub fn next(&mut self) -> Result<Event<'a>> {
-        self.0.read_event().map_err(damaged)
+        self.reader.read_event().map_err(damaged)
+    }
+
+    /// For the hot loops, which look at the event where it is. Moving it out of the result is slow.
+    #[inline(always)]
+    pub fn next_in_place(&mut self) -> quick_xml::Result<Event<'a>> {
+        self.reader.read_event()
     }
 
     /// The text up to the end of the element that `tag` has just opened.
     #[inline(always)]
-    pub fn text(&mut self, tag: &BytesStart) -> Result<Cow<'a, str>> {
-        let mut text = Cow::Borrowed("");
+    pub fn text(&mut self, tag: &BytesStart) -> Result<&str> {
+        self.text.clear();
         loop {
-            match self.next()? {
-                Event::Text(part) if text.is_empty() => text = part.xml10_content(),
-                Event::End(end) if end.name() == tag.name() => return Ok(text),
-                Event::Text(part) => text.to_mut().push_str(&part.xml10_content()),
-                Event::CData(part) => text.to_mut().push_str(&part.xml10_content()),
-                Event::GeneralRef(entity) => match (resolve_xml_entity(&entity), entity.resolve_char_ref()) {
-                    (Some(known), _) => text.to_mut().push_str(known),
-                    (_, Ok(Some(letter))) => text.to_mut().push(letter),
-                    _ => return Err(damaged(format!("&{:.20}; is no character", &*entity))),
+            match &self.reader.read_event() {
+                Ok(Event::Text(part)) if !part.bytes().any(|byte| byte == b'\r') => self.text.push_str(part),
+                Ok(Event::End(end)) if end.name() == tag.name() => return Ok(&self.text),
+                Ok(Event::Text(part)) => self.text.push_str(&part.xml10_content()),
+                Ok(Event::CData(part)) => self.text.push_str(&part.xml10_content()),
+                Ok(Event::GeneralRef(entity)) => match (resolve_xml_entity(entity), entity.resolve_char_ref()) {
+                    (Some(known), _) => self.text.push_str(known),
+                    (_, Ok(Some(letter))) => self.text.push(letter),
+                    _ => return Err(damaged(format!("&{:.20}; is no character", &**entity))),
                 },
-                Event::Eof => return Err(unclosed(name(tag))),
-                _ => {}
+                Ok(Event::Eof) => return Err(unclosed(name(tag))),
+                Ok(_) => {}
+                Err(error) => return Err(damaged(error)),
             }
         }
     }
