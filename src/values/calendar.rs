@@ -50,6 +50,11 @@ pub fn date_from_days(days: i64) -> (i64, u32, u32) {
     )
 }
 
+/// Sunday is 0.
+pub fn weekday_from_days(days: i64) -> u32 {
+    (days + 4).rem_euclid(7) as u32
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
