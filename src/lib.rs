@@ -9,6 +9,7 @@ pub mod decode;
 pub mod ledger;
 pub mod pipeline;
 pub mod profile;
+pub mod recipe;
 pub mod schema;
 pub mod select;
 pub mod sink;

@@ -9,8 +9,8 @@ use arrow::datatypes::SchemaRef;
 
 use super::table::{Constants, Table, Typed};
 use super::{
-    DecodeError, Detected, Format, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Reject, Result, Rows, Stop,
-    limits, unreadable,
+    DecodeError, Detected, Format, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Result, Rows, Stop, limits,
+    unreadable,
 };
 use crate::cpu::Ordered;
 use crate::schema::{MarkHint, Survey, UniqueNames};
@@ -185,8 +185,9 @@ impl<'a> Feed<'a> {
             self.outcome.disproved |= piece.batch.is_none();
             self.malformed += piece.malformed;
             piece.rejects.iter_mut().for_each(|reject| reject.part.clone_from(&self.part.label));
+            piece.origins.iter_mut().for_each(|origins| origins.part.clone_from(&self.part.label));
             if self.outcome.first_bad_row.is_none() {
-                self.outcome.first_bad_row = piece.rejects.first().map(|reject| self.describe(reject));
+                self.outcome.first_bad_row = piece.rejects.first().map(|reject| reject.describe(self.format));
             }
             if matches!(self.options().max_bad_rows, MaxBadRows::Count(most) if self.malformed > most)
                 && self.input.sample.is_none()
@@ -201,16 +202,12 @@ impl<'a> Feed<'a> {
                 )));
             }
             if let Some(batch) = piece.batch.filter(|_| !self.outcome.disproved)
-                && (self.out)(Rows { batch, rejects: piece.rejects }).is_break()
+                && (self.out)(Rows { batch, rejects: piece.rejects, origins: piece.origins }).is_break()
             {
                 return Err(Stop::Enough);
             }
         }
         Ok(())
-    }
-
-    fn describe(&self, reject: &Reject) -> String {
-        self.in_part(format!("{} {}: {}", self.format.position_word(), reject.line, reject.reason))
     }
 
     /// Waits for the part's pieces, and checks what only the whole part can tell.

@@ -148,7 +148,7 @@ fn reject_totals(grid: &mut Grid, whole_file: bool, options: &ReadOptions) {
                 "this row is {}, not data; set [read] skip_footer to the number of rows to drop, or to 0 if it is data",
                 if is_marker { "a footer" } else { "a total" }
             );
-            let reject = Reject { part: None, line: grid.rows[row].line, reason, record: grid.record(row) };
+            let reject = Reject { line: grid.rows[row].line, reason, record: grid.record(row), ..Reject::default() };
             let at = grid.rejects.partition_point(|earlier| earlier.line < reject.line);
             grid.rejects.insert(at, reject);
             grid.rows.remove(row);

@@ -121,6 +121,11 @@ impl Grid {
     }
 
     pub fn reject(&mut self, line: u64, reason: String, record: &[u8]) {
-        self.rejects.push(Reject { part: None, line, reason, record: String::from_utf8_lossy(record).into_owned() });
+        self.rejects.push(Reject {
+            line,
+            reason,
+            record: String::from_utf8_lossy(record).into_owned(),
+            ..Reject::default()
+        });
     }
 }

@@ -18,6 +18,7 @@ mod json;
 pub mod limits;
 mod lines;
 mod options;
+mod origins;
 mod parquet;
 mod plan;
 mod table;
@@ -35,6 +36,7 @@ pub use blob::{Blob, BlobReader, FileBlob};
 pub use convert::conform;
 pub use decrypt::Decryption;
 pub use options::{Format, Header, MaxBadRows, ReadOptions, Sheet};
+pub use origins::Origins;
 pub use plan::Plan;
 pub use unpack::without_packing;
 
@@ -57,15 +59,19 @@ pub struct Input<'a> {
 pub struct Rows {
     pub batch: RecordBatch,
     pub rejects: Vec<Reject>,
+    /// Only under `ReadOptions::with_origins`.
+    pub origins: Option<Origins>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reject {
     /// The archive member or sheet, where the file has them.
     pub part: Option<String>,
     pub line: u64,
     pub reason: String,
     pub record: String,
+    /// The recipe's statement that rejected it.
+    pub directive: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

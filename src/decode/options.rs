@@ -38,6 +38,11 @@ impl Format {
         })
     }
 
+    /// Whether its dates are stored as dates, rather than spelled out.
+    pub fn has_typed_dates(self) -> bool {
+        matches!(self, Self::Excel | Self::Parquet | Self::Avro)
+    }
+
     /// What the positions in its messages count.
     pub(super) fn position_word(self) -> &'static str {
         if matches!(self, Self::Excel | Self::Parquet | Self::Avro) { "row" } else { "line" }
@@ -118,6 +123,8 @@ pub struct ReadOptions {
     pub records: Option<Vec<String>>,
     pub max_bad_rows: MaxBadRows,
     pub rules: Rules,
+    /// Batches say where their rows came from, so that a recipe can reject them.
+    pub with_origins: bool,
     /// Lets tests put chunk boundaries anywhere.
     pub chunk_bytes: Option<usize>,
 }
@@ -141,6 +148,7 @@ impl Default for ReadOptions {
             records: None,
             max_bad_rows: MaxBadRows::default(),
             rules: Rules::default(),
+            with_origins: false,
             chunk_bytes: None,
         }
     }

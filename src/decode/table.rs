@@ -10,7 +10,7 @@ use arrow::datatypes::Field;
 use super::convert::{Reading, from_array, from_cells, normalise, why_misfit};
 use super::grid::{Cell, Cells, Grid, PADDING};
 use super::plan::{Binding, Plan};
-use super::{Reject, Result, unreadable};
+use super::{Origins, Reject, Result, unreadable};
 use crate::schema::{Column, Findings, Origin, Survey, Type};
 use crate::values::render;
 
@@ -32,6 +32,7 @@ pub(super) struct Table {
 pub(super) struct Typed {
     /// `None` when a value disproved the plan.
     pub batch: Option<RecordBatch>,
+    pub origins: Option<Origins>,
     pub survey: Survey,
     pub rejects: Vec<Reject>,
     /// How many of the rejects are bad under any plan.
@@ -87,14 +88,17 @@ impl Table {
                 arrays[position] = Some(array);
             }
         }
-        let mut batch = None;
+        let (mut batch, mut origins) = (None, None);
         if !disproved {
             batch = Some(assemble(plan, arrays, rows, &reasons).map_err(|error| unreadable(error.to_string()))?);
+            let left_out = reasons.keys().copied().collect();
             rejects.extend(reasons.into_iter().map(|(row, reason)| self.body.reject(row, reason)));
             rejects.sort_by_key(|reject| reject.line);
+            origins = plan.options().with_origins.then(|| Origins::new(self.body, left_out));
         }
         Ok(Typed {
             batch,
+            origins,
             survey,
             rejects,
             malformed,
@@ -168,18 +172,4 @@ fn assemble(
         return Ok(batch);
     }
     filter_record_batch(&batch, &(0..rows).map(|row| Some(!bad.contains_key(&row))).collect::<BooleanArray>())
-}
-
-impl Body {
-    fn reject(&self, row: usize, reason: String) -> Reject {
-        let (line, record) = match self {
-            Self::Grid(grid) => (grid.rows[row].line, grid.record(row)),
-            Self::Arrow(batch, first_row) => {
-                let mut record = Vec::new();
-                render::row(batch)(row, &mut record);
-                (first_row + row as u64, String::from_utf8_lossy(&record).into_owned())
-            }
-        };
-        Reject { part: None, line, reason, record }
-    }
 }

@@ -35,7 +35,7 @@ impl Staging<'_> {
 }
 
 impl Output for Staging<'_> {
-    fn write(&mut self, file: &Candidate, Rows { mut batch, rejects }: Rows) -> Result<()> {
+    fn write(&mut self, file: &Candidate, Rows { mut batch, rejects, .. }: Rows) -> Result<()> {
         if let Some((schema, at)) = &self.lineage {
             let rows = batch.num_rows();
             let lineage: [ArrayRef; 2] = [

@@ -83,7 +83,12 @@ fn table(text: &mut Vec<u8>, records: &mut impl ExactSizeIterator<Item = (u64, R
                             .into()
                     }
                 };
-                rejects.push(Reject { part: None, line, reason, record: String::from_utf8_lossy(record).into_owned() });
+                rejects.push(Reject {
+                    line,
+                    reason,
+                    record: String::from_utf8_lossy(record).into_owned(),
+                    ..Reject::default()
+                });
             }
         }
         limits::check_columns(objects.width())?;

@@ -173,8 +173,8 @@ impl Stage for FolderStage<'_> {
         let Some(writer) = &mut self.rejects_writer else { return Ok(()) };
         for reject in rejects {
             let mut entry = serde_json::json!({ "file": file, "line": reject.line, "reason": reject.reason, "record": reject.record });
-            if let Some(part) = &reject.part {
-                entry["part"] = part.as_str().into();
+            for (key, value) in [("part", &reject.part), ("directive", &reject.directive)] {
+                value.iter().for_each(|value| entry[key] = value.as_str().into());
             }
             writeln!(writer, "{entry}").map_err(|error| self.sink.write_failed(error))?;
         }

@@ -1,0 +1,55 @@
+//! Where in its file a row was, and how it was written there.
+
+use super::table::Body;
+use super::{Format, Reject};
+use crate::values::render;
+
+/// Of the rows of one batch.
+pub struct Origins {
+    body: Body,
+    /// The body's rows that the batch lacks, in order.
+    left_out: Vec<usize>,
+    pub(super) part: Option<String>,
+}
+
+impl Origins {
+    pub(super) fn new(mut body: Body, left_out: Vec<usize>) -> Self {
+        if let Body::Grid(grid) = &mut body
+            && grid.rows.iter().all(|row| !row.raw.is_empty())
+        {
+            grid.cells = Vec::new();
+        }
+        // Each then tells how many of the batch's rows come before it.
+        let left_out = left_out.iter().enumerate().map(|(earlier, row)| row - earlier).collect();
+        Self { body, left_out, part: None }
+    }
+
+    pub fn reject(&self, row: usize, reason: String) -> Reject {
+        let row = row + self.left_out.partition_point(|before| *before <= row);
+        Reject { part: self.part.clone(), ..self.body.reject(row, reason) }
+    }
+}
+
+impl Body {
+    pub(super) fn reject(&self, row: usize, reason: String) -> Reject {
+        let (line, record) = match self {
+            Self::Grid(grid) => (grid.rows[row].line, grid.record(row)),
+            Self::Arrow(batch, first_row) => {
+                let mut record = Vec::new();
+                render::row(batch)(row, &mut record);
+                (first_row + row as u64, String::from_utf8_lossy(&record).into_owned())
+            }
+        };
+        Reject { line, reason, record, ..Reject::default() }
+    }
+}
+
+impl Reject {
+    /// Where it is in a file of this format, and why it was rejected.
+    pub fn describe(&self, format: Format) -> String {
+        let place = (self.line > 0).then(|| format!("{} {}", format.position_word(), self.line));
+        let step = self.directive.as_ref().map(|directive| format!("`{directive}`"));
+        [&self.part, &place, &step].into_iter().flatten().map(|word| format!("{word}: ")).collect::<String>()
+            + &self.reason
+    }
+}

@@ -1,0 +1,154 @@
+//! What a directive is. One definition feeds the parser, completion, help and the reference page.
+
+use std::sync::{Arc, OnceLock};
+
+use super::arguments::Arguments;
+use super::data::Frame;
+
+/// What a directive does with a column that it names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    Reads,
+    /// It needs text, so the file's column is not given an inferred type.
+    Text,
+    /// As `Text`, but a date or a timestamp will do.
+    TextOrDate,
+    /// The column need not exist.
+    Writes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Column(Use),
+    Columns(Use),
+    /// A bare word. These are offered for completion, and the directive checks it.
+    Word(&'static [&'static str]),
+    /// Quoted text, likewise.
+    Text(&'static [&'static str]),
+    Number,
+    Numbers,
+    Boolean,
+    Expression,
+    Properties,
+    Ranges,
+    /// Any number of `sum(:x) as :total`.
+    Aggregates,
+}
+
+/// The place of one argument.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub name: String,
+    pub kind: Kind,
+    pub optional: bool,
+}
+
+impl Slot {
+    pub fn new(name: &str, kind: Kind) -> Self {
+        Self { name: name.to_owned(), kind, optional: false }
+    }
+
+    pub fn column(name: &str, used: Use) -> Self {
+        Self::new(name, Kind::Column(used))
+    }
+
+    pub fn columns(name: &str, used: Use) -> Self {
+        Self::new(name, Kind::Columns(used))
+    }
+
+    pub fn text(name: &str) -> Self {
+        Self::new(name, Kind::Text(&[]))
+    }
+
+    pub fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+
+    pub fn usage(&self) -> String {
+        let name = &self.name;
+        let form = match self.kind {
+            Kind::Column(_) => format!(":{name}"),
+            Kind::Columns(_) => format!(":{name},…"),
+            Kind::Word(choices @ [_, _] | choices @ [_, _, _]) => choices.join("|"),
+            Kind::Text(choices @ [_, _] | choices @ [_, _, _]) => format!("'{}'", choices.join("|")),
+            Kind::Text(_) => format!("'{name}'"),
+            Kind::Word(_) | Kind::Number | Kind::Boolean => name.clone(),
+            Kind::Numbers => format!("{name},…"),
+            Kind::Expression => format!("exp:{{ {name} }}"),
+            Kind::Properties => format!("prop:{{ {name}=… }}"),
+            Kind::Ranges => "low:high='label',…".to_owned(),
+            Kind::Aggregates => "sum(:column) as :name …".to_owned(),
+        };
+        if self.optional { format!("[{form}]") } else { form }
+    }
+}
+
+/// A step that remembers rows across batches. It sees them in file order.
+pub trait Gather: Send {
+    /// Leaves in the frame the rows that go on at once.
+    fn push(&mut self, frame: &mut Frame);
+
+    /// The rows that it has kept back, each a record of its own, a batch at a time.
+    fn next_frame(&mut self) -> Option<Frame> {
+        None
+    }
+
+    /// Whether all its rows come from `next_frame`.
+    fn keeps_all(&self) -> bool {
+        false
+    }
+}
+
+/// Names from a file's first record; none if that turned out to be data.
+pub type Header = OnceLock<Option<Vec<String>>>;
+type Apply = dyn Fn(&mut Frame) + Send + Sync;
+type ApplyWithHeader = dyn Fn(&mut Frame, &Header) + Send + Sync;
+
+/// A directive with its arguments, ready to run. It must make its fixed columns even in a frame without rows.
+pub enum Action {
+    /// Takes any batch on any thread.
+    Each(Box<Apply>),
+    /// Takes a file's batches in order until it has set the header.
+    WithHeader(Box<ApplyWithHeader>),
+    Gather(Box<dyn Fn() -> Box<dyn Gather> + Send + Sync>),
+}
+
+impl Action {
+    pub fn each(apply: impl Fn(&mut Frame) + Send + Sync + 'static) -> Result<Self, String> {
+        Ok(Self::Each(Box::new(apply)))
+    }
+}
+
+/// Fails with the cause and, after `; `, a fix.
+type Build = dyn Fn(&mut Arguments) -> Result<Action, String> + Send + Sync;
+
+#[derive(Clone)]
+pub struct Definition {
+    pub name: String,
+    /// The heading that it stands under in the reference.
+    pub family: &'static str,
+    pub slots: Vec<Slot>,
+    /// One line.
+    pub help: String,
+    /// A statement that a test parses.
+    pub example: String,
+    pub(super) build: Arc<Build>,
+}
+
+impl Definition {
+    pub(super) fn new(
+        name: &str,
+        slots: impl Into<Vec<Slot>>,
+        help: &str,
+        example: &str,
+        build: impl Fn(&mut Arguments) -> Result<Action, String> + Send + Sync + 'static,
+    ) -> Self {
+        let (name, help, example) = (name.to_owned(), help.to_owned(), example.to_owned());
+        Self { name, family: "", slots: slots.into(), help, example, build: Arc::new(build) }
+    }
+
+    /// `copy :source :target [force]`
+    pub fn usage(&self) -> String {
+        [self.name.clone()].into_iter().chain(self.slots.iter().map(Slot::usage)).collect::<Vec<_>>().join(" ")
+    }
+}

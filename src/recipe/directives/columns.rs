@@ -1,0 +1,167 @@
+//! Directives that choose, name and copy columns.
+
+use crate::recipe::data::{Frame, Value, Vector};
+use crate::recipe::definition::Use::{Reads, Writes};
+use crate::recipe::definition::{Action, Definition, Kind, Slot};
+
+pub(super) fn definitions() -> Vec<Definition> {
+    vec![
+        Definition::new("drop", [Slot::columns("column", Reads)], "Removes the columns.", "drop :bin,:note", |args| {
+            let names = args.list("column");
+            Action::each(move |frame| names.iter().for_each(|name| drop(frame.remove(name))))
+        }),
+        Definition::new(
+            "keep",
+            [Slot::columns("column", Reads)],
+            "Removes all other columns. The order stays, and here alone the letter case counts.",
+            "keep :sku,:quantity",
+            |args| {
+                let names = args.list("column");
+                Action::each(move |frame| keep(frame, &names))
+            },
+        ),
+        Definition::new(
+            "rename",
+            [Slot::column("old", Reads), Slot::column("new", Writes)],
+            "Renames a column in its place.",
+            "rename :'Order Date' :placed",
+            |args| {
+                let (old, new) = (args.string("old"), args.string("new"));
+                Action::each(move |frame| rename(frame, &old, &new))
+            },
+        ),
+        Definition::new(
+            "copy",
+            [
+                Slot::column("source", Reads),
+                Slot::column("target", Writes),
+                Slot::new("force", Kind::Boolean).optional(),
+            ],
+            "Adds a copy of a column. With `true` it may overwrite one.",
+            "copy :price :list_price",
+            |args| {
+                let (source, target, force) = (args.string("source"), args.string("target"), args.flag("force"));
+                Action::each(move |frame| {
+                    if frame.named(&target).is_some() && force != Some(true) {
+                        frame.all_bad(&format!("the column {target:?} exists; add `true` to overwrite it"));
+                    }
+                    let values = frame.require(&source);
+                    let origin = frame.named(&source).map(|own| (own.source, own.as_read));
+                    let copy = frame.put(&target, values);
+                    (copy.source, copy.as_read) = origin.unwrap_or_default();
+                })
+            },
+        ),
+        Definition::new(
+            "swap",
+            [Slot::column("first", Reads), Slot::column("second", Reads)],
+            "Exchanges the names of two columns.",
+            "swap :from :to",
+            |args| {
+                let names = [args.string("first"), args.string("second")];
+                Action::each(move |frame| swap(frame, &names))
+            },
+        ),
+        Definition::new(
+            "set-headers",
+            [Slot::columns("name", Writes)],
+            "Renames the columns by position.",
+            "set-headers :sku,:quantity",
+            |args| {
+                let names = args.list("name");
+                Action::each(move |frame| {
+                    frame.rename_all(|index, old| names.get(index).map_or(old, String::as_str).into())
+                })
+            },
+        ),
+        Definition::new(
+            "change-column-case",
+            [Slot::new("case", Kind::Word(&["lower", "upper"])).optional()],
+            "Puts all column names in lower case, or in upper.",
+            "change-column-case upper",
+            |args| {
+                let is_upper = ["upper", "uppercase"].contains(&args.string("case").to_lowercase().as_str());
+                let recase = if is_upper { str::to_uppercase } else { str::to_lowercase };
+                Action::each(move |frame| frame.rename_all(|_, name| recase(name)))
+            },
+        ),
+        Definition::new(
+            "cleanse-column-names",
+            [],
+            "Puts all column names in lower case, with `_` for each character outside `a-z` and `0-9`.",
+            "cleanse-column-names",
+            |_| {
+                let cleansed =
+                    |name: &str| name.to_lowercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+                Action::each(move |frame| frame.rename_all(|_, name| cleansed(name)))
+            },
+        ),
+        Definition::new(
+            "fill-null-or-empty",
+            [Slot::column("column", Writes), Slot::text("text")],
+            "Puts the text in cells that are null or empty, and makes the column if it is missing.",
+            "fill-null-or-empty :region 'unknown'",
+            |args| {
+                let (name, text) = (args.string("column"), args.string("text"));
+                if text.is_empty() {
+                    return Err("the text to fill in is empty; give one, as in 'unknown'".into());
+                }
+                Action::each(move |frame| fill(frame, &name, &text))
+            },
+        ),
+        Definition::new(
+            "generate-uuid",
+            [Slot::column("column", Writes)],
+            "Puts a random UUID in each row.",
+            "generate-uuid :row_id",
+            |args| {
+                let name = args.string("column");
+                Action::each(move |frame| {
+                    let ids = frame.build(|_| Ok(uuid::Uuid::new_v4().to_string().into()));
+                    frame.put(&name, ids.or_typed(crate::schema::Type::Text));
+                })
+            },
+        ),
+    ]
+}
+
+fn keep(frame: &mut Frame, names: &[String]) {
+    for name in names {
+        if let Some(own) = frame.named(name).map(|column| column.name.clone()).filter(|own| !names.contains(own)) {
+            frame.warn(format!("it removes the column {own:?}, because `keep` tells that from {name:?}"));
+        }
+    }
+    frame.retain_columns(|name| names.iter().any(|kept| kept == name));
+}
+
+fn rename(frame: &mut Frame, old: &str, new: &str) {
+    match (frame.position(old), frame.position(new)) {
+        (None, _) => {}
+        (Some(own), Some(other)) if own != other => frame.all_bad(&format!("the column {new:?} exists; drop it first")),
+        (Some(own), _) => frame.rename_all(|index, name| if index == own { new } else { name }.to_owned()),
+    }
+}
+
+fn swap(frame: &mut Frame, names: &[String; 2]) {
+    names.iter().for_each(|name| drop(frame.require(name)));
+    let own = |name: &String| frame.named(name).map(|column| column.name.clone());
+    if let [Some(first), Some(second)] = names.each_ref().map(own) {
+        frame.rename_all(|_, name| match name {
+            _ if name == first => second.clone(),
+            _ if name == second => first.clone(),
+            _ => name.to_owned(),
+        });
+    }
+}
+
+/// A number that fills a file's column of numbers stays one, as it would have been if the file had had it.
+fn fill(frame: &mut Frame, name: &str, text: &str) {
+    let values = frame.get_or_nulls(name);
+    let is_numeric = frame.named(name).is_some_and(|column| column.as_read)
+        && matches!(values, Vector::Integer(..) | Vector::Float(..));
+    let number = Value::from_number(text).filter(|number| is_numeric && number.text() == text);
+    let filler = number.unwrap_or(text.into());
+    let is_empty = |value: &Value| value.is_null() || value.as_str() == Some("");
+    let filled = frame.map(&values, |value| Ok(if is_empty(&value) { filler.borrowed() } else { value }));
+    frame.put(name, filled);
+}

@@ -1,0 +1,13 @@
+//! The built-in directives, a module to a family.
+
+mod columns;
+
+use super::definition::Definition;
+
+pub(super) fn all() -> Vec<Definition> {
+    let families = [("Columns", columns::definitions())];
+    let in_family = |(family, definitions): (&'static str, Vec<Definition>)| {
+        definitions.into_iter().map(move |definition| Definition { family, ..definition })
+    };
+    families.into_iter().flat_map(in_family).collect()
+}

@@ -1,0 +1,15 @@
+//! Past these limits a file is held at once, before its recipe can exhaust the machine.
+
+/// What one step may make of one batch of rows.
+pub const BATCH_BYTES: usize = 1 << 30;
+/// One value that an expression or a script makes.
+pub const VALUE_BYTES: usize = crate::decode::limits::RECORD_BYTES;
+/// What `deduplicate` or `group-by` remembers, and a table of `lookup`.
+pub const MEMORY_BYTES: usize = 512 << 20;
+
+pub fn too_large() -> String {
+    format!(
+        "it makes more than {} GiB of one batch of rows, which is the limit; drop large columns before a step that repeats rows",
+        BATCH_BYTES >> 30
+    )
+}

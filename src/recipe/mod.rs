@@ -1,0 +1,122 @@
+//! Recipes: Wrangler's directives, from batch to batch.
+//!
+//! What a recipe makes of a file depends on the values, so it runs under a [`Plan`] as reading does. A run also
+//! yields the [`Layout`] that it saw. If that calls for another plan, the caller runs it again.
+
+pub mod arguments;
+pub mod cast;
+pub mod data;
+pub mod definition;
+mod directives;
+mod grammar;
+mod layout;
+mod library;
+pub mod limits;
+mod piece;
+pub mod regex;
+mod run;
+mod widen;
+
+use std::path::PathBuf;
+
+pub use grammar::column_token;
+pub use layout::{Layout, Plan};
+pub use library::{Library, REFUSED};
+pub use run::{Run, Tally};
+
+use crate::schema::{Column, Schema, Type};
+use arguments::{Argument, Arguments};
+use data::{Frame, Vector};
+use definition::{Action, Kind, Use};
+
+/// What is wrong with a statement: the cause and, after `; `, a fix.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// In the recipe, counted from 1.
+    pub line: usize,
+    pub message: String,
+}
+
+type Result<T> = std::result::Result<T, Problem>;
+
+struct Step {
+    text: String,
+    action: Action,
+    uses: Vec<(String, Use)>,
+}
+
+pub struct Recipe {
+    steps: Vec<Step>,
+    /// The tables and scripts that it has read.
+    pub files: Vec<PathBuf>,
+}
+
+impl Recipe {
+    /// Finds every problem at once.
+    pub fn compile(text: &str, library: &Library) -> std::result::Result<Self, Vec<Problem>> {
+        let (mut recipe, mut problems) = (Self { steps: Vec::new(), files: Vec::new() }, Vec::new());
+        for statement in grammar::parse(text, library) {
+            problems.extend(statement.and_then(|statement| recipe.add(statement, library)).err());
+        }
+        if problems.is_empty() { Ok(recipe) } else { Err(problems) }
+    }
+
+    fn add(&mut self, statement: grammar::Statement, library: &Library) -> Result<()> {
+        let grammar::Statement { line, text, definition, arguments } = statement;
+        let mut uses = Vec::new();
+        for slot in &definition.slots {
+            if let Kind::Column(used) | Kind::Columns(used) = slot.kind
+                && let Some((_, Argument::Columns(names))) = arguments.iter().find(|(name, _)| *name == slot.name)
+            {
+                uses.extend(names.iter().map(|name| (name.clone(), used)));
+            }
+        }
+        let mut arguments = Arguments { bound: arguments, uses, folder: &library.folder, files: Vec::new() };
+        let action = (definition.build)(&mut arguments).map_err(|message| Problem { line, message })?;
+        self.files.extend(arguments.files);
+        self.steps.push(Step { text, action, uses: arguments.uses });
+        Ok(())
+    }
+
+    /// Each statement as it was written.
+    pub fn statements(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.steps.iter().map(|step| step.text.as_str())
+    }
+
+    /// Whether a step looks at rows beyond the one at hand.
+    pub fn gathers(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::Gather(_)))
+    }
+
+    /// Makes text of the inferred columns that it handles as text, which is how Wrangler would have read them.
+    /// `typed_dates` says that the files store dates as such, so that there is no spelling to parse.
+    pub fn keep_text(&self, schema: &mut Schema, typed_dates: bool, is_inferred: impl Fn(&str) -> bool) {
+        let mut frame = Frame::new(0, jiff::Timestamp::UNIX_EPOCH);
+        for (index, column) in schema.columns.iter().enumerate() {
+            frame.put(&column.name, Vector::nulls(0)).source = Some(index);
+        }
+        for step in &self.steps {
+            for (name, used) in step.uses.iter().filter(|(_, used)| matches!(used, Use::Text | Use::TextOrDate)) {
+                let Some(source) = frame.named(name).and_then(|column| column.source) else { continue };
+                let column = &mut schema.columns[source];
+                let is_date = column.kind.moment_kind().is_some() && !(typed_dates && *used == Use::TextOrDate);
+                let is_scalar = column.kind.is_number() || matches!(column.kind, Type::Bool | Type::Text);
+                if (is_date || is_scalar) && is_inferred(&column.name) {
+                    *column = Column::new(&column.name, Type::Text);
+                }
+            }
+            match &step.action {
+                Action::Each(apply) => apply(&mut frame),
+                Action::WithHeader(apply) => apply(&mut frame, &definition::Header::new()),
+                Action::Gather(start) if start().keeps_all() => break,
+                Action::Gather(_) => {}
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Recipe {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.statements()).finish()
+    }
+}
