@@ -1,11 +1,20 @@
 //! The built-in directives, a module to a family.
 
+mod cells;
 mod columns;
+mod dates;
+mod text;
+mod types;
 
 use super::definition::Definition;
 
 pub(super) fn all() -> Vec<Definition> {
-    let families = [("Columns", columns::definitions())];
+    let families = [
+        ("Columns", columns::definitions()),
+        ("Text", text::definitions()),
+        ("Types", types::definitions()),
+        ("Dates", dates::definitions()),
+    ];
     let in_family = |(family, definitions): (&'static str, Vec<Definition>)| {
         definitions.into_iter().map(move |definition| Definition { family, ..definition })
     };

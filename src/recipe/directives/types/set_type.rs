@@ -1,0 +1,135 @@
+//! `set-type`, and its rounding of decimals.
+
+use std::num::NonZeroU64;
+
+use bigdecimal::{BigDecimal, RoundingMode, Zero};
+
+use crate::recipe::arguments::{Argument, Arguments, unknown};
+use crate::recipe::cast::{DECIMAL_DIGITS, to_bool, to_bytes, to_decimal, to_float, to_integer};
+use crate::recipe::data::{Precision, Value, Vector, Width};
+use crate::recipe::definition::{Action, Definition, Kind, Slot, Use};
+use crate::recipe::directives::cells::{Missing, in_place, written};
+use crate::schema::Type;
+
+const TYPES: [&str; 9] = ["int", "long", "short", "float", "double", "decimal", "boolean", "string", "bytes"];
+const ROUNDINGS: [&str; 8] = ["HALF_EVEN", "HALF_UP", "HALF_DOWN", "UP", "DOWN", "CEILING", "FLOOR", "UNNECESSARY"];
+const MODES: [RoundingMode; 7] = {
+    use RoundingMode::{Ceiling, Down, Floor, HalfDown, HalfEven, HalfUp, Up};
+    [HalfEven, HalfUp, HalfDown, Up, Down, Ceiling, Floor]
+};
+
+pub(super) fn definition() -> Definition {
+    Definition::new(
+        "set-type",
+        [
+            Slot::column("column", Use::Text),
+            Slot::new("type", Kind::Word(&TYPES)),
+            Slot::new("scale", Kind::Number).optional(),
+            Slot::new("rounding", Kind::Text(&ROUNDINGS)).optional(),
+            Slot::new("precision", Kind::Properties).optional(),
+        ],
+        "Converts to int, long, short, float, double, decimal, boolean, string or bytes. A decimal can be rounded.",
+        "set-type :price decimal 2 'HALF_UP'",
+        build,
+    )
+}
+
+fn build(args: &mut Arguments) -> Result<Action, String> {
+    let (name, wanted, rounding) = (args.string("column"), args.string("type").to_lowercase(), Rounding::of(args)?);
+    match wanted.as_str() {
+        "short" => convert(name, Type::Int, |value| to_integer(value, Width::Short)),
+        "int" | "integer" | "i32" => convert(name, Type::Int, |value| to_integer(value, Width::Int)),
+        "long" | "i64" => convert(name, Type::Int, |value| to_integer(value, Width::Long)),
+        "float" => convert(name, Type::Float, |value| to_float(value, Precision::Single)),
+        "double" => convert(name, Type::Float, |value| to_float(value, Precision::Double)),
+        "bool" | "boolean" => convert(name, Type::Bool, to_bool),
+        "decimal" => {
+            let most = crate::values::number::DECIMAL_DIGITS as u8;
+            let kind = Type::Decimal(most, rounding.scale.unwrap_or(0).clamp(0, most.into()) as u8);
+            convert(name, kind, move |value| match to_decimal(value)? {
+                Value::Decimal(exact) => rounding.apply(&exact).map(Value::from),
+                null => Ok(null),
+            })
+        }
+        "bytes" => {
+            in_place(name, Missing::Skip, Type::Bytes, |frame, values, _| frame.map(values, |value| to_bytes(&value)))
+        }
+        "string" => in_place(name, Missing::Skip, Type::Text, |frame, values, _| match values {
+            Vector::Text(_) => values.clone(),
+            _ => written(frame, values, |value, out| {
+                out.push_str(&value.text());
+                Ok(())
+            }),
+        }),
+        "date" | "time" | "datetime" | "timestamp" => {
+            Err("`set-type` has no types for dates; use `parse-as-simple-date` or `parse-as-datetime`".into())
+        }
+        _ => Err(unknown("type", &wanted, &TYPES)),
+    }
+}
+
+/// Blank text becomes null, as it does on Wrangler's output.
+fn convert(
+    name: String,
+    kind: Type,
+    cast: impl Fn(&Value) -> Result<Value<'static>, String> + Send + Sync + 'static,
+) -> Result<Action, String> {
+    in_place(name, Missing::Skip, kind, move |frame, values, _| {
+        frame.map(values, |value| match value.as_str() {
+            Some(text) if text.bytes().all(|byte| byte <= b' ') => Ok(Value::Null),
+            _ => cast(&value),
+        })
+    })
+}
+
+struct Rounding {
+    scale: Option<i64>,
+    precision: Option<NonZeroU64>,
+    /// None if it must not be needed.
+    mode: Option<RoundingMode>,
+}
+
+impl Rounding {
+    fn of(args: &Arguments) -> Result<Self, String> {
+        let name = args.optional("rounding").unwrap_or(ROUNDINGS[0].into());
+        let index = ROUNDINGS.iter().position(|known| known.eq_ignore_ascii_case(&name));
+        let mode = MODES.get(index.ok_or_else(|| unknown("rounding", &name, &ROUNDINGS))?).copied();
+        let mut precision = None;
+        if let Some(Argument::Properties(properties)) = args.get("precision") {
+            for (key, digits) in properties {
+                if key != "precision" {
+                    return Err(unknown("property", key, &["precision"]));
+                }
+                precision =
+                    Some(digits.parse().map_err(|_| format!("`{digits}` cannot be the precision; count from 1"))?);
+            }
+        }
+        let scale = args.whole::<i64>("scale")?;
+        if scale.map(i64::unsigned_abs).max(precision.map(NonZeroU64::get)) > Some(DECIMAL_DIGITS as u64) {
+            return Err(format!("a decimal has at most {DECIMAL_DIGITS} digits; lower the scale or precision"));
+        }
+        Ok(Self { scale, precision, mode })
+    }
+
+    fn apply(&self, exact: &BigDecimal) -> Result<BigDecimal, String> {
+        let mode = self.mode.unwrap_or(RoundingMode::Down);
+        let mut rounded = self.scale.map_or_else(|| exact.clone(), |scale| exact.with_scale_round(scale, mode));
+        if let Some(precision) = self.precision.map(NonZeroU64::get) {
+            // A carry, as from 9.99 to 10.0, leaves one digit too many.
+            while self.scale.is_none() && rounded.digits() > precision {
+                let spare = (rounded.digits() - precision) as i64;
+                rounded = rounded.with_scale_round(rounded.fractional_digit_count() - spare, mode);
+            }
+            if rounded.digits() > precision && !rounded.is_zero() {
+                return Err(format!(
+                    "{} needs more than the {precision} digits of the precision",
+                    rounded.to_plain_string()
+                ));
+            }
+        }
+        if self.mode.is_none() && rounded != *exact {
+            return Err(format!("{} would have to be rounded", exact.to_plain_string()));
+        }
+        Ok(rounded)
+    }
+}
