@@ -28,12 +28,7 @@ const BLOCKS: [(&str, &str); 3] = [
 ];
 
 /// The inside of a class.
-pub(super) fn property(name: &str, ignores_case: bool, is_unicode: bool) -> Result<String, String> {
-    let name = match name {
-        "Lower" | "Upper" if ignores_case => "Alpha",
-        "Ll" | "Lu" | "Lt" if ignores_case => "LC",
-        _ => name,
-    };
+pub(super) fn property(name: &str, is_unicode: bool) -> Result<String, String> {
     let class = |name: &str| CLASSES.iter().find(|(own, ..)| *own == name);
     if let Some((_, ascii, unicode)) = class(name) {
         return Ok(if is_unicode { unicode } else { ascii }.to_string());

@@ -241,7 +241,7 @@ impl<'a> Translation<'a> {
         } else if self.eat("Z") {
             self.text_end();
         } else if self.eat("G") {
-            self.push_backtracking(r"\G");
+            return Err(r"`\G` is not supported".into());
         } else if self.eat("R") {
             self.out += &format!(r"(?:\r\n|[\x0B\x0C{LINE_END}])");
         } else {
@@ -304,7 +304,7 @@ impl<'a> Translation<'a> {
     }
 
     fn property(&self, name: &str) -> Result<String> {
-        property(name, self.is_on('i'), self.is_on('U'))
+        property(name, self.is_on('U'))
     }
 }
 

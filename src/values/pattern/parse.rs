@@ -84,6 +84,7 @@ impl Pattern {
             (Dialect::Legacy(_), ..) if touching().next().is_some() => (1, count.min(9)),
             (Dialect::Legacy(_), ..) => (scan.count_digits().max(1), 9),
             (_, 'S', _) | (_, 'y' | 'Y', 4..) => (count, count),
+            (_, 'D', 3) => (3, 3),
             (_, _, 2) if letter != 'D' => (2, 2),
             _ => {
                 let reserved: usize =

@@ -80,9 +80,10 @@ pub(super) fn read_name(scan: &mut Scan, modern: Option<&Fields>) -> Option<i32>
         ));
         return Some(zone.to_offset(zone.to_timestamp(time.ok()?).ok()?).seconds());
     }
+    let mut eat = |name: &str| (modern.is_none() || scan.0.starts_with(name.as_bytes())) && scan.eat(name);
     // Long names first, since `Western` starts with `WEST`.
-    let named = NAMES.iter().find(|(_, long, _)| scan.eat(long));
-    named.or_else(|| NAMES.iter().find(|(short, ..)| scan.eat(short))).map(|(.., minutes)| minutes * 60)
+    let named = NAMES.iter().find(|(_, long, _)| eat(long));
+    named.or_else(|| NAMES.iter().find(|(short, ..)| eat(short))).map(|(.., minutes)| minutes * 60)
 }
 
 pub(super) fn write_offset(offset: i32, count: usize, out: &mut String) {
