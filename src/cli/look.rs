@@ -56,12 +56,11 @@ fn rendered(render: &render::Renderer, row: usize) -> String {
 fn summary<O>(look: &Look<O>, rows: u64) -> String {
     let files = counted(look.files_matched, "file");
     let files = if look.files.len() < look.files_matched { format!("{} of {files}", look.files.len()) } else { files };
-    let rejected = if look.rows_rejected > 0 {
-        format!(", without {}", counted(look.rows_rejected, "bad row"))
-    } else {
-        String::new()
-    };
-    format!("{} from {files}{rejected}", counted(rows, "row"))
+    let left_out = [(look.rows_rejected, "rejected row"), (look.rows_filtered, "filtered row")];
+    let left_out: Vec<_> =
+        left_out.iter().filter(|(count, _)| *count > 0).map(|(count, what)| counted(*count, what)).collect();
+    let without = if left_out.is_empty() { String::new() } else { format!(", without {}", left_out.join(" and ")) };
+    format!("{} from {files}{without}", counted(rows, "row"))
 }
 
 impl App {

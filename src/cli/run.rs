@@ -107,6 +107,7 @@ fn show_for_people(report: &Report, otherwise: &str) {
     };
     let counts = [
         (report.rows_rejected, "row", "rejected"),
+        (report.rows_filtered, "row", "filtered"),
         (report.rows_removed, "row", "taken out"),
         (report.files_held as u64, "file", "held"),
         (report.files_waiting as u64, "file", "not complete yet"),

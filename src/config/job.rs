@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::endpoint::{self, CONNECTION_KEYS};
 use super::read::DecryptSecrets;
 use super::section::{Document, Section, read_text};
-use super::{After, Endpoint, Policy, Result, Schedule, Settings, columns, read, source};
+use super::{After, Endpoint, Policy, Result, Schedule, Settings, Transform, columns, read, source, transform};
 use crate::decode::{Decryption, ReadOptions};
 use crate::select::{Params, SelectOptions, Template};
 use crate::sink::{Format, SinkOptions};
@@ -23,6 +23,8 @@ pub struct Overrides {
     /// Another sink, with the job's own connection keys if it is of the same kind.
     pub sink: Option<String>,
     pub format: Option<Format>,
+    /// Another recipe, which may be empty.
+    pub recipe: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +37,7 @@ pub struct Job {
     pub policy: Policy,
     read: Arc<ReadOptions>,
     decrypt: Option<DecryptSecrets>,
+    pub transform: Option<Transform>,
     pub sink: Endpoint,
     /// The dated end of the sink's URL.
     pub sink_folder: Template,
@@ -106,6 +109,8 @@ impl Job {
 
         let (mut read, decrypt) = (read::read(&mut read_table), read::read_decrypt(&mut read_table));
         columns::read(&mut columns_table, &mut read_table, &mut read);
+        let transform = transform::read(&mut root.section("transform"), &params, &timezone, settings, overrides);
+        read.with_origins = transform.is_some();
         read.rules.nest = format == Format::Parquet;
 
         let ((source, source_folder), (sink, sink_folder)) = (source?, sink?);
@@ -121,10 +126,11 @@ impl Job {
             .map(|column| format!("{}{:?}{:?}{}", column.name, column.from, column.kind, column.optional))
             .collect();
         let reading = format!(
-            "{}{}{imported}{lineage}{:?}",
+            "{}{}{imported}{lineage}{:?}{}",
             read_table.content(&["decrypt"]),
             columns_table.content(&[]),
-            source_table.content(&CONNECTION_KEYS)
+            source_table.content(&CONNECTION_KEYS),
+            transform.as_ref().map(Transform::fingerprint).unwrap_or_default()
         );
         // Sixteen bits tell that a secret has changed, and nothing about it.
         let secrets = decrypt.as_ref().map(|decrypt| secrets_check([&decrypt.key, &decrypt.passphrase]));
@@ -153,6 +159,7 @@ impl Job {
             select,
             policy,
             decrypt,
+            transform,
             sink,
             sink_folder,
             lineage,
@@ -180,12 +187,17 @@ impl Job {
         if let After::Move(archive) = &self.policy.after {
             folders.push(store::join(&self.select.folder.regex(), &archive.regex()) + "/");
         }
-        for file in settings.folder.iter().map(|folder| folder.join(super::SETTINGS_FILE)).chain([self.path.clone()]) {
+        for file in settings.folder.iter().map(|folder| folder.join(super::SETTINGS_FILE)).chain(self.files()) {
             folders.extend(self.source.path_of(&file.to_string_lossy()).map(|path| regex::escape(path) + "$"));
         }
         self.select.own_folders =
             (!folders.is_empty()).then(|| regex::Regex::new(&format!("^(?:{})", folders.join("|"))).ok()).flatten();
         self.select.shares_sink = self.source.path_of(&self.sink.identity) == Some("");
+    }
+
+    /// The job file, and those that its recipe has read.
+    pub fn files(&self) -> Vec<PathBuf> {
+        [self.path.clone()].into_iter().chain(self.transform.iter().flat_map(Transform::files)).collect()
     }
 
     /// With its secrets revealed, which is why it is made afresh for each run.

@@ -10,6 +10,7 @@ mod schedule;
 mod section;
 mod settings;
 mod source;
+mod transform;
 mod units;
 
 pub use endpoint::Endpoint;
@@ -18,6 +19,7 @@ pub use policy::{After, Duplicates, Keep, OnChange, Policy};
 pub use problem::{ConfigError, Problem};
 pub use schedule::Schedule;
 pub use settings::{SETTINGS_FILE, Settings, job_files};
+pub use transform::Transform;
 pub use units::parse_time;
 
 pub type Result<T> = std::result::Result<T, ConfigError>;

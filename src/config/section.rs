@@ -59,6 +59,14 @@ fn with_suggestion(message: &str) -> String {
     format!("{}; {}{expected}", cause.replace("variant", "value"), similar.as_deref().unwrap_or("it takes "))
 }
 
+/// Without its outer spaces.
+fn line_span(text: &str, line: usize) -> Option<Range<usize>> {
+    let mut lines = text.split_inclusive('\n');
+    let start: usize = lines.by_ref().take(line - 1).map(str::len).sum();
+    let own = lines.next()?.trim_end();
+    Some(start + own.len() - own.trim_start().len()..start + own.len())
+}
+
 /// A file being checked.
 pub(super) struct Document<'a> {
     pub path: &'a Path,
@@ -178,6 +186,24 @@ impl<'a> Section<'a> {
     /// Points at the key's value, or at the table if it lacks the key.
     pub fn complain(&self, key: &str, message: &str) {
         self.document.complain(self.table.get(key).map(Spanned::span).or(self.span.clone()), message);
+    }
+
+    /// Points at a line of a long string, counted from 1.
+    pub fn complain_in_text(&self, key: &str, line: usize, message: &str) {
+        let span = self.table.get(key).map(Spanned::span).unwrap_or_default();
+        let raw = &self.document.text[span.clone()];
+        // TOML drops a line break that follows the opening quotes.
+        let skipped = usize::from(raw.get(3..).is_some_and(|text| text.starts_with(['\r', '\n'])));
+        match line_span(raw, line + skipped).filter(|_| raw.contains('\n')) {
+            Some(inner) => self.document.complain(Some(span.start + inner.start..span.start + inner.end), message),
+            None => self.complain(key, &format!("line {line} of `{key}`: {message}")),
+        }
+    }
+
+    /// Points at a line of another file that the table names.
+    pub fn complain_in_file(&self, path: &Path, text: &str, line: usize, message: &str) {
+        let problem = Problem::new(path, message).at(text, line_span(text, line).unwrap_or_default());
+        self.document.problems.borrow_mut().push(problem);
     }
 
     pub fn get<T: DeserializeOwned>(&mut self, key: &'static str) -> Option<T> {

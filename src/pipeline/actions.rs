@@ -5,9 +5,8 @@ use super::session::Session;
 use super::{Context, Error, Report, Request, Result};
 use crate::config::Job;
 use crate::ledger::{Fate, FileNote, FileState, KeptFor};
-use crate::schema::Schema;
 use crate::select::{Candidate, Narrowing};
-use crate::sink::{Mode, Removal, Removed};
+use crate::sink::{Memory, Mode, Removal, Removed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -43,11 +42,11 @@ pub fn act(job: &Job, context: &Context, action: Action, names: &[String], reque
 pub fn reset_schema(job: &Job, context: &Context) -> Report {
     run_with(job, context, |session| {
         session.catch_up()?;
-        if session.memory.columns.is_empty() || job.sink_options.mode == Mode::Snapshot {
+        if session.memory.schema.columns.is_empty() || job.sink_options.mode == Mode::Snapshot {
             return Ok(());
         }
-        let mut load = session.next_load(Schema::default());
-        let stage = session.sink.stage(load.number, load.schema.arrow())?;
+        let mut load = session.next_load(Memory::default());
+        let stage = session.sink.stage(load.number, load.memory.output().arrow())?;
         session.commit_load(stage, &mut load, &[], String::new())?;
         session.forget_held();
         Ok(())
@@ -146,7 +145,7 @@ impl Session<'_> {
         removed.dedup();
         let mut load = self.next_load(self.memory.clone());
         load.removed = removed.iter().map(|old| Removed { id: old.id, why: Removal::Unloaded }).collect();
-        let stage = self.sink.stage(load.number, load.schema.arrow())?;
+        let stage = self.sink.stage(load.number, load.memory.output().arrow())?;
         self.commit_load(stage, &mut load, &removed, String::new())
     }
 

@@ -9,11 +9,9 @@ use super::commit::Staging;
 use super::fetch::{Fetched, SMALL_BYTES};
 use super::session::Session;
 use super::triage::Verdict;
-use super::unit::{Failure, Item, Unit};
+use super::unit::{Failure, Findings, Item, Plans, Unit};
 use super::{Error, Result};
 use crate::config::Duplicates;
-use crate::decode::Plan;
-use crate::schema::Survey;
 use crate::select::{Candidate, natural_order};
 
 const LOAD_BYTES: u64 = 4 * SMALL_BYTES;
@@ -25,8 +23,8 @@ const FIRST_LOAD_FILES: usize = 20_000;
 #[derive(Default)]
 struct Pending<'a> {
     units: Vec<Unit<Staging<'a>>>,
-    survey: Survey,
-    plan: Option<Arc<Plan>>,
+    findings: Findings,
+    plan: Option<Plans>,
     /// The hashes in them, under `duplicates = "skip"`.
     hashes: HashSet<String>,
 }
@@ -51,7 +49,7 @@ impl<'a> Session<'a> {
                 }
             }
             for (part, items) in groups {
-                let is_last = part.is_some() || due.peek().is_none() || !self.memory.columns.is_empty();
+                let is_last = part.is_some() || due.peek().is_none() || !self.memory.schema.columns.is_empty();
                 if part.is_some() {
                     self.commit_pending(&mut pending)?;
                 }
@@ -134,7 +132,7 @@ impl<'a> Session<'a> {
     }
 
     fn stage(&mut self, pending: &mut Pending<'a>, mut items: Vec<Item>, is_last: bool) -> Result<()> {
-        let reader = self.reader(self.memory.clone())?;
+        let reader = self.reader(&self.memory)?;
         let plan = match pending.plan.take() {
             Some(plan) => plan,
             None => reader.guess(&mut items)?,
@@ -147,10 +145,10 @@ impl<'a> Session<'a> {
         }
         let position = pending.units.len();
         pending.plan =
-            Some(reader.settle(std::slice::from_mut(&mut unit), &pending.survey, plan, false, &mut |_, plan| {
+            Some(reader.settle(std::slice::from_mut(&mut unit), &pending.findings, plan, false, &mut |_, plan| {
                 self.staging(position, plan)
             })?);
-        unit.add_findings_to(&mut pending.survey);
+        unit.add_findings_to(&mut pending.findings);
         self.keep_versions(&mut unit.items)?;
         unit.items.iter_mut().for_each(|item| item.fetched = None);
         unit.output.iter_mut().try_for_each(|(staging, _)| staging.seal())?;
@@ -160,13 +158,13 @@ impl<'a> Session<'a> {
 
     fn commit_pending(&mut self, pending: &mut Pending<'a>) -> Result<()> {
         let Pending { mut units, plan: Some(plan), .. } = std::mem::take(pending) else { return Ok(()) };
-        let plan = self.reader(self.memory.clone())?.settle(
+        let plan = self.reader(&self.memory)?.settle(
             &mut units,
-            &Survey::default(),
+            &Findings::default(),
             plan,
             true,
             &mut |position, plan| self.staging(position, plan),
         )?;
-        units.into_iter().try_for_each(|unit| self.commit(unit, plan.schema()))
+        units.into_iter().try_for_each(|unit| self.commit(unit, &plan))
     }
 }

@@ -9,15 +9,16 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use tracing::{debug, info, warn};
 
+use super::reader::Reader;
 use super::session::Session;
-use super::unit::{Failure, Item, Output, Reader, Unit};
+use super::unit::{Failure, Item, Output, Plans, Unit};
 use super::{Error, Problem, Result};
 use crate::crash;
-use crate::decode::{Note, Plan, Rows};
+use crate::decode::{Note, Rows};
 use crate::ledger::{FileNote, FileState, KeptFor, LastDelivery};
 use crate::schema::{Column, Schema, Type, UniqueNames, drift};
 use crate::select::Candidate;
-use crate::sink::{Delivery, Load, Mode, Placement, Removal, Removed, SinkError, Stage};
+use crate::sink::{Delivery, Load, Memory, Mode, Placement, RecipeMemory, Removal, Removed, SinkError, Stage};
 use crate::store::StoreError;
 use crate::values::counted;
 
@@ -51,12 +52,12 @@ impl Output for Staging<'_> {
 }
 
 impl<'a> Session<'a> {
-    pub fn reader(&self, memory: Schema) -> Result<Reader<'a>> {
-        Ok(Reader { source: self.source, options: self.job.read_options()?, memory, sample: None })
+    pub fn reader(&self, memory: &Memory) -> Result<Reader<'a>> {
+        Reader::new(self.job, self.source, memory, self.time, self.opened_at)
     }
 
     /// A stage for the load that comes `position` loads after the next.
-    pub fn staging(&self, position: usize, plan: &Plan) -> Result<Staging<'a>> {
+    pub fn staging(&self, position: usize, plan: &Plans) -> Result<Staging<'a>> {
         let lineage = self.job.lineage.then(|| {
             let (mut schema, mut names) = (plan.schema().clone(), UniqueNames::default());
             schema.columns.iter().for_each(|column| drop(names.next(&column.name)));
@@ -76,8 +77,9 @@ impl<'a> Session<'a> {
             .render(&file.date.unwrap_or(self.time).to_zoned_datetime(self.job.select.timezone.clone()), "")
     }
 
-    pub fn commit(&mut self, unit: Unit<Staging<'a>>, schema: &Schema) -> Result<()> {
+    pub fn commit(&mut self, unit: Unit<Staging<'a>>, plans: &Plans) -> Result<()> {
         let Unit { mut items, output } = unit;
+        log_recipe_warnings(&items);
         items.iter_mut().try_for_each(|item| self.deal_with_failure(item))?;
         items.retain(|item| item.failure.is_none());
         let (Some((staging, _)), Some(latest)) = (output, items.iter().max_by_key(|item| item.file.date)) else {
@@ -86,7 +88,11 @@ impl<'a> Session<'a> {
         let folder = self.sink_folder(&latest.file);
         self.keep_versions(&mut items)?;
 
-        let mut load = self.next_load(schema.clone());
+        let recipe = plans
+            .recipe
+            .as_ref()
+            .map(|plan| RecipeMemory { settings: self.job.reading_settings.clone(), layout: plan.layout().clone() });
+        let mut load = self.next_load(Memory { schema: plans.read.schema().clone(), recipe });
         for (item, id) in items.iter().zip(self.sink_state.last_delivery + 1..) {
             load.added.push(self.delivery(item, id));
             load.removed
@@ -111,8 +117,7 @@ impl<'a> Session<'a> {
     }
 
     fn delivery(&self, item: &Item, id: u64) -> Delivery {
-        let (file, (read, rejected)) =
-            (&item.file, item.outcome().map_or((0, 0), |outcome| (outcome.rows_read, outcome.bad_rows)));
+        let (file, (rows, rejected)) = (&item.file, item.counts());
         Delivery {
             id,
             url: file.url.clone(),
@@ -120,7 +125,7 @@ impl<'a> Session<'a> {
             hash: item.hash.clone().unwrap_or_default(),
             stamp: self.is_sure(file).then(|| file.stamp().into_owned()),
             identity: file.identity(&self.job.select),
-            rows: read - rejected,
+            rows,
             rows_rejected: rejected,
             ..Delivery::default()
         }
@@ -171,9 +176,13 @@ impl<'a> Session<'a> {
         self.sink_state = self.ledger.sink(&self.job.sink_identity())?;
         self.state.last_loaded = Some(load.at);
 
-        drift(&self.memory, &load.schema).iter().for_each(|change| warn!("drift: {change}"));
-        log_doubts(&load.schema);
-        self.memory = load.schema.clone();
+        let mut changes = drift(&self.memory.schema, &load.memory.schema);
+        let after_recipe = drift(&self.memory.output(), &load.memory.output());
+        changes.extend(after_recipe.into_iter().filter(|change| !changes.contains(change)).collect::<Vec<_>>());
+        changes.iter().for_each(|change| warn!("drift: {change}"));
+        self.report.drift.extend(changes);
+        log_doubts(&load.memory.schema);
+        self.memory = load.memory.clone();
         self.report.rows_removed += removed.iter().map(|old| old.rows).sum::<u64>();
         let place = |path: &str| match (&self.job.rejects, path.split_once('/')) {
             (Some(rejects), Some((folder, name))) if folder.starts_with("_rejects") => {
@@ -189,8 +198,10 @@ impl<'a> Session<'a> {
     fn record_delivery(&mut self, item: &Item, delivery: &Delivery) {
         let file = &item.file;
         item.outcome().iter().flat_map(|outcome| &outcome.notes).for_each(|note| log_note(&file.path, note));
-        if let Some(first) = item.outcome().and_then(|outcome| outcome.first_bad_row.as_ref()) {
-            warn!("{}: rejected {}; the first is {first}", file.path, counted(delivery.rows_rejected, "bad row"));
+        if let Some((first, count)) =
+            item.outcome().and_then(|outcome| Some((outcome.first_bad_row.as_ref()?, outcome.bad_rows)))
+        {
+            warn!("{}: rejected {}; the first is {first}", file.path, counted(count, "bad row"));
         }
         for old in &item.replaces {
             info!("{}: replaced the {} of {}", file.path, counted(old.rows, "earlier row"), self.short_name(&old.url));
@@ -203,6 +214,10 @@ impl<'a> Session<'a> {
         report.files_loaded += 1;
         report.rows += delivery.rows;
         report.rows_rejected += delivery.rows_rejected;
+        if let Some(tally) = item.tally() {
+            report.rows_filtered += tally.filtered;
+            tally.counters.iter().for_each(|(name, count)| *report.counters.entry(name.clone()).or_default() += count);
+        }
         report.bytes += delivery.size;
         report.loaded.push((file.path.clone(), delivery.rows));
     }
@@ -298,6 +313,13 @@ pub(super) fn log_doubts(schema: &Schema) {
     for column in &schema.columns {
         column.doubt.inspect(|doubt| warn!("column {:?} stays text: {}", column.name, doubt.advice()));
     }
+}
+
+/// Each once, however many files gave it. A file that is held has them too, and they may say why.
+pub(super) fn log_recipe_warnings(items: &[Item]) {
+    let tallies = items.iter().filter_map(|item| item.transformed.as_ref());
+    let warnings: BTreeSet<_> = tallies.flat_map(|transformed| &transformed.tally.warnings).collect();
+    warnings.iter().for_each(|warning| warn!("the recipe: {warning}"));
 }
 
 pub(super) fn log_note(file: &str, note: &Note) {

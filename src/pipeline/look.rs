@@ -5,16 +5,17 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tracing::warn;
 
-use super::commit::log_note;
-use super::fetch::Source;
+use super::commit::{log_doubts, log_note, log_recipe_warnings};
+use super::fetch::{Fetched, Source};
+use super::reader::Reader;
 use super::session::{open_sink, open_store};
-use super::unit::{Failure, Item, Output, Reader, Unit};
+use super::unit::{Failure, Findings, Item, Output, Plans, Unit};
 use super::{Context, Error, Problem, Result};
 use crate::config::Job;
 use crate::decode::Detected;
 use crate::schema::{Schema, Survey};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Window};
-use crate::sink::{Mode, Sink};
+use crate::sink::{Memory, Mode, Sink};
 
 pub struct FileRead {
     pub path: String,
@@ -29,6 +30,7 @@ pub struct Look<O> {
     pub files: Vec<FileRead>,
     pub files_matched: usize,
     pub rows_rejected: u64,
+    pub rows_filtered: u64,
     /// Not every value has been seen, so a load may find other types.
     pub sampled: bool,
     pub held: Vec<Problem>,
@@ -47,7 +49,60 @@ pub fn matching_files(job: &Job, context: &Context) -> Result<Vec<Candidate>> {
     Ok(list(job, &source, None)?.candidates)
 }
 
-/// Reads the matching files, or with `sample` only as many rows, into what `open` makes.
+/// A job's matching files. What has been fetched of them is kept, so that a second look is quick.
+pub struct Files<'a> {
+    source: Source<'a>,
+    files: Vec<(Candidate, Option<Arc<Fetched>>)>,
+    memory: Memory,
+    time: Timestamp,
+    sample: Option<usize>,
+}
+
+impl<'a> Files<'a> {
+    /// With `sample`, a look reads only as many rows.
+    pub fn open(job: &Job, context: &'a Context, at: Option<Timestamp>, sample: Option<usize>) -> Result<Self> {
+        let store = open_store(&job.source, context)?;
+        let source = Source { store, context, scratch: std::env::temp_dir(), lazy: sample.is_some() };
+        let listing = list(job, &source, at)?;
+        let memory = remembered_columns(job, context);
+        if listing.candidates.is_empty() && (sample.is_some() || memory.schema.columns.is_empty()) {
+            let dates = Some(listing.count(PassedOver::OtherDate)).filter(|count| *count > 0);
+            let hint =
+                dates.map(|count| format!("; {count} differ only by date, which --at reaches")).unwrap_or_default();
+            return Err(Error::Refused(format!("no file in {} matches{hint}", job.source.location)));
+        }
+        let total: u64 = listing.candidates.iter().map(|file| file.entry.size).sum();
+        context.progress.total.store(total, std::sync::atomic::Ordering::Relaxed);
+        let files = listing.candidates.into_iter().map(|file| (file, None)).collect();
+        Ok(Self { source, files, memory, time: at.unwrap_or_else(Timestamp::now), sample })
+    }
+
+    /// Reads the files as `job` says, into what `open` makes.
+    pub fn look<O: Output>(&mut self, job: &Job, open: impl Fn(&Schema) -> O) -> Result<Look<O>> {
+        let (sample, files_matched) = (self.sample, self.files.len());
+        let mut reader = Reader::new(job, &self.source, &self.memory, self.time, Timestamp::now())?;
+        reader.sample = sample;
+        let mut waiting = self.files.iter().cloned().map(item);
+        let mut units = [Unit::new(waiting.by_ref().take(if sample.is_some() { 1 } else { files_matched }).collect())];
+        let mut plans = reader.guess(&mut units[0].items)?;
+        loop {
+            plans = reader
+                .settle(&mut units, &Findings::default(), plans, true, &mut |_, plans| Ok(open(plans.schema())))?;
+            let items = &mut units[0].items;
+            let rows: u64 = items.iter().filter_map(Item::outcome).map(|outcome| outcome.rows_read).sum();
+            if waiting.len() == 0 || sample.is_none_or(|sample| rows >= sample as u64) {
+                break;
+            }
+            items.extend(waiting.by_ref().take(items.len()).collect::<Vec<_>>());
+        }
+        let [Unit { items, output }] = units;
+        self.files.iter_mut().zip(&items).for_each(|((_, fetched), item)| fetched.clone_from(&item.fetched));
+        let output = output.map_or_else(|| open(plans.schema()), |(output, _)| output);
+        sum_up(items, output, &plans, files_matched)
+    }
+}
+
+/// Reads the matching files once.
 pub fn look<O: Output>(
     job: &Job,
     context: &Context,
@@ -55,43 +110,17 @@ pub fn look<O: Output>(
     sample: Option<usize>,
     open: impl Fn(&Schema) -> O,
 ) -> Result<Look<O>> {
-    let source = Source {
-        store: open_store(&job.source, context)?,
-        context,
-        scratch: std::env::temp_dir(),
-        lazy: sample.is_some(),
-    };
-    let listing = list(job, &source, at)?;
-    let memory = remembered_schema(job, context);
-    if listing.candidates.is_empty() && (sample.is_some() || memory.columns.is_empty()) {
-        let dates = Some(listing.count(PassedOver::OtherDate)).filter(|count| *count > 0);
-        let hint = dates.map(|count| format!("; {count} differ only by date, which --at reaches")).unwrap_or_default();
-        return Err(Error::Refused(format!("no file in {} matches{hint}", job.source.location)));
-    }
-    let total: u64 = listing.candidates.iter().map(|file| file.entry.size).sum();
-    context.progress.total.store(total, std::sync::atomic::Ordering::Relaxed);
-    let reader = Reader { source: &source, options: job.read_options()?, memory, sample };
-    let files_matched = listing.candidates.len();
-    let mut waiting = listing.candidates.into_iter().map(item);
-    let mut units = [Unit::new(waiting.by_ref().take(if sample.is_some() { 1 } else { files_matched }).collect())];
-    let mut plan = reader.guess(&mut units[0].items)?;
-    loop {
-        plan = reader
-            .settle(&mut units, &Survey::default(), Arc::clone(&plan), true, &mut |_, plan| Ok(open(plan.schema())))?;
-        let items = &mut units[0].items;
-        let rows: u64 = items.iter().filter_map(Item::outcome).map(|outcome| outcome.rows_read).sum();
-        if waiting.len() == 0 || sample.is_none_or(|sample| rows >= sample as u64) {
-            break;
-        }
-        items.extend(waiting.by_ref().take(items.len()).collect::<Vec<_>>());
-    }
+    Files::open(job, context, at, sample)?.look(job, open)
+}
 
-    let [Unit { items, output }] = units;
-    let (schema, sampled) = (plan.schema().clone(), waiting.len() > 0);
-    let output = output.map_or_else(|| open(&schema), |(output, _)| output);
-    let mut look =
-        Look { output, schema, files: Vec::new(), files_matched, rows_rejected: 0, sampled, held: Vec::new() };
+fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize) -> Result<Look<O>> {
+    log_recipe_warnings(&items);
+    let (schema, sampled) = (plans.schema().clone(), items.len() < files_matched);
+    let (files, held) = Default::default();
+    let mut look = Look { output, schema, files, files_matched, rows_rejected: 0, rows_filtered: 0, sampled, held };
     for item in items {
+        look.rows_rejected += item.counts().1;
+        look.rows_filtered += item.tally().map_or(0, |tally| tally.filtered);
         let file = item.file.path;
         match (item.failure, item.read) {
             (Some(Failure::Unfetched(error)), _) => return Err(error.into()),
@@ -100,30 +129,29 @@ pub fn look<O: Output>(
             (None, Some((_, outcome))) => {
                 outcome.notes.iter().for_each(|note| log_note(&file, note));
                 look.sampled |= outcome.partial;
-                look.rows_rejected += outcome.bad_rows;
                 look.files.push(FileRead { path: file, detected: outcome.detected, survey: outcome.survey });
             }
         }
     }
-    super::commit::log_doubts(&look.schema);
+    log_doubts(plans.read.schema());
     Ok(look)
 }
 
-fn item(file: Candidate) -> Item {
+fn item((file, fetched): (Candidate, Option<Arc<Fetched>>)) -> Item {
     let failure = file.entry.unreadable.clone().map(Failure::Held);
-    let mut item = Item::new(file, None);
+    let mut item = Item::new(file, fetched);
     item.failure = failure;
     item
 }
 
-fn remembered_schema(job: &Job, context: &Context) -> Schema {
+fn remembered_columns(job: &Job, context: &Context) -> Memory {
     if job.is_bare || job.sink_options.mode == Mode::Snapshot {
-        return Schema::default();
+        return Memory::default();
     }
     let last = open_sink(job, context, &std::env::temp_dir()).and_then(|sink| Ok(sink.load(sink.last_number()?)?));
     last.inspect_err(|error| warn!("going by the files alone, without the types that the job remembers: {error}"))
         .ok()
         .flatten()
-        .map(|load| load.schema)
+        .map(|load| load.memory)
         .unwrap_or_default()
 }

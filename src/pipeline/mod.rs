@@ -9,7 +9,9 @@ mod commit;
 mod fetch;
 mod inspect;
 mod look;
+mod pass;
 mod poll;
+mod reader;
 mod remote_blob;
 mod report;
 mod session;
@@ -26,7 +28,7 @@ use tokio::runtime::Handle;
 
 pub use actions::{Action, act, reset_schema};
 pub use inspect::{FileLine, Health, Status, files, probe, status, versions};
-pub use look::{Look, look, matching_files};
+pub use look::{Files, Look, look, matching_files};
 pub use poll::run;
 pub use report::{Problem, Progress, Report};
 pub use unit::Output;

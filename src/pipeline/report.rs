@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -22,11 +23,17 @@ pub struct Report {
     pub files_waiting: usize,
     pub rows: u64,
     pub rows_rejected: u64,
+    /// Removed by the recipe's filters.
+    pub rows_filtered: u64,
     /// Taken out by replacing or unloading.
     pub rows_removed: u64,
     pub bytes: u64,
     /// The files that were written.
     pub outputs: Vec<String>,
+    /// What the recipe's `send-to-error` steps counted, by their metric.
+    pub counters: BTreeMap<String, u64>,
+    /// How the columns changed.
+    pub drift: Vec<String>,
     pub held: Vec<Problem>,
     /// Files that could not be fetched or removed, and will be tried again.
     pub failed: Vec<Problem>,

@@ -15,9 +15,8 @@ use super::spool::Spool;
 use super::{Context, Error, Report, Result};
 use crate::config::{Endpoint, Job};
 use crate::ledger::{Fate, FileNote, JobState, Ledger, SinkState, Version};
-use crate::schema::Schema;
 use crate::select::Known;
-use crate::sink::{FolderSink, Load, Mode, Sink, SinkError};
+use crate::sink::{FolderSink, Load, Memory, Mode, Sink, SinkError};
 use crate::store::{self, Store};
 
 /// Who may change the sink and the job's state.
@@ -36,8 +35,8 @@ pub(super) struct Session<'a> {
     pub spool: &'a Spool<'a>,
     pub sink_state: SinkState,
     pub state: JobState,
-    /// The schema of the sink's last load.
-    pub memory: Schema,
+    /// The columns of the sink's last load.
+    pub memory: Memory,
     pub known: Known,
     /// The logical time of the run, and when the source was last listed.
     pub time: Timestamp,
@@ -51,7 +50,7 @@ pub(super) struct Session<'a> {
     pub report: Report,
     unsaved_notes: Vec<(String, Option<FileNote>)>,
     access: Access,
-    opened_at: Timestamp,
+    pub opened_at: Timestamp,
 }
 
 pub(super) fn open_store(endpoint: &Endpoint, context: &Context) -> store::Result<Arc<dyn Store>> {
@@ -136,7 +135,7 @@ pub(super) fn with_session<T>(
         spool: &spool,
         sink_state,
         state,
-        memory: Schema::default(),
+        memory: Memory::default(),
         known: Known::default(),
         time: now,
         listed_at: now,
@@ -191,7 +190,7 @@ impl Session<'_> {
                 self.sink.recover(last)?;
             }
         }
-        self.memory = last.map(|last| last.schema).unwrap_or_default();
+        self.memory = last.map(|last| last.memory).unwrap_or_default();
         self.refresh()
     }
 
@@ -249,7 +248,7 @@ impl Session<'_> {
     }
 
     /// A load that would be the sink's next, with nothing in it yet.
-    pub fn next_load(&self, schema: Schema) -> Load {
+    pub fn next_load(&self, memory: Memory) -> Load {
         let options = &self.job.sink_options;
         Load::new(
             self.sink_state.last_load + 1,
@@ -258,7 +257,7 @@ impl Session<'_> {
             Timestamp::now(),
             options.format,
             options.mode,
-            schema,
+            memory,
         )
     }
 }

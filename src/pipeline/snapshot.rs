@@ -4,10 +4,10 @@ use tracing::warn;
 
 use super::Result;
 use super::session::Session;
-use super::unit::{Failure, Item, Unit};
+use super::unit::{Failure, Findings, Item, Unit};
 use crate::ledger::FileState;
-use crate::schema::{Schema, Survey};
 use crate::select::{Candidate, Listing, Standing};
+use crate::sink::Memory;
 use crate::values::counted;
 
 const EMPTIED: &str = "a file that had rows is empty";
@@ -49,11 +49,12 @@ impl Session<'_> {
             return Ok(());
         }
 
-        let reader = self.reader(Schema::default())?;
+        let reader = self.reader(&Memory::default())?;
         let mut units = [Unit::new(files.into_iter().map(|file| Item::new(file, None)).collect())];
         let guess = reader.guess(&mut units[0].items)?;
-        let plan = reader
-            .settle(&mut units, &Survey::default(), guess, true, &mut |position, plan| self.staging(position, plan))?;
+        let plan = reader.settle(&mut units, &Findings::default(), guess, true, &mut |position, plan| {
+            self.staging(position, plan)
+        })?;
         let [mut unit] = units;
         let blocks = |item: &Item| match item.failure {
             Some(Failure::Empty) => self.known.deliveries.contains_key(&item.file.url),
@@ -64,7 +65,7 @@ impl Session<'_> {
             self.may_replace_snapshot(Some(EMPTIED));
             return Ok(());
         }
-        self.commit(unit, plan.schema())?;
+        self.commit(unit, &plan)?;
         self.state.snapshot_settings = Some(settings);
         Ok(())
     }

@@ -89,7 +89,12 @@ impl Plan {
 
     /// Whether the same input gives the same rows under both.
     pub fn runs_like(&self, other: &Self) -> bool {
-        self.arrow == other.arrow && self.layout.found == other.layout.found
+        self.arrow == other.arrow && self.finds_like(other)
+    }
+
+    /// Whether the steps see the same columns under both.
+    pub fn finds_like(&self, other: &Self) -> bool {
+        self.layout.found == other.layout.found
     }
 
     /// Whether rows that showed `seen` need no other plan.

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Format, Mode, Result, SinkError};
+use crate::recipe::Layout;
 use crate::schema::Schema;
 
 const FORMAT_VERSION: u32 = 1;
@@ -58,6 +59,33 @@ pub struct Publication {
     pub path: String,
 }
 
+/// What a job knows of its columns.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    /// As the files are read.
+    pub schema: Schema,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe: Option<RecipeMemory>,
+}
+
+/// What a recipe has made, which holds only while the job's settings stay the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecipeMemory {
+    pub settings: String,
+    pub layout: Layout,
+}
+
+impl Memory {
+    /// As the rows are written.
+    pub fn output(&self) -> Schema {
+        self.recipe.as_ref().map_or_else(|| self.schema.clone(), |recipe| recipe.layout.schema())
+    }
+
+    pub fn layout_under(&self, settings: &str) -> Option<&Layout> {
+        self.recipe.as_ref().filter(|recipe| recipe.settings == settings).map(|recipe| &recipe.layout)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Load {
     version: u32,
@@ -71,7 +99,7 @@ pub struct Load {
     /// A snapshot removes all deliveries before it.
     pub mode: Mode,
     /// What the job remembers from now on.
-    pub schema: Schema,
+    pub memory: Memory,
     pub added: Vec<Delivery>,
     pub removed: Vec<Removed>,
     pub moved: Vec<Moved>,
@@ -86,7 +114,7 @@ impl Load {
         at: Timestamp,
         format: Format,
         mode: Mode,
-        schema: Schema,
+        memory: Memory,
     ) -> Self {
         let (job, source) = (job.to_owned(), source.to_owned());
         let (added, removed, moved, publish) = Default::default();
@@ -99,7 +127,7 @@ impl Load {
             at,
             format,
             mode,
-            schema,
+            memory,
             added,
             removed,
             moved,

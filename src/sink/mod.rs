@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
 pub use folder::{FolderSink, is_sink_file};
-pub use load::{Delivery, Load, Moved, Removal, Removed};
+pub use load::{Delivery, Load, Memory, Moved, RecipeMemory, Removal, Removed};
 
 use crate::decode::Reject;
 use crate::store::StoreError;

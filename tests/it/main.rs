@@ -5,5 +5,6 @@ mod delivery;
 mod project;
 mod proxy;
 mod reading;
+mod recipes;
 mod servers;
 mod stores;

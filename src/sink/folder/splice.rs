@@ -15,7 +15,7 @@ pub(super) fn rewrite<'a>(
     mut added: Option<StagedFile<'a>>,
     schema: &SchemaRef,
 ) -> Result<Vec<(StagedFile<'a>, String)>> {
-    let mut rewritten = Vec::new();
+    let (mut rewritten, columns) = (Vec::new(), load.memory.output());
     let parts: Vec<_> = neighbours.chunk_by(|first, second| first.part == second.part).collect();
     for (index, deliveries) in parts.iter().enumerate() {
         let path = deliveries[0].part.clone().unwrap_or_default();
@@ -46,7 +46,7 @@ pub(super) fn rewrite<'a>(
             new: added.as_ref().map(StagedFile::path),
             segments: &segments,
             schema,
-            columns: &load.schema,
+            columns: &columns,
         };
         encode::splice(sink.options.format, &splice, file).map_err(|error| match error.kind() {
             std::io::ErrorKind::InvalidData => {

@@ -1,0 +1,259 @@
+//! Reads each file of a unit once, through the recipe and into the output.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::fetch::{Fetched, SMALL_BYTES};
+use super::reader::Reader;
+use super::unit::{Failure, Item, Output, Plans, Transformed, count_bad_rows, reason_to_hold};
+use super::{Error, Result};
+use crate::cpu::Ordered;
+use crate::decode::{self, DecodeError, Input, Outcome, Plan, Rows};
+use crate::recipe::{Layout, Run, Tally};
+use crate::schema::SharedSurveys;
+use crate::select::Candidate;
+use crate::store::StoreError;
+
+/// Up to this size a file is decoded whole on one thread, beside others, before any of its rows is written.
+pub(super) const WHOLE_BYTES: u64 = 1 << 20;
+const TASK_BYTES: usize = 256 << 10;
+
+type Decoded = std::result::Result<(Outcome, Option<Tally>), DecodeError>;
+
+/// Gives the output back unless a value disproved the plans.
+pub(super) fn read_all<O: Output>(reader: &Reader, items: &mut [Item], plans: &Plans, output: O) -> Result<Option<O>> {
+    let unfetched = items.iter().filter(|item| item.failure.is_none() && item.fetched.is_none());
+    let mut fetches = reader.source.fetch_all(unfetched.map(|item| item.file.entry.clone()).collect::<Vec<_>>());
+    let keep_bytes = items.len() == 1 || items.iter().map(|item| item.file.entry.size).sum::<u64>() <= 4 * SMALL_BYTES;
+    let mut pass = Pass {
+        reader,
+        items,
+        output: Some(output),
+        queued: Vec::new(),
+        queued_bytes: 0,
+        decoding: Ordered::per_thread(4 << 20, 24 << 20),
+        surveys: SharedSurveys::default(),
+        last_seen: Arc::default(),
+        union: None,
+    };
+    for index in 0..pass.items.len() {
+        let item = &mut pass.items[index];
+        item.written = false;
+        let fetched = match item.fetched.clone() {
+            _ if item.failure.is_some() => continue,
+            Some(fetched) => Ok(fetched),
+            None => fetches.next()?.map(Arc::new),
+        };
+        match fetched {
+            Ok(fetched) => {
+                item.fetched = item.fetched.take().or(keep_bytes.then(|| fetched.clone()));
+                let plans = item.plans(plans);
+                pass.read(index, fetched, plans)?;
+            }
+            Err(error) => item.failure = Some(Failure::Unfetched(error)),
+        }
+    }
+    pass.drain()?;
+    pass.finish_union()?;
+    Ok(pass.output)
+}
+
+pub(super) fn input<'a>(file: &'a Candidate, fetched: &Fetched, scratch: &'a Path) -> Input<'a> {
+    Input { name: file.name(), blob: fetched.blob(), constants: &file.groups, scratch, sample: None }
+}
+
+/// Unless the run `goes_on` to another file, it is finished here.
+fn read_file(
+    input: &Input,
+    plan: &Arc<Plan>,
+    run: &mut Option<Run>,
+    goes_on: bool,
+    out: &mut dyn FnMut(Rows) -> ControlFlow<()>,
+) -> Decoded {
+    let Some(recipe) = run else { return decode::decode(input, plan, out).map(|outcome| (outcome, None)) };
+    let stopped = std::cell::Cell::new(false);
+    let out = &mut |rows| stopped.set(stopped.get() || out(rows).is_break());
+    let decoded = decode::decode(input, plan, &mut |rows| {
+        recipe.push(rows, out);
+        if stopped.get() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    let tally = if goes_on { Some(recipe.end_file(out)) } else { run.take().map(|run| run.finish(out)) };
+    let mut outcome = decoded?;
+    outcome.partial |= stopped.get();
+    tally.iter().for_each(|tally| count_bad_rows(&mut outcome, tally));
+    Ok((outcome, tally))
+}
+
+fn is_disproved(outcome: &Outcome, tally: &Option<Tally>) -> bool {
+    outcome.disproved || tally.as_ref().is_some_and(|tally| tally.disproved)
+}
+
+/// A small file, to be decoded whole.
+struct Small {
+    index: usize,
+    file: Candidate,
+    fetched: Arc<Fetched>,
+    plans: Plans,
+    recipe: Option<Arc<crate::recipe::Recipe>>,
+}
+
+type Whole = (Small, Decoded, Vec<Rows>);
+
+impl Small {
+    fn decode(self, scratch: &Path) -> Whole {
+        let (mut rows, mut room) = (Vec::new(), (32 * self.fetched.entry.size as usize).clamp(256 << 10, 16 << 20));
+        let mut run = self.recipe.clone().zip(self.plans.recipe.clone()).map(|(recipe, plan)| Run::new(recipe, plan));
+        let input = input(&self.file, &self.fetched, scratch);
+        let decoded = read_file(&input, &self.plans.read, &mut run, false, &mut |next| {
+            let rejected: usize = next.rejects.iter().map(|reject| 256 + reject.record.len()).sum();
+            room = room.saturating_sub(next.batch.get_array_memory_size() + rejected);
+            rows.push(next);
+            if room == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        (self, decoded, rows)
+    }
+}
+
+struct Pass<'a, O> {
+    reader: &'a Reader<'a>,
+    items: &'a mut [Item],
+    output: Option<O>,
+    /// Small files for the next task.
+    queued: Vec<Small>,
+    queued_bytes: usize,
+    decoding: Ordered<Vec<Whole>>,
+    surveys: SharedSurveys,
+    last_seen: Arc<Layout>,
+    /// The run that takes all files, if the recipe gathers rows across them.
+    union: Option<Run>,
+}
+
+impl<O: Output> Pass<'_, O> {
+    fn read(&mut self, index: usize, fetched: Arc<Fetched>, plans: Plans) -> Result<()> {
+        let (size, file) = (fetched.entry.size, &self.items[index].file);
+        if size > WHOLE_BYTES || self.reader.sample.is_some() || self.reader.gathers_all {
+            self.drain()?;
+            return self.stream(index, &fetched, plans);
+        }
+        self.queued_bytes += (size as usize).max(8 << 10);
+        self.queued.push(Small { index, file: file.clone(), fetched, plans, recipe: self.reader.recipe_for(file)? });
+        if self.queued_bytes >= TASK_BYTES {
+            self.start_queued();
+        }
+        while let Some(wholes) = self.decoding.pop_due() {
+            wholes.into_iter().try_for_each(|whole| self.take(whole))?;
+        }
+        Ok(())
+    }
+
+    fn start_queued(&mut self) {
+        let (queued, scratch) = (std::mem::take(&mut self.queued), self.reader.source.scratch.clone());
+        let decode = move || queued.into_iter().map(|small| small.decode(&scratch)).collect();
+        self.decoding.push(4 * std::mem::take(&mut self.queued_bytes), decode);
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        if !self.queued.is_empty() {
+            self.start_queued();
+        }
+        while let Some(wholes) = self.decoding.pop() {
+            wholes.into_iter().try_for_each(|whole| self.take(whole))?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, (Small { index, fetched, plans, .. }, decoded, rows): Whole) -> Result<()> {
+        self.reader.source.context.check_stop()?;
+        match (&decoded, &mut self.output) {
+            // It unpacked to more than its share of memory.
+            (Ok((outcome, _)), _) if outcome.partial => return self.stream(index, &fetched, plans),
+            (Ok((outcome, tally)), Some(output))
+                if !is_disproved(outcome, tally)
+                    && reason_to_hold(outcome, tally.as_ref(), self.reader.options.max_bad_rows).is_none() =>
+            {
+                let item = &mut self.items[index];
+                item.written = !rows.is_empty();
+                rows.into_iter().try_for_each(|rows| output.write(&item.file, rows))?;
+            }
+            _ => {}
+        }
+        self.conclude(index, &fetched, plans, decoded)
+    }
+
+    fn stream(&mut self, index: usize, fetched: &Fetched, plans: Plans) -> Result<()> {
+        let (reader, item) = (self.reader, &mut self.items[index]);
+        if let Some((recipe, plan)) = reader.recipe_for(&item.file)?.zip(plans.recipe.clone()) {
+            self.union.get_or_insert_with(|| Run::new(recipe.clone(), plan)).start_file(recipe);
+        }
+        // What it leaves in the steps that gather is as good as written.
+        item.written = reader.gathers_all;
+        let mut result = Ok(());
+        let input = Input { sample: reader.sample, ..input(&item.file, fetched, &reader.source.scratch) };
+        let decoded = read_file(&input, &plans.read, &mut self.union, reader.gathers_all, &mut |rows| {
+            item.written |= self.output.is_some();
+            let write = |()| self.output.as_mut().map_or(Ok(()), |output| output.write(&item.file, rows));
+            result = reader.source.context.check_stop().and_then(write);
+            if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        result?;
+        self.conclude(index, fetched, plans, decoded)
+    }
+
+    /// The rows that were gathered from all files count as the last file's.
+    fn finish_union(&mut self) -> Result<()> {
+        let last = self.items.iter_mut().rfind(|item| item.failure.is_none());
+        let (Some(run), Some(Item { file, read: Some((_, outcome)), transformed: Some(own), .. })) =
+            (self.union.take(), last)
+        else {
+            return Ok(());
+        };
+        let mut result = Ok(());
+        let mut tally = run.finish(&mut |rows| {
+            if let (Ok(()), Some(output)) = (&result, &mut self.output) {
+                result = output.write(file, rows);
+            }
+        });
+        count_bad_rows(outcome, &tally);
+        Arc::make_mut(&mut own.seen).merge(&std::mem::take(&mut tally.seen));
+        self.output.take_if(|_| tally.disproved);
+        own.tally.add(tally);
+        result
+    }
+
+    fn conclude(&mut self, index: usize, fetched: &Fetched, plans: Plans, decoded: Decoded) -> Result<()> {
+        let (source, item) = (self.reader.source, &mut self.items[index]);
+        if item.read.is_none() && fetched.entry.size <= SMALL_BYTES {
+            source.context.progress.done.fetch_add(fetched.entry.size, Ordering::Relaxed);
+        }
+        let hash = fetched.hash().and_then(|hash| source.confirm(fetched).map(|()| hash));
+        item.failure = match (hash, decoded) {
+            (Err(error), _) => Some(Failure::Unfetched(error)),
+            // Under a coarse stamp, a second fetch can bring other bytes.
+            (Ok(hash), _) if item.hash.as_ref().is_some_and(|first| *first != hash) => {
+                Some(Failure::Unfetched(StoreError::Changed(item.file.path.clone())))
+            }
+            (_, Err(DecodeError::Scratch(error))) => return Err(Error::State(error)),
+            (Ok(hash), Err(DecodeError::Unreadable(reason))) => {
+                item.hash = Some(hash);
+                Some(Failure::Held(reason))
+            }
+            (Ok(hash), Ok((mut outcome, tally))) => {
+                self.output.take_if(|_| is_disproved(&outcome, &tally));
+                self.surveys.share(&mut outcome.survey);
+                item.transformed = tally.zip(plans.recipe).map(|(mut tally, plan)| {
+                    let seen = std::mem::take(&mut tally.seen);
+                    if seen != *self.last_seen {
+                        self.last_seen = Arc::new(seen);
+                    }
+                    Box::new(Transformed { plan, seen: self.last_seen.clone(), tally })
+                });
+                let empty = outcome.empty;
+                (item.hash, item.read) = (Some(hash), Some((plans.read, outcome)));
+                empty.then_some(Failure::Empty)
+            }
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! Reads files into one output, and reads them again until the types that they were read as are the right ones.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::fetch::Source;
+use super::pass::{self, WHOLE_BYTES};
+use super::unit::{Failure, Findings, Item, Output, Plans, Unit, reason_to_hold};
+use super::{Error, Result};
+use crate::config::{Job, Transform};
+use crate::decode::{self, Input, Plan, ReadOptions, Rows};
+use crate::recipe::{self, Layout, Recipe, Run};
+use crate::schema::{Schema, name_key, unite};
+use crate::select::Candidate;
+use crate::sink::{Memory, Mode};
+
+const GUESS_ROWS: usize = 1000;
+/// Each pass but the last widens a type, finds a step's columns or holds a file, so this is reached only by a fault.
+const MOST_PASSES: usize = 50;
+
+pub(super) struct Reader<'a> {
+    pub source: &'a Source<'a>,
+    pub options: Arc<ReadOptions>,
+    transform: Option<&'a Transform>,
+    memory: Schema,
+    remembered_layout: Option<Layout>,
+    /// The steps that gather rows take all files together.
+    pub gathers_all: bool,
+    /// The date of files that have none of their own.
+    time: Timestamp,
+    now: Timestamp,
+    /// Read only about this many rows of each file.
+    pub sample: Option<usize>,
+}
+
+impl<'a> Reader<'a> {
+    /// `time` is the run's logical time, and `now` the time of the recipe's clock.
+    pub fn new(job: &'a Job, source: &'a Source, memory: &Memory, time: Timestamp, now: Timestamp) -> Result<Self> {
+        let transform = job.transform.as_ref();
+        let gathers = transform.is_some_and(|transform| transform.recipe.gathers());
+        Ok(Self {
+            source,
+            options: job.read_options()?,
+            transform,
+            memory: memory.schema.clone(),
+            remembered_layout: memory.layout_under(&job.reading_settings).cloned(),
+            gathers_all: gathers && job.sink_options.mode == Mode::Snapshot,
+            time,
+            now,
+            sample: None,
+        })
+    }
+
+    /// The job's recipe, with the file's date in it.
+    pub fn recipe_for(&self, file: &Candidate) -> Result<Option<Arc<Recipe>>> {
+        self.transform.map(|transform| transform.at(file.date.unwrap_or(self.time))).transpose().map_err(Error::Refused)
+    }
+
+    fn plans(&self, findings: &Findings, tentative: bool) -> Plans {
+        let rules = &self.options.rules;
+        let mut schema = unite(rules, &self.memory, &findings.survey);
+        let recipe = self.transform.map(|transform| {
+            let is_declared = |name: &str| {
+                rules.declared.iter().any(|own| own.kind.is_some() && name_key(&own.name) == name_key(name))
+            };
+            if rules.infer {
+                transform.recipe.keep_text(&mut schema, !findings.has_spelled_dates, |name| !is_declared(name));
+            }
+            let mut layout = self.remembered_layout.clone().unwrap_or_default();
+            layout.merge(&findings.layout);
+            Arc::new(recipe::Plan::new(schema.clone(), layout, self.now))
+        });
+        Plans { read: Arc::new(Plan::new(self.options.clone(), &self.memory, schema, tentative)), recipe }
+    }
+
+    /// First plans from the head of the first readable file. For small files, what the job remembers is as good.
+    pub fn guess(&self, items: &mut [Item]) -> Result<Plans> {
+        let blank = self.plans(&Findings::default(), true);
+        let knows_nothing = self.memory.columns.is_empty() || blank.schema().columns.is_empty();
+        for item in items.iter_mut().take(3).filter(|item| knows_nothing || item.file.entry.size > WHOLE_BYTES) {
+            if item.fetched.is_none() {
+                item.fetched = self.source.fetch(&item.file.entry)?.ok().map(Arc::new);
+            }
+            let Some(fetched) = &item.fetched else { continue };
+            let sample = Some(self.sample.unwrap_or(GUESS_ROWS));
+            let input = Input { sample, ..pass::input(&item.file, fetched, &self.source.scratch) };
+            if let Ok(outcome) = decode::decode(&input, &blank.read, &mut |_| ControlFlow::Continue(())) {
+                let mut findings = Findings::default();
+                findings.add(&outcome);
+                if let Some(recipe) = self.recipe_for(&item.file)? {
+                    self.guess_layout(&input, &recipe, &mut findings);
+                }
+                return Ok(self.plans(&findings, true));
+            }
+        }
+        Ok(blank)
+    }
+
+    /// A step that finds columns changes what the later ones see, so the sample goes through until nothing changes.
+    fn guess_layout(&self, input: &Input, recipe: &Arc<Recipe>, findings: &mut Findings) {
+        let mut batches = Vec::new();
+        let _ = decode::decode(input, &self.plans(findings, true).read, &mut |rows| {
+            batches.push(rows.batch);
+            ControlFlow::Continue(())
+        });
+        for _ in 0..MOST_PASSES {
+            let Some(plan) = self.plans(findings, true).recipe else { return };
+            let mut run = Run::new(recipe.clone(), plan.clone());
+            for batch in batches.iter().cloned() {
+                run.push(Rows { batch, rejects: Vec::new(), origins: None }, &mut drop);
+            }
+            findings.layout = run.finish(&mut drop).seen;
+            if self.plans(findings, true).recipe.is_some_and(|next| next.finds_like(&plan)) {
+                return;
+            }
+        }
+    }
+
+    /// Brings the units to the plans that all their values, and those of `earlier` files, call for.
+    /// Only the `last` word on them can hold a file for its bad rows, since those depend on the plans.
+    pub fn settle<O: Output>(
+        &self,
+        units: &mut [Unit<O>],
+        earlier: &Findings,
+        mut plans: Plans,
+        last: bool,
+        open: &mut dyn FnMut(usize, &Plans) -> Result<O>,
+    ) -> Result<Plans> {
+        let called_for = |units: &[Unit<O>]| {
+            let mut findings = earlier.clone();
+            units.iter().for_each(|unit| unit.add_findings_to(&mut findings));
+            self.plans(&findings, false)
+        };
+        for _ in 0..MOST_PASSES {
+            for (index, unit) in units.iter_mut().enumerate().filter(|(_, unit)| !unit.is_written_as(&plans)) {
+                unit.output = None;
+                let output = pass::read_all(self, &mut unit.items, &plans, open(index, &plans)?)?;
+                unit.output = output.map(|output| (output, plans.clone()));
+            }
+            plans = called_for(units);
+            if last && units.iter().all(|unit| unit.is_read_as(&plans)) && self.hold_for_bad_rows(units) {
+                plans = called_for(units);
+            }
+            if units.iter().all(|unit| unit.is_written_as(&plans)) {
+                return Ok(plans);
+            }
+        }
+        let remedy = if self.transform.is_some() { "fix them with `set-type`" } else { "declare them in [columns]" };
+        Err(Error::Refused(format!("the column types do not settle; {remedy}")))
+    }
+
+    fn hold_for_bad_rows<O>(&self, units: &mut [Unit<O>]) -> bool {
+        let mut any = false;
+        for item in units.iter_mut().flat_map(|unit| &mut unit.items) {
+            let reason = |outcome| reason_to_hold(outcome, item.tally(), self.options.max_bad_rows);
+            if let Some(reason) = item.outcome().and_then(reason) {
+                (item.failure, any) = (Some(Failure::Held(reason)), true);
+            }
+        }
+        any
+    }
+}
