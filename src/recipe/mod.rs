@@ -8,6 +8,7 @@ pub mod cast;
 pub mod data;
 pub mod definition;
 mod directives;
+pub mod expression;
 mod grammar;
 mod layout;
 mod library;

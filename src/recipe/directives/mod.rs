@@ -3,6 +3,7 @@
 mod cells;
 mod columns;
 mod dates;
+mod expressions;
 mod text;
 mod types;
 
@@ -11,6 +12,7 @@ use super::definition::Definition;
 pub(super) fn all() -> Vec<Definition> {
     let families = [
         ("Columns", columns::definitions()),
+        ("Expressions", expressions::definitions()),
         ("Text", text::definitions()),
         ("Types", types::definitions()),
         ("Dates", dates::definitions()),
