@@ -85,3 +85,87 @@ pub(super) fn warn_if_undecoded(frame: &mut Frame, decoded: Vector) -> Vector {
     }
     decoded
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::recipe::{Library, Recipe};
+    use crate::values::moment::{Moment, MomentKind};
+
+    fn run(recipe: &str, frame: &mut Frame) {
+        for step in Recipe::compile(recipe, &Library::default()).unwrap().steps {
+            let Action::Each(apply) = step.action else { panic!("{recipe}") };
+            apply(frame);
+            frame.take_found().into_iter().for_each(|(name, values)| _ = frame.put(&name, values));
+            frame.take_faults();
+        }
+    }
+
+    #[test]
+    fn a_files_own_types_go_where_wrangler_would_have_parsed_text() {
+        let day = |kind| Value::from(Moment { kind, seconds: 86_400, nanos: 0 });
+        for (recipe, value, expected) in [
+            ("parse-as-simple-date :a 'dd/MM/yyyy'", day(MomentKind::Date), "1970-01-02T00:00:00Z"),
+            ("parse-as-datetime :a 'dd/MM/yyyy HH'", day(MomentKind::Date), "1970-01-02T00:00:00"),
+            ("format-date :a 'd XXX'", day(MomentKind::Timestamp), "2 Z"),
+            ("diff-date :a :now :a", day(MomentKind::Timestamp), "86400000"),
+            ("quantize :a :a 0:9='low'", 3i64.into(), "low"),
+            ("format-as-currency :a :a", 3i64.into(), "$3.00"),
+        ] {
+            for as_read in [true, false] {
+                let mut frame = Frame::new(1, jiff::Timestamp::UNIX_EPOCH);
+                frame.put("a", Vector::Constant(value.clone(), 1)).as_read = as_read;
+                run(recipe, &mut frame);
+                let made = frame.get_or_nulls("a");
+                assert_eq!(made.iter().any(|value| value.text() == expected), as_read, "{recipe}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_cells_result_does_not_depend_on_its_neighbours() {
+        let mut random = fastrand::Rng::with_seed(8);
+        let parts =
+            ["a", "Zoë", "😀", " ", "1", "-", "%", "@", "<", "http://", "$", ".", ",", "|", "x", "=", "\n", "Σ"];
+        let far = |kind| Value::from(Moment::from_ticks(kind, i64::MAX, 1_000_000));
+        let others = [
+            Value::Null,
+            i64::MIN.into(),
+            f64::NAN.into(),
+            vec![255].into(),
+            far(MomentKind::Instant),
+            far(MomentKind::Timestamp),
+        ];
+        let library = Library::default();
+        for definition in library.definitions().filter(|own| ["Text", "Types", "Dates"].contains(&own.family)) {
+            let recipe = Recipe::compile(&definition.example, &library).unwrap();
+            let Action::Each(apply) = &recipe.steps[0].action else { panic!("{}", definition.name) };
+            let rows_of = |cells: &[Value]| {
+                let mut frame = Frame::new(cells.len(), jiff::Timestamp::UNIX_EPOCH);
+                recipe.steps[0].uses.iter().for_each(|(name, _)| _ = frame.put(name, cells.iter().cloned().collect()));
+                apply(&mut frame);
+                frame.take_found().into_iter().for_each(|(name, values)| _ = frame.put(&name, values));
+                frame.take_faults();
+                let shown = |row| -> Vec<_> {
+                    let cells = frame.columns().map(|column| (&column.name, column.values.get(row)));
+                    cells.filter(|(_, cell)| !cell.is_null()).map(|cell| format!("{cell:?}")).collect()
+                };
+                (0..frame.len()).map(shown).collect::<Vec<_>>()
+            };
+            for _ in 0..40 {
+                let cells: Vec<_> = (0..4)
+                    .map(|_| match random.u8(..4) {
+                        0 => random.choice(&others).unwrap().clone(),
+                        _ => (0..random.usize(..5)).map(|_| random.choice(parts).unwrap()).collect::<String>().into(),
+                    })
+                    .collect();
+                assert_eq!(
+                    rows_of(&cells),
+                    cells.chunks(1).flat_map(rows_of).collect::<Vec<_>>(),
+                    "{}",
+                    definition.name
+                );
+            }
+        }
+    }
+}
