@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::section::{Section, read_text};
 use super::{Overrides, Settings};
-use crate::recipe::{Library, Problem, Recipe};
+use crate::recipe::{Library, Problem, Recipe, scripts};
 use crate::select::{Params, Template};
 
 #[derive(Clone)]
@@ -116,8 +116,7 @@ pub(super) fn read(
         parsed.map_err(|message| complain(Problem { line: index + 1, message })).unwrap_or_else(|()| blank())
     };
     let lines: Vec<_> = text.split_inclusive('\n').enumerate().map(template).collect();
-    let _ = settings;
-    let library = Library { scripts: Vec::new(), folder };
+    let library = Library { scripts: scripts::load(settings.folder.as_ref().unwrap_or(&folder)), folder };
     let rendered = render(&lines, Timestamp::now(), timezone);
     let recipe = Recipe::compile(&rendered, &library).map_err(|problems| problems.into_iter().for_each(complain));
     let recipe = Arc::new(recipe.ok()?);

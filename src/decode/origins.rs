@@ -50,6 +50,6 @@ impl Reject {
         let place = (self.line > 0).then(|| format!("{} {}", format.position_word(), self.line));
         let step = self.directive.as_ref().map(|directive| format!("`{directive}`"));
         [&self.part, &place, &step].into_iter().flatten().map(|word| format!("{word}: ")).collect::<String>()
-            + &self.reason
+            + self.reason.as_str()
     }
 }

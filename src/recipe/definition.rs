@@ -132,6 +132,8 @@ pub struct Definition {
     pub help: String,
     /// A statement that a test parses.
     pub example: String,
+    /// Why it cannot be used, if it is a broken script.
+    pub fault: Option<String>,
     pub(super) build: Arc<Build>,
 }
 
@@ -144,7 +146,7 @@ impl Definition {
         build: impl Fn(&mut Arguments) -> Result<Action, String> + Send + Sync + 'static,
     ) -> Self {
         let (name, help, example) = (name.to_owned(), help.to_owned(), example.to_owned());
-        Self { name, family: "", slots: slots.into(), help, example, build: Arc::new(build) }
+        Self { name, family: "", slots: slots.into(), help, example, fault: None, build: Arc::new(build) }
     }
 
     /// `copy :source :target [force]`

@@ -46,6 +46,11 @@ impl Library {
     }
 
     pub fn find(&self, name: &str) -> Result<&Definition, String> {
+        if let Some(fault) =
+            self.scripts.iter().find(|script| script.name == name).and_then(|script| script.fault.clone())
+        {
+            return Err(fault);
+        }
         self.definitions().find(|definition| definition.name == name).ok_or_else(|| {
             if let Some((_, why)) = REFUSED.iter().find(|(refused, _)| *refused == name) {
                 return format!("`{name}` is not supported: {why}");

@@ -10,12 +10,14 @@ pub mod definition;
 mod directives;
 pub mod expression;
 mod grammar;
+pub mod json_path;
 mod layout;
 mod library;
 pub mod limits;
 mod piece;
 pub mod regex;
 mod run;
+pub mod scripts;
 mod widen;
 
 use std::path::PathBuf;

@@ -3,6 +3,7 @@
 mod boundary;
 mod detect;
 mod fast;
+mod fields;
 mod forgiving;
 mod rows;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use super::text::{check_utf8, count_lines};
 use super::unpack::Content;
 use super::{Format, Header, Result, limits, unreadable};
 use crate::schema::MarkHint;
+pub use fields::{Fields, Splitter};
 use forgiving::{Fault, Records};
 use rows::{RowBuilder, Shape};
 

@@ -96,9 +96,13 @@ fn moment(value: &ExcelDateTime) -> Option<Moment> {
 
 /// `B7` for row 6 and column 1.
 pub(super) fn reference((row, column): (u32, u32)) -> String {
+    format!("{}{}", column_letters(column), u64::from(row) + 1)
+}
+
+pub fn column_letters(column: u32) -> String {
     let letters = std::iter::successors(Some(column), |rest| (rest / 26).checked_sub(1))
         .map(|rest| char::from(b'A' + (rest % 26) as u8));
-    format!("{}{}", letters.collect::<Vec<_>>().into_iter().rev().collect::<String>(), u64::from(row) + 1)
+    letters.collect::<Vec<_>>().into_iter().rev().collect()
 }
 
 /// The inverse of `reference`.

@@ -12,7 +12,13 @@ use std::sync::Arc;
 use super::feed::Feed;
 use super::{Blob, Result, Sheet, unreadable};
 use crate::schema::name_key;
+pub use cells::column_letters;
 use workbook::Workbook;
+
+/// Whether it is a workbook that unpacks within the default limits.
+pub(super) fn check_limits(blob: Arc<dyn Blob>) -> Result<()> {
+    Workbook::open(blob, &super::ReadOptions::default()).map(drop)
+}
 
 pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
     let options = feed.options();

@@ -4,6 +4,9 @@ mod cells;
 mod columns;
 mod dates;
 mod expressions;
+mod lookup;
+mod parsers;
+mod records;
 mod text;
 mod types;
 
@@ -16,6 +19,9 @@ pub(super) fn all() -> Vec<Definition> {
         ("Text", text::definitions()),
         ("Types", types::definitions()),
         ("Dates", dates::definitions()),
+        ("Parsers", parsers::definitions()),
+        ("Records and writers", records::definitions()),
+        ("Tables", lookup::definitions()),
     ];
     let in_family = |(family, definitions): (&'static str, Vec<Definition>)| {
         definitions.into_iter().map(move |definition| Definition { family, ..definition })

@@ -97,7 +97,7 @@ impl Format {
             out.push_str(&pad(&text, field.width, " ", if field.has('-') { |_| 0 } else { |all| all })?);
             room_for(out.len())?;
         }
-        Ok(out + &self.1)
+        Ok(out + self.1.as_str())
     }
 }
 

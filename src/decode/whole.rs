@@ -1,0 +1,49 @@
+//! A small file read into memory, with the types that all its values call for.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use indicatif::HumanBytes;
+
+use super::{Blob, Input, Plan, ReadOptions, Rows, decode};
+use crate::schema::{Schema, Survey, unite};
+
+/// One to survey the values, one to read them, and one in which reading may correct the survey.
+const PASSES: usize = 3;
+
+pub struct Whole {
+    pub schema: Schema,
+    /// Has the columns that the file has, where the schema also has those that are only declared.
+    pub survey: Survey,
+    pub rows: Vec<Rows>,
+}
+
+/// Fails at any bad row, and when the values take more than `most_bytes`.
+pub fn read_whole(name: &str, blob: Arc<dyn Blob>, options: ReadOptions, most_bytes: usize) -> Result<Whole, String> {
+    let (options, memory, scratch) = (Arc::new(options), Schema::default(), std::env::temp_dir());
+    let input = Input { name, blob, constants: &[], scratch: &scratch, sample: None };
+    let plan_for = |survey: &Survey, tentative| {
+        let schema = unite(&options.rules, &memory, survey);
+        Arc::new(Plan::new(options.clone(), &memory, schema, tentative)).for_file(survey)
+    };
+    let mut plan = plan_for(&Survey::default(), true);
+    for _ in 0..PASSES {
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        let mut keep = |next: Rows| {
+            bytes += next.batch.get_array_memory_size();
+            rows.push(next);
+            if bytes > most_bytes { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        let outcome = decode(&input, &plan, &mut keep).map_err(|error| error.to_string())?;
+        if bytes > most_bytes {
+            return Err(format!("its values take more than {}, which is the limit", HumanBytes(most_bytes as u64)));
+        }
+        let next = plan_for(&outcome.survey, false);
+        if plan.reads_like(&next, &outcome) {
+            let whole = Whole { schema: next.schema().clone(), survey: outcome.survey, rows };
+            return outcome.first_bad_row.map_or(Ok(whole), Err);
+        }
+        plan = next;
+    }
+    Err("the types of its columns do not settle".into())
+}
