@@ -48,7 +48,7 @@ fn no_problem_shows_a_secret() {
         "url = 'in'\n[read]\ndecrypt = { passphrase = 'hunter2', kye = 1 }",
     ] {
         let run = Project::with_job(&format!("sink.url = 'out'\n[source]\n{line}")).run().exits(78);
-        assert!(!(run.stdout + &run.stderr).contains("hunter2"), "{}", run.stderr);
+        assert!(!(run.stdout + run.stderr.as_str()).contains("hunter2"), "{}", run.stderr);
     }
 }
 

@@ -30,7 +30,7 @@ fn every_case_loads_or_is_held_as_it_says() {
         let settings: Table = text("case.toml").parse().unwrap();
         let names = settings.get("names").map(|names| Regex::new(names.as_str().unwrap()).unwrap());
         let is_named =
-            |run: &Run| names.as_ref().is_none_or(|names| names.is_match(&(run.stderr.clone() + &run.stdout)));
+            |run: &Run| names.as_ref().is_none_or(|names| names.is_match(&(run.stderr.clone() + run.stdout.as_str())));
         let (run, rows) = load(&case, settings.get("read"));
         if settings.contains_key("held") {
             assert!(run.code == Some(1) && run.json()["files_held"] != 0 && rows.is_empty(), "{case:?} is not held");

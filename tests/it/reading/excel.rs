@@ -192,7 +192,7 @@ fn damaged_xml_holds_the_file() {
 
 #[test]
 fn a_sheet_with_a_wrong_checksum_is_held() {
-    let mut file = xlsx(&(one_cell("<c><v>1</v></c>") + &"<a/>".repeat(50_000)), STRINGS, "");
+    let mut file = xlsx(&(one_cell("<c><v>1</v></c>") + "<a/>".repeat(50_000).as_str()), STRINGS, "");
     check("a.xlsx", &file, "", &Rows(r#"{"a":1}"#));
     let checksum = zip::ZipArchive::new(Cursor::new(&file)).unwrap().by_index(5).unwrap().crc32().to_le_bytes();
     while let Some(at) = memchr::memmem::find(&file, &checksum) {

@@ -151,9 +151,9 @@ fn one_value_anywhere_decides_the_type() {
         };
         let lines: Vec<_> = (0..count).map(line).collect();
         let files: Vec<_> =
-            lines.chunks(random.usize(300..count)).map(|part| header.clone() + &part.concat()).collect();
+            lines.chunks(random.usize(300..count)).map(|part| header.clone() + part.concat().as_str()).collect();
         let options = ReadOptions { chunk_bytes: Some(random.usize(200..4000)), ..ReadOptions::default() };
-        let whole = read("a.csv", &[header.clone() + &lines.concat()], &ReadOptions::default()).unwrap();
+        let whole = read("a.csv", &[header.clone() + lines.concat().as_str()], &ReadOptions::default()).unwrap();
         assert_eq!((&whole.columns, whole.lines.len()), (&expected, count), "seed {seed}");
         assert!(read("a.csv", &files, &options).unwrap() == whole, "seed {seed}");
     }
