@@ -137,7 +137,11 @@ impl<'s> Parser<'s> {
         loop {
             while self.eat(";") {}
             if self.eat_token(end) {
-                return node(Operation::Statements, statements);
+                return if statements.len() == 1 {
+                    Ok(statements.remove(0))
+                } else {
+                    node(Operation::Statements, statements)
+                };
             }
             let is_if = self.peek(0) == &Token::Word("if");
             statements.push(self.statement()?);
@@ -161,6 +165,9 @@ impl<'s> Parser<'s> {
             }
             (Token::Word(word @ ("for" | "while" | "function" | "new")), Token::Symbol("(")) => {
                 Err(format!("expressions have no `{word}`; write a script in `directives/` for that"))
+            }
+            (Token::Word("return"), Token::Word(_) | Token::Literal(_)) => {
+                Err("expressions have no `return`; the last statement gives the value".into())
             }
             _ => self.expression(),
         }

@@ -41,12 +41,12 @@ fn mutate(seed: &[u8], random: &mut Rng) -> Vec<u8> {
     bytes
 }
 
-fn pick<T: Clone>(choices: &[T], random: &mut Rng) -> T {
+pub fn pick<T: Clone>(choices: &[T], random: &mut Rng) -> T {
     random.choice(choices).unwrap().clone()
 }
 
 /// The rounds run on a thread of their own, so that one which never ends can be named.
-fn fuzz(name: &str, seeds: Vec<Vec<u8>>, target: fn(&[u8], &mut Rng)) {
+pub fn fuzz(name: &str, seeds: Vec<Vec<u8>>, target: fn(&[u8], &mut Rng)) {
     let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
     let (seconds, first) = (setting("INGESTD_FUZZ_SECONDS"), setting("INGESTD_FUZZ_SEED").unwrap_or(0));
     let (started, (begin, begun)) = (Instant::now(), channel());

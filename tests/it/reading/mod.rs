@@ -6,7 +6,7 @@ mod drift;
 mod excel;
 mod fixtures;
 mod formats;
-mod fuzz;
+pub mod fuzz;
 mod layout;
 mod library;
 mod limits;

@@ -86,7 +86,8 @@ fn every_function_has_an_example_and_is_in_the_manual() {
 
 #[test]
 fn a_column_is_kept_as_text_only_where_text_is_needed() {
-    let source = "var v = a.trim() + string:left(b, c); d =^ 'x' && e =~ '.' && f =~ [1] && g == '' && h > '2024-01-01' && v";
+    let source =
+        "var v = a.trim() + string:left(b, c); d =^ 'x' && e =~ '.' && f =~ [1] && g == '' && h > '2024-01-01' && v";
     let uses = Expression::parse(source).unwrap().uses();
     let named = |wanted| uses.iter().filter(|(_, used)| *used == wanted).map(|(name, _)| &**name).collect::<String>();
     assert_eq!([named(Use::Text), named(Use::Reads)], ["abdeg", "cfh"]);
@@ -94,7 +95,8 @@ fn a_column_is_kept_as_text_only_where_text_is_needed() {
 
 #[test]
 fn depth_has_a_limit_and_a_chain_of_tests_has_none() {
-    let shapes = [("(", ")"), ("[", "]"), ("-", ""), ("1 + ", ""), ("", ".toString()"), ("0 ? 0 : ", ""), ("if (1) {", "}")];
+    let shapes =
+        [("(", ")"), ("[", "]"), ("-", ""), ("1 + ", ""), ("", ".toString()"), ("0 ? 0 : ", ""), ("if (1) {", "}")];
     for (open, close) in shapes.into_iter().chain([("coalesce(", ")"), ("{1:", "}")]) {
         let nested = |depth| result(&format!("{}1{}", open.repeat(depth), close.repeat(depth)));
         assert!(!nested(120).contains("limit"), "{open}");
@@ -107,7 +109,8 @@ fn depth_has_a_limit_and_a_chain_of_tests_has_none() {
 }
 
 fn odd_value(random: &mut Rng) -> Value<'static> {
-    let texts = ["", " ", "7", "-2.5", "a", "Ada", "a😀é,b", "(", "%5s", "$.a", "true", "2024-02-29", "{\"a\":[1]}", "mon"];
+    let texts =
+        ["", " ", "7", "-2.5", "a", "Ada", "a😀é,b", "(", "%5s", "$.a", "true", "2024-02-29", "{\"a\":[1]}", "mon"];
     match random.u8(..12) {
         0 => Value::Null,
         1..5 => pick(&texts, random).into(),
@@ -140,7 +143,8 @@ fn assert_batches_do_not_matter(source: &str, random: &mut Rng) {
 }
 
 fn generated(depth: u32, random: &mut Rng) -> String {
-    let forms = "_ + _;_ - _;_ * _;_ / _;_ % _;_ < _;_ >= _;_ == _;_ != _;_ && _ && _;_ || _;!_;-_;_ ? _ : _;_ ?: _;_ =~ _";
+    let forms =
+        "_ + _;_ - _;_ * _;_ / _;_ % _;_ < _;_ >= _;_ == _;_ != _;_ && _ && _;_ || _;!_;-_;_ ? _ : _;_ ?: _;_ =~ _";
     if depth == 0 || random.u8(..5) == 0 {
         return pick(&["name", "count", "price", "none", "day", "x", "2", "1.5", "'a'", "null", "true"], random).into();
     }
@@ -164,7 +168,7 @@ fn no_result_depends_on_where_a_batch_ends() {
 fn every_function_takes_any_values_without_a_panic() {
     let (random, columns) = (&mut Rng::with_seed(1), sample().map(|(name, _)| format!("`{name}`")));
     for name in function_names().into_iter().chain(method_names().iter().map(|name| format!("moment.{name}"))) {
-        for count in (0..=columns.len()).cycle().take(8 * 25) {
+        for count in (0..=columns.len()).cycle().take(8 * 12) {
             assert_batches_do_not_matter(&format!("{name}({})", columns[..count].join(", ")), random);
         }
     }

@@ -1,3 +1,4 @@
 mod cases;
+mod expressions;
 mod lookup;
 mod scripts;

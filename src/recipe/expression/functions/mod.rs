@@ -4,6 +4,7 @@ mod call;
 mod dates;
 mod geo;
 mod global;
+mod json;
 mod math;
 mod methods;
 mod numbers;
@@ -28,6 +29,7 @@ static NAMESPACES: &[(&str, &[Function])] = &[
     ("dq", quality::TABLE),
     ("date", dates::DATE),
     ("datetime", dates::DATETIME),
+    ("json", json::TABLE),
     ("arithmetic", numbers::ARITHMETIC),
     ("decimal", numbers::DECIMAL),
     ("number", numbers::NUMBER),
