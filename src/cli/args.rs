@@ -90,6 +90,13 @@ pub enum Command {
         #[command(flatten)]
         target: Target,
     },
+    /// Try directives on a sample of the job's files, and save them as its recipe
+    Wrangle {
+        #[arg(value_name = "JOB.toml")]
+        job: PathBuf,
+        #[command(flatten)]
+        when: When,
+    },
     /// Show each job's health
     Status {
         /// Job files, or folders of them [default: this folder if it has jobs, else /etc/ingestd]

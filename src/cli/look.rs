@@ -1,24 +1,19 @@
 //! `preview`, `schema` and `profile`, which write nothing.
 
-use std::io::IsTerminal;
-
 use arrow::array::RecordBatch;
 use comfy_table::{Cell, CellAlignment};
 use serde_json::json;
-use serde_json::value::RawValue;
 use tracing::warn;
 
 use super::args::Target;
+use super::rows::{columns_json, print_rows, print_rows_json, summary};
 use super::terminal::{self, cell, number, print, print_json, print_table, printable, shortened};
 use super::{App, Failure, Result};
 use crate::decode::Rows;
 use crate::pipeline::{self, Look, Output};
 use crate::profile::{ColumnProfile, Profile};
-use crate::schema::{Column, Schema};
+use crate::schema::Schema;
 use crate::select::Candidate;
-use crate::values::{counted, render};
-
-const CELL_WIDTH: usize = 40;
 
 impl Output for Vec<RecordBatch> {
     fn write(&mut self, _: &Candidate, rows: Rows) -> pipeline::Result<()> {
@@ -40,27 +35,6 @@ impl Output for u64 {
         *self += rows.batch.num_rows() as u64;
         Ok(())
     }
-}
-
-fn columns_json(schema: &Schema) -> Vec<serde_json::Value> {
-    schema.columns.iter().map(|column| json!({ "name": column.name, "type": column.type_name() })).collect()
-}
-
-fn rendered(render: &render::Renderer, row: usize) -> String {
-    let mut text = Vec::new();
-    render(row, &mut text);
-    String::from_utf8_lossy(&text).into_owned()
-}
-
-/// "120 rows from 2 of 3 files".
-fn summary<O>(look: &Look<O>, rows: u64) -> String {
-    let files = counted(look.files_matched, "file");
-    let files = if look.files.len() < look.files_matched { format!("{} of {files}", look.files.len()) } else { files };
-    let left_out = [(look.rows_rejected, "rejected row"), (look.rows_filtered, "filtered row")];
-    let left_out: Vec<_> =
-        left_out.iter().filter(|(count, _)| *count > 0).map(|(count, what)| counted(*count, what)).collect();
-    let without = if left_out.is_empty() { String::new() } else { format!(", without {}", left_out.join(" and ")) };
-    format!("{} from {files}{without}", counted(rows, "row"))
 }
 
 impl App {
@@ -90,50 +64,10 @@ impl App {
             Some(most.max(1)),
             |_| Vec::<RecordBatch>::new(),
             |look| {
-                let rows =
-                    look.output.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row))).take(most);
                 if self.global.json {
-                    #[derive(serde::Serialize)]
-                    struct Preview<'a> {
-                        columns: Vec<serde_json::Value>,
-                        rows: Vec<Box<RawValue>>,
-                        sampled: bool,
-                        held: &'a [pipeline::Problem],
-                    }
-                    let rows = rows
-                        .filter_map(|(batch, row)| RawValue::from_string(rendered(&render::row(batch), row)).ok())
-                        .collect();
-                    return print_json(&Preview {
-                        columns: columns_json(&look.schema),
-                        rows,
-                        sampled: look.sampled,
-                        held: &look.held,
-                    });
+                    return print_rows_json(&look, &look.output, most);
                 }
-                let heading = |column: &Column| {
-                    Cell::new(format!(
-                        "{}\n{}",
-                        printable(&column.name),
-                        printable(&shortened(&column.type_name(), CELL_WIDTH))
-                    ))
-                };
-                let cells = |(batch, row): (&RecordBatch, usize)| {
-                    let value = |(index, column): (usize, &Column)| {
-                        let text = rendered(&render::text(batch.schema_ref().field(index), batch.column(index)), row);
-                        cell(shortened(&text, CELL_WIDTH)).set_alignment(if column.kind.is_number() {
-                            CellAlignment::Right
-                        } else {
-                            CellAlignment::Left
-                        })
-                    };
-                    look.schema.columns.iter().enumerate().map(value).collect()
-                };
-                let count = rows.clone().count() as u64;
-                print_table(
-                    look.schema.columns.iter().map(heading),
-                    rows.map(cells),
-                    look.schema.columns.len() <= 8 && std::io::stdout().is_terminal(),
-                );
+                let count = print_rows(&look.schema, &look.output, most);
                 let caveat = if look.sampled {
                     "; the types come from this sample, and `ingestd schema` reads every value"
                 } else {

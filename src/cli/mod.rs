@@ -8,8 +8,11 @@ mod jobs;
 mod log;
 mod look;
 mod name_pattern;
+mod prompt;
+mod rows;
 mod run;
 mod terminal;
+mod wrangle;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -102,6 +105,7 @@ impl App {
             Command::Schema { target, reset: false } => self.schema(&target),
             Command::Schema { target, reset: true } => self.reset_schema(&target),
             Command::Profile { target } => self.profile(&target),
+            Command::Wrangle { job, when } => self.wrangle(&job, &when),
             Command::Status { paths } => self.status(&paths),
             Command::Files { job, when } => self.files(&job, &when),
             Command::Versions { job } => self.versions(&job),

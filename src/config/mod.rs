@@ -1,6 +1,7 @@
 //! TOML to a checked [`Job`]. Every problem of a file is found at once, with its line and a likely fix.
 
 mod columns;
+mod edit;
 mod endpoint;
 mod job;
 mod policy;
@@ -13,6 +14,7 @@ mod source;
 mod transform;
 mod units;
 
+pub use edit::save_recipe;
 pub use endpoint::Endpoint;
 pub use job::{Job, Overrides};
 pub use policy::{After, Duplicates, Keep, OnChange, Policy};

@@ -12,11 +12,11 @@ use tracing::{debug, info, warn};
 use super::reader::Reader;
 use super::session::Session;
 use super::unit::{Failure, Item, Output, Plans, Unit};
-use super::{Error, Problem, Result};
+use super::{Error, Problem, Result, notes};
 use crate::crash;
-use crate::decode::{Note, Rows};
+use crate::decode::Rows;
 use crate::ledger::{FileNote, FileState, KeptFor, LastDelivery};
-use crate::schema::{Column, Schema, Type, UniqueNames, drift};
+use crate::schema::{Column, Type, UniqueNames, drift};
 use crate::select::Candidate;
 use crate::sink::{Delivery, Load, Memory, Mode, Placement, RecipeMemory, Removal, Removed, SinkError, Stage};
 use crate::store::StoreError;
@@ -79,7 +79,7 @@ impl<'a> Session<'a> {
 
     pub fn commit(&mut self, unit: Unit<Staging<'a>>, plans: &Plans) -> Result<()> {
         let Unit { mut items, output } = unit;
-        log_recipe_warnings(&items);
+        notes::of_recipe(&items).for_each(|note| notes::log(&note));
         items.iter_mut().try_for_each(|item| self.deal_with_failure(item))?;
         items.retain(|item| item.failure.is_none());
         let (Some((staging, _)), Some(latest)) = (output, items.iter().max_by_key(|item| item.file.date)) else {
@@ -181,7 +181,7 @@ impl<'a> Session<'a> {
         changes.extend(after_recipe.into_iter().filter(|change| !changes.contains(change)).collect::<Vec<_>>());
         changes.iter().for_each(|change| warn!("drift: {change}"));
         self.report.drift.extend(changes);
-        log_doubts(&load.memory.schema);
+        notes::of_doubts(&load.memory.schema).for_each(|note| notes::log(&note));
         self.memory = load.memory.clone();
         self.report.rows_removed += removed.iter().map(|old| old.rows).sum::<u64>();
         let place = |path: &str| match (&self.job.rejects, path.split_once('/')) {
@@ -197,7 +197,10 @@ impl<'a> Session<'a> {
 
     fn record_delivery(&mut self, item: &Item, delivery: &Delivery) {
         let file = &item.file;
-        item.outcome().iter().flat_map(|outcome| &outcome.notes).for_each(|note| log_note(&file.path, note));
+        item.outcome()
+            .iter()
+            .flat_map(|outcome| notes::of_file(&file.path, outcome))
+            .for_each(|note| notes::log(&note));
         if let Some((first, count)) =
             item.outcome().and_then(|outcome| Some((outcome.first_bad_row.as_ref()?, outcome.bad_rows)))
         {
@@ -306,25 +309,5 @@ impl<'a> Session<'a> {
             kept => kept?,
         }
         Ok(())
-    }
-}
-
-pub(super) fn log_doubts(schema: &Schema) {
-    for column in &schema.columns {
-        column.doubt.inspect(|doubt| warn!("column {:?} stays text: {}", column.name, doubt.advice()));
-    }
-}
-
-/// Each once, however many files gave it. A file that is held has them too, and they may say why.
-pub(super) fn log_recipe_warnings(items: &[Item]) {
-    let tallies = items.iter().filter_map(|item| item.transformed.as_ref());
-    let warnings: BTreeSet<_> = tallies.flat_map(|transformed| &transformed.tally.warnings).collect();
-    warnings.iter().for_each(|warning| warn!("the recipe: {warning}"));
-}
-
-pub(super) fn log_note(file: &str, note: &Note) {
-    match note {
-        Note::Info(text) => info!("{file}: {text}"),
-        Note::Warning(text) => warn!("{file}: {text}"),
     }
 }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tracing::warn;
 
-use super::commit::{log_doubts, log_note, log_recipe_warnings};
 use super::fetch::{Fetched, Source};
 use super::reader::Reader;
 use super::session::{open_sink, open_store};
 use super::unit::{Failure, Findings, Item, Output, Plans, Unit};
-use super::{Context, Error, Problem, Result};
+use super::{Context, Error, Problem, Result, notes};
 use crate::config::Job;
-use crate::decode::Detected;
+use crate::decode::{Detected, MaxBadRows, Note};
 use crate::schema::{Schema, Survey};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Window};
 use crate::sink::{Memory, Mode, Sink};
@@ -34,6 +33,8 @@ pub struct Look<O> {
     /// Not every value has been seen, so a load may find other types.
     pub sampled: bool,
     pub held: Vec<Problem>,
+    /// What a load would log.
+    pub notes: Vec<Note>,
 }
 
 fn list(job: &Job, source: &Source, at: Option<Timestamp>) -> Result<Listing> {
@@ -56,6 +57,8 @@ pub struct Files<'a> {
     memory: Memory,
     time: Timestamp,
     sample: Option<usize>,
+    /// Gives a file's good rows however many are bad.
+    pub ignores_bad_rows: bool,
 }
 
 impl<'a> Files<'a> {
@@ -74,7 +77,7 @@ impl<'a> Files<'a> {
         let total: u64 = listing.candidates.iter().map(|file| file.entry.size).sum();
         context.progress.total.store(total, std::sync::atomic::Ordering::Relaxed);
         let files = listing.candidates.into_iter().map(|file| (file, None)).collect();
-        Ok(Self { source, files, memory, time: at.unwrap_or_else(Timestamp::now), sample })
+        Ok(Self { source, files, memory, time: at.unwrap_or_else(Timestamp::now), sample, ignores_bad_rows: false })
     }
 
     /// Reads the files as `job` says, into what `open` makes.
@@ -82,6 +85,9 @@ impl<'a> Files<'a> {
         let (sample, files_matched) = (self.sample, self.files.len());
         let mut reader = Reader::new(job, &self.source, &self.memory, self.time, Timestamp::now())?;
         reader.sample = sample;
+        if self.ignores_bad_rows {
+            Arc::make_mut(&mut reader.options).max_bad_rows = MaxBadRows::Percent(100.0);
+        }
         let mut waiting = self.files.iter().cloned().map(item);
         let mut units = [Unit::new(waiting.by_ref().take(if sample.is_some() { 1 } else { files_matched }).collect())];
         let mut plans = reader.guess(&mut units[0].items)?;
@@ -110,14 +116,15 @@ pub fn look<O: Output>(
     sample: Option<usize>,
     open: impl Fn(&Schema) -> O,
 ) -> Result<Look<O>> {
-    Files::open(job, context, at, sample)?.look(job, open)
+    Files::open(job, context, at, sample)?.look(job, open).inspect(|look| look.notes.iter().for_each(notes::log))
 }
 
 fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize) -> Result<Look<O>> {
-    log_recipe_warnings(&items);
+    let notes = notes::of_recipe(&items).chain(notes::of_doubts(plans.read.schema())).collect();
     let (schema, sampled) = (plans.schema().clone(), items.len() < files_matched);
     let (files, held) = Default::default();
-    let mut look = Look { output, schema, files, files_matched, rows_rejected: 0, rows_filtered: 0, sampled, held };
+    let mut look =
+        Look { output, schema, files, files_matched, rows_rejected: 0, rows_filtered: 0, sampled, held, notes };
     for item in items {
         look.rows_rejected += item.counts().1;
         look.rows_filtered += item.tally().map_or(0, |tally| tally.filtered);
@@ -125,15 +132,16 @@ fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize) -
         match (item.failure, item.read) {
             (Some(Failure::Unfetched(error)), _) => return Err(error.into()),
             (Some(Failure::Held(reason)), _) => look.held.push(Problem { file, reason }),
-            (Some(Failure::Empty), _) | (None, None) => warn!("{file}: the file is empty"),
+            (Some(Failure::Empty), _) | (None, None) => {
+                look.notes.push(Note::Warning(format!("{file}: the file is empty")))
+            }
             (None, Some((_, outcome))) => {
-                outcome.notes.iter().for_each(|note| log_note(&file, note));
+                look.notes.extend(notes::of_file(&file, &outcome));
                 look.sampled |= outcome.partial;
                 look.files.push(FileRead { path: file, detected: outcome.detected, survey: outcome.survey });
             }
         }
     }
-    log_doubts(plans.read.schema());
     Ok(look)
 }
 

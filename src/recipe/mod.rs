@@ -5,6 +5,7 @@
 
 pub mod arguments;
 pub mod cast;
+mod complete;
 pub mod data;
 pub mod definition;
 mod directives;
@@ -22,6 +23,7 @@ mod widen;
 
 use std::path::PathBuf;
 
+pub use complete::complete;
 pub use grammar::column_token;
 pub use layout::{Layout, Plan};
 pub use library::{Library, REFUSED};
@@ -43,6 +45,7 @@ pub struct Problem {
 type Result<T> = std::result::Result<T, Problem>;
 
 struct Step {
+    line: usize,
     text: String,
     action: Action,
     uses: Vec<(String, Use)>,
@@ -77,13 +80,13 @@ impl Recipe {
         let mut arguments = Arguments { bound: arguments, uses, folder: &library.folder, files: Vec::new() };
         let action = (definition.build)(&mut arguments).map_err(|message| Problem { line, message })?;
         self.files.extend(arguments.files);
-        self.steps.push(Step { text, action, uses: arguments.uses });
+        self.steps.push(Step { line, text, action, uses: arguments.uses });
         Ok(())
     }
 
-    /// Each statement as it was written.
-    pub fn statements(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.steps.iter().map(|step| step.text.as_str())
+    /// Each statement's line, and its text.
+    pub fn statements(&self) -> impl ExactSizeIterator<Item = (usize, &str)> {
+        self.steps.iter().map(|step| (step.line, step.text.as_str()))
     }
 
     /// Whether a step looks at rows beyond the one at hand.

@@ -4,9 +4,11 @@ mod cells;
 mod columns;
 mod dates;
 mod expressions;
+mod groups;
 mod lookup;
 mod parsers;
 mod records;
+mod rows;
 mod text;
 mod types;
 
@@ -22,6 +24,8 @@ pub(super) fn all() -> Vec<Definition> {
         ("Parsers", parsers::definitions()),
         ("Records and writers", records::definitions()),
         ("Tables", lookup::definitions()),
+        ("Rows", rows::definitions()),
+        ("Across rows", groups::definitions()),
     ];
     let in_family = |(family, definitions): (&'static str, Vec<Definition>)| {
         definitions.into_iter().map(move |definition| Definition { family, ..definition })

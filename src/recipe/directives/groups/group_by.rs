@@ -1,0 +1,134 @@
+//! `group-by`. Groups come out in the order of their first rows.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::aggregate::{Function, Total};
+use super::row_key;
+use crate::recipe::arguments::{Argument, Arguments};
+use crate::recipe::data::{Frame, Value, Vector};
+use crate::recipe::definition::{Action, Gather, Use};
+use crate::recipe::limits::MEMORY_BYTES;
+use crate::schema::name_key;
+
+const BATCH_ROWS: usize = 8192;
+/// A group's share of the hash table, which may be half empty and doubling.
+const TABLE_BYTES: usize = 96;
+
+struct Output {
+    function: Function,
+    column: Option<String>,
+    name: String,
+}
+
+pub(super) fn build(args: &mut Arguments) -> Result<Action, String> {
+    let mut outputs = Vec::new();
+    let mut names: Vec<_> = args.list("key").iter().map(|key| name_key(key)).collect();
+    for aggregate in if let Some(Argument::Aggregates(all)) = args.get("aggregates") { all.clone() } else { Vec::new() }
+    {
+        let (function, word) = (aggregate.function.parse()?, aggregate.function.to_lowercase());
+        if aggregate.column.is_none() && function != Function::Count {
+            return Err(format!("`{word}` needs a column; write `{word}(:amount) as :total`"));
+        }
+        let own_name = aggregate.column.as_ref().map_or(word.clone(), |column| format!("{column}_{word}"));
+        let name = aggregate.name.unwrap_or(own_name);
+        if names.contains(&name_key(&name)) {
+            return Err(format!("two columns would be named `{name}`; give one another name with `as :name`"));
+        }
+        names.push(name_key(&name));
+        args.uses.extend(aggregate.column.clone().map(|column| (column, Use::Reads)));
+        outputs.push(Output { function, column: aggregate.column, name });
+    }
+    let (keys, outputs) = (args.list("key"), Arc::new(outputs));
+    Ok(Action::Gather(Box::new(move || {
+        Box::new(GroupBy { keys: keys.clone(), outputs: outputs.clone(), ..GroupBy::default() })
+    })))
+}
+
+#[derive(Default)]
+struct GroupBy {
+    keys: Vec<String>,
+    outputs: Arc<Vec<Output>>,
+    groups: HashMap<u128, u32>,
+    /// Group after group.
+    key_values: Vec<Value<'static>>,
+    totals: Vec<Total>,
+    bytes: usize,
+    now: Timestamp,
+    /// How many groups have been passed on, once any frame has.
+    passed: Option<usize>,
+}
+
+impl Gather for GroupBy {
+    fn push(&mut self, frame: &mut Frame) {
+        self.now = frame.now;
+        for key in &mut self.keys {
+            frame.named(key).into_iter().for_each(|column| key.clone_from(&column.name));
+        }
+        let keys: Vec<_> = self.keys.iter().map(|key| frame.require(key)).collect();
+        let every_row = Vector::Constant(true.into(), frame.len());
+        let input = |output: &Output| output.column.as_ref().map_or(every_row.clone(), |name| frame.require(name));
+        let inputs: Vec<_> = self.outputs.iter().map(input).collect();
+        // A record is rejected whole, so all its rows are checked before any counts.
+        let numbers = |(output, values): (&Output, Vector)| match values {
+            Vector::Integer(..) | Vector::Float(..) => values,
+            _ if output.function.needs_numbers() => frame.map(&values, super::aggregate::number),
+            _ => values,
+        };
+        let inputs: Vec<_> = self.outputs.iter().zip(inputs).map(numbers).collect();
+
+        let mut scratch = Vec::new();
+        for row in 0..frame.len() {
+            if frame.is_rejected(row) {
+                continue;
+            }
+            let next = self.groups.len() as u32;
+            let group = *self.groups.entry(row_key(&keys, row, &mut scratch)).or_insert(next);
+            if group == next {
+                self.key_values.extend(keys.iter().map(|values| values.get(row).into_owned()));
+                self.totals.extend(self.outputs.iter().map(|_| Total::default()));
+                self.bytes +=
+                    TABLE_BYTES + scratch.len() + keys.len() * size_of::<Value>() + inputs.len() * size_of::<Total>();
+            }
+            let totals = &mut self.totals[group as usize * inputs.len()..];
+            for ((total, output), values) in totals.iter_mut().zip(self.outputs.iter()).zip(&inputs) {
+                self.bytes -= total.bytes();
+                if let Err(message) = total.add(output.function, values.get(row)) {
+                    return frame.hold(row, message);
+                }
+                self.bytes += total.bytes();
+            }
+            if self.bytes > MEMORY_BYTES {
+                let limit = MEMORY_BYTES >> 20;
+                return frame.hold(
+                    row,
+                    format!("its groups take more than {limit} MiB, which is the limit; group by fewer columns"),
+                );
+            }
+        }
+    }
+
+    fn next_frame(&mut self) -> Option<Frame> {
+        let start = self.passed.unwrap_or(0);
+        let groups = start..self.groups.len().min(start + BATCH_ROWS);
+        if self.passed.replace(groups.end).is_some() && groups.is_empty() {
+            return None;
+        }
+        let mut frame = Frame::new(groups.len(), self.now);
+        for (index, name) in self.keys.iter().enumerate() {
+            let value = |group: usize| self.key_values[group * self.keys.len() + index].borrowed();
+            frame.put(name, groups.clone().map(value).collect());
+        }
+        for (index, output) in self.outputs.iter().enumerate() {
+            let value = |group: usize| self.totals[group * self.outputs.len() + index].result(output.function);
+            frame.put(&output.name, groups.clone().map(value).collect());
+        }
+        Some(frame)
+    }
+
+    fn keeps_all(&self) -> bool {
+        true
+    }
+}

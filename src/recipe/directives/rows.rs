@@ -1,0 +1,110 @@
+//! Directives that remove rows for their nulls, or make rows of lists.
+
+use arrow::array::BooleanArray;
+
+use crate::recipe::data::{Builder, Frame, Value, Vector};
+use crate::recipe::definition::Use::Reads;
+use crate::recipe::definition::{Action, Definition, Slot};
+use crate::values::json::Scanner;
+
+pub(super) fn definitions() -> Vec<Definition> {
+    vec![
+        Definition::new(
+            "drop-nulls",
+            [Slot::columns("column", Reads).optional()],
+            "Removes the rows that have a null in any of the columns, or in any column at all.",
+            "drop-nulls :sku,:quantity",
+            |args| {
+                let names = args.list("column");
+                Action::each(move |frame| {
+                    let columns = chosen(frame, &names);
+                    keep_rows(frame, |row| columns.iter().all(|values| !values.get(row).is_null()));
+                })
+            },
+        ),
+        Definition::new(
+            "filter-empty-or-null",
+            [Slot::columns("column", Reads)],
+            "Removes the rows in which all of the columns are null. Empty text is a value.",
+            "filter-empty-or-null :phone,:email",
+            |args| {
+                let names = args.list("column");
+                Action::each(move |frame| {
+                    let columns: Vec<_> = names.iter().filter_map(|name| frame.get(name)).collect();
+                    if !columns.is_empty() {
+                        keep_rows(frame, |row| columns.iter().any(|values| !values.get(row).is_null()));
+                    }
+                })
+            },
+        ),
+        Definition::new(
+            "flatten",
+            [Slot::columns("column", Reads)],
+            "Makes a row of each item of lists and JSON arrays, which go side by side.",
+            "flatten :sizes,:prices",
+            |args| {
+                let names = args.list("column");
+                Action::each(move |frame| flatten(frame, &names))
+            },
+        ),
+    ]
+}
+
+/// All columns if none is named. A missing one makes the rows bad, since a slip in its name would remove them.
+pub(super) fn chosen(frame: &mut Frame, names: &[String]) -> Vec<Vector> {
+    match names {
+        [] => frame.columns().map(|column| column.values.clone()).collect(),
+        _ => names.iter().map(|name| frame.require(name)).collect(),
+    }
+}
+
+pub(super) fn keep_rows(frame: &mut Frame, keep: impl FnMut(usize) -> bool) {
+    frame.retain_rows(&BooleanArray::new(arrow::buffer::BooleanBuffer::collect_bool(frame.len(), keep), None));
+}
+
+/// `None` for a value that is no list.
+fn items<'v>(value: &'v Value) -> Option<Vec<Value<'v>>> {
+    match value {
+        Value::List(items) => Some(items.iter().map(Value::borrowed).collect()),
+        Value::Json(text) if text.starts_with('[') => {
+            let mut items = Vec::new();
+            let scanned = Scanner::new(text.as_bytes(), 0)
+                .array(|item| Value::from_json(text, &item).map(|item| items.push(item)));
+            scanned.ok().map(|()| items)
+        }
+        _ => None,
+    }
+}
+
+fn flatten(frame: &mut Frame, names: &[String]) {
+    let mut columns: Vec<(&String, Vector)> = Vec::new();
+    for name in names {
+        columns.extend(frame.get(name).map(|values| (name, values)));
+    }
+    let (mut rows, mut flat) = (Vec::new(), columns.iter().map(|_| Builder::default()).collect::<Vec<_>>());
+    for row in 0..frame.len() {
+        let cells: Vec<_> = columns.iter().map(|(_, values)| values.get(row)).collect();
+        let lists: Vec<_> = cells.iter().map(items).collect();
+        let count = lists.iter().flatten().map(Vec::len).max().unwrap_or(0).max(1);
+        let repeated: usize =
+            cells.iter().zip(&lists).filter(|(_, list)| list.is_none()).map(|(cell, _)| cell.bytes()).sum();
+        if repeated * count + flat.iter().map(Builder::bytes).sum::<usize>() > crate::recipe::limits::BATCH_BYTES {
+            return frame.hold(row, crate::recipe::limits::too_large());
+        }
+        rows.extend(std::iter::repeat_n(row as u32, count));
+        for ((cell, list), out) in cells.iter().zip(lists).zip(&mut flat) {
+            match list {
+                Some(items) => items.into_iter().for_each(|item| out.push(item)),
+                None => (0..count).for_each(|_| out.push(cell.borrowed())),
+            }
+            out.pad_to(rows.len());
+        }
+    }
+    for (name, _) in &columns {
+        frame.put(name, Vector::nulls(frame.len()));
+    }
+    frame.repeat_rows(rows);
+    for ((name, _), values) in columns.iter().zip(flat) {
+        frame.put(name, values.finish());
+    }
+}
