@@ -22,7 +22,8 @@ pub(super) fn in_place(
     Action::each(move |frame| match frame.named(&name).cloned() {
         Some(column) => {
             let changed = change(frame, &column.values, column.as_read);
-            frame.put(&name, changed.or_typed(kind));
+            // What later steps need of it no longer bears on how the file's column is read.
+            frame.put(&name, changed.or_typed(kind)).source = None;
         }
         None if missing == Missing::Fail => drop(frame.require(&name)),
         None => {}
@@ -119,6 +120,30 @@ mod tests {
                 let made = frame.get_or_nulls("a");
                 assert_eq!(made.iter().any(|value| value.text() == expected), as_read, "{recipe}");
             }
+        }
+    }
+
+    #[test]
+    fn a_later_need_for_text_leaves_the_files_type_to_the_step_before() {
+        use crate::schema::{Column, Schema};
+        for (recipe, kind) in [("format-date :a 'yyyy/MM'", Type::Timestamp), ("set-type :a int", Type::Float)] {
+            let mut schema = Schema { columns: vec![Column::new("a", kind)] };
+            let recipe = Recipe::compile(&format!("{recipe}\nmerge :a :a :b '/'"), &Library::default()).unwrap();
+            recipe.keep_text(&mut schema, false, |_| true);
+            assert_eq!(schema.columns[0].kind, kind);
+        }
+    }
+
+    #[test]
+    fn only_a_number_that_the_recipe_made_is_truncated() {
+        for (as_read, expected) in [(true, &["3"][..]), (false, &["3", "2"])] {
+            let mut frame = Frame::new(2, jiff::Timestamp::UNIX_EPOCH);
+            frame.put("a", [3.0, 2.7].into_iter().map(Value::from).collect()).as_read = as_read;
+            run("set-type :a int", &mut frame);
+            assert_eq!(
+                frame.get_or_nulls("a").iter().map(|value| value.text().into_owned()).collect::<Vec<_>>(),
+                expected
+            );
         }
     }
 

@@ -37,9 +37,9 @@ pub(super) fn definition() -> Definition {
 fn build(args: &mut Arguments) -> Result<Action, String> {
     let (name, wanted, rounding) = (args.string("column"), args.string("type").to_lowercase(), Rounding::of(args)?);
     match wanted.as_str() {
-        "short" => convert(name, Type::Int, |value| to_integer(value, Width::Short)),
-        "int" | "integer" | "i32" => convert(name, Type::Int, |value| to_integer(value, Width::Int)),
-        "long" | "i64" => convert(name, Type::Int, |value| to_integer(value, Width::Long)),
+        "short" => to_integers(args, Width::Short),
+        "int" | "integer" | "i32" => to_integers(args, Width::Int),
+        "long" | "i64" => to_integers(args, Width::Long),
         "float" => convert(name, Type::Float, |value| to_float(value, Precision::Single)),
         "double" => convert(name, Type::Float, |value| to_float(value, Precision::Double)),
         "bool" | "boolean" => convert(name, Type::Bool, to_bool),
@@ -68,6 +68,30 @@ fn build(args: &mut Arguments) -> Result<Action, String> {
     }
 }
 
+/// The file's own numbers stay numbers, so that a workbook's `3.0` will do. Wrangler refuses `2.7` as text, and so
+/// does this: only a number that the recipe made is truncated.
+fn to_integers(args: &mut Arguments, width: Width) -> Result<Action, String> {
+    args.uses.iter_mut().for_each(|(_, used)| *used = Use::Reads);
+    in_place(args.string("column"), Missing::Skip, Type::Int, move |frame, values, as_read| {
+        frame.map(values, |value| {
+            let has_fraction = match &value {
+                Value::Float(float, _) => float.fract() != 0.0,
+                Value::Decimal(decimal) => !decimal.is_integer(),
+                _ if is_blank(&value) => return Ok(Value::Null),
+                _ => false,
+            };
+            if as_read && has_fraction {
+                return Err(value.is_not("a whole number; to cut off fractions, set the type to double first"));
+            }
+            to_integer(&value, width)
+        })
+    })
+}
+
+fn is_blank(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.bytes().all(|byte| byte <= b' '))
+}
+
 /// Blank text becomes null, as it does on Wrangler's output.
 fn convert(
     name: String,
@@ -75,10 +99,7 @@ fn convert(
     cast: impl Fn(&Value) -> Result<Value<'static>, String> + Send + Sync + 'static,
 ) -> Result<Action, String> {
     in_place(name, Missing::Skip, kind, move |frame, values, _| {
-        frame.map(values, |value| match value.as_str() {
-            Some(text) if text.bytes().all(|byte| byte <= b' ') => Ok(Value::Null),
-            _ => cast(&value),
-        })
+        frame.map(values, |value| if is_blank(&value) { Ok(Value::Null) } else { cast(&value) })
     })
 }
 
