@@ -69,6 +69,11 @@ impl Ledger {
         self.connection.prepare(&format!("{SELECT} WHERE job = ?"))?.query_and_then([job], url_and_note)?.collect()
     }
 
+    pub fn held_notes(&self, job: i64) -> Result<Vec<(String, FileNote)>> {
+        let mut query = self.connection.prepare_cached(&format!("{SELECT} WHERE job = ? AND state = 'held'"))?;
+        query.query_and_then([job], url_and_note)?.collect()
+    }
+
     pub fn note(&self, job: i64, url: &str) -> Result<Option<FileNote>> {
         let mut query = self.connection.prepare_cached(&format!("{SELECT} WHERE job = ? AND url = ?"))?;
         Ok(query.query_and_then(params![job, url], url_and_note)?.next().transpose()?.map(|(_, note)| note))

@@ -24,6 +24,25 @@ pub struct JobState {
     pub refused_login: Option<(Timestamp, u16)>,
     /// The settings that the last snapshot was read with.
     pub snapshot_settings: Option<String>,
+    /// What the server said when it refused the login.
+    pub refusal: String,
+    /// The first of the runs that have failed in a row.
+    pub failing_since: Option<Timestamp>,
+    pub last_pruned: Option<Timestamp>,
+    pub expecting: Option<Expecting>,
+}
+
+/// How far a job's `[expect]` has been followed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Expecting {
+    /// Changes with what is expected, and `since` with it: new terms do not judge the past.
+    pub terms: String,
+    pub since: Timestamp,
+    /// The sink's last delivery that has been matched with an arrival, and that load's token.
+    pub last_delivery: u64,
+    pub last_token: String,
+    /// Until then the periods stand as they are, unless a file comes.
+    pub next_deadline: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

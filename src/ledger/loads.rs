@@ -184,6 +184,13 @@ impl Ledger {
         )
     }
 
+    /// Those with a higher id that loaded at this time or later, oldest first.
+    pub fn deliveries_after(&self, sink: i64, id: u64, since: Timestamp) -> Result<Vec<Delivered>> {
+        let query =
+            format!("SELECT {COLUMNS} FROM deliveries WHERE sink = ? AND id > ? AND loaded_at >= ? ORDER BY id");
+        self.connection.prepare(&query)?.query_and_then([sink, id as i64, since.as_millisecond()], delivered)?.collect()
+    }
+
     fn deliveries_where(&self, condition: &str, sink: i64, value: &str) -> Result<Vec<Delivered>> {
         let mut query = self.connection.prepare_cached(&format!("SELECT {COLUMNS} FROM deliveries {condition}"))?;
         query.query_and_then(params![sink, value], delivered)?.collect()

@@ -39,6 +39,34 @@ const MIGRATIONS: &[&str] = &["
         PRIMARY KEY (owner, number)
     ) STRICT, WITHOUT ROWID;
     CREATE INDEX versions_by_url ON versions (owner, url);
+    CREATE TABLE runs (
+        job INTEGER NOT NULL, number INTEGER NOT NULL, at INTEGER NOT NULL, millis INTEGER NOT NULL,
+        files_loaded INTEGER NOT NULL, files_held INTEGER NOT NULL,
+        rows INTEGER NOT NULL, rows_rejected INTEGER NOT NULL, rows_removed INTEGER NOT NULL, bytes INTEGER NOT NULL,
+        error TEXT, times INTEGER NOT NULL,
+        PRIMARY KEY (job, number)
+    ) STRICT, WITHOUT ROWID;
+    CREATE TABLE arrivals (
+        job INTEGER NOT NULL, url TEXT NOT NULL, hash TEXT NOT NULL, arrived_at INTEGER NOT NULL,
+        latest INTEGER NOT NULL, arrival TEXT NOT NULL,
+        PRIMARY KEY (job, url, hash, arrived_at)
+    ) STRICT, WITHOUT ROWID;
+    CREATE INDEX arrivals_by_time ON arrivals (job, latest);
+    CREATE INDEX arrivals_by_hash ON arrivals (job, hash);
+    CREATE TABLE periods (
+        job INTEGER NOT NULL, deadline INTEGER NOT NULL, state TEXT NOT NULL, period TEXT NOT NULL,
+        PRIMARY KEY (job, deadline)
+    ) STRICT, WITHOUT ROWID;
+    CREATE TABLE alerts (
+        home TEXT NOT NULL, job TEXT NOT NULL, alerts TEXT NOT NULL,
+        PRIMARY KEY (home, job)
+    ) STRICT;
+    CREATE TABLE outbox (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        home TEXT NOT NULL, route TEXT NOT NULL, queued_at INTEGER NOT NULL, message TEXT NOT NULL,
+        claimed_until INTEGER NOT NULL DEFAULT 0, error TEXT
+    ) STRICT;
+    CREATE INDEX outbox_by_route ON outbox (home, route, id);
 "];
 
 impl Ledger {

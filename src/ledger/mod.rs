@@ -1,9 +1,12 @@
 //! The state of every job, in SQLite. Its loads are a cache of the sinks' own records.
 
+mod alerts;
 mod files;
 mod jobs;
 mod loads;
 mod migrations;
+mod periods;
+mod runs;
 mod versions;
 
 use std::path::Path;
@@ -12,9 +15,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
+pub use alerts::{Backlog, Queued};
 pub use files::{FileNote, FileState};
-pub use jobs::{JobState, LastRun};
+pub use jobs::{Expecting, JobState, LastRun};
 pub use loads::{Delivered, Fate, LastDelivery, SinkState};
+pub use periods::{Arrival, Period, PeriodState};
+pub use runs::Run;
 pub use versions::{KeptFor, Version};
 
 #[derive(Debug, thiserror::Error)]
@@ -74,4 +80,9 @@ fn to_word(value: impl serde::Serialize) -> Result<String> {
 
 fn from_word<T: serde::de::DeserializeOwned>(word: String) -> Result<T> {
     Ok(serde_json::from_value(word.into())?)
+}
+
+/// The value in a row's first column.
+fn from_json<T: serde::de::DeserializeOwned>(row: &rusqlite::Row) -> Result<T> {
+    Ok(serde_json::from_str(&row.get::<_, String>(0)?)?)
 }

@@ -47,6 +47,13 @@ impl Ledger {
         query.query_and_then(params![owner, url], |row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?))?.collect()
     }
 
+    /// The highest number stays, so that it is never given out again.
+    pub fn forget_pruned_versions(&self, owner: &str) -> Result<()> {
+        let values = params![owner, true, self.last_version(owner)? as i64];
+        self.connection.execute("DELETE FROM versions WHERE owner = ? AND pruned = ? AND number < ?", values)?;
+        Ok(())
+    }
+
     pub fn save_version(&self, owner: &str, version: &Version, pruned: bool) -> Result<()> {
         let values =
             params![owner, version.number as i64, version.url, version.hash, pruned, serde_json::to_string(version)?];

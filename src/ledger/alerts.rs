@@ -1,0 +1,121 @@
+//! What each job's operators have been told, and the messages on their way to them.
+//!
+//! `home` is the config folder, since several can share a ledger. A `route` stands for a webhook, whose URL is a secret.
+
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Ledger, Result, from_json, timestamp};
+
+#[derive(Clone, Debug)]
+pub struct Queued<M> {
+    pub id: i64,
+    pub message: M,
+}
+
+/// The messages that wait on one route.
+#[derive(Clone, Debug, Serialize)]
+pub struct Backlog {
+    #[serde(skip)]
+    pub route: String,
+    pub messages: u64,
+    pub since: Timestamp,
+    /// Why the last attempt failed.
+    pub error: Option<String>,
+}
+
+impl Ledger {
+    pub fn alerts<A: DeserializeOwned + Default>(&self, home: &str, job: &str) -> Result<A> {
+        let mut query = self.connection.prepare_cached("SELECT alerts FROM alerts WHERE home = ? AND job = ?")?;
+        Ok(query.query_and_then([home, job], from_json)?.next().transpose()?.unwrap_or_default())
+    }
+
+    pub fn all_alerts<A: DeserializeOwned>(&self, home: &str) -> Result<Vec<(String, A)>> {
+        let mut query = self.connection.prepare("SELECT alerts, job FROM alerts WHERE home = ? ORDER BY job")?;
+        query.query_and_then([home], |row| Ok((row.get(1)?, from_json(row)?)))?.collect()
+    }
+
+    /// Changes a job's alerts and queues the messages that `change` gives, together or not at all.
+    /// `change` may be called twice, since the write lock is taken only if it changes something.
+    pub fn change_alerts<A, M>(
+        &self,
+        (home, job, route): (&str, &str, &str),
+        now: Timestamp,
+        change: impl Fn(&mut A) -> Vec<M>,
+    ) -> Result<A>
+    where
+        A: Serialize + DeserializeOwned + Default + Clone + PartialEq,
+        M: Serialize,
+    {
+        let before: A = self.alerts(home, job)?;
+        let mut alerts = before.clone();
+        if change(&mut alerts).is_empty() && alerts == before {
+            return Ok(alerts);
+        }
+        let transaction = self.write()?;
+        alerts = self.alerts(home, job)?;
+        for message in change(&mut alerts) {
+            transaction.execute(
+                "INSERT INTO outbox (home, route, queued_at, message) VALUES (?,?,?,?)",
+                params![home, route, now.as_millisecond(), serde_json::to_string(&message)?],
+            )?;
+        }
+        transaction.execute("DELETE FROM alerts WHERE home = ? AND job = ?", [home, job])?;
+        if alerts != A::default() {
+            transaction.execute("INSERT INTO alerts VALUES (?,?,?)", [home, job, &serde_json::to_string(&alerts)?])?;
+        }
+        transaction.commit()?;
+        Ok(alerts)
+    }
+
+    pub fn backlogs(&self, home: &str) -> Result<Vec<Backlog>> {
+        let query = "SELECT route, count(*), min(queued_at), max(error) FROM outbox WHERE home = ? GROUP BY route";
+        let backlog = |row: &Row| {
+            let messages = row.get::<_, i64>(1)?.unsigned_abs();
+            Ok(Backlog { route: row.get(0)?, messages, since: timestamp(row.get(2)?), error: row.get(3)? })
+        };
+        self.connection.prepare_cached(query)?.query_and_then([home], backlog)?.collect()
+    }
+
+    /// The first messages of a route, unless another process is sending them. The claim ends at `until`.
+    pub fn claim_messages<M: DeserializeOwned>(
+        &self,
+        (home, route): (&str, &str),
+        most: u32,
+        now: Timestamp,
+        until: Timestamp,
+    ) -> Result<Vec<Queued<M>>> {
+        let transaction = self.write()?;
+        // A claim that ends after ours would is from before the clock was set back.
+        let claim = "UPDATE outbox SET claimed_until = ?1 WHERE (claimed_until <= ?2 OR claimed_until > ?1 + 60000)
+            AND id = (SELECT min(id) FROM outbox WHERE home = ?3 AND route = ?4)";
+        if transaction.execute(claim, params![until.as_millisecond(), now.as_millisecond(), home, route])? == 0 {
+            return Ok(Vec::new());
+        }
+        let queued = transaction
+            .prepare("SELECT message, id FROM outbox WHERE home = ? AND route = ? ORDER BY id LIMIT ?")?
+            .query_and_then(params![home, route, most], |row| Ok(Queued { message: from_json(row)?, id: row.get(1)? }))?
+            .collect::<Result<_>>()?;
+        transaction.commit()?;
+        Ok(queued)
+    }
+
+    pub fn messages_sent(&self, (home, route): (&str, &str), last_id: i64) -> Result<()> {
+        let sent = "DELETE FROM outbox WHERE home = ? AND route = ? AND id <= ?";
+        self.connection.execute(sent, params![home, route, last_id])?;
+        Ok(())
+    }
+
+    /// Ends the claim.
+    pub fn message_failed(&self, id: i64, error: &str) -> Result<()> {
+        self.connection.execute("UPDATE outbox SET claimed_until = 0, error = ? WHERE id = ?", params![error, id])?;
+        Ok(())
+    }
+
+    pub fn drop_messages(&self, home: &str, before: Timestamp) -> Result<usize> {
+        let old = "DELETE FROM outbox WHERE home = ? AND queued_at < ?";
+        Ok(self.connection.execute(old, params![home, before.as_millisecond()])?)
+    }
+}

@@ -1,0 +1,131 @@
+//! For jobs that expect deliveries: when each file came, and how each period went.
+
+use jiff::Timestamp;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::{Ledger, Result, from_json, to_word};
+
+/// One version of one file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Arrival {
+    pub url: String,
+    pub stamp: String,
+    /// Empty until it has loaded. A name has at most one such version.
+    pub hash: String,
+    pub arrived_at: Timestamp,
+    /// The logical time that selected it, if the job selects by date.
+    pub date: Option<Timestamp>,
+    pub groups: Vec<(String, Option<String>)>,
+    pub identity: Option<String>,
+    /// `None` while its rows are not in the sink.
+    pub rows: Option<u64>,
+    pub is_held: bool,
+    /// When it loaded, if it had been held.
+    pub freed_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PeriodState {
+    /// Not complete, and no poll has looked since its deadline.
+    Pending,
+    OnTime,
+    Late,
+    Missing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Period {
+    pub deadline: Timestamp,
+    pub state: PeriodState,
+    pub files: u64,
+    pub rows: u64,
+    pub completed_at: Option<Timestamp>,
+    /// What it lacks, in words.
+    pub lacks: Option<String>,
+    /// The first of the values of `each` that have no file.
+    pub absent: Vec<String>,
+}
+
+impl Ledger {
+    fn arrivals_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Arrival>> {
+        let query = format!("SELECT arrival FROM arrivals WHERE job = ? AND {condition} ORDER BY arrived_at, url");
+        self.connection.prepare_cached(&query)?.query_and_then(values, from_json)?.collect()
+    }
+
+    /// Those that came, or are dated, at this time or later. Oldest first, as are the next two.
+    pub fn arrivals_since(&self, job: i64, time: Timestamp) -> Result<Vec<Arrival>> {
+        self.arrivals_where("latest >= ?", [job, time.as_millisecond()])
+    }
+
+    pub fn arrivals_of(&self, job: i64, url: &str) -> Result<Vec<Arrival>> {
+        self.arrivals_where("url = ?", params![job, url])
+    }
+
+    pub fn arrivals_not_loaded(&self, job: i64) -> Result<Vec<Arrival>> {
+        self.arrivals_where("hash = ''", [job])
+    }
+
+    pub fn save_arrivals(&self, job: i64, remove: &[Arrival], add: &[Arrival]) -> Result<()> {
+        if remove.is_empty() && add.is_empty() {
+            return Ok(());
+        }
+        let transaction = self.write()?;
+        for old in remove.iter().chain(add) {
+            transaction
+                .prepare_cached("DELETE FROM arrivals WHERE job = ? AND url = ? AND hash = ? AND arrived_at = ?")?
+                .execute(params![job, old.url, old.hash, old.arrived_at.as_millisecond()])?;
+        }
+        for new in add {
+            let times = [new.arrived_at, new.arrived_at.max(new.date.unwrap_or_default())];
+            let [arrived_at, latest] = times.map(|time| time.as_millisecond());
+            transaction
+                .prepare_cached("INSERT INTO arrivals VALUES (?,?,?,?,?,?) ON CONFLICT DO NOTHING")?
+                .execute(params![job, new.url, new.hash, arrived_at, latest, serde_json::to_string(new)?])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    fn periods_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Period>> {
+        let query = format!("SELECT period FROM periods WHERE job = ? AND {condition}");
+        self.connection.prepare_cached(&query)?.query_and_then(values, from_json)?.collect()
+    }
+
+    /// Newest first, as are the next two.
+    pub fn last_periods(&self, job: i64, most: u32) -> Result<Vec<Period>> {
+        self.periods_where("deadline >= 0 ORDER BY deadline DESC LIMIT ?", [job, most.into()])
+    }
+
+    pub fn periods_since(&self, job: i64, time: Timestamp) -> Result<Vec<Period>> {
+        self.periods_where("deadline >= ? ORDER BY deadline DESC", [job, time.as_millisecond()])
+    }
+
+    pub fn missing_since(&self, job: i64, time: Timestamp) -> Result<Vec<Period>> {
+        self.periods_where("deadline >= ? AND state = 'missing' ORDER BY deadline DESC", [job, time.as_millisecond()])
+    }
+
+    pub fn save_periods(&self, job: i64, remove: &[Timestamp], add: &[Period]) -> Result<()> {
+        if remove.is_empty() && add.is_empty() {
+            return Ok(());
+        }
+        let transaction = self.write()?;
+        for deadline in remove.iter().chain(add.iter().map(|period| &period.deadline)) {
+            transaction
+                .prepare_cached("DELETE FROM periods WHERE job = ? AND deadline = ?")?
+                .execute([job, deadline.as_millisecond()])?;
+        }
+        for new in add {
+            let values = params![job, new.deadline.as_millisecond(), to_word(new.state)?, serde_json::to_string(new)?];
+            transaction.prepare_cached("INSERT INTO periods VALUES (?,?,?,?)")?.execute(values)?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    pub fn prune_periods(&self, job: i64, before: Timestamp) -> Result<()> {
+        let values = [job, before.as_millisecond()];
+        self.connection.execute("DELETE FROM periods WHERE job = ? AND deadline < ?", values)?;
+        self.connection.execute("DELETE FROM arrivals WHERE job = ? AND latest < ? AND hash <> ''", values)?;
+        Ok(())
+    }
+}

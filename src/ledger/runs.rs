@@ -1,0 +1,88 @@
+//! The runs that did something or failed. Nothing that decides what loads depends on them.
+
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+use serde::Serialize;
+
+use super::{Ledger, Result, timestamp};
+
+/// Bounds the history of a busy job, whatever its age.
+const MOST_RUNS: i64 = 10_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Run {
+    pub at: Timestamp,
+    pub seconds: f64,
+    pub files_loaded: u64,
+    /// By this run.
+    pub files_held: u64,
+    pub rows: u64,
+    pub rows_rejected: u64,
+    pub rows_removed: u64,
+    pub bytes: u64,
+    pub error: Option<String>,
+    /// How many runs in a row failed in this way and did nothing else. `at` is then the last one's.
+    pub times: u64,
+}
+
+impl Run {
+    pub fn did_something(&self) -> bool {
+        self.files_loaded + self.files_held + self.rows_removed > 0
+    }
+}
+
+const COLUMNS: &str = "at, millis, files_loaded, files_held, rows, rows_rejected, rows_removed, bytes, error, times";
+
+fn run(row: &Row) -> Result<Run> {
+    let count = |index| row.get::<_, i64>(index).map(i64::unsigned_abs);
+    Ok(Run {
+        at: timestamp(row.get(0)?),
+        seconds: count(1)? as f64 / 1000.0,
+        files_loaded: count(2)?,
+        files_held: count(3)?,
+        rows: count(4)?,
+        rows_rejected: count(5)?,
+        rows_removed: count(6)?,
+        bytes: count(7)?,
+        error: row.get(8)?,
+        times: count(9)?,
+    })
+}
+
+impl Ledger {
+    /// `repeats` says that the run before this one failed too.
+    pub fn add_run(&self, job: i64, run: &Run, repeats: bool) -> Result<()> {
+        let transaction = self.write()?;
+        let last: i64 =
+            transaction
+                .query_row("SELECT coalesce(max(number), 0) FROM runs WHERE job = ?", [job], |row| row.get(0))?;
+        let (at, millis) = (run.at.as_millisecond(), (run.seconds * 1000.0) as i64);
+        let again = "UPDATE runs SET at = ?, millis = ?, times = times + 1
+            WHERE job = ? AND number = ? AND error = ? AND files_loaded + files_held + rows_removed = 0";
+        if !repeats
+            || run.did_something()
+            || transaction.execute(again, params![at, millis, job, last, run.error])? == 0
+        {
+            let [loaded, held, rows, rejected, removed, bytes] =
+                [run.files_loaded, run.files_held, run.rows, run.rows_rejected, run.rows_removed, run.bytes]
+                    .map(|count| count as i64);
+            transaction.execute(
+                &format!("INSERT INTO runs (job, number, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,1)"),
+                params![job, last + 1, at, millis, loaded, held, rows, rejected, removed, bytes, run.error],
+            )?;
+            transaction.execute("DELETE FROM runs WHERE job = ? AND number <= ?", [job, last + 1 - MOST_RUNS])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// Newest first.
+    pub fn runs(&self, job: i64, most: u32) -> Result<Vec<Run>> {
+        let query = format!("SELECT {COLUMNS} FROM runs WHERE job = ? ORDER BY number DESC LIMIT ?");
+        self.connection.prepare(&query)?.query_and_then([job, most.into()], run)?.collect()
+    }
+
+    pub fn prune_runs(&self, job: i64, before: Timestamp) -> Result<()> {
+        self.connection.execute("DELETE FROM runs WHERE job = ? AND at < ?", [job, before.as_millisecond()])?;
+        Ok(())
+    }
+}
