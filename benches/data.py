@@ -116,6 +116,12 @@ def written(name: str, rows: float, options: str = "", note: str = "") -> Callab
 QUOTING_NOTE = f"""{pick(WORDS, 10)} || CASE WHEN i % 5 = 0 THEN ' "xl", ' ELSE ' ' END || {pick(WORDS, 11)}"""
 LONG_NOTE = " || chr(10) || ".join(f"repeat({pick(WORDS, n)} || ', ' || md5((i + {n})::text), 5)" for n in range(9))
 
+
+def untidy(folder: Path, scale: float) -> None:
+    changes = "strftime(due, '%d.%m.%Y') AS due, CASE WHEN id % 3 = 0 THEN ' ' || note || '  ' ELSE note END AS note"
+    copy(f"SELECT * REPLACE ({changes}) FROM ({orders(4e6 * scale)})", folder / "orders.csv")
+
+
 MAKERS: dict[str, Callable[[Path, float], object]] = {
     "orders": written("orders.csv", 4e6),
     "wide": wide,
@@ -134,6 +140,7 @@ MAKERS: dict[str, Callable[[Path, float], object]] = {
     "multi": written("orders.csv", 2e6, "DELIMITER '|~|'"),
     "long-text": written("orders.csv", 100_000, note=LONG_NOTE),
     "late-type": late_type,
+    "untidy": untidy,
 }
 
 if __name__ == "__main__":

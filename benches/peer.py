@@ -37,6 +37,7 @@ def clickhouse_side(request: Request) -> Callable[[], object]:
 def polars_side(request: Request) -> Callable[[], object]:
     import fastexcel  # noqa: F401
     import polars as pl
+    import polars_hash  # noqa: F401
 
     ends: dict[str, Callable[[Any], object]] = {
         "parquet": lambda frame: frame.sink_parquet(request["out"]),

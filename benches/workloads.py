@@ -13,6 +13,43 @@ ON_S3 = {
 }
 # JSON has no dates, and Polars does not look for them.
 POLARS_DATES = ".with_columns(pl.col('placed').str.to_datetime(), pl.col('due').str.to_date())"
+RECIPE = """
+[transform]
+recipe = '''
+trim :note
+uppercase :note
+find-and-replace :sku 's/^SKU-0*//'
+split-to-columns :note ' '
+parse-as-simple-date :due 'dd.MM.yyyy'
+set-column :total exp:{ price * quantity }
+filter-row exp:{ quantity < 5 }
+hash :sku 'SHA-256' true
+rename :customer :customer_id
+drop :note
+'''
+"""
+DUCKDB_RECIPE = """(
+    SELECT id, customer AS customer_id, placed, strptime(due, '%d.%m.%Y') AS due, country,
+        sha256(regexp_replace(sku, '^SKU-0*', '')) AS sku, quantity, price, discount, paid,
+        words[1] AS note_1, words[2] AS note_2, words[3] AS note_3, price * quantity AS total
+    FROM (SELECT *, string_split(upper(trim(note)), ' ') AS words FROM read_csv('{files}', types={{'due': 'VARCHAR'}}))
+    WHERE NOT quantity < 5
+)"""
+# Polars has no SHA-256 of its own, so the hash is that of its plug-in polars-hash.
+POLARS_RECIPE = """(
+    pl.scan_csv(files, schema_overrides={'placed': pl.Datetime})
+    .with_columns(
+        pl.col('note').str.strip_chars().str.to_uppercase().str.split_exact(' ', 2)
+            .struct.rename_fields(['note_1', 'note_2', 'note_3']),
+        pl.col('sku').str.replace('^SKU-0*', ''),
+        pl.col('due').str.to_datetime('%d.%m.%Y', time_zone='UTC'),
+        total=pl.col('price') * pl.col('quantity'),
+    )
+    .filter(~(pl.col('quantity') < 5))
+    .with_columns(pl.col('sku').chash.sha2_256())
+    .rename({'customer': 'customer_id'})
+    .unnest('note')
+)"""
 
 
 def in_encoding(encoding: str) -> dict[str, str]:
@@ -29,6 +66,7 @@ class Workload:
     data: str
     # For each peer, the expression that reads the input: SQL for the databases, Python for the libraries.
     peers: dict[str, str] = field(default_factory=dict)
+    # The keys of [read], and any tables after it.
     read: str = ""
     # parquet, csv or jsonl; or the command, preview or profile.
     output: str = "parquet"
@@ -95,6 +133,13 @@ WORKLOADS = [
         "late-type",
         # Polars can also look at every row, but takes thirty times as long as DuckDB.
         {"duckdb": "read_csv('{files}', sample_size=-1)"},
+    ),
+    Workload(
+        "recipe",
+        "A recipe of ten steps on a 400 MB CSV",
+        "untidy",
+        {"duckdb": DUCKDB_RECIPE, "polars": POLARS_RECIPE},
+        read=RECIPE,
     ),
     Workload("to-csv", "CSV to CSV", "orders", CSV, output="csv"),
     Workload("to-jsonl", "CSV to JSON Lines", "orders", CSV, output="jsonl"),

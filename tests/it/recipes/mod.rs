@@ -1,4 +1,7 @@
 mod cases;
 mod expressions;
+mod grammar;
+mod loading;
 mod lookup;
 mod scripts;
+mod wrangle;
