@@ -133,6 +133,17 @@ pub enum Command {
     },
     /// Load a kept copy
     Replay(Replay),
+    /// Print the JSON Schema of a job file, for editors
+    JsonSchema {
+        /// Print that of ingestd.toml instead
+        #[arg(long)]
+        settings: bool,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man { folder: PathBuf },
 }
 
 #[derive(clap::Args, Default)]

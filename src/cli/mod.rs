@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod describe;
 mod init;
 mod inspect;
 mod jobs;
@@ -114,6 +115,9 @@ impl App {
             Command::Unload(named) => self.act(Action::Unload, &named.job, &named.files, &named.when),
             Command::Reload(named) => self.act(Action::Reload, &named.job, &named.files, &named.when),
             Command::Replay(replay) => self.replay(&replay),
+            Command::JsonSchema { settings } => describe::json_schema(settings),
+            Command::Completions { shell } => describe::completions(shell),
+            Command::Man { folder } => describe::man_pages(&folder),
         }
     }
 

@@ -3,10 +3,30 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use super::keys::table;
+use super::read::ReadKeys;
 use super::section::Section;
+use super::shapes;
 use super::units;
 use crate::decode::{Format, ReadOptions};
 use crate::schema::{Declared, Type, import_avro_schema, name_key};
+
+table! {
+    /// An entry of `[columns]`, such as `placed = { from = "Order Date", type = "date" }`. `placed = "date"` sets the
+    /// type alone. [Reading](reading.md#columns) says what a declared type accepts.
+    ColumnKeys "A column" {
+        /// The type of its values.
+        TYPE: shapes::ColumnType = Otherwise("Inferred"),
+        /// Its name in the files, or a list of names.
+        FROM: shapes::Strings = Otherwise("Its own name"),
+        /// How this column's dates or times are written.
+        FORMAT: shapes::DatePattern = Otherwise("`date_format`"),
+        /// Without it, a file that lacks the column is held.
+        OPTIONAL: bool = Default("false"),
+        /// Its characters in a fixed-width line, counted from 1, such as `"1-10"`.
+        AT: shapes::Positions = Optional,
+    }
+}
 
 /// An entry of `[columns]` takes the place of the imported field that it names.
 pub(super) fn read(columns: &mut Section, read: &mut Section, options: &mut ReadOptions) {
@@ -17,7 +37,7 @@ pub(super) fn read(columns: &mut Section, read: &mut Section, options: &mut Read
         })?;
         import_avro_schema(&text)
     };
-    let mut declared = read.parse("schema", import).unwrap_or_default();
+    let mut declared = read.parse(ReadKeys::SCHEMA, import).unwrap_or_default();
     options.rules.by_position = declared.iter().map(|field| field.name.clone()).collect();
     let mut own = Vec::new();
     for name in columns.keys() {
@@ -54,11 +74,11 @@ fn read_column(columns: &mut Section, name: &str, is_fixed_width: bool) -> Optio
     }
     let mut section = columns.any_section(&name);
     let column = Declared {
-        from: section.parse("from", units::strings).unwrap_or_default(),
-        kind: section.parse("type", kind),
-        format: section.parse("format", |text: String| text.parse()),
-        optional: section.get("optional").unwrap_or(false),
-        at: section.parse("at", positions),
+        from: section.parse(ColumnKeys::FROM, units::strings).unwrap_or_default(),
+        kind: section.parse(ColumnKeys::TYPE, kind),
+        format: section.parse(ColumnKeys::FORMAT, |text: String| text.parse()),
+        optional: section.get(ColumnKeys::OPTIONAL).unwrap_or(false),
+        at: section.parse(ColumnKeys::AT, positions),
         name,
     };
     if column.format.is_some() && column.kind.is_some_and(|kind| kind.moment_kind().is_none()) {

@@ -2,32 +2,60 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use super::keys::{self, Key, table};
 use super::section::Section;
+use super::shapes;
 use super::{Settings, units};
 use crate::select::{Params, Template};
 use crate::store::{Connection, Location, Secret};
 use crate::values::closest;
 
-pub(super) const CONNECTION_KEYS: [&str; 17] = [
-    "user",
-    "password",
-    "private_key",
-    "known_hosts",
-    "host_key",
-    "ca_file",
-    "tls",
-    "name_encoding",
-    "connections",
-    "timeout",
-    "endpoint",
-    "region",
-    "profile",
-    "access_key_id",
-    "secret_access_key",
-    "service_account",
-    "anonymous",
-];
+table! {
+    /// They go beside a `url`, or in `[connections.NAME]`. A key that the URL's [store](stores.md) does not take is an
+    /// error, and a local folder takes none.
+    ConnectionKeys "Connection keys" {
+        /// FTP, SFTP: the login; a user in the URL comes first. Azure: the storage account.
+        USER: String = Otherwise("FTP: anonymous"),
+        /// FTP, SFTP: the password, or the passphrase of a locked `private_key`. Azure: the account's key or a SAS token.
+        PASSWORD: shapes::Secret = Otherwise("Azure: the `AZURE_*` variables, then a managed identity"),
+        /// SFTP: the key to log in with.
+        PRIVATE_KEY: shapes::Secret = Optional,
+        /// SFTP: a `SHA256:` fingerprint or a public key line. The error for an unknown server shows the value to set.
+        HOST_KEY: String = Optional,
+        /// SFTP: used without `host_key`. Wildcards and `@` markers are not read.
+        KNOWN_HOSTS: shapes::Path = Otherwise("`~/.ssh/known_hosts`"),
+        /// FTPS: `"explicit"` is `AUTH TLS` on port 21. `"implicit"` is TLS from the first byte, on port 990 by default.
+        TLS: shapes::Tls = Otherwise("`\"explicit\"`"),
+        /// FTPS: PEM certificates to trust besides the system's. If the server's own is among them, it is accepted
+        /// whatever its name and dates.
+        CA_FILE: shapes::Path = Optional,
+        /// FTP: the encoding of file names.
+        NAME_ENCODING: shapes::Encoding = Otherwise("UTF-8"),
+        /// S3: the access key.
+        ACCESS_KEY_ID: shapes::Secret =
+            Otherwise("The AWS chain of environment, profile, web identity, container and instance role"),
+        /// S3: the secret of `access_key_id`.
+        SECRET_ACCESS_KEY: shapes::Secret = Optional,
+        /// S3: a profile of the AWS config files.
+        PROFILE: String = Optional,
+        /// S3: the bucket's region. The error for a wrong one names the right one.
+        REGION: String = Otherwise("From the environment or profile, else `us-east-1`"),
+        /// GCS: the JSON key.
+        SERVICE_ACCOUNT: shapes::Secret = Otherwise("Application default credentials, then the instance's"),
+        /// S3, GCS, Azure: another server, such as `"http://minio:9000"`. For a private authority, set `SSL_CERT_FILE`.
+        ENDPOINT: shapes::Url = Optional,
+        /// S3, GCS, Azure: `true` for a public bucket.
+        ANONYMOUS: bool = Otherwise("`false`"),
+        /// How many sessions, or parts of an upload, at once.
+        CONNECTIONS: NonZeroUsize = Otherwise("`4`"),
+        /// The longest wait for the next reply or bytes.
+        TIMEOUT: shapes::Duration = Otherwise("`\"60s\"`"),
+    }
+}
+
+pub(super) static CONNECTION_KEYS: LazyLock<Vec<String>> = LazyLock::new(keys::names::<ConnectionKeys>);
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -61,13 +89,14 @@ pub(super) fn parse_url(url: &str, params: &Params, base: &Path) -> Result<(Loca
 /// Reads `url`, `connection` and the connection keys of a `[source]` or `[sink]`.
 pub(super) fn read(
     section: &mut Section,
-    table: &str,
+    (url, connection): (Key<shapes::Url>, Key<String>),
     params: &Params,
     settings: &Settings,
 ) -> Option<(Endpoint, Template)> {
     let base = section.document.folder.clone();
-    let url = section.parse("url", |url: String| parse_url(&url, params, &base));
+    let url = section.parse(url, |url: String| parse_url(&url, params, &base));
     if !section.has("url") {
+        let table = &section.name;
         section.complain(
             "url",
             &format!(
@@ -76,9 +105,11 @@ pub(super) fn read(
             ),
         );
     }
-    let connection = read_named(section, settings);
+    let connection = read_named(section, connection, settings);
     let (location, dated) = url?;
-    for key in CONNECTION_KEYS.iter().filter(|key| section.has(key) && !location.connection_keys().contains(key)) {
+    for key in
+        CONNECTION_KEYS.iter().filter(|key| section.has(key) && !location.connection_keys().contains(&key.as_str()))
+    {
         let takes = if location.local_folder().is_some() {
             "no connection keys".to_owned()
         } else {
@@ -93,8 +124,8 @@ pub(super) fn read(
 }
 
 /// The keys of the connection that `connection` names, under the section's own.
-pub(super) fn read_named(section: &mut Section, settings: &Settings) -> Connection {
-    let named = section.parse("connection", |name: String| {
+pub(super) fn read_named(section: &mut Section, connection: Key<String>, settings: &Settings) -> Connection {
+    let named = section.parse(connection, |name: String| {
         settings.connections.get(&name).cloned().ok_or_else(|| {
             let similar = closest(&name, settings.connections.keys().map(String::as_str))
                 .map(|similar| format!("did you mean `{similar}`? Otherwise "));
@@ -123,23 +154,25 @@ pub(super) fn read_connection(section: &mut Section, named: Connection) -> Conne
         ),
     };
     Connection {
-        user: section.get("user").or(named.user),
-        password: section.parse("password", secret).or(named.password),
-        private_key: section.parse("private_key", |value| key_text(value, &base)).or(named.private_key),
-        known_hosts: section.parse("known_hosts", path).or(named.known_hosts),
-        host_key: section.get("host_key").or(named.host_key),
-        ca_file: section.parse("ca_file", path).or(named.ca_file),
-        implicit_tls: section.parse("tls", tls).unwrap_or(named.implicit_tls),
-        name_encoding: section.parse("name_encoding", units::encoding).or(named.name_encoding),
-        connections: section.get("connections").map(NonZeroUsize::get).or(named.connections),
-        timeout: section.parse("timeout", units::duration).or(named.timeout),
-        endpoint: section.parse("endpoint", endpoint).or(named.endpoint),
-        region: section.get("region").or(named.region),
-        profile: section.get("profile").or(named.profile),
-        access_key_id: section.parse("access_key_id", secret).or(named.access_key_id),
-        secret_access_key: section.parse("secret_access_key", secret).or(named.secret_access_key),
-        service_account: section.parse("service_account", |value| key_text(value, &base)).or(named.service_account),
-        anonymous: section.get("anonymous").unwrap_or(named.anonymous),
+        user: section.get(ConnectionKeys::USER).or(named.user),
+        password: section.parse(ConnectionKeys::PASSWORD, secret).or(named.password),
+        private_key: section.parse(ConnectionKeys::PRIVATE_KEY, |value| key_text(value, &base)).or(named.private_key),
+        known_hosts: section.parse(ConnectionKeys::KNOWN_HOSTS, path).or(named.known_hosts),
+        host_key: section.get(ConnectionKeys::HOST_KEY).or(named.host_key),
+        ca_file: section.parse(ConnectionKeys::CA_FILE, path).or(named.ca_file),
+        implicit_tls: section.parse(ConnectionKeys::TLS, tls).unwrap_or(named.implicit_tls),
+        name_encoding: section.parse(ConnectionKeys::NAME_ENCODING, units::encoding).or(named.name_encoding),
+        connections: section.get(ConnectionKeys::CONNECTIONS).map(NonZeroUsize::get).or(named.connections),
+        timeout: section.parse(ConnectionKeys::TIMEOUT, units::duration).or(named.timeout),
+        endpoint: section.parse(ConnectionKeys::ENDPOINT, endpoint).or(named.endpoint),
+        region: section.get(ConnectionKeys::REGION).or(named.region),
+        profile: section.get(ConnectionKeys::PROFILE).or(named.profile),
+        access_key_id: section.parse(ConnectionKeys::ACCESS_KEY_ID, secret).or(named.access_key_id),
+        secret_access_key: section.parse(ConnectionKeys::SECRET_ACCESS_KEY, secret).or(named.secret_access_key),
+        service_account: section
+            .parse(ConnectionKeys::SERVICE_ACCOUNT, |value| key_text(value, &base))
+            .or(named.service_account),
+        anonymous: section.get(ConnectionKeys::ANONYMOUS).unwrap_or(named.anonymous),
     }
 }
 
@@ -150,7 +183,11 @@ pub(super) fn secret(value: toml::Value, base: &Path) -> Result<Secret, String> 
     secret
         .or(reference("env").map(|name| Secret::Env(name.to_owned())))
         .or(reference("file").map(|path| Secret::File(base.join(path))))
-        .ok_or_else(|| "this is not a secret; write { env = \"NAME\" }, { file = \"path\" } or a string".into())
+        .or(reference("credential").filter(|name| !name.contains('/')).map(|name| Secret::Credential(name.to_owned())))
+        .ok_or_else(|| {
+            "this is not a secret; write { env = \"NAME\" }, { file = \"path\" }, { credential = \"name\" } or a string"
+                .into()
+        })
 }
 
 /// A secret that is a key's text. No key is one short line, so that is the path of its file.

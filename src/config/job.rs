@@ -8,8 +8,10 @@ use toml::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::endpoint::{self, CONNECTION_KEYS};
+use super::job_keys::{JobKeys, SinkKeys};
 use super::read::DecryptSecrets;
 use super::section::{Document, Section, read_text};
+use super::source::SourceKeys;
 use super::{After, Endpoint, Policy, Result, Schedule, Settings, Transform, columns, read, source, transform};
 use crate::decode::{Decryption, ReadOptions};
 use crate::select::{Params, SelectOptions, Template};
@@ -66,18 +68,18 @@ impl Job {
     fn read(mut root: Section, overrides: &Overrides, settings: &Settings) -> Option<Self> {
         let document = root.document;
         let stem = || document.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let name = root.get("name").unwrap_or_else(stem);
-        let schedule = root.parse("schedule", Schedule::parse).unwrap_or_default();
+        let name = root.get(JobKeys::NAME).unwrap_or_else(stem);
+        let schedule = root.parse(JobKeys::SCHEDULE, Schedule::parse).unwrap_or_default();
         let zone = |name: String| {
             TimeZone::get(&name)
                 .map_err(|_| format!("`{name}` is not a time zone; write one such as \"Europe/Berlin\""))
         };
-        let timezone = root.parse("timezone", zone).unwrap_or(TimeZone::UTC);
-        let params = read_params(root.section("params"), overrides);
-        let [mut source_table, mut read_table, mut columns_table, mut sink_table] =
-            ["source", "read", "columns", "sink"].map(|key| root.section(key));
+        let timezone = root.parse(JobKeys::TIMEZONE, zone).unwrap_or(TimeZone::UTC);
+        let params = read_params(root.section(JobKeys::PARAMS), overrides);
+        let (mut source_table, mut sink_table) = (root.section(JobKeys::SOURCE), root.section(JobKeys::SINK));
+        let (mut read_table, mut columns_table) = (root.section(JobKeys::READ), root.section(JobKeys::COLUMNS));
 
-        let mut sink = endpoint::read(&mut sink_table, "sink", &params, settings);
+        let mut sink = endpoint::read(&mut sink_table, (SinkKeys::URL, SinkKeys::CONNECTION), &params, settings);
         if let (Some(url), Some((own, _))) = (&overrides.sink, &sink) {
             let other = endpoint::parse_url(url, &params, &std::env::current_dir().unwrap_or_default())
                 .inspect_err(|error| root.complain("", &format!("--sink: {error}")));
@@ -90,26 +92,27 @@ impl Job {
             };
             sink = other.ok().map(|(location, folder)| (Endpoint::new(location.clone(), keys(&location)), folder));
         }
-        let format = sink_table.get("format");
+        let format = sink_table.get(SinkKeys::FORMAT);
         let (format, mode) =
-            (overrides.format.or(format).unwrap_or_default(), sink_table.get("mode").unwrap_or_default());
-        let lineage = sink_table.get("lineage").unwrap_or(false);
-        let rejects =
-            sink_table.parse("rejects", |url: String| match endpoint::parse_url(&url, &params, &document.folder)? {
+            (overrides.format.or(format).unwrap_or_default(), sink_table.get(SinkKeys::MODE).unwrap_or_default());
+        let lineage = sink_table.get(SinkKeys::LINEAGE).unwrap_or(false);
+        let rejects = sink_table.parse(SinkKeys::REJECTS, |url: String| {
+            match endpoint::parse_url(&url, &params, &document.folder)? {
                 (_, dated) if dated.is_dated() => {
                     Err("it cannot have a date; the files in it are named by their load".to_owned())
                 }
                 (location, _) => Ok(location),
-            });
+            }
+        });
 
-        let source = endpoint::read(&mut source_table, "source", &params, settings);
+        let source = endpoint::read(&mut source_table, (SourceKeys::URL, SourceKeys::CONNECTION), &params, settings);
         let policy = source::read_policy(&mut source_table, &params, mode);
         let whole_files = source.as_ref().is_some_and(|(source, _)| source.location.writes_whole_files());
         let mut select = source::read_selection(&mut source_table, &params, &timezone, &policy, whole_files);
 
         let (mut read, decrypt) = (read::read(&mut read_table), read::read_decrypt(&mut read_table));
         columns::read(&mut columns_table, &mut read_table, &mut read);
-        let transform = transform::read(&mut root.section("transform"), &params, &timezone, settings, overrides);
+        let transform = transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, overrides);
         read.with_origins = transform.is_some();
         read.rules.nest = format == Format::Parquet;
 
@@ -127,7 +130,7 @@ impl Job {
             .collect();
         let reading = format!(
             "{}{}{imported}{lineage}{:?}{}",
-            read_table.content(&["decrypt"]),
+            read_table.content(&["decrypt".into()]),
             columns_table.content(&[]),
             source_table.content(&CONNECTION_KEYS),
             transform.as_ref().map(Transform::fingerprint).unwrap_or_default()

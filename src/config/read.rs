@@ -1,17 +1,84 @@
 //! `[read]`.
 
+use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 
 use toml::Value;
 
+use super::keys::table;
 use super::section::Section;
+use super::shapes::{self, Either};
 use super::{endpoint, units};
-use crate::decode::{Header, MaxBadRows, ReadOptions, Sheet, limits};
-use crate::schema::{Rules, Spelling};
+use crate::decode::{Format, Header, MaxBadRows, ReadOptions, Sheet, limits};
+use crate::schema::{OtherColumns, Rules, Spelling};
 use crate::store::Secret;
+use crate::values::number::Mark;
 use crate::values::whole_regex;
 
 const MOST_FOOTER_ROWS: usize = 10_000;
+
+table! {
+    /// [Reading](reading.md) has the formats and the rules that these keys change.
+    ReadKeys "`[read]`" {
+        /// The format of every file.
+        FORMAT: Format = Otherwise("By extension"),
+        /// Matches the whole path or name of zip members. Without it, a `README` member holds the archive.
+        MEMBER: shapes::Regex = Otherwise("All"),
+        /// The most that a file may unpack to.
+        MAX_UNPACKED: shapes::Size = Otherwise("200 times the packed size, and at least 1 GiB"),
+        /// For PGP files.
+        DECRYPT: DecryptKeys = Optional,
+        /// A byte order mark wins. Nothing is guessed: a bad byte holds the file.
+        ENCODING: shapes::Encoding = Default("'utf-8'"),
+        /// Any string. `,` `;` tab and `|` are detected, and a `sep=` line is honoured.
+        DELIMITER: String = Otherwise("Detected"),
+        /// Encloses a field. `""` turns quoting off.
+        QUOTE: shapes::Character = Default("'\"'"),
+        /// Before `n`, `t` or `r` it gives that control character; before anything else, that character.
+        ESCAPE: shapes::Character = Optional,
+        /// A row counted from 1; rows to join with spaces, such as `[2, 3]`; `true` for the first row below the titles;
+        /// `false` for `col1`, `col2`, … Blank rows count, and a `sep=` line does not. In `fixed` and `text` files, the
+        /// lines to skip.
+        HEADER: Either<bool, Either<NonZeroU64, Vec<NonZeroU64>>> = Otherwise("Detected"),
+        /// Rows to drop at the end. `0` says that the last rows are data, whatever they look like.
+        SKIP_FOOTER: usize = Optional,
+        /// The last line must match it. Its group `rows` must equal the number of rows.
+        TRAILER: shapes::Regex = Optional,
+        /// A name or a position from 1. `match` unites sheets and adds `_sheet`.
+        SHEET: shapes::Sheet = Otherwise("The first visible"),
+        /// Sheet columns, such as `"B:D"`. Without it, cells right of the header are left out with a warning.
+        RANGE: String = Otherwise("A to the last header"),
+        /// Where the array of records is in a JSON file, such as `"/data"`.
+        RECORDS: shapes::Pointer = Otherwise("The top level"),
+        /// The decimal mark.
+        DECIMAL: Mark = Otherwise("Inferred"),
+        /// The mark between thousands, or `""` for none.
+        THOUSANDS: shapes::Character = Otherwise("Inferred"),
+        /// How dates are written.
+        DATE_FORMAT: shapes::DatePattern = Otherwise("Inferred"),
+        /// Words that are null in every column, in place of the usual ones.
+        NULL_VALUES: shapes::Strings = Otherwise("See [Types](reading.md#types)"),
+        /// `false` leaves text as text.
+        INFER: bool = Default("true"),
+        /// An Avro schema file. Fields are found by name or alias, or by position when a file has as many columns and
+        /// none of the names. A nullable field may be missing.
+        SCHEMA: shapes::Path = Optional,
+        /// What becomes of columns that `[columns]` or the remembered schema lacks.
+        OTHER_COLUMNS: OtherColumns = Default("'keep'"),
+        /// For each file: up to this, bad rows go to the rejects. Past it, the file is held.
+        MAX_BAD_ROWS: Either<u64, shapes::Percent> = Default("0"),
+    }
+}
+
+table! {
+    /// Either key may stand alone.
+    DecryptKeys "`[read.decrypt]`" {
+        /// The private key, such as `{ file = "key.asc" }`.
+        KEY: shapes::Secret = Optional,
+        /// Unlocks the key, or a file that was encrypted with a passphrase.
+        PASSPHRASE: shapes::Secret = Optional,
+    }
+}
 
 /// A PGP key, its passphrase, or both.
 #[derive(Clone, Debug)]
@@ -21,18 +88,18 @@ pub(super) struct DecryptSecrets {
 }
 
 pub(super) fn read_decrypt(read: &mut Section) -> Option<DecryptSecrets> {
-    let (base, mut section) = (read.document.folder.clone(), read.section("decrypt"));
-    let key = section.parse("key", |value| endpoint::key_text(value, &base));
-    let passphrase = section.parse("passphrase", |value| endpoint::secret(value, &base));
+    let (base, mut section) = (read.document.folder.clone(), read.section(ReadKeys::DECRYPT));
+    let key = section.parse(DecryptKeys::KEY, |value| endpoint::key_text(value, &base));
+    let passphrase = section.parse(DecryptKeys::PASSPHRASE, |value| endpoint::secret(value, &base));
     (key.is_some() || passphrase.is_some()).then_some(DecryptSecrets { key, passphrase })
 }
 
 /// Leaves `[columns]` and `schema` for the caller to add.
 pub(super) fn read(section: &mut Section) -> ReadOptions {
     let defaults = ReadOptions::default();
-    let quote = section.parse("quote", character).unwrap_or(defaults.quote);
-    let escape = section.parse("escape", character).flatten().filter(|escape| Some(*escape) != quote);
-    let delimiter = section.parse("delimiter", |text: String| match text.as_str() {
+    let quote = section.parse(ReadKeys::QUOTE, character).unwrap_or(defaults.quote);
+    let escape = section.parse(ReadKeys::ESCAPE, character).flatten().filter(|escape| Some(*escape) != quote);
+    let delimiter = section.parse(ReadKeys::DELIMITER, |text: String| match text.as_str() {
         "\\t" | "tab" => Ok("\t".to_owned()),
         _ if text.is_empty() || text.bytes().any(|byte| [Some(b'\n'), Some(b'\r'), quote, escape].contains(&Some(byte))) => {
             Err("it cannot be empty or have a line break, the quote or the escape in it; for one column per line, use format = \"text\"".to_owned())
@@ -40,16 +107,16 @@ pub(super) fn read(section: &mut Section) -> ReadOptions {
         _ => Ok(text),
     });
     let spelling = Spelling {
-        decimal: section.get("decimal"),
-        thousands: section.parse("thousands", |text: String| {
+        decimal: section.get(ReadKeys::DECIMAL),
+        thousands: section.parse(ReadKeys::THOUSANDS, |text: String| {
             if text.chars().count() > 1 || text.contains(|letter: char| letter.is_ascii_alphanumeric()) {
                 Err("it must be one mark; write \",\", \".\", \" \" or \"\" for none".to_owned())
             } else {
                 Ok(text)
             }
         }),
-        date_format: section.parse("date_format", |text: String| text.parse()),
-        null_values: section.parse("null_values", units::strings),
+        date_format: section.parse(ReadKeys::DATE_FORMAT, |text: String| text.parse()),
+        null_values: section.parse(ReadKeys::NULL_VALUES, units::strings),
     };
     if spelling.decimal.is_some_and(|mark| Some(mark.text()) == spelling.thousands.as_deref()) {
         section.complain("thousands", "`thousands` and `decimal` are the same mark; change one of them");
@@ -58,23 +125,23 @@ pub(super) fn read(section: &mut Section) -> ReadOptions {
         if rows > MOST_FOOTER_ROWS { Err(format!("the limit is {MOST_FOOTER_ROWS} rows")) } else { Ok(rows) }
     };
     ReadOptions {
-        format: section.get("format"),
-        member: section.parse("member", |text: String| whole_regex(&text)),
-        max_unpacked: section.parse("max_unpacked", units::size),
-        encoding: section.parse("encoding", units::encoding).unwrap_or(defaults.encoding),
-        header: section.parse("header", header).unwrap_or_default(),
-        skip_footer: section.parse("skip_footer", footer_rows),
-        trailer: section.parse("trailer", |text: String| {
+        format: section.get(ReadKeys::FORMAT),
+        member: section.parse(ReadKeys::MEMBER, |text: String| whole_regex(&text)),
+        max_unpacked: section.parse(ReadKeys::MAX_UNPACKED, units::size),
+        encoding: section.parse(ReadKeys::ENCODING, units::encoding).unwrap_or(defaults.encoding),
+        header: section.parse(ReadKeys::HEADER, header).unwrap_or_default(),
+        skip_footer: section.parse(ReadKeys::SKIP_FOOTER, footer_rows),
+        trailer: section.parse(ReadKeys::TRAILER, |text: String| {
             whole_regex(&text).and_then(|_| regex::Regex::new(&text).map_err(|error| error.to_string()))
         }),
-        sheet: section.parse("sheet", sheet).unwrap_or_default(),
-        range: section.parse("range", column_range),
-        records: section.parse("records", pointer),
-        max_bad_rows: section.parse("max_bad_rows", max_bad_rows).unwrap_or_default(),
+        sheet: section.parse(ReadKeys::SHEET, sheet).unwrap_or_default(),
+        range: section.parse(ReadKeys::RANGE, column_range),
+        records: section.parse(ReadKeys::RECORDS, pointer),
+        max_bad_rows: section.parse(ReadKeys::MAX_BAD_ROWS, max_bad_rows).unwrap_or_default(),
         rules: Rules {
             spelling,
-            infer: section.get("infer").unwrap_or(true),
-            other_columns: section.get("other_columns").unwrap_or_default(),
+            infer: section.get(ReadKeys::INFER).unwrap_or_default(),
+            other_columns: section.get(ReadKeys::OTHER_COLUMNS).unwrap_or_default(),
             ..Rules::default()
         },
         delimiter,

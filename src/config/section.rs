@@ -8,6 +8,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::keys::{IsTable, Key};
 use super::{ConfigError, Problem, Result};
 use crate::values::closest;
 
@@ -75,7 +76,7 @@ pub(super) struct Document<'a> {
     pub folder: PathBuf,
     problems: RefCell<Vec<Problem>>,
     /// Every key that was asked for, and every one that was not, each with its table.
-    known: RefCell<Vec<(String, &'static str)>>,
+    known: RefCell<Vec<(String, String)>>,
     unknown: RefCell<Vec<(String, Spanned<String>)>>,
 }
 
@@ -126,7 +127,7 @@ impl<'a> Document<'a> {
         let known = self.known.borrow();
         for (table, key) in self.unknown.take() {
             let word = key.get_ref().as_str();
-            let here: Vec<_> = known.iter().filter(|(other, _)| *other == table).map(|(_, key)| *key).collect();
+            let here: Vec<_> = known.iter().filter(|(other, _)| *other == table).map(|(_, key)| key.as_str()).collect();
             let fix = match (known.iter().find(|(_, known)| *known == word), suggest(word, &here)) {
                 (Some((home, _)), _) if home.is_empty() => {
                     "it belongs at the top of the file, above the first table".to_owned()
@@ -148,7 +149,7 @@ impl<'a> Document<'a> {
 /// A table. Keys that nobody has asked for when it is dropped are unknown.
 pub(super) struct Section<'a> {
     pub document: &'a Document<'a>,
-    name: String,
+    pub name: String,
     span: Option<Range<usize>>,
     table: DeTable<'a>,
     asked: Vec<String>,
@@ -168,10 +169,10 @@ impl<'a> Section<'a> {
     }
 
     /// The table without its layout and comments, and without these keys.
-    pub fn content(&self, without: &[&str]) -> String {
+    pub fn content(&self, without: &[String]) -> String {
         let value =
             |value: &Spanned<DeValue<'a>>| serde::Deserialize::deserialize(value.clone().into_deserializer()).ok();
-        let entries = self.table.iter().filter(|(key, _)| !without.contains(&key.get_ref().as_ref()));
+        let entries = self.table.iter().filter(|(key, _)| !without.iter().any(|other| other == key.get_ref()));
         entries
             .map(|(key, found)| {
                 format!(
@@ -206,18 +207,25 @@ impl<'a> Section<'a> {
         self.document.problems.borrow_mut().push(problem);
     }
 
-    pub fn get<T: DeserializeOwned>(&mut self, key: &'static str) -> Option<T> {
+    pub fn get<T: DeserializeOwned>(&mut self, key: Key<T>) -> Option<T> {
         self.parse(key, Ok)
     }
 
-    /// `check` fails with the cause and, after `; `, a fix.
-    pub fn parse<Raw: DeserializeOwned, T>(
+    /// `check` fails with the cause and, after `; `, a fix. An absent key gives its declared default, if it has one.
+    pub fn parse<Shape, Raw: DeserializeOwned, T>(
         &mut self,
-        key: &'static str,
+        key: Key<Shape>,
         check: impl FnOnce(Raw) -> std::result::Result<T, String>,
     ) -> Option<T> {
-        self.document.known.borrow_mut().push((self.name.clone(), key));
-        self.parse_any(key, check)
+        self.document.known.borrow_mut().push((self.name.clone(), key.name()));
+        match key.default().filter(|_| !self.has(&key.name())) {
+            Some(default) => {
+                let value = default.parse::<toml::Value>().ok().and_then(|value| check(value.try_into().ok()?).ok());
+                debug_assert!(value.is_some(), "`{}` refuses its own default", key.name());
+                value
+            }
+            None => self.parse_any(&key.name(), check),
+        }
     }
 
     /// For a key whose name the user chooses.
@@ -235,9 +243,9 @@ impl<'a> Section<'a> {
     }
 
     /// Empty if the file has no such table.
-    pub fn section(&mut self, key: &'static str) -> Section<'a> {
-        self.document.known.borrow_mut().push((self.name.clone(), key));
-        self.any_section(key)
+    pub fn section(&mut self, key: Key<impl IsTable>) -> Section<'a> {
+        self.document.known.borrow_mut().push((self.name.clone(), key.name()));
+        self.any_section(&key.name())
     }
 
     pub fn any_section(&mut self, key: &str) -> Section<'a> {

@@ -3,11 +3,36 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::endpoint::ConnectionKeys;
+use super::keys::{Named, table};
 use super::section::{Document, Section, folder_of, read_text};
+use super::shapes::{self, Either};
 use super::{Endpoint, Problem, Result, endpoint};
 use crate::store::{Connection, Location};
 
 pub const SETTINGS_FILE: &str = "ingestd.toml";
+
+table! {
+    /// What the jobs of one folder share. [Commands](commands.md#ingestdtoml) says where it is looked for.
+    SettingsKeys "`ingestd.toml`" {
+        /// The state folder, on a local disk. `--state` overrides it.
+        STATE: shapes::Path = Otherwise("`$XDG_STATE_HOME/ingestd`, or `~/.local/state/ingestd`"),
+        /// Where copies of held, deleted and versioned files go.
+        SPOOL: Either<shapes::Url, SpoolKeys> = Otherwise("`spool` in the state folder"),
+        /// `[connections.NAME]` holds the keys for `connection = "NAME"`.
+        CONNECTIONS: Named<ConnectionKeys> = Optional,
+    }
+}
+
+table! {
+    /// For a spool that needs a login.
+    SpoolKeys "`[spool]`" + ConnectionKeys {
+        /// The folder.
+        URL: shapes::Url = Required,
+        /// Takes connection keys from `[connections.NAME]`. Keys beside it come first.
+        CONNECTION: String = Optional,
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -39,13 +64,13 @@ impl Settings {
 
     fn read(mut root: Section, state: Option<&Path>) -> Option<Self> {
         let base = root.document.folder.clone();
-        let mut tables = root.section("connections");
+        let mut tables = root.section(SettingsKeys::CONNECTIONS);
         let names = tables.keys();
         let read_one = |name: String| {
             (name.clone(), endpoint::read_connection(&mut tables.any_section(&name), Connection::default()))
         };
         let connections = names.into_iter().map(read_one).collect();
-        let own_state = root.get::<PathBuf>("state").map(|path| base.join(path));
+        let own_state = root.parse(SettingsKeys::STATE, |path: PathBuf| Ok(base.join(path)));
         let user_state = || dirs::state_dir().or(dirs::data_local_dir()).map(|folder| folder.join("ingestd"));
         let Some(state) =
             state.map(Path::to_owned).or(own_state).or_else(user_state).and_then(|path| std::path::absolute(path).ok())
@@ -63,8 +88,10 @@ impl Settings {
         };
         let mut settings = Self { folder: None, spool: local(&state.join("spool"))?, state, connections };
         if root.is_table("spool") {
-            settings.spool = endpoint::read(&mut root.section("spool"), "spool", &Default::default(), &settings)?.0;
-        } else if let Some(location) = root.parse("spool", |url: String| Location::parse(&url, &base)) {
+            let keys = (SpoolKeys::URL, SpoolKeys::CONNECTION);
+            settings.spool =
+                endpoint::read(&mut root.section(SettingsKeys::SPOOL), keys, &Default::default(), &settings)?.0;
+        } else if let Some(location) = root.parse(SettingsKeys::SPOOL, |url: String| Location::parse(&url, &base)) {
             settings.spool = Endpoint::new(location, Connection::default());
         }
         Some(settings)

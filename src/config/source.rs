@@ -6,19 +6,64 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use toml::Value;
 
+use super::endpoint::ConnectionKeys;
+use super::keys::table;
 use super::section::Section;
-use super::{After, Keep, OnChange, Policy, parse_time, units};
-use crate::select::{NamePattern, Params, SelectOptions, Template};
+use super::shapes::{self, Either};
+use super::{After, Duplicates, Keep, OnChange, Policy, parse_time, units};
+use crate::select::{NamePattern, Params, Pick, SelectOptions, Template};
 use crate::sink::Mode;
 use crate::store;
 
-const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+table! {
+    /// Which files a job takes, and what becomes of them.
+    SourceKeys "`[source]`" + ConnectionKeys {
+        /// The folder.
+        URL: shapes::Url = Required,
+        /// Takes connection keys from `[connections.NAME]` in `ingestd.toml`. Keys beside it come first.
+        CONNECTION: String = Optional,
+        /// Names the source in the sink's records, so that its history survives a move. Set it before the first load.
+        ID: String = Otherwise("The URL"),
+        /// Matches the whole name, or the relative path when `recursive`. Each named group becomes a text column.
+        /// Without it, dot files, `~$` files and `.tmp`, `.part`, `.filepart` and `.crdownload` are left out.
+        MATCH: shapes::Regex = Otherwise("Every file"),
+        /// Also takes files in the folders below.
+        RECURSIVE: bool = Default("false"),
+        /// `"latest"` takes only the last match, by date and then by name, with `v10` after `v9`.
+        PICK: Pick = Default("'all'"),
+        /// The first logical time, such as `2026-03-01`.
+        START: shapes::Time = Otherwise("The first run"),
+        /// How far before the last good poll the window of dates begins.
+        LOOKBACK: shapes::Duration = Default("'7d'"),
+        /// A file is read once it has not changed for this long. Object stores need no wait. `run` waits once.
+        SETTLE: shapes::Duration = Otherwise("`\"10s\"`; `\"60s\"` with `after`"),
+        /// A marker that must exist first: `"${file}.done"`, `"${stem}.ok"` or a folder's `"_SUCCESS"`. It ends the
+        /// wait for `settle`, unless it is older than the file. A `.md5` or `.sha256` marker is verified.
+        READY: String = Optional,
+        /// What happens when a loaded file [changes](guarantees.md#changed-files).
+        ON_CHANGE: OnChange = Otherwise("`\"hold\"`; `\"append\"` with `after`"),
+        /// Named groups that identify a delivery, such as `["store", "day"]`. A later file with the same values
+        /// replaces the earlier.
+        IDENTITY: shapes::Strings = Optional,
+        /// Loaded bytes under a new name load with a warning. `"skip"` leaves them out.
+        DUPLICATES: Duplicates = Default("'load'"),
+        /// What becomes of a loaded file, and of its own marker. `move` takes a folder inside the source, such as
+        /// `"done/${date:yyyy/MM}"`.
+        AFTER: shapes::After = Default("'keep'"),
+        /// How long the spool keeps what `after` deleted. `"0s"` keeps nothing.
+        KEEP_DELETED: shapes::Duration = Default("'7d'"),
+        /// How long (`"30d"`) or how many (`10`) of the job's deliveries the spool keeps.
+        KEEP_VERSIONS: Either<shapes::Duration, NonZeroU64> = Otherwise("None"),
+        /// Loads this kept version in place of the source, replacing that file's rows.
+        VERSION: NonZeroU64 = Optional,
+    }
+}
 
 pub(super) fn read_policy(section: &mut Section, params: &Params, mode: Mode) -> Policy {
-    let after = section.parse("after", |value| after(value, params)).unwrap_or_default();
+    let after = section.parse(SourceKeys::AFTER, |value| after(value, params)).unwrap_or_default();
     let removes = !matches!(after, After::Keep);
-    let on_change = section.get("on_change");
-    let version = section.get("version").map(NonZeroU64::get);
+    let on_change = section.get(SourceKeys::ON_CHANGE);
+    let version = section.get(SourceKeys::VERSION).map(NonZeroU64::get);
     if mode == Mode::Snapshot && removes {
         section.complain("after", "a snapshot is the union of the files that are there, so removing them would empty it; remove `after`, or use [sink] mode = \"append\"");
     }
@@ -33,9 +78,9 @@ pub(super) fn read_policy(section: &mut Section, params: &Params, mode: Mode) ->
     let default = if removes { OnChange::Append } else { OnChange::Hold };
     Policy {
         on_change: if version.is_some() { OnChange::Replace } else { on_change.unwrap_or(default) },
-        duplicates: section.get("duplicates").unwrap_or_default(),
-        keep_versions: section.parse("keep_versions", keep),
-        keep_deleted: section.parse("keep_deleted", units::duration).unwrap_or(WEEK),
+        duplicates: section.get(SourceKeys::DUPLICATES).unwrap_or_default(),
+        keep_versions: section.parse(SourceKeys::KEEP_VERSIONS, keep),
+        keep_deleted: section.parse(SourceKeys::KEEP_DELETED, units::duration).unwrap_or_default(),
         after,
         version,
     }
@@ -69,8 +114,9 @@ pub(super) fn read_selection(
     policy: &Policy,
     whole_files: bool,
 ) -> SelectOptions {
-    let pattern = section.parse("match", |text: String| NamePattern::new(Template::parse(&text, params, false)?));
-    let identity = section.parse("identity", units::strings).unwrap_or_default();
+    let pattern =
+        section.parse(SourceKeys::MATCH, |text: String| NamePattern::new(Template::parse(&text, params, false)?));
+    let identity = section.parse(SourceKeys::IDENTITY, units::strings).unwrap_or_default();
     let is_group = |name: &&String| {
         pattern.as_ref().map_or(section.has("match"), |pattern| pattern.groups().any(|group| group == *name))
     };
@@ -88,17 +134,17 @@ pub(super) fn read_selection(
         marker => below_source(marker),
     };
     let settle = section
-        .parse("settle", units::duration)
+        .parse(SourceKeys::SETTLE, units::duration)
         .unwrap_or(Duration::from_secs(if matches!(policy.after, After::Keep) { 10 } else { 60 }));
     SelectOptions {
-        base_url: section.get("id").unwrap_or_default(),
+        base_url: section.get(SourceKeys::ID).unwrap_or_default(),
         folder: Template::default(),
-        recursive: section.get("recursive").unwrap_or(false),
-        pick: section.get("pick").unwrap_or_default(),
+        recursive: section.get(SourceKeys::RECURSIVE).unwrap_or(false),
+        pick: section.get(SourceKeys::PICK).unwrap_or_default(),
         settle: if whole_files { Duration::ZERO } else { settle },
-        ready: section.parse("ready", ready),
-        start: section.parse("start", start),
-        lookback: section.parse("lookback", units::duration).unwrap_or(WEEK),
+        ready: section.parse(SourceKeys::READY, ready),
+        start: section.parse(SourceKeys::START, start),
+        lookback: section.parse(SourceKeys::LOOKBACK, units::duration).unwrap_or_default(),
         timezone: timezone.clone(),
         own_folders: None,
         shares_sink: false,

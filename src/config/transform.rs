@@ -7,10 +7,22 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::keys::table;
 use super::section::{Section, read_text};
+use super::shapes;
 use super::{Overrides, Settings};
 use crate::recipe::{Library, Problem, Recipe, scripts};
 use crate::select::{Params, Template};
+
+table! {
+    /// A job has at most one of these keys.
+    TransformKeys "`[transform]`" {
+        /// Directives, one on each line.
+        RECIPE: String = Optional,
+        /// A file that holds the recipe.
+        RECIPE_FILE: shapes::Path = Optional,
+    }
+}
 
 #[derive(Clone)]
 pub struct Transform {
@@ -91,8 +103,8 @@ pub(super) fn read(
     overrides: &Overrides,
 ) -> Option<Transform> {
     let folder = section.document.folder.clone();
-    let inline: Option<String> = section.get("recipe");
-    let from_file = section.parse("recipe_file", |path: PathBuf| {
+    let inline: Option<String> = section.get(TransformKeys::RECIPE);
+    let from_file = section.parse(TransformKeys::RECIPE_FILE, |path: PathBuf| {
         let text = read_text(&folder.join(&path));
         let cause = |error: super::ConfigError| error.problems.iter().map(ToString::to_string).collect::<String>();
         Ok((folder.join(path), text.map_err(cause)?))

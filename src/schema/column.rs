@@ -65,6 +65,11 @@ impl Type {
         self != Self::Untyped && !self.is_nested()
     }
 
+    /// Apart from decimals, whose names have their sizes in them.
+    pub fn declarable_names() -> impl Iterator<Item = &'static str> {
+        NAMES.iter().filter(|(_, kind)| kind.can_be_declared()).map(|(name, _)| *name)
+    }
+
     pub fn moment_kind(self) -> Option<MomentKind> {
         Some(match self {
             Self::Date => MomentKind::Date,
@@ -101,11 +106,12 @@ impl FromStr for Type {
                 _ => Err("a decimal needs its digits in all, at most 38, and after the mark: `decimal(12,2)`".into()),
             };
         }
-        let declarable = || NAMES.iter().filter(|(_, kind)| kind.can_be_declared());
-        declarable().find(|(name, _)| *name == text).map(|(_, kind)| *kind).ok_or_else(|| {
-            let names: Vec<_> = declarable().map(|(name, _)| format!("`{name}`")).collect();
-            format!("unknown type `{text}`, expected one of {}, `decimal(p,s)`", names.join(", "))
-        })
+        NAMES.iter().find(|(name, kind)| *name == text && kind.can_be_declared()).map(|(_, kind)| *kind).ok_or_else(
+            || {
+                let names: Vec<_> = Self::declarable_names().map(|name| format!("`{name}`")).collect();
+                format!("unknown type `{text}`, expected one of {}, `decimal(p,s)`", names.join(", "))
+            },
+        )
     }
 }
 

@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::column::Type;
@@ -8,7 +9,7 @@ use super::spelling::Spelling;
 use crate::values::pattern::Pattern;
 
 /// What happens to columns that `[columns]` or the remembered schema lacks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OtherColumns {
     #[default]

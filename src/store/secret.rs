@@ -9,6 +9,8 @@ pub enum Secret {
     Literal(String),
     Env(String),
     File(PathBuf),
+    /// One that systemd has handed to the unit.
+    Credential(String),
 }
 
 impl Secret {
@@ -23,8 +25,23 @@ impl Secret {
                     Err(StoreError::Refused(format!("cannot read the secret in {}: {error}", path.display())))
                 }
             },
+            Self::Credential(name) => Self::File(credential(name)?).reveal(),
         }
     }
+}
+
+/// systemd puts the folder's ID, which is `ingestd` in our units, before the names of credentials from a folder.
+fn credential(name: &str) -> Result<PathBuf> {
+    let folder = std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from).ok_or_else(|| {
+        StoreError::Refused(format!(
+            "the credential {name} exists only inside a systemd unit; run the job there, or set CREDENTIALS_DIRECTORY"
+        ))
+    })?;
+    [folder.join(name), folder.join(format!("ingestd_{name}"))].into_iter().find(|path| path.exists()).ok_or_else(|| {
+        StoreError::Refused(format!(
+            "systemd has passed no credential {name}; put it in /etc/ingestd/credentials/{name} and restart the unit"
+        ))
+    })
 }
 
 /// The value of a secret that may not be set.
@@ -37,6 +54,7 @@ impl fmt::Debug for Secret {
         match self {
             Self::Literal(_) => f.write_str("<secret>"),
             Self::Env(name) => write!(f, "<secret in ${name}>"),
+            Self::Credential(name) => write!(f, "<secret in the credential {name}>"),
             Self::File(path) => write!(f, "<secret in {}>", path.display()),
         }
     }

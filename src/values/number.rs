@@ -1,5 +1,6 @@
 //! Numbers as people write them, read without passing through a float.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::scan::Scan;
@@ -14,7 +15,7 @@ const POWERS: [f64; 23] = [
 ];
 
 /// The decimal mark.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Mark {
     #[serde(rename = ".")]
     Dot,

@@ -6,5 +6,6 @@ mod project;
 mod proxy;
 mod reading;
 mod recipes;
+mod reference;
 mod servers;
 mod stores;

@@ -1,0 +1,53 @@
+//! The keys at the top of a job file, and those of `[sink]`. Every other table is declared beside its reader.
+
+use super::columns::ColumnKeys;
+use super::endpoint::ConnectionKeys;
+use super::keys::{Named, table};
+use super::read::ReadKeys;
+use super::shapes::{self, Either};
+use super::source::SourceKeys;
+use super::transform::TransformKeys;
+use crate::sink::{Format, Mode};
+
+table! {
+    /// One TOML file for each job. [Jobs](jobs.md) explains parameters and dates.
+    JobKeys "A job file" {
+        /// Names the job in logs and in the spool. A new name starts new version numbers.
+        NAME: String = Otherwise("The file's stem"),
+        /// When `serve` polls the source.
+        SCHEDULE: Either<shapes::Duration, shapes::Cron> = Default("'1m'"),
+        /// A zone such as `"Europe/Berlin"`, for cron, dates, `start` and `--at`.
+        TIMEZONE: String = Default("'UTC'"),
+        /// The values of `${name}`. `--param name=value` overrides them.
+        PARAMS: Named<shapes::Scalar> = Optional,
+        /// Where the files are.
+        SOURCE: SourceKeys = Required,
+        /// How the files are read.
+        READ: ReadKeys = Optional,
+        /// For each column by name, its type or a table of its keys.
+        COLUMNS: Named<Either<shapes::ColumnType, ColumnKeys>> = Optional,
+        /// What is done to the rows.
+        TRANSFORM: TransformKeys = Optional,
+        /// Where the rows go.
+        SINK: SinkKeys = Required,
+    }
+}
+
+table! {
+    /// [Jobs](jobs.md#the-sink) describes what a sink holds.
+    SinkKeys "`[sink]`" + ConnectionKeys {
+        /// The folder. With a date in it, each file goes to the folder of its own date.
+        URL: shapes::Url = Required,
+        /// Takes connection keys from `[connections.NAME]` in `ingestd.toml`. Keys beside it come first.
+        CONNECTION: String = Optional,
+        /// Of the output files. A sink keeps the format and mode of its first load.
+        FORMAT: Format = Default("'parquet'"),
+        /// `append`: each delivery once. `snapshot`: the union of the files that match now, in a sink of its own and
+        /// without `after`.
+        MODE: Mode = Default("'append'"),
+        /// Adds `_source_file`, the file's URL, and `_loaded_at`.
+        LINEAGE: bool = Default("false"),
+        /// Another folder for bad rows, reached with the sink's connection keys.
+        REJECTS: shapes::Url = Otherwise("`_rejects/` in the sink"),
+    }
+}

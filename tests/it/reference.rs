@@ -1,0 +1,22 @@
+//! The files that are generated from the declarations of the keys.
+
+use std::fs;
+use std::path::Path;
+
+use ingestd::config::{job_schema, option_reference, settings_schema};
+
+#[test]
+fn the_committed_schemas_and_options_are_current() {
+    for (name, text) in [
+        ("config/job.schema.json", format!("{:#}\n", job_schema())),
+        ("config/ingestd.schema.json", format!("{:#}\n", settings_schema())),
+        ("docs/options.md", option_reference()),
+    ] {
+        let path = Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join(name);
+        if std::env::var_os("INGESTD_UPDATE_DOCS").is_some() {
+            fs::write(&path, &text).unwrap();
+        }
+        let is_current = fs::read_to_string(&path).unwrap() == text;
+        assert!(is_current, "{name} is out of date; run this test with INGESTD_UPDATE_DOCS=1");
+    }
+}
