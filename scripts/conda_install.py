@@ -1,6 +1,7 @@
 """Installs conda-forge packages without conda: conda_install.py PREFIX SPEC..."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -13,3 +14,5 @@ async def main(prefix: str, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(main(sys.argv[1], sys.argv[2:]))
+    # The library's threads can crash the interpreter while it shuts down.
+    os._exit(0)

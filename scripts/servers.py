@@ -1,4 +1,4 @@
-"""Starts or stops the test servers on loopback: servers.py TOOLS STATE_FILE start|stop
+"""Starts or stops the test servers on loopback: servers.py TOOLS STATE_FILE start [NAME...] | stop
 
 The state file tells the tests each server's URL and connection keys.
 """
@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 import urllib.request
+from collections.abc import Callable
 from email.utils import formatdate
 from pathlib import Path
 
@@ -191,6 +192,55 @@ class Servers:
         create_container(endpoint, key)
         self.publish(home, f"az://{BUCKET}", endpoint=endpoint, user=USER, password=password)
 
+    def postgres(self) -> None:
+        home, port = self.prepare("postgres")
+        programs = max(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda folder: float(folder.parent.name))
+        make_certificate(home, self_signed=False)
+        (home / "password").write_text(self.password)
+        user = "nobody" if AS_ROOT else None
+        if user:
+            run("chown", "-R", user, home)
+        create = f"-D data -U {USER} --pwfile password -A scram-sha-256 -E UTF8 --locale C.UTF-8 --no-sync"
+        subprocess.run([programs / "initdb", *create.split()], cwd=home, user=user, check=True, capture_output=True)
+        settings = f"""
+            port={port} listen_addresses=127.0.0.1 unix_socket_directories= max_connections=200
+            ssl=on ssl_cert_file={home}/cert.pem ssl_key_file={home}/key.pem
+        """
+        command = [str(programs / "postgres"), "-D", str(home / "data"), *(f"--{line}" for line in settings.split())]
+        self.launch(home, port, *command, user=user)
+        while subprocess.run([programs / "pg_isready", "-qh127.0.0.1", f"-p{port}"], check=False).returncode == 1:
+            time.sleep(0.05)
+        self.publish(home, f"postgres://127.0.0.1:{port}/postgres", user=USER, password=self.password)
+
+    def mysql(self, name: str) -> None:
+        """MariaDB allows LOAD DATA LOCAL by default, and MySQL does not."""
+        home, port = self.prepare(name)
+        make_certificate(home, self_signed=False)
+        (home / "init.sql").write_text(f"""
+            FLUSH PRIVILEGES;
+            CREATE DATABASE {USER};
+            CREATE USER {USER}@'%' IDENTIFIED BY '{self.password}';
+            GRANT ALL ON *.* TO {USER}@'%' WITH GRANT OPTION;
+            DROP USER root@localhost;
+        """)
+        common = ["--no-defaults", f"--datadir={home}/data", f"--user={getpass.getuser()}", "--skip-name-resolve"]
+        settings = f"""
+            --port={port} --bind-address=127.0.0.1 --socket={home}/socket --init-file={home}/init.sql
+            --ssl-cert={home}/cert.pem --ssl-key={home}/key.pem --skip-log-bin --performance-schema=OFF
+        """
+        if name == "mariadb":
+            program = Path("/usr/sbin/mariadbd")
+            run("mariadb-install-db", *common, "--skip-test-db")
+        else:
+            program = self.tools / "mysql/bin/mysqld"
+            run(program, *common, "--initialize-insecure")
+            settings += " --mysqlx=OFF"
+        self.launch(home, port, program, *common, *settings.split())
+        # The greeting comes once the accounts are made.
+        with socket.create_connection(("127.0.0.1", port)) as probe:
+            probe.recv(1)
+        self.publish(home, f"mysql://127.0.0.1:{port}/{USER}", user=USER, password=self.password)
+
 
 def make_certificate(home: Path, self_signed: bool) -> Path:
     """Writes cert.pem and key.pem, and returns the file that a client must trust."""
@@ -230,18 +280,25 @@ def send(request: urllib.request.Request) -> None:
     opener.open(request, timeout=10).close()
 
 
-def start(tools: Path, state_file: Path) -> None:
+def start(tools: Path, state_file: Path, names: tuple[str, ...]) -> None:
     servers = Servers(tools, state_file)
-    servers.vsftpd("vsftpd")
-    servers.vsftpd("ftps", tls="explicit")
-    servers.vsftpd("ftpsimplicit", tls="implicit")
-    servers.pyftpdlib("mlsd")
-    servers.pyftpdlib("windows")
-    servers.openssh()
-    servers.asyncssh()
-    servers.minio()
-    servers.gcs()
-    servers.azurite()
+    starters: dict[str, Callable[[], None]] = {
+        "vsftpd": lambda: servers.vsftpd("vsftpd"),
+        "ftps": lambda: servers.vsftpd("ftps", tls="explicit"),
+        "ftpsimplicit": lambda: servers.vsftpd("ftpsimplicit", tls="implicit"),
+        "mlsd": lambda: servers.pyftpdlib("mlsd"),
+        "windows": lambda: servers.pyftpdlib("windows"),
+        "openssh": servers.openssh,
+        "asyncssh": servers.asyncssh,
+        "minio": servers.minio,
+        "gcs": servers.gcs,
+        "azurite": servers.azurite,
+        "postgres": servers.postgres,
+        "mariadb": lambda: servers.mysql("mariadb"),
+        "mysql": lambda: servers.mysql("mysql"),
+    }
+    for name in names or starters:
+        starters[name]()
 
 
 def stop(state_file: Path) -> None:
@@ -257,11 +314,11 @@ def stop(state_file: Path) -> None:
     state_file.unlink()
 
 
-def main(tools: str, state_file: str, action: str) -> None:
+def main(tools: str, state_file: str, action: str, *names: str) -> None:
     stop(Path(state_file))
     if action == "start":
         try:
-            start(Path(tools), Path(state_file))
+            start(Path(tools), Path(state_file), names)
         except BaseException:
             stop(Path(state_file))
             raise

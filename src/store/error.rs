@@ -47,7 +47,7 @@ pub(super) fn if_found<T>(result: Result<T, StoreError>) -> Result<Option<T>, St
 }
 
 /// An error followed by its causes, since the last one is often the only one that says what went wrong.
-pub(super) fn with_causes(error: &(dyn Error + 'static)) -> String {
+pub(crate) fn with_causes(error: &(dyn Error + 'static)) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string) {
         if !text.contains(&cause) {

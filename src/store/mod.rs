@@ -15,6 +15,7 @@ mod s3;
 mod secret;
 mod server;
 mod sftp;
+mod tls;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,11 +28,14 @@ use futures::stream::BoxStream;
 use jiff::Timestamp;
 
 pub use connection::Connection;
+pub(crate) use deadline::Deadline;
 pub use error::StoreError;
+pub(crate) use error::with_causes;
 pub use location::Location;
 use location::{Kind, Service};
 pub use path::{fault, join};
 pub use secret::Secret;
+pub(crate) use tls::Tls;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 pub type ByteStream = BoxStream<'static, Result<Bytes>>;

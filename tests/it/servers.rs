@@ -30,6 +30,11 @@ pub enum Server {
     /// A stand-in.
     Gcs,
     Azurite,
+    /// The databases also speak TLS, under the `ca.pem` in their home.
+    Postgres,
+    Mariadb,
+    /// With `local_infile` off.
+    Mysql,
 }
 
 /// A URL and its connection keys.
@@ -59,6 +64,13 @@ impl Server {
                 .then(|| self.home().join("data").join(&name)),
             ..Folder::at(&format!("{}/{name}", state["url"].as_str().unwrap()))
         }
+    }
+
+    /// The URL of a database that all tests share, with the keys of an account that may create others.
+    pub fn database(self) -> Folder {
+        let state = self.state();
+        let url = state["url"].as_str().unwrap_or_else(|| panic!("{self:?} is not running"));
+        Folder { keys: serde_json::from_value(state["keys"].clone()).unwrap(), ..Folder::at(url) }
     }
 
     /// Holds the server's keys, certificates and log.

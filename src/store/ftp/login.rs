@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use super::pipelining::Pipelining;
 use super::reply::classify;
 use super::session::Session;
-use super::tls::Tls;
+use crate::store::Tls;
 use crate::store::deadline::Deadline;
 use crate::store::location::{Address, Protocol};
 use crate::store::secret::reveal;

@@ -7,7 +7,6 @@ mod login;
 mod pipelining;
 mod reply;
 mod session;
-mod tls;
 
 use std::sync::Arc;
 

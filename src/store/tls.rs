@@ -1,4 +1,4 @@
-//! Certificates and session reuse for FTPS.
+//! Verified TLS for FTPS and PostgreSQL.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -30,6 +30,10 @@ impl Tls {
         Ok(Self(config))
     }
 
+    pub fn into_config(self) -> ClientConfig {
+        self.0
+    }
+
     /// For one FTP session. Servers demand that a data connection resumes the TLS session of its own control
     /// connection, so each gets a cache to itself.
     pub fn connector(&self) -> TlsConnector {
@@ -48,7 +52,7 @@ fn read_certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
     }
 }
 
-/// Many FTP servers have a self-signed certificate that no chain check accepts. Holding that very certificate in
+/// Many servers have a self-signed certificate that no chain check accepts. Holding that very certificate in
 /// `ca_file` is proof enough, since the handshake still shows that the server has its key.
 #[derive(Debug)]
 struct PinnedOrChained {

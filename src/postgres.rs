@@ -1,0 +1,61 @@
+//! The one place that opens a connection to PostgreSQL.
+
+use tokio_postgres::config::SslMode as Negotiation;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, Config, Error, NoTls};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::database::{DatabaseUrl, SslMode};
+use crate::store::{Connection, Deadline, Result, StoreError, Tls, with_causes};
+
+/// The server rolls back a transaction whose client has gone quiet, or has stopped reading, so that a frozen process
+/// keeps no lock. That does not cover the middle of a `COPY`, which needs a `statement_timeout`.
+const SESSION: &str = "SET idle_in_transaction_session_timeout = '20s'; SET tcp_user_timeout = '20s'; \
+                       SET standard_conforming_strings = on; SET client_min_messages = error";
+
+/// The connection is driven by a task on the current runtime, and closes when the client is dropped.
+pub async fn connect(url: &DatabaseUrl, connection: &Connection) -> Result<Client> {
+    let mut config = Config::new();
+    config.host(&url.host).port(url.port).dbname(&url.database).user(url.user(connection)?);
+    config.application_name("ingestd").keepalives_idle(connection.timeout()).tcp_user_timeout(connection.timeout());
+    if let Some(password) = url.password(connection) {
+        config.password(password.reveal()?);
+    }
+    let tls = (url.ssl_mode(connection) != SslMode::Disable)
+        .then(|| Tls::new(url.ca_file(connection).map(|file| file.as_path())))
+        .transpose()?;
+    let open = async {
+        let client = if let Some(tls) = tls {
+            let connector = MakeRustlsConnect::new(tls.into_config());
+            let (client, driver) = config.ssl_mode(Negotiation::Require).connect(connector).await?;
+            tokio::spawn(driver);
+            client
+        } else {
+            let (client, driver) = config.ssl_mode(Negotiation::Disable).connect(NoTls).await?;
+            tokio::spawn(driver);
+            client
+        };
+        client.batch_execute(SESSION).await.map(|()| client)
+    };
+    Deadline(connection.timeout()).wait(url, open).await?.map_err(|error| classify(url, &error))
+}
+
+/// Classes an error by what the caller does next.
+pub fn classify(url: &DatabaseUrl, error: &Error) -> StoreError {
+    let Some(reply) = error.as_db_error() else {
+        let cause = with_causes(error);
+        return match &cause {
+            _ if cause.contains("TLS handshake") => url.tls_refused(&cause),
+            _ if cause.contains("password missing") => StoreError::Refused(format!("{url} needs a password")),
+            _ => StoreError::Unavailable(format!("{url}: {cause}")),
+        };
+    };
+    let (code, message) = (reply.code(), format!("{url}: {}", reply.message()));
+    match code.code().get(..2) {
+        Some("28") => StoreError::LoginRefused(message),
+        // The connection, a deadlock, resources, a lock, a shutdown.
+        Some("08" | "40" | "53" | "55" | "57") => StoreError::Unavailable(message),
+        _ if *code == SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT => StoreError::Unavailable(message),
+        _ => StoreError::Refused(message),
+    }
+}
