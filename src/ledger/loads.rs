@@ -49,7 +49,7 @@ impl LastDelivery {
 }
 
 const COLUMNS: &str =
-    "id, url, size, hash, stamp, identity, part, first_row, rows, rows_rejected, load, loaded_at, fate";
+    "id, url, size, hash, stamp, identity, part, first_row, rows, rows_rejected, load, loaded_at, fate, partitions";
 
 fn delivered(row: &Row) -> Result<Delivered> {
     let count = |index| row.get::<_, i64>(index).map(i64::unsigned_abs);
@@ -64,6 +64,7 @@ fn delivered(row: &Row) -> Result<Delivered> {
         first_row: count(7)?,
         rows: count(8)?,
         rows_rejected: count(9)?,
+        partitions: serde_json::from_str(&row.get::<_, String>(13)?)?,
     };
     Ok(Delivered { delivery, load: count(10)?, loaded_at: timestamp(row.get(11)?), fate: from_word(row.get(12)?)? })
 }
@@ -116,7 +117,7 @@ impl Ledger {
         }
         {
             let mut insert = transaction.prepare(&format!(
-                "INSERT INTO deliveries (sink, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,'live')"
+                "INSERT INTO deliveries (sink, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,'live',?)"
             ))?;
             for new in &load.added {
                 let [id, size, first_row, rows, rejected, number] =
@@ -136,7 +137,8 @@ impl Ledger {
                     rows,
                     rejected,
                     number,
-                    at
+                    at,
+                    serde_json::to_string(&new.partitions)?
                 ])?;
             }
         }

@@ -14,7 +14,7 @@ const MIGRATIONS: &[&str] = &["
         sink INTEGER NOT NULL, id INTEGER NOT NULL, load INTEGER NOT NULL, loaded_at INTEGER NOT NULL,
         url TEXT NOT NULL, size INTEGER NOT NULL, hash TEXT NOT NULL, stamp TEXT, identity TEXT,
         part TEXT, first_row INTEGER NOT NULL, rows INTEGER NOT NULL, rows_rejected INTEGER NOT NULL,
-        fate TEXT NOT NULL,
+        fate TEXT NOT NULL, partitions TEXT NOT NULL,
         PRIMARY KEY (sink, id)
     ) STRICT, WITHOUT ROWID;
     CREATE INDEX deliveries_by_url ON deliveries (sink, url);

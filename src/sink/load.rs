@@ -1,5 +1,7 @@
 //! The load record. This is a stored format: every later release must read what this one writes.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +32,9 @@ pub struct Delivery {
     pub first_row: u64,
     pub rows: u64,
     pub rows_rejected: u64,
+    /// Its rows in each partition's folder. Each has a file named as `part` is, whose deliveries go by `first_row`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub partitions: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
