@@ -9,6 +9,10 @@ use super::args::Args;
 use super::{Failure, Result, terminal};
 use crate::config;
 
+const FILES: &str = "The systemd units read /etc/ingestd/ingestd.toml and /etc/ingestd/jobs/*.toml, and keep their state in \
+    /var/lib/ingestd. The manual is in /usr/share/doc/ingestd/docs, where options.md lists every key, and example jobs \
+    are in /usr/share/doc/ingestd/examples.";
+
 pub(super) fn json_schema(settings: bool) -> Result {
     let schema = if settings { config::settings_schema() } else { config::job_schema() };
     terminal::print(format_args!("{schema:#}"));
@@ -24,6 +28,8 @@ pub(super) fn completions(shell: Shell) -> Result {
 }
 
 pub(super) fn man_pages(folder: &Path) -> Result {
-    clap_mangen::generate_to(Args::command(), folder)
+    let command = Args::command();
+    let exit_codes = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    clap_mangen::generate_to(command.after_help(format!("{exit_codes}\n\n{FILES}")), folder)
         .map_err(|error| Failure::Failed(format!("cannot write to {}: {error}", folder.display())))
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod delivery;
+mod examples;
 mod project;
 mod proxy;
 mod reading;

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use ingestd::config::{job_schema, option_reference, settings_schema};
 
+use crate::project::Project;
+
 #[test]
 fn the_committed_schemas_and_options_are_current() {
     for (name, text) in [
@@ -18,5 +20,15 @@ fn the_committed_schemas_and_options_are_current() {
         }
         let is_current = fs::read_to_string(&path).unwrap() == text;
         assert!(is_current, "{name} is out of date; run this test with INGESTD_UPDATE_DOCS=1");
+    }
+}
+
+#[test]
+fn the_command_prints_the_schemas() {
+    for (arguments, schema) in
+        [(&["json-schema"][..], job_schema()), (&["json-schema", "--settings"], settings_schema())]
+    {
+        let printed = Project::new("").ingestd(arguments).exits(0).stdout;
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&printed).unwrap(), schema);
     }
 }

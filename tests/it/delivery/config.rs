@@ -87,3 +87,19 @@ fn a_named_connection_logs_in_and_its_secret_is_stored_nowhere() {
         assert!(!String::from_utf8_lossy(bytes).contains(password));
     }
 }
+
+#[test]
+fn a_credential_is_found_under_its_own_name_or_that_of_the_units_folder() {
+    let project = Project::new("[read]\ndecrypt = { passphrase = { credential = 'partner' } }");
+    project.deliver("a.csv", "id,name\n1,a\n");
+    let run = |folder: Option<&str>| {
+        let mut command = project.command(&["run", "job.toml"]);
+        command.env_remove("CREDENTIALS_DIRECTORY").envs(folder.map(|folder| ("CREDENTIALS_DIRECTORY", folder)));
+        crate::project::Run::from(command.output().unwrap())
+    };
+    run(None).exits(1).says("only inside a systemd unit");
+    run(Some("none")).exits(1).says("/etc/ingestd/credentials/partner");
+    project.write("single/partner", "hunter2").write("folder/ingestd_partner", "hunter2");
+    run(Some("single")).exits(0).says("loaded 1 row");
+    run(Some("folder")).exits(0);
+}
