@@ -17,6 +17,8 @@ pub struct Plan {
     names: Arc<Names>,
     /// The marks that this file proved, where they differ from their column's.
     marks: Vec<(usize, Mark)>,
+    /// The columns whose types no value can change, beyond the declared and remembered ones.
+    fixed: Vec<usize>,
     /// A first guess: a value that does not fit calls for another plan, and is no bad row yet.
     tentative: bool,
 }
@@ -68,8 +70,13 @@ impl Plan {
             schema: Arc::new(schema),
             names: Arc::new(names),
             marks: Vec::new(),
+            fixed: Vec::new(),
             tentative,
         }
+    }
+
+    pub fn with_fixed(self, fixed: Vec<usize>) -> Self {
+        Self { fixed, ..self }
     }
 
     pub fn options(&self) -> &Arc<ReadOptions> {
@@ -154,15 +161,11 @@ impl Plan {
                 let unique = unique.next(name);
                 let declared: Option<&Declared> = declared.filter(|_| unique == name);
                 let key = name_key(&unique);
+                let position = self.names.planned.get(&key).copied();
                 let fixed = declared.is_some_and(|declared| declared.kind.is_some())
+                    || position.is_some_and(|position| self.fixed.contains(&position))
                     || self.names.remembered.get(&key) == Some(&true);
-                bindings.push(Binding {
-                    source,
-                    declared,
-                    position: self.names.planned.get(&key).copied(),
-                    fixed,
-                    name: unique,
-                });
+                bindings.push(Binding { source, declared, position, fixed, name: unique });
             };
             if let Some(takers) = self.names.takers.get(&key) {
                 takers

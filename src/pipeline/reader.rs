@@ -60,19 +60,22 @@ impl<'a> Reader<'a> {
 
     fn plans(&self, findings: &Findings, tentative: bool) -> Plans {
         let rules = &self.options.rules;
-        let mut schema = unite(rules, &self.memory, &findings.survey);
+        let (mut schema, mut fixed) = (unite(rules, &self.memory, &findings.survey), Vec::new());
         let recipe = self.transform.map(|transform| {
             let is_declared = |name: &str| {
                 rules.declared.iter().any(|own| own.kind.is_some() && name_key(&own.name) == name_key(name))
             };
             if rules.infer {
-                transform.recipe.keep_text(&mut schema, !findings.has_spelled_dates, |name| !is_declared(name));
+                fixed = transform.recipe.keep_text(&mut schema, !findings.has_spelled_dates, |name| !is_declared(name));
             }
             let mut layout = self.remembered_layout.clone().unwrap_or_default();
             layout.merge(&findings.layout);
             Arc::new(recipe::Plan::new(schema.clone(), layout, self.now))
         });
-        Plans { read: Arc::new(Plan::new(self.options.clone(), &self.memory, schema, tentative)), recipe }
+        Plans {
+            read: Arc::new(Plan::new(self.options.clone(), &self.memory, schema, tentative).with_fixed(fixed)),
+            recipe,
+        }
     }
 
     /// First plans from the head of the first readable file. For small files, what the job remembers is as good.

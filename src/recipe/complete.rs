@@ -74,7 +74,7 @@ mod tests {
             ("rename :'Order D", "rename :'Order Date'"),
             ("set-type :'Order Date' deci", "set-type :'Order Date' decimal "),
             ("set-column :a exp:{ 2 * pri", "set-column :a exp:{ 2 * price"),
-            ("set-column :a exp:{ math:flo", "set-column :a exp:{ math:floor("),
+            ("set-column :a exp:{ math:sq", "set-column :a exp:{ math:sqrt("),
             ("group-by :price count() as :n sum(:p", "group-by :price count() as :n sum(:price"),
         ] {
             let (start, options) = complete(typed, &Library::default(), &columns);

@@ -96,19 +96,23 @@ impl Recipe {
 
     /// Makes text of the inferred columns that it handles as text, which is how Wrangler would have read them.
     /// `typed_dates` says that the files store dates as such, so that there is no spelling to parse.
-    pub fn keep_text(&self, schema: &mut Schema, typed_dates: bool, is_inferred: impl Fn(&str) -> bool) {
-        let mut frame = Frame::new(0, jiff::Timestamp::UNIX_EPOCH);
+    /// Gives the positions of the columns that are text whatever their values.
+    pub fn keep_text(&self, schema: &mut Schema, typed_dates: bool, is_inferred: impl Fn(&str) -> bool) -> Vec<usize> {
+        let (mut frame, mut always) = (Frame::new(0, jiff::Timestamp::UNIX_EPOCH), Vec::new());
         for (index, column) in schema.columns.iter().enumerate() {
             frame.put(&column.name, Vector::nulls(0)).source = Some(index);
         }
         for step in &self.steps {
             for (name, used) in step.uses.iter().filter(|(_, used)| matches!(used, Use::Text | Use::TextOrDate)) {
                 let Some(source) = frame.named(name).and_then(|column| column.source) else { continue };
-                let column = &mut schema.columns[source];
-                let is_date = column.kind.moment_kind().is_some() && !(typed_dates && *used == Use::TextOrDate);
-                let is_scalar = column.kind.is_number() || matches!(column.kind, Type::Bool | Type::Text);
-                if (is_date || is_scalar) && is_inferred(&column.name) {
+                let (column, takes_dates) = (&mut schema.columns[source], typed_dates && *used == Use::TextOrDate);
+                let stays = match column.kind {
+                    Type::Bytes | Type::Json | Type::List | Type::Struct | Type::Map => true,
+                    kind => takes_dates && (kind == Type::Untyped || kind.moment_kind().is_some()),
+                };
+                if !stays && is_inferred(&column.name) {
                     *column = Column::new(&column.name, Type::Text);
+                    always.extend((!takes_dates).then_some(source));
                 }
             }
             match &step.action {
@@ -118,6 +122,7 @@ impl Recipe {
                 Action::Gather(_) => {}
             }
         }
+        always
     }
 }
 

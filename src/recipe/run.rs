@@ -51,9 +51,9 @@ struct File {
 }
 
 enum Progress {
-    Done(Option<Rows>, Tally),
+    Done(Box<(Option<Rows>, Tally)>),
     /// Before the step that gathers.
-    Waiting(Piece, usize),
+    Waiting(Box<Piece>, usize),
 }
 
 impl File {
@@ -68,11 +68,10 @@ impl File {
                 Action::WithHeader(apply) => {
                     piece.step(index, step, &self.plan, |frame| apply(frame, &self.headers[index]))
                 }
-                Action::Gather(_) => return Progress::Waiting(piece, index),
+                Action::Gather(_) => return Progress::Waiting(Box::new(piece), index),
             }
         }
-        let (rows, tally) = piece.finish(&self.plan, true);
-        Progress::Done(rows, tally)
+        Progress::Done(Box::new(piece.finish(&self.plan, true)))
     }
 
     fn awaits_header(&self) -> bool {
@@ -124,7 +123,8 @@ impl Run {
         let file = self.file.clone();
         while self.tally.hold.is_none() {
             progress = match progress {
-                Progress::Done(rows, tally) => {
+                Progress::Done(done) => {
+                    let (rows, tally) = *done;
                     self.tally.add(tally);
                     return rows.filter(|_| !self.tally.disproved).into_iter().for_each(out);
                 }
@@ -134,10 +134,9 @@ impl Run {
                     let gather = self.gathers.entry(index).or_insert_with(start);
                     piece.step(index, step, &file.plan, |frame| gather.push(frame));
                     if gather.keeps_all() {
-                        let (rejects, tally) = piece.finish(&file.plan, false);
-                        Progress::Done(rejects, tally)
+                        Progress::Done(Box::new(piece.finish(&file.plan, false)))
                     } else {
-                        file.advance(piece, index + 1)
+                        file.advance(*piece, index + 1)
                     }
                 }
             }

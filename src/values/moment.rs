@@ -60,28 +60,35 @@ impl Moment {
     /// The moment, and whether reading it took `order`.
     #[inline(always)]
     pub fn parse(text: &[u8], order: DateOrder) -> Option<(Self, bool)> {
-        Self::parse_iso(text).map(|moment| (moment, false)).or_else(|| Self::parse_spelled(text, order))
+        Self::parse_padded(text, order).or_else(|| Self::parse_spelled(text, order))
     }
 
-    /// `2026-03-01` and `2026-03-01 14:30:00`, which most values are, at fixed positions.
+    /// `2026-03-01`, `01.03.2026` and either with ` 14:30:00`, which most values are, at fixed positions.
     #[inline(always)]
-    fn parse_iso(text: &[u8]) -> Option<Self> {
+    fn parse_padded(text: &[u8], order: DateOrder) -> Option<(Self, bool)> {
         let pair = |high: u8, low: u8| {
             let (high, low) = (high.wrapping_sub(b'0'), low.wrapping_sub(b'0'));
             (high < 10 && low < 10).then_some(u32::from(high) * 10 + u32::from(low))
         };
-        let (&[c1, c2, y1, y2, b'-', m1, m2, b'-', d1, d2], rest) = text.split_first_chunk::<10>()? else {
-            return None;
+        let (date, rest) = text.split_first_chunk::<10>()?;
+        let ([c1, c2, y1, y2], month, day, ordered) = match *date {
+            [c1, c2, y1, y2, b'-', m1, m2, b'-', d1, d2] => ([c1, c2, y1, y2], pair(m1, m2)?, pair(d1, d2)?, false),
+            [a1, a2, mark @ (b'/' | b'.' | b'-'), b1, b2, same, year @ ..] if mark == same => match order {
+                DateOrder::DayFirst => (year, pair(b1, b2)?, pair(a1, a2)?, true),
+                DateOrder::MonthFirst => (year, pair(a1, a2)?, pair(b1, b2)?, true),
+            },
+            _ => return None,
         };
-        let days = days_from_date(pair(c1, c2)? * 100 + pair(y1, y2)?, pair(m1, m2)?, pair(d1, d2)?);
-        match *rest {
-            [] => Self::join(Some(days?), None, None),
+        let days = days_from_date(pair(c1, c2)? * 100 + pair(y1, y2)?, month, day)?;
+        let moment = match *rest {
+            [] => Self::join(Some(days), None, None),
             [b' ' | b'T', h1, h2, b':', m1, m2, b':', s1, s2, ref zone @ ..] if matches!(zone, [] | [b'Z']) => {
                 let seconds = seconds_of_day(pair(h1, h2)?, pair(m1, m2)?, pair(s1, s2)?, None)?;
-                Self::join(Some(days?), Some((seconds, 0)), zone.first().map(|_| 0))
+                Self::join(Some(days), Some((seconds, 0)), zone.first().map(|_| 0))
             }
             _ => None,
-        }
+        };
+        Some((moment?, ordered))
     }
 
     fn parse_spelled(text: &[u8], order: DateOrder) -> Option<(Self, bool)> {
@@ -217,6 +224,22 @@ pub fn has_two_digit_year(text: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn fixed_positions_read_what_the_general_parser_reads() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..20_000 {
+            let mut text = random
+                .choice(["2026-03-01", "13/01/2026 14:30:00", "01.12.1999T23:59:59Z", "02-28-2024"])
+                .unwrap()
+                .as_bytes()
+                .to_vec();
+            let at = random.usize(..text.len());
+            text[at] = *random.choice(b"0123456789./- :").unwrap();
+            let order = DateOrder::BOTH[random.usize(..2)];
+            assert_eq!(Moment::parse(&text, order), Moment::parse_spelled(&text, order), "{}", text.escape_ascii());
+        }
+    }
 
     fn read(text: &str) -> Option<Moment> {
         Moment::parse(text.as_bytes(), DateOrder::DayFirst).map(|(moment, _)| moment)

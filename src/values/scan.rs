@@ -18,6 +18,7 @@ impl<'a> Scan<'a> {
     }
 
     /// Consumes `word`, ignoring ASCII case.
+    #[inline(always)]
     pub fn eat(&mut self, word: &str) -> bool {
         let found = self.0.get(..word.len()).is_some_and(|head| head.eq_ignore_ascii_case(word.as_bytes()));
         if found {
@@ -26,6 +27,7 @@ impl<'a> Scan<'a> {
         found
     }
 
+    #[inline(always)]
     pub fn eat_any(&mut self, words: &[&str]) -> Option<usize> {
         words.iter().position(|word| self.eat(word))
     }

@@ -42,7 +42,7 @@ fn bad_rows_and_fail_hold_the_file_until_the_recipe_changes() {
         project.run().exits(1).says(reason);
         assert_eq!(column(&project, "id"), json!([3]));
         let job = std::fs::read_to_string(project.path("job.toml")).unwrap();
-        project.write("job.toml", job.replace(recipe, "trim :n")).run().exits(0);
+        project.write("job.toml", job.replace(recipe, "find-and-replace :n 's/x/0/'\nset-type :n int")).run().exits(0);
         assert_eq!(column(&project, "id"), json!([3, 1, 2]));
     }
 }

@@ -36,8 +36,11 @@ pub(super) fn definitions() -> Vec<Definition> {
             "Runs a script like that of `find-and-replace` over every column name.",
             "columns-replace 's/^body_//'",
             |args| {
-                let script = Script::parse(&args.string("script"))?;
-                Action::each(move |frame| replace_in_names(frame, &script))
+                let script = Script::parse(&args.string("script"));
+                Action::each(move |frame| match &script {
+                    Ok(script) => replace_in_names(frame, script),
+                    Err(why) => frame.all_bad(why),
+                })
             },
         ),
         Definition::new(

@@ -20,11 +20,11 @@ pub(super) fn definitions() -> Vec<Definition> {
             "Reads bytes as text in that charset.",
             "set-charset :body 'ISO-8859-1'",
             |args| {
-                let charset = charset(&args.string("charset"))?;
+                let charset = charset(&args.string("charset"));
                 in_place(args.string("column"), Missing::Skip, Type::Text, move |frame, values, _| {
                     let decoded = written(frame, values, |value, out| {
                         let Value::Bytes(bytes) = value else { return Err(value.is_not("bytes")) };
-                        *out = charset.decode(bytes);
+                        *out = charset.as_ref()?.decode(bytes);
                         Ok(())
                     });
                     warn_if_undecoded(frame, decoded)
