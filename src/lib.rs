@@ -1,5 +1,6 @@
 //! Loads the files that partners drop, every row exactly once. `docs/architecture.md` shows how the parts fit.
 
+pub mod alerts;
 pub mod cli;
 pub mod config;
 mod cpu;
@@ -7,6 +8,8 @@ mod crash;
 pub mod daemon;
 pub mod database;
 pub mod decode;
+pub mod expect;
+pub mod health;
 pub mod ledger;
 pub mod pipeline;
 pub mod postgres;

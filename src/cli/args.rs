@@ -34,6 +34,9 @@ pub struct Global {
     /// Log each step
     #[arg(long, short, global = true)]
     pub verbose: bool,
+    /// How to log
+    #[arg(long, global = true, value_name = "FORMAT", env = "INGESTD_LOG_FORMAT", default_value = "auto")]
+    pub log_format: super::log::LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -102,6 +105,14 @@ pub enum Command {
         /// Job files, or folders of them [default: this folder if it has jobs, else /etc/ingestd]
         #[arg(value_name = "PATH")]
         paths: Vec<PathBuf>,
+    },
+    /// Show a job's last runs, and how its expected deliveries went
+    History {
+        #[arg(value_name = "JOB.toml")]
+        job: PathBuf,
+        /// How many of each
+        #[arg(long, short = 'n', default_value_t = 20)]
+        count: u32,
     },
     /// Show each file in the source, its state and the reason for it
     Files {

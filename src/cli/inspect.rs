@@ -7,11 +7,10 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::args::When;
-use super::terminal::{ago, cell, number, print, print_json, print_table, printable};
-use super::{App, Failure, Result};
-use crate::config::SETTINGS_FILE;
+use super::terminal::{cell, number, print, print_json, print_table};
+use super::{App, Result};
 use crate::ledger::KeptFor;
-use crate::pipeline::{self, FileLine, Health};
+use crate::pipeline::{self, FileLine};
 use crate::values::counted;
 
 fn size(bytes: u64) -> Cell {
@@ -72,59 +71,6 @@ impl App {
             }
         }
         Ok(())
-    }
-
-    pub fn status(&self, paths: &[PathBuf]) -> Result {
-        let usual = [".", "/etc/ingestd"]
-            .map(PathBuf::from)
-            .into_iter()
-            .find(|folder| folder.join("jobs").is_dir() || folder.join(SETTINGS_FILE).is_file());
-        let paths = if paths.is_empty() {
-            vec![usual.ok_or_else(|| Failure::Usage("give a job file or a config folder".into()))?]
-        } else {
-            paths.to_vec()
-        };
-        let statuses = self
-            .load_jobs(&paths)?
-            .into_iter()
-            .map(|loaded| pipeline::status(&loaded.job, &self.context(loaded.settings)))
-            .collect::<pipeline::Result<Vec<_>>>()?;
-        if self.global.json {
-            statuses.iter().for_each(print_json);
-        } else {
-            let row = |status: &pipeline::Status| {
-                let health = match status.health {
-                    Health::Ok => cell("ok").fg(Color::Green),
-                    Health::NeverRun => cell("not run yet"),
-                    Health::Held => cell(format!("{} held", counted(status.files_held, "file"))).fg(Color::Yellow),
-                    Health::Failing => cell("failing").fg(Color::Red),
-                };
-                vec![
-                    cell(&status.job),
-                    health,
-                    cell(ago(status.last_run)),
-                    cell(ago(status.last_load)),
-                    number(status.files_loaded),
-                    number(status.rows),
-                ]
-            };
-            print_table(["Job", "Health", "Last run", "Last load", "Files", "Rows"], statuses.iter().map(row), true);
-            for status in &statuses {
-                let held =
-                    status.held.iter().take(5).map(|problem| format!("{} is held: {}", problem.file, problem.reason));
-                status
-                    .error
-                    .iter()
-                    .cloned()
-                    .chain(held)
-                    .for_each(|problem| print(printable(&format!("{}: {problem}", status.job))));
-            }
-        }
-        if statuses.iter().any(|status| matches!(status.health, Health::Held | Health::Failing)) {
-            Err(Failure::Reported)
-        } else {
-            Ok(())
-        }
     }
 
     pub fn versions(&self, path: &Path) -> Result {

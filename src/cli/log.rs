@@ -1,66 +1,130 @@
-//! Logs go to stderr: plain lines for a person, with times or priorities for a daemon.
+//! Logs: plain lines or JSON on stderr, or entries with fields in the journal.
 
 use std::fmt;
-use std::io::{IsTerminal, Write};
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::sync::OnceLock;
 
+use tracing::field::{Field, Value};
+use tracing::span::{Attributes, Id};
 use tracing::{Event, Level, Subscriber};
+use tracing_journald::{Priority, PriorityMappings};
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
+use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 use super::terminal;
 
-pub(super) fn start(verbose: bool, is_daemon: bool) {
-    let journal = is_daemon && std::env::var_os("JOURNAL_STREAM").is_some() && !std::io::stderr().is_terminal();
-    let format = Line { is_daemon, journal, color: terminal::has_color(&std::io::stderr()) };
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    /// journald if stderr is the journal, else text
+    Auto,
+    Text,
+    Json,
+    Journald,
+}
+
+static IS_FOR_A_MACHINE: OnceLock<bool> = OnceLock::new();
+
+/// Then nothing but log entries may go to stderr.
+pub(super) fn is_for_a_machine() -> bool {
+    IS_FOR_A_MACHINE.get() == Some(&true)
+}
+
+pub(super) fn start(verbose: bool, is_daemon: bool, format: LogFormat) {
+    let output = match format {
+        LogFormat::Json => Output::Json,
+        LogFormat::Journald => journal(),
+        LogFormat::Auto if stderr_is_the_journal() => journal(),
+        LogFormat::Auto | LogFormat::Text => {
+            Output::Text { with_time: is_daemon, color: terminal::has_color(&std::io::stderr()) }
+        }
+    };
+    IS_FOR_A_MACHINE.get_or_init(|| !matches!(output, Output::Text { .. }));
     // Other crates' logs can hold secrets, such as a command to a server.
     let filter = Targets::new().with_target("ingestd", if verbose { Level::DEBUG } else { Level::INFO });
-    let values_only = tracing_subscriber::fmt::format::debug_fn(|writer, _, value| {
-        write!(writer, "{}", terminal::printable(&format!("{value:?}")))
-    });
-    let layer =
-        tracing_subscriber::fmt::layer().fmt_fields(values_only).event_format(format).with_writer(|| AboveTheBar);
-    tracing_subscriber::registry().with(layer).with(filter).init();
+    tracing_subscriber::registry().with(output).with(filter).init();
 }
 
-struct AboveTheBar;
+/// The variable is inherited by processes whose stderr has since been redirected, so it has to be compared.
+fn stderr_is_the_journal() -> bool {
+    let stderr = || std::fs::File::from(std::io::stderr().as_fd().try_clone_to_owned()?).metadata();
+    let is_named = |stream| stderr().is_ok_and(|file| stream == format!("{}:{}", file.dev(), file.ino()));
+    std::env::var("JOURNAL_STREAM").is_ok_and(is_named)
+}
 
-impl Write for AboveTheBar {
-    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        terminal::above_the_bar(|| std::io::stderr().write_all(line)).map(|()| line.len())
+fn journal() -> Output {
+    let priorities =
+        PriorityMappings { info: Priority::Informational, debug: Priority::Debug, ..PriorityMappings::new() };
+    tracing_journald::layer().map_or(Output::Priorities, |layer| {
+        Output::Journal(layer.with_field_prefix(Some("JOB".into())).with_priority_mappings(priorities))
+    })
+}
+
+enum Output {
+    Text {
+        with_time: bool,
+        color: bool,
+    },
+    Json,
+    Journal(tracing_journald::Layer),
+    /// Lines that the journal reads priorities from, where its socket is out of reach.
+    Priorities,
+}
+
+/// The one field of the one kind of span.
+struct JobName(String);
+
+fn text_of(record: impl FnOnce(&mut dyn tracing::field::Visit)) -> String {
+    let mut text = String::new();
+    record(&mut |_: &Field, value: &dyn fmt::Debug| text += &format!("{value:?}"));
+    text
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Output {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        context.span(id).inspect(|span| span.extensions_mut().insert(JobName(text_of(|to| attributes.record(to)))));
+        if let Self::Journal(journal) = self {
+            journal.on_new_span(attributes, id, context);
+        }
     }
 
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
-struct Line {
-    is_daemon: bool,
-    journal: bool,
-    color: bool,
-}
-
-impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Line {
-    fn format_event(&self, context: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> fmt::Result {
-        let (word, color, priority) = match *event.metadata().level() {
-            Level::ERROR => ("error: ", 31, 3),
-            Level::WARN => ("warning: ", 33, 4),
-            Level::INFO => ("", 0, 6),
-            _ => ("", 0, 7),
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        let (level, color_code, priority) = match *event.metadata().level() {
+            Level::ERROR => ("error", 31, 3),
+            Level::WARN => ("warning", 33, 4),
+            Level::INFO => ("info", 0, 6),
+            _ => ("debug", 0, 7),
         };
-        if self.journal {
-            write!(out, "<{priority}>")?;
-        } else if self.is_daemon {
-            write!(out, "{:.3} ", jiff::Timestamp::now())?;
-        }
-        if self.color && !word.is_empty() { write!(out, "\x1b[1;{color}m{word}\x1b[0m") } else { out.write_str(word) }?;
-        if let Some(job) = context.lookup_current() {
-            write!(out, "{}: ", job.extensions().get::<FormattedFields<N>>().map_or("", |name| name.as_str()))?;
-        }
-        context.format_fields(out.by_ref(), event)?;
-        writeln!(out)
+        let job = context.event_span(event).and_then(|span| Some(span.extensions().get::<JobName>()?.0.clone()));
+        let (message, now) = (text_of(|to| event.record(to)), jiff::Timestamp::now());
+        let whole = job.as_ref().map_or(message.clone(), |job| format!("{job}: {message}"));
+        let whole = terminal::printable(&whole);
+        let line = match self {
+            Self::Json => {
+                serde_json::json!({ "time": format!("{now:.3}"), "level": level, "job": job, "message": message })
+                    .to_string()
+            }
+            Self::Priorities => format!("<{priority}>{whole}"),
+            // `journalctl` shows only the message, so that names the job too.
+            Self::Journal(journal) => {
+                let (metadata, whole) = (event.metadata(), format_args!("{whole}"));
+                let Some(field) = metadata.fields().field("message") else { return };
+                let values = [(&field, Some(&whole as &dyn Value))];
+                return journal.on_event(&Event::new(metadata, &metadata.fields().value_set(&values)), context);
+            }
+            Self::Text { with_time, color } => {
+                let time = if *with_time { format!("{now:.3} ") } else { String::new() };
+                match (color_code, color) {
+                    (0, _) => format!("{time}{whole}"),
+                    (_, true) => format!("{time}\x1b[1;{color_code}m{level}: \x1b[0m{whole}"),
+                    (_, false) => format!("{time}{level}: {whole}"),
+                }
+            }
+        };
+        // A log that cannot be written has nowhere to say so.
+        let _ = terminal::above_the_bar(|| std::io::stderr().write_all((line + "\n").as_bytes()));
     }
 }

@@ -12,6 +12,7 @@ mod name_pattern;
 mod prompt;
 mod rows;
 mod run;
+mod status;
 mod terminal;
 mod wrangle;
 
@@ -57,7 +58,7 @@ struct App {
 
 pub fn main() -> ExitCode {
     let Args { global, command } = Args::parse();
-    log::start(global.verbose, matches!(command, Command::Serve { .. }));
+    log::start(global.verbose, matches!(command, Command::Serve { .. }), global.log_format);
     // The runtime only waits on the network; decoding has a pool of its own.
     let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().min(4));
     let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build() {
@@ -78,6 +79,7 @@ fn exit_code(result: Result, json: bool) -> ExitCode {
     let (code, message) = match result {
         Ok(()) => (0, None),
         Err(Failure::Reported) => (1, None),
+        Err(Failure::Config(error)) if error.problems.is_empty() => (78, None),
         Err(Failure::Failed(message)) => (1, Some(message)),
         Err(Failure::Usage(message)) => (2, Some(message)),
         Err(Failure::Config(error)) => {
@@ -108,6 +110,7 @@ impl App {
             Command::Profile { target } => self.profile(&target),
             Command::Wrangle { job, when } => self.wrangle(&job, &when),
             Command::Status { paths } => self.status(&paths),
+            Command::History { job, count } => self.history(&job, count),
             Command::Files { job, when } => self.files(&job, &when),
             Command::Versions { job } => self.versions(&job),
             Command::Retry { job, files, when } => self.act(Action::Retry, &job, &files, &when),

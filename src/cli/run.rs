@@ -1,5 +1,6 @@
 //! The commands that change a sink.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,8 +9,10 @@ use tracing::{error, warn};
 use super::args::{Replay, Target, When};
 use super::terminal::{self, cell, number, print, print_json, printable};
 use super::{App, Failure, Result};
-use crate::config::{Job, Overrides};
-use crate::pipeline::{self, Action, Report};
+use crate::alerts::Kind;
+use crate::config::{Job, Overrides, Settings, job_files};
+use crate::health::{Occasion, Watch};
+use crate::pipeline::{self, Action, Context, Report};
 use crate::sink::Mode;
 use crate::values::counted;
 
@@ -18,7 +21,7 @@ const NAMED_FILES: usize = 12;
 
 impl App {
     pub fn run(&self, paths: &[PathBuf], when: &When) -> Result {
-        let jobs = self.load_jobs(paths)?;
+        let jobs = self.load_jobs(paths).inspect_err(|_| self.alert_of_broken(paths))?;
         let mut results = Vec::new();
         for loaded in &jobs {
             let (context, request) = (self.context_for(loaded, &jobs)?, when.request(&loaded.job)?);
@@ -26,6 +29,7 @@ impl App {
                 pipeline::run(&loaded.job, &context, request)
             });
             results.push(self.show(&report, "nothing new"));
+            self.alert(&loaded.job, &context, &report, Occasion::Once);
         }
         results.into_iter().collect()
     }
@@ -41,6 +45,7 @@ impl App {
             Action::Unload => format!("unloaded {}", counted(files.len(), "file")),
             Action::Retry | Action::Reload => "nothing loaded".into(),
         };
+        self.alert(&loaded.job, &context, &report, Occasion::Command);
         self.show(&report, &otherwise)
     }
 
@@ -73,6 +78,25 @@ impl App {
             &pipeline::reset_schema(job, &self.context(loaded.settings.clone())),
             "the next load decides the columns afresh",
         )
+    }
+
+    fn alert(&self, job: &Job, context: &Context, report: &Report, occasion: Occasion) {
+        let _span = tracing::error_span!("job", name = %job.name).entered();
+        Watch::new(context.settings.clone()).polled_once(job, report, occasion, &self.runtime);
+    }
+
+    fn alert_of_broken(&self, paths: &[PathBuf]) {
+        let files =
+            |path: &PathBuf| if path.is_dir() { job_files(path).unwrap_or_default() } else { vec![path.clone()] };
+        // At a terminal, the person who made the edit sees the problem.
+        for file in paths.iter().flat_map(files).filter(|file| file.exists() && !std::io::stderr().is_terminal()) {
+            let Ok(settings) = Settings::for_job(&file, self.global.state.as_deref()) else { continue };
+            if let Some(error) =
+                Job::load(&file, &self.overrides(), &settings).err().filter(|_| settings.alerts.tells(Kind::Config))
+            {
+                Watch::new(Arc::new(settings)).broken_once(&file, &error, &self.runtime);
+            }
+        }
     }
 
     /// `otherwise` is said of a run that went well and loaded nothing.

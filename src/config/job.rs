@@ -13,7 +13,10 @@ use super::read::DecryptSecrets;
 use super::section::{Document, Section, read_text};
 use super::source::SourceKeys;
 use super::{After, Endpoint, Policy, Result, Schedule, Settings, Transform, columns, read, source, transform};
+use super::{alerts, expect, units};
+use crate::alerts::AlertOptions;
 use crate::decode::{Decryption, ReadOptions};
+use crate::expect::Expect;
 use crate::select::{Params, SelectOptions, Template};
 use crate::sink::{Format, SinkOptions};
 use crate::store::{self, Location, Secret};
@@ -46,6 +49,13 @@ pub struct Job {
     pub sink_options: SinkOptions,
     pub lineage: bool,
     pub rejects: Option<Endpoint>,
+    pub keep_rejects: Option<std::time::Duration>,
+    pub expect: Option<Box<Expect>>,
+    /// The files that `[expect]` has read.
+    lists: Vec<PathBuf>,
+    pub alerts: AlertOptions,
+    /// Tells apart the runs of one file with different `--param` values.
+    pub variant: String,
     /// Changes with every setting that could free a held file.
     pub settings: String,
     /// Changes with every setting that shapes the rows.
@@ -116,6 +126,10 @@ impl Job {
         read.with_origins = transform.is_some();
         read.rules.nest = format == Format::Parquet;
 
+        let (expect, lists) = expect::read(&mut root.section(JobKeys::EXPECT), &select, &policy).unzip();
+        let alerts = alerts::read(&mut root.section(JobKeys::ALERTS), &settings.alerts);
+        let keep_rejects = sink_table.parse(SinkKeys::KEEP_REJECTS, units::duration);
+
         let ((source, source_folder), (sink, sink_folder)) = (source?, sink?);
         let rejects = rejects.map(|location| Endpoint::new(location, sink.connection.clone()));
         select.folder = source_folder;
@@ -156,6 +170,11 @@ impl Job {
             sink_options: SinkOptions { format, mode, namespace: namespace.unwrap_or_default() },
             read: Arc::new(read),
             is_bare: false,
+            expect: expect.map(Box::new),
+            lists: lists.unwrap_or_default(),
+            variant: overrides.params.iter().map(|(name, value)| format!(" {name}={value}")).collect(),
+            alerts,
+            keep_rejects,
             name,
             schedule,
             source,
@@ -198,9 +217,10 @@ impl Job {
         self.select.shares_sink = self.source.path_of(&self.sink.identity) == Some("");
     }
 
-    /// The job file, and those that its recipe has read.
+    /// The job file, and those that its recipe and `[expect]` have read.
     pub fn files(&self) -> Vec<PathBuf> {
-        [self.path.clone()].into_iter().chain(self.transform.iter().flat_map(Transform::files)).collect()
+        let others = self.transform.iter().flat_map(Transform::files).chain(self.lists.clone());
+        [self.path.clone()].into_iter().chain(others).collect()
     }
 
     /// With its secrets revealed, which is why it is made afresh for each run.

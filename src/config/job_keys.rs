@@ -1,7 +1,9 @@
 //! The keys at the top of a job file, and those of `[sink]`. Every other table is declared beside its reader.
 
+use super::alerts::AlertKeys;
 use super::columns::ColumnKeys;
 use super::endpoint::ConnectionKeys;
+use super::expect::ExpectKeys;
 use super::keys::{Named, table};
 use super::read::ReadKeys;
 use super::shapes::{self, Either};
@@ -30,6 +32,10 @@ table! {
         TRANSFORM: TransformKeys = Optional,
         /// Where the rows go.
         SINK: SinkKeys = Required,
+        /// What must have come, and by when.
+        EXPECT: ExpectKeys = Optional,
+        /// Who is told when something is wrong.
+        ALERTS: AlertKeys = Optional,
     }
 }
 
@@ -49,5 +55,7 @@ table! {
         LINEAGE: bool = Default("false"),
         /// Another folder for bad rows, reached with the sink's connection keys.
         REJECTS: shapes::Url = Otherwise("`_rejects/` in the sink"),
+        /// How long after their load rejects are deleted. They may be the only copy of those rows.
+        KEEP_REJECTS: shapes::Duration = Otherwise("For ever"),
     }
 }

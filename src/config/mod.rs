@@ -1,8 +1,10 @@
 //! TOML to a checked [`Job`]. Every problem of a file is found at once, with its line and a likely fix.
 
+mod alerts;
 mod columns;
 mod edit;
 mod endpoint;
+mod expect;
 mod job;
 mod job_keys;
 mod keys;
@@ -25,7 +27,7 @@ pub use policy::{After, Duplicates, Keep, OnChange, Policy};
 pub use problem::{ConfigError, Problem};
 pub use reference::{job_schema, option_reference, settings_schema};
 pub use schedule::Schedule;
-pub use settings::{SETTINGS_FILE, Settings, job_files};
+pub use settings::{SETTINGS_FILE, Settings, job_files, parse_address};
 pub use transform::Transform;
 pub use units::parse_time;
 

@@ -1,13 +1,18 @@
 //! `ingestd.toml`: what the jobs of one folder share.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use super::alerts::{self, AlertKeys};
 use super::endpoint::ConnectionKeys;
 use super::keys::{Named, table};
 use super::section::{Document, Section, folder_of, read_text};
 use super::shapes::{self, Either};
+use super::units;
 use super::{Endpoint, Problem, Result, endpoint};
+use crate::alerts::AlertOptions;
 use crate::store::{Connection, Location};
 
 pub const SETTINGS_FILE: &str = "ingestd.toml";
@@ -19,6 +24,12 @@ table! {
         STATE: shapes::Path = Otherwise("`$XDG_STATE_HOME/ingestd`, or `~/.local/state/ingestd`"),
         /// Where copies of held, deleted and versioned files go.
         SPOOL: Either<shapes::Url, SpoolKeys> = Otherwise("`spool` in the state folder"),
+        /// The address and port of `/healthz`, `/readyz` and `/metrics`. `serve --listen` overrides it.
+        LISTEN: String = Default("'127.0.0.1:9470'"),
+        /// How long the ledger keeps runs and periods.
+        KEEP_HISTORY: shapes::Duration = Default("'90d'"),
+        /// Who is told when something is wrong.
+        ALERTS: AlertKeys = Optional,
         /// `[connections.NAME]` holds the keys for `connection = "NAME"`.
         CONNECTIONS: Named<ConnectionKeys> = Optional,
     }
@@ -40,6 +51,9 @@ pub struct Settings {
     pub folder: Option<PathBuf>,
     pub state: PathBuf,
     pub spool: Endpoint,
+    pub listen: SocketAddr,
+    pub keep_history: Duration,
+    pub alerts: AlertOptions,
     pub connections: BTreeMap<String, Connection>,
 }
 
@@ -86,7 +100,19 @@ impl Settings {
                 .ok()
                 .map(|location| Endpoint::new(location, Connection::default()))
         };
-        let mut settings = Self { folder: None, spool: local(&state.join("spool"))?, state, connections };
+        let listen = root.parse(SettingsKeys::LISTEN, |text: String| parse_address(&text));
+        let keep_history = root.parse(SettingsKeys::KEEP_HISTORY, units::duration).unwrap_or_default();
+        let alerts = alerts::read(&mut root.section(SettingsKeys::ALERTS), &AlertOptions::default());
+        let listen = listen.unwrap_or(([127, 0, 0, 1], 0).into());
+        let mut settings = Self {
+            listen,
+            keep_history,
+            alerts,
+            folder: None,
+            spool: local(&state.join("spool"))?,
+            state,
+            connections,
+        };
         if root.is_table("spool") {
             let keys = (SpoolKeys::URL, SpoolKeys::CONNECTION);
             settings.spool =
@@ -96,6 +122,11 @@ impl Settings {
         }
         Some(settings)
     }
+}
+
+pub fn parse_address(text: &str) -> std::result::Result<SocketAddr, String> {
+    let numeric = text.strip_prefix("localhost:").map_or(text.to_owned(), |port| format!("127.0.0.1:{port}"));
+    numeric.parse().map_err(|_| format!("`{text}` is not an address and port; write one such as 127.0.0.1:9470"))
 }
 
 /// The job files of a config folder: those in its `jobs` folder or, if it has none, its own.

@@ -1,6 +1,10 @@
 //! `serve`: runs each job on its schedule until it is told to stop.
 
+mod alerts;
+mod http;
 mod job_loop;
+mod metrics;
+pub mod monitor;
 mod watch;
 
 use std::sync::Arc;

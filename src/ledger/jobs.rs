@@ -26,8 +26,6 @@ pub struct JobState {
     pub snapshot_settings: Option<String>,
     /// What the server said when it refused the login.
     pub refusal: String,
-    /// The first of the runs that have failed in a row.
-    pub failing_since: Option<Timestamp>,
     pub last_pruned: Option<Timestamp>,
     pub expecting: Option<Expecting>,
 }
@@ -38,9 +36,13 @@ pub struct Expecting {
     /// Changes with what is expected, and `since` with it: new terms do not judge the past.
     pub terms: String,
     pub since: Timestamp,
-    /// The sink's last delivery that has been matched with an arrival, and that load's token.
+    /// Changes with `except_dates`.
+    pub exceptions: String,
+    /// The sink's last load and delivery that have been matched with arrivals.
+    pub last_load: u64,
     pub last_delivery: u64,
-    pub last_token: String,
+    /// Arrivals from this time on bear on periods that are still judged.
+    pub needed_from: Timestamp,
     /// Until then the periods stand as they are, unless a file comes.
     pub next_deadline: Option<Timestamp>,
 }

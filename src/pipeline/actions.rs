@@ -146,7 +146,8 @@ impl Session<'_> {
         let mut load = self.next_load(self.memory.clone());
         load.removed = removed.iter().map(|old| Removed { id: old.id, why: Removal::Unloaded }).collect();
         let stage = self.sink.stage(load.number, load.memory.output().arrow())?;
-        self.commit_load(stage, &mut load, &removed, String::new())
+        self.commit_load(stage, &mut load, &removed, String::new())?;
+        self.unload_arrivals(urls)
     }
 
     fn reload(&mut self, urls: Vec<String>, request: Request) -> Result<()> {

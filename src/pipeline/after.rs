@@ -92,9 +92,7 @@ impl Session<'_> {
         };
         let sink = self.ledger.sink(&job.sink_identity())?.id;
         let state = self.ledger.job(&job.name, &job.source_identity(), sink)?;
-        if job.policy.version.is_some()
-            || !job.select.takes(path, &file.entry, Window::until(self.listed_at, &job.select, &state))
-        {
+        if job.policy.version.is_some() || !job.select.takes(path, Window::until(self.listed_at, &job.select, &state)) {
             return Ok(false);
         }
         let url = job.select.url(path);

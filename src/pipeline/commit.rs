@@ -269,6 +269,7 @@ impl<'a> Session<'a> {
             Some(Failure::Held(reason)) => {
                 self.reloading.retain(|url| *url != item.file.url);
                 self.pass_over(item, FileState::Held, Some(reason.clone()));
+                self.report.newly_held += 1;
                 self.report.held.push(Problem { file, reason: reason.clone() });
             }
             Some(Failure::Unfetched(StoreError::Changed(_) | StoreError::NotFound(_))) => {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::session::{Access, Session, open_sink, open_store, with_session};
-use super::{Context, Problem, Request, Result};
+use super::{Context, Request, Result};
 use crate::config::{After, Job};
 use crate::ledger::{Fate, FileState, KeptFor, Version};
 use crate::select::{self, Candidate, Narrowing, PassedOver, Standing, Window};
@@ -168,64 +168,6 @@ impl Session<'_> {
             }
         })
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Health {
-    Ok,
-    NeverRun,
-    Held,
-    Failing,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Status {
-    pub job: String,
-    pub health: Health,
-    pub last_run: Option<Timestamp>,
-    pub last_success: Option<Timestamp>,
-    pub last_load: Option<Timestamp>,
-    pub files_loaded: u64,
-    pub rows: u64,
-    pub files_held: usize,
-    pub held: Vec<Problem>,
-    pub error: Option<String>,
-}
-
-/// From the ledger alone, so it answers when the servers do not.
-pub fn status(job: &Job, context: &Context) -> Result<Status> {
-    let ledger = super::session::open_ledger(context)?;
-    let sink = ledger.sink(&job.sink_identity())?.id;
-    let state = ledger.job(&job.name, &job.source_identity(), sink)?;
-    let problem = |(url, note): (String, crate::ledger::FileNote)| Problem {
-        file: job.select.path(&url).unwrap_or(&url).into(),
-        reason: note.reason.unwrap_or_default(),
-    };
-    let mut held: Vec<_> =
-        ledger.notes(state.id)?.into_iter().filter(|(_, note)| note.state == FileState::Held).map(problem).collect();
-    held.sort_by(|first, second| first.file.cmp(&second.file));
-    let (files_loaded, rows) = ledger.totals(sink)?;
-    let health = match &state.last_run {
-        None => Health::NeverRun,
-        Some(run) if run.error.is_some() => Health::Failing,
-        Some(_) if !held.is_empty() => Health::Held,
-        Some(_) => Health::Ok,
-    };
-    let (last_run, error) = state.last_run.map_or((None, None), |run| (Some(run.at), run.error));
-    let (last_success, last_load) = (state.last_good_poll, state.last_loaded);
-    Ok(Status {
-        job: job.name.clone(),
-        health,
-        last_run,
-        last_success,
-        last_load,
-        files_loaded,
-        rows,
-        files_held: held.len(),
-        held,
-        error,
-    })
 }
 
 pub fn versions(job: &Job, context: &Context) -> Result<Vec<Version>> {

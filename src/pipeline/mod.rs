@@ -5,12 +5,15 @@
 mod actions;
 mod after;
 mod append;
+mod arrivals;
 mod commit;
 mod fetch;
+mod history;
 mod inspect;
 mod look;
 mod notes;
 mod pass;
+mod periods;
 mod poll;
 mod reader;
 mod remote_blob;
@@ -28,11 +31,13 @@ use jiff::Timestamp;
 use tokio::runtime::Handle;
 
 pub use actions::{Action, act, reset_schema};
-pub use inspect::{FileLine, Health, Status, files, probe, status, versions};
+pub use inspect::{FileLine, files, probe, versions};
 pub use look::{Files, Look, look, matching_files};
 pub use notes::log as log_note;
+pub use periods::outstanding;
 pub use poll::run;
-pub use report::{Problem, Progress, Report};
+pub use report::{Fault, Problem, Progress, Report};
+pub(crate) use session::ledger_of;
 pub use unit::Output;
 
 use crate::config::{Job, Settings};
@@ -83,10 +88,36 @@ pub enum Error {
     Ledger(#[from] LedgerError),
     #[error("the state folder: {0}")]
     State(std::io::Error),
+    /// The source or the sink has refused the login, which is not being tried for now.
+    #[error("{0}")]
+    LoginPaused(String),
     #[error("stopped")]
     Stopped,
     #[error("{0}")]
     Refused(String),
+}
+
+impl Error {
+    fn fault(&self) -> Fault {
+        let of_store = |error: &StoreError| match error {
+            StoreError::LoginRefused(_) => "login",
+            StoreError::Unavailable(_) => "unavailable",
+            StoreError::NotFound(_) => "not_found",
+            StoreError::Refused(_) => "refused",
+            StoreError::Changed(_) | StoreError::AlreadyExists(_) => "other",
+        };
+        let (stage, kind) = match self {
+            Self::Source(error) => ("source", of_store(error)),
+            Self::Sink(SinkError::Store(error)) => ("sink", of_store(error)),
+            Self::Sink(_) => ("sink", "other"),
+            Self::Spool(error) => ("spool", of_store(error)),
+            Self::Ledger(_) | Self::State(_) => ("state", "other"),
+            Self::LoginPaused(_) => ("run", "login"),
+            Self::Refused(_) => ("run", "refused"),
+            Self::Stopped => ("run", "stopped"),
+        };
+        Fault { stage, kind }
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

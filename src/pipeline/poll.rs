@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use tracing::{info, warn};
 
 use super::session::{Access, Session, with_session};
-use super::{Context, Error, Problem, Report, Request, Result};
+use super::{Context, Error, Problem, Report, Request, Result, history, periods};
 use crate::config::Job;
 use crate::ledger::{FileNote, FileState, LastRun};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Standing, Window};
@@ -30,38 +30,36 @@ pub(super) fn run_with(job: &Job, context: &Context, work: impl FnOnce(&mut Sess
     let started = Instant::now();
     let mut report = Report::default();
     let result = with_session(job, context, Access::Write, |session| {
+        let before = session.state.clone();
         let result = work(session);
-        report = std::mem::take(&mut session.report);
-        result
+        report = std::mem::take(&mut session.report).ended(result.as_ref().err(), started.elapsed().as_secs_f64());
+        result.and(history::record(session.ledger, &before, &report, session.opened_at))
     });
     report.held.sort_by(|first, second| first.file.cmp(&second.file));
-    Report {
-        job: job.name.clone(),
-        files_held: report.held.len(),
-        error: result.err().map(|error| error.to_string()),
-        seconds: started.elapsed().as_secs_f64(),
-        ..report
-    }
+    let report = report.ended(result.as_ref().err(), started.elapsed().as_secs_f64());
+    Report { job: job.name.clone(), files_held: report.held.len(), ..report }
 }
 
 impl Session<'_> {
     pub fn poll(&mut self, request: Request) -> Result<()> {
         let now = self.time;
         self.time = request.at.unwrap_or(now);
+        periods::begin(self.job, &mut self.state, now);
         let result = self.check_login_pause().and_then(|()| self.load_all_due(request));
         let state = &mut self.state;
         match &result {
             Err(Error::Stopped) => return result,
             Err(
-                Error::Source(StoreError::LoginRefused(_)) | Error::Sink(SinkError::Store(StoreError::LoginRefused(_))),
+                error @ (Error::Source(StoreError::LoginRefused(_))
+                | Error::Sink(SinkError::Store(StoreError::LoginRefused(_)))),
             ) => {
+                state.refusal = error.to_string();
                 state.refused_login = Some((now, self.job.login_check()));
             }
             Ok(()) => state.refused_login = None,
             Err(_) => {}
         }
-        let failure = self.report.failed.first().map(|problem| format!("{}: {}", problem.file, problem.reason));
-        let error = result.as_ref().err().map(Error::to_string).or(failure);
+        let error = result.as_ref().err().map(Error::to_string).or(self.report.failure());
         // Neither one date nor a kept copy tells what the source has in the window.
         if request.at.is_none() && self.job.policy.version.is_none() {
             state.first_run.get_or_insert(now);
@@ -69,9 +67,18 @@ impl Session<'_> {
                 (state.last_good_poll, state.covered_start) = (Some(now), self.job.select.start);
             }
         }
+        let is_conclusive = state.last_good_poll == Some(now) && self.report.next_ready.is_none();
+        let grace = periods::GRACE + self.job.select.settle;
+        let as_of = if is_conclusive { now } else { now.checked_sub(grace).unwrap_or(now) };
+        // A poll of one date has not seen what else has come.
+        let as_of = if request.at.is_some() { as_of.min(state.last_good_poll.unwrap_or_default()) } else { as_of };
         state.last_run = Some(LastRun { at: now, error });
-        let saved = self.ledger.save_job(state);
-        result.and(saved.map_err(Error::from))
+        let judged = periods::judge(self.job, self.ledger, state, as_of, Timestamp::now());
+        if result.is_ok() {
+            self.prune(request, now);
+        }
+        let saved = self.ledger.save_job(&self.state);
+        result.and(judged).and(saved.map_err(Error::from))
     }
 
     /// Repeating a wrong password would get the account locked.
@@ -80,9 +87,10 @@ impl Session<'_> {
             Some((at, check))
                 if check == self.job.login_check() && Timestamp::now().duration_since(at).abs() < LOGIN_PAUSE =>
             {
-                Err(Error::Refused(format!(
-                    "the login was refused at {at:.0}, and is not tried again for 15 minutes so that the account is not locked; \
-                 change the user or the secret, or run `ingestd retry`"
+                Err(Error::LoginPaused(format!(
+                    "{}. The login was refused at {at:.0}, and is not tried again for 15 minutes so that the account is not \
+                     locked: change the user or the secret, or run `ingestd retry`",
+                    self.state.refusal
                 )))
             }
             _ => Ok(()),
@@ -99,6 +107,7 @@ impl Session<'_> {
             self.catch_up()?;
             let listing = self.list(request)?;
             let due = self.sort_out(&listing)?;
+            self.follow_arrivals(&listing, request)?;
             if let Some(wait) = self.longest_wait(&listing).filter(|_| std::mem::take(&mut may_wait)) {
                 self.wait(wait)?;
                 continue;
@@ -112,6 +121,7 @@ impl Session<'_> {
                 Err(Error::Sink(SinkError::LostRace)) if fruitless < MOST_FRUITLESS_LOOKS => self.look_again = true,
                 other => other?,
             }
+            self.follow_arrivals(&listing, request)?;
             let put_off = std::mem::take(&mut self.put_off);
             self.look_again |= put_off > 0;
             fruitless = if self.sink_state.last_load > progress_before || put_off < put_off_before && put_off > 0 {

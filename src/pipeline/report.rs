@@ -10,6 +10,13 @@ pub struct Problem {
     pub reason: String,
 }
 
+/// Where and how a run failed, in words that are few enough to label a metric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fault {
+    pub stage: &'static str,
+    pub kind: &'static str,
+}
+
 /// What a run did.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
@@ -40,6 +47,10 @@ pub struct Report {
     pub error: Option<String>,
     pub seconds: f64,
     #[serde(skip)]
+    pub fault: Option<Fault>,
+    #[serde(skip)]
+    pub newly_held: u64,
+    #[serde(skip)]
     pub loaded: Vec<(String, u64)>,
     /// What the listing had that the job passed over, if it matched nothing.
     #[serde(skip)]
@@ -52,6 +63,27 @@ pub struct Report {
 impl Report {
     pub fn has_failed(&self) -> bool {
         self.error.is_some() || !self.failed.is_empty()
+    }
+
+    /// The error, or else that of the first file that failed.
+    pub fn failure(&self) -> Option<String> {
+        let of_a_file = || self.failed.first().map(|problem| format!("{}: {}", problem.file, problem.reason));
+        self.error.clone().or_else(of_a_file)
+    }
+
+    /// It ended because it was told to, which is no failure of the job.
+    pub fn was_stopped(&self) -> bool {
+        self.fault.is_some_and(|fault| fault.kind == "stopped")
+    }
+
+    pub(super) fn ended(self, error: Option<&super::Error>, seconds: f64) -> Self {
+        let of_a_file = self.failed.first().map(|_| Fault { stage: "source", kind: "file" });
+        Self {
+            error: error.map(ToString::to_string),
+            fault: error.map(super::Error::fault).or(of_a_file),
+            seconds,
+            ..self
+        }
     }
 
     pub fn needs_attention(&self) -> bool {

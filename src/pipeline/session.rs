@@ -77,8 +77,12 @@ fn create_folder(path: &Path) -> Result<()> {
 }
 
 pub(super) fn open_ledger(context: &Context) -> Result<Ledger> {
-    create_folder(&context.settings.state.join("work"))?;
-    Ok(Ledger::open(&context.settings.state)?)
+    ledger_of(&context.settings)
+}
+
+pub(crate) fn ledger_of(settings: &crate::config::Settings) -> Result<Ledger> {
+    create_folder(&settings.state.join("work"))?;
+    Ok(Ledger::open(&settings.state)?)
 }
 
 /// One writer per sink and state folder. The sink's numbered records keep apart any others.
@@ -120,8 +124,7 @@ pub(super) fn with_session<T>(
     })();
     let (store, sink) = opened.inspect_err(|error: &Error| {
         if access == Access::Write {
-            state.last_run = Some(crate::ledger::LastRun { at: Timestamp::now(), error: Some(error.to_string()) });
-            let _ = ledger.save_job(&state);
+            let _ = super::history::record_failure_to_open(job, &ledger, &mut state, error);
         }
     })?;
     let source = Source { store, context, scratch, lazy: false };

@@ -177,6 +177,10 @@ impl<'a> Spool<'a> {
         Ok(())
     }
 
+    pub fn forget_pruned(&self) -> Result<()> {
+        Ok(self.ledger.forget_pruned_versions(&self.owner)?)
+    }
+
     /// A kept version as a file to load, with the spool as its store.
     pub fn candidate(&self, number: u64) -> Result<Candidate> {
         let missing =

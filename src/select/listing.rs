@@ -280,17 +280,23 @@ impl Listing {
 
 impl SelectOptions {
     /// Whether the job would take this file in this window, judging by its name alone.
-    pub fn takes(&self, path: &str, entry: &Entry, window: Window) -> bool {
+    pub fn takes(&self, path: &str, window: Window) -> bool {
+        self.recogniser(window)(path).is_some()
+    }
+
+    /// What the job makes of a name in this window, if it would take it. The file itself is not looked at.
+    pub fn recogniser(&self, window: Window) -> impl Fn(&str) -> Option<Candidate> {
         let matcher = Matcher::new(self);
-        matcher.folders(window).unwrap_or_default().iter().any(|(folder, times)| {
-            let below = if folder.is_empty() {
-                Some(path)
-            } else {
-                path.strip_prefix(folder.as_str()).and_then(|rest| rest.strip_prefix('/'))
-            };
-            let by_dates = times.iter().map(|(dates, time)| (dates.as_slice(), time)).collect();
-            below.is_some_and(|below| self.recursive || !below.contains('/'))
-                && matcher.judge(Entry { path: path.to_owned(), ..entry.clone() }, folder, times, &by_dates).is_ok()
-        })
+        let folders = matcher.folders(window).unwrap_or_default();
+        move |path| {
+            folders.iter().find_map(|(folder, times)| {
+                let below =
+                    if folder.is_empty() { path } else { path.strip_prefix(folder.as_str())?.strip_prefix('/')? };
+                let by_dates = times.iter().map(|(dates, time)| (dates.as_slice(), time)).collect();
+                let entry =
+                    (self.recursive || !below.contains('/')).then(|| Entry::new(path.to_owned(), 0, None, ""))?;
+                matcher.judge(entry, folder, times, &by_dates).ok()
+            })
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::{Span, Timestamp, Unit, ZonedDateTime};
 
-use super::SelectOptions;
+use super::{SelectOptions, Template};
 use crate::ledger::JobState;
 
 /// Eleven years of hours, or two months of minutes.
@@ -31,8 +31,7 @@ impl Window {
     /// One time for each text that the job's dates can have, earliest first. Just `to` if it has no dates.
     pub(super) fn times(self, options: &SelectOptions) -> Result<Vec<ZonedDateTime>, String> {
         let zoned = |time: Timestamp| time.to_zoned_datetime(options.timezone.clone());
-        let templates = [Some(&options.folder), options.pattern.as_ref().map(|pattern| &pattern.template)];
-        let step = match templates.into_iter().flatten().filter_map(|template| template.finest_unit()).min() {
+        let step = match options.finest_unit() {
             None => return Ok(vec![zoned(self.to)]),
             Some(_) if self.from > self.to => return Ok(Vec::new()),
             Some(Unit::Day) => Span::new().days(1),
@@ -49,5 +48,33 @@ impl Window {
             ));
         }
         Ok(times)
+    }
+}
+
+impl SelectOptions {
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        [Some(&self.folder), self.pattern.as_ref().map(|pattern| &pattern.template)].into_iter().flatten()
+    }
+
+    fn finest_unit(&self) -> Option<Unit> {
+        self.templates().filter_map(Template::finest_unit).min()
+    }
+
+    /// The logical times that give the same folder and name as this one: its day, say, or its month.
+    pub fn span_of(&self, time: Timestamp) -> std::ops::Range<Timestamp> {
+        let text =
+            |time: &ZonedDateTime| self.templates().map(|template| template.render(time, "")).collect::<String>();
+        let zoned = time.to_zoned_datetime(self.timezone.clone());
+        let into_hour = Span::new().minutes(zoned.minute());
+        let (start, step) = match self.finest_unit() {
+            Some(Unit::Day) | None => (zoned.start_of_day().unwrap_or_else(|_| zoned.clone()), Span::new().days(1)),
+            Some(Unit::Hour) => (zoned.saturating_sub(into_hour), Span::new().hours(1)),
+            Some(_) => (zoned.clone(), Span::new().minutes(1)),
+        };
+        let start = Timestamp::from_second(start.timestamp().as_second() - i64::from(start.second())).unwrap_or(time);
+        let (own, start) = (text(&zoned), start.to_zoned_datetime(self.timezone.clone()));
+        let steps = |step: Span| std::iter::successors(Some(start.clone()), move |time| time.checked_add(step).ok());
+        let same = |step| steps(step).take(400).take_while(|time| text(time) == own).last().unwrap_or(start.clone());
+        same(step.negate()).timestamp()..same(step).saturating_add(step).timestamp()
     }
 }

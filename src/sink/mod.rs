@@ -79,6 +79,9 @@ pub trait Sink {
     /// Makes the last load visible if its writer did not live to, and sweeps away what can no longer be committed.
     fn recover(&self, last: &Load) -> Result<()>;
 
+    /// Deletes the rejects of this job's loads from before this time, and counts their files.
+    fn prune_rejects(&self, job: &str, before: jiff::Timestamp) -> Result<usize>;
+
     /// Starts a load that no reader sees. It may be committed under `number` or a lower one.
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>>;
 }

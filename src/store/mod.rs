@@ -60,7 +60,7 @@ pub struct Entry {
 
 impl Entry {
     /// A readable file that changes only as a whole. `version` is whatever the store has to tell versions apart.
-    fn new(path: String, size: u64, modified: Option<Timestamp>, version: &str) -> Self {
+    pub(crate) fn new(path: String, size: u64, modified: Option<Timestamp>, version: &str) -> Self {
         let stamp = format!("{size} {version}");
         Self { path, size, modified, stamp, tick: Duration::ZERO, quiet_for: None, unreadable: None }
     }

@@ -170,6 +170,34 @@ impl Sink for FolderSink {
         Ok(())
     }
 
+    /// Goes by the load records, since a folder of rejects may be shared and its clock is not ours.
+    fn prune_rejects(&self, job: &str, before: jiff::Timestamp) -> Result<usize> {
+        let (store, mut entries) = match &self.rejects {
+            Some(store) => match self.runtime.block_on(store.list(&Scope::default())) {
+                Err(StoreError::NotFound(_)) => return Ok(0),
+                listed => (store, listed?),
+            },
+            None => (&self.store, self.list(REJECTS)?),
+        };
+        entries.sort_by(|first, second| first.path.cmp(&second.path));
+        let mut count = 0;
+        for entry in &entries {
+            let Some(number) = file_name(entry).split_once('-').and_then(|(number, _)| number.parse().ok()) else {
+                continue;
+            };
+            let path = format!("{}/{}", self.folder(REJECTS), file_name(entry));
+            match self.load(number)? {
+                Some(load) if load.at >= before => break,
+                Some(load) if load.job == job && load.publish.iter().any(|publication| publication.path == path) => {
+                    self.runtime.block_on(store.delete(&entry.path))?;
+                    count += 1;
+                }
+                _ => {}
+            }
+        }
+        Ok(count)
+    }
+
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>> {
         Ok(Box::new(stage::FolderStage::new(self, number, schema)))
     }

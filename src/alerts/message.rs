@@ -1,0 +1,141 @@
+//! One message, as plain JSON and in Slack's shape.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Kind;
+use crate::values::counted;
+
+const MOST_ITEMS: usize = 10;
+const MOST_CHARACTERS: usize = 1000;
+/// Slack refuses a section of more than 3,000 characters.
+const MOST_IN_A_SECTION: usize = 2900;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    Firing,
+    Resolved,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Item {
+    pub subject: String,
+    pub detail: String,
+}
+
+/// The body of a plain webhook call, and what the ledger queues.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Message {
+    /// The same in each attempt to send it.
+    pub id: String,
+    pub at: Timestamp,
+    pub job: String,
+    pub kind: Kind,
+    pub state: Phase,
+    pub summary: String,
+    /// How many things it is about. `items` has the first of them.
+    pub count: usize,
+    /// How many of its kind are wrong now.
+    pub open: usize,
+    pub items: Vec<Item>,
+}
+
+impl Message {
+    pub fn new(job: &str, kind: Kind, state: Phase, mut items: Vec<Item>, open: usize, at: Timestamp) -> Self {
+        let count = items.len();
+        let what = match (kind, state) {
+            (Kind::Config, Phase::Firing) => "the config is broken".into(),
+            (Kind::Config, Phase::Resolved) => "the config is no longer broken".into(),
+            (Kind::Failing, Phase::Firing) => "failing".into(),
+            (Kind::Failing, Phase::Resolved) => "no longer failing".into(),
+            (Kind::Missing, Phase::Firing) => format!("{} missed", counted(count, "deadline")),
+            (Kind::Missing, Phase::Resolved) => format!("{} closed", counted(count, "missed deadline")),
+            (Kind::Held, Phase::Firing) => format!("{} held", counted(count, "file")),
+            (Kind::Held, Phase::Resolved) => format!("{} no longer held", counted(count, "file")),
+            (Kind::Drift, Phase::Firing) => "the columns have changed".into(),
+            (Kind::Drift, Phase::Resolved) => "the columns are steady again".into(),
+        };
+        let rest = match state {
+            Phase::Firing if open > count => format!(" ({open} in all)"),
+            Phase::Resolved if open > 0 => format!(" ({open} still open)"),
+            _ => String::new(),
+        };
+        items.truncate(MOST_ITEMS);
+        for text in items.iter_mut().flat_map(|item| [&mut item.subject, &mut item.detail]) {
+            *text = fitted(text.chars().map(String::from), MOST_CHARACTERS);
+        }
+        let (id, summary) = (uuid::Uuid::new_v4().to_string(), format!("{job}: {what}{rest}"));
+        Self { id, at, job: job.to_owned(), kind, state, summary, count, open, items }
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let mark = if self.state == Phase::Firing { "🔴" } else { "🟢" };
+        let items = self.items.iter().map(|item| match (item.subject.as_str(), item.detail.as_str()) {
+            ("", text) | (text, "") => format!("• {text}"),
+            (subject, detail) => format!("• {subject}: {detail}"),
+        });
+        let more = (self.count > self.items.len()).then(|| format!("and {} more", self.count - self.items.len()));
+        [format!("{mark} {}", self.summary)].into_iter().chain(items).chain(more).collect()
+    }
+}
+
+/// Cut between pieces, so that an escape stays whole.
+fn fitted(pieces: impl Iterator<Item = String>, most: usize) -> String {
+    let (mut text, mut length) = (String::new(), 0);
+    for piece in pieces {
+        length += piece.encode_utf16().count();
+        if length > most {
+            return text + "…";
+        }
+        text += &piece;
+    }
+    text
+}
+
+/// Slack reads mentions and links between `<` and `>`. A line break could pass a name off as a line of ours.
+fn slack_text(lines: &[String]) -> String {
+    let escaped = |letter| match letter {
+        '&' => "&amp;".into(),
+        '<' => "&lt;".into(),
+        '>' => "&gt;".into(),
+        letter if char::is_control(letter) => " ".into(),
+        letter => String::from(letter),
+    };
+    let pieces = lines.iter().flat_map(|line| line.chars().map(escaped).chain(["\n".into()]));
+    fitted(pieces, MOST_IN_A_SECTION).trim_end().to_owned()
+}
+
+/// A section for each message. Nothing is sent as markup.
+pub(super) fn for_slack(messages: &[Message]) -> Value {
+    let section = |message: &Message| {
+        let text = json!({ "type": "plain_text", "text": slack_text(&message.lines()), "emoji": false });
+        json!({ "type": "section", "text": text })
+    };
+    json!({
+        "text": slack_text(&messages.iter().flat_map(Message::lines).collect::<Vec<_>>()),
+        "mrkdwn": false,
+        "unfurl_links": false,
+        "unfurl_media": false,
+        "blocks": messages.iter().map(section).collect::<Vec<_>>(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_stay_text_in_slack_and_fit_its_limit() {
+        let item = Item { subject: "<!channel>\n*a*&.csv".into(), detail: "<".repeat(5000) };
+        let message = Message::new("<@U1>", Kind::Held, Phase::Firing, vec![item; 50], 50, Timestamp::UNIX_EPOCH);
+        let body = for_slack(&[message]);
+        assert!(!body.to_string().contains(['<', '>']));
+        let text = &body["blocks"][0]["text"];
+        assert_eq!((&text["type"], &body["mrkdwn"]), (&"plain_text".into(), &false.into()));
+        let text = text["text"].as_str().unwrap();
+        assert!(text.contains("• &lt;!channel&gt; *a*&amp;.csv: ") && text.ends_with("&lt;…"), "{text}");
+        assert!(text.chars().count() <= 3000);
+    }
+}

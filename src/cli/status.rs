@@ -1,0 +1,150 @@
+//! `status` and `history`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use comfy_table::{Cell, Color};
+use indicatif::{HumanBytes, HumanDuration};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::terminal::{ago, cell, number, print, print_json, print_table, printable};
+use super::{App, Failure, Result};
+use crate::config::{ConfigError, Job, SETTINGS_FILE, Settings, job_files};
+use crate::health::{Cause, Health, Status, Watch};
+use crate::ledger::{Period, PeriodState, Run};
+use crate::values::counted;
+
+impl App {
+    pub fn status(&self, paths: &[PathBuf]) -> Result {
+        let is_config = |folder: &PathBuf| folder.join("jobs").is_dir() || folder.join(SETTINGS_FILE).is_file();
+        let usual = [".", "/etc/ingestd"].map(PathBuf::from).into_iter().find(is_config);
+        let paths = match (paths, usual) {
+            ([], None) => return Err(Failure::Usage("give a job file or a config folder".into())),
+            ([], Some(folder)) => vec![folder],
+            _ => paths.to_vec(),
+        };
+        let mut statuses = Vec::new();
+        for path in paths {
+            let is_folder = path.is_dir();
+            let files = if is_folder { job_files(&path)? } else { vec![path.clone()] };
+            let first = files.first().cloned().unwrap_or_else(|| path.join("job"));
+            let watch = Watch::new(Arc::new(Settings::for_job(&first, self.global.state.as_deref())?));
+            let state_trouble = watch.state_trouble();
+            for file in files.iter().filter(|file| !file.ends_with(SETTINGS_FILE)) {
+                statuses.push(match Job::load(file, &self.overrides(), &watch.settings()) {
+                    Ok(job) => watch.status(&job, Timestamp::now()).with_state_trouble(state_trouble.as_ref()),
+                    Err(error) if !file.exists() => return Err(error.into()),
+                    Err(error) => watch.status_of_broken(file, &error),
+                });
+            }
+        }
+        if self.global.json {
+            statuses.iter().for_each(print_json);
+        } else {
+            show_statuses(&statuses);
+        }
+        match statuses.iter().map(|status| status.health).min() {
+            Some(Health::BadConfig) => Err(Failure::Config(ConfigError::default())),
+            Some(Health::Ok | Health::NeverRun) | None => Ok(()),
+            Some(_) => Err(Failure::Reported),
+        }
+    }
+
+    pub fn history(&self, path: &Path, most: u32) -> Result {
+        let loaded = self.load_job(path, &self.overrides())?;
+        let history = Watch::new(loaded.settings).history(&loaded.job, most)?;
+        if self.global.json {
+            print_json(&json!({ "job": loaded.job.name, "runs": history.runs, "periods": history.periods }));
+            return Ok(());
+        }
+        if history.runs.is_empty() {
+            print("No run has loaded or held a file, or failed.");
+        } else {
+            let header = ["Run", "Seconds", "Loaded", "Held", "Rows", "Rejected", "Size", "Error"];
+            print_table(header, history.runs.iter().map(run_row), true);
+        }
+        if let Some(expect) = loaded.job.expect.as_ref().filter(|_| !history.periods.is_empty()) {
+            let row = |period: &Period| {
+                let completed = period.completed_at.map(|time| format!("complete at {}", expect.name(time)));
+                let remark = completed.or(period.lacks.clone()).unwrap_or_default();
+                let (word, color) = period_state(period.state);
+                let deadline = cell(expect.name(period.deadline));
+                vec![deadline, cell(word).fg(color), number(period.files), number(period.rows), cell(remark)]
+            };
+            print_table(["Deadline", "State", "Files", "Rows", "Remark"], history.periods.iter().map(row), true);
+        }
+        Ok(())
+    }
+}
+
+fn run_row(run: &Run) -> Vec<Cell> {
+    let times = if run.times > 1 { format!("{} times: ", run.times) } else { String::new() };
+    let counts = [run.files_loaded, run.files_held, run.rows, run.rows_rejected].map(number);
+    let start = [cell(format!("{:.0}", run.at)), cell(format!("{:.2}", run.seconds))];
+    let end = [cell(HumanBytes(run.bytes)), cell(times + run.error.as_deref().unwrap_or_default())];
+    start.into_iter().chain(counts).chain(end).collect()
+}
+
+fn period_state(state: PeriodState) -> (&'static str, Color) {
+    match state {
+        PeriodState::Pending => ("pending", Color::Reset),
+        PeriodState::OnTime => ("on time", Color::Green),
+        PeriodState::Late => ("late", Color::Yellow),
+        PeriodState::Missing => ("missing", Color::Red),
+    }
+}
+
+fn deliveries(status: &Status) -> Cell {
+    let Some(expected) = &status.expect else { return cell("") };
+    let now = Timestamp::now();
+    let last = expected.periods.iter().find(|period| period.deadline <= now).map(|period| period_state(period.state));
+    let last = match expected.missing.len() {
+        0 => last.map(|(word, color)| (word.to_owned(), color)),
+        count => Some((format!("{count} missing"), Color::Red)),
+    };
+    let next = expected.next_deadline.map(|deadline| {
+        let is_complete = expected.periods.iter().any(|period| period.deadline == deadline && period.lacks.is_none());
+        let wait = HumanDuration(deadline.duration_since(now).unsigned_abs());
+        if is_complete { "next is complete".to_owned() } else { format!("next due in {wait}") }
+    });
+    let (last, color) = last.unzip();
+    cell(last.into_iter().chain(next).collect::<Vec<_>>().join(", ")).fg(color.unwrap_or(Color::Reset))
+}
+
+fn show_statuses(statuses: &[Status]) {
+    let expects = statuses.iter().any(|status| status.expect.is_some());
+    let row = |status: &Status| {
+        let health = match status.health {
+            Health::Ok => cell("ok").fg(Color::Green),
+            Health::NeverRun => cell("not run yet"),
+            Health::Held => cell(format!("{} held", counted(status.files_held, "file"))).fg(Color::Yellow),
+            Health::Missing => cell("missing").fg(Color::Red),
+            Health::Stalled => cell("stalled").fg(Color::Red),
+            Health::Failing => cell("failing").fg(Color::Red),
+            Health::BadConfig => cell("bad config").fg(Color::Red),
+        };
+        let mut row = vec![cell(&status.job), health];
+        if status.last_run.is_some() || status.health > Health::Failing {
+            row.extend([status.last_run, status.last_load].map(|time| cell(ago(time))));
+            row.extend([number(status.files_loaded), number(status.rows)]);
+            row.extend(expects.then(|| deliveries(status)));
+        }
+        row
+    };
+    let header = ["Job", "Health", "Last run", "Last load", "Files", "Rows"];
+    print_table(header.into_iter().chain(expects.then_some("Deliveries")), statuses.iter().map(row), true);
+    // What many jobs share, such as a full disk, is said once.
+    let mut causes = indexmap::IndexMap::<&Cause, Vec<&str>>::new();
+    let mut worst_first: Vec<_> = statuses.iter().collect();
+    worst_first.sort_by_key(|status| status.health);
+    for status in worst_first {
+        status.causes.iter().for_each(|cause| causes.entry(cause).or_default().push(&status.job));
+    }
+    for (cause, jobs) in causes {
+        let others =
+            if jobs.len() > 1 { format!(" and {}", counted(jobs.len() - 1, "other job")) } else { String::new() };
+        print(format!("\n{}", printable(&format!("{}{others}: {}", jobs[0], cause.cause))));
+        print(format!("  → {}", printable(&cause.remedy)));
+    }
+}

@@ -1,0 +1,106 @@
+//! The thread that sends alerts, and tries again while a webhook is down.
+
+use std::collections::BTreeMap;
+use std::sync::Weak;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tokio::runtime::Handle;
+use tracing::{error, info, warn};
+
+use super::monitor::{Shared, lock};
+use crate::alerts::{AlertOptions, Failure};
+use crate::health::Watch;
+
+/// Other commands queue alerts too, and cannot wake this thread.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const SLOWEST_RETRY: Duration = Duration::from_secs(60);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
+struct Outage {
+    options: AlertOptions,
+    reason: String,
+    wait: Duration,
+    retry_at: Instant,
+}
+
+struct Sender {
+    runtime: Handle,
+    /// One for each webhook, however many jobs name it.
+    outages: Vec<Outage>,
+    /// That the ledger fails has been told.
+    told_of_ledger: Option<AlertOptions>,
+}
+
+pub(super) fn start(shared: Weak<Shared>, woken: Receiver<()>, runtime: Handle) -> std::io::Result<()> {
+    let mut sender = Sender { runtime, outages: Vec::new(), told_of_ledger: None };
+    let run = move || {
+        while woken.recv_timeout(LOOK_EVERY) != Err(RecvTimeoutError::Disconnected) {
+            let Some(shared) = shared.upgrade() else { return };
+            sender.tell_of_ledger(&shared);
+            sender.send_queued(&shared);
+            // What comes up together goes out together.
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    };
+    std::thread::Builder::new().name("alerts".into()).spawn(run).map(drop)
+}
+
+impl Sender {
+    fn send_queued(&mut self, shared: &Shared) {
+        shared.record_due_problems(Timestamp::now());
+        // A ledger that fails is reported by the polls.
+        let Ok(backlogs) = shared.watch.backlogs(Timestamp::now()) else { return };
+        let mut queued: BTreeMap<_, _> = backlogs.iter().map(|backlog| (&backlog.route, backlog.messages)).collect();
+        for backlog in &backlogs {
+            let options = shared.state().routes.get(&backlog.route).cloned();
+            let Some(options) = options.filter(|options| self.may_try(options)) else { continue };
+            let sent = shared.watch.send(&backlog.route, &options, &self.runtime);
+            if self.note(&options, sent.unwrap_or_else(|error| Some(error.to_string().into()))) {
+                queued.remove(&backlog.route);
+            }
+        }
+        lock(&shared.metrics).alerts_queued = queued.values().sum();
+    }
+
+    fn tell_of_ledger(&mut self, shared: &Shared) {
+        let (error, options) = {
+            let state = shared.state();
+            let error = state.unrecorded.values().next().cloned();
+            if error.is_some() == self.told_of_ledger.is_some() {
+                return;
+            }
+            let first_webhook = || state.routes.values().find(|options| options.webhook.is_some()).cloned();
+            (error, self.told_of_ledger.clone().or_else(first_webhook).unwrap_or_default())
+        };
+        if self.may_try(&options) {
+            let sent = Watch::send_past_the_queue(&options, error.as_deref(), &self.runtime);
+            if self.note(&options, sent.err()) {
+                error.iter().for_each(|error| error!("alerts cannot be recorded: {error}"));
+                self.told_of_ledger = error.map(|_| options);
+            }
+        }
+    }
+
+    fn may_try(&self, options: &AlertOptions) -> bool {
+        !self.outages.iter().any(|outage| outage.options.has_webhook_of(options) && Instant::now() < outage.retry_at)
+    }
+
+    /// Says whether the attempt went well.
+    fn note(&mut self, options: &AlertOptions, failure: Option<Failure>) -> bool {
+        let before = self.outages.extract_if(.., |outage| outage.options.has_webhook_of(options)).next();
+        let Some(Failure { reason, retry_after }) = failure else {
+            before.inspect(|_| info!("the webhook takes alerts again"));
+            return true;
+        };
+        if before.as_ref().is_none_or(|before| before.reason != reason) {
+            warn!("alerts stay queued: {reason}");
+        }
+        let wait = before.map_or(FIRST_RETRY, |before| (before.wait * 2).min(SLOWEST_RETRY));
+        let retry_at = Instant::now() + retry_after.unwrap_or_default().clamp(wait, LONGEST_RETRY_AFTER);
+        self.outages.push(Outage { options: options.clone(), reason, wait, retry_at });
+        false
+    }
+}

@@ -1,0 +1,88 @@
+//! Keeps the ledger's periods up to date with a job's arrivals and the clock.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use tracing::{info, warn};
+
+use super::Result;
+use crate::config::Job;
+use crate::expect::{self, Expect};
+use crate::ledger::{Expecting, JobState, Ledger, Period, PeriodState};
+
+/// How long a verdict waits for a file that is settling, or for a source that fails just then.
+pub(super) const GRACE: Duration = Duration::from_secs(120);
+
+/// Called before each poll. Only the deadlines after a job's first poll under its present terms are judged.
+pub(super) fn begin(job: &Job, state: &mut JobState, now: Timestamp) {
+    let before = state.expecting.take().unwrap_or_default();
+    state.expecting = job.expect.as_ref().map(|expect| {
+        let (terms, exceptions) = (expect.terms(), expect.exceptions());
+        let since = if terms == before.terms { before.since } else { now };
+        let next_deadline = before.next_deadline.filter(|_| terms == before.terms && exceptions == before.exceptions);
+        Expecting { terms, exceptions, since, next_deadline, ..before }
+    });
+}
+
+/// The missing periods that are still waited for, newest first.
+pub fn outstanding(expect: &Expect, ledger: &Ledger, job: i64, now: Timestamp) -> Result<Vec<Period>> {
+    let mut latest = ledger.last_periods(job, 3)?.into_iter();
+    let latest = latest.find(|period| period.deadline <= now && period.state != PeriodState::Pending);
+    let from = now.checked_sub(expect.give_up_after).unwrap_or_default();
+    Ok(ledger.missing_since(job, latest.map_or(from, |latest| latest.deadline.min(from)))?)
+}
+
+/// The source is known up to `as_of`.
+pub(super) fn judge(job: &Job, ledger: &Ledger, state: &mut JobState, as_of: Timestamp, now: Timestamp) -> Result<()> {
+    let (Some(expect), Some(expecting)) = (&job.expect, &mut state.expecting) else { return Ok(()) };
+    if expecting.next_deadline.is_some_and(|deadline| as_of < deadline) {
+        return Ok(());
+    }
+    // Besides the recent periods, those that are outstanding, and those that ended while the job was not running.
+    let open = outstanding(expect, ledger, state.id, now)?.into_iter().chain(ledger.last_periods(state.id, 2)?);
+    let recent = now.checked_sub(expect.give_up_after).unwrap_or_default().max(expecting.since);
+    let deadlines = expect.deadlines(open.map(|period| period.deadline).fold(recent, Timestamp::min), now);
+    let [first, second, ..] = deadlines[..] else { return Ok(()) };
+    let arrivals = ledger.arrivals_since(state.id, first)?;
+    let by_deadline = |period: Period| (period.deadline, period);
+    let mut stored: HashMap<_, _> = ledger.periods_since(state.id, second)?.into_iter().map(by_deadline).collect();
+    let mut changed = Vec::new();
+    // The earliest ones are there for the sake of those after them.
+    let judged_from = deadlines.get(3).copied().unwrap_or(second);
+    for mut period in expect::judge(expect, &job.select, &deadlines, &arrivals, as_of) {
+        let before = stored.remove(&period.deadline);
+        let was = before.as_ref().map(|before| before.state);
+        let is_open = matches!(was, Some(PeriodState::Missing | PeriodState::Pending));
+        if period.deadline < judged_from || (period.deadline <= expecting.since && !is_open) {
+            continue;
+        }
+        if (was, period.state) == (Some(PeriodState::Missing), PeriodState::Pending) {
+            period.state = PeriodState::Missing;
+        }
+        // A held file that loads later takes nothing from a period that was complete without it.
+        if (was, period.state) == (Some(PeriodState::OnTime), PeriodState::Late) {
+            (period.state, period.completed_at) =
+                (PeriodState::OnTime, before.as_ref().and_then(|before| before.completed_at));
+        }
+        log_change(expect, was, &period);
+        changed.extend((before.as_ref() != Some(&period)).then_some(period));
+    }
+    // What is left is no deadline any more.
+    stored.retain(|_, period| period.completed_at.is_none() || period.deadline > now);
+    ledger.save_periods(state.id, &stored.into_keys().collect::<Vec<_>>(), &changed)?;
+    (expecting.next_deadline, expecting.needed_from) = (expect.deadline_after(as_of), first);
+    Ok(())
+}
+
+fn log_change(expect: &Expect, was: Option<PeriodState>, period: &Period) {
+    let name = || expect.name(period.deadline);
+    match period.state {
+        state if was == Some(state) => {}
+        PeriodState::Missing => {
+            warn!("the delivery due {} is missing: {}", name(), period.lacks.as_deref().unwrap_or_default())
+        }
+        PeriodState::Late => info!("the delivery due {} is complete, but late", name()),
+        PeriodState::OnTime | PeriodState::Pending => {}
+    }
+}
