@@ -11,10 +11,14 @@ use crate::pipeline;
 use crate::values::counted;
 
 pub(super) fn show_problems(error: &ConfigError, json: bool) {
-    for problem in &error.problems {
-        eprintln!("{}", problem.render(has_color(&std::io::stderr())));
+    if super::log::is_for_a_machine() {
+        error.problems.iter().for_each(|problem| tracing::error!("{problem}"));
+    } else {
+        for problem in &error.problems {
+            eprintln!("{}", problem.render(has_color(&std::io::stderr())));
+        }
+        eprintln!("{} in the config", counted(error.problems.len(), "problem"));
     }
-    eprintln!("{} in the config", counted(error.problems.len(), "problem"));
     if json {
         print_json(&json!({ "ok": false, "problems": error.problems }));
     }

@@ -30,5 +30,5 @@ fn file_key(settings: &Settings, file: &Path) -> String {
 }
 
 fn job_key(settings: &Settings, job: &crate::config::Job) -> String {
-    file_key(settings, &job.path) + &job.variant
+    file_key(settings, &job.path) + job.variant.as_str()
 }
