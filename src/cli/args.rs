@@ -56,7 +56,12 @@ pub enum Command {
     Serve {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
+        /// Where /healthz, /readyz and /metrics are [default: `listen` in ingestd.toml, else 127.0.0.1:9470]
+        #[arg(long, value_name = "ADDR", value_parser = crate::config::parse_address)]
+        listen: Option<std::net::SocketAddr>,
     },
+    /// Load the files of past dates
+    Backfill(Backfill),
     /// Show every problem in job files or config folders
     Check {
         #[arg(required = true, value_name = "PATH")]
@@ -198,6 +203,18 @@ pub struct Bare {
     /// Without a job: a key of [read], such as encoding=gb18030
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub read: Vec<(String, String)>,
+}
+
+#[derive(clap::Args)]
+pub struct Backfill {
+    #[arg(value_name = "JOB.toml")]
+    pub job: PathBuf,
+    /// The first logical time, such as 2026-03-01 or 2026-03-01T06:00
+    #[arg(long, value_name = "TIME")]
+    pub from: String,
+    /// The last one. A date alone includes its whole day
+    #[arg(long, value_name = "TIME")]
+    pub to: String,
 }
 
 #[derive(clap::Args)]

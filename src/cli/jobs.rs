@@ -8,9 +8,10 @@ use toml::{Table, Value};
 
 use super::args::{Bare, Target, When};
 use super::{App, Failure, Result};
-use crate::config::{After, ConfigError, Job, Overrides, Problem, Settings, job_files, parse_time};
+use crate::config::{
+    After, ConfigError, Job, Overrides, Problem, Roster, Settings, check_stays_put, job_files, parse_time,
+};
 use crate::pipeline::{Context, Request};
-use crate::sink::Mode;
 
 /// Where a password for a bare URL comes from, before it is asked for.
 pub(super) const PASSWORD_VARIABLE: &str = "INGESTD_PASSWORD";
@@ -23,7 +24,7 @@ pub(super) struct Loaded {
 impl When {
     pub fn request(&self, job: &Job) -> Result<Request> {
         let at = self.at.as_deref().map(|text| parse_time(text, &job.select.timezone)).transpose();
-        Ok(Request { at: at.map_err(|error| Failure::Usage(format!("--at: {error}")))?, wait: true })
+        Ok(Request { at: at.map_err(|error| Failure::Usage(format!("--at: {error}")))?, wait: true, dates: None })
     }
 }
 
@@ -56,23 +57,16 @@ impl App {
                     self.global.state.as_deref(),
                 )?;
             }
-            let first = jobs.len();
+            let mut roster = Roster::default();
             let files =
                 if path.is_dir() { job_files(path)? } else { Vec::from_iter((!is_settings).then(|| path.clone())) };
             for file in files {
                 match self.load_job(&file, &self.overrides()) {
-                    Ok(new) if jobs[first..].iter().any(|other| other.job.name == new.job.name) => {
-                        problems.push(Problem::new(
-                            &file,
-                            &format!("another job is named {:?}; give each a `name` of its own", new.job.name),
-                        ));
+                    Ok(new) => {
+                        let stays_put = if path.is_dir() { check_stays_put(&new.job, path, None) } else { Ok(()) };
+                        problems.extend(stays_put.and_then(|()| roster.admit(&new.job)).err());
+                        jobs.push(new);
                     }
-                    Ok(new) if jobs[first..].iter().any(|other| share_a_snapshot(&other.job, &new.job)) => {
-                        let message =
-                            "another job has the same sink, which a snapshot must own; give each its own folder";
-                        problems.push(Problem::new(&file, message));
-                    }
-                    Ok(new) => jobs.push(new),
                     Err(Failure::Config(error)) => problems
                         .extend(error.problems.into_iter().filter(|new| !problems.contains(new)).collect::<Vec<_>>()),
                     Err(other) => return Err(other),
@@ -129,11 +123,6 @@ impl App {
         job.is_bare = true;
         Ok(Loaded { job: Arc::new(job), settings })
     }
-}
-
-fn share_a_snapshot(first: &Job, second: &Job) -> bool {
-    first.sink_identity() == second.sink_identity()
-        && [first, second].iter().any(|job| job.sink_options.mode == Mode::Snapshot)
 }
 
 /// The folder of a path or URL, and the name of the file if it names one.

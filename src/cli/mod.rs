@@ -1,6 +1,7 @@
 //! The command line: a thin front on the library.
 
 mod args;
+mod backfill;
 mod check;
 mod describe;
 mod init;
@@ -24,6 +25,7 @@ use clap::Parser;
 use tokio::runtime::Handle;
 
 use crate::config::ConfigError;
+use crate::daemon::{self, Origin, ServeError};
 use crate::pipeline::{self, Action};
 use args::{Args, Command, Global};
 
@@ -101,7 +103,8 @@ impl App {
         match command {
             Command::Run { jobs, when, dry_run: false } => self.run(&jobs, &when),
             Command::Run { jobs, when, dry_run: true } => self.dry_run(&jobs, &when),
-            Command::Serve { folder } => self.serve(&folder),
+            Command::Serve { folder, listen } => self.serve(&folder, listen),
+            Command::Backfill(backfill) => self.backfill(&backfill),
             Command::Check { paths, connect } => self.check(&paths, connect),
             Command::Init { url, bare } => self.init(&url, &bare),
             Command::Preview { target, rows } => self.preview(&target, rows),
@@ -124,23 +127,24 @@ impl App {
         }
     }
 
-    fn serve(&self, folder: &std::path::Path) -> Result {
+    fn serve(&self, folder: &std::path::Path, listen: Option<std::net::SocketAddr>) -> Result {
         if !folder.is_dir() {
             return Err(Failure::Usage(format!(
                 "{} is not a folder; give the one that has `jobs` in it",
                 folder.display()
             )));
         }
-        let loaded = self.load_jobs(&[folder.to_owned()])?;
-        let context =
-            self.context(loaded.first().map_or_else(|| self.settings(folder), |job| Ok(job.settings.clone()))?);
         let json = self.global.json;
         let on_report = Arc::new(move |report: &pipeline::Report| {
             if json {
                 terminal::print_json(report);
             }
         });
-        let serving = crate::daemon::serve(loaded.into_iter().map(|loaded| loaded.job).collect(), context, on_report);
-        self.runtime.block_on(serving).map_err(|error| Failure::Failed(format!("cannot handle signals: {error}")))
+        let origin =
+            Origin { folder: folder.to_owned(), state: self.global.state.clone(), overrides: self.overrides() };
+        daemon::serve(origin, listen, &self.runtime, on_report).map_err(|error| match error {
+            ServeError::Config(error) => Failure::Config(error),
+            ServeError::Failed(message) => Failure::Failed(message),
+        })
     }
 }

@@ -80,7 +80,7 @@ impl App {
         )
     }
 
-    fn alert(&self, job: &Job, context: &Context, report: &Report, occasion: Occasion) {
+    pub fn alert(&self, job: &Job, context: &Context, report: &Report, occasion: Occasion) {
         let _span = tracing::error_span!("job", name = %job.name).entered();
         Watch::new(context.settings.clone()).polled_once(job, report, occasion, &self.runtime);
     }
@@ -100,7 +100,7 @@ impl App {
     }
 
     /// `otherwise` is said of a run that went well and loaded nothing.
-    fn show(&self, report: &Report, otherwise: &str) -> Result {
+    pub fn show(&self, report: &Report, otherwise: &str) -> Result {
         let _span = tracing::error_span!("job", name = %report.job).entered();
         report.held.iter().for_each(|problem| warn!("{} is held: {}", problem.file, problem.reason));
         report.failed.iter().for_each(|problem| error!("{}: {}", problem.file, problem.reason));

@@ -8,7 +8,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use comfy_table::{Attribute, Cell, CellAlignment, ContentArrangement, Table, presets};
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::pipeline::Progress;
 
@@ -81,14 +81,20 @@ pub(super) fn above_the_bar<T>(write: impl FnOnce() -> T) -> T {
     BARS.suspend(write)
 }
 
-/// Shows a bar on a terminal while `work` runs, unless that is over at once.
+/// Shows a bar on a terminal while `work` runs, unless that is over at once. A log gets a line now and then.
 pub(super) fn with_progress<T>(label: &str, progress: &Progress, work: impl FnOnce() -> T) -> T {
-    if !std::io::stderr().is_terminal() {
-        return work();
-    }
     let (running, ended) = channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
+            if !std::io::stderr().is_terminal() {
+                while ended.recv_timeout(Duration::from_secs(10)) == Err(RecvTimeoutError::Timeout) {
+                    if let total @ 1.. = progress.total.load(Ordering::Relaxed) {
+                        let done = progress.done.load(Ordering::Relaxed).min(total);
+                        tracing::info!("{label}: read {} of {}", HumanBytes(done), HumanBytes(total));
+                    }
+                }
+                return;
+            }
             let style = ProgressStyle::with_template(
                 "{prefix:.bold} {wide_bar:.cyan/blue} {bytes}/{total_bytes} {bytes_per_sec} {eta}",
             );

@@ -28,10 +28,11 @@ table! {
     }
 }
 
-/// An entry of `[columns]` takes the place of the imported field that it names.
-pub(super) fn read(columns: &mut Section, read: &mut Section, options: &mut ReadOptions) {
-    let base = read.document.folder.clone();
+/// An entry of `[columns]` takes the place of the imported field that it names. Gives the schema's file.
+pub(super) fn read(columns: &mut Section, read: &mut Section, options: &mut ReadOptions) -> Option<PathBuf> {
+    let (base, mut schema_file) = (read.document.folder.clone(), None);
     let import = |path: PathBuf| {
+        schema_file = Some(base.join(&path));
         let text = std::fs::read_to_string(base.join(&path)).map_err(|error| {
             format!("cannot read {}: {error}; a relative path starts at the job file's folder", path.display())
         })?;
@@ -64,6 +65,7 @@ pub(super) fn read(columns: &mut Section, read: &mut Section, options: &mut Read
         );
     }
     options.rules.declared = declared;
+    schema_file
 }
 
 fn read_column(columns: &mut Section, name: &str, is_fixed_width: bool) -> Option<Declared> {

@@ -42,6 +42,7 @@ pub struct Job {
     pub policy: Policy,
     read: Arc<ReadOptions>,
     decrypt: Option<DecryptSecrets>,
+    schema_file: Option<PathBuf>,
     pub transform: Option<Transform>,
     pub sink: Endpoint,
     /// The dated end of the sink's URL.
@@ -121,7 +122,7 @@ impl Job {
         let mut select = source::read_selection(&mut source_table, &params, &timezone, &policy, whole_files);
 
         let (mut read, decrypt) = (read::read(&mut read_table), read::read_decrypt(&mut read_table));
-        columns::read(&mut columns_table, &mut read_table, &mut read);
+        let schema_file = columns::read(&mut columns_table, &mut read_table, &mut read);
         let transform = transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, overrides);
         read.with_origins = transform.is_some();
         read.rules.nest = format == Format::Parquet;
@@ -181,6 +182,7 @@ impl Job {
             select,
             policy,
             decrypt,
+            schema_file,
             transform,
             sink,
             sink_folder,
@@ -217,10 +219,10 @@ impl Job {
         self.select.shares_sink = self.source.path_of(&self.sink.identity) == Some("");
     }
 
-    /// The job file, and those that its recipe and `[expect]` have read.
+    /// The job file, its Avro schema, and those that its recipe and `[expect]` have read.
     pub fn files(&self) -> Vec<PathBuf> {
         let others = self.transform.iter().flat_map(Transform::files).chain(self.lists.clone());
-        [self.path.clone()].into_iter().chain(others).collect()
+        [self.path.clone()].into_iter().chain(self.schema_file.clone()).chain(others).collect()
     }
 
     /// With its secrets revealed, which is why it is made afresh for each run.
@@ -263,7 +265,7 @@ fn secrets_check<'a>(secrets: impl IntoIterator<Item = &'a Option<Secret>>) -> u
     xxh3_64(revealed.join("\0").as_bytes()) as u16
 }
 
-fn read_params(mut section: Section, overrides: &Overrides) -> Params {
+pub(super) fn read_params(mut section: Section, overrides: &Overrides) -> Params {
     let text = |value: Value| match value {
         Value::String(text) => Ok(text),
         Value::Array(_) | Value::Table(_) => Err("a parameter is one value; write text or a number".to_owned()),

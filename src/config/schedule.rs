@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use croner::Cron;
+use croner::parser::{CronParser, FixedTimeRule};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -28,7 +29,9 @@ impl Schedule {
                 Ok(Self::Every(interval))
             };
         }
-        let cron = text.parse().map_err(|error| {
+        // As in Vixie cron: without a `*` or a step in its time, a job runs once in a repeated hour and after a skipped one.
+        let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
+        let cron = parser.parse(&text).map_err(|error| {
             format!(
                 "this is not cron ({error}); give the minute, hour, day, month and weekday, as in \"0 6 * * MON-FRI\""
             )

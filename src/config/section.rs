@@ -89,7 +89,15 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
 /// The same folder however it is reached, since its path is part of each local file's URL.
 pub(super) fn folder_of(path: &Path) -> PathBuf {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
+    let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    // Kubernetes keeps each version of a volume in a new folder `..TIME`, behind the link `..data`, and links to
+    // its entries from the top. Only the path from the top lasts.
+    let is_version = |folder: &&Path| {
+        folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".."))
+            && folder.with_file_name("..data").is_symlink()
+    };
+    let from_top = |version: &Path| Some(version.parent()?.iter().chain(real.strip_prefix(version).ok()?).collect());
+    real.ancestors().find(is_version).and_then(from_top).unwrap_or_else(|| real.clone())
 }
 
 impl<'a> Document<'a> {
@@ -120,6 +128,10 @@ impl<'a> Document<'a> {
     fn complain(&self, span: Option<Range<usize>>, message: &str) {
         let problem = Problem::new(self.path, message);
         self.problems.borrow_mut().push(span.map_or(problem.clone(), |span| problem.at(self.text, span)));
+    }
+
+    pub fn has_problems(&self) -> bool {
+        !self.problems.borrow().is_empty()
     }
 
     /// Call this once every section has been dropped.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::alerts::{self, AlertKeys};
 use super::endpoint::ConnectionKeys;
 use super::keys::{Named, table};
+use super::limits::{self, LimitKeys, Limits};
 use super::section::{Document, Section, folder_of, read_text};
 use super::shapes::{self, Either};
 use super::units;
@@ -32,6 +33,8 @@ table! {
         ALERTS: AlertKeys = Optional,
         /// `[connections.NAME]` holds the keys for `connection = "NAME"`.
         CONNECTIONS: Named<ConnectionKeys> = Optional,
+        /// Concurrency, memory and pauses in the daemon.
+        LIMITS: LimitKeys = Optional,
     }
 }
 
@@ -55,6 +58,7 @@ pub struct Settings {
     pub keep_history: Duration,
     pub alerts: AlertOptions,
     pub connections: BTreeMap<String, Connection>,
+    pub limits: Limits,
 }
 
 impl Settings {
@@ -76,6 +80,14 @@ impl Settings {
         Self::find(&folder_of(path), state)
     }
 
+    /// The keys that differ from those that a daemon `started` with, and that it cannot change while it runs.
+    pub fn needs_restart(&self, started: &Self) -> Vec<&'static str> {
+        [("state", self.state != started.state), ("listen", self.listen != started.listen)]
+            .into_iter()
+            .filter_map(|(key, differs)| differs.then_some(key))
+            .collect()
+    }
+
     fn read(mut root: Section, state: Option<&Path>) -> Option<Self> {
         let base = root.document.folder.clone();
         let mut tables = root.section(SettingsKeys::CONNECTIONS);
@@ -84,6 +96,7 @@ impl Settings {
             (name.clone(), endpoint::read_connection(&mut tables.any_section(&name), Connection::default()))
         };
         let connections = names.into_iter().map(read_one).collect();
+        let limits = limits::read(&mut root.section(SettingsKeys::LIMITS));
         let own_state = root.parse(SettingsKeys::STATE, |path: PathBuf| Ok(base.join(path)));
         let user_state = || dirs::state_dir().or(dirs::data_local_dir()).map(|folder| folder.join("ingestd"));
         let Some(state) =
@@ -112,6 +125,7 @@ impl Settings {
             spool: local(&state.join("spool"))?,
             state,
             connections,
+            limits,
         };
         if root.is_table("spool") {
             let keys = (SpoolKeys::URL, SpoolKeys::CONNECTION);
@@ -129,9 +143,13 @@ pub fn parse_address(text: &str) -> std::result::Result<SocketAddr, String> {
     numeric.parse().map_err(|_| format!("`{text}` is not an address and port; write one such as 127.0.0.1:9470"))
 }
 
-/// The job files of a config folder: those in its `jobs` folder or, if it has none, its own.
+/// Where a config folder has its jobs: in its `jobs` folder or, if it has none, in itself.
+pub fn jobs_folder(folder: &Path) -> PathBuf {
+    Some(folder.join("jobs")).filter(|jobs| jobs.is_dir()).unwrap_or_else(|| folder.to_owned())
+}
+
 pub fn job_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let folder = Some(folder.join("jobs")).filter(|jobs| jobs.is_dir()).unwrap_or_else(|| folder.to_owned());
+    let folder = jobs_folder(folder);
     let entries =
         std::fs::read_dir(&folder).map_err(|error| Problem::new(&folder, &format!("cannot be listed: {error}")))?;
     let is_job = |name: &str| name.ends_with(".toml") && !name.starts_with('.') && name != SETTINGS_FILE;

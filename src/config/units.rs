@@ -25,6 +25,13 @@ pub fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
         .map_err(|_| format!("`{text}` is not a time; write one such as 2026-03-01 or 2026-03-01T06:00"))
 }
 
+/// Like [`parse_time`], but a date alone stands for the last instant of its day.
+pub fn parse_end(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
+    let time = parse_time(text, zone)?;
+    let end = || time.to_zoned_datetime(zone.clone()).end_of_day().map_or(time, |end| end.timestamp());
+    Ok(if text.contains(['T', 't', ' ']) { time } else { end() })
+}
+
 pub(super) fn size(text: String) -> Result<u64, String> {
     let (count, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
     let units = [

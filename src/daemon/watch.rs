@@ -1,20 +1,56 @@
-//! Wakes local jobs when their folder changes. Polling stays the source of truth, so a lost event costs only time.
+//! Hears of changes to local sources and to the config, all through one inotify instance.
+//! Polling stays the source of truth, so a lost event costs only time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
-use notify::event::{AccessKind, AccessMode, ModifyKind};
+use notify::event::{EventKindMask, ModifyKind, RenameMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::Notify;
 use tracing::{debug, warn};
 
 use crate::config::{Job, Schedule};
-use crate::sink::is_sink_file;
+use crate::sink::Mode;
 
 pub(super) struct Watcher {
-    /// With the folders that it watches, and whether it does so recursively.
-    inner: Option<Mutex<(RecommendedWatcher, BTreeMap<PathBuf, bool>)>>,
+    /// A lock apart from that of `routes`: adding a watch waits for the thread that delivers events.
+    kernel: Option<Mutex<Kernel>>,
+    heard: Arc<Heard>,
+}
+
+struct Kernel {
+    watcher: RecommendedWatcher,
+    watched: BTreeMap<PathBuf, Watch>,
+    has_warned: bool,
+}
+
+#[derive(PartialEq)]
+struct Watch {
+    /// A folder that is made anew may get the old one's inode, but not its time of birth.
+    folder: (u64, u64, Option<SystemTime>),
+    recursive: bool,
+}
+
+#[derive(Default)]
+struct Heard {
+    routes: Mutex<Routes>,
+    woken: Mutex<BTreeSet<String>>,
+    jobs: Notify,
+    config: Notify,
+}
+
+#[derive(Default)]
+struct Routes {
+    jobs: BTreeMap<PathBuf, Vec<Arc<Job>>>,
+    config_files: BTreeSet<PathBuf>,
+    config_folders: BTreeSet<PathBuf>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A cron job says when it wants to run, so only jobs on an interval are woken.
@@ -22,57 +58,114 @@ fn watched_folder(job: &Job) -> Option<&Path> {
     job.source.location.local_folder().filter(|_| matches!(job.schedule, Schedule::Every(_)))
 }
 
-fn is_recursive(job: &Job) -> bool {
-    job.select.recursive || job.select.folder.is_dated()
+impl Heard {
+    fn route(&self, event: &Event) {
+        let routes = locked(&self.routes);
+        let mut woken = Vec::new();
+        if event.need_rescan() {
+            woken.extend(routes.jobs.values().flatten());
+            self.config.notify_one();
+        }
+        // A rename is also told as its two halves.
+        let is_pair = event.kind == EventKind::Modify(ModifyKind::Name(RenameMode::Both));
+        // `after` removes files, and only a snapshot cares that one has gone.
+        let has_gone = event.kind.is_remove() || event.kind == EventKind::Modify(ModifyKind::Name(RenameMode::From));
+        for path in event.paths.iter().filter(|_| !is_pair) {
+            if routes.is_config(path) {
+                self.config.notify_one();
+            }
+            for (folder, jobs) in path.ancestors().filter_map(|folder| routes.jobs.get_key_value(folder)) {
+                let below = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
+                let cares = |job: &&Arc<Job>| !has_gone || job.sink_options.mode == Mode::Snapshot;
+                woken.extend(jobs.iter().filter(cares).filter(|job| job.select.may_concern(&below)));
+            }
+        }
+        if !woken.is_empty() {
+            locked(&self.woken).extend(woken.into_iter().map(|job| job.name.clone()));
+            self.jobs.notify_one();
+        }
+    }
 }
 
-/// Our own reads and writes make events too.
-fn concerns(job: &Job, path: &Path) -> bool {
-    let Some(below) = watched_folder(job).and_then(|folder| path.strip_prefix(folder).ok()).map(Path::to_string_lossy)
-    else {
-        return false;
-    };
-    let is_own =
-        job.select.own_folders.as_ref().is_some_and(|own| own.is_match(&below) || own.is_match(&format!("{below}/")));
-    let is_output = job.select.shares_sink && is_sink_file(&below);
-    !is_own && !is_output && (is_recursive(job) || !below.contains('/'))
+impl Routes {
+    fn is_config(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_beside = path.parent().is_some_and(|folder| self.config_folders.contains(folder));
+        self.config_files.contains(path)
+            || self.config_folders.contains(path)
+            || is_beside && (name.ends_with(".toml") || name == "..data" || name == "jobs")
+    }
 }
 
 impl Watcher {
-    pub fn new(wakers: &[(Arc<Job>, Arc<Notify>)]) -> Self {
-        let local: Vec<_> = wakers.iter().filter(|(job, _)| watched_folder(job).is_some()).cloned().collect();
-        if local.is_empty() {
-            return Self { inner: None };
-        }
-        let on_event = move |event: notify::Result<Event>| {
-            let Ok(event) = event else { return };
-            let written = EventKind::Access(AccessKind::Close(AccessMode::Write));
-            let matters = event.kind == written
-                || matches!(
-                    event.kind,
-                    EventKind::Create(_) | EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_))
-                );
-            let woken = local.iter().filter(|(job, _)| {
-                event.need_rescan() || (matters && event.paths.iter().any(|path| concerns(job, path)))
-            });
-            woken.for_each(|(_, wake)| wake.notify_one());
-        };
-        let watcher = notify::recommended_watcher(on_event)
+    pub fn new() -> Self {
+        let heard = Arc::new(Heard::default());
+        let hearer = heard.clone();
+        // The kernel then keeps quiet about reads, ours among them.
+        let kinds =
+            EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME | EventKindMask::ACCESS_CLOSE;
+        let on_event = move |event: notify::Result<Event>| event.iter().for_each(|event| hearer.route(event));
+        let watcher = RecommendedWatcher::new(on_event, notify::Config::default().with_event_kinds(kinds))
             .inspect_err(|error| warn!("local folders are only polled, since they cannot be watched: {error}"));
-        Self { inner: watcher.ok().map(|watcher| Mutex::new((watcher, BTreeMap::new()))) }
+        let kernel = |watcher| Mutex::new(Kernel { watcher, watched: BTreeMap::new(), has_warned: false });
+        Self { kernel: watcher.ok().map(kernel), heard }
     }
 
-    /// Called before each run, since a folder may come into being late.
+    /// The names of the jobs whose folders have changed.
+    pub async fn woken(&self) -> BTreeSet<String> {
+        self.heard.jobs.notified().await;
+        std::mem::take(&mut locked(&self.heard.woken))
+    }
+
+    pub async fn config_changed(&self) {
+        self.heard.config.notified().await;
+    }
+
+    /// Blocks. The jobs' own folders are watched only from their first run on, as they may be slow to reach.
+    pub fn set_routes(&self, jobs: &[Arc<Job>], config_files: BTreeSet<PathBuf>) {
+        let config_folders: BTreeSet<_> =
+            config_files.iter().filter_map(|file| file.parent()).map(Into::into).collect();
+        let mut routes = Routes { jobs: BTreeMap::new(), config_files, config_folders: config_folders.clone() };
+        for (folder, job) in jobs.iter().filter_map(|job| Some((watched_folder(job)?, job))) {
+            routes.jobs.entry(folder.to_owned()).or_default().push(job.clone());
+        }
+        if let Some(mut kernel) = self.kernel.as_ref().map(locked) {
+            let Kernel { watcher, watched, .. } = &mut *kernel;
+            let is_unused = |folder: &PathBuf| !routes.jobs.contains_key(folder) && !config_folders.contains(folder);
+            let unused: Vec<_> = watched.extract_if(.., |folder, _| is_unused(folder)).collect();
+            for (folder, watch) in unused {
+                drop(watcher.unwatch(&folder));
+                // The watches inside it may have gone with it, so their next runs add them again.
+                watched.retain(|inner, _| !watch.recursive || !inner.starts_with(&folder));
+            }
+        }
+        *locked(&self.heard.routes) = routes;
+        config_folders.iter().for_each(|folder| self.watch_folder(folder, false));
+    }
+
+    /// Blocks. Called before each run, since a folder may come into being late, or again.
     pub fn watch(&self, job: &Job) {
-        let (Some(folder), Some(Ok(mut inner))) = (watched_folder(job), self.inner.as_ref().map(Mutex::lock)) else {
-            return;
-        };
-        let ((watcher, watched), recursive) = (&mut *inner, is_recursive(job));
-        if watched.get(folder).is_some_and(|deep| *deep || !recursive) {
+        if let Some(folder) = watched_folder(job) {
+            self.watch_folder(folder, job.select.has_subfolders());
+        }
+    }
+
+    fn watch_folder(&self, folder: &Path, recursive: bool) {
+        let (Ok(about), Some(kernel)) = (folder.metadata(), &self.kernel) else { return };
+        let mut kernel = locked(kernel);
+        let known = kernel.watched.get(folder);
+        let recursive = recursive || known.is_some_and(|watch| watch.recursive);
+        let watch = Watch { folder: (about.dev(), about.ino(), about.created().ok()), recursive };
+        if known == Some(&watch) {
             return;
         }
-        match watcher.watch(folder, if recursive { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive }) {
-            Ok(()) => drop(watched.insert(folder.to_owned(), recursive)),
+        let mode = if recursive { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
+        match kernel.watcher.watch(folder, mode) {
+            Ok(()) => drop(kernel.watched.insert(folder.to_owned(), watch)),
+            Err(error) if matches!(error.kind, notify::ErrorKind::MaxFilesWatch) && !kernel.has_warned => {
+                warn!("some folders, such as {}, are only polled; raise fs.inotify.max_user_watches", folder.display());
+                kernel.has_warned = true;
+            }
             Err(error) => debug!("{} is only polled for now: {error}", folder.display()),
         }
     }

@@ -13,6 +13,8 @@ pub struct JobState {
     pub id: i64,
     /// The logical time of its first run.
     pub first_run: Option<Timestamp>,
+    /// When a daemon first had it on a cron schedule.
+    pub first_scheduled: Option<Timestamp>,
     pub last_good_poll: Option<Timestamp>,
     /// The `start` that the last good poll had.
     pub covered_start: Option<Timestamp>,

@@ -80,7 +80,8 @@ impl Session<'_> {
                 return Ok(Some(&sibling.name));
             }
         }
-        Ok(None)
+        let place = join(&self.job.source.identity, &file.path);
+        Ok(self.context.broken_siblings.iter().find(|job| job.may_need(&place)).map(|job| &*job.file_name))
     }
 
     fn is_needed_by(&self, job: &Job, file: &Candidate, hash: &str) -> Result<bool> {

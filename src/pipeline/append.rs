@@ -10,7 +10,7 @@ use super::fetch::{Fetched, SMALL_BYTES};
 use super::session::Session;
 use super::triage::Verdict;
 use super::unit::{Failure, Findings, Item, Plans, Unit};
-use super::{Error, Result};
+use super::{Error, Request, Result};
 use crate::config::Duplicates;
 use crate::select::{Candidate, natural_order};
 
@@ -18,6 +18,8 @@ const LOAD_BYTES: u64 = 4 * SMALL_BYTES;
 const LOAD_FILES: usize = 4096;
 /// So many files of a first poll decide the types together, which bounds what is kept about them.
 const FIRST_LOAD_FILES: usize = 20_000;
+/// A backfill's first commit comes sooner, since until then it can neither resume nor give way.
+const FIRST_BACKFILL_BYTES: u64 = 256 << 20;
 
 /// A job's first loads, staged and waiting for the types that all their files decide.
 #[derive(Default)]
@@ -30,12 +32,15 @@ struct Pending<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn append(&mut self, mut due: Vec<&Candidate>) -> Result<()> {
+    pub fn append(&mut self, mut due: Vec<&Candidate>, request: Request) -> Result<()> {
+        if !due.is_empty() && !self.may_load(due.iter().map(|file| file.entry.size).sum()) {
+            return Ok(());
+        }
         self.put_off_later_versions(&mut due);
         let mut fetches = self.source.fetch_all(due.iter().map(|file| file.entry.clone()));
         let mut pending = Pending::default();
         let mut due = due.iter().copied().cloned().peekable();
-        while due.peek().is_some() {
+        while due.peek().is_some() && !(pending.units.is_empty() && self.gives_way()) {
             // By the output file whose rows they replace, if any.
             let mut groups = BTreeMap::<Option<String>, Vec<Item>>::new();
             for file in self.next_batch(&mut due) {
@@ -55,7 +60,11 @@ impl<'a> Session<'a> {
                 }
                 self.stage(&mut pending, items, is_last)?;
             }
-            if pending.units.iter().map(|unit| unit.items.len()).sum::<usize>() >= FIRST_LOAD_FILES {
+            let bytes =
+                || pending.units.iter().flat_map(|unit| &unit.items).map(|item| item.file.entry.size).sum::<u64>();
+            if pending.units.iter().map(|unit| unit.items.len()).sum::<usize>() >= FIRST_LOAD_FILES
+                || request.dates.is_some() && bytes() >= FIRST_BACKFILL_BYTES
+            {
                 self.commit_pending(&mut pending)?;
             }
         }

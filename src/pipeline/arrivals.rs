@@ -46,7 +46,7 @@ impl Session<'_> {
             add.push(self.loaded_arrival(&loaded, &file, before)?);
         }
         // Neither one date nor a kept copy tells what else the source has, or had at the last poll.
-        let is_whole = request.at.is_none() && self.job.policy.version.is_none();
+        let is_whole = request.other_window().is_none() && self.job.policy.version.is_none();
         let not_before = self.state.last_good_poll.filter(|_| is_whole);
         for file in listing.candidates.iter().filter(|_| self.job.policy.version.is_none()) {
             let is_held = match self.standing(file) {
@@ -87,7 +87,11 @@ impl Session<'_> {
         new.retain(|loaded| loaded.fate != Fate::Unloaded);
         let listed: HashMap<_, _> = listing.candidates.iter().map(|file| (file.url.as_str(), file)).collect();
         // `after` may have removed the file before the job had `[expect]`, or before the state was lost.
-        let window = Window { from: self.time.checked_sub(select.lookback).unwrap_or(self.time), to: self.time };
+        let window = Window {
+            from: self.time.checked_sub(select.lookback).unwrap_or(self.time),
+            to: self.time,
+            picks_by_date: false,
+        };
         let recognise = std::cell::LazyCell::new(|| select.recogniser(window));
         let with_file = |loaded: Delivered| {
             let url = loaded.delivery.url.as_str();

@@ -40,7 +40,7 @@ pub struct Look<O> {
 fn list(job: &Job, source: &Source, at: Option<Timestamp>) -> Result<Listing> {
     let now = Timestamp::now();
     let from = job.select.start.unwrap_or(now.checked_sub(job.select.lookback).unwrap_or(now));
-    let window = at.map_or(Window { from, to: now }, Window::at);
+    let window = at.map_or(Window { from, to: now, picks_by_date: false }, Window::at);
     Ok(source.context.runtime.block_on(select::list(&*source.store, &job.select, window, Narrowing::Literal))?)
 }
 

@@ -6,7 +6,9 @@ mod actions;
 mod after;
 mod append;
 mod arrivals;
+mod backfill;
 mod commit;
+mod coverage;
 mod fetch;
 mod history;
 mod inspect;
@@ -22,6 +24,7 @@ mod session;
 mod snapshot;
 mod spool;
 mod triage;
+mod turn;
 mod unit;
 
 use std::sync::Arc;
@@ -31,6 +34,8 @@ use jiff::Timestamp;
 use tokio::runtime::Handle;
 
 pub use actions::{Action, act, reset_schema};
+pub use backfill::backfill;
+pub use coverage::covered_until;
 pub use inspect::{FileLine, files, probe, versions};
 pub use look::{Files, Look, look, matching_files};
 pub use notes::log as log_note;
@@ -38,10 +43,12 @@ pub use periods::outstanding;
 pub use poll::run;
 pub use report::{Fault, Problem, Progress, Report};
 pub(crate) use session::ledger_of;
+pub use turn::Turn;
 pub use unit::Output;
 
-use crate::config::{Job, Settings};
+use crate::config::{BrokenJob, Job, Settings};
 use crate::ledger::LedgerError;
+use crate::select::Window;
 use crate::sink::SinkError;
 use crate::store::StoreError;
 
@@ -55,11 +62,15 @@ pub struct Context {
     pub stop: Arc<AtomicBool>,
     /// The other jobs of the same config, which `after` waits for.
     pub siblings: Arc<[Arc<Job>]>,
+    pub broken_siblings: Arc<[BrokenJob]>,
+    /// Without one, a run loads all that is due.
+    pub turn: Option<Arc<dyn Turn>>,
 }
 
 impl Context {
     pub fn new(settings: Arc<Settings>, runtime: Handle) -> Self {
-        Self { settings, runtime, progress: Arc::default(), stop: Arc::default(), siblings: Arc::default() }
+        let (progress, stop, siblings, broken_siblings, turn) = Default::default();
+        Self { settings, runtime, progress, stop, siblings, broken_siblings, turn }
     }
 
     fn check_stop(&self) -> Result<()> {
@@ -73,6 +84,15 @@ pub struct Request {
     pub at: Option<Timestamp>,
     /// Wait once for files that are settling.
     pub wait: bool,
+    /// Cover these logical times instead.
+    pub dates: Option<Window>,
+}
+
+impl Request {
+    /// What it covers, if that is not the job's own window.
+    fn other_window(&self) -> Option<Window> {
+        self.dates.or(self.at.map(Window::at))
+    }
 }
 
 /// Why a run ended early. None of these holds a file: the next run tries again.

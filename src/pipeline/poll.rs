@@ -18,6 +18,8 @@ use crate::values::counted;
 
 const LOGIN_PAUSE: SignedDuration = SignedDuration::from_mins(15);
 const WIDE_POLL_EVERY: SignedDuration = SignedDuration::from_hours(24);
+/// How long after its files have settled a backfill may take to come back to them.
+const BACKFILL_RETURNS: Duration = Duration::from_secs(600);
 /// How often a run starts over without having loaded anything, for lost races and files that keep changing.
 const MOST_FRUITLESS_LOOKS: usize = 5;
 
@@ -61,9 +63,10 @@ impl Session<'_> {
         }
         let error = result.as_ref().err().map(Error::to_string).or(self.report.failure());
         // Neither one date nor a kept copy tells what the source has in the window.
-        if request.at.is_none() && self.job.policy.version.is_none() {
+        if request.other_window().is_none() && self.job.policy.version.is_none() {
             state.first_run.get_or_insert(now);
-            if error.is_none() {
+            // The window must not move past files that are still due.
+            if error.is_none() && !self.report.unfinished {
                 (state.last_good_poll, state.covered_start) = (Some(now), self.job.select.start);
             }
         }
@@ -71,7 +74,8 @@ impl Session<'_> {
         let grace = periods::GRACE + self.job.select.settle;
         let as_of = if is_conclusive { now } else { now.checked_sub(grace).unwrap_or(now) };
         // A poll of one date has not seen what else has come.
-        let as_of = if request.at.is_some() { as_of.min(state.last_good_poll.unwrap_or_default()) } else { as_of };
+        let as_of =
+            if request.other_window().is_some() { as_of.min(state.last_good_poll.unwrap_or_default()) } else { as_of };
         state.last_run = Some(LastRun { at: now, error });
         let judged = periods::judge(self.job, self.ledger, state, as_of, Timestamp::now());
         if result.is_ok() {
@@ -106,15 +110,15 @@ impl Session<'_> {
             self.report.failed.clear();
             self.catch_up()?;
             let listing = self.list(request)?;
-            let due = self.sort_out(&listing)?;
+            let due = self.sort_out(&listing, request)?;
             self.follow_arrivals(&listing, request)?;
             if let Some(wait) = self.longest_wait(&listing).filter(|_| std::mem::take(&mut may_wait)) {
-                self.wait(wait)?;
+                wait_to_settle(wait, self.report.files_waiting, self.context)?;
                 continue;
             }
             self.context.progress.total.fetch_add(due.iter().map(|file| file.entry.size).sum(), Ordering::Relaxed);
             let loaded = match self.job.sink_options.mode {
-                Mode::Append => self.append(due),
+                Mode::Append => self.append(due, request),
                 Mode::Snapshot => self.snapshot(&listing, due),
             };
             match loaded {
@@ -122,6 +126,9 @@ impl Session<'_> {
                 other => other?,
             }
             self.follow_arrivals(&listing, request)?;
+            if self.report.unfinished {
+                return if self.report.files_loaded > 0 { self.after(&listing) } else { Ok(()) };
+            }
             let put_off = std::mem::take(&mut self.put_off);
             self.look_again |= put_off > 0;
             fruitless = if self.sink_state.last_load > progress_before || put_off < put_off_before && put_off > 0 {
@@ -141,7 +148,7 @@ impl Session<'_> {
     }
 
     pub fn window(&self, request: Request) -> Window {
-        request.at.map_or_else(|| Window::until(self.time, &self.job.select, &self.state), Window::at)
+        request.other_window().unwrap_or_else(|| Window::until(self.time, &self.job.select, &self.state))
     }
 
     pub fn list_with(&mut self, window: Window, narrowing: Narrowing) -> Result<Listing> {
@@ -169,7 +176,7 @@ impl Session<'_> {
         let mut listing = self.list_with(window, if narrow { Narrowing::Dates } else { wide })?;
         if narrow && listing.candidates.is_empty() && request.wait {
             listing = self.list_with(window, wide)?;
-        } else if narrows && !narrow {
+        } else if narrows && !narrow && request.other_window().is_none() {
             self.state.last_wide_poll = Some(now);
         }
         (self.report.files_listed, self.report.files_matched) = (listing.listed(), listing.candidates.len());
@@ -178,7 +185,7 @@ impl Session<'_> {
             let dates = if other_dates > 0 { format!("; {other_dates} differ only by date") } else { String::new() };
             format!("{} listed, {} matched{dates}", listing.listed(), listing.candidates.len())
         });
-        if request.at.is_none() {
+        if request.other_window().is_none() {
             self.report_other_dates(&listing);
         }
         Ok(listing)
@@ -188,11 +195,9 @@ impl Session<'_> {
         let mut new = Vec::new();
         for (entry, _) in listing.passed_over.iter().filter(|(_, why)| *why == PassedOver::OtherDate) {
             let url = self.job.select.url(&entry.path);
-            let reported = self
-                .known
-                .notes
-                .get(&url)
-                .is_some_and(|note| matches!(note.state, FileState::Outside | FileState::Skipped));
+            let reported = self.known.notes.get(&url).is_some_and(|note| {
+                matches!(note.state, FileState::Outside | FileState::Skipped) || self.may_be_backfilling(note)
+            });
             if !reported && !self.known.deliveries.contains_key(&url) {
                 self.set_note(&url, Some(FileNote::new(FileState::Outside, "", self.listed_at)));
                 new.push(&entry.path);
@@ -207,7 +212,7 @@ impl Session<'_> {
     }
 
     /// Gives the files that are due, and reports the others.
-    fn sort_out<'l>(&mut self, listing: &'l Listing) -> Result<Vec<&'l Candidate>> {
+    fn sort_out<'l>(&mut self, listing: &'l Listing, request: Request) -> Result<Vec<&'l Candidate>> {
         let mut due = Vec::new();
         for file in &listing.candidates {
             let standing = self.standing(file);
@@ -241,16 +246,24 @@ impl Session<'_> {
                 Standing::Done(_) => {}
             }
         }
-        if self.job.policy.version.is_none() && !self.known.notes.is_empty() {
+        if self.job.policy.version.is_none() && request.other_window().is_none() && !self.known.notes.is_empty() {
             let listed: HashSet<_> = listing.candidates.iter().map(|file| file.url.as_str()).collect();
             let is_stale = |(url, note): &(&String, &FileNote)| {
-                !matches!(note.state, FileState::Skipped | FileState::Outside) && !listed.contains(url.as_str())
+                !matches!(note.state, FileState::Skipped | FileState::Outside)
+                    && !listed.contains(url.as_str())
+                    && !self.may_be_backfilling(note)
             };
             let stale: Vec<_> = self.known.notes.iter().filter(is_stale).map(|(url, _)| url.clone()).collect();
             stale.iter().for_each(|url| self.set_note(url, None));
         }
         self.save_notes()?;
         Ok(due)
+    }
+
+    /// Whether a backfill may be waiting for this file to settle, by a clock that the note keeps.
+    fn may_be_backfilling(&self, note: &FileNote) -> bool {
+        let age = self.listed_at.duration_since(note.since).unsigned_abs();
+        note.state == FileState::Seen && self.job.select.is_dated() && age < self.job.select.settle + BACKFILL_RETURNS
     }
 
     pub fn standing(&self, file: &Candidate) -> Standing {
@@ -281,21 +294,17 @@ impl Session<'_> {
         let wait = |file| if let Standing::Settling(wait) = self.standing(file) { Some(wait) } else { None };
         self.report.next_ready.and_then(|_| listing.candidates.iter().filter_map(wait).max())
     }
+}
 
-    fn wait(&self, wait: Duration) -> Result<()> {
-        if wait >= Duration::from_secs(1) {
-            info!(
-                "waiting {:.0} s for {} to settle",
-                wait.as_secs_f64().ceil(),
-                counted(self.report.files_waiting, "file")
-            );
-        }
-        // The ledger keeps times in whole milliseconds.
-        let end = Instant::now() + wait + Duration::from_millis(2);
-        while let Some(rest) = end.checked_duration_since(Instant::now()) {
-            self.context.check_stop()?;
-            std::thread::sleep(rest.min(Duration::from_millis(100)));
-        }
-        Ok(())
+pub(super) fn wait_to_settle(wait: Duration, files: usize, context: &Context) -> Result<()> {
+    if wait >= Duration::from_secs(1) {
+        info!("waiting {:.0} s for {} to settle", wait.as_secs_f64().ceil(), counted(files, "file"));
     }
+    // The ledger keeps times in whole milliseconds.
+    let end = Instant::now() + wait + Duration::from_millis(2);
+    while let Some(rest) = end.checked_duration_since(Instant::now()) {
+        context.check_stop()?;
+        std::thread::sleep(rest.min(Duration::from_millis(100)));
+    }
+    Ok(())
 }

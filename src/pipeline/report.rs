@@ -58,9 +58,32 @@ pub struct Report {
     /// When a file will next be ready to read.
     #[serde(skip)]
     pub next_ready: Option<Duration>,
+    /// Its turn ended while files were still due.
+    #[serde(skip)]
+    pub unfinished: bool,
 }
 
 impl Report {
+    /// What this run and an `earlier` one did together, and how things stand after this one.
+    pub(super) fn after(mut self, earlier: Self) -> Self {
+        for (metric, count) in earlier.counters {
+            *self.counters.entry(metric).or_default() += count;
+        }
+        Self {
+            files_loaded: earlier.files_loaded + self.files_loaded,
+            newly_held: earlier.newly_held + self.newly_held,
+            rows: earlier.rows + self.rows,
+            rows_rejected: earlier.rows_rejected + self.rows_rejected,
+            rows_filtered: earlier.rows_filtered + self.rows_filtered,
+            rows_removed: earlier.rows_removed + self.rows_removed,
+            bytes: earlier.bytes + self.bytes,
+            outputs: [earlier.outputs, self.outputs].concat(),
+            drift: [earlier.drift, self.drift].concat(),
+            loaded: [earlier.loaded, self.loaded].concat(),
+            ..self
+        }
+    }
+
     pub fn has_failed(&self) -> bool {
         self.error.is_some() || !self.failed.is_empty()
     }

@@ -1,17 +1,17 @@
 //! A job's ledger, stores and sink, opened and brought into agreement.
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
-use tracing::{info, warn};
+use tracing::warn;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fetch::Source;
 use super::spool::Spool;
+use super::turn::SinkLock;
 use super::{Context, Error, Report, Result};
 use crate::config::{Endpoint, Job};
 use crate::ledger::{Fate, FileNote, JobState, Ledger, SinkState, Version};
@@ -50,6 +50,7 @@ pub(super) struct Session<'a> {
     pub report: Report,
     unsaved_notes: Vec<(String, Option<FileNote>)>,
     access: Access,
+    pub lock: Option<&'a SinkLock>,
     pub opened_at: Timestamp,
 }
 
@@ -85,22 +86,14 @@ pub(crate) fn ledger_of(settings: &crate::config::Settings) -> Result<Ledger> {
     Ok(Ledger::open(&settings.state)?)
 }
 
-/// One writer per sink and state folder. The sink's numbered records keep apart any others.
-fn lock(folder: &Path, context: &Context) -> Result<File> {
-    let file = File::create(folder.with_extension("lock")).map_err(Error::State)?;
-    for tries in 0.. {
-        match file.try_lock() {
-            Ok(()) => break,
-            Err(TryLockError::Error(error)) => return Err(Error::State(error)),
-            Err(TryLockError::WouldBlock) if tries == 40 => info!("waiting for another run that writes to this sink"),
-            Err(TryLockError::WouldBlock) => context.check_stop()?,
-        }
-        std::thread::sleep(Duration::from_millis(25));
-    }
+fn lock(scratch: &Path, context: &Context) -> Result<SinkLock> {
+    let lock = SinkLock::take(scratch, context)?;
     // What a killed run left behind.
-    let _ = std::fs::remove_dir_all(folder);
-    create_folder(folder)?;
-    Ok(file)
+    if std::fs::read_dir(scratch).ok().is_none_or(|mut entries| entries.next().is_some()) {
+        let _ = std::fs::remove_dir_all(scratch);
+        create_folder(scratch)?;
+    }
+    Ok(lock)
 }
 
 /// Opens all that the job needs, without contacting a server yet.
@@ -114,7 +107,7 @@ pub(super) fn with_session<T>(
     let state_folder = &context.settings.state;
     let ledger = open_ledger(context)?;
     let scratch: PathBuf = state_folder.join(format!("work/{:016x}", xxh3_64(job.sink_identity().as_bytes())));
-    let _lock = (access == Access::Write).then(|| lock(&scratch, context)).transpose()?;
+    let lock = (access == Access::Write).then(|| lock(&scratch, context)).transpose()?;
     let sink_state = ledger.sink(&job.sink_identity())?;
     let mut state = ledger.job(&job.name, &job.source_identity(), sink_state.id)?;
     let spool = Spool::new(job, context, &ledger);
@@ -148,6 +141,7 @@ pub(super) fn with_session<T>(
         report: Report::default(),
         unsaved_notes: Vec::new(),
         access,
+        lock: lock.as_ref(),
         opened_at: now,
     };
     let result = work(&mut session);

@@ -15,6 +15,10 @@ const EMPTIED: &str = "a file that had rows is empty";
 impl Session<'_> {
     pub fn snapshot(&mut self, listing: &Listing, due: Vec<&Candidate>) -> Result<()> {
         let matching = &listing.candidates;
+        let bytes = matching.iter().map(|file| file.entry.size).sum();
+        if !due.is_empty() && !self.may_load(bytes) {
+            return Ok(());
+        }
         let mut changed = Vec::new();
         // A file of a new name needs no fetch to tell that it is news.
         let (new, known): (Vec<_>, Vec<_>) = due.into_iter().partition(|file| {
@@ -45,7 +49,9 @@ impl Session<'_> {
         }
         let same_files = new.is_empty() && changed.is_empty() && files.len() == self.known.deliveries.len();
         let settings = format!("{} {}", self.job.reading_settings, self.snapshot_folder(&files));
-        if same_files && *self.state.snapshot_settings.get_or_insert_with(|| settings.clone()) == settings {
+        if same_files && *self.state.snapshot_settings.get_or_insert_with(|| settings.clone()) == settings
+            || !self.may_load(bytes)
+        {
             return Ok(());
         }
 

@@ -127,7 +127,7 @@ pub async fn list(
             }
         }
     }
-    listing.finish(store, options).await?;
+    listing.finish(store, options, window).await?;
     Ok(listing)
 }
 
@@ -148,9 +148,7 @@ impl<'a> Matcher<'a> {
     fn new(options: &'a SelectOptions) -> Self {
         let marker_names =
             options.ready.as_ref().and_then(|ready| Regex::new(&format!("(^|/){}$", ready.regex())).ok());
-        let is_dated =
-            options.folder.is_dated() || options.pattern.as_ref().is_some_and(|pattern| pattern.template.is_dated());
-        Self { options, marker_names, is_dated }
+        Self { options, marker_names, is_dated: options.is_dated() }
     }
 
     fn folders(&self, window: Window) -> Result<BTreeMap<String, Times>, String> {
@@ -183,9 +181,7 @@ impl<'a> Matcher<'a> {
         let folder_length = if folder.is_empty() { 0 } else { folder.len() + 1 };
         let relative = path.get(folder_length..).unwrap_or_default();
         let pass = |why| Err(Box::new((entry.clone(), why)));
-        if options.own_folders.as_ref().is_some_and(|own| own.is_match(&path))
-            || (options.shares_sink && is_sink_file(&path))
-        {
+        if options.is_own(&path) {
             return pass(PassedOver::OwnFile);
         }
         if self.marker_names.as_ref().is_some_and(|markers| markers.is_match(relative)) {
@@ -248,7 +244,7 @@ impl Listing {
         self.pass_over(PassedOver::NotLatest, |candidate| !kept.contains(&candidate.path));
     }
 
-    async fn finish(&mut self, store: &dyn Store, options: &SelectOptions) -> Result<(), StoreError> {
+    async fn finish(&mut self, store: &dyn Store, options: &SelectOptions, window: Window) -> Result<(), StoreError> {
         self.candidates.sort_unstable_by(|first, second| first.path.cmp(&second.path));
         // Dated folders can lie inside one another.
         self.candidates.dedup_by(|first, second| first.entry.path == second.entry.path);
@@ -264,7 +260,7 @@ impl Listing {
             });
         }
         if options.pick == Pick::Latest {
-            self.keep_latest(|_| ());
+            self.keep_latest(|file| file.date.filter(|_| window.picks_by_date));
         }
         let is_marker = |(_, why): &&(Entry, PassedOver)| *why == PassedOver::Marker;
         let markers: HashMap<_, _> =
@@ -279,6 +275,21 @@ impl Listing {
 }
 
 impl SelectOptions {
+    fn is_own(&self, path: &str) -> bool {
+        self.own_folders.as_ref().is_some_and(|own| own.is_match(path)) || (self.shares_sink && is_sink_file(path))
+    }
+
+    /// Whether a change at this path, which may be a folder, could give the job work. Its own writes never do.
+    pub fn may_concern(&self, path: &str) -> bool {
+        let may_match = || match &self.pattern {
+            _ if path.is_empty() || self.ready.is_some() => true,
+            Some(pattern) => pattern.find(path).is_some(),
+            None => !is_temporary(path),
+        };
+        let is_own = self.is_own(path) || self.is_own(&format!("{path}/")) || path.ends_with(CLAIM_SUFFIX);
+        !is_own && (self.has_subfolders() || !path.contains('/') && may_match())
+    }
+
     /// Whether the job would take this file in this window, judging by its name alone.
     pub fn takes(&self, path: &str, window: Window) -> bool {
         self.recogniser(window)(path).is_some()

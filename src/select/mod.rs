@@ -49,6 +49,15 @@ pub struct SelectOptions {
 }
 
 impl SelectOptions {
+    pub fn is_dated(&self) -> bool {
+        self.folder.is_dated() || self.pattern.as_ref().is_some_and(NamePattern::is_dated)
+    }
+
+    /// Whether the job looks below the store's folder.
+    pub fn has_subfolders(&self) -> bool {
+        self.recursive || self.folder.is_dated()
+    }
+
     pub fn url(&self, path: &str) -> String {
         [self.base_url.trim_end_matches('/'), "/", path].concat()
     }

@@ -12,11 +12,23 @@ const MOST_TIMES: usize = 100_000;
 pub struct Window {
     pub from: Timestamp,
     pub to: Timestamp,
+    /// `pick` takes the latest file of each date, rather than of all.
+    pub picks_by_date: bool,
 }
 
 impl Window {
     pub fn at(time: Timestamp) -> Self {
-        Self { from: time, to: time }
+        Self::each_date(time, time)
+    }
+
+    /// Takes what `at` would for each time from the one to the other.
+    pub fn each_date(from: Timestamp, to: Timestamp) -> Self {
+        Self { from, to, picks_by_date: true }
+    }
+
+    pub fn check_length(self, options: &SelectOptions) -> Result<(), String> {
+        let too_long = |_| format!("these dates give more than {MOST_TIMES} names to look for; take them in parts");
+        self.times(options).map(drop).map_err(too_long)
     }
 
     /// From the job's start, or from `lookback` before its last good poll if that is later, until now.
@@ -25,7 +37,7 @@ impl Window {
         // A start that has been moved is covered in full once.
         let covered = state.last_good_poll.filter(|_| state.covered_start == options.start);
         let look_back = covered.and_then(|poll| poll.checked_sub(options.lookback).ok());
-        Self { from: look_back.map_or(start, |time| time.max(start)), to: now }
+        Self { from: look_back.map_or(start, |time| time.max(start)), to: now, picks_by_date: false }
     }
 
     /// One time for each text that the job's dates can have, earliest first. Just `to` if it has no dates.

@@ -113,6 +113,18 @@ impl Location {
         }
     }
 
+    /// What a limit per host counts by: a server and its port, or else a bucket.
+    pub fn server(&self, connection: &Connection) -> Option<String> {
+        match &self.kind {
+            Kind::Local(_) => None,
+            Kind::Server(address) => Some(address.authority(Some(address.port(connection)))),
+            Kind::Bucket(bucket) => {
+                let endpoint = connection.endpoint.as_deref().and_then(private_endpoint);
+                Some(endpoint.unwrap_or_else(|| format!("{}://{}", bucket.scheme(), bucket.name)))
+            }
+        }
+    }
+
     pub fn local_folder(&self) -> Option<&Path> {
         match &self.kind {
             Kind::Local(folder) => Some(folder),

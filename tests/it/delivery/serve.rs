@@ -21,7 +21,9 @@ fn serves(rig: &Rig, when: &str) {
         let length = systemd.recv(&mut message).unwrap();
         assert_eq!(String::from_utf8_lossy(&message[..length]).trim(), word);
     };
-    let daemon = Background::start(rig.command(&["serve", "."]).env("NOTIFY_SOCKET", rig.path("notify")));
+    let daemon = Background::start(
+        rig.command(&["serve", ".", "--listen", "127.0.0.1:0"]).env("NOTIFY_SOCKET", rig.path("notify")),
+    );
     hears("READY=1");
     eventually(|| rig.sink.ids() == ["a"]);
     rig.put("b.csv", &["b"]);

@@ -1,0 +1,96 @@
+//! One scheduled run, on a thread that it has only meanwhile.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tracing::{error, info, warn};
+
+use super::OnReport;
+use super::monitor::Monitor;
+use super::watch::Watcher;
+use crate::config::Job;
+use crate::pipeline::{self, Context, Problem, Report, Request};
+use crate::values::counted;
+
+pub(super) struct Run {
+    pub job: Arc<Job>,
+    pub context: Context,
+    pub told: Option<Told>,
+    pub watcher: Arc<Watcher>,
+    pub monitor: Monitor,
+    pub on_report: OnReport,
+}
+
+/// The problems that the log has already.
+#[derive(Default)]
+pub(super) struct Told {
+    held: Vec<Problem>,
+    failed: Vec<Problem>,
+    error: Option<String>,
+}
+
+pub(super) struct Ran {
+    pub report: Report,
+    pub next_look: Option<Timestamp>,
+    pub told: Option<Told>,
+}
+
+impl Run {
+    /// Blocks. A panic fails this run and no more.
+    pub fn run(self) -> Ran {
+        let poll = || {
+            self.watcher.watch(&self.job);
+            pipeline::run(&self.job, &self.context, Request::default())
+        };
+        let crashed =
+            |_| Report { job: self.job.name.clone(), error: Some("the run crashed".into()), ..Report::default() };
+        let mut report = catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(crashed);
+        let is_stopped = report.was_stopped();
+        report.error.take_if(|_| is_stopped);
+        if report.files_loaded == 0 && (is_stopped || report.unfinished && !report.has_failed()) {
+            return Ran { report, next_look: None, told: self.told };
+        }
+        self.tell(&report);
+        self.monitor.polled(&self.job, &self.context, &report);
+        let told = Told { held: report.held.clone(), failed: report.failed.clone(), error: report.error.clone() };
+        Ran { report, next_look: self.monitor.next_look(&self.job), told: Some(told) }
+    }
+
+    /// Says what is new since the run before.
+    fn tell(&self, report: &Report) {
+        let _span = tracing::error_span!("job", name = %self.job.name).entered();
+        let nothing = Told::default();
+        let last = self.told.as_ref().unwrap_or(&nothing);
+        // Both are in name order.
+        let is_new = |problem: &&Problem| {
+            last.held
+                .binary_search_by(|told| told.file.cmp(&problem.file))
+                .map_or(true, |at| last.held[at] != **problem)
+        };
+        let newly_held: Vec<_> = report.held.iter().filter(is_new).collect();
+        newly_held.iter().for_each(|problem| warn!("{} is held: {}", problem.file, problem.reason));
+        let failure_is_new = (&report.error, &report.failed) != (&last.error, &last.failed);
+        if failure_is_new {
+            report.failed.iter().for_each(|problem| error!("{}: {}", problem.file, problem.reason));
+            match &report.error {
+                Some(cause) => error!("{cause}; trying again"),
+                None if !report.has_failed() => info!("working again"),
+                None => {}
+            }
+        }
+        if report.files_loaded > 0 {
+            info!(
+                "loaded {} from {} in {:.2} s",
+                counted(report.rows, "row"),
+                counted(report.files_loaded, "file"),
+                report.seconds
+            );
+        } else if let Some(passed_over) = report.passed_over.as_ref().filter(|_| self.told.is_none()) {
+            info!("{passed_over}");
+        }
+        if report.files_loaded > 0 || failure_is_new || !newly_held.is_empty() {
+            (self.on_report)(report);
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! The daemon's one loop. It never blocks: runs and looks at the config happen on other threads.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::runtime::Handle;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::{Notify, mpsc};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until, timeout};
+use tracing::{info, warn};
+
+use super::monitor::Monitor;
+use super::reload::{Config, Origin};
+use super::run::{Ran, Run, Told};
+use super::scheduler::Scheduler;
+use super::systemd::Systemd;
+use super::timing::later;
+use super::updates::{ReadJob, Update, Updates};
+use super::watch::Watcher;
+use super::{OnReport, ServeError};
+use crate::pipeline::Context;
+use crate::values::counted;
+
+/// The clock can be set and the machine can sleep, so it is read again at least this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+/// A look that the monitor keeps asking for must not make a job spin.
+const LEAST_LOOK_PAUSE: Duration = Duration::from_secs(1);
+/// How long runs have to notice that they must stop.
+const LAST_WAIT: Duration = Duration::from_secs(2);
+
+struct Supervisor {
+    scheduler: Scheduler,
+    /// What each new run starts from. A run keeps its copy, whatever is reloaded meanwhile.
+    context: Context,
+    broken_files: usize,
+    runs: JoinSet<Ran>,
+    told: BTreeMap<String, Told>,
+    stop: Arc<AtomicBool>,
+    watcher: Arc<Watcher>,
+    monitor: Monitor,
+    systemd: Systemd,
+    on_report: OnReport,
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    async fn stop(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+/// Blocks until a signal has stopped the daemon.
+pub fn serve(
+    origin: Origin,
+    address: Option<SocketAddr>,
+    runtime: &Handle,
+    on_report: OnReport,
+) -> Result<(), ServeError> {
+    let _inside = runtime.enter();
+    let listen = |kind| signal(kind).map_err(|error| ServeError::Failed(format!("cannot handle signals: {error}")));
+    let mut signals =
+        Signals { terminate: listen(SignalKind::terminate())?, interrupt: listen(SignalKind::interrupt())? };
+    let hangup = listen(SignalKind::hangup())?;
+    let (config, changes) = Config::open(origin).map_err(ServeError::Config)?;
+    let monitor = Monitor::start(config.settings.clone(), address, runtime)
+        .map_err(|error| ServeError::Failed(error.to_string()))?;
+    let updates =
+        Updates { config, monitor: monitor.clone(), watcher: Arc::new(Watcher::new()), runtime: runtime.clone() };
+    let first = updates.publish(changes, false);
+    let mut supervisor = Supervisor {
+        scheduler: Scheduler::new(first.context.settings.limits, fastrand::Rng::new()),
+        context: first.context.clone(),
+        broken_files: 0,
+        runs: JoinSet::new(),
+        told: BTreeMap::new(),
+        stop: Arc::default(),
+        watcher: updates.watcher.clone(),
+        monitor,
+        systemd: Systemd::new(),
+        on_report,
+    };
+    supervisor.apply(first);
+    supervisor.monitor.set_ready(true);
+    info!("{}", supervisor.status());
+    supervisor.systemd.ready(supervisor.status());
+    runtime.block_on(async {
+        let served = supervisor.serve(updates, hangup, &mut signals).await;
+        supervisor.drain(&mut signals).await;
+        served
+    })
+}
+
+impl Supervisor {
+    async fn serve(&mut self, updates: Updates, mut hangup: Signal, signals: &mut Signals) -> Result<(), ServeError> {
+        let (reload, (sender, mut receiver)) = (Arc::new(Notify::new()), mpsc::channel(1));
+        let mut follower = JoinSet::new();
+        follower.spawn(updates.follow(reload.clone(), sender));
+        loop {
+            let now = Timestamp::now();
+            self.start_due(now);
+            self.systemd.set_status(self.status());
+            let rest =
+                self.scheduler.next_time(now).map_or(LONGEST_SLEEP, |next| next.duration_since(now).unsigned_abs());
+            let next = Instant::now() + rest.min(LONGEST_SLEEP);
+            let next = self.systemd.feed_watchdog().map_or(next, |feed| feed.min(next));
+            tokio::select! {
+                () = signals.stop() => return Ok(()),
+                _ = hangup.recv() => {
+                    self.systemd.reloading();
+                    reload.notify_one();
+                }
+                update = receiver.recv() => {
+                    self.apply(update.ok_or_else(|| ServeError::Failed("reading the config crashed".into()))?);
+                }
+                Some(ran) = self.runs.join_next() => {
+                    self.finish(ran.map_err(|error| ServeError::Failed(format!("a run crashed: {error}")))?);
+                }
+                names = self.watcher.woken() => names.iter().for_each(|name| self.scheduler.wake(name, Timestamp::now())),
+                () = sleep_until(next) => {}
+            }
+        }
+    }
+
+    fn apply(&mut self, Update { context, read, broken_files, answers_signal }: Update) {
+        let (now, names) = (Timestamp::now(), BTreeSet::from_iter(context.siblings.iter().map(|job| &*job.name)));
+        self.scheduler.set_limits(context.settings.limits);
+        self.scheduler.keep_only(|name| names.contains(name));
+        self.told.retain(|name, _| names.contains(&**name));
+        for ReadJob { job, is_edited, covered_until, next_look } in read {
+            self.scheduler.set_job(job.clone(), is_edited, covered_until, now);
+            next_look.into_iter().for_each(|time| self.scheduler.look_by(&job.name, time));
+        }
+        (self.context, self.broken_files) = (context, broken_files);
+        if answers_signal {
+            info!("read the config again; {}", self.status());
+            self.systemd.ready(self.status());
+        }
+    }
+
+    fn start_due(&mut self, now: Timestamp) {
+        for (job, share) in self.scheduler.start_due(now) {
+            let context = Context {
+                progress: Arc::default(),
+                stop: self.stop.clone(),
+                turn: Some(share),
+                ..self.context.clone()
+            };
+            let told = self.told.remove(&job.name);
+            let (watcher, monitor) = (self.watcher.clone(), self.monitor.clone());
+            let run = Run { job, context, told, watcher, monitor, on_report: self.on_report.clone() };
+            self.runs.spawn_blocking(move || run.run());
+        }
+    }
+
+    fn finish(&mut self, Ran { report, next_look, told }: Ran) {
+        let now = Timestamp::now();
+        self.scheduler.finish(&report.job, &report, now);
+        next_look
+            .into_iter()
+            .for_each(|time| self.scheduler.look_by(&report.job, time.max(later(now, LEAST_LOOK_PAUSE))));
+        self.told.extend(told.map(|told| (report.job, told)));
+    }
+
+    fn status(&self) -> String {
+        let failing =
+            Some(self.scheduler.failing()).filter(|count| *count > 0).map(|count| format!(", {count} failing"));
+        let broken = (self.broken_files > 0).then(|| format!(", {}", counted(self.broken_files, "broken config file")));
+        let jobs = counted(self.context.siblings.len(), "job");
+        format!("serving {jobs}{}{}", failing.unwrap_or_default(), broken.unwrap_or_default())
+    }
+
+    /// Lets the loads that are under way commit, until the deadline or a second signal. Nothing else is worth a wait.
+    async fn drain(&mut self, signals: &mut Signals) {
+        let drain = self.context.settings.limits.drain;
+        self.systemd.stopping(drain + LAST_WAIT * 2);
+        self.monitor.set_ready(false);
+        self.scheduler.close();
+        if let loading @ 1.. = self.scheduler.loading() {
+            info!("stopping; waiting up to {drain:?} for {}", counted(loading, "load"));
+        }
+        let deadline = Instant::now() + drain;
+        while self.scheduler.loading() > 0 && Instant::now() < deadline {
+            let next = self.systemd.feed_watchdog().map_or(deadline, |feed| feed.min(deadline));
+            tokio::select! {
+                () = signals.stop() => break,
+                Some(ran) = self.runs.join_next() => ran.into_iter().for_each(|ran| self.finish(ran)),
+                () = sleep_until(next) => {}
+            }
+        }
+        if let loading @ 1.. = self.scheduler.loading() {
+            warn!("giving up {}; the next start loads what is not committed", counted(loading, "load"));
+        }
+        self.stop.store(true, Ordering::Relaxed);
+        let _ = timeout(LAST_WAIT, async { while self.runs.join_next().await.is_some() {} }).await;
+        info!("stopped");
+    }
+}

@@ -1,0 +1,55 @@
+//! Loads the files of past dates. The ledger knows which have loaded, so to resume is to run it again.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::poll::wait_to_settle;
+use super::{Context, Report, Request, Turn, run};
+use crate::config::Job;
+use crate::select::Window;
+use crate::sink::Mode;
+
+/// Gives way only to a run that waits for the sink.
+struct Beside;
+
+impl Turn for Beside {}
+
+/// Fails with the reason if the job cannot be backfilled. Whatever else goes wrong is in the report.
+pub fn backfill(job: &Job, context: &Context, dates: Window) -> Result<Report, String> {
+    check(job, dates)?;
+    let context = Context { turn: context.turn.clone().or(Some(Arc::new(Beside))), ..context.clone() };
+    let (started, request) = (Instant::now(), Request { dates: Some(dates), ..Request::default() });
+    let (mut report, mut may_wait) = (Report::default(), true);
+    loop {
+        // Each turn adds what is still due.
+        context.progress.total.store(context.progress.done.load(Relaxed), Relaxed);
+        report = run(job, &context, request).after(report);
+        let is_settling = report.next_ready.is_some() && may_wait;
+        if report.error.is_some() || !(report.unfinished || is_settling) {
+            return Ok(Report { seconds: started.elapsed().as_secs_f64(), ..report });
+        }
+        // Between runs the sink is free for others.
+        if !report.unfinished {
+            may_wait = false;
+            let _span = tracing::error_span!("job", name = %job.name).entered();
+            // The next run reports a stop.
+            let _ = wait_to_settle(job.select.settle, report.files_waiting, &context);
+        }
+    }
+}
+
+fn check(job: &Job, dates: Window) -> Result<(), String> {
+    let name = &job.name;
+    if job.sink_options.mode == Mode::Snapshot {
+        Err(format!("job {name} is a snapshot, which holds one date at a time; `run --at` switches it to another"))
+    } else if !job.select.is_dated() {
+        Err(format!("job {name} has no ${{date:…}} in [source] url or match, so `run` loads all of its files already"))
+    } else if job.policy.version.is_some() {
+        Err(format!("job {name} is pinned to a kept copy; remove [source] version"))
+    } else if dates.from > dates.to {
+        Err("the first date is after the last; swap them".into())
+    } else {
+        dates.check_length(&job.select)
+    }
+}
