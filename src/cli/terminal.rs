@@ -64,6 +64,8 @@ pub(super) fn print_table(
     if !has_color(&std::io::stdout()) {
         table.force_no_tty();
     }
+    // A serial console says that it has no width.
+    let wrap = wrap && table.width() != Some(0);
     table
         .set_content_arrangement(if wrap { ContentArrangement::Dynamic } else { ContentArrangement::Disabled })
         .add_rows(rows);

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
+use ingestd::config::{Job, Settings, settings_schema};
 use serde_json::{Value, json};
 use toml::Table;
 
@@ -17,7 +18,7 @@ fn repository(path: &str) -> PathBuf {
 fn example(name: &str) -> Project {
     let mut job: Table =
         fs::read_to_string(repository(&format!("config/examples/{name}.toml"))).unwrap().parse().unwrap();
-    let connection_keys = &ingestd::config::settings_schema()["properties"]["connections"]["additionalProperties"];
+    let connection_keys = &settings_schema()["properties"]["connections"]["additionalProperties"];
     for (table, folder) in [("source", "in"), ("sink", "out")] {
         let table = job[table].as_table_mut().unwrap();
         table.retain(|key, _| connection_keys["properties"].get(key).is_none());
@@ -96,10 +97,24 @@ fn the_fixed_width_job_waits_for_its_marker_and_counts_its_rows() {
     assert_eq!(project.rows(), [row]);
 }
 
+#[test]
+fn the_expecting_job_waits_for_each_shop_on_working_days() {
+    let project = example("expected");
+    project.deliver("sales_20260301_berlin.csv", "id,item\n1,a\n");
+    run_on_the_first_of_march(&project);
+    assert_eq!(project.rows(), [json!({ "id": 1, "item": "a", "shop": "berlin" })]);
+
+    let settings = Settings::find(&project.path(""), Some(&project.path("state"))).unwrap();
+    let expect = Job::load(&project.path("job.toml"), &Default::default(), &settings).unwrap().expect.unwrap();
+    assert_eq!(expect.each[0].1, ["berlin", "dublin", "lisbon"]);
+    // The Friday is excepted, and summer time begins on the Sunday.
+    assert_eq!(expect.deadline_after("2027-03-25T12:00Z".parse().unwrap()), "2027-03-29T05:00Z".parse().ok());
+}
+
 /// Each block of TOML is a job, a part of one, or an `ingestd.toml`.
 #[test]
 fn the_toml_in_the_manual_passes_check() {
-    let settings_keys = ingestd::config::settings_schema()["properties"].clone();
+    let settings_keys = settings_schema()["properties"].clone();
     let pages = fs::read_dir(repository("docs")).unwrap().map(|page| page.unwrap().path());
     let mut checked = 0;
     for page in pages.chain([repository("README.md")]).filter(|page| page.is_file()) {

@@ -114,3 +114,14 @@ fn an_overwritten_held_copy_is_kept_until_it_is_in_the_jobs_own_sink() {
     rig.loads(0, &["monday", "tuesday", "wednesday"]);
     assert_eq!((rig.states(), rig.list("versions").len()), (vec!["a.csv: loaded".to_owned()], 0));
 }
+
+#[test]
+fn a_table_is_not_wrapped_on_a_terminal_without_a_size() {
+    let project = crate::project::Project::new("");
+    project.deliver("orders.csv", "id,name\n1,a\n");
+    let binary = project.command(&[]).get_program().to_owned();
+    let mut script = std::process::Command::new("script");
+    script.args(["-qec", "\"$BINARY\" files job.toml --state state", "/dev/null"]).env("BINARY", binary);
+    let output = script.env_remove("NO_COLOR").current_dir(project.path("")).output().unwrap();
+    crate::project::Run::from(output).exits(0).says("orders.csv");
+}
