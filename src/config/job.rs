@@ -17,8 +17,9 @@ use super::{alerts, expect, units};
 use crate::alerts::AlertOptions;
 use crate::decode::{Decryption, ReadOptions};
 use crate::expect::Expect;
+use crate::schema::name_key;
 use crate::select::{Params, SelectOptions, Template};
-use crate::sink::{Format, SinkOptions};
+use crate::sink::{Format, SinkOptions, partition_fault};
 use crate::store::{self, Location, Secret};
 
 /// What a command line changes about a job.
@@ -106,6 +107,7 @@ impl Job {
         let format = sink_table.get(SinkKeys::FORMAT);
         let (format, mode) =
             (overrides.format.or(format).unwrap_or_default(), sink_table.get(SinkKeys::MODE).unwrap_or_default());
+        let partition_by = sink_table.parse(SinkKeys::PARTITION_BY, partition_columns).unwrap_or_default();
         let lineage = sink_table.get(SinkKeys::LINEAGE).unwrap_or(false);
         let rejects = sink_table.parse(SinkKeys::REJECTS, |url: String| {
             match endpoint::parse_url(&url, &params, &document.folder)? {
@@ -165,10 +167,12 @@ impl Job {
             path: document.folder.join(document.path.file_name().unwrap_or_default()),
             settings: format!(
                 "{:016x}",
-                xxh3_64(format!("{reading}{secrets:?}{}", env!("CARGO_PKG_VERSION")).as_bytes())
+                xxh3_64(
+                    format!("{reading}{secrets:?}{format:?}{partition_by:?}{}", env!("CARGO_PKG_VERSION")).as_bytes()
+                )
             ),
             reading_settings: format!("{:016x}", xxh3_64(reading.as_bytes())),
-            sink_options: SinkOptions { format, mode, namespace: namespace.unwrap_or_default() },
+            sink_options: SinkOptions { format, mode, partition_by, namespace: namespace.unwrap_or_default() },
             read: Arc::new(read),
             is_bare: false,
             expect: expect.map(Box::new),
@@ -255,6 +259,18 @@ impl Job {
         });
         secrets_check(secrets.into_iter().flatten())
     }
+}
+
+fn partition_columns(value: Value) -> std::result::Result<Vec<String>, String> {
+    let names = super::units::strings(value)?;
+    for (index, name) in names.iter().enumerate() {
+        if let Some(why) = partition_fault(name) {
+            return Err(format!("{name:?} cannot name folders, because {why}; rename it in [columns] or a recipe"));
+        } else if names[..index].iter().any(|earlier| name_key(earlier) == name_key(name)) {
+            return Err(format!("{name:?} is named twice; remove one"));
+        }
+    }
+    Ok(names)
 }
 
 fn secrets_check<'a>(secrets: impl IntoIterator<Item = &'a Option<Secret>>) -> u16 {

@@ -51,6 +51,8 @@ table! {
         /// `append`: each delivery once. `snapshot`: the union of the files that match now, in a sink of its own and
         /// without `after`.
         MODE: Mode = Default("'append'"),
+        /// Columns whose values name Hive-style folders, such as `region=emea/`. See [Partitions](sinks.md#partitions).
+        PARTITION_BY: shapes::Strings = Optional,
         /// Adds `_source_file`, the file's URL, and `_loaded_at`.
         LINEAGE: bool = Default("false"),
         /// Another folder for bad rows, reached with the sink's connection keys.

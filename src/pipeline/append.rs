@@ -13,8 +13,11 @@ use super::unit::{Failure, Findings, Item, Plans, Unit};
 use super::{Error, Request, Result};
 use crate::config::Duplicates;
 use crate::select::{Candidate, natural_order};
+use crate::sink::Format;
 
 const LOAD_BYTES: u64 = 4 * SMALL_BYTES;
+/// A row takes two bytes or more, so files that fit in a sheet also fit in it together, unless they are packed.
+const SHEET_BYTES: u64 = 2_000_000;
 const LOAD_FILES: usize = 4096;
 /// So many files of a first poll decide the types together, which bounds what is kept about them.
 const FIRST_LOAD_FILES: usize = 20_000;
@@ -95,10 +98,11 @@ impl<'a> Session<'a> {
             return batch;
         };
         let alone = bytes > SMALL_BYTES;
+        let most_bytes = if self.job.sink_options.format == Format::Xlsx { SHEET_BYTES } else { LOAD_BYTES };
         while let Some(file) = due.next_if(|file| {
             !alone
                 && file.entry.size <= SMALL_BYTES
-                && bytes + file.entry.size <= LOAD_BYTES
+                && bytes + file.entry.size <= most_bytes
                 && batch.len() < LOAD_FILES
                 && self.sink_folder(file) == folder
         }) {

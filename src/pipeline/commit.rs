@@ -47,7 +47,7 @@ impl Output for Staging<'_> {
                 .map_err(|error| Error::Refused(error.to_string()))?;
         }
         self.stage.reject(&file.url, &rejects)?;
-        Ok(self.stage.write(batch)?)
+        Ok(self.stage.write(&file.url, batch)?)
     }
 }
 

@@ -158,7 +158,11 @@ impl Session<'_> {
             Fate::Unloaded => ("unloaded", "its rows were taken out; `ingestd reload` loads it again".into(), None),
             Fate::Replaced => ("replaced", "a later file of the same identity took its place".into(), None),
             Fate::Live => {
-                let place = delivery.part.as_ref().map_or("with no rows".into(), |part| format!("into {part}"));
+                let place = match (&delivery.part, delivery.partitions.len()) {
+                    (None, _) => "with no rows".into(),
+                    (Some(part), 0) => format!("into {part}"),
+                    (Some(part), count) => format!("into {part} of {}", crate::values::counted(count, "partition")),
+                };
                 let rejected = if delivery.rows_rejected > 0 {
                     format!(", rejecting {}", counted(delivery.rows_rejected, "row"))
                 } else {

@@ -14,6 +14,7 @@ use crate::decode::{self, DecodeError, Input, Outcome, Plan, Rows};
 use crate::recipe::{Layout, Run, Tally};
 use crate::schema::SharedSurveys;
 use crate::select::Candidate;
+use crate::sink::SinkError;
 use crate::store::StoreError;
 
 /// Up to this size a file is decoded whole on one thread, beside others, before any of its rows is written.
@@ -84,6 +85,14 @@ fn read_file(
     outcome.partial |= stopped.get();
     tally.iter().for_each(|tally| count_bad_rows(&mut outcome, tally));
     Ok((outcome, tally))
+}
+
+/// A file whose rows the sink cannot hold is held like one that cannot be read.
+fn unless_unfit(written: Result<()>, decoded: Decoded) -> Result<Decoded> {
+    match written {
+        Err(Error::Sink(SinkError::Unfit(reason))) => Ok(Err(DecodeError::Unreadable(reason))),
+        written => written.map(|()| decoded),
+    }
 }
 
 fn is_disproved(outcome: &Outcome, tally: &Option<Tally>) -> bool {
@@ -164,7 +173,7 @@ impl<O: Output> Pass<'_, O> {
         Ok(())
     }
 
-    fn take(&mut self, (Small { index, fetched, plans, .. }, decoded, rows): Whole) -> Result<()> {
+    fn take(&mut self, (Small { index, fetched, plans, .. }, mut decoded, rows): Whole) -> Result<()> {
         self.reader.source.context.check_stop()?;
         match (&decoded, &mut self.output) {
             // It unpacked to more than its share of memory.
@@ -175,7 +184,8 @@ impl<O: Output> Pass<'_, O> {
             {
                 let item = &mut self.items[index];
                 item.written = !rows.is_empty();
-                rows.into_iter().try_for_each(|rows| output.write(&item.file, rows))?;
+                let written = rows.into_iter().try_for_each(|rows| output.write(&item.file, rows));
+                decoded = unless_unfit(written, decoded)?;
             }
             _ => {}
         }
@@ -197,8 +207,7 @@ impl<O: Output> Pass<'_, O> {
             result = reader.source.context.check_stop().and_then(write);
             if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
-        result?;
-        self.conclude(index, fetched, plans, decoded)
+        self.conclude(index, fetched, plans, unless_unfit(result, decoded)?)
     }
 
     /// The rows that were gathered from all files count as the last file's.

@@ -15,6 +15,7 @@ use super::turn::SinkLock;
 use super::{Context, Error, Report, Result};
 use crate::config::{Endpoint, Job};
 use crate::ledger::{Fate, FileNote, JobState, Ledger, SinkState, Version};
+use crate::schema::name_key;
 use crate::select::Known;
 use crate::sink::{FolderSink, Load, Memory, Mode, Sink, SinkError};
 use crate::store::{self, Store};
@@ -222,6 +223,13 @@ impl Session<'_> {
             format!("holds {} files, and [sink] format is {}", last.format.extension(), options.format.extension())
         } else if last.mode != options.mode {
             "was written in another [sink] mode".to_owned()
+        } else if !last
+            .partition_by
+            .iter()
+            .map(|name| name_key(name))
+            .eq(options.partition_by.iter().map(|name| name_key(name)))
+        {
+            format!("was written with [sink] partition_by = {:?}", last.partition_by)
         } else if options.mode == Mode::Snapshot && last.job != job.name && last.source != job.source_identity() {
             format!("holds the snapshot of job {:?}", last.job)
         } else {
@@ -252,8 +260,7 @@ impl Session<'_> {
             &self.job.name,
             &self.job.source_identity(),
             Timestamp::now(),
-            options.format,
-            options.mode,
+            options,
             memory,
         )
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Mode, Result, SinkError};
+use super::{Format, Mode, Result, SinkError, SinkOptions};
 use crate::recipe::Layout;
 use crate::schema::Schema;
 
@@ -35,6 +35,17 @@ pub struct Delivery {
     /// Its rows in each partition's folder. Each has a file named as `part` is, whose deliveries go by `first_row`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub partitions: BTreeMap<String, u64>,
+}
+
+impl Delivery {
+    /// The partitions that it has rows in. A sink without `partition_by` is one partition, with no name.
+    pub(super) fn folders(&self) -> impl Iterator<Item = &str> {
+        self.partitions.keys().map(String::as_str).chain(self.partitions.is_empty().then_some(""))
+    }
+
+    pub(super) fn rows_in(&self, folder: &str) -> u64 {
+        if folder.is_empty() { self.rows } else { self.partitions.get(folder).copied().unwrap_or(0) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,26 +114,23 @@ pub struct Load {
     pub format: Format,
     /// A snapshot removes all deliveries before it.
     pub mode: Mode,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partition_by: Vec<String>,
     /// What the job remembers from now on.
     pub memory: Memory,
     pub added: Vec<Delivery>,
     pub removed: Vec<Removed>,
     pub moved: Vec<Moved>,
     pub publish: Vec<Publication>,
+    /// Data files to delete.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withdraw: Vec<String>,
 }
 
 impl Load {
-    pub fn new(
-        number: u64,
-        job: &str,
-        source: &str,
-        at: Timestamp,
-        format: Format,
-        mode: Mode,
-        memory: Memory,
-    ) -> Self {
+    pub fn new(number: u64, job: &str, source: &str, at: Timestamp, options: &SinkOptions, memory: Memory) -> Self {
         let (job, source) = (job.to_owned(), source.to_owned());
-        let (added, removed, moved, publish) = Default::default();
+        let (added, removed, moved, publish, withdraw) = Default::default();
         Self {
             version: FORMAT_VERSION,
             number,
@@ -130,13 +138,15 @@ impl Load {
             job,
             source,
             at,
-            format,
-            mode,
+            format: options.format,
+            mode: options.mode,
+            partition_by: options.partition_by.clone(),
             memory,
             added,
             removed,
             moved,
             publish,
+            withdraw,
         }
     }
 

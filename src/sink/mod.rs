@@ -3,6 +3,7 @@
 mod encode;
 mod folder;
 mod load;
+mod partition;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use folder::{FolderSink, is_sink_file};
 pub use load::{Delivery, Load, Memory, Moved, RecipeMemory, Removal, Removed};
+pub use partition::partition_fault;
 
 use crate::decode::Reject;
 use crate::store::StoreError;
@@ -22,6 +24,7 @@ pub enum Format {
     Parquet,
     Csv,
     Jsonl,
+    Xlsx,
 }
 
 impl Format {
@@ -30,6 +33,7 @@ impl Format {
             Self::Parquet => "parquet",
             Self::Csv => "csv",
             Self::Jsonl => "jsonl",
+            Self::Xlsx => "xlsx",
         }
     }
 }
@@ -46,6 +50,7 @@ pub enum Mode {
 pub struct SinkOptions {
     pub format: Format,
     pub mode: Mode,
+    pub partition_by: Vec<String>,
     /// Ends the names of the sink's own folders, which keeps apart sinks that differ only by a dated name.
     pub namespace: String,
 }
@@ -58,6 +63,9 @@ pub enum SinkError {
     /// The earlier rows cannot be taken out, so the file that would replace them is held.
     #[error("{0}")]
     CannotReplace(String),
+    /// The sink cannot hold the rows that were just written, so their file is held and the stage is made again.
+    #[error("{0}")]
+    Unfit(String),
     #[error("the sink: {0}")]
     Store(#[from] StoreError),
     #[error("cannot write the output: {0}")]
@@ -88,7 +96,8 @@ pub trait Sink {
 
 /// Dropping a stage aborts it.
 pub trait Stage {
-    fn write(&mut self, batch: RecordBatch) -> Result<()>;
+    /// `file` is the URL of the delivery that the rows are from.
+    fn write(&mut self, file: &str, batch: RecordBatch) -> Result<()>;
 
     fn reject(&mut self, file: &str, rejects: &[Reject]) -> Result<()>;
 

@@ -6,6 +6,8 @@ mod parquet_splice;
 mod synced;
 mod text;
 mod text_splice;
+mod xlsx;
+mod xlsx_splice;
 
 use std::fs::File;
 use std::io;
@@ -15,6 +17,7 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+use self::synced::EagerFile;
 use super::Format;
 use crate::schema::Schema;
 
@@ -24,12 +27,21 @@ pub(super) trait Encoder {
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
-pub(super) fn encoder(format: Format, file: File, schema: SchemaRef) -> io::Result<Box<dyn Encoder>> {
-    let file = synced::EagerFile::new(file);
+pub(super) fn encoder(format: Format, file: File, schema: SchemaRef, scratch: &Path) -> io::Result<Box<dyn Encoder>> {
     Ok(match format {
-        Format::Parquet => Box::new(parquet::ParquetEncoder::new(file, schema)),
-        Format::Csv | Format::Jsonl => Box::new(text::TextEncoder::new(format, file, &schema)?),
+        Format::Parquet => Box::new(parquet::ParquetEncoder::new(EagerFile::new(file), schema)),
+        Format::Csv | Format::Jsonl => Box::new(text::TextEncoder::new(format, EagerFile::new(file), &schema)?),
+        Format::Xlsx => Box::new(xlsx::Sheet::new(file, &schema, scratch)?),
     })
+}
+
+/// Why no file of this format can hold these rows.
+pub(super) fn check(format: Format, batch: &RecordBatch) -> Result<(), String> {
+    if format == Format::Xlsx { xlsx::check(batch) } else { Ok(()) }
+}
+
+pub(super) fn most_rows(format: Format) -> u64 {
+    if format == Format::Xlsx { xlsx::MOST_ROWS } else { u64::MAX }
 }
 
 /// Rows of the old output file, or of the new rows.
@@ -47,13 +59,15 @@ pub(super) struct Splice<'a> {
     /// The schema of the new rows, and the job's columns among it.
     pub schema: &'a SchemaRef,
     pub columns: &'a Schema,
+    pub scratch: &'a Path,
 }
 
 /// Writes the segments in order. The error is `InvalidData` if the old file is not as it was written.
 pub(super) fn splice(format: Format, splice: &Splice, out: File) -> io::Result<()> {
     match format {
-        Format::Parquet => parquet_splice::splice(splice, synced::EagerFile::new(out)),
+        Format::Parquet => parquet_splice::splice(splice, EagerFile::new(out)),
         Format::Csv | Format::Jsonl => text_splice::splice(format, splice, out),
+        Format::Xlsx => xlsx_splice::splice(splice, out),
     }
 }
 

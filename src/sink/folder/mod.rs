@@ -4,34 +4,79 @@
 //! 2. Creating `_loads/<number>.json` commits it. A crash after this is rolled forward by [`Sink::recover`].
 //! 3. The staged files are renamed into place.
 
+mod output;
+mod rejects;
 mod splice;
 mod stage;
+mod staged;
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow::datatypes::SchemaRef;
+use foldhash::HashSet;
 use futures::TryStreamExt;
 use tokio::runtime::Handle;
 
-use super::load::Publication;
+pub(super) use output::Output;
+pub(super) use rejects::Rejects;
+pub(super) use staged::StagedFile;
+
+use super::load::{Publication, random_token};
 use super::{Load, Result, Sink, SinkError, SinkOptions, Stage};
 use crate::crash;
-use crate::store::{Entry, Scope, Store, StoreError};
+use crate::store::{Entry, Payload, Scope, Store, StoreError};
 
 const LOADS: &str = "_loads";
 const STAGING: &str = "_staging";
 const REJECTS: &str = "_rejects";
+const SIDE_BY_SIDE: usize = 8;
 
 /// Whether a path below a sink's folder is one that the sink writes.
 pub fn is_sink_file(path: &str) -> bool {
-    let stem = path.rsplit('/').next().unwrap_or(path).split('.').next().unwrap_or_default();
-    let is_part = stem
-        .strip_prefix("part-")
-        .is_some_and(|number| number.len() == 10 && number.bytes().all(|byte| byte.is_ascii_digit()));
-    is_part
-        || stem == "snapshot"
+    let name = path.rsplit('/').next().unwrap_or(path);
+    ["part-", "snapshot-"].iter().any(|start| is_numbered(name, start))
+        || name.split('.').next() == Some("snapshot")
         || (path.contains('/') && [LOADS, STAGING, REJECTS].iter().any(|folder| path.starts_with(folder)))
+}
+
+fn is_numbered(name: &str, start: &str) -> bool {
+    let number = name.split('.').next().and_then(|stem| stem.strip_prefix(start));
+    number.is_some_and(|number| number.len() == 10 && number.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// For work that waits on a disk or a server, since a partitioned load has many files.
+pub(super) fn side_by_side<T>(
+    items: impl Iterator<Item = T> + Send,
+    work: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    let threads = items.size_hint().1.unwrap_or(SIDE_BY_SIDE).min(SIDE_BY_SIDE);
+    let items = Mutex::new(Some(items));
+    let each = || {
+        let done = std::iter::from_fn(|| items.lock().ok()?.as_mut()?.next()).try_for_each(&work);
+        done.inspect_err(|_| drop(items.lock().map(|mut items| items.take())))
+    };
+    std::thread::scope(|scope| {
+        let others: Vec<_> = (1..threads).flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, each)).collect();
+        let joined =
+            others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        each().and(joined.collect())
+    })
+}
+
+/// A file of the sink, on this machine.
+pub(super) enum LocalCopy {
+    Itself(PathBuf),
+    Downloaded(tempfile::NamedTempFile),
+}
+
+impl LocalCopy {
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Itself(path) => path,
+            Self::Downloaded(file) => file.path(),
+        }
+    }
 }
 
 pub struct FolderSink {
@@ -42,6 +87,7 @@ pub struct FolderSink {
     /// A local folder for output on its way to a remote store.
     scratch: PathBuf,
     runtime: Handle,
+    folds_case: OnceLock<bool>,
 }
 
 impl FolderSink {
@@ -52,7 +98,7 @@ impl FolderSink {
         scratch: PathBuf,
         runtime: Handle,
     ) -> Self {
-        Self { store, rejects, options, scratch, runtime }
+        Self { store, rejects, options, scratch, runtime, folds_case: OnceLock::new() }
     }
 
     fn folder(&self, name: &str) -> String {
@@ -69,8 +115,24 @@ impl FolderSink {
         format!("{}/{number:010}.json", self.folder(LOADS))
     }
 
+    /// Whether the store takes names that differ only by case for the same, as those of Windows and macOS do.
+    fn folds_case(&self, number: u64) -> Result<bool> {
+        if let Some(folds) = self.folds_case.get() {
+            return Ok(*folds);
+        }
+        let stem = format!("{}/{number:010}-{}", self.folder(STAGING), random_token());
+        self.runtime.block_on(self.store.write(&format!("{stem}.tmp"), Payload::Bytes(Default::default())))?;
+        let folds = self.stat(&format!("{stem}.TMP"))?.is_some();
+        self.runtime.block_on(self.store.delete(&format!("{stem}.tmp")))?;
+        Ok(*self.folds_case.get_or_init(|| folds))
+    }
+
     fn list(&self, name: &str) -> Result<Vec<Entry>> {
-        match self.runtime.block_on(self.store.list(&Scope { folder: self.folder(name), ..Scope::default() })) {
+        self.list_in(&Scope { folder: self.folder(name), ..Scope::default() })
+    }
+
+    fn list_in(&self, scope: &Scope) -> Result<Vec<Entry>> {
+        match self.runtime.block_on(self.store.list(scope)) {
             Err(StoreError::NotFound(_)) => Ok(Vec::new()),
             listed => Ok(listed?),
         }
@@ -98,8 +160,8 @@ impl FolderSink {
     fn publish(&self, publication: &Publication) -> Result<()> {
         match (&self.rejects, publication.path.strip_prefix(&format!("{}/", self.folder(REJECTS)))) {
             (Some(rejects), Some(name)) => {
-                let Some(copy) = self.download(&publication.staged)? else { return Ok(()) };
-                self.runtime.block_on(rejects.write(name, crate::store::Payload::File(copy.path().to_owned())))?;
+                let Some(copy) = self.local_copy(&publication.staged)? else { return Ok(()) };
+                self.runtime.block_on(rejects.write(name, Payload::File(copy.path().to_owned())))?;
                 crash::point("copied the rejects");
                 self.runtime.block_on(self.store.delete(&publication.staged))?;
             }
@@ -113,7 +175,10 @@ impl FolderSink {
         Ok(())
     }
 
-    fn download(&self, path: &str) -> Result<Option<tempfile::NamedTempFile>> {
+    fn local_copy(&self, path: &str) -> Result<Option<LocalCopy>> {
+        if let Some(local) = self.store.local_path(path) {
+            return Ok(local.exists().then_some(LocalCopy::Itself(local)));
+        }
         let Some(entry) = self.stat(path)? else { return Ok(None) };
         let mut file = tempfile::NamedTempFile::new_in(&self.scratch)?;
         self.runtime.block_on(async {
@@ -121,7 +186,7 @@ impl FolderSink {
             while let Some(bytes) = stream.try_next().await? {
                 std::io::Write::write_all(&mut file, &bytes)?;
             }
-            Ok(Some(file))
+            Ok(Some(LocalCopy::Downloaded(file)))
         })
     }
 }
@@ -149,16 +214,22 @@ impl Sink for FolderSink {
 
     fn recover(&self, last: &Load) -> Result<()> {
         let staged = self.list(STAGING)?;
-        for publication in
-            last.publish.iter().filter(|publication| staged.iter().any(|entry| entry.path == publication.staged))
-        {
-            self.publish(publication)?;
+        let waiting: HashSet<_> = staged.iter().map(|entry| &entry.path).collect();
+        let own: HashSet<_> = last.publish.iter().map(|publication| &publication.staged).collect();
+        // These go first, so a load with nothing left to rename has none left to delete.
+        if own.is_empty() || !own.is_disjoint(&waiting) {
+            side_by_side(last.withdraw.iter(), |path| {
+                self.runtime.block_on(self.store.delete(path))?;
+                crash::point("withdrew a file");
+                Ok(())
+            })?;
         }
+        let due: Vec<_> = last.publish.iter().filter(|publication| waiting.contains(&publication.staged)).collect();
+        side_by_side(due.into_iter(), |publication| self.publish(publication))?;
         // A staged file's name has the highest number that its load may take, so once that is taken it is dead.
         let is_dead = |entry: &&Entry| {
             let number = file_name(entry).split('-').next().and_then(|number| number.parse::<u64>().ok());
-            number.is_some_and(|number| number <= last.number)
-                && last.publish.iter().all(|publication| publication.staged != entry.path)
+            number.is_some_and(|number| number <= last.number) && !own.contains(&entry.path)
         };
         let dead: Vec<_> = staged.iter().filter(is_dead).collect();
         // Their writer may have died halfway through its record. There are too many records to list them every time.
@@ -199,6 +270,6 @@ impl Sink for FolderSink {
     }
 
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>> {
-        Ok(Box::new(stage::FolderStage::new(self, number, schema)))
+        Ok(Box::new(stage::FolderStage::new(self, number, schema)?))
     }
 }
