@@ -160,8 +160,9 @@ impl Watch {
                         (&home(settings), &key, route(settings, &key, options)),
                         now,
                         |book: &mut Book| {
-                            Kind::ALL
-                                .map(|kind| book.set(kind, &Findings::new(), now, |_| "the job was removed".into()));
+                            for kind in Kind::ALL {
+                                book.set(kind, &Findings::new(), now, |_| "the job was removed".into());
+                            }
                             std::mem::take(book).take_messages(options, now)
                         },
                     )?;
