@@ -109,6 +109,10 @@ impl Monitor {
     /// Blocks. Call it after each poll.
     pub fn polled(&self, job: &Job, _context: &Context, report: &Report) {
         let shared = &self.0;
+        // The job was removed while it ran, and its alerts have been closed.
+        if !shared.state().jobs.contains_key(&job.name) {
+            return;
+        }
         let outlook = shared.watch.polled(job, report, Occasion::Daemon, Timestamp::now());
         let has_changed_sink = report.files_loaded > 0 || report.rows_removed > 0;
         let files_loaded = has_changed_sink.then(|| shared.watch.files_loaded(job).ok()).flatten();

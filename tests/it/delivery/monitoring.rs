@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use regex::Regex;
 
 use super::receiver::Receiver;
-use super::rig::{Background, Rig, bad_csv, eventually, job};
+use super::rig::{Background, Rig, bad_csv, days_ago, eventually, job};
 use crate::project::json_lines;
 
 struct Daemon {
@@ -182,4 +182,14 @@ fn logs_are_json_on_request() {
     rig.configure("matc = 'x'", "");
     let problem = json_lines(&rig.ingestd(&["run", "job.toml", "--log-format", "json"]).exits(78).stderr).remove(0);
     assert!(problem["message"].as_str().unwrap().contains("did you mean `match`?"));
+}
+
+#[test]
+fn a_run_of_another_date_leaves_a_held_file_held() {
+    let (rig, hook) = (Rig::local(r"match = '${date:yyyy-MM-dd}\.csv'"), Receiver::start());
+    rig.write("ingestd.toml", hook.table());
+    rig.source.write(&format!("{}.csv", days_ago(0)), bad_csv(&["x"]));
+    rig.loads(1, &[]);
+    rig.does(&["run", "--at", &days_ago(30)], 0, &[]);
+    assert_eq!(hook.heard(), ["held firing"]);
 }
