@@ -22,8 +22,8 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Global {
-    /// The state folder [default: `state` in ingestd.toml, else the XDG state folder]
-    #[arg(long, global = true, value_name = "DIR")]
+    /// The state folder, or the postgres:// URL of a shared ledger [default: `state` in ingestd.toml, else the XDG state folder]
+    #[arg(long, global = true, value_name = "DIR|URL")]
     pub state: Option<PathBuf>,
     /// Set a job parameter
     #[arg(long = "param", global = true, value_name = "NAME=VALUE", value_parser = pair)]
@@ -149,6 +149,15 @@ pub enum Command {
     },
     /// Load a kept copy
     Replay(Replay),
+    /// Copy a state folder's ledger and spool into the shared ledger that `state` or --state names
+    MoveState {
+        /// The state folder
+        #[arg(value_name = "FROM")]
+        from: PathBuf,
+        /// The folder of ingestd.toml
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        config: PathBuf,
+    },
     /// Print the JSON Schema of a job file, for editors
     JsonSchema {
         /// Print that of ingestd.toml instead

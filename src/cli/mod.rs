@@ -9,6 +9,7 @@ mod inspect;
 mod jobs;
 mod log;
 mod look;
+mod move_state;
 mod name_pattern;
 mod prompt;
 mod rows;
@@ -121,6 +122,7 @@ impl App {
             Command::Unload(named) => self.act(Action::Unload, &named.job, &named.files, &named.when),
             Command::Reload(named) => self.act(Action::Reload, &named.job, &named.files, &named.when),
             Command::Replay(replay) => self.replay(&replay),
+            Command::MoveState { from, config } => self.move_state(&from, &config),
             Command::JsonSchema { settings } => describe::json_schema(settings),
             Command::Completions { shell } => describe::completions(shell),
             Command::Man { folder } => describe::man_pages(&folder),

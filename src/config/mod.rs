@@ -19,6 +19,7 @@ mod settings;
 mod shapes;
 mod siblings;
 mod source;
+mod state;
 mod transform;
 mod units;
 

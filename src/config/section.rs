@@ -260,6 +260,11 @@ impl<'a> Section<'a> {
         self.any_section(&key.name())
     }
 
+    /// One in which every key has its default.
+    pub fn absent_section(&self, name: &str) -> Section<'a> {
+        Section { document: self.document, name: name.into(), span: None, table: DeTable::default(), asked: Vec::new() }
+    }
+
     pub fn any_section(&mut self, key: &str) -> Section<'a> {
         self.asked.push(key.to_owned());
         let name = if self.name.is_empty() { key.to_owned() } else { format!("{}.{key}", self.name) };

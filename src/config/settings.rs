@@ -11,9 +11,11 @@ use super::keys::{Named, table};
 use super::limits::{self, LimitKeys, Limits};
 use super::section::{Document, Section, folder_of, read_text};
 use super::shapes::{self, Either};
+use super::state::{self, StateKeys};
 use super::units;
 use super::{Endpoint, Problem, Result, endpoint};
 use crate::alerts::AlertOptions;
+use crate::ledger::Server;
 use crate::store::{Connection, Location};
 
 pub const SETTINGS_FILE: &str = "ingestd.toml";
@@ -21,10 +23,11 @@ pub const SETTINGS_FILE: &str = "ingestd.toml";
 table! {
     /// What the jobs of one folder share. [Commands](commands.md#ingestdtoml) says where it is looked for.
     SettingsKeys "`ingestd.toml`" {
-        /// The state folder, on a local disk. `--state` overrides it.
-        STATE: shapes::Path = Otherwise("`$XDG_STATE_HOME/ingestd`, or `~/.local/state/ingestd`"),
+        /// The state folder, on a local disk. Or the `postgres://` URL of a ledger that [several machines](cluster.md)
+        /// share. `--state` overrides it.
+        STATE: Either<shapes::Secret, StateKeys> = Otherwise("`$XDG_STATE_HOME/ingestd`, or `~/.local/state/ingestd`"),
         /// Where copies of held, deleted and versioned files go.
-        SPOOL: Either<shapes::Url, SpoolKeys> = Otherwise("`spool` in the state folder"),
+        SPOOL: Either<shapes::Url, SpoolKeys> = Otherwise("`spool` in the state folder, or a table of a shared ledger"),
         /// The address and port of `/healthz`, `/readyz` and `/metrics`. `serve --listen` overrides it.
         LISTEN: String = Default("'127.0.0.1:9470'"),
         /// How long the ledger keeps runs and periods.
@@ -52,8 +55,12 @@ table! {
 pub struct Settings {
     /// Where `ingestd.toml` is, if there is one.
     pub folder: Option<PathBuf>,
+    /// With a shared ledger it holds only what this machine can lose.
     pub state: PathBuf,
+    pub shared_ledger: Option<Server>,
     pub spool: Endpoint,
+    /// The spool is in the shared ledger, and not at `spool`.
+    pub spool_is_in_ledger: bool,
     pub listen: SocketAddr,
     pub keep_history: Duration,
     pub alerts: AlertOptions,
@@ -64,6 +71,15 @@ pub struct Settings {
 impl Settings {
     /// From the `ingestd.toml` in `folder` or the nearest folder above it. `state` overrides its key.
     pub fn find(folder: &Path, state: Option<&Path>) -> Result<Self> {
+        Self::find_with(folder, state, None)
+    }
+
+    /// The file as it is now, with the state where these settings have it.
+    pub fn read_again(&self, folder: &Path) -> Result<Self> {
+        Self::find_with(folder, Some(&self.state), self.shared_ledger.clone())
+    }
+
+    fn find_with(folder: &Path, state: Option<&Path>, kept_ledger: Option<Server>) -> Result<Self> {
         let found = folder_of(&folder.join(SETTINGS_FILE))
             .ancestors()
             .map(|folder| folder.join(SETTINGS_FILE))
@@ -71,7 +87,7 @@ impl Settings {
         let text = found.as_deref().map(read_text).transpose()?.unwrap_or_default();
         let path = found.clone().unwrap_or_else(|| folder.join(SETTINGS_FILE));
         let document = Document::new(&path, &text);
-        let settings = Self::read(document.root()?, state);
+        let settings = Self::read(document.root()?, state, kept_ledger);
         document.finish(settings.map(|settings| Self { folder: found.map(|_| document.folder.clone()), ..settings }))
     }
 
@@ -82,13 +98,16 @@ impl Settings {
 
     /// The keys that differ from those that a daemon `started` with, and that it cannot change while it runs.
     pub fn needs_restart(&self, started: &Self) -> Vec<&'static str> {
-        [("state", self.state != started.state), ("listen", self.listen != started.listen)]
-            .into_iter()
-            .filter_map(|(key, differs)| differs.then_some(key))
-            .collect()
+        [
+            ("state", self.state != started.state || self.shared_ledger != started.shared_ledger),
+            ("listen", self.listen != started.listen),
+        ]
+        .into_iter()
+        .filter_map(|(key, differs)| differs.then_some(key))
+        .collect()
     }
 
-    fn read(mut root: Section, state: Option<&Path>) -> Option<Self> {
+    fn read(mut root: Section, state: Option<&Path>, kept_ledger: Option<Server>) -> Option<Self> {
         let base = root.document.folder.clone();
         let mut tables = root.section(SettingsKeys::CONNECTIONS);
         let names = tables.keys();
@@ -97,17 +116,9 @@ impl Settings {
         };
         let connections = names.into_iter().map(read_one).collect();
         let limits = limits::read(&mut root.section(SettingsKeys::LIMITS));
-        let own_state = root.parse(SettingsKeys::STATE, |path: PathBuf| Ok(base.join(path)));
-        let user_state = || dirs::state_dir().or(dirs::data_local_dir()).map(|folder| folder.join("ingestd"));
-        let Some(state) =
-            state.map(Path::to_owned).or(own_state).or_else(user_state).and_then(|path| std::path::absolute(path).ok())
-        else {
-            root.complain("state", "there is no home folder to keep the state in; set `state`, or pass --state");
-            return None;
-        };
-        if state.to_string_lossy().contains("://") {
-            root.complain("state", "the state must be a local folder; give its path");
-        }
+        let (state, shared_ledger) = state::read(&mut root, SettingsKeys::STATE, state)?;
+        let shared_ledger = kept_ledger.or(shared_ledger);
+        let spool_is_in_ledger = shared_ledger.is_some() && !root.has("spool");
         let local = |path: &Path| {
             Location::parse(&path.to_string_lossy(), &base)
                 .ok()
@@ -124,6 +135,8 @@ impl Settings {
             folder: None,
             spool: local(&state.join("spool"))?,
             state,
+            shared_ledger,
+            spool_is_in_ledger,
             connections,
             limits,
         };

@@ -14,9 +14,15 @@ pub use watch::{Occasion, Outlook, Watch};
 
 use crate::config::Settings;
 
-/// The config folder, under which the ledger keeps alerts.
+/// The config folder, under which the ledger keeps alerts. A shared ledger has one config, wherever each machine keeps it.
 fn home(settings: &Settings) -> String {
-    settings.folder.as_deref().map(Path::to_string_lossy).unwrap_or_default().into_owned()
+    settings
+        .folder
+        .as_deref()
+        .filter(|_| settings.shared_ledger.is_none())
+        .map(Path::to_string_lossy)
+        .unwrap_or_default()
+        .into_owned()
 }
 
 /// Alerts go by a job's file, which outlasts an edit of its name or URLs and is known even when it is broken.

@@ -3,11 +3,10 @@
 //! `home` is the config folder, since several can share a ledger. A `route` stands for a webhook, whose URL is a secret.
 
 use jiff::Timestamp;
-use rusqlite::{Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Ledger, Result, from_json, timestamp};
+use super::{Ledger, Result, Row, from_json, params};
 
 #[derive(Clone, Debug)]
 pub struct Queued<M> {
@@ -28,13 +27,13 @@ pub struct Backlog {
 
 impl Ledger {
     pub fn alerts<A: DeserializeOwned + Default>(&self, home: &str, job: &str) -> Result<A> {
-        let mut query = self.connection.prepare_cached("SELECT alerts FROM alerts WHERE home = ? AND job = ?")?;
-        Ok(query.query_and_then([home, job], from_json)?.next().transpose()?.unwrap_or_default())
+        let query = "SELECT alerts FROM alerts WHERE home = ? AND job = ?";
+        Ok(self.database.find(query, params![home, job], from_json)?.unwrap_or_default())
     }
 
     pub fn all_alerts<A: DeserializeOwned>(&self, home: &str) -> Result<Vec<(String, A)>> {
-        let mut query = self.connection.prepare("SELECT alerts, job FROM alerts WHERE home = ? ORDER BY job")?;
-        query.query_and_then([home], |row| Ok((row.get(1)?, from_json(row)?)))?.collect()
+        let query = "SELECT alerts, job FROM alerts WHERE home = ? ORDER BY job";
+        self.database.query(query, params![home], |row| Ok((row.get(1)?, from_json(row)?)))
     }
 
     /// Changes a job's alerts and queues the messages that `change` gives, together or not at all.
@@ -54,17 +53,18 @@ impl Ledger {
         if change(&mut alerts).is_empty() && alerts == before {
             return Ok(alerts);
         }
-        let transaction = self.write()?;
+        let transaction = self.database.write(("alerts", home))?;
         alerts = self.alerts(home, job)?;
         for message in change(&mut alerts) {
             transaction.execute(
                 "INSERT INTO outbox (home, route, queued_at, message) VALUES (?,?,?,?)",
-                params![home, route, now.as_millisecond(), serde_json::to_string(&message)?],
+                params![home, route, now, serde_json::to_string(&message)?],
             )?;
         }
-        transaction.execute("DELETE FROM alerts WHERE home = ? AND job = ?", [home, job])?;
+        transaction.execute("DELETE FROM alerts WHERE home = ? AND job = ?", params![home, job])?;
         if alerts != A::default() {
-            transaction.execute("INSERT INTO alerts VALUES (?,?,?)", [home, job, &serde_json::to_string(&alerts)?])?;
+            transaction
+                .execute("INSERT INTO alerts VALUES (?,?,?)", params![home, job, serde_json::to_string(&alerts)?])?;
         }
         transaction.commit()?;
         Ok(alerts)
@@ -73,10 +73,9 @@ impl Ledger {
     pub fn backlogs(&self, home: &str) -> Result<Vec<Backlog>> {
         let query = "SELECT route, count(*), min(queued_at), max(error) FROM outbox WHERE home = ? GROUP BY route";
         let backlog = |row: &Row| {
-            let messages = row.get::<_, i64>(1)?.unsigned_abs();
-            Ok(Backlog { route: row.get(0)?, messages, since: timestamp(row.get(2)?), error: row.get(3)? })
+            Ok(Backlog { route: row.get(0)?, messages: row.get(1)?, since: row.get(2)?, error: row.get(3)? })
         };
-        self.connection.prepare_cached(query)?.query_and_then([home], backlog)?.collect()
+        self.database.query(query, params![home], backlog)
     }
 
     /// The first messages of a route, unless another process is sending them. The claim ends at `until`.
@@ -87,35 +86,35 @@ impl Ledger {
         now: Timestamp,
         until: Timestamp,
     ) -> Result<Vec<Queued<M>>> {
-        let transaction = self.write()?;
+        let transaction = self.database.write(("alerts", home))?;
+        let [now, until] = [now, until].map(|time| time.checked_add(self.skew).unwrap_or(time));
         // A claim that ends after ours would is from before the clock was set back.
         let claim = "UPDATE outbox SET claimed_until = ?1 WHERE (claimed_until <= ?2 OR claimed_until > ?1 + 60000)
             AND id = (SELECT min(id) FROM outbox WHERE home = ?3 AND route = ?4)";
-        if transaction.execute(claim, params![until.as_millisecond(), now.as_millisecond(), home, route])? == 0 {
+        if transaction.execute(claim, params![until, now, home, route])? == 0 {
             return Ok(Vec::new());
         }
+        let query = "SELECT message, id FROM outbox WHERE home = ? AND route = ? ORDER BY id LIMIT ?";
         let queued = transaction
-            .prepare("SELECT message, id FROM outbox WHERE home = ? AND route = ? ORDER BY id LIMIT ?")?
-            .query_and_then(params![home, route, most], |row| Ok(Queued { message: from_json(row)?, id: row.get(1)? }))?
-            .collect::<Result<_>>()?;
+            .query(query, params![home, route, most], |row| Ok(Queued { message: from_json(row)?, id: row.get(1)? }))?;
         transaction.commit()?;
         Ok(queued)
     }
 
     pub fn messages_sent(&self, (home, route): (&str, &str), last_id: i64) -> Result<()> {
         let sent = "DELETE FROM outbox WHERE home = ? AND route = ? AND id <= ?";
-        self.connection.execute(sent, params![home, route, last_id])?;
+        self.database.execute(sent, params![home, route, last_id])?;
         Ok(())
     }
 
     /// Ends the claim.
     pub fn message_failed(&self, id: i64, error: &str) -> Result<()> {
-        self.connection.execute("UPDATE outbox SET claimed_until = 0, error = ? WHERE id = ?", params![error, id])?;
+        self.database.execute("UPDATE outbox SET claimed_until = 0, error = ? WHERE id = ?", params![error, id])?;
         Ok(())
     }
 
     pub fn drop_messages(&self, home: &str, before: Timestamp) -> Result<usize> {
         let old = "DELETE FROM outbox WHERE home = ? AND queued_at < ?";
-        Ok(self.connection.execute(old, params![home, before.as_millisecond()])?)
+        Ok(self.database.execute(old, params![home, before])? as usize)
     }
 }

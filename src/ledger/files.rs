@@ -1,11 +1,12 @@
 //! What a job has noted about files, beyond what the load records say.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use jiff::Timestamp;
-use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, Result, from_word, timestamp, to_word};
+use super::{Ledger, Result, Row, from_word, params, to_word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -48,8 +49,8 @@ impl FileNote {
 
 const SELECT: &str = "SELECT url, state, stamp, since, sure, hash, settings, reason FROM files";
 
-fn url_and_note(row: &rusqlite::Row) -> Result<(String, FileNote)> {
-    let (state, since) = (from_word(row.get(1)?)?, timestamp(row.get(3)?));
+fn url_and_note(row: &Row) -> Result<(String, FileNote)> {
+    let (state, since) = (from_word(row.get(1)?)?, row.get(3)?);
     Ok((
         row.get(0)?,
         FileNote {
@@ -64,39 +65,40 @@ fn url_and_note(row: &rusqlite::Row) -> Result<(String, FileNote)> {
     ))
 }
 
+const SAVE: &str = "INSERT INTO files VALUES (?,?,?,?,?,?,?,?,?) ON CONFLICT (job, url) DO UPDATE SET
+    state = ?3, stamp = ?4, since = ?5, sure = ?6, hash = ?7, settings = ?8, reason = ?9";
+
 impl Ledger {
     pub fn notes(&self, job: i64) -> Result<HashMap<String, FileNote>> {
-        self.connection.prepare(&format!("{SELECT} WHERE job = ?"))?.query_and_then([job], url_and_note)?.collect()
+        Ok(self.database.query(&format!("{SELECT} WHERE job = ?"), params![job], url_and_note)?.into_iter().collect())
     }
 
     pub fn held_notes(&self, job: i64) -> Result<Vec<(String, FileNote)>> {
-        let mut query = self.connection.prepare_cached(&format!("{SELECT} WHERE job = ? AND state = 'held'"))?;
-        query.query_and_then([job], url_and_note)?.collect()
+        self.database.query(&format!("{SELECT} WHERE job = ? AND state = 'held'"), params![job], url_and_note)
     }
 
     pub fn note(&self, job: i64, url: &str) -> Result<Option<FileNote>> {
-        let mut query = self.connection.prepare_cached(&format!("{SELECT} WHERE job = ? AND url = ?"))?;
-        Ok(query.query_and_then(params![job, url], url_and_note)?.next().transpose()?.map(|(_, note)| note))
+        let query = format!("{SELECT} WHERE job = ? AND url = ?");
+        Ok(self.database.find(&query, params![job, url], url_and_note)?.map(|(_, note)| note))
     }
 
-    /// `None` removes a file's note.
+    /// `None` removes a file's note. Of several for one file, the last counts.
     pub fn save_notes(&self, job: i64, notes: &[(String, Option<FileNote>)]) -> Result<()> {
         if notes.is_empty() {
             return Ok(());
         }
-        let transaction = self.write()?;
-        for (url, note) in notes {
+        let (mut removed, mut saved) = (Vec::new(), Vec::new());
+        for (url, note) in BTreeMap::from_iter(notes.iter().map(|(url, note)| (url, note))) {
             match note {
-                None => transaction
-                    .prepare_cached("DELETE FROM files WHERE job = ? AND url = ?")?
-                    .execute(params![job, url])?,
+                None => removed.push(params![job, url]),
                 Some(FileNote { state, stamp, since, sure, hash, settings, reason }) => {
-                    transaction.prepare_cached("INSERT OR REPLACE INTO files VALUES (?,?,?,?,?,?,?,?,?)")?.execute(
-                        params![job, url, to_word(state)?, stamp, since.as_millisecond(), sure, hash, settings, reason],
-                    )?
+                    saved.push(params![job, url, to_word(state)?, stamp, *since, *sure, hash, settings, reason])
                 }
-            };
+            }
         }
+        let transaction = self.database.write(("job", job))?;
+        transaction.execute_each("DELETE FROM files WHERE job = ? AND url = ?", removed)?;
+        transaction.execute_each(SAVE, saved)?;
         transaction.commit()?;
         crate::crash::point("saved notes about files");
         Ok(())

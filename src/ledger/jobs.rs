@@ -1,10 +1,9 @@
 //! What a job carries from one poll to the next.
 
 use jiff::Timestamp;
-use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, Result};
+use super::{Ledger, Result, from_json, params};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -59,26 +58,20 @@ impl Ledger {
     /// Jobs of one name are different jobs if they have another source or sink.
     pub fn job(&self, name: &str, source: &str, sink: i64) -> Result<JobState> {
         let key = params![name, source, sink];
-        let find = || {
-            self.connection.query_row(
-                "SELECT id, state FROM jobs WHERE name = ? AND source = ? AND sink = ?",
-                key,
-                |row| Ok((row.get(0)?, row.get(1)?)),
-            )
-        };
-        let (id, state): (i64, String) = match find().optional()? {
-            Some(found) => found,
-            None => self
-                .connection
-                .execute("INSERT OR IGNORE INTO jobs (name, source, sink) VALUES (?,?,?)", key)
-                .and_then(|_| find())?,
-        };
-        Ok(JobState { id, ..serde_json::from_str(&state)? })
+        let query = "SELECT state, id FROM jobs WHERE name = ? AND source = ? AND sink = ?";
+        loop {
+            if let Some(found) =
+                self.database.find(query, &key, |row| Ok(JobState { id: row.get(1)?, ..from_json(row)? }))?
+            {
+                return Ok(found);
+            }
+            self.database
+                .execute("INSERT INTO jobs (name, source, sink) VALUES (?,?,?) ON CONFLICT DO NOTHING", &key)?;
+        }
     }
 
     pub fn save_job(&self, state: &JobState) -> Result<()> {
-        self.connection
-            .execute("UPDATE jobs SET state = ? WHERE id = ?", params![serde_json::to_string(state)?, state.id])?;
-        Ok(())
+        let values = params![serde_json::to_string(state)?, state.id];
+        self.database.execute("UPDATE jobs SET state = ? WHERE id = ?", values).map(drop)
     }
 }

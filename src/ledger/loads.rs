@@ -2,11 +2,11 @@
 
 use foldhash::HashMap;
 use jiff::Timestamp;
-use rusqlite::{OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Ledger, Result, from_word, timestamp, to_word};
+use super::sql::Value;
+use super::{Ledger, LedgerError, Result, Row, from_word, params, to_word};
 use crate::sink::{Delivery, Load, Mode, Removal};
 
 #[derive(Clone, Debug)]
@@ -48,161 +48,226 @@ impl LastDelivery {
     }
 }
 
+/// What deliveries are looked up by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum By {
+    Url,
+    Hash,
+    Identity,
+    Part,
+}
+
+impl By {
+    fn column(self) -> &'static str {
+        match self {
+            Self::Url => "url",
+            Self::Hash => "hash",
+            Self::Identity => "identity",
+            Self::Part => "part",
+        }
+    }
+
+    /// Each gives the value, then a delivery.
+    fn query(self, values: usize) -> String {
+        let (column, marks) = (self.column(), vec!["?"; values].join(","));
+        let from = format!("deliveries INDEXED BY deliveries_by_{column} WHERE sink = ? AND {column} IN ({marks})");
+        match self {
+            Self::Url => format!("SELECT {column}, {COLUMNS} FROM {from} ORDER BY id"),
+            Self::Identity => format!("SELECT {column}, {COLUMNS} FROM {from} AND fate = 'live' ORDER BY id"),
+            Self::Part => format!("SELECT {column}, {COLUMNS} FROM {from} AND fate = 'live' ORDER BY first_row"),
+            // One is enough, and a file that never changes may have thousands of twins.
+            Self::Hash if values == 1 => format!("SELECT {column}, {COLUMNS} FROM {from} AND fate = 'live' LIMIT 1"),
+            Self::Hash => format!(
+                "SELECT {column}, {COLUMNS} FROM deliveries
+                 WHERE (sink, id) IN (SELECT sink, min(id) FROM {from} AND fate = 'live' GROUP BY sink, hash)"
+            ),
+        }
+    }
+}
+
+/// Answers that are good until the deliveries next change.
+pub(super) type ReadAhead = HashMap<(i64, By), HashMap<String, Vec<Delivered>>>;
+
+const VALUES_PER_QUERY: usize = 1024;
+
 const COLUMNS: &str =
     "id, url, size, hash, stamp, identity, part, first_row, rows, rows_rejected, load, loaded_at, fate, partitions";
 
+/// The delivery follows a first column of the query's own.
 fn delivered(row: &Row) -> Result<Delivered> {
-    let count = |index| row.get::<_, i64>(index).map(i64::unsigned_abs);
     let delivery = Delivery {
-        id: count(0)?,
-        url: row.get(1)?,
-        size: count(2)?,
-        hash: row.get(3)?,
-        stamp: row.get(4)?,
-        identity: row.get(5)?,
-        part: row.get(6)?,
-        first_row: count(7)?,
-        rows: count(8)?,
-        rows_rejected: count(9)?,
-        partitions: serde_json::from_str(&row.get::<_, String>(13)?)?,
+        id: row.get(1)?,
+        url: row.get(2)?,
+        size: row.get(3)?,
+        hash: row.get(4)?,
+        stamp: row.get(5)?,
+        identity: row.get(6)?,
+        part: row.get(7)?,
+        first_row: row.get(8)?,
+        rows: row.get(9)?,
+        rows_rejected: row.get(10)?,
+        partitions: serde_json::from_str(row.get(14)?)?,
     };
-    Ok(Delivered { delivery, load: count(10)?, loaded_at: timestamp(row.get(11)?), fate: from_word(row.get(12)?)? })
+    Ok(Delivered { delivery, load: row.get(11)?, loaded_at: row.get(12)?, fate: from_word(row.get(13)?)? })
+}
+
+impl SinkState {
+    /// Moves on to the next load.
+    pub fn advance(&mut self, load: &Load) {
+        (self.last_load, self.last_token) = (load.number, load.token.clone());
+        self.last_delivery = load.added.iter().map(|delivery| delivery.id).fold(self.last_delivery, u64::max);
+    }
 }
 
 impl Ledger {
     pub fn sink(&self, identity: &str) -> Result<SinkState> {
         let query = "SELECT id, last_load, last_token, last_delivery FROM sinks WHERE identity = ?";
         let state = |row: &Row| {
-            let count = |index| row.get::<_, i64>(index).map(i64::unsigned_abs);
-            Ok(SinkState { id: row.get(0)?, last_load: count(1)?, last_token: row.get(2)?, last_delivery: count(3)? })
+            Ok(SinkState {
+                id: row.get(0)?,
+                last_load: row.get(1)?,
+                last_token: row.get(2)?,
+                last_delivery: row.get(3)?,
+            })
         };
-        if let Some(known) = self.connection.query_row(query, [identity], state).optional()? {
-            return Ok(known);
+        loop {
+            if let Some(known) = self.database.find(query, params![identity], state)? {
+                return Ok(known);
+            }
+            self.database
+                .execute("INSERT INTO sinks (identity) VALUES (?) ON CONFLICT DO NOTHING", params![identity])?;
         }
-        self.connection.execute("INSERT OR IGNORE INTO sinks (identity) VALUES (?)", [identity])?;
-        Ok(self.connection.query_row(query, [identity], state)?)
     }
 
-    /// Drops what the ledger believed of a sink that has turned out otherwise.
-    pub fn forget_loads(&self, sink: i64) -> Result<()> {
-        let transaction = self.write()?;
-        transaction.execute("DELETE FROM deliveries WHERE sink = ?", [sink])?;
-        transaction.execute("DELETE FROM files WHERE state NOT IN ('skipped', 'outside') AND job IN (SELECT id FROM jobs WHERE sink = ?)", [sink])?;
-        transaction
-            .execute("UPDATE sinks SET last_load = 0, last_token = '', last_delivery = 0 WHERE id = ?", [sink])?;
-        Ok(transaction.commit()?)
+    /// Drops what the ledger believed of a sink that has turned out otherwise, unless another process has.
+    pub fn forget_loads(&self, believed: &SinkState) -> Result<()> {
+        self.read_ahead.take();
+        let (sink, transaction) = (believed.id, self.database.write(("sink", believed.id))?);
+        let reset =
+            "UPDATE sinks SET last_load = 0, last_token = '', last_delivery = 0 WHERE id = ? AND last_token = ?";
+        if transaction.execute(reset, params![sink, &believed.last_token])? > 0 {
+            transaction.execute("DELETE FROM deliveries WHERE sink = ?", params![sink])?;
+            let notes = "DELETE FROM files
+                WHERE state NOT IN ('skipped', 'outside') AND job IN (SELECT id FROM jobs WHERE sink = ?)";
+            transaction.execute(notes, params![sink])?;
+        }
+        transaction.commit()
     }
 
     /// Takes in the sink's next load. One that another process has taken in already changes nothing.
     pub fn apply(&self, sink: i64, load: &Load) -> Result<()> {
-        let transaction = self.write()?;
-        let last_delivery = load.added.iter().map(|delivery| delivery.id as i64).max().unwrap_or(0);
-        let advance = "UPDATE sinks SET last_load = ?1, last_token = ?2, last_delivery = max(last_delivery, ?3) WHERE id = ?4 AND last_load = ?1 - 1";
-        if transaction.execute(advance, params![load.number as i64, load.token, last_delivery, sink])? == 0 {
-            return Ok(());
+        self.read_ahead.take();
+        let transaction = self.database.write(("sink", sink))?;
+        let last_delivery = load.added.iter().map(|delivery| delivery.id).max().unwrap_or(0);
+        let advance = "UPDATE sinks SET last_load = ?1, last_token = ?2,
+            last_delivery = CASE WHEN last_delivery > ?3 THEN last_delivery ELSE ?3 END
+            WHERE id = ?4 AND last_load = ?1 - 1";
+        if transaction.execute(advance, params![load.number, &load.token, last_delivery, sink])? == 0 {
+            return self.check_has_load(sink, load.number).map(drop);
         }
         if load.mode == Mode::Snapshot {
-            transaction.execute("DELETE FROM deliveries WHERE sink = ?", [sink])?;
+            transaction.execute("DELETE FROM deliveries WHERE sink = ?", params![sink])?;
         }
-        for removed in &load.removed {
-            let fate = to_word(if removed.why == Removal::Unloaded { Fate::Unloaded } else { Fate::Replaced })?;
-            transaction
-                .prepare_cached("UPDATE deliveries SET fate = ? WHERE sink = ? AND id = ?")?
-                .execute(params![fate, sink, removed.id as i64])?;
-        }
-        for moved in &load.moved {
-            let mut update =
-                transaction.prepare_cached("UPDATE deliveries SET first_row = ? WHERE sink = ? AND id = ?")?;
-            update.execute(params![moved.first_row as i64, sink, moved.id as i64])?;
-        }
-        {
-            let mut insert = transaction.prepare(&format!(
-                "INSERT INTO deliveries (sink, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,'live',?)"
-            ))?;
-            for new in &load.added {
-                let [id, size, first_row, rows, rejected, number] =
-                    [new.id, new.size, new.first_row, new.rows, new.rows_rejected, load.number]
-                        .map(|count| count as i64);
-                let at = load.at.as_millisecond();
-                insert.execute(params![
-                    sink,
-                    id,
-                    new.url,
-                    size,
-                    new.hash,
-                    new.stamp,
-                    new.identity,
-                    new.part,
-                    first_row,
-                    rows,
-                    rejected,
-                    number,
-                    at,
-                    serde_json::to_string(&new.partitions)?
-                ])?;
-            }
-        }
-        Ok(transaction.commit()?)
+        let (unloaded, replaced) = (to_word(Fate::Unloaded)?, to_word(Fate::Replaced)?);
+        let removed = load.removed.iter().map(|removed| {
+            params![if removed.why == Removal::Unloaded { &unloaded } else { &replaced }, sink, removed.id]
+        });
+        transaction.execute_each("UPDATE deliveries SET fate = ? WHERE sink = ? AND id = ?", removed)?;
+        let moved = load.moved.iter().map(|moved| params![moved.first_row, sink, moved.id]);
+        transaction.execute_each("UPDATE deliveries SET first_row = ? WHERE sink = ? AND id = ?", moved)?;
+        let added = load.added.iter().map(|new| {
+            let Delivery { id, url, size, hash, stamp, identity, part, first_row, rows, rows_rejected, partitions } =
+                new;
+            let (number, at, partitions) = (load.number, load.at, serde_json::json!(partitions).to_string());
+            params![
+                sink,
+                *id,
+                url,
+                *size,
+                hash,
+                stamp,
+                identity,
+                part,
+                *first_row,
+                *rows,
+                *rows_rejected,
+                number,
+                at,
+                partitions
+            ]
+        });
+        let insert = format!("INSERT INTO deliveries (sink, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,'live',?)");
+        transaction.execute_each(&insert, added)?;
+        transaction.commit()
+    }
+
+    /// Gives the ledger's last load of the sink. A standby that has taken over may lack some that we have seen, and
+    /// would then make their files look new.
+    pub fn check_has_load(&self, sink: i64, number: u64) -> Result<u64> {
+        let last = self.database.number("SELECT last_load FROM sinks WHERE id = ?", params![sink])?.unsigned_abs();
+        if last < number { Err(LedgerError::WentBack) } else { Ok(last) }
     }
 
     pub fn last_deliveries(&self, sink: i64) -> Result<HashMap<String, LastDelivery>> {
-        let mut query = self.connection.prepare("SELECT url, stamp FROM deliveries WHERE sink = ? ORDER BY id")?;
-        let rows =
-            query.query_map([sink], |row| Ok((row.get(0)?, LastDelivery::new(row.get_ref(1)?.as_str_or_null()?))))?;
+        self.read_ahead.take();
+        let query = "SELECT url, stamp FROM deliveries WHERE sink = ? ORDER BY id";
         // A table that grows row by row hashes each name again and again.
-        let rows = rows.collect::<rusqlite::Result<Vec<_>>>()?;
+        let rows =
+            self.database.query(query, params![sink], |row| Ok((row.get(0)?, LastDelivery::new(row.get(1)?))))?;
         Ok(rows.into_iter().collect())
+    }
+
+    /// Asks a shared ledger about many values at once, so that the look-ups that follow need no round trip each.
+    pub fn read_ahead(&self, sink: i64, by: By, values: impl IntoIterator<Item = impl Into<String>>) -> Result<()> {
+        if !self.is_shared() {
+            return Ok(());
+        }
+        let mut answers: HashMap<String, _> = values.into_iter().map(|value| (value.into(), Vec::new())).collect();
+        for some in Vec::from_iter(answers.keys().cloned()).chunks(VALUES_PER_QUERY) {
+            let values: Vec<_> = [sink.into()].into_iter().chain(some.iter().map(Value::from)).collect();
+            self.database.for_each(&by.query(some.len()), values, |row| {
+                answers.entry(row.get(0)?).or_default().push(delivered(row)?);
+                Ok(())
+            })?;
+        }
+        self.read_ahead.borrow_mut().insert((sink, by), answers);
+        Ok(())
+    }
+
+    fn look_up(&self, sink: i64, by: By, value: &str) -> Result<Vec<Delivered>> {
+        let ahead = self.read_ahead.borrow().get(&(sink, by)).and_then(|answers| answers.get(value)).cloned();
+        ahead.map_or_else(|| self.database.query(&by.query(1), params![sink, value], delivered), Ok)
     }
 
     /// Oldest first.
     pub fn deliveries_of(&self, sink: i64, url: &str) -> Result<Vec<Delivered>> {
-        self.deliveries_where("INDEXED BY deliveries_by_url WHERE sink = ? AND url = ? ORDER BY id", sink, url)
+        self.look_up(sink, By::Url, url)
     }
 
     pub fn live_with_hash(&self, sink: i64, hash: &str) -> Result<Option<Delivered>> {
-        Ok(self
-            .deliveries_where(
-                "INDEXED BY deliveries_by_hash WHERE sink = ? AND hash = ? AND fate = 'live' LIMIT 1",
-                sink,
-                hash,
-            )?
-            .pop())
+        Ok(self.look_up(sink, By::Hash, hash)?.pop())
     }
 
     pub fn live_with_identity(&self, sink: i64, identity: &str) -> Result<Vec<Delivered>> {
-        self.deliveries_where(
-            "INDEXED BY deliveries_by_identity WHERE sink = ? AND identity = ? AND fate = 'live' ORDER BY id",
-            sink,
-            identity,
-        )
+        self.look_up(sink, By::Identity, identity)
     }
 
     /// In row order.
     pub fn live_in_part(&self, sink: i64, part: &str) -> Result<Vec<Delivered>> {
-        self.deliveries_where(
-            "INDEXED BY deliveries_by_part WHERE sink = ? AND part = ? AND fate = 'live' ORDER BY first_row",
-            sink,
-            part,
-        )
+        self.look_up(sink, By::Part, part)
     }
 
     /// Those with a higher id that loaded at this time or later, oldest first.
     pub fn deliveries_after(&self, sink: i64, id: u64, since: Timestamp) -> Result<Vec<Delivered>> {
         let query =
-            format!("SELECT {COLUMNS} FROM deliveries WHERE sink = ? AND id > ? AND loaded_at >= ? ORDER BY id");
-        self.connection.prepare(&query)?.query_and_then([sink, id as i64, since.as_millisecond()], delivered)?.collect()
-    }
-
-    fn deliveries_where(&self, condition: &str, sink: i64, value: &str) -> Result<Vec<Delivered>> {
-        let mut query = self.connection.prepare_cached(&format!("SELECT {COLUMNS} FROM deliveries {condition}"))?;
-        query.query_and_then(params![sink, value], delivered)?.collect()
+            format!("SELECT sink, {COLUMNS} FROM deliveries WHERE sink = ? AND id > ? AND loaded_at >= ? ORDER BY id");
+        self.database.query(&query, params![sink, id, since], delivered)
     }
 
     /// The number of live deliveries, and of their rows.
     pub fn totals(&self, sink: i64) -> Result<(u64, u64)> {
-        let query = "SELECT count(*), coalesce(sum(rows), 0) FROM deliveries WHERE sink = ? AND fate = 'live'";
-        Ok(self.connection.query_row(query, [sink], |row| {
-            Ok((row.get::<_, i64>(0)?.unsigned_abs(), row.get::<_, i64>(1)?.unsigned_abs()))
-        })?)
+        let query =
+            "SELECT count(*), CAST(coalesce(sum(rows), 0) AS BIGINT) FROM deliveries WHERE sink = ? AND fate = 'live'";
+        Ok(self.database.find(query, params![sink], |row| Ok((row.get(0)?, row.get(1)?)))?.unwrap_or_default())
     }
 }

@@ -67,40 +67,40 @@ const MIGRATIONS: &[&str] = &["
         claimed_until INTEGER NOT NULL DEFAULT 0, error TEXT
     ) STRICT;
     CREATE INDEX outbox_by_route ON outbox (home, route, id);
+    CREATE TABLE spool (
+        path TEXT NOT NULL, start INTEGER NOT NULL, stamp TEXT NOT NULL, bytes BLOB NOT NULL,
+        PRIMARY KEY (path, start)
+    ) STRICT;
+    CREATE TABLE transfers (fingerprint TEXT NOT NULL) STRICT;
+    CREATE TABLE leases (
+        name TEXT NOT NULL PRIMARY KEY, holder TEXT NOT NULL UNIQUE, poll INTEGER NOT NULL, expires INTEGER NOT NULL
+    ) STRICT;
+    CREATE TABLE polls (
+        job INTEGER NOT NULL PRIMARY KEY, round TEXT,
+        began INTEGER NOT NULL DEFAULT 0, again INTEGER NOT NULL DEFAULT 0, due INTEGER NOT NULL,
+        failures INTEGER NOT NULL DEFAULT 0, asked INTEGER NOT NULL DEFAULT 0
+    ) STRICT;
+    CREATE TABLE claims (
+        job INTEGER NOT NULL, first_path TEXT NOT NULL, last_path TEXT NOT NULL,
+        holder TEXT NOT NULL, done INTEGER NOT NULL
+    ) STRICT;
+    CREATE INDEX claims_by_job ON claims (job);
 "];
 
 impl Ledger {
+    /// Processes that start together take turns, and all but the first find nothing to do.
     pub(super) fn migrate(&self) -> Result<()> {
-        let format = || {
-            self.connection
-                .pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
-                .map(|format| format as usize)
-        };
-        if format()? == MIGRATIONS.len() {
+        if self.database.format()? == MIGRATIONS.len() {
             return Ok(());
         }
-        self.use_write_ahead_log()?;
-        let transaction = self.write()?;
-        let found = format()?;
+        self.database.prepare_for_tables()?;
+        let transaction = self.database.write(("migrations", ""))?;
+        let found = transaction.format()?;
         for migration in MIGRATIONS.get(found..).ok_or(LedgerError::TooNew(found))? {
-            transaction.execute_batch(migration)?;
+            transaction.script(migration)?;
         }
-        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
-        Ok(transaction.commit()?)
-    }
-
-    /// SQLite does not wait for the lock that this change needs, and two first runs can start together.
-    fn use_write_ahead_log(&self) -> Result<()> {
-        let mut tries = 0;
-        loop {
-            match self.connection.pragma_update(None, "journal_mode", "WAL") {
-                Err(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy) && tries < 500 => {
-                    tries += 1
-                }
-                changed => return Ok(changed?),
-            }
-            std::thread::sleep(std::time::Duration::from_millis(10));
-        }
+        transaction.set_format(MIGRATIONS.len())?;
+        transaction.commit()
     }
 }
 
@@ -114,7 +114,7 @@ mod tests {
         let id = Ledger::open(folder.path()).unwrap().sink("out").unwrap().id;
         let ledger = Ledger::open(folder.path()).unwrap();
         assert_eq!(ledger.sink("out").unwrap().id, id);
-        ledger.connection.pragma_update(None, "user_version", 99).unwrap();
+        ledger.database.set_format(99).unwrap();
         assert!(matches!(Ledger::open(folder.path()), Err(LedgerError::TooNew(99))));
     }
 }

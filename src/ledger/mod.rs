@@ -1,4 +1,5 @@
-//! The state of every job, in SQLite. Its loads are a cache of the sinks' own records.
+//! The state of every job, in SQLite or in a PostgreSQL that machines share. Its loads are a cache of the sinks' own
+//! records.
 
 mod alerts;
 mod files;
@@ -7,26 +8,44 @@ mod loads;
 mod migrations;
 mod periods;
 mod runs;
+mod spool;
+mod sql;
+mod transfer;
 mod versions;
 
+use std::cell::RefCell;
 use std::path::Path;
-use std::time::Duration;
 
-use jiff::Timestamp;
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use jiff::{SignedDuration, Timestamp};
 
 pub use alerts::{Backlog, Queued};
 pub use files::{FileNote, FileState};
 pub use jobs::{Expecting, JobState, LastRun};
-pub use loads::{Delivered, Fate, LastDelivery, SinkState};
+pub use loads::{By, Delivered, Fate, LastDelivery, SinkState};
 pub use periods::{Arrival, Period, PeriodState};
 pub use runs::Run;
+pub use spool::LedgerSpool;
+pub use sql::Server;
+use sql::{Database, Lane, Row, params};
+pub use transfer::Transferred;
 pub use versions::{KeptFor, Version};
+
+use crate::store::StoreError;
+
+const FILE: &str = "ledger.sqlite";
 
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
     #[error("the ledger: {0}{advice}", advice = advice(.0))]
     Sqlite(#[from] rusqlite::Error),
+    #[error("the ledger: {0}")]
+    Server(#[from] StoreError),
+    #[error("the ledger holds a value of the wrong type in column {0}")]
+    Column(usize),
+    #[error("the ledger has lost its last changes; the next run restores them from the sink")]
+    WentBack,
+    #[error("{0}")]
+    Refused(String),
     #[error("the ledger holds a value that cannot be read: {0}")]
     Value(#[from] serde_json::Error),
     #[error("the ledger has format {0}, which is from a newer ingestd; upgrade this one")]
@@ -49,28 +68,40 @@ fn advice(error: &rusqlite::Error) -> &'static str {
 pub type Result<T> = std::result::Result<T, LedgerError>;
 
 pub struct Ledger {
-    connection: Connection,
+    database: Database,
+    /// Where it is, if it is shared.
+    server: Option<Server>,
+    /// How far the database's clock is ahead of ours.
+    skew: SignedDuration,
+    read_ahead: RefCell<loads::ReadAhead>,
 }
 
 impl Ledger {
     pub fn open(state_folder: &Path) -> Result<Self> {
-        let connection = Connection::open(state_folder.join("ledger.sqlite"))?;
-        connection.busy_timeout(Duration::from_secs(60))?;
-        // A power cut may lose the last changes, but never the file's integrity, and the sinks restore the loads.
-        connection.pragma_update(None, "synchronous", "NORMAL")?;
-        let ledger = Self { connection };
+        let ledger = Self::on(Database::open(&state_folder.join(FILE))?, None);
         ledger.migrate()?;
         Ok(ledger)
     }
 
-    /// Takes the write lock at once, so that what the transaction reads stays true.
-    fn write(&self) -> Result<Transaction<'_>> {
-        Ok(Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?)
+    pub fn connect(server: &Server) -> Result<Self> {
+        let ledger = Self::on(Database::connect(server, Lane::Work)?, Some(server.clone()));
+        ledger.migrate()?;
+        let now = ledger.database.find("SELECT NOW", [], |row| row.get::<Timestamp>(0))?;
+        Ok(Self { skew: now.unwrap_or_default().duration_since(Timestamp::now()), ..ledger })
     }
-}
 
-fn timestamp(millis: i64) -> Timestamp {
-    Timestamp::from_millisecond(millis).unwrap_or_default()
+    fn on(database: Database, server: Option<Server>) -> Self {
+        Self { database, server, skew: SignedDuration::ZERO, read_ahead: RefCell::default() }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.server.is_some()
+    }
+
+    /// The time by the database's clock, for what one machine notes and another compares.
+    pub fn now(&self) -> Timestamp {
+        Timestamp::now().checked_add(self.skew).unwrap_or_default()
+    }
 }
 
 /// An enum's name in the ledger is its name in JSON.
@@ -83,6 +114,6 @@ fn from_word<T: serde::de::DeserializeOwned>(word: String) -> Result<T> {
 }
 
 /// The value in a row's first column.
-fn from_json<T: serde::de::DeserializeOwned>(row: &rusqlite::Row) -> Result<T> {
-    Ok(serde_json::from_str(&row.get::<_, String>(0)?)?)
+fn from_json<T: serde::de::DeserializeOwned>(row: &Row) -> Result<T> {
+    Ok(serde_json::from_str(row.get(0)?)?)
 }

@@ -1,10 +1,10 @@
 //! For jobs that expect deliveries: when each file came, and how each period went.
 
 use jiff::Timestamp;
-use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, Result, from_json, to_word};
+use super::sql::Value;
+use super::{Ledger, Result, from_json, params, to_word};
 
 /// One version of one file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,83 +49,81 @@ pub struct Period {
 }
 
 impl Ledger {
-    fn arrivals_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Arrival>> {
+    fn arrivals_where(&self, condition: &str, values: &[Value]) -> Result<Vec<Arrival>> {
         let query = format!("SELECT arrival FROM arrivals WHERE job = ? AND {condition} ORDER BY arrived_at, url");
-        self.connection.prepare_cached(&query)?.query_and_then(values, from_json)?.collect()
+        self.database.query(&query, values, from_json)
     }
 
     /// Those that came, or are dated, at this time or later. Oldest first, as are the next two.
     pub fn arrivals_since(&self, job: i64, time: Timestamp) -> Result<Vec<Arrival>> {
-        self.arrivals_where("latest >= ?", [job, time.as_millisecond()])
+        self.arrivals_where("latest >= ?", &params![job, time])
     }
 
     pub fn arrivals_of(&self, job: i64, url: &str) -> Result<Vec<Arrival>> {
-        self.arrivals_where("url = ?", params![job, url])
+        self.arrivals_where("url = ?", &params![job, url])
     }
 
     pub fn arrivals_not_loaded(&self, job: i64) -> Result<Vec<Arrival>> {
-        self.arrivals_where("hash = ''", [job])
+        self.arrivals_where("hash = ''", &params![job])
     }
 
     pub fn save_arrivals(&self, job: i64, remove: &[Arrival], add: &[Arrival]) -> Result<()> {
         if remove.is_empty() && add.is_empty() {
             return Ok(());
         }
-        let transaction = self.write()?;
-        for old in remove.iter().chain(add) {
-            transaction
-                .prepare_cached("DELETE FROM arrivals WHERE job = ? AND url = ? AND hash = ? AND arrived_at = ?")?
-                .execute(params![job, old.url, old.hash, old.arrived_at.as_millisecond()])?;
-        }
+        let mut rows = Vec::new();
         for new in add {
-            let times = [new.arrived_at, new.arrived_at.max(new.date.unwrap_or_default())];
-            let [arrived_at, latest] = times.map(|time| time.as_millisecond());
-            transaction
-                .prepare_cached("INSERT INTO arrivals VALUES (?,?,?,?,?,?) ON CONFLICT DO NOTHING")?
-                .execute(params![job, new.url, new.hash, arrived_at, latest, serde_json::to_string(new)?])?;
+            let latest = new.arrived_at.max(new.date.unwrap_or_default());
+            rows.push(params![job, &new.url, &new.hash, new.arrived_at, latest, serde_json::to_string(new)?]);
         }
-        Ok(transaction.commit()?)
+        let transaction = self.database.write(("job", job))?;
+        transaction.execute_each(
+            "DELETE FROM arrivals WHERE job = ? AND url = ? AND hash = ? AND arrived_at = ?",
+            remove.iter().chain(add).map(|old| params![job, &old.url, &old.hash, old.arrived_at]),
+        )?;
+        transaction.execute_each("INSERT INTO arrivals VALUES (?,?,?,?,?,?) ON CONFLICT DO NOTHING", rows)?;
+        transaction.commit()
     }
 
-    fn periods_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Period>> {
+    fn periods_where(&self, condition: &str, values: &[Value]) -> Result<Vec<Period>> {
         let query = format!("SELECT period FROM periods WHERE job = ? AND {condition}");
-        self.connection.prepare_cached(&query)?.query_and_then(values, from_json)?.collect()
+        self.database.query(&query, values, from_json)
     }
 
     /// Newest first, as are the next two.
     pub fn last_periods(&self, job: i64, most: u32) -> Result<Vec<Period>> {
-        self.periods_where("deadline >= 0 ORDER BY deadline DESC LIMIT ?", [job, most.into()])
+        self.periods_where("deadline >= 0 ORDER BY deadline DESC LIMIT ?", &params![job, most])
     }
 
     pub fn periods_since(&self, job: i64, time: Timestamp) -> Result<Vec<Period>> {
-        self.periods_where("deadline >= ? ORDER BY deadline DESC", [job, time.as_millisecond()])
+        self.periods_where("deadline >= ? ORDER BY deadline DESC", &params![job, time])
     }
 
     pub fn missing_since(&self, job: i64, time: Timestamp) -> Result<Vec<Period>> {
-        self.periods_where("deadline >= ? AND state = 'missing' ORDER BY deadline DESC", [job, time.as_millisecond()])
+        self.periods_where("deadline >= ? AND state = 'missing' ORDER BY deadline DESC", &params![job, time])
     }
 
     pub fn save_periods(&self, job: i64, remove: &[Timestamp], add: &[Period]) -> Result<()> {
         if remove.is_empty() && add.is_empty() {
             return Ok(());
         }
-        let transaction = self.write()?;
-        for deadline in remove.iter().chain(add.iter().map(|period| &period.deadline)) {
-            transaction
-                .prepare_cached("DELETE FROM periods WHERE job = ? AND deadline = ?")?
-                .execute([job, deadline.as_millisecond()])?;
-        }
+        let mut rows = Vec::new();
         for new in add {
-            let values = params![job, new.deadline.as_millisecond(), to_word(new.state)?, serde_json::to_string(new)?];
-            transaction.prepare_cached("INSERT INTO periods VALUES (?,?,?,?)")?.execute(values)?;
+            rows.push(params![job, new.deadline, to_word(new.state)?, serde_json::to_string(new)?]);
         }
-        Ok(transaction.commit()?)
+        let transaction = self.database.write(("job", job))?;
+        transaction.execute_each(
+            "DELETE FROM periods WHERE job = ? AND deadline = ?",
+            remove.iter().chain(add.iter().map(|period| &period.deadline)).map(|deadline| params![job, *deadline]),
+        )?;
+        transaction.execute_each("INSERT INTO periods VALUES (?,?,?,?)", rows)?;
+        transaction.commit()
     }
 
     pub fn prune_periods(&self, job: i64, before: Timestamp) -> Result<()> {
-        let values = [job, before.as_millisecond()];
-        self.connection.execute("DELETE FROM periods WHERE job = ? AND deadline < ?", values)?;
-        self.connection.execute("DELETE FROM arrivals WHERE job = ? AND latest < ? AND hash <> ''", values)?;
+        let values = params![job, before];
+        self.database.execute("DELETE FROM periods WHERE job = ? AND deadline < ?", &values)?;
+        self.database.execute("DELETE FROM arrivals WHERE job = ? AND latest < ? AND hash <> ''", &values)?;
         Ok(())
     }
 }

@@ -1,10 +1,9 @@
 //! The runs that did something or failed. Nothing that decides what loads depends on them.
 
 use jiff::Timestamp;
-use rusqlite::{Row, params};
 use serde::Serialize;
 
-use super::{Ledger, Result, timestamp};
+use super::{Ledger, Result, Row, params};
 
 /// Bounds the history of a busy job, whatever its age.
 const MOST_RUNS: i64 = 10_000;
@@ -34,55 +33,52 @@ impl Run {
 const COLUMNS: &str = "at, millis, files_loaded, files_held, rows, rows_rejected, rows_removed, bytes, error, times";
 
 fn run(row: &Row) -> Result<Run> {
-    let count = |index| row.get::<_, i64>(index).map(i64::unsigned_abs);
     Ok(Run {
-        at: timestamp(row.get(0)?),
-        seconds: count(1)? as f64 / 1000.0,
-        files_loaded: count(2)?,
-        files_held: count(3)?,
-        rows: count(4)?,
-        rows_rejected: count(5)?,
-        rows_removed: count(6)?,
-        bytes: count(7)?,
+        at: row.get(0)?,
+        seconds: row.get::<u64>(1)? as f64 / 1000.0,
+        files_loaded: row.get(2)?,
+        files_held: row.get(3)?,
+        rows: row.get(4)?,
+        rows_rejected: row.get(5)?,
+        rows_removed: row.get(6)?,
+        bytes: row.get(7)?,
         error: row.get(8)?,
-        times: count(9)?,
+        times: row.get(9)?,
     })
 }
 
 impl Ledger {
     /// `repeats` says that the run before this one failed too.
     pub fn add_run(&self, job: i64, run: &Run, repeats: bool) -> Result<()> {
-        let transaction = self.write()?;
-        let last: i64 =
-            transaction
-                .query_row("SELECT coalesce(max(number), 0) FROM runs WHERE job = ?", [job], |row| row.get(0))?;
-        let (at, millis) = (run.at.as_millisecond(), (run.seconds * 1000.0) as i64);
+        let transaction = self.database.write(("job", job))?;
+        let last = transaction.number("SELECT coalesce(max(number), 0) FROM runs WHERE job = ?", params![job])?;
+        let (at, millis) = (run.at, (run.seconds * 1000.0) as i64);
         let again = "UPDATE runs SET at = ?, millis = ?, times = times + 1
             WHERE job = ? AND number = ? AND error = ? AND files_loaded + files_held + rows_removed = 0";
         if !repeats
             || run.did_something()
-            || transaction.execute(again, params![at, millis, job, last, run.error])? == 0
+            || transaction.execute(again, params![at, millis, job, last, &run.error])? == 0
         {
             let [loaded, held, rows, rejected, removed, bytes] =
-                [run.files_loaded, run.files_held, run.rows, run.rows_rejected, run.rows_removed, run.bytes]
-                    .map(|count| count as i64);
+                [run.files_loaded, run.files_held, run.rows, run.rows_rejected, run.rows_removed, run.bytes];
             transaction.execute(
                 &format!("INSERT INTO runs (job, number, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,1)"),
-                params![job, last + 1, at, millis, loaded, held, rows, rejected, removed, bytes, run.error],
+                params![job, last + 1, at, millis, loaded, held, rows, rejected, removed, bytes, &run.error],
             )?;
-            transaction.execute("DELETE FROM runs WHERE job = ? AND number <= ?", [job, last + 1 - MOST_RUNS])?;
+            transaction
+                .execute("DELETE FROM runs WHERE job = ? AND number <= ?", params![job, last + 1 - MOST_RUNS])?;
         }
-        Ok(transaction.commit()?)
+        transaction.commit()
     }
 
     /// Newest first.
     pub fn runs(&self, job: i64, most: u32) -> Result<Vec<Run>> {
         let query = format!("SELECT {COLUMNS} FROM runs WHERE job = ? ORDER BY number DESC LIMIT ?");
-        self.connection.prepare(&query)?.query_and_then([job, most.into()], run)?.collect()
+        self.database.query(&query, params![job, most], run)
     }
 
     pub fn prune_runs(&self, job: i64, before: Timestamp) -> Result<()> {
-        self.connection.execute("DELETE FROM runs WHERE job = ? AND at < ?", [job, before.as_millisecond()])?;
+        self.database.execute("DELETE FROM runs WHERE job = ? AND at < ?", params![job, before])?;
         Ok(())
     }
 }

@@ -1,10 +1,9 @@
 //! The index of the copies in the spool.
 
 use jiff::Timestamp;
-use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, Result};
+use super::{Ledger, Result, from_json, params};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -31,33 +30,58 @@ pub struct Version {
     pub date: Option<Timestamp>,
 }
 
+/// In `pruned`: the number has been given out, and its copy is on the way. `version` is then the time of that.
+const RESERVED: i64 = 2;
+
 impl Ledger {
     /// Counts pruned versions too, so that a number never comes to mean other bytes.
     pub fn last_version(&self, owner: &str) -> Result<u64> {
         let query = "SELECT coalesce(max(number), 0) FROM versions WHERE owner = ?";
-        Ok(self.connection.query_row(query, [owner], |row| row.get::<_, i64>(0))?.unsigned_abs())
+        Ok(self.database.number(query, params![owner])?.unsigned_abs())
+    }
+
+    /// The number for a new copy. Machines that share a job make copies side by side, so there it is reserved.
+    pub fn next_version(&self, owner: &str) -> Result<u64> {
+        if !self.is_shared() {
+            return Ok(self.last_version(owner)? + 1);
+        }
+        let transaction = self.database.write(("versions", owner))?;
+        let number = self.last_version(owner)? + 1;
+        let values = params![owner, number, RESERVED, self.now().to_string()];
+        transaction.execute("INSERT INTO versions VALUES (?,?,'','',?,?)", values)?;
+        transaction.commit().map(|()| number)
+    }
+
+    /// The numbers whose copies have not been saved, and since when.
+    pub fn reserved_versions(&self, owner: &str) -> Result<Vec<(u64, Timestamp)>> {
+        let query = "SELECT number, version FROM versions INDEXED BY versions_by_url WHERE owner = ? AND url = '' AND pruned = ?";
+        let reserved = |row: &super::Row| Ok((row.get(0)?, row.get::<&str>(1)?.parse().unwrap_or_default()));
+        self.database.query(query, params![owner, RESERVED], reserved)
+    }
+
+    pub fn give_up_version(&self, owner: &str, number: u64) -> Result<()> {
+        let prune = "UPDATE versions SET pruned = 1 WHERE owner = ? AND number = ? AND pruned = ?";
+        self.database.execute(prune, params![owner, number, RESERVED]).map(drop)
     }
 
     /// Oldest first; of one file, or of all.
     pub fn versions(&self, owner: &str, url: Option<&str>) -> Result<Vec<Version>> {
-        let of_file = if url.is_some() { "INDEXED BY versions_by_url WHERE url = ?2" } else { "WHERE ?2 IS NULL" };
-        let mut query = self.connection.prepare_cached(&format!(
-            "SELECT version FROM versions {of_file} AND owner = ?1 AND NOT pruned ORDER BY number"
-        ))?;
-        query.query_and_then(params![owner, url], |row| Ok(serde_json::from_str(&row.get::<_, String>(0)?)?))?.collect()
+        let of_file = if url.is_some() { "INDEXED BY versions_by_url WHERE url = ?2 AND" } else { "WHERE" };
+        let query = format!("SELECT version FROM versions {of_file} owner = ?1 AND pruned = 0 ORDER BY number");
+        self.database.query(&query, Vec::from_iter([owner].into_iter().chain(url).map(Into::into)), from_json)
     }
 
     /// The highest number stays, so that it is never given out again.
     pub fn forget_pruned_versions(&self, owner: &str) -> Result<()> {
-        let values = params![owner, true, self.last_version(owner)? as i64];
-        self.connection.execute("DELETE FROM versions WHERE owner = ? AND pruned = ? AND number < ?", values)?;
-        Ok(())
+        let values = params![owner, self.last_version(owner)?];
+        self.database.execute("DELETE FROM versions WHERE owner = ? AND pruned = 1 AND number < ?", values).map(drop)
     }
 
     pub fn save_version(&self, owner: &str, version: &Version, pruned: bool) -> Result<()> {
+        let save = "INSERT INTO versions VALUES (?,?,?,?,?,?)
+            ON CONFLICT (owner, number) DO UPDATE SET url = ?3, hash = ?4, pruned = ?5, version = ?6";
         let values =
-            params![owner, version.number as i64, version.url, version.hash, pruned, serde_json::to_string(version)?];
-        self.connection.prepare_cached("INSERT OR REPLACE INTO versions VALUES (?,?,?,?,?,?)")?.execute(values)?;
-        Ok(())
+            params![owner, version.number, &version.url, &version.hash, pruned, serde_json::to_string(version)?];
+        self.database.execute(save, values).map(drop)
     }
 }

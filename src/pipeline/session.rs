@@ -84,7 +84,7 @@ pub(super) fn open_ledger(context: &Context) -> Result<Ledger> {
 
 pub(crate) fn ledger_of(settings: &crate::config::Settings) -> Result<Ledger> {
     create_folder(&settings.state.join("work"))?;
-    Ok(Ledger::open(&settings.state)?)
+    Ok(settings.shared_ledger.as_ref().map_or_else(|| Ledger::open(&settings.state), Ledger::connect)?)
 }
 
 fn lock(scratch: &Path, context: &Context) -> Result<SinkLock> {
@@ -167,7 +167,7 @@ impl Session<'_> {
             warn!(
                 "the sink no longer has the loads that were made into it, so the files that it lacks will load again"
             );
-            self.ledger.forget_loads(id)?;
+            self.ledger.forget_loads(&self.sink_state)?;
         }
         for number in last.as_ref().map_or(1, |last| last.number + 1).. {
             match self.sink.load(number)? {

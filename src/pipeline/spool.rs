@@ -5,7 +5,7 @@
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fetch::{Fetched, Source};
@@ -13,9 +13,19 @@ use super::session::open_store;
 use super::{Context, Error, Result};
 use crate::config::{Job, Keep};
 use crate::crash;
-use crate::ledger::{KeptFor, Ledger, Version};
+use crate::ledger::{KeptFor, Ledger, LedgerSpool, Version};
 use crate::select::Candidate;
 use crate::store::{self, Payload, Scope, Store, StoreError};
+
+/// So long after its number was given out, a copy that is not described never will be.
+const LONGEST_COPY: SignedDuration = SignedDuration::from_hours(24);
+
+pub(super) fn open_spool(context: &Context) -> store::Result<Arc<dyn Store>> {
+    match &context.settings.shared_ledger {
+        Some(server) if context.settings.spool_is_in_ledger => Ok(Arc::new(LedgerSpool(server.clone()))),
+        _ => open_store(&context.settings.spool, context),
+    }
+}
 
 pub(super) struct Spool<'a> {
     job: &'a Job,
@@ -39,7 +49,7 @@ impl<'a> Spool<'a> {
         if let Some(store) = self.store.get() {
             return Ok(store.clone());
         }
-        let store = open_store(&self.context.settings.spool, self.context).map_err(Error::Spool)?;
+        let store = open_spool(self.context).map_err(Error::Spool)?;
         Ok(self.store.get_or_init(|| store).clone())
     }
 
@@ -61,16 +71,26 @@ impl<'a> Spool<'a> {
             Err(Error::Spool(StoreError::NotFound(_))) => Vec::new(),
             listed => listed?,
         };
-        let mut unknown: Vec<_> = entries
-            .iter()
-            .filter(|entry| entry.path.ends_with(".json") && entry.path > self.path(known, "json"))
-            .collect();
+        let reserved = self.ledger.reserved_versions(&self.owner)?;
+        let is_unknown = |path: &str| {
+            path > &*self.path(known, "json") || reserved.iter().any(|(number, _)| path == self.path(*number, "json"))
+        };
+        let mut unknown: Vec<_> =
+            entries.iter().filter(|entry| entry.path.ends_with(".json") && is_unknown(&entry.path)).collect();
         unknown.sort_by_key(|entry| &entry.path);
         for entry in unknown {
             let version: Version = serde_json::from_slice(&self.wait(store::read_all(&*store, entry))?)
                 .map_err(|error| Error::Refused(format!("{} in the spool is damaged: {error}", entry.path)))?;
             let data = self.path(version.number, "data");
-            self.ledger.save_version(&self.owner, &version, !entries.iter().any(|entry| entry.path == data))?;
+            // Another machine may have made the copy while we listed.
+            let is_there = entries.iter().any(|entry| entry.path == data) || self.wait(store.stat(&data))?.is_some();
+            self.ledger.save_version(&self.owner, &version, !is_there)?;
+        }
+        for (number, since) in self.ledger.reserved_versions(&self.owner)? {
+            if self.ledger.now().duration_since(since) > LONGEST_COPY {
+                self.wait(store.delete(&self.path(number, "data")))?;
+                self.ledger.give_up_version(&self.owner, number)?;
+            }
         }
         Ok(())
     }
@@ -102,7 +122,7 @@ impl<'a> Spool<'a> {
         if self.keep_again(&file.url, hash, kept_for)? {
             return Ok(());
         }
-        let number = self.ledger.last_version(&self.owner)? + 1;
+        let number = self.ledger.next_version(&self.owner)?;
         self.wait(self.store()?.write(&self.path(number, "data"), fetched.payload()))?;
         if fetched.hash()? != hash {
             return Err(StoreError::Changed(file.path.clone()).into());

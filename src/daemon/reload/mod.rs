@@ -169,7 +169,7 @@ impl Config {
         let file = written.as_ref().unwrap_or(&self.settings).folder.as_ref().unwrap_or(&folder).join(SETTINGS_FILE);
         let read = written.and_then(|written| {
             let restart = written.needs_restart(&self.first_settings);
-            Ok((Settings::find(&folder, Some(&self.settings.state))?, restart))
+            Ok((self.settings.read_again(&folder)?, restart))
         });
         let problems = match read {
             Ok((settings, restart)) => {
