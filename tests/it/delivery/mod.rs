@@ -1,6 +1,7 @@
 //! Jobs end to end: config, selection, delivery, faults and the daemon.
 
 mod after;
+mod backfill;
 mod changes;
 mod commands;
 mod config;
@@ -13,8 +14,10 @@ mod model;
 mod monitoring;
 mod pgp;
 mod receiver;
+mod reload;
 mod rig;
 mod s3;
 mod selection;
 mod serve;
+mod served;
 mod state;
