@@ -61,6 +61,9 @@ struct App {
 
 pub fn main() -> ExitCode {
     let Args { global, command } = Args::parse();
+    if matches!(command, Command::Serve { .. }) {
+        daemon::restart_with_lean_allocators();
+    }
     log::start(global.verbose, matches!(command, Command::Serve { .. }), global.log_format);
     // The runtime only waits on the network; decoding has a pool of its own.
     let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().min(4));

@@ -41,7 +41,8 @@ impl Run {
     pub fn run(self) -> Ran {
         let poll = || {
             self.watcher.watch(&self.job);
-            pipeline::run(&self.job, &self.context, Request::default())
+            // A regex keeps a cache for each thread that has used it. Those of a copy end with the run.
+            pipeline::run(&Job::clone(&self.job), &self.context, Request::default())
         };
         let crashed =
             |_| Report { job: self.job.name.clone(), error: Some("the run crashed".into()), ..Report::default() };

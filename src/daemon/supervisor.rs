@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
+use super::allocator::give_memory_back;
 use super::monitor::Monitor;
 use super::reload::{Config, Origin};
 use super::run::{Ran, Run, Told};
@@ -30,6 +31,8 @@ use crate::values::counted;
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 /// A look that the monitor keeps asking for must not make a job spin.
 const LEAST_LOOK_PAUSE: Duration = Duration::from_secs(1);
+/// From a load or a reload until its memory is given back. The runtime keeps a run's thread for ten seconds.
+const TIDY_AFTER: Duration = Duration::from_secs(12);
 /// How long runs have to notice that they must stop.
 const LAST_WAIT: Duration = Duration::from_secs(2);
 
@@ -40,6 +43,7 @@ struct Supervisor {
     broken_files: usize,
     runs: JoinSet<Ran>,
     told: BTreeMap<String, Told>,
+    tidy_at: Option<Instant>,
     stop: Arc<AtomicBool>,
     watcher: Arc<Watcher>,
     monitor: Monitor,
@@ -85,6 +89,7 @@ pub fn serve(
         broken_files: 0,
         runs: JoinSet::new(),
         told: BTreeMap::new(),
+        tidy_at: None,
         stop: Arc::default(),
         watcher: updates.watcher.clone(),
         monitor,
@@ -128,6 +133,10 @@ impl Supervisor {
                     self.finish(ran.map_err(|error| ServeError::Failed(format!("a run crashed: {error}")))?);
                 }
                 names = self.watcher.woken() => names.iter().for_each(|name| self.scheduler.wake(name, Timestamp::now())),
+                () = sleep_until(self.tidy_at.unwrap_or(next)), if self.tidy_at.is_some() => {
+                    self.tidy_at = None;
+                    give_memory_back();
+                }
                 () = sleep_until(next) => {}
             }
         }
@@ -143,6 +152,7 @@ impl Supervisor {
             next_look.into_iter().for_each(|time| self.scheduler.look_by(&job.name, time));
         }
         (self.context, self.broken_files) = (context, broken_files);
+        self.tidy_at = Some(Instant::now() + TIDY_AFTER);
         if answers_signal {
             info!("read the config again; {}", self.status());
             self.systemd.ready(self.status());
@@ -170,6 +180,9 @@ impl Supervisor {
         next_look
             .into_iter()
             .for_each(|time| self.scheduler.look_by(&report.job, time.max(later(now, LEAST_LOOK_PAUSE))));
+        if report.files_loaded > 0 || report.newly_held > 0 {
+            self.tidy_at = Some(Instant::now() + TIDY_AFTER);
+        }
         self.told.extend(told.map(|told| (report.job, told)));
     }
 

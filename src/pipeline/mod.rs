@@ -27,8 +27,8 @@ mod triage;
 mod turn;
 mod unit;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use tokio::runtime::Handle;
@@ -47,7 +47,7 @@ pub use turn::Turn;
 pub use unit::Output;
 
 use crate::config::{BrokenJob, Job, Settings};
-use crate::ledger::LedgerError;
+use crate::ledger::{Ledger, LedgerError};
 use crate::select::Window;
 use crate::sink::SinkError;
 use crate::store::StoreError;
@@ -65,12 +65,14 @@ pub struct Context {
     pub broken_siblings: Arc<[BrokenJob]>,
     /// Without one, a run loads all that is due.
     pub turn: Option<Arc<dyn Turn>>,
+    /// Kept from one run to the next, since opening one is a good part of a poll that finds nothing.
+    pub idle_ledgers: Arc<Mutex<Vec<Ledger>>>,
 }
 
 impl Context {
     pub fn new(settings: Arc<Settings>, runtime: Handle) -> Self {
-        let (progress, stop, siblings, broken_siblings, turn) = Default::default();
-        Self { settings, runtime, progress, stop, siblings, broken_siblings, turn }
+        let (progress, stop, siblings, broken_siblings, turn, idle_ledgers) = Default::default();
+        Self { settings, runtime, progress, stop, siblings, broken_siblings, turn, idle_ledgers }
     }
 
     fn check_stop(&self) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use jiff::Timestamp;
 use tracing::warn;
@@ -19,6 +19,8 @@ use crate::schema::name_key;
 use crate::select::Known;
 use crate::sink::{FolderSink, Load, Memory, Mode, Sink, SinkError};
 use crate::store::{self, Store};
+
+const MOST_IDLE_LEDGERS: usize = 2;
 
 /// Who may change the sink and the job's state.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,20 +107,37 @@ pub(super) fn with_session<T>(
     work: impl FnOnce(&mut Session) -> Result<T>,
 ) -> Result<T> {
     let _span = tracing::error_span!("job", name = %job.name).entered();
+    let idle = || context.idle_ledgers.lock().unwrap_or_else(PoisonError::into_inner);
+    let ledger = idle().pop();
+    let ledger = ledger.map_or_else(|| open_ledger(context), Ok)?;
+    // After a failure it is opened afresh, since its folder may have been replaced.
+    let value = with_ledger(job, context, access, &ledger, work)?;
+    if idle().len() < MOST_IDLE_LEDGERS {
+        idle().push(ledger);
+    }
+    Ok(value)
+}
+
+fn with_ledger<T>(
+    job: &Job,
+    context: &Context,
+    access: Access,
+    ledger: &Ledger,
+    work: impl FnOnce(&mut Session) -> Result<T>,
+) -> Result<T> {
     let state_folder = &context.settings.state;
-    let ledger = open_ledger(context)?;
     let scratch: PathBuf = state_folder.join(format!("work/{:016x}", xxh3_64(job.sink_identity().as_bytes())));
     let lock = (access == Access::Write).then(|| lock(&scratch, context)).transpose()?;
     let sink_state = ledger.sink(&job.sink_identity())?;
     let mut state = ledger.job(&job.name, &job.source_identity(), sink_state.id)?;
-    let spool = Spool::new(job, context, &ledger);
+    let spool = Spool::new(job, context, ledger);
     let opened = (|| {
         let store = if job.policy.version.is_some() { spool.store()? } else { open_store(&job.source, context)? };
         Ok((store, open_sink(job, context, &scratch)?))
     })();
     let (store, sink) = opened.inspect_err(|error: &Error| {
         if access == Access::Write {
-            let _ = super::history::record_failure_to_open(job, &ledger, &mut state, error);
+            let _ = super::history::record_failure_to_open(job, ledger, &mut state, error);
         }
     })?;
     let source = Source { store, context, scratch, lazy: false };
@@ -128,7 +147,7 @@ pub(super) fn with_session<T>(
         context,
         source: &source,
         sink: &sink,
-        ledger: &ledger,
+        ledger,
         spool: &spool,
         sink_state,
         state,

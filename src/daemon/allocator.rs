@@ -1,0 +1,24 @@
+//! Keeps a resting daemon small.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+/// Huge pages double the memory at rest, as a few live bytes keep 2 MiB. SQLite allocates through the C library,
+/// which would keep a heap for each thread.
+const SETTINGS: [(&str, &str); 2] = [("MIMALLOC_ALLOW_THP", "0"), ("MALLOC_ARENA_MAX", "2")];
+
+/// Allocators read their settings before `main`, so this replaces the process with one that has them, under the same
+/// id. It returns if they are set already, or if the program cannot be found.
+pub fn restart_with_lean_allocators() {
+    let missing: Vec<_> = SETTINGS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()).collect();
+    let mut arguments = std::env::args_os();
+    if let (false, Ok(program), Some(name)) = (missing.is_empty(), std::env::current_exe(), arguments.next()) {
+        let _ = Command::new(program).arg0(name).args(arguments).envs(missing).exec();
+    }
+}
+
+/// The allocator gives freed memory back only as its threads allocate more, which at rest they do not.
+pub(super) fn give_memory_back() {
+    rayon::spawn_broadcast(|_| mimalloc::collect(true));
+    mimalloc::collect(true);
+}
