@@ -76,7 +76,7 @@ impl Heard {
             }
             for (folder, jobs) in path.ancestors().filter_map(|folder| routes.jobs.get_key_value(folder)) {
                 let below = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
-                let cares = |job: &&Arc<Job>| !has_gone || job.sink_options.mode == Mode::Snapshot;
+                let cares = |job: &&Arc<Job>| !has_gone || below.is_empty() || job.sink_options.mode == Mode::Snapshot;
                 woken.extend(jobs.iter().filter(cares).filter(|job| job.select.may_concern(&below)));
             }
         }
@@ -161,12 +161,51 @@ impl Watcher {
         }
         let mode = if recursive { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
         match kernel.watcher.watch(folder, mode) {
-            Ok(()) => drop(kernel.watched.insert(folder.to_owned(), watch)),
-            Err(error) if matches!(error.kind, notify::ErrorKind::MaxFilesWatch) && !kernel.has_warned => {
-                warn!("some folders, such as {}, are only polled; raise fs.inotify.max_user_watches", folder.display());
-                kernel.has_warned = true;
+            Ok(()) => {}
+            // Walking a large tree again at each poll would not help.
+            Err(error) if matches!(error.kind, notify::ErrorKind::MaxFilesWatch) => {
+                if !std::mem::replace(&mut kernel.has_warned, true) {
+                    warn!(
+                        "some folders, such as {}, are only polled; raise fs.inotify.max_user_watches",
+                        folder.display()
+                    );
+                }
             }
-            Err(error) => debug!("{} is only polled for now: {error}", folder.display()),
+            Err(error) => return debug!("{} is only polled for now: {error}", folder.display()),
         }
+        kernel.watched.insert(folder.to_owned(), watch);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::config::{Overrides, Settings};
+
+    #[tokio::test]
+    async fn nothing_that_a_run_does_wakes_its_job() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |path: &str| folder.path().join(path);
+        let settings = Settings::find(folder.path(), Some(&path("state"))).unwrap();
+        let jobs = ["a", "b"].map(|name| {
+            fs::create_dir(path(name)).unwrap();
+            let text = format!("source = {{ url = '{name}', after.move = 'done' }}\nsink.url = '{name}'");
+            Arc::new(Job::parse(&path(&format!("{name}.toml")), &text, &Overrides::default(), &settings).unwrap())
+        });
+        fs::write(path("a/1.csv"), "id").unwrap();
+        let watcher = Watcher::new();
+        watcher.set_routes(&jobs, BTreeSet::new());
+        jobs.iter().for_each(|job| watcher.watch(job));
+
+        assert_eq!((fs::read_dir(path("a")).unwrap().count(), fs::read(path("a/1.csv")).unwrap().len()), (1, 2));
+        fs::write(path("a/part-0000000001.parquet"), "").unwrap();
+        fs::rename(path("a/1.csv"), path("a/1.csv.ingestd-claimed")).unwrap();
+        fs::create_dir(path("a/done")).unwrap();
+        fs::rename(path("a/1.csv.ingestd-claimed"), path("a/done/1.csv")).unwrap();
+        // Events come in order, so those of the first folder have been heard by the time of this one.
+        fs::write(path("b/1.csv"), "id").unwrap();
+        assert_eq!(watcher.woken().await, BTreeSet::from(["b".to_owned()]));
     }
 }
