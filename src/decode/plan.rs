@@ -87,6 +87,13 @@ impl Plan {
         &self.schema
     }
 
+    /// What is worth remembering: a fixed column's values have taught nothing.
+    pub fn learnt_schema(&self) -> Schema {
+        let mut schema = self.schema().clone();
+        self.fixed.iter().for_each(|position| schema.columns[*position].kind = Type::Untyped);
+        schema
+    }
+
     pub fn arrow(&self) -> &SchemaRef {
         &self.arrow
     }

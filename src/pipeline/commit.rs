@@ -92,7 +92,7 @@ impl<'a> Session<'a> {
             .recipe
             .as_ref()
             .map(|plan| RecipeMemory { settings: self.job.reading_settings.clone(), layout: plan.layout().clone() });
-        let mut load = self.next_load(Memory { schema: plans.read.schema().clone(), recipe });
+        let mut load = self.next_load(Memory { schema: plans.read.learnt_schema(), recipe });
         for (item, id) in items.iter().zip(self.sink_state.last_delivery + 1..) {
             load.added.push(self.delivery(item, id));
             load.removed

@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
                 rules.declared.iter().any(|own| own.kind.is_some() && name_key(&own.name) == name_key(name))
             };
             if rules.infer {
-                fixed = transform.recipe.keep_text(&mut schema, !findings.has_spelled_dates, |name| !is_declared(name));
+                fixed = transform.recipe.keep_text(&mut schema, findings.typed_dates, |name| !is_declared(name));
             }
             let mut layout = self.remembered_layout.clone().unwrap_or_default();
             layout.merge(&findings.layout);

@@ -122,14 +122,15 @@ fn describe(reject: &Reject, outcome: &Outcome) -> String {
 pub(super) struct Findings {
     pub survey: Survey,
     pub layout: Layout,
-    /// Some file spells its dates out.
-    pub has_spelled_dates: bool,
+    /// Whether all files store their dates as dates, once one has been read.
+    pub typed_dates: Option<bool>,
 }
 
 impl Findings {
     pub fn add(&mut self, outcome: &Outcome) {
         self.survey.merge(&outcome.survey);
-        self.has_spelled_dates |= outcome.detected.format.is_some_and(|format| !format.has_typed_dates());
+        let own = outcome.detected.format.map(Format::has_typed_dates);
+        self.typed_dates = self.typed_dates.into_iter().chain(own).min();
     }
 }
 

@@ -8,6 +8,8 @@ use super::data::Frame;
 /// What a directive does with a column that it names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Use {
+    /// It must exist, but its values do not matter.
+    Names,
     Reads,
     /// It needs text, so the file's column is not given an inferred type.
     Text,
@@ -134,6 +136,8 @@ pub struct Definition {
     pub example: String,
     /// Why it cannot be used, if it is a broken script.
     pub fault: Option<String>,
+    /// It may read columns that it does not name.
+    pub(super) may_read_any: bool,
     pub(super) build: Arc<Build>,
 }
 
@@ -146,7 +150,16 @@ impl Definition {
         build: impl Fn(&mut Arguments) -> Result<Action, String> + Send + Sync + 'static,
     ) -> Self {
         let (name, help, example) = (name.to_owned(), help.to_owned(), example.to_owned());
-        Self { name, family: "", slots: slots.into(), help, example, fault: None, build: Arc::new(build) }
+        Self {
+            name,
+            family: "",
+            slots: slots.into(),
+            help,
+            example,
+            fault: None,
+            may_read_any: true,
+            build: Arc::new(build),
+        }
     }
 
     /// `copy :source :target [force]`

@@ -11,6 +11,7 @@ pub mod definition;
 mod directives;
 pub mod expression;
 mod grammar;
+mod inputs;
 pub mod json_path;
 mod layout;
 mod library;
@@ -29,9 +30,7 @@ pub use layout::{Layout, Plan};
 pub use library::{Library, REFUSED};
 pub use run::{Run, Tally};
 
-use crate::schema::{Column, Schema, Type};
 use arguments::{Argument, Arguments};
-use data::{Frame, Vector};
 use definition::{Action, Kind, Use};
 
 /// What is wrong with a statement: the cause and, after `; `, a fix.
@@ -49,6 +48,8 @@ struct Step {
     text: String,
     action: Action,
     uses: Vec<(String, Use)>,
+    /// Besides the columns that it names.
+    may_read_any: bool,
 }
 
 pub struct Recipe {
@@ -80,7 +81,9 @@ impl Recipe {
         let mut arguments = Arguments { bound: arguments, uses, folder: &library.folder, files: Vec::new() };
         let action = (definition.build)(&mut arguments).map_err(|message| Problem { line, message })?;
         self.files.extend(arguments.files);
-        self.steps.push(Step { line, text, action, uses: arguments.uses });
+        // An expression reaches the whole row through `this`.
+        let may_read_any = definition.may_read_any || text.contains("this");
+        self.steps.push(Step { line, text, action, uses: arguments.uses, may_read_any });
         Ok(())
     }
 
@@ -92,37 +95,6 @@ impl Recipe {
     /// Whether a step looks at rows beyond the one at hand.
     pub fn gathers(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.action, Action::Gather(_)))
-    }
-
-    /// Makes text of the inferred columns that it handles as text, which is how Wrangler would have read them.
-    /// `typed_dates` says that the files store dates as such, so that there is no spelling to parse.
-    /// Gives the positions of the columns that are text whatever their values.
-    pub fn keep_text(&self, schema: &mut Schema, typed_dates: bool, is_inferred: impl Fn(&str) -> bool) -> Vec<usize> {
-        let (mut frame, mut always) = (Frame::new(0, jiff::Timestamp::UNIX_EPOCH), Vec::new());
-        for (index, column) in schema.columns.iter().enumerate() {
-            frame.put(&column.name, Vector::nulls(0)).source = Some(index);
-        }
-        for step in &self.steps {
-            for (name, used) in step.uses.iter().filter(|(_, used)| matches!(used, Use::Text | Use::TextOrDate)) {
-                let Some(source) = frame.named(name).and_then(|column| column.source) else { continue };
-                let (column, takes_dates) = (&mut schema.columns[source], typed_dates && *used == Use::TextOrDate);
-                let stays = match column.kind {
-                    Type::Bytes | Type::Json | Type::List | Type::Struct | Type::Map => true,
-                    kind => takes_dates && (kind == Type::Untyped || kind.moment_kind().is_some()),
-                };
-                if !stays && is_inferred(&column.name) {
-                    *column = Column::new(&column.name, Type::Text);
-                    always.extend((!takes_dates).then_some(source));
-                }
-            }
-            match &step.action {
-                Action::Each(apply) => apply(&mut frame),
-                Action::WithHeader(apply) => apply(&mut frame, &definition::Header::new()),
-                Action::Gather(start) if start().keeps_all() => break,
-                Action::Gather(_) => {}
-            }
-        }
-        always
     }
 }
 

@@ -1,18 +1,18 @@
 //! Directives that choose, name and copy columns.
 
 use crate::recipe::data::{Frame, Value, Vector};
-use crate::recipe::definition::Use::{Reads, Writes};
+use crate::recipe::definition::Use::{Names, Reads, Writes};
 use crate::recipe::definition::{Action, Definition, Kind, Slot};
 
 pub(super) fn definitions() -> Vec<Definition> {
     vec![
-        Definition::new("drop", [Slot::columns("column", Reads)], "Removes the columns.", "drop :bin,:note", |args| {
+        Definition::new("drop", [Slot::columns("column", Names)], "Removes the columns.", "drop :bin,:note", |args| {
             let names = args.list("column");
             Action::each(move |frame| names.iter().for_each(|name| drop(frame.remove(name))))
         }),
         Definition::new(
             "keep",
-            [Slot::columns("column", Reads)],
+            [Slot::columns("column", Names)],
             "Removes all other columns. The order stays, and here alone the letter case counts.",
             "keep :sku,:quantity",
             |args| {

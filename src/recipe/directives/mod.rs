@@ -15,20 +15,21 @@ mod types;
 use super::definition::Definition;
 
 pub(super) fn all() -> Vec<Definition> {
+    // With whether a family has directives that take the whole row.
     let families = [
-        ("Columns", columns::definitions()),
-        ("Expressions", expressions::definitions()),
-        ("Text", text::definitions()),
-        ("Types", types::definitions()),
-        ("Dates", dates::definitions()),
-        ("Parsers", parsers::definitions()),
-        ("Records and writers", records::definitions()),
-        ("Tables", lookup::definitions()),
-        ("Rows", rows::definitions()),
-        ("Across rows", groups::definitions()),
+        ("Columns", columns::definitions(), false),
+        ("Expressions", expressions::definitions(), false),
+        ("Text", text::definitions(), false),
+        ("Types", types::definitions(), false),
+        ("Dates", dates::definitions(), false),
+        ("Parsers", parsers::definitions(), false),
+        ("Records and writers", records::definitions(), true),
+        ("Tables", lookup::definitions(), false),
+        ("Rows", rows::definitions(), true),
+        ("Across rows", groups::definitions(), true),
     ];
-    let in_family = |(family, definitions): (&'static str, Vec<Definition>)| {
-        definitions.into_iter().map(move |definition| Definition { family, ..definition })
+    let in_family = |(family, definitions, may_read_any): (&'static str, Vec<Definition>, bool)| {
+        definitions.into_iter().map(move |definition| Definition { family, may_read_any, ..definition })
     };
     families.into_iter().flat_map(in_family).collect()
 }

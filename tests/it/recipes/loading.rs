@@ -171,3 +171,27 @@ fn a_step_that_would_exhaust_memory_holds_the_file() {
     let project = project("[read]\nformat = 'text'", "copy :text :whole\nsplit-to-rows :text ' '");
     project.deliver("a.log", "x ".repeat(200_000)).run().exits(1).says("GiB of one batch of rows");
 }
+
+#[test]
+fn a_column_that_is_dropped_unread_holds_no_file_and_gets_its_type_when_it_is_kept_again() {
+    let project = project("", "trim :name\ndrop :spare");
+    project.deliver("a.csv", "name,spare\nx,1\n").run().exits(0);
+    project.deliver("b.csv", "name,spare\ny,one\n").run().exits(0);
+    let job = std::fs::read_to_string(project.path("job.toml")).unwrap();
+    project.write("job.toml", job.replace("drop :spare", "write-as-json-map :all\ndrop :spare"));
+    project.deliver("c.csv", "name,spare\nz,3\n").run().exits(0);
+    assert_eq!(column(&project, "all"), json!([null, null, r#"{"name":"z","spare":3}"#]));
+}
+
+#[test]
+fn a_date_parser_takes_a_workbooks_own_dates_in_every_load() {
+    let project = project("", "parse-as-simple-date :day 'dd.MM.yyyy'");
+    for day in [1, 2] {
+        let mut book = rust_xlsxwriter::Workbook::new();
+        let (sheet, format) = (book.add_worksheet(), rust_xlsxwriter::Format::new().set_num_format("dd.mm.yyyy"));
+        let date = rust_xlsxwriter::ExcelDateTime::from_ymd(2026, 3, day).unwrap();
+        sheet.write(0, 0, "day").unwrap().write_with_format(1, 0, &date, &format).unwrap();
+        project.deliver(&format!("{day}.xlsx"), book.save_to_buffer().unwrap()).run().exits(0);
+    }
+    assert_eq!(column(&project, "day"), json!(["2026-03-01T00:00:00Z", "2026-03-02T00:00:00Z"]));
+}
