@@ -141,10 +141,13 @@ fn show_statuses(statuses: &[Status]) {
     for status in worst_first {
         status.causes.iter().for_each(|cause| causes.entry(cause).or_default().push(&status.job));
     }
-    for (cause, jobs) in causes {
-        let others =
-            if jobs.len() > 1 { format!(" and {}", counted(jobs.len() - 1, "other job")) } else { String::new() };
-        print(format!("\n{}", printable(&format!("{}{others}: {}", jobs[0], cause.cause))));
-        print(format!("  → {}", printable(&cause.remedy)));
+    for group in Vec::from_iter(causes).chunk_by(|(first, _), (second, _)| first.remedy == second.remedy) {
+        print("");
+        for (cause, jobs) in group {
+            let others =
+                if jobs.len() > 1 { format!(" and {}", counted(jobs.len() - 1, "other job")) } else { String::new() };
+            print(printable(&format!("{}{others}: {}", jobs[0], cause.cause)));
+        }
+        print(format!("  → {}", printable(&group[0].0.remedy)));
     }
 }

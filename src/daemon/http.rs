@@ -10,13 +10,12 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use prometheus_client::encoding::prometheus_text;
 use tokio::runtime::Handle;
 use tracing::info;
 
 use super::metrics;
 use super::monitor::Shared;
-
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) fn start(address: SocketAddr, shared: Arc<Shared>, runtime: &Handle) -> io::Result<()> {
     let listener = TcpListener::bind(address).map_err(|error| {
@@ -48,7 +47,7 @@ async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static s
 
 async fn scrape(State(shared): State<Arc<Shared>>) -> Response {
     match metrics::text(&shared.metrics) {
-        Ok(text) => ([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }

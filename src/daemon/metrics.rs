@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, text};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, prometheus_text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
@@ -189,5 +189,5 @@ impl Collector for Scrape {
 pub(super) fn text(metrics: &Arc<Mutex<Metrics>>) -> Result<String, fmt::Error> {
     let (mut registry, mut body) = (Registry::default(), String::new());
     registry.register_collector(Box::new(Scrape(metrics.clone())));
-    text::encode(&mut body, &registry).map(|()| body)
+    prometheus_text::encode(&mut body, &registry).map(|()| body)
 }

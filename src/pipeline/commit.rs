@@ -246,6 +246,7 @@ impl<'a> Session<'a> {
     pub fn pass_over(&mut self, item: &Item, state: FileState, reason: Option<String>) {
         let (path, url) = (&item.file.path, &item.file.url);
         if self.known.notes.get(url).is_none_or(|note| note.state != state || note.hash != item.hash) {
+            self.report.newly_held += u64::from(state == FileState::Held);
             match state {
                 FileState::Empty => warn!("{path}: the file is empty; it will be looked at again when it changes"),
                 FileState::Ignored => {
@@ -269,7 +270,6 @@ impl<'a> Session<'a> {
             Some(Failure::Held(reason)) => {
                 self.reloading.retain(|url| *url != item.file.url);
                 self.pass_over(item, FileState::Held, Some(reason.clone()));
-                self.report.newly_held += 1;
                 self.report.held.push(Problem { file, reason: reason.clone() });
             }
             Some(Failure::Unfetched(StoreError::Changed(_) | StoreError::NotFound(_))) => {

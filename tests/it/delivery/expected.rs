@@ -126,6 +126,7 @@ fn unloading_takes_a_delivery_back_and_reloading_is_no_new_one() {
 fn a_file_that_came_in_time_is_on_time_though_the_poll_is_later() {
     let daily = Daily { rig: Rig::new(crate::servers::Server::Mlsd, Local, "", ""), today: days_ago(0) };
     daily.configure("", "");
+    daily.rig.source.write(".keep", "");
     daily.ran(5);
     daily.rig.put("a.csv", &["a"]);
     let file = std::fs::File::open(daily.rig.source.folder.disk().join("a.csv")).unwrap();

@@ -81,7 +81,8 @@ fn a_server_that_is_down_is_named_and_the_daemon_outlasts_it() {
         fails_cleanly(rig.run(), name);
         assert_eq!(rig.ingestd(&["status", "job.toml", "--json"]).exits(1).json()["health"], "failing");
         let last_run = || rig.ingestd(&["status", "job.toml", "--json"]).json()["last_run"].clone();
-        let (before, daemon) = (last_run(), Background::start(&mut rig.command(&["serve", "."])));
+        let (before, daemon) =
+            (last_run(), Background::start(&mut rig.command(&["serve", ".", "--listen", "127.0.0.1:0"])));
         eventually(|| last_run() != before);
         proxy.set_down(false);
         eventually(|| rig.ingestd(&["status", "job.toml"]).code == Some(0));
