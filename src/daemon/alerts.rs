@@ -39,8 +39,13 @@ pub(super) fn start(shared: Weak<Shared>, woken: Receiver<()>, runtime: Handle) 
     let run = move || {
         while woken.recv_timeout(LOOK_EVERY) != Err(RecvTimeoutError::Disconnected) {
             let Some(shared) = shared.upgrade() else { return };
+            let is_stopped = lock(&shared.is_stopped);
+            if *is_stopped {
+                return;
+            }
             sender.tell_of_ledger(&shared);
             sender.send_queued(&shared);
+            drop(is_stopped);
             // What comes up together goes out together.
             std::thread::sleep(Duration::from_millis(50));
         }

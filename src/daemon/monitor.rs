@@ -23,6 +23,8 @@ pub(super) struct Shared {
     pub watch: Watch,
     pub metrics: Arc<Mutex<Metrics>>,
     pub is_ready: AtomicBool,
+    /// Locked while alerts are being sent.
+    pub is_stopped: Mutex<bool>,
     state: Mutex<State>,
     wake_sender: mpsc::SyncSender<()>,
 }
@@ -50,7 +52,14 @@ impl Monitor {
         let address = listen.unwrap_or(settings.listen);
         let watch = Watch::new(settings);
         let state = Mutex::new(State { routes: watch.routes([]), ..State::default() });
-        let shared = Arc::new(Shared { watch, metrics: Arc::default(), is_ready: false.into(), state, wake_sender });
+        let shared = Arc::new(Shared {
+            watch,
+            metrics: Arc::default(),
+            is_ready: false.into(),
+            is_stopped: false.into(),
+            state,
+            wake_sender,
+        });
         http::start(address, shared.clone(), runtime)?;
         alerts::start(Arc::downgrade(&shared), woken, runtime.clone())?;
         Ok(Self(shared))
@@ -62,6 +71,11 @@ impl Monitor {
             self.0.tidy(Vec::new());
         }
         self.0.is_ready.store(is_ready, Ordering::Relaxed);
+    }
+
+    /// Blocks until an alert that is on its way has been recorded as sent, or the next start would repeat it.
+    pub fn stop(&self) {
+        *lock(&self.0.is_stopped) = true;
     }
 
     pub fn set_settings(&self, settings: Arc<Settings>) {

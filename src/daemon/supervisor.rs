@@ -197,7 +197,7 @@ impl Supervisor {
     /// Lets the loads that are under way commit, until the deadline or a second signal. Nothing else is worth a wait.
     async fn drain(&mut self, signals: &mut Signals) {
         let drain = self.context.settings.limits.drain;
-        self.systemd.stopping(drain + LAST_WAIT * 2);
+        self.systemd.stopping(drain + LAST_WAIT * 3);
         self.monitor.set_ready(false);
         self.scheduler.close();
         if let loading @ 1.. = self.scheduler.loading() {
@@ -217,6 +217,8 @@ impl Supervisor {
         }
         self.stop.store(true, Ordering::Relaxed);
         let _ = timeout(LAST_WAIT, async { while self.runs.join_next().await.is_some() {} }).await;
+        let monitor = self.monitor.clone();
+        let _ = timeout(LAST_WAIT, tokio::task::spawn_blocking(move || monitor.stop())).await;
         info!("stopped");
     }
 }
