@@ -233,9 +233,12 @@ pub struct Replay {
     /// Its number in `ingestd versions`
     #[arg(long, value_name = "N")]
     pub version: u64,
-    /// Load it into this folder [default: the job's sink]
+    /// Load it into this folder or database [default: the job's sink]
     #[arg(long, value_name = "URL")]
     pub sink: Option<String>,
+    /// The table in that database [default: the job's table, or else its name]
+    #[arg(long, requires = "sink")]
+    pub table: Option<String>,
     /// parquet, csv or jsonl [default: the job's]
     #[arg(long, requires = "sink", value_parser = word::<Format>)]
     pub format: Option<Format>,

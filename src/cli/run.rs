@@ -52,7 +52,12 @@ impl App {
     pub fn replay(&self, replay: &Replay) -> Result {
         let loaded = self.load_job(
             &replay.job,
-            &Overrides { sink: replay.sink.clone(), format: replay.format, ..self.overrides() },
+            &Overrides {
+                sink: replay.sink.clone(),
+                table: replay.table.clone(),
+                format: replay.format,
+                ..self.overrides()
+            },
         )?;
         let mut job = Arc::unwrap_or_clone(loaded.job);
         job.policy.version = Some(replay.version);

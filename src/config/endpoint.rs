@@ -16,9 +16,9 @@ table! {
     /// They go beside a `url`, or in `[connections.NAME]`. A key that the URL's [store](stores.md) does not take is an
     /// error, and a local folder takes none.
     ConnectionKeys "Connection keys" {
-        /// FTP, SFTP: the login; a user in the URL comes first. Azure: the storage account.
+        /// FTP, SFTP, databases: the login; a user in the URL comes first. Azure: the storage account.
         USER: String = Otherwise("FTP: anonymous"),
-        /// FTP, SFTP: the password, or the passphrase of a locked `private_key`. Azure: the account's key or a SAS token.
+        /// FTP, SFTP, databases: the password, or the passphrase of a locked `private_key`. Azure: the account's key or a SAS token.
         PASSWORD: shapes::Secret = Otherwise("Azure: the `AZURE_*` variables, then a managed identity"),
         /// SFTP: the key to log in with.
         PRIVATE_KEY: shapes::Secret = Optional,
@@ -29,7 +29,7 @@ table! {
         /// FTPS: `"explicit"` is `AUTH TLS` on port 21. `"implicit"` is TLS from the first byte, on port 990 by default.
         TLS: shapes::Tls = Otherwise("`\"explicit\"`"),
         /// FTPS: PEM certificates to trust besides the system's. If the server's own is among them, it is accepted
-        /// whatever its name and dates.
+        /// whatever its name and dates. [Databases](databases.md#tls) take it too.
         CA_FILE: shapes::Path = Optional,
         /// FTP: the encoding of file names.
         NAME_ENCODING: shapes::Encoding = Otherwise("UTF-8"),

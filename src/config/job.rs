@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use toml::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::destination::{self, Destination, Surroundings};
 use super::endpoint::{self, CONNECTION_KEYS};
 use super::job_keys::{JobKeys, SinkKeys};
 use super::read::DecryptSecrets;
@@ -19,8 +20,8 @@ use crate::decode::{Decryption, ReadOptions};
 use crate::expect::Expect;
 use crate::schema::name_key;
 use crate::select::{Params, SelectOptions, Template};
-use crate::sink::{Format, SinkOptions, partition_fault};
-use crate::store::{self, Location, Secret};
+use crate::sink::{Format, Mode, SinkOptions, partition_fault};
+use crate::store::{self, Secret};
 
 /// What a command line changes about a job.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +29,7 @@ pub struct Overrides {
     pub params: Params,
     /// Another sink, with the job's own connection keys if it is of the same kind.
     pub sink: Option<String>,
+    pub table: Option<String>,
     pub format: Option<Format>,
     /// Another recipe, which may be empty.
     pub recipe: Option<String>,
@@ -45,7 +47,7 @@ pub struct Job {
     decrypt: Option<DecryptSecrets>,
     schema_file: Option<PathBuf>,
     pub transform: Option<Transform>,
-    pub sink: Endpoint,
+    pub sink: Destination,
     /// The dated end of the sink's URL.
     pub sink_folder: Template,
     pub sink_options: SinkOptions,
@@ -91,19 +93,6 @@ impl Job {
         let (mut source_table, mut sink_table) = (root.section(JobKeys::SOURCE), root.section(JobKeys::SINK));
         let (mut read_table, mut columns_table) = (root.section(JobKeys::READ), root.section(JobKeys::COLUMNS));
 
-        let mut sink = endpoint::read(&mut sink_table, (SinkKeys::URL, SinkKeys::CONNECTION), &params, settings);
-        if let (Some(url), Some((own, _))) = (&overrides.sink, &sink) {
-            let other = endpoint::parse_url(url, &params, &std::env::current_dir().unwrap_or_default())
-                .inspect_err(|error| root.complain("", &format!("--sink: {error}")));
-            let keys = |location: &Location| {
-                if location.connection_keys() == own.location.connection_keys() && location.writes_whole_files() {
-                    own.connection.clone()
-                } else {
-                    Default::default()
-                }
-            };
-            sink = other.ok().map(|(location, folder)| (Endpoint::new(location.clone(), keys(&location)), folder));
-        }
         let format = sink_table.get(SinkKeys::FORMAT);
         let (format, mode) =
             (overrides.format.or(format).unwrap_or_default(), sink_table.get(SinkKeys::MODE).unwrap_or_default());
@@ -118,6 +107,21 @@ impl Job {
             }
         });
 
+        let surroundings = Surroundings {
+            job_name: &name,
+            params: &params,
+            timezone: &timezone,
+            settings,
+            overrides,
+            mode,
+            rejects: rejects.as_ref(),
+        };
+        let sink = destination::read(&mut sink_table, &surroundings);
+        let is_table = sink.as_ref().is_some_and(|(sink, _)| sink.is_table());
+        // `--sink` may be of another kind than the job's own.
+        let mode = if mode == Mode::Merge && !is_table { Mode::Append } else { mode };
+        let (format, partition_by) = if is_table { Default::default() } else { (format, partition_by) };
+
         let source = endpoint::read(&mut source_table, (SourceKeys::URL, SourceKeys::CONNECTION), &params, settings);
         let policy = source::read_policy(&mut source_table, &params, mode);
         let whole_files = source.as_ref().is_some_and(|(source, _)| source.location.writes_whole_files());
@@ -126,15 +130,15 @@ impl Job {
         let (mut read, decrypt) = (read::read(&mut read_table), read::read_decrypt(&mut read_table));
         let schema_file = columns::read(&mut columns_table, &mut read_table, &mut read);
         let transform = transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, overrides);
-        read.with_origins = transform.is_some();
-        read.rules.nest = format == Format::Parquet;
+        read.with_origins = transform.is_some() || is_table;
+        read.rules.nest = !is_table && format == Format::Parquet;
 
         let (expect, lists) = expect::read(&mut root.section(JobKeys::EXPECT), &select, &policy).unzip();
         let alerts = alerts::read(&mut root.section(JobKeys::ALERTS), &settings.alerts);
         let keep_rejects = sink_table.parse(SinkKeys::KEEP_REJECTS, units::duration);
 
         let ((source, source_folder), (sink, sink_folder)) = (source?, sink?);
-        let rejects = rejects.map(|location| Endpoint::new(location, sink.connection.clone()));
+        let rejects = rejects.map(|location| Endpoint::new(location, sink.rejects_connection()));
         select.folder = source_folder;
         if select.base_url.is_empty() {
             select.base_url.clone_from(&source.identity);
@@ -154,6 +158,7 @@ impl Job {
         );
         // Sixteen bits tell that a secret has changed, and nothing about it.
         let secrets = decrypt.as_ref().map(|decrypt| secrets_check([&decrypt.key, &decrypt.passphrase]));
+        let merging = if let Destination::Table(table) = &sink { table.merge.clone() } else { None };
         let namespace = sink_folder.is_dated().then(|| {
             format!(
                 "-{}",
@@ -168,7 +173,8 @@ impl Job {
             settings: format!(
                 "{:016x}",
                 xxh3_64(
-                    format!("{reading}{secrets:?}{format:?}{partition_by:?}{}", env!("CARGO_PKG_VERSION")).as_bytes()
+                    format!("{reading}{secrets:?}{format:?}{partition_by:?}{merging:?}{}", env!("CARGO_PKG_VERSION"))
+                        .as_bytes()
                 )
             ),
             reading_settings: format!("{:016x}", xxh3_64(reading.as_bytes())),
@@ -199,9 +205,9 @@ impl Job {
 
     /// A job never reads its own output, archive or state as data.
     fn exclude_own_files(&mut self, settings: &Settings) {
-        let state = settings.state.to_string_lossy();
+        let (state, sink) = (settings.state.to_string_lossy(), self.sink.identity());
         let own = [
-            Some(&*self.sink.identity),
+            Some(&*sink),
             self.rejects.as_ref().map(|rejects| &*rejects.identity),
             Some(&settings.spool.identity),
             Some(&state),
@@ -215,12 +221,18 @@ impl Job {
         if let After::Move(archive) = &self.policy.after {
             folders.push(store::join(&self.select.folder.regex(), &archive.regex()) + "/");
         }
-        for file in settings.folder.iter().map(|folder| folder.join(super::SETTINGS_FILE)).chain(self.files()) {
+        for file in settings
+            .folder
+            .iter()
+            .map(|folder| folder.join(super::SETTINGS_FILE))
+            .chain(self.files())
+            .chain(self.sink.files())
+        {
             folders.extend(self.source.path_of(&file.to_string_lossy()).map(|path| regex::escape(path) + "$"));
         }
         self.select.own_folders =
             (!folders.is_empty()).then(|| regex::Regex::new(&format!("^(?:{})", folders.join("|"))).ok()).flatten();
-        self.select.shares_sink = self.source.path_of(&self.sink.identity) == Some("");
+        self.select.shares_sink = self.source.path_of(&sink) == Some("");
     }
 
     /// The job file, its Avro schema, and those that its recipe and `[expect]` have read.
@@ -243,12 +255,12 @@ impl Job {
     }
 
     pub fn sink_identity(&self) -> String {
-        store::join(&self.sink.identity, &self.sink_folder.outline())
+        store::join(&self.sink.identity(), &self.sink_folder.outline())
     }
 
     /// Changes with the secrets that the job logs in with.
     pub fn login_check(&self) -> u16 {
-        let secrets = [&self.source.connection, &self.sink.connection].map(|connection| {
+        let secrets = [&self.source.connection, self.sink.connection()].map(|connection| {
             [
                 &connection.password,
                 &connection.private_key,
@@ -257,7 +269,8 @@ impl Job {
                 &connection.service_account,
             ]
         });
-        secrets_check(secrets.into_iter().flatten())
+        let in_url = self.sink.database_url().and_then(|url| url.password(self.sink.connection()).cloned());
+        secrets_check(secrets.into_iter().flatten().chain([&in_url]))
     }
 }
 

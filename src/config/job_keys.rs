@@ -42,21 +42,30 @@ table! {
 table! {
     /// [Jobs](jobs.md#the-sink) describes what a sink holds.
     SinkKeys "`[sink]`" + ConnectionKeys {
-        /// The folder. With a date in it, each file goes to the folder of its own date.
+        /// A folder, or a [database](databases.md): `postgres://`, `mysql://` or `sqlite:`. With a date in a folder's
+        /// URL, each file goes to the folder of its own date.
         URL: shapes::Url = Required,
+        /// The table in a database, spelled exactly. On PostgreSQL it may be `schema.table`.
+        TABLE: String = Optional,
         /// Takes connection keys from `[connections.NAME]` in `ingestd.toml`. Keys beside it come first.
         CONNECTION: String = Optional,
         /// Of the output files. A sink keeps the format and mode of its first load.
         FORMAT: Format = Default("'parquet'"),
         /// `append`: each delivery once. `snapshot`: the union of the files that match now, in a sink of its own and
-        /// without `after`.
+        /// without `after`. `merge`: upserts into a table, in name order.
         MODE: Mode = Default("'append'"),
+        /// For `merge`: the columns that tell rows apart.
+        KEY: shapes::Strings = Optional,
+        /// For `merge`: the column whose highest value wins among the rows of a key.
+        ORDER_BY: String = Otherwise("The last row wins"),
+        /// For `merge`: an [expression](expressions.md) such as `"op == 'D'"`. A row where it is true deletes its key.
+        DELETE_WHEN: String = Optional,
         /// Columns whose values name Hive-style folders, such as `region=emea/`. See [Partitions](sinks.md#partitions).
         PARTITION_BY: shapes::Strings = Optional,
         /// Adds `_source_file`, the file's URL, and `_loaded_at`.
         LINEAGE: bool = Default("false"),
-        /// Another folder for bad rows, reached with the sink's connection keys.
-        REJECTS: shapes::Url = Otherwise("`_rejects/` in the sink"),
+        /// Another folder for bad rows, reached with the sink's connection keys but not with a database's login.
+        REJECTS: shapes::Url = Otherwise("`_rejects/` in a folder sink, and `rejects/` in the spool for a table"),
         /// How long after their load rejects are deleted. They may be the only copy of those rows.
         KEEP_REJECTS: shapes::Duration = Otherwise("For ever"),
     }

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod columns;
+mod destination;
 mod edit;
 mod endpoint;
 mod expect;
@@ -23,6 +24,7 @@ mod state;
 mod transform;
 mod units;
 
+pub use destination::Destination;
 pub use edit::save_recipe;
 pub use endpoint::Endpoint;
 pub use job::{Job, Overrides};

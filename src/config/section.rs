@@ -172,6 +172,11 @@ impl<'a> Section<'a> {
         self.table.contains_key(key)
     }
 
+    /// A look at a key's text, which does not count as reading it.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.table.get(key)?.get_ref().as_str()
+    }
+
     pub fn keys(&self) -> Vec<String> {
         self.table.keys().map(|key| key.get_ref().to_string()).collect()
     }

@@ -10,6 +10,8 @@ pub struct Origins {
     /// The body's rows that the batch lacks, in order.
     left_out: Vec<usize>,
     pub(super) part: Option<String>,
+    /// After a recipe, the row of the batch as it was read that each row stems from.
+    records: Option<Vec<u32>>,
 }
 
 impl Origins {
@@ -21,10 +23,20 @@ impl Origins {
         }
         // Each then tells how many of the batch's rows come before it.
         let left_out = left_out.iter().enumerate().map(|(earlier, row)| row - earlier).collect();
-        Self { body, left_out, part: None }
+        Self { body, left_out, part: None, records: None }
+    }
+
+    pub fn through(self, records: &[u32]) -> Self {
+        Self { records: Some(records.to_vec()), ..self }
+    }
+
+    /// The same for the rows that stem from one record of the file.
+    pub fn record(&self, row: usize) -> usize {
+        self.records.as_ref().map_or(row, |records| records[row] as usize)
     }
 
     pub fn reject(&self, row: usize, reason: String) -> Reject {
+        let row = self.record(row);
         let row = row + self.left_out.partition_point(|before| *before <= row);
         Reject { part: self.part.clone(), ..self.body.reject(row, reason) }
     }
@@ -45,6 +57,16 @@ impl Body {
 }
 
 impl Reject {
+    /// Its line in a file of rejects.
+    pub fn json_line(&self, file: &str) -> String {
+        let mut entry =
+            serde_json::json!({ "file": file, "line": self.line, "reason": self.reason, "record": self.record });
+        for (key, value) in [("part", &self.part), ("directive", &self.directive)] {
+            value.iter().for_each(|value| entry[key] = value.as_str().into());
+        }
+        format!("{entry}\n")
+    }
+
     /// Where it is in a file of this format, and why it was rejected.
     pub fn describe(&self, format: Format) -> String {
         let place = (self.line > 0).then(|| format!("{} {}", format.position_word(), self.line));

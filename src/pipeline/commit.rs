@@ -18,7 +18,7 @@ use crate::decode::Rows;
 use crate::ledger::{FileNote, FileState, KeptFor, LastDelivery};
 use crate::schema::{Column, Type, UniqueNames, drift};
 use crate::select::Candidate;
-use crate::sink::{Delivery, Load, Memory, Mode, Placement, RecipeMemory, Removal, Removed, SinkError, Stage};
+use crate::sink::{BadRows, Delivery, Load, Memory, Mode, Placement, RecipeMemory, Removal, Removed, SinkError, Stage};
 use crate::store::StoreError;
 use crate::values::counted;
 
@@ -36,24 +36,27 @@ impl Staging<'_> {
 }
 
 impl Output for Staging<'_> {
-    fn write(&mut self, file: &Candidate, Rows { mut batch, rejects, .. }: Rows) -> Result<()> {
+    fn write(&mut self, file: &Candidate, mut rows: Rows) -> Result<()> {
         if let Some((schema, at)) = &self.lineage {
-            let rows = batch.num_rows();
+            let count = rows.batch.num_rows();
             let lineage: [ArrayRef; 2] = [
-                Arc::new(StringArray::new_repeated(&file.url, rows)),
-                Arc::new(TimestampMicrosecondArray::from_value(at.as_microsecond(), rows).with_timezone_utc()),
+                Arc::new(StringArray::new_repeated(&file.url, count)),
+                Arc::new(TimestampMicrosecondArray::from_value(at.as_microsecond(), count).with_timezone_utc()),
             ];
-            batch = RecordBatch::try_new(schema.clone(), [batch.columns(), &lineage].concat())
+            rows.batch = RecordBatch::try_new(schema.clone(), [rows.batch.columns(), &lineage].concat())
                 .map_err(|error| Error::Refused(error.to_string()))?;
         }
-        self.stage.reject(&file.url, &rejects)?;
-        Ok(self.stage.write(&file.url, batch)?)
+        Ok(self.stage.write(&file.url, rows)?)
+    }
+
+    fn take_bad_rows(&mut self) -> Result<Vec<BadRows>> {
+        Ok(self.stage.take_bad_rows()?)
     }
 }
 
 impl<'a> Session<'a> {
     pub fn reader(&self, memory: &Memory) -> Result<Reader<'a>> {
-        Reader::new(self.job, self.source, memory, self.time, self.opened_at)
+        Reader::new(self.job, self.source, memory, self.time, self.opened_at)?.for_sink(self.sink)
     }
 
     /// A stage for the load that comes `position` loads after the next.
@@ -85,6 +88,7 @@ impl<'a> Session<'a> {
         let (Some((staging, _)), Some(latest)) = (output, items.iter().max_by_key(|item| item.file.date)) else {
             return Ok(());
         };
+        self.check_order(&items)?;
         let folder = self.sink_folder(&latest.file);
         self.keep_versions(&mut items)?;
 
@@ -104,6 +108,14 @@ impl<'a> Session<'a> {
             Err(Error::Sink(SinkError::CannotReplace(reason))) => {
                 return items.iter_mut().try_for_each(|item| {
                     item.failure = Some(Failure::Held(reason.clone()));
+                    self.deal_with_failure(item)
+                });
+            }
+            Err(Error::Sink(SinkError::Hold(held))) => {
+                self.look_again |= held.len() < items.len();
+                return items.iter_mut().try_for_each(|item| {
+                    let reason = held.iter().find(|(url, _)| *url == item.file.url);
+                    item.failure = reason.map(|(_, reason)| Failure::Held(reason.clone()));
                     self.deal_with_failure(item)
                 });
             }
@@ -188,7 +200,10 @@ impl<'a> Session<'a> {
             (Some(rejects), Some((folder, name))) if folder.starts_with("_rejects") => {
                 format!("{}/{name}", rejects.location)
             }
-            _ => format!("{}/{path}", self.job.sink.location),
+            (rejects, _) if self.job.sink.is_table() => {
+                format!("{}/{path}", rejects.as_ref().unwrap_or(&self.context.settings.spool).location)
+            }
+            _ => format!("{}/{path}", self.job.sink),
         };
         self.report.outputs.extend(load.publish.iter().map(|publication| place(&publication.path)));
         debug!("committed load {} with {}", load.number, counted(load.added.len(), "file"));
@@ -264,6 +279,9 @@ impl<'a> Session<'a> {
             self.keep(item, KeptFor::Held)?;
         }
         let file = item.file.path.clone();
+        if matches!(item.failure, Some(Failure::Held(_) | Failure::Unfetched(_))) {
+            self.stop_merge_at(&file);
+        }
         match &item.failure {
             None => {}
             Some(Failure::Empty) => self.pass_over(item, FileState::Empty, None),

@@ -8,7 +8,6 @@ use super::{Context, Request, Result};
 use crate::config::{After, Job};
 use crate::ledger::{Fate, FileState, KeptFor, Version};
 use crate::select::{self, Candidate, Narrowing, PassedOver, Standing, Window};
-use crate::sink::Sink;
 use crate::values::counted;
 
 #[derive(Clone, Debug, Serialize)]

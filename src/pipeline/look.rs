@@ -14,7 +14,7 @@ use crate::config::Job;
 use crate::decode::{Detected, MaxBadRows, Note};
 use crate::schema::{Schema, Survey};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Window};
-use crate::sink::{Memory, Mode, Sink};
+use crate::sink::{Memory, Mode};
 
 pub struct FileRead {
     pub path: String,

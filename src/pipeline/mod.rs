@@ -13,6 +13,7 @@ mod fetch;
 mod history;
 mod inspect;
 mod look;
+mod merge;
 mod notes;
 mod pass;
 mod periods;
@@ -113,6 +114,9 @@ pub enum Error {
     /// The source or the sink has refused the login, which is not being tried for now.
     #[error("{0}")]
     LoginPaused(String),
+    /// In a merge, a load would pass a file that has just failed.
+    #[error("an earlier file has not loaded")]
+    OutOfOrder,
     #[error("stopped")]
     Stopped,
     #[error("{0}")]
@@ -135,7 +139,7 @@ impl Error {
             Self::Spool(error) => ("spool", of_store(error)),
             Self::Ledger(_) | Self::State(_) => ("state", "other"),
             Self::LoginPaused(_) => ("run", "login"),
-            Self::Refused(_) => ("run", "refused"),
+            Self::Refused(_) | Self::OutOfOrder => ("run", "refused"),
             Self::Stopped => ("run", "stopped"),
         };
         Fault { stage, kind }

@@ -58,6 +58,9 @@ pub(super) fn read_all<O: Output>(reader: &Reader, items: &mut [Item], plans: &P
     }
     pass.drain()?;
     pass.finish_union()?;
+    for bad in pass.output.as_mut().map(Output::take_bad_rows).transpose()?.unwrap_or_default() {
+        pass.items.iter_mut().filter(|item| item.file.url == bad.file).for_each(|item| item.count_refused(&bad));
+    }
     Ok(pass.output)
 }
 

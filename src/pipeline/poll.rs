@@ -119,6 +119,7 @@ impl Session<'_> {
             self.context.progress.total.fetch_add(due.iter().map(|file| file.entry.size).sum(), Ordering::Relaxed);
             let loaded = match self.job.sink_options.mode {
                 Mode::Append => self.append(due, request),
+                Mode::Merge => self.merge(&listing, due, request),
                 Mode::Snapshot => self.snapshot(&listing, due),
             };
             match loaded {

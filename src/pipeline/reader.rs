@@ -12,9 +12,9 @@ use super::{Error, Result};
 use crate::config::{Job, Transform};
 use crate::decode::{self, Input, Plan, ReadOptions, Rows};
 use crate::recipe::{self, Layout, Recipe, Run};
-use crate::schema::{Schema, name_key, unite};
+use crate::schema::{Column, Schema, Type, name_key, unite};
 use crate::select::Candidate;
-use crate::sink::{Memory, Mode};
+use crate::sink::{Memory, Mode, Sink};
 
 const GUESS_ROWS: usize = 1000;
 /// Each pass but the last widens a type, finds a step's columns or holds a file, so this is reached only by a fault.
@@ -33,6 +33,8 @@ pub(super) struct Reader<'a> {
     now: Timestamp,
     /// Read only about this many rows of each file.
     pub sample: Option<usize>,
+    /// The keys of the columns that the sink has as text.
+    text_columns: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
@@ -50,7 +52,16 @@ impl<'a> Reader<'a> {
             time,
             now,
             sample: None,
+            text_columns: Vec::new(),
         })
+    }
+
+    /// A recipe computes with the inferred types, so it keeps them.
+    pub fn for_sink(mut self, sink: &dyn Sink) -> Result<Self> {
+        if self.transform.is_none() {
+            self.text_columns = sink.text_columns()?.iter().map(|name| name_key(name)).collect();
+        }
+        Ok(self)
     }
 
     /// The job's recipe, with the file's date in it.
@@ -61,10 +72,16 @@ impl<'a> Reader<'a> {
     fn plans(&self, findings: &Findings, tentative: bool) -> Plans {
         let rules = &self.options.rules;
         let (mut schema, mut fixed) = (unite(rules, &self.memory, &findings.survey), Vec::new());
+        let is_declared =
+            |name: &str| rules.declared.iter().any(|own| own.kind.is_some() && name_key(&own.name) == name_key(name));
+        for (index, column) in schema.columns.iter_mut().enumerate().filter(|_| !self.text_columns.is_empty()) {
+            let is_spelled = !matches!(column.kind, Type::Bytes | Type::Json);
+            if is_spelled && self.text_columns.contains(&name_key(&column.name)) && !is_declared(&column.name) {
+                *column = Column::new(&column.name, Type::Text);
+                fixed.push(index);
+            }
+        }
         let recipe = self.transform.map(|transform| {
-            let is_declared = |name: &str| {
-                rules.declared.iter().any(|own| own.kind.is_some() && name_key(&own.name) == name_key(name))
-            };
             if rules.infer {
                 fixed = transform.recipe.keep_text(&mut schema, findings.typed_dates, |name| !is_declared(name));
             }

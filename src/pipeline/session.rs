@@ -10,14 +10,14 @@ use tracing::warn;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fetch::Source;
-use super::spool::Spool;
+use super::spool::{Spool, rejects_folder};
 use super::turn::SinkLock;
 use super::{Context, Error, Report, Result};
-use crate::config::{Endpoint, Job};
+use crate::config::{Destination, Endpoint, Job};
 use crate::ledger::{Fate, FileNote, JobState, Ledger, SinkState, Version};
 use crate::schema::name_key;
 use crate::select::Known;
-use crate::sink::{FolderSink, Load, Memory, Mode, Sink, SinkError};
+use crate::sink::{FolderSink, Load, Memory, Mode, Sink, SinkError, TableSink};
 use crate::store::{self, Store};
 
 const MOST_IDLE_LEDGERS: usize = 2;
@@ -50,6 +50,8 @@ pub(super) struct Session<'a> {
     pub look_again: bool,
     /// Files that wait for an earlier one of their identity.
     pub put_off: usize,
+    /// In a merge, the first by name of the files that have failed in this look.
+    pub obstacle: Option<String>,
     pub report: Report,
     unsaved_notes: Vec<(String, Option<FileNote>)>,
     access: Access,
@@ -61,16 +63,20 @@ pub(super) fn open_store(endpoint: &Endpoint, context: &Context) -> store::Resul
     context.runtime.block_on(store::open(&endpoint.location, &endpoint.connection))
 }
 
-pub(super) fn open_sink(job: &Job, context: &Context, scratch: &Path) -> Result<FolderSink> {
+pub(super) fn open_sink(job: &Job, context: &Context, scratch: &Path) -> Result<Box<dyn Sink>> {
     let open = |endpoint| open_store(endpoint, context).map_err(SinkError::Store);
     let rejects = job.rejects.as_ref().map(open).transpose()?;
-    Ok(FolderSink::new(
-        open(&job.sink)?,
-        rejects,
-        job.sink_options.clone(),
-        scratch.to_owned(),
-        context.runtime.clone(),
-    ))
+    let (options, scratch, runtime) = (job.sink_options.clone(), scratch.to_owned(), context.runtime.clone());
+    Ok(match &job.sink {
+        Destination::Folder(folder) => Box::new(FolderSink::new(open(folder)?, rejects, options, scratch, runtime)),
+        Destination::Table(table) => {
+            let rejects = match rejects {
+                Some(store) => (store, String::new()),
+                None => (open(&context.settings.spool)?, rejects_folder(job)),
+            };
+            Box::new(TableSink::new(table.clone(), options.mode, rejects, scratch, runtime))
+        }
+    })
 }
 
 /// Kept files are partners' data, so the state folder is private.
@@ -146,7 +152,7 @@ fn with_ledger<T>(
         job,
         context,
         source: &source,
-        sink: &sink,
+        sink: &*sink,
         ledger,
         spool: &spool,
         sink_state,
@@ -158,6 +164,7 @@ fn with_ledger<T>(
         reloading: Vec::new(),
         look_again: false,
         put_off: 0,
+        obstacle: None,
         report: Report::default(),
         unsaved_notes: Vec::new(),
         access,
@@ -254,7 +261,7 @@ impl Session<'_> {
         } else {
             return Ok(());
         };
-        Err(SinkError::Inconsistent(format!("the sink {problem}; give this job a folder of its own")).into())
+        Err(SinkError::Inconsistent(format!("the sink {problem}; give this job a sink of its own")).into())
     }
 
     pub fn set_note(&mut self, url: &str, note: Option<FileNote>) {

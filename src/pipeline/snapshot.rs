@@ -72,7 +72,9 @@ impl Session<'_> {
             return Ok(());
         }
         self.commit(unit, &plan)?;
-        self.state.snapshot_settings = Some(settings);
+        if self.report.held.is_empty() {
+            self.state.snapshot_settings = Some(settings);
+        }
         Ok(())
     }
 

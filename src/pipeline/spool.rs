@@ -37,12 +37,19 @@ pub(super) struct Spool<'a> {
     restored: Cell<bool>,
 }
 
+fn owner(job: &Job) -> String {
+    let name = job.name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+    format!("{name}-{:08x}", xxh3_64(format!("{}\n{}", job.name, job.source_identity()).as_bytes()) as u32)
+}
+
+/// Where in the spool the bad rows of a job go whose sink is a table.
+pub(super) fn rejects_folder(job: &Job) -> String {
+    format!("rejects/{}", owner(job))
+}
+
 impl<'a> Spool<'a> {
     pub fn new(job: &'a Job, context: &'a Context, ledger: &'a Ledger) -> Self {
-        let name = job.name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
-        let owner =
-            format!("{name}-{:08x}", xxh3_64(format!("{}\n{}", job.name, job.source_identity()).as_bytes()) as u32);
-        Self { job, context, ledger, owner, store: OnceCell::new(), restored: Cell::new(false) }
+        Self { job, context, ledger, owner: owner(job), store: OnceCell::new(), restored: Cell::new(false) }
     }
 
     pub fn store(&self) -> Result<Arc<dyn Store>> {

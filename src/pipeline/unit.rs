@@ -10,12 +10,17 @@ use crate::decode::{Format, MaxBadRows, Outcome, Plan, Reject, Rows};
 use crate::recipe::{self, Layout, Tally};
 use crate::schema::{Schema, Survey};
 use crate::select::Candidate;
-use crate::sink::Delivery;
+use crate::sink::{BadRows, Delivery};
 use crate::store::StoreError;
 
 /// Where the rows of a unit go.
 pub trait Output {
     fn write(&mut self, file: &Candidate, rows: Rows) -> Result<()>;
+
+    /// After the last write: the rows that it has turned down.
+    fn take_bad_rows(&mut self) -> Result<Vec<BadRows>> {
+        Ok(Vec::new())
+    }
 }
 
 pub(super) enum Failure {
@@ -85,6 +90,14 @@ impl Item {
     pub fn counts(&self) -> (u64, u64) {
         let (read, bad) = self.outcome().map_or((0, 0), |outcome| (outcome.rows_read, outcome.bad_rows));
         self.tally().map_or_else(|| (read - bad, bad), |tally| (tally.rows, bad + tally.sent_to_error))
+    }
+
+    pub fn count_refused(&mut self, bad: &BadRows) {
+        if let Some((_, outcome)) = &mut self.read {
+            outcome.bad_rows += bad.count;
+            outcome.first_bad_row = outcome.first_bad_row.take().or(Some(describe(&bad.first, outcome)));
+        }
+        self.transformed.iter_mut().for_each(|own| own.tally.rows = own.tally.rows.saturating_sub(bad.rows_lost));
     }
 
     pub fn plans(&self, plans: &Plans) -> Plans {

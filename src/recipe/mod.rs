@@ -6,6 +6,7 @@
 pub mod arguments;
 pub mod cast;
 mod complete;
+mod condition;
 pub mod data;
 pub mod definition;
 mod directives;
@@ -25,6 +26,7 @@ mod widen;
 use std::path::PathBuf;
 
 pub use complete::complete;
+pub use condition::Condition;
 pub use grammar::column_token;
 pub use layout::{Layout, Plan};
 pub use library::{Library, REFUSED};

@@ -140,8 +140,12 @@ impl Piece {
             RecordBatch::try_new_with_options(plan.arrow().clone(), arrays, &options).map_err(|error| error.to_string())
         });
         self.rejects.sort_by_key(|reject| reject.line);
+        let origins = match self.records {
+            Records::File(origins) => origins.map(|origins| origins.through(self.frame.records())),
+            Records::Made(_) => None,
+        };
         match batch {
-            Ok(batch) => (Some(Rows { batch, rejects: self.rejects, origins: None }), self.tally),
+            Ok(batch) => (Some(Rows { batch, rejects: self.rejects, origins }), self.tally),
             Err(reason) => (None, Tally { hold: Some(Reject { reason, ..Reject::default() }), ..self.tally }),
         }
     }

@@ -4,8 +4,8 @@ mod encode;
 mod folder;
 mod load;
 mod partition;
+mod table;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 pub use folder::{FolderSink, is_sink_file};
 pub use load::{Delivery, Load, Memory, Moved, RecipeMemory, Removal, Removed};
 pub use partition::partition_fault;
+pub use table::{Address, MergeOptions, TableOptions, TableSink};
 
-use crate::decode::Reject;
+use crate::decode::{Reject, Rows};
 use crate::store::StoreError;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -44,6 +45,7 @@ pub enum Mode {
     #[default]
     Append,
     Snapshot,
+    Merge,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +68,9 @@ pub enum SinkError {
     /// The sink cannot hold the rows that were just written, so their file is held and the stage is made again.
     #[error("{0}")]
     Unfit(String),
+    /// At the commit, the sink has turned down these files, each with its reason. The others can be staged again.
+    #[error("{}", .0.first().map_or("", |(_, reason)| reason))]
+    Hold(Vec<(String, String)>),
     #[error("the sink: {0}")]
     Store(#[from] StoreError),
     #[error("cannot write the output: {0}")]
@@ -90,6 +95,11 @@ pub trait Sink {
     /// Deletes the rejects of this job's loads from before this time, and counts their files.
     fn prune_rejects(&self, job: &str, before: jiff::Timestamp) -> Result<usize>;
 
+    /// The columns that somebody else has made text. Reading them as anything else would change their spelling.
+    fn text_columns(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Starts a load that no reader sees. It may be committed under `number` or a lower one.
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>>;
 }
@@ -97,9 +107,12 @@ pub trait Sink {
 /// Dropping a stage aborts it.
 pub trait Stage {
     /// `file` is the URL of the delivery that the rows are from.
-    fn write(&mut self, file: &str, batch: RecordBatch) -> Result<()>;
+    fn write(&mut self, file: &str, rows: Rows) -> Result<()>;
 
-    fn reject(&mut self, file: &str, rejects: &[Reject]) -> Result<()>;
+    /// After the last write: the rows that the sink cannot hold, and has put among the rejects.
+    fn take_bad_rows(&mut self) -> Result<Vec<BadRows>> {
+        Ok(Vec::new())
+    }
 
     /// Ends the writing and frees its memory, for a commit that comes much later.
     fn seal(&mut self) -> Result<()>;
@@ -107,6 +120,15 @@ pub trait Stage {
     /// Adds the written rows, which are those of `load.added` in order, and takes out those of `load.removed`,
     /// all or nothing. Fills in where the rows are.
     fn commit(self: Box<Self>, load: &mut Load, placement: &Placement) -> Result<()>;
+}
+
+/// Of one file.
+pub struct BadRows {
+    pub file: String,
+    pub count: u64,
+    pub first: Reject,
+    /// A recipe may have made several rows of each.
+    pub rows_lost: u64,
 }
 
 /// What a sink needs to know about the rows that it has, to put a load among them.

@@ -71,7 +71,7 @@ impl Scheduler {
     /// catches up once on all that it has missed. A version that `is_edited`, or may end a failure, runs sooner.
     pub fn set_job(&mut self, job: Arc<Job>, is_edited: bool, covered_until: Option<Timestamp>, now: Timestamp) {
         let mut hosts: Vec<_> =
-            [&job.source, &job.sink].iter().filter_map(|end| end.location.server(&end.connection)).collect();
+            [job.source.location.server(&job.source.connection), job.sink.server()].into_iter().flatten().collect();
         hosts.dedup();
         let needs = Arc::new(Needs { sink: job.sink_identity(), hosts });
         let old = self.entries.remove(&job.name);

@@ -134,7 +134,7 @@ fn is_true(value: &Value) -> Result<bool, String> {
 }
 
 /// The rows where a condition is true, and those where it has no answer.
-fn test(Outcome { values, mut errors, .. }: Outcome) -> (BooleanBuffer, Vec<(usize, String)>) {
+pub fn test(Outcome { values, mut errors, .. }: Outcome) -> (BooleanBuffer, Vec<(usize, String)>) {
     let holds = match &values {
         Vector::Bool(flags) if flags.null_count() == 0 && errors.is_empty() => flags.values().clone(),
         _ => BooleanBuffer::collect_bool(values.len(), |row| {

@@ -12,6 +12,8 @@ mod rows;
 mod text;
 mod types;
 
+pub(super) use expressions::test;
+
 use super::definition::Definition;
 
 pub(super) fn all() -> Vec<Definition> {

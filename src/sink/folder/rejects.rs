@@ -26,11 +26,7 @@ impl<'a> Rejects<'a> {
         }
         let Some(writer) = &mut self.writer else { return Ok(()) };
         for reject in rejects {
-            let mut entry = serde_json::json!({ "file": file, "line": reject.line, "reason": reject.reason, "record": reject.record });
-            for (key, value) in [("part", &reject.part), ("directive", &reject.directive)] {
-                value.iter().for_each(|value| entry[key] = value.as_str().into());
-            }
-            writeln!(writer, "{entry}").map_err(|error| self.sink.write_failed(error))?;
+            writer.write_all(reject.json_line(file).as_bytes()).map_err(|error| self.sink.write_failed(error))?;
         }
         Ok(())
     }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::{FolderSink, Output, Rejects, StagedFile, file_name, is_numbered, side_by_side, splice};
 use crate::crash;
-use crate::decode::Reject;
+use crate::decode::Rows;
 use crate::sink::load::Publication;
 use crate::sink::{Load, Mode, Placement, Result, Sink, SinkError, Stage};
 use crate::store::{Scope, StoreError, join};
@@ -43,7 +42,7 @@ impl<'a> FolderStage<'a> {
         }
         let extension = self.sink.options.format.extension();
         let name = match load.mode {
-            Mode::Append => format!("part-{:010}.{extension}", load.number),
+            Mode::Append | Mode::Merge => format!("part-{:010}.{extension}", load.number),
             Mode::Snapshot if self.sink.options.partition_by.is_empty() => format!("snapshot.{extension}"),
             Mode::Snapshot => format!("snapshot-{:010}.{extension}", load.number),
         };
@@ -119,12 +118,9 @@ impl FolderSink {
 }
 
 impl Stage for FolderStage<'_> {
-    fn write(&mut self, file: &str, batch: RecordBatch) -> Result<()> {
-        self.data.write(file, &batch)
-    }
-
-    fn reject(&mut self, file: &str, rejects: &[Reject]) -> Result<()> {
-        self.rejects.write(file, rejects)
+    fn write(&mut self, file: &str, rows: Rows) -> Result<()> {
+        self.rejects.write(file, &rows.rejects)?;
+        self.data.write(file, &rows.batch)
     }
 
     fn seal(&mut self) -> Result<()> {

@@ -1,0 +1,219 @@
+//! Where a job's rows go: a folder or a table.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use super::endpoint::{self, CONNECTION_KEYS};
+use super::job_keys::SinkKeys;
+use super::section::Section;
+use super::{Endpoint, Overrides, Settings, units};
+use crate::database::{DatabaseUrl, Engine};
+use crate::recipe::Condition;
+use crate::schema::name_key;
+use crate::select::{Params, Template};
+use crate::sink::{Address, MergeOptions, Mode, TableOptions};
+use crate::store::{Connection, Location};
+
+const SERVER_KEYS: [&str; 4] = ["user", "password", "ca_file", "timeout"];
+const MERGE_KEYS: [&str; 3] = ["key", "order_by", "delete_when"];
+const NAME_BYTES: usize = 63;
+
+#[derive(Clone, Debug)]
+pub enum Destination {
+    Folder(Endpoint),
+    Table(Arc<TableOptions>),
+}
+
+impl Destination {
+    /// Names it for good, without secrets.
+    pub fn identity(&self) -> String {
+        match self {
+            Self::Folder(folder) => folder.identity.clone(),
+            Self::Table(table) => table.to_string(),
+        }
+    }
+
+    pub fn connection(&self) -> &Connection {
+        match self {
+            Self::Folder(folder) => &folder.connection,
+            Self::Table(table) => &table.connection,
+        }
+    }
+
+    /// The host and port, unless it is on a local disk.
+    pub fn server(&self) -> Option<String> {
+        match self {
+            Self::Folder(folder) => folder.location.server(&folder.connection),
+            Self::Table(_) => self.database_url().map(|url| format!("{}:{}", url.host, url.port)),
+        }
+    }
+
+    pub fn is_table(&self) -> bool {
+        matches!(self, Self::Table(_))
+    }
+
+    pub(super) fn database_url(&self) -> Option<&DatabaseUrl> {
+        if let Self::Table(table) = self
+            && let Address::Server(url) = &table.address
+        {
+            Some(url)
+        } else {
+            None
+        }
+    }
+
+    /// A SQLite database with its journals.
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        let Self::Table(table) = self else { return Vec::new() };
+        let Address::Sqlite(path) = &table.address else { return Vec::new() };
+        ["", "-wal", "-shm", "-journal"].map(|end| format!("{}{end}", path.display()).into()).into()
+    }
+
+    /// A database's login is not for the folder of its rejects.
+    pub(super) fn rejects_connection(&self) -> Connection {
+        match self {
+            Self::Folder(folder) => folder.connection.clone(),
+            Self::Table(table) => Connection { user: None, password: None, ..table.connection.clone() },
+        }
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(folder) => folder.location.fmt(f),
+            Self::Table(table) => table.fmt(f),
+        }
+    }
+}
+
+pub(super) struct Surroundings<'a> {
+    pub job_name: &'a str,
+    pub params: &'a Params,
+    pub timezone: &'a TimeZone,
+    pub settings: &'a Settings,
+    pub overrides: &'a Overrides,
+    pub mode: Mode,
+    pub rejects: Option<&'a Location>,
+}
+
+/// With the dated end of a folder's URL.
+pub(super) fn read(section: &mut Section, job: &Surroundings) -> Option<(Destination, Template)> {
+    let table = section.parse(SinkKeys::TABLE, |name: String| table_name(&name, job.params));
+    let merge = read_merge(section, job.mode);
+    let in_table = |address, connection, table| {
+        let options = TableOptions { address, connection, table, merge: merge.clone(), timezone: job.timezone.clone() };
+        (Destination::Table(Arc::new(options)), Template::default())
+    };
+    let own = if section.text("url").is_some_and(names_database) {
+        let (address, connection) = read_database(section, job)?;
+        in_table(address, connection, table.clone()?)
+    } else {
+        for key in
+            [section.has("table").then_some("table"), (job.mode == Mode::Merge).then_some("mode")].into_iter().flatten()
+        {
+            section
+                .complain(key, "this is for a database; use a `url` that starts with postgres://, mysql:// or sqlite:");
+        }
+        let (folder, dated) = endpoint::read(section, (SinkKeys::URL, SinkKeys::CONNECTION), job.params, job.settings)?;
+        (Destination::Folder(folder), dated)
+    };
+    let Some(url) = &job.overrides.sink else { return Some(own) };
+    let (own, here) = (own.0, std::env::current_dir().unwrap_or_default());
+    // Keys go only to the server that they are for, or to the same kind of bucket.
+    let keys = |is_same: bool| if is_same { own.connection().clone() } else { Connection::default() };
+    let other = if names_database(url) {
+        address(url, job.params, &here).and_then(|address| {
+            let name = job.overrides.table.as_deref().or(table.as_deref()).unwrap_or(job.job_name);
+            let is_same =
+                matches!(&address, Address::Server(url) if own.server() == Some(format!("{}:{}", url.host, url.port)));
+            Ok(in_table(address, keys(is_same), table_name(name, job.params)?))
+        })
+    } else {
+        endpoint::parse_url(url, job.params, &here).map(|(location, dated)| {
+            let is_alike = matches!(&own, Destination::Folder(own) if own.location.connection_keys() == location.connection_keys());
+            let connection = keys(is_alike && location.writes_whole_files());
+            (Destination::Folder(Endpoint::new(location, connection)), dated)
+        })
+    };
+    other.inspect_err(|error| section.complain("", &format!("--sink: {error}"))).ok()
+}
+
+fn read_database(section: &mut Section, job: &Surroundings) -> Option<(Address, Connection)> {
+    let base = section.document.folder.clone();
+    let address = section.parse(SinkKeys::URL, |url: String| address(&url, job.params, &base));
+    let connection = endpoint::read_named(section, SinkKeys::CONNECTION, job.settings);
+    if !section.has("table") {
+        section.complain("url", "a database needs the table's name; add one, as in table = \"orders\"");
+    }
+    for key in ["format", "partition_by"].into_iter().filter(|key| section.has(key)) {
+        section.complain(key, &format!("`{key}` is for a folder, and this sink is a table; remove it"));
+    }
+    let own: &[&str] = if matches!(address, Some(Address::Sqlite(_))) { &[] } else { &SERVER_KEYS };
+    let applies =
+        |key: &str| own.contains(&key) || job.rejects.is_some_and(|folder| folder.connection_keys().contains(&key));
+    for key in CONNECTION_KEYS.iter().filter(|key| section.has(key) && !applies(key)) {
+        section.complain(key, &format!("`{key}` does not apply to this database; remove it"));
+    }
+    Some((address?, connection))
+}
+
+fn names_database(url: &str) -> bool {
+    Engine::of_url(url).is_some() || url.starts_with("sqlite:")
+}
+
+fn undated(text: &str, params: &Params) -> Result<String, String> {
+    match Template::parse(text, params, false)?.split_at_first_date() {
+        (_, dated) if dated.is_dated() => Err("a table cannot go by date; put the date in a column".into()),
+        (fixed, _) => Ok(fixed),
+    }
+}
+
+fn address(url: &str, params: &Params, base: &Path) -> Result<Address, String> {
+    let url = undated(url, params)?;
+    let Some(path) = url.strip_prefix("sqlite:") else { return DatabaseUrl::parse(&url).map(Address::Server) };
+    let path = Some(path.strip_prefix("//").unwrap_or(path)).filter(|path| !path.is_empty() && !path.starts_with(':'));
+    let location = path.map(|path| Location::parse(path, base)).transpose()?;
+    let path = location.as_ref().and_then(Location::local_folder);
+    Ok(Address::Sqlite(path.ok_or("SQLite needs a file; write it as in sqlite:orders.db")?.to_owned()))
+}
+
+fn table_name(name: &str, params: &Params) -> Result<String, String> {
+    let name = undated(name, params)?;
+    let is_fit =
+        |part: &str| (1..=NAME_BYTES).contains(&part.len()) && !part.contains('\0') && !part.starts_with("_ingestd_");
+    match name.splitn(2, '.').all(is_fit) {
+        true => Ok(name),
+        false => Err(format!(
+            "a table's name has 1 to {NAME_BYTES} bytes, and does not start with _ingestd_; choose another"
+        )),
+    }
+}
+
+fn read_merge(section: &mut Section, mode: Mode) -> Option<MergeOptions> {
+    let key = section.parse(SinkKeys::KEY, |value| {
+        let names = units::strings(value)?;
+        let distinct: foldhash::HashSet<_> = names.iter().map(|name| name_key(name)).collect();
+        let is_fit = !names.is_empty() && distinct.len() == names.len();
+        if is_fit {
+            Ok(names)
+        } else {
+            Err("a key has each of its columns once; write it as in key = [\"id\"]".to_owned())
+        }
+    });
+    let order_by = section.get(SinkKeys::ORDER_BY);
+    let delete_when = section.parse(SinkKeys::DELETE_WHEN, |source: String| Condition::parse(&source).map(Arc::new));
+    if mode != Mode::Merge {
+        for key in MERGE_KEYS.into_iter().filter(|key| section.has(key)) {
+            section.complain(key, &format!("`{key}` is for merging; add mode = \"merge\", or remove it"));
+        }
+        return None;
+    }
+    if !section.has("key") {
+        section.complain("mode", "a merge needs the columns that tell rows apart; add them, as in key = [\"id\"]");
+    }
+    Some(MergeOptions { key: key?, order_by, delete_when })
+}

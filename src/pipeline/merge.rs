@@ -1,0 +1,83 @@
+//! Merge mode: files load in name order, and none passes one that cannot load yet.
+
+use foldhash::HashSet;
+use tracing::{info, warn};
+
+use super::session::Session;
+use super::unit::Item;
+use super::{Error, Request, Result};
+use crate::config::Destination;
+use crate::ledger::FileState;
+use crate::select::{Candidate, Listing, Standing, natural_order};
+use crate::sink::Mode;
+use crate::values::counted;
+
+impl Session<'_> {
+    pub fn merge(&mut self, listing: &Listing, mut due: Vec<&Candidate>, request: Request) -> Result<()> {
+        due.sort_by(|first, second| natural_order(&first.path, &second.path));
+        let blocks = |file: &&Candidate| {
+            matches!(
+                self.standing(file),
+                Standing::Done(FileState::Held) | Standing::Settling(_) | Standing::AwaitingMarker
+            )
+        };
+        let blocker =
+            listing.candidates.iter().filter(blocks).min_by(|first, second| natural_order(&first.path, &second.path));
+        if let Some(blocker) = blocker {
+            let waiting = cut_after(&mut due, &blocker.path);
+            self.report.files_waiting += waiting;
+            match self.standing(blocker) {
+                _ if waiting == 0 => {}
+                Standing::Done(_) => warn!(
+                    "the merge waits at {}, which is held, with {} behind it",
+                    blocker.path,
+                    counted(waiting, "file")
+                ),
+                _ => info!("the merge waits for {} to be complete", blocker.path),
+            }
+        }
+        // What failed in the last look gets another try, and what comes before it loads whatever becomes of that.
+        let mut put_off = self.obstacle.take().map_or(0, |obstacle| cut_after(&mut due, &obstacle));
+        let mut identities = HashSet::default();
+        let is_repeat = |file: &&Candidate| file.identity(&self.job.select).is_some_and(|own| !identities.insert(own));
+        put_off += due.iter().position(is_repeat).map_or(0, |repeat| due.split_off(repeat).len());
+        self.warn_of_late_files(&due);
+        match self.append(due, request) {
+            Err(Error::OutOfOrder) => self.look_again = true,
+            Ok(()) if self.obstacle.is_none() || !self.report.held.is_empty() => self.put_off += put_off,
+            other => other?,
+        }
+        Ok(())
+    }
+
+    fn warn_of_late_files(&self, due: &[&Candidate]) {
+        let Destination::Table(table) = &self.job.sink else { return };
+        let Some(first) = due.iter().find(|file| !self.known.deliveries.contains_key(&file.url)) else { return };
+        let is_later = |url: &&String| self.job.select.path(url).is_some() && natural_order(url, &first.url).is_gt();
+        if table.merge.as_ref().is_some_and(|merge| merge.order_by.is_none())
+            && let Some(later) = self.known.deliveries.keys().find(is_later)
+        {
+            let (name, later) = (&first.path, self.short_name(later));
+            warn!("{name}: it has come after {later}, so its rows win; [sink] order_by lets the rows decide");
+        }
+    }
+
+    /// Notes a file that has turned out not to load.
+    pub fn stop_merge_at(&mut self, path: &str) {
+        if self.job.sink_options.mode == Mode::Merge
+            && self.obstacle.as_ref().is_none_or(|old| natural_order(path, old).is_lt())
+        {
+            self.obstacle = Some(path.to_owned());
+        }
+    }
+
+    pub fn check_order(&self, items: &[Item]) -> Result<()> {
+        let is_passed = |obstacle: &String| items.iter().any(|item| natural_order(&item.file.path, obstacle).is_gt());
+        if self.obstacle.as_ref().is_some_and(is_passed) { Err(Error::OutOfOrder) } else { Ok(()) }
+    }
+}
+
+/// Leaves out the files whose names come after `path`, and counts them.
+fn cut_after(sorted: &mut Vec<&Candidate>, path: &str) -> usize {
+    sorted.split_off(sorted.partition_point(|file| natural_order(&file.path, path).is_le())).len()
+}

@@ -1,0 +1,148 @@
+//! The transaction that adds a load's rows and its record.
+//!
+//! MySQL commits DDL by itself, so that comes first. A crash after it leaves a wider table, or an empty new one.
+
+use foldhash::HashMap;
+
+use super::database::Database;
+use super::records::Records;
+use super::rows::Finisher;
+use super::stage::{StagedFile, TableStage};
+use super::stream::Stream;
+use super::{DELIVERY, merge, spill};
+use crate::crash;
+use crate::sink::{Load, Removal, Result, Sink, SinkError};
+
+/// A file's waiting rows, and its value of `_delivery`.
+type Waiting<'a> = (&'a StagedFile, i64);
+
+impl TableStage<'_> {
+    pub fn commit_load(&mut self, load: &mut Load) -> Result<()> {
+        self.check_can_remove(load)?;
+        let delivery = self.stream.as_ref().map(|stream| stream.delivery);
+        let streamed = match self.refusal.take() {
+            Some(reason) => Err(SinkError::Unfit(reason)),
+            None => self.stream.take().map(Stream::end).transpose(),
+        };
+        let result = match streamed {
+            Err(SinkError::Unfit(reason)) => Err(SinkError::Hold(vec![(self.files[0].url.clone(), explain(&reason))])),
+            streamed => streamed.and_then(|streamed| self.transact(load, streamed.zip(delivery))),
+        };
+        if let Err(error) = result {
+            // A reply can be lost after the commit, and a rival's rows can make ours look like duplicates.
+            match (self.sink.load(load.number).ok().flatten(), error) {
+                (Some(stored), _) if stored.token == load.token => {}
+                (Some(_), _) => return Err(SinkError::LostRace),
+                (None, SinkError::Unfit(reason)) if load.added.is_empty() => {
+                    return Err(SinkError::CannotReplace(reason));
+                }
+                (None, SinkError::Unfit(reason)) => {
+                    return Err(SinkError::Hold(
+                        load.added.iter().map(|added| (added.url.clone(), explain(&reason))).collect(),
+                    ));
+                }
+                (None, error) => return Err(error),
+            }
+        }
+        crash::point("created the load record");
+        self.sink.recover(load)
+    }
+
+    fn check_can_remove(&self, load: &Load) -> Result<()> {
+        if load.removed.is_empty() || self.encoder.layout.delivery.is_some() {
+            return Ok(());
+        }
+        let reason = format!(
+            "the table has no integer column {DELIVERY}, so the file's earlier rows cannot be found; add that column for \
+             later loads, or set [source] on_change to \"append\" or \"ignore\""
+        );
+        let replaces = |id| load.removed.iter().any(|removed| removed.why == Removal::Replaced { by: id });
+        let held: Vec<_> =
+            load.added.iter().filter(|new| replaces(new.id)).map(|new| (new.url.clone(), reason.clone())).collect();
+        Err(if held.is_empty() { SinkError::CannotReplace(reason) } else { SinkError::Hold(held) })
+    }
+
+    fn transact(&self, load: &mut Load, streamed: Option<(Box<dyn Database>, i64)>) -> Result<()> {
+        let (open, streamed) = streamed.unzip();
+        let mut connection = open.map_or_else(|| self.sink.connect(), Ok)?;
+        let database = &mut *connection;
+        load.publish.extend(self.rejects.path().map(|path| self.sink.rejects.stage(path, load)).transpose()?);
+        if streamed.is_none() {
+            Records(database).prepare()?;
+            database.begin()?;
+        }
+        Records(database).lock()?;
+        if Records(database).last_number()? + 1 != load.number {
+            return Err(SinkError::LostRace);
+        }
+        let plan = self.plan(database)?;
+        if streamed.is_none() {
+            plan.apply(database)?;
+            crash::point("prepared the table");
+            self.clear_snapshot(database)?;
+        } else if !plan.changes.is_empty() {
+            return Err(SinkError::LostRace);
+        }
+
+        let streamed = streamed.map(|delivery| (self.files[0].url.as_str(), delivery));
+        let mut next = Records(database).reserve(load.added.len() - usize::from(streamed.is_some()))?..;
+        let delivery_of = |url: &str| streamed.filter(|(first, _)| *first == url).map(|(_, delivery)| delivery);
+        let deliveries: Vec<_> =
+            load.added.iter().filter_map(|added| delivery_of(&added.url).or_else(|| next.next())).collect();
+        let by_url: HashMap<_, _> =
+            load.added.iter().map(|added| added.url.as_str()).zip(deliveries.iter().copied()).collect();
+        let has_rows = |file: &&StagedFile| !file.spans.is_empty();
+        let waiting: Vec<_> =
+            self.files.iter().filter(has_rows).filter_map(|file| Some((file, *by_url.get(&*file.url)?))).collect();
+
+        let removed = Records(database).removed_by(load)?;
+        let remove =
+            removed.as_ref().map(|list| format!("DELETE FROM {} WHERE {DELIVERY} IN ({list})", database.table()));
+        // A merge first updates the rows that stay, so that they keep the columns which the job does not fill.
+        let (before, after) = if self.encoder.is_merge { (None, remove) } else { (remove, None) };
+        before.iter().try_for_each(|sql| database.execute(sql))?;
+        self.add_or_blame(database, &waiting, removed.as_deref())?;
+        after.iter().try_for_each(|sql| database.execute(sql))?;
+        Records(database).add(load, &deliveries)?;
+        crash::point("wrote the rows");
+        database.commit()?;
+        self.sink.release(connection);
+        Ok(())
+    }
+
+    /// If the table turns down some rows, tries each file by itself to find out whose they are.
+    fn add_or_blame(&self, database: &mut dyn Database, files: &[Waiting], removed: Option<&str>) -> Result<()> {
+        let mut attempt = |files: &[Waiting]| {
+            database.execute("SAVEPOINT attempt")?;
+            let refusal = match self.add(database, files, removed) {
+                Err(SinkError::Unfit(reason)) => {
+                    database.execute("ROLLBACK TO SAVEPOINT attempt").map(|()| Some(reason))?
+                }
+                added => added.map(|()| None)?,
+            };
+            database.execute("RELEASE SAVEPOINT attempt").map(|()| refusal)
+        };
+        let Some(reason) = (if files.is_empty() { None } else { attempt(files)? }) else { return Ok(()) };
+        let mut held = Vec::new();
+        for file in files {
+            let refusal = if files.len() == 1 { Some(reason.clone()) } else { attempt(&[*file])? };
+            held.extend(refusal.map(|reason| (file.0.url.clone(), explain(&reason))));
+        }
+        Err(if held.is_empty() { SinkError::Unfit(reason) } else { SinkError::Hold(held) })
+    }
+
+    fn add(&self, database: &mut dyn Database, files: &[Waiting], removed: Option<&str>) -> Result<()> {
+        let (layout, is_merge) = (&self.encoder.layout, self.encoder.is_merge);
+        let columns = self.columns(if is_merge { &merge::OWN_COLUMNS } else { &[] });
+        let spans = files.iter().flat_map(|(file, delivery)| file.spans.iter().map(|span| (*span, *delivery)));
+        let pieces = &mut spill::pieces(&self.rows, spans, Finisher::new(layout, columns.len(), is_merge))?;
+        match is_merge {
+            true => merge::merge(database, layout, &columns, pieces, removed),
+            false => database.copy(&database.table(), &columns, layout.wire, pieces),
+        }
+    }
+}
+
+fn explain(reason: &str) -> String {
+    format!("the table turns down its rows: {reason}; correct the file, or change the table and run `ingestd retry`")
+}

@@ -1,0 +1,165 @@
+//! What differs between databases.
+
+mod mysql;
+mod mysql_types;
+mod postgres;
+mod postgres_types;
+mod sqlite;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::runtime::Handle;
+
+use super::kind::Kind;
+use super::rows::Wire;
+use super::{Address, TableOptions};
+use crate::database::Engine;
+use crate::schema::Type;
+use crate::sink::Result;
+use crate::store::{Connection, Deadline};
+
+/// On `_delivery` in a table that ingestd has created. Only such a table is ever altered.
+const MARK: &str = "ingestd keeps the columns of this table up to date";
+/// How long a server lets a client that does nothing keep its transaction.
+const FROZEN_SECONDS: u64 = 20;
+/// Long enough to outlast a frozen writer.
+const LOCK_WAIT_SECONDS: u64 = 45;
+
+pub struct Table {
+    pub columns: Vec<TableColumn>,
+    pub is_ours: bool,
+    /// A new row can clash with one that it replaces.
+    pub has_unique_index: bool,
+}
+
+pub struct TableColumn {
+    pub name: String,
+    pub sql_type: String,
+    pub kind: Kind,
+    pub is_nullable: bool,
+    /// A row that leaves it out is given a value.
+    pub has_default: bool,
+    pub is_generated: bool,
+    /// A view or an index keeps its type from changing.
+    pub is_pinned: bool,
+}
+
+/// Rows in the connection's [`Wire`] format, cut at row ends.
+pub type Pieces<'a> = &'a mut dyn Iterator<Item = Result<Bytes>>;
+
+/// One connection, to one table. The calls block. Rows that the database turns down give `SinkError::Unfit`.
+pub trait Database: Dialect + Send {
+    /// For a short statement. Values come as text, and a null is empty.
+    fn query(&mut self, sql: &str) -> Result<Vec<Vec<String>>>;
+
+    /// For a statement that may take long.
+    fn execute(&mut self, sql: &str) -> Result<()>;
+
+    fn begin(&mut self) -> Result<()>;
+
+    /// Waits until no other transaction has a lock of this name. Later statements see what those committed.
+    fn lock(&mut self, name: &str) -> Result<()>;
+
+    /// Also gives up the locks.
+    fn commit(&mut self) -> Result<()>;
+
+    /// Whether all these tables exist, in the schema of ours.
+    fn exist(&mut self, tables: &[&str]) -> Result<bool>;
+
+    fn describe(&mut self) -> Result<Option<Table>>;
+
+    /// A key for each name, the same for those that a table cannot have together.
+    fn name_keys(&mut self, names: &[String]) -> Result<Vec<String>>;
+
+    /// `table` is SQL, and the columns are plain names.
+    fn copy(&mut self, table: &str, columns: &[(String, Kind)], wire: Wire, pieces: Pieces) -> Result<()>;
+}
+
+/// Spelling. Arguments are plain names, and results are SQL.
+pub trait Dialect {
+    /// Without its schema.
+    fn table_name(&self) -> &str;
+
+    /// A table in the schema of ours.
+    fn qualified(&self, table: &str) -> String {
+        self.quoted(table)
+    }
+
+    fn table(&self) -> String {
+        self.qualified(self.table_name())
+    }
+
+    fn quoted(&self, name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
+    fn literal(&self, text: &str) -> String {
+        format!("'{}'", text.replace('\'', "''"))
+    }
+
+    fn is_valid_name(&self, name: &str) -> bool;
+
+    /// `key_columns` is the size of the primary key if the column is part of it, and otherwise 0.
+    fn type_for(&self, kind: Type, key_columns: usize) -> String;
+
+    fn kind_of(&self, sql_type: &str) -> Kind;
+
+    fn wire(&self, kinds: &[&Kind]) -> Wire;
+
+    /// Whether others can write while a transaction is open.
+    fn has_many_writers(&self) -> bool {
+        true
+    }
+
+    /// The definition of `_delivery` in a new table, and any statement that is needed to put the mark on it.
+    fn marked_delivery(&self) -> (String, Option<String>);
+
+    /// Ends a `CREATE TABLE`.
+    fn table_options(&self) -> String {
+        String::new()
+    }
+
+    fn retype(&self, column: &str, sql_type: &str, has_values: bool) -> Vec<String>;
+
+    fn drop_temporary(&self, table: &str) -> String;
+
+    /// Tells the planner about a temporary table, if it needs telling.
+    fn analyze(&self, _table: &str) -> Option<String> {
+        None
+    }
+
+    /// Sets columns of our table, as `t`, to those of the same name in `from`, as `s`.
+    fn update_from(&self, from: &str, columns: &[&str], condition: &str) -> String {
+        let sets: Vec<_> = columns.iter().map(|name| format!("{0} = s.{0}", self.quoted(name))).collect();
+        format!("UPDATE {} AS t SET {} FROM {from} AS s WHERE {condition}", self.table(), sets.join(", "))
+    }
+
+    /// Deletes the rows of our table, as `t`, that match one in `from`, as `s`, on `key` and under `condition`.
+    fn delete_matching(&self, from: &str, key: &[&str], condition: &str) -> String {
+        let columns = |alias| key.iter().map(|name| format!("{alias}{}", self.quoted(name))).collect::<Vec<_>>();
+        let (table, own, aliased) = (self.table(), columns("").join(", "), columns("t.").join(", "));
+        format!(
+            "DELETE FROM {table} WHERE ({own}) IN (SELECT {aliased} FROM {from} AS s JOIN {table} AS t ON {condition})"
+        )
+    }
+
+    fn list(&self, names: &mut dyn Iterator<Item = &str>) -> String {
+        names.map(|name| self.quoted(name)).collect::<Vec<_>>().join(", ")
+    }
+}
+
+pub fn connect(options: &Arc<TableOptions>, runtime: &Handle) -> Result<Box<dyn Database>> {
+    Ok(match &options.address {
+        Address::Server(url) if url.engine == Engine::Postgres => {
+            Box::new(postgres::Postgres::connect(url, options, runtime)?)
+        }
+        Address::Server(url) => Box::new(mysql::Mysql::connect(url, options, runtime)?),
+        Address::Sqlite(path) => Box::new(sqlite::Sqlite::new(path, &options.table)),
+    })
+}
+
+/// The limit on a statement that works through a whole table, and says nothing meanwhile.
+fn long_deadline(connection: &Connection) -> Deadline {
+    Deadline(connection.timeout().saturating_mul(60))
+}

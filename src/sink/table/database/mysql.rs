@@ -1,0 +1,321 @@
+//! MySQL 8 and MariaDB, through `LOAD DATA LOCAL`, or `INSERT` where the server forbids that.
+
+use bytes::Bytes;
+use futures::{SinkExt, StreamExt};
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder, Row, SslOpts, Value};
+use tokio::runtime::Handle;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Database, Dialect, FROZEN_SECONDS, LOCK_WAIT_SECONDS, MARK, Pieces, Table, TableColumn};
+use super::{long_deadline, mysql_types as types};
+use crate::database::{DatabaseUrl, SslMode};
+use crate::schema::Type;
+use crate::sink::table::kind::Kind;
+use crate::sink::table::rows::Wire;
+use crate::sink::table::{DELIVERY, TableOptions};
+use crate::sink::{Result, SinkError};
+use crate::store::{Connection, Deadline, Secret, StoreError, with_causes};
+
+const NAME_CHARS: usize = 64;
+const INNODB_COLUMNS: [&str; 4] = ["db_row_id", "db_trx_id", "db_roll_ptr", "fts_doc_id"];
+/// About the binary log and old syntax, not about the rows.
+const HARMLESS_WARNINGS: [&str; 3] = ["1592", "1287", "1681"];
+
+pub struct Mysql {
+    conn: Conn,
+    url: DatabaseUrl,
+    connection: Connection,
+    runtime: Handle,
+    name: String,
+    is_mariadb: bool,
+    loads_local_data: bool,
+}
+
+impl Mysql {
+    pub fn connect(url: &DatabaseUrl, options: &TableOptions, runtime: &Handle) -> Result<Self> {
+        let connection = options.connection.clone();
+        let mode = url.ssl_mode(&connection);
+        let roots: Vec<_> = url.ca_file(&connection).into_iter().map(|file| file.clone().into()).collect();
+        // Without a name to check, any public authority's customer could pass for the server.
+        let is_pinned = mode == SslMode::VerifyCa && !roots.is_empty();
+        let tls = SslOpts::default()
+            .with_root_certs(roots)
+            .with_disable_built_in_roots(is_pinned)
+            .with_danger_skip_domain_validation(is_pinned);
+        // With no handler for files, a server that asks for one gets nothing.
+        let settings = OptsBuilder::default()
+            .ip_or_hostname(&url.host)
+            .tcp_port(url.port)
+            .socket(url.is_socket().then_some(&url.host))
+            .prefer_socket(false)
+            .db_name(Some(&url.database))
+            .user(Some(url.user(&connection)?))
+            .pass(url.password(&connection).map(Secret::reveal).transpose()?)
+            .ssl_opts((mode != SslMode::Disable).then_some(tls))
+            .tcp_keepalive(Some(connection.timeout()));
+        // The library builds its TLS settings on the process's default, and more than one is compiled in.
+        let _ = tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let conn = wait(runtime, url, Deadline(connection.timeout()), Conn::new(settings))?;
+        let (url, runtime, name) = (url.clone(), runtime.clone(), options.table.clone());
+        let mut this = Self { conn, url, connection, runtime, name, is_mariadb: false, loads_local_data: false };
+        this.query(&format!(
+            "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, sql_notes = 1, sql_safe_updates = 0, \
+             sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', wait_timeout = {FROZEN_SECONDS}, \
+             net_read_timeout = {FROZEN_SECONDS}, net_write_timeout = {FROZEN_SECONDS}, \
+             lock_wait_timeout = {LOCK_WAIT_SECONDS}, innodb_lock_wait_timeout = {LOCK_WAIT_SECONDS}"
+        ))?;
+        this.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")?;
+        if let [version, local, folds] =
+            &this.query("SELECT version(), @@local_infile, @@lower_case_table_names")?.concat()[..]
+        {
+            (this.is_mariadb, this.loads_local_data) = (version.contains("MariaDB"), local == "1");
+            if folds != "0" {
+                this.name = this.name.to_lowercase();
+            }
+        }
+        Ok(this)
+    }
+
+    fn run(&mut self, deadline: Deadline, sql: &[u8]) -> Result<Vec<Vec<String>>> {
+        let rows: Vec<Row> = wait(&self.runtime, &self.url, deadline, self.conn.query(sql))?;
+        let text = |value: Option<Value>| match value {
+            Some(Value::Bytes(bytes)) => String::from_utf8_lossy(&bytes).into_owned(),
+            _ => String::new(),
+        };
+        Ok(rows.into_iter().map(|row| row.unwrap_raw().into_iter().map(text).collect()).collect())
+    }
+
+    /// `LOAD DATA LOCAL` cuts or skips what does not fit whatever the SQL mode, and only warns.
+    fn check_warnings(&mut self) -> Result<()> {
+        if self.conn.get_warnings() == 0 {
+            return Ok(());
+        }
+        let is_about_rows =
+            |warning: &Vec<String>| warning.get(1).is_none_or(|code| !HARMLESS_WARNINGS.contains(&&**code));
+        let first = self.query("SHOW WARNINGS")?.into_iter().find(is_about_rows);
+        first.map_or(Ok(()), |mut warning| Err(SinkError::Unfit(warning.pop().unwrap_or_default())))
+    }
+
+    fn load_data(&mut self, table: &str, columns: &[(String, Kind)], pieces: Pieces) -> Result<()> {
+        let (mut targets, mut sets) = (Vec::new(), Vec::new());
+        for (index, (name, kind)) in columns.iter().enumerate() {
+            let value = match kind {
+                Kind::Bytes(_) => Some(format!("UNHEX(@v{index})")),
+                Kind::Bits(_) => Some(format!("CAST(@v{index} AS UNSIGNED)")),
+                _ => None,
+            };
+            targets.push(if value.is_some() { format!("@v{index}") } else { self.quoted(name) });
+            sets.extend(value.map(|value| format!("{} = {value}", self.quoted(name))));
+        }
+        let set = if sets.is_empty() { String::new() } else { format!(" SET {}", sets.join(", ")) };
+        let sql = format!(
+            "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {table} CHARACTER SET utf8mb4 ({}){set}",
+            targets.join(", ")
+        );
+        let (mut sender, receiver) = futures::channel::mpsc::channel::<Bytes>(0);
+        // It serves this one statement, and never learns what name the server asked for.
+        self.conn.set_infile_handler(async move { Ok(receiver.map(Ok).boxed()) });
+        let (url, deadline, conn) = (&self.url, long_deadline(&self.connection), &mut self.conn);
+        self.runtime.block_on(async {
+            let load = async { conn.query_drop(sql).await.map_err(|error| classify(url, error)) };
+            let mut load = std::pin::pin!(load);
+            for piece in pieces {
+                tokio::select! {
+                    ended = &mut load => return ended.and(Err(StoreError::Refused(format!("{url} did not take the rows")).into())),
+                    sent = deadline.wait(url, sender.send(piece?)) => if sent?.is_err() { break },
+                }
+            }
+            drop(sender);
+            deadline.wait(url, load).await?
+        })?;
+        self.check_warnings()
+    }
+}
+
+fn wait<T>(
+    runtime: &Handle,
+    url: &DatabaseUrl,
+    deadline: Deadline,
+    call: impl Future<Output = mysql_async::Result<T>>,
+) -> Result<T> {
+    runtime.block_on(deadline.wait(url, call))?.map_err(|error| classify(url, error))
+}
+
+fn classify(url: &DatabaseUrl, error: Error) -> SinkError {
+    let cause = with_causes(&error);
+    let reply = match error {
+        Error::Server(reply) => reply,
+        Error::Driver(DriverError::NoClientSslFlagFromServer) | Error::Io(IoError::Tls(_)) => {
+            return url.tls_refused(&cause).into();
+        }
+        _ if cause.contains("certificate") => return url.tls_refused(&cause).into(),
+        _ => return StoreError::Unavailable(format!("{url}: {cause}")).into(),
+    };
+    let message = format!("{url}: {}", reply.message);
+    match (reply.code, reply.state.get(..2)) {
+        (1213, _) => SinkError::LostRace,
+        (1045, _) => StoreError::LoginRefused(message).into(),
+        // Too many columns, too long a row, a cut or wrong value, no default, a check.
+        (1117 | 1118 | 1265 | 1364 | 1366 | 3819, _) | (_, Some("22" | "23" | "45")) => SinkError::Unfit(reply.message),
+        // A lock, a killed statement, the connection.
+        (1205 | 1317, _) | (_, Some("08" | "70")) => StoreError::Unavailable(message).into(),
+        _ => StoreError::Refused(message).into(),
+    }
+}
+
+impl Database for Mysql {
+    fn query(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
+        self.run(Deadline(self.connection.timeout()), sql.as_bytes())
+    }
+
+    fn execute(&mut self, sql: &str) -> Result<()> {
+        self.run(long_deadline(&self.connection), sql.as_bytes()).map(drop)
+    }
+
+    /// DDL commits what came before it. This way another transaction follows, and the locks stay.
+    fn begin(&mut self) -> Result<()> {
+        self.query("SET autocommit = 0").map(drop)
+    }
+
+    fn lock(&mut self, name: &str) -> Result<()> {
+        let key = xxh3_64(format!("{}.{name}", self.url.database).as_bytes());
+        let sql = format!("SELECT GET_LOCK('ingestd-{key:x}', {LOCK_WAIT_SECONDS})");
+        match self.run(long_deadline(&self.connection), sql.as_bytes())?.concat() == ["1"] {
+            true => Ok(()),
+            false => Err(StoreError::Unavailable(format!("{}: another writer is busy with {name}", self.url)).into()),
+        }
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.query("COMMIT AND NO CHAIN NO RELEASE")?;
+        self.query("SET autocommit = 1, @released = RELEASE_ALL_LOCKS()").map(drop)
+    }
+
+    fn exist(&mut self, tables: &[&str]) -> Result<bool> {
+        let find = |name: &&str| {
+            let name = self.literal(name);
+            format!("SELECT 1 FROM information_schema.tables WHERE table_schema = database() AND table_name = {name}")
+        };
+        let sql = tables.iter().map(find).collect::<Vec<_>>().join(" UNION ALL ");
+        Ok(self.query(&sql)?.len() == tables.len())
+    }
+
+    fn describe(&mut self) -> Result<Option<Table>> {
+        let ours = format!("table_schema = database() AND table_name = {}", self.literal(&self.name));
+        let found = self.query(&format!(
+            "SELECT transactions, (SELECT count(*) FROM information_schema.statistics WHERE {ours} AND non_unique = 0) \
+             FROM information_schema.tables LEFT JOIN information_schema.engines USING (engine) WHERE {ours}"
+        ))?;
+        let [transactions, unique] = &found.concat()[..] else { return Ok(None) };
+        if transactions != "YES" {
+            let problem = format!("{} is not a table with transactions; use one with ENGINE=InnoDB", self.table());
+            return Err(StoreError::Refused(problem).into());
+        }
+        let mut table = Table { columns: Vec::new(), is_ours: false, has_unique_index: unique != "0" };
+        for row in self.query(&format!(
+            "SELECT column_name, column_type, character_set_name, is_nullable, column_default IS NOT NULL, lower(extra), \
+             column_key, column_comment FROM information_schema.columns WHERE {ours} ORDER BY ordinal_position"
+        ))? {
+            let [name, sql_type, charset, nullable, default, extra, index, comment] = &row[..] else { continue };
+            table.is_ours |= name == DELIVERY && comment == MARK;
+            table.columns.push(TableColumn {
+                name: name.clone(),
+                sql_type: sql_type.clone(),
+                kind: types::kind_of(sql_type, charset),
+                is_nullable: nullable == "YES",
+                has_default: default == "1" || extra.contains("auto_increment"),
+                is_generated: extra.contains(" generated"),
+                is_pinned: !index.is_empty(),
+            });
+        }
+        Ok(Some(table))
+    }
+
+    /// In places the server compares names without their accents.
+    fn name_keys(&mut self, names: &[String]) -> Result<Vec<String>> {
+        if names.iter().all(|name| name.is_ascii()) {
+            return Ok(names.iter().map(|name| name.to_ascii_lowercase()).collect());
+        }
+        let key = |name: &String| {
+            format!("HEX(WEIGHT_STRING(LOWER(_utf8mb4{} COLLATE utf8mb4_general_ci)))", self.literal(name))
+        };
+        let sql = format!("SELECT {}", names.iter().map(key).collect::<Vec<_>>().join(", "));
+        Ok(self.query(&sql)?.concat())
+    }
+
+    fn copy(&mut self, table: &str, columns: &[(String, Kind)], wire: Wire, pieces: Pieces) -> Result<()> {
+        if wire == Wire::MysqlFile {
+            return self.load_data(table, columns, pieces);
+        }
+        let start =
+            format!("INSERT INTO {table} ({}) VALUES ", self.list(&mut columns.iter().map(|(name, _)| &**name)));
+        for piece in pieces {
+            let piece = piece?;
+            let sql = [start.as_bytes(), piece.strip_suffix(b",").unwrap_or(&piece)].concat();
+            self.run(long_deadline(&self.connection), &sql)?;
+            self.check_warnings()?;
+        }
+        Ok(())
+    }
+}
+
+impl Dialect for Mysql {
+    fn table_name(&self) -> &str {
+        &self.name
+    }
+
+    fn quoted(&self, name: &str) -> String {
+        format!("`{}`", name.replace('`', "``"))
+    }
+
+    fn literal(&self, text: &str) -> String {
+        format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+    }
+
+    fn is_valid_name(&self, name: &str) -> bool {
+        name.chars().count() <= NAME_CHARS
+            && name.chars().all(|letter| ('\u{1}'..='\u{ffff}').contains(&letter))
+            && !name.ends_with(char::is_whitespace)
+            && !INNODB_COLUMNS.contains(&name.to_ascii_lowercase().as_str())
+    }
+
+    fn type_for(&self, kind: Type, key_columns: usize) -> String {
+        types::type_for(kind, key_columns)
+    }
+
+    fn kind_of(&self, sql_type: &str) -> Kind {
+        types::kind_of(sql_type, "utf8mb4")
+    }
+
+    fn wire(&self, _: &[&Kind]) -> Wire {
+        if self.loads_local_data { Wire::MysqlFile } else { Wire::MysqlValues }
+    }
+
+    fn marked_delivery(&self) -> (String, Option<String>) {
+        (format!("{DELIVERY} bigint COMMENT '{MARK}'"), None)
+    }
+
+    /// Keys that differ by case, accent or a trailing space stay apart.
+    fn table_options(&self) -> String {
+        let collation = if self.is_mariadb { "utf8mb4_nopad_bin" } else { "utf8mb4_0900_bin" };
+        format!(" ENGINE=InnoDB CHARACTER SET utf8mb4 COLLATE {collation}")
+    }
+
+    fn retype(&self, column: &str, sql_type: &str, _: bool) -> Vec<String> {
+        vec![format!("ALTER TABLE {} MODIFY {} {sql_type}", self.table(), self.quoted(column))]
+    }
+
+    fn drop_temporary(&self, table: &str) -> String {
+        format!("DROP TEMPORARY TABLE IF EXISTS {table}")
+    }
+
+    fn update_from(&self, from: &str, columns: &[&str], condition: &str) -> String {
+        let sets: Vec<_> = columns.iter().map(|name| format!("t.{0} = s.{0}", self.quoted(name))).collect();
+        format!("UPDATE {} AS t JOIN {from} AS s ON {condition} SET {}", self.table(), sets.join(", "))
+    }
+
+    fn delete_matching(&self, from: &str, _: &[&str], condition: &str) -> String {
+        format!("DELETE t FROM {} AS t JOIN {from} AS s ON {condition}", self.table())
+    }
+}

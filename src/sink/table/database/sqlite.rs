@@ -1,0 +1,238 @@
+//! SQLite, through one prepared `INSERT`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Error, ErrorCode, OpenFlags};
+
+use super::{Database, Dialect, LOCK_WAIT_SECONDS, MARK, Pieces, Table, TableColumn};
+use crate::schema::Type;
+use crate::sink::table::DELIVERY;
+use crate::sink::table::kind::{Kind, Text, split_type};
+use crate::sink::table::rows::{Wire, take_sqlite_value};
+use crate::sink::{Result, SinkError};
+use crate::store::StoreError;
+use crate::values::moment::MomentKind;
+
+pub struct Sqlite {
+    path: PathBuf,
+    name: String,
+    /// Opened on first use, since only a commit may create the file.
+    connection: Option<Connection>,
+}
+
+impl Sqlite {
+    pub fn new(path: &Path, table: &str) -> Self {
+        Self { path: path.to_owned(), name: table.to_owned(), connection: None }
+    }
+
+    fn with<T>(&mut self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let open = || {
+            let is_new = !self.path.exists();
+            let connection =
+                Connection::open_with_flags(&self.path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
+            connection.busy_timeout(Duration::from_secs(LOCK_WAIT_SECONDS))?;
+            connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+            if is_new {
+                // So that readers go on during a load. It can fail only against another writer who does the same.
+                let _ = connection.pragma_update(None, "journal_mode", "WAL");
+            }
+            Ok(connection)
+        };
+        let result = self
+            .connection
+            .take()
+            .map_or_else(open, Ok)
+            .and_then(|connection| work(self.connection.insert(connection)));
+        result.map_err(|error: Error| {
+            let cause = match &error {
+                Error::SqlInputError { msg, .. } => msg.clone(),
+                other => other.to_string(),
+            };
+            let message = format!("{}: {cause}", self.path.display());
+            match error.sqlite_error_code() {
+                Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig) => {
+                    SinkError::Unfit(cause)
+                }
+                Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreError::Unavailable(message).into(),
+                _ if cause.starts_with("too many columns") => SinkError::Unfit(cause),
+                _ => StoreError::Refused(message).into(),
+            }
+        })
+    }
+}
+
+impl Database for Sqlite {
+    fn query(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
+        if !self.path.exists() {
+            return Ok(Vec::new());
+        }
+        let text = |value: ValueRef| match value {
+            ValueRef::Integer(number) => number.to_string(),
+            ValueRef::Text(text) => String::from_utf8_lossy(text).into_owned(),
+            _ => String::new(),
+        };
+        self.with(|connection| {
+            let mut statement = connection.prepare(sql)?;
+            let count = statement.column_count();
+            statement.query_map([], |row| (0..count).map(|index| row.get_ref(index).map(text)).collect())?.collect()
+        })
+    }
+
+    fn execute(&mut self, sql: &str) -> Result<()> {
+        self.with(|connection| connection.execute_batch(sql))
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        self.path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        self.execute("BEGIN IMMEDIATE")
+    }
+
+    /// A transaction has the whole file.
+    fn lock(&mut self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.execute("COMMIT")
+    }
+
+    fn exist(&mut self, tables: &[&str]) -> Result<bool> {
+        let names = tables.iter().map(|name| self.literal(name)).collect::<Vec<_>>().join(", ");
+        let sql = format!("SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name COLLATE NOCASE IN ({names})");
+        Ok(self.query(&sql)?.len() == tables.len())
+    }
+
+    fn describe(&mut self) -> Result<Option<Table>> {
+        let name = self.literal(&self.name);
+        let found = self.query(&format!(
+            "SELECT type, sql FROM sqlite_schema WHERE type <> 'trigger' AND name = {name} COLLATE NOCASE"
+        ))?;
+        let [relation, sql] = &found.concat()[..] else { return Ok(None) };
+        if relation != "table" {
+            return Err(StoreError::Refused(format!("{name} is not a table; name one in [sink] table")).into());
+        }
+        let mut table = Table { columns: Vec::new(), is_ours: sql.contains(MARK), has_unique_index: true };
+        for row in self.query(&format!(
+            "SELECT name, type, \"notnull\", dflt_value IS NOT NULL OR (pk AND upper(type) = 'INTEGER'), hidden, pk OR EXISTS (
+                 SELECT 1 FROM sqlite_schema s WHERE s.type <> 'table'
+                 AND instr(lower(s.sql), lower({name})) AND instr(lower(s.sql), lower(c.name)))
+             FROM pragma_table_xinfo({name}) c"
+        ))? {
+            let [name, sql_type, not_null, default, hidden, pinned] = &row[..] else { continue };
+            table.columns.push(TableColumn {
+                name: name.clone(),
+                sql_type: sql_type.clone(),
+                kind: self.kind_of(sql_type),
+                is_nullable: not_null == "0",
+                has_default: default == "1",
+                is_generated: hidden != "0",
+                is_pinned: pinned == "1",
+            });
+        }
+        Ok(Some(table))
+    }
+
+    fn name_keys(&mut self, names: &[String]) -> Result<Vec<String>> {
+        Ok(names.iter().map(|name| name.to_ascii_lowercase()).collect())
+    }
+
+    fn copy(&mut self, table: &str, columns: &[(String, Kind)], _: Wire, pieces: Pieces) -> Result<()> {
+        let (names, count) = (self.list(&mut columns.iter().map(|(name, _)| name.as_str())), columns.len());
+        // `OR ABORT` overrules a table that would skip or replace a row on conflict.
+        let sql = format!("INSERT OR ABORT INTO {table} ({names}) VALUES ({})", vec!["?"; count].join(", "));
+        for piece in pieces {
+            let piece = piece?;
+            self.with(|connection| {
+                let (mut insert, mut rest) = (connection.prepare_cached(&sql)?, &piece[..]);
+                while !rest.is_empty() {
+                    for position in 1..=count {
+                        let value = take_sqlite_value(&mut rest).ok_or(Error::InvalidQuery)?;
+                        insert.raw_bind_parameter(position, value)?;
+                    }
+                    insert.raw_execute()?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Dialect for Sqlite {
+    fn table_name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_valid_name(&self, name: &str) -> bool {
+        !name.contains('\0')
+    }
+
+    /// Only text keeps every digit of a decimal.
+    fn type_for(&self, kind: Type, _: usize) -> String {
+        let name = match kind {
+            Type::Int => "INTEGER",
+            Type::Float => "REAL",
+            Type::Bool => "BOOLEAN",
+            Type::Date => "DATE",
+            Type::Time => "TIME",
+            Type::Timestamp => "TIMESTAMP",
+            Type::Timestamptz => "TIMESTAMPTZ",
+            Type::Bytes => "BLOB",
+            _ => "TEXT",
+        };
+        name.to_owned()
+    }
+
+    /// By SQLite's rules of affinity, and then by what the name promises to readers.
+    fn kind_of(&self, sql_type: &str) -> Kind {
+        let (name, _) = split_type(sql_type);
+        let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+        let moment = |kind| Kind::moment(kind, 9);
+        match name.trim() {
+            _ if has(&["int"]) => Kind::signed(8),
+            _ if has(&["char", "clob", "text"]) => Kind::Text(Text::UNLIMITED),
+            _ if has(&["blob"]) => Kind::Bytes(usize::MAX),
+            _ if has(&["real", "floa", "doub"]) => {
+                Kind::Float { is_single: false, takes_nan: false, takes_infinity: true }
+            }
+            "bool" | "boolean" => Kind::Bool,
+            "date" => moment(MomentKind::Date),
+            "time" => moment(MomentKind::Time),
+            "datetime" | "timestamp" => moment(MomentKind::Timestamp),
+            "timestamptz" => moment(MomentKind::Instant),
+            "" | "any" => Kind::Any,
+            "uuid" => Kind::Uuid,
+            "json" => Kind::Json { is_parsed: false },
+            _ => Kind::Number,
+        }
+    }
+
+    fn wire(&self, _: &[&Kind]) -> Wire {
+        Wire::Sqlite
+    }
+
+    fn has_many_writers(&self) -> bool {
+        false
+    }
+
+    fn marked_delivery(&self) -> (String, Option<String>) {
+        (format!("{DELIVERY} INTEGER CONSTRAINT \"{MARK}\" NULL"), None)
+    }
+
+    /// SQLite cannot change a type in place, so the column moves to the end.
+    fn retype(&self, column: &str, sql_type: &str, _: bool) -> Vec<String> {
+        let (table, column) = (self.table(), self.quoted(column));
+        vec![
+            format!("ALTER TABLE {table} ADD _ingestd_new {sql_type}"),
+            format!("UPDATE {table} SET _ingestd_new = {column} WHERE {column} IS NOT NULL"),
+            format!("ALTER TABLE {table} DROP {column}"),
+            format!("ALTER TABLE {table} RENAME _ingestd_new TO {column}"),
+        ]
+    }
+
+    fn drop_temporary(&self, table: &str) -> String {
+        format!("DROP TABLE IF EXISTS temp.{table}")
+    }
+}

@@ -1,0 +1,249 @@
+//! Which column of the table takes each of the job's, and how the table must change for that.
+
+use foldhash::{HashMap, HashSet};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::database::{Database, Dialect, Table, TableColumn};
+use super::kind::{Kind, column_of};
+use super::records::Records;
+use super::rows::Wire;
+use super::{DELIVERY, MergeOptions};
+use crate::schema::{Column, Type, name_key};
+use crate::sink::Result;
+
+/// Of the columns that ingestd adds for a while.
+const OWN_PREFIX: &str = "_ingestd_";
+/// With a hash after them, so many bytes fit in a name everywhere.
+const KEPT_NAME_BYTES: usize = 54;
+/// PostgreSQL cuts a longer name when a table is created.
+const CUT_NAME_BYTES: usize = 63;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    /// The position of the job's column.
+    pub source: usize,
+    pub name: String,
+    pub kind: Kind,
+    pub is_nullable: bool,
+    /// Rows are merged on it, so even a row that deletes needs a value.
+    pub is_key: bool,
+}
+
+/// All that the encoding of rows depends on.
+#[derive(Debug, PartialEq)]
+pub struct Layout {
+    pub targets: Vec<Target>,
+    /// The job's columns that the table lacks. A value in one makes a bad row.
+    pub lacking: Vec<usize>,
+    /// Why no row can go in, if the table needs a column that the job lacks.
+    pub unmet: Option<String>,
+    pub delivery: Option<Kind>,
+    /// The name of the table's column that orders a key's versions.
+    pub order_by: Option<String>,
+    pub wire: Wire,
+}
+
+/// A layout, with what is true of the table only at the moment.
+pub struct Plan {
+    pub layout: Layout,
+    /// The declared type of each target, for messages.
+    pub sql_types: Vec<String>,
+    pub is_new: bool,
+    pub has_unique_index: bool,
+    /// The DDL that must come before the rows.
+    pub changes: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(
+        database: &mut dyn Database,
+        fields: &arrow::datatypes::Fields,
+        merge: Option<&MergeOptions>,
+    ) -> Result<Self> {
+        let (mut table, mut changes) = (database.describe()?, Vec::new());
+        if table.as_ref().is_some_and(|table| table.is_ours)
+            && Records(database).is_unused()?
+            && !has_any(database, "1 = 1")?
+        {
+            changes.push(format!("DROP TABLE {}", database.table()));
+            table = None;
+        }
+        let is_new = table.is_none();
+        let table = table.unwrap_or(Table { columns: Vec::new(), is_ours: true, has_unique_index: false });
+        let columns: Vec<_> = fields.iter().map(|field| column_of(field)).collect();
+        let names = names_in(&table, &columns, database)?;
+        let key: Vec<_> = merge.iter().flat_map(|merge| &merge.key).map(|name| name_key(name)).collect();
+        let by_name: HashMap<_, _> = table.columns.iter().map(|column| (&column.name, column)).collect();
+
+        let (mut targets, mut sql_types, mut lacking, mut added) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (source, (column, name)) in columns.iter().zip(names).enumerate() {
+            let is_key = key.contains(&name_key(&column.name));
+            let (key_columns, old) = (if is_key { key.len() } else { 0 }, by_name.get(&name).copied());
+            let (sql_type, kind) = match old {
+                Some(old) if !old.is_generated => match retyped(database, &table, old, column, key_columns)? {
+                    Some((sql_type, has_values)) => {
+                        changes.extend(database.retype(&name, &sql_type, has_values));
+                        (sql_type.clone(), database.kind_of(&sql_type))
+                    }
+                    None => (old.sql_type.clone(), old.kind.clone()),
+                },
+                None if table.is_ours => {
+                    let sql_type = type_for(database, column, key_columns);
+                    added.push(format!("{} {sql_type}", database.quoted(&name)));
+                    (sql_type.clone(), database.kind_of(&sql_type))
+                }
+                _ => {
+                    lacking.push(source);
+                    continue;
+                }
+            };
+            targets.push(Target {
+                source,
+                name,
+                kind,
+                is_nullable: !is_key && old.is_none_or(|old| old.is_nullable),
+                is_key,
+            });
+            sql_types.push(sql_type);
+        }
+        if is_new {
+            let key: Vec<_> =
+                targets.iter().filter(|target| target.is_key).map(|target| target.name.as_str()).collect();
+            let is_whole = merge.is_some_and(|merge| merge.key.len() == key.len());
+            changes.extend(create(database, added, if is_whole { &key } else { &[] }));
+        } else {
+            changes.extend(added.iter().map(|column| format!("ALTER TABLE {} ADD {column}", database.table())));
+        }
+
+        let target_of =
+            |name: &str| targets.iter().find(|target| name_key(&columns[target.source].name) == name_key(name));
+        let order_by = merge.and_then(|merge| target_of(merge.order_by.as_deref()?)).map(|target| target.name.clone());
+        let unmet = unmet(&table, &targets, &columns, merge);
+        let tested = merge.and_then(|merge| merge.delete_when.as_ref());
+        lacking.retain(|source| tested.is_none_or(|condition| !condition.reads(&columns[*source].name)));
+        let delivery = by_name.get(&DELIVERY.to_owned()).map(|column| column.kind.clone());
+        let delivery = delivery.or(is_new.then(|| Kind::signed(8))).filter(|kind| matches!(kind, Kind::Int { .. }));
+        let wire = database.wire(&targets.iter().map(|target| &target.kind).collect::<Vec<_>>());
+        let layout = Layout { targets, lacking, unmet, delivery, order_by, wire };
+        Ok(Self { layout, sql_types, is_new, has_unique_index: table.has_unique_index, changes })
+    }
+
+    /// Under the table's lock.
+    pub fn apply(&self, database: &mut dyn Database) -> Result<()> {
+        if self.is_new {
+            Records(database).start_afresh()?;
+        }
+        self.changes.iter().try_for_each(|change| database.execute(change))
+    }
+}
+
+fn create(dialect: &dyn Dialect, mut parts: Vec<String>, key: &[&str]) -> impl Iterator<Item = String> + use<> {
+    let (delivery, mark) = dialect.marked_delivery();
+    parts.push(delivery);
+    if !key.is_empty() {
+        parts.push(format!("PRIMARY KEY ({})", dialect.list(&mut key.iter().copied())));
+    }
+    [format!("CREATE TABLE {} ({}){}", dialect.table(), parts.join(", "), dialect.table_options())]
+        .into_iter()
+        .chain(mark)
+}
+
+fn unmet(table: &Table, targets: &[Target], columns: &[Column], merge: Option<&MergeOptions>) -> Option<String> {
+    let taken: HashSet<_> = targets.iter().map(|target| target.name.as_str()).chain([DELIVERY]).collect();
+    let is_needed = |column: &&TableColumn| !column.is_nullable && !column.has_default && !column.is_generated;
+    if let Some(column) = table.columns.iter().filter(is_needed).find(|column| !taken.contains(column.name.as_str())) {
+        return Some(format!(
+            "the table's column {:?} is NOT NULL and the file lacks it; name its source in [columns], or give it a default",
+            column.name
+        ));
+    }
+    let merge = merge?;
+    let is_target =
+        |name: &&String| targets.iter().any(|target| name_key(&columns[target.source].name) == name_key(name));
+    if let Some(name) = merge.key.iter().chain(&merge.order_by).find(|name| !is_target(name)) {
+        return Some(format!(
+            "the file or the table has no column {name:?} to merge by; check [sink] key and order_by"
+        ));
+    }
+    let name = merge.delete_when.as_ref()?.missing_from(columns)?;
+    Some(format!("the file has no column {name:?}; check [sink] delete_when, or declare it as optional in [columns]"))
+}
+
+/// No database here keeps nanoseconds in every type, and text does.
+fn type_for(dialect: &dyn Dialect, column: &Column, key_columns: usize) -> String {
+    let typed = dialect.type_for(column.kind, key_columns);
+    let would_round = column.nanos && matches!(dialect.kind_of(&typed), Kind::Moment { digits: ..9, .. });
+    if would_round { dialect.type_for(Type::Text, key_columns) } else { typed }
+}
+
+/// The type that a column of ours changes to, and whether it may have values. It never narrows while it has any.
+fn retyped(
+    database: &mut dyn Database,
+    table: &Table,
+    old: &TableColumn,
+    new: &Column,
+    key_columns: usize,
+) -> Result<Option<(String, bool)>> {
+    let wanted = type_for(database, new, key_columns);
+    let is_kind = |kind| database.kind_of(&database.type_for(kind, key_columns)) == old.kind;
+    if !table.is_ours
+        || old.is_pinned
+        || new.kind == Type::Untyped
+        || database.kind_of(&wanted) == old.kind
+        || is_kind(new.kind)
+    {
+        return Ok(None);
+    }
+    // A type that ingestd never gives is somebody's own choice.
+    let given = [Type::Text, Type::Int, Type::Uint, Type::Float, Type::Bool, Type::Date, Type::Time, Type::Timestamp];
+    let rarely_given = [Type::Timestamptz, Type::Duration, Type::Bytes, Type::Json];
+    if !matches!(old.kind, Kind::Decimal(Some(_))) && !given.into_iter().chain(rarely_given).any(is_kind) {
+        return Ok(None);
+    }
+    let wider = old.kind.widened_for(new.kind).map(|kind| database.type_for(kind, key_columns));
+    let has_value = format!("{} IS NOT NULL", database.quoted(&old.name));
+    if (wider.is_some() || matches!(old.kind, Kind::Text(_))) && !has_any(database, &has_value)? {
+        return Ok(Some((wanted, false)));
+    }
+    Ok(wider.filter(|wider| database.kind_of(wider) != old.kind).map(|wider| (wider, true)))
+}
+
+fn has_any(database: &mut dyn Database, condition: &str) -> Result<bool> {
+    Ok(!database.query(&format!("SELECT 1 FROM {} WHERE {condition} LIMIT 1", database.table()))?.is_empty())
+}
+
+/// The table's name for each column, which it may not have yet. The same name gives the same one in every load.
+fn names_in(table: &Table, columns: &[Column], database: &mut dyn Database) -> Result<Vec<String>> {
+    let old: Vec<_> = table.columns.iter().map(|column| column.name.clone()).filter(|name| name != DELIVERY).collect();
+    let (mut free, mut by_key) = (old.iter().collect::<HashSet<_>>(), HashMap::<_, Vec<_>>::default());
+    old.iter().for_each(|name| by_key.entry(name_key(name)).or_default().push(name.clone()));
+    let found = |column: &Column| {
+        let name = &column.name;
+        let alike = by_key.get(&name_key(name)).filter(|alike| alike.len() == 1).map(|alike| alike[0].clone());
+        let cut = (!table.is_ours).then(|| name[..name.floor_char_boundary(CUT_NAME_BYTES)].to_owned());
+        [Some(stand_in(name)), Some(name.clone()), alike, cut].into_iter().flatten().find(|name| free.remove(name))
+    };
+    let found: Vec<_> = columns.iter().map(found).collect();
+    let is_valid = |name: &str| {
+        database.is_valid_name(name) && name_key(name) != DELIVERY && !name_key(name).starts_with(OWN_PREFIX)
+    };
+    let wanted = |column: &Column| if is_valid(&column.name) { column.name.clone() } else { stand_in(&column.name) };
+    let wanted: Vec<_> = columns.iter().map(wanted).collect();
+    if !table.is_ours || found.iter().all(Option::is_some) {
+        // A name that the table lacks must not be taken for one that another column has.
+        return Ok(found.into_iter().map(Option::unwrap_or_default).collect());
+    }
+    let mut keys = database.name_keys(&[&wanted[..], &old].concat())?;
+    let mut taken: HashSet<_> = keys.split_off(wanted.len().min(keys.len())).into_iter().collect();
+    let name = |(((found, wanted), key), column): (((Option<String>, String), String), &Column)| {
+        found.unwrap_or_else(|| if taken.insert(key) { wanted } else { stand_in(&column.name) })
+    };
+    Ok(found.into_iter().zip(wanted).zip(keys).zip(columns).map(name).collect())
+}
+
+/// For a name that the table cannot have: its start, and a hash of all of it.
+fn stand_in(name: &str) -> String {
+    let key = name_key(name);
+    let start = key.replace(|letter: char| !(' '..='\u{ffff}').contains(&letter), "_");
+    format!("{}_{:08x}", &start[..start.floor_char_boundary(KEPT_NAME_BYTES)], xxh3_64(key.as_bytes()) as u32)
+}

@@ -1,0 +1,69 @@
+//! Upserts a load through two temporary tables, in SQL that needs no unique index on the key.
+
+use super::DELIVERY;
+use super::database::{Database, Pieces};
+use super::kind::Kind;
+use super::layout::Layout;
+use crate::sink::Result;
+
+const DELETES: &str = "_ingestd_deletes";
+const POSITION: &str = "_ingestd_position";
+/// They follow the job's columns in each row.
+pub const OWN_COLUMNS: [&str; 2] = [DELETES, POSITION];
+const ALL: &str = "_ingestd_rows";
+const LATEST: &str = "_ingestd_latest";
+
+/// Rows of the deliveries in the SQL list `removed` give way whatever their order.
+pub fn merge(
+    database: &mut dyn Database,
+    layout: &Layout,
+    columns: &[(String, Kind)],
+    pieces: Pieces,
+    removed: Option<&str>,
+) -> Result<()> {
+    let table = database.table();
+    let stored: Vec<_> =
+        columns.iter().map(|(name, _)| name.as_str()).filter(|name| !OWN_COLUMNS.contains(name)).collect();
+    let key: Vec<_> = layout.targets.iter().filter(|target| target.is_key).map(|target| target.name.as_str()).collect();
+    let each = |names: &[&str], form: &dyn Fn(String) -> String, between: &str| {
+        names.iter().map(|name| form(database.quoted(name))).collect::<Vec<_>>().join(between)
+    };
+    let (stored_list, key_list) = (each(&stored, &|name| name, ", "), each(&key, &|name| name, ", "));
+    let same_key = each(&key, &|name| format!("t.{name} = s.{name}"), " AND ");
+    let order_by = layout.order_by.as_ref().map(|name| database.quoted(name));
+    let order = order_by.as_ref().map(|name| format!("{name} IS NULL, {name} DESC, ")).unwrap_or_default();
+    let replaced = removed.map(|list| format!(" OR t.{DELIVERY} IN ({list})")).unwrap_or_default();
+    let is_newer =
+        order_by.map(|name| format!(" AND (t.{name} IS NULL OR s.{name} >= t.{name}{replaced})")).unwrap_or_default();
+    let drops = [ALL, LATEST].map(|name| database.drop_temporary(name));
+
+    // The outer join gives the table's own types and collations, without NOT NULL.
+    let create = format!(
+        "CREATE TEMPORARY TABLE {ALL} AS SELECT {}, wide.n AS {DELETES}, wide.n AS {POSITION} \
+         FROM (SELECT 9000000000000000000 AS n) AS wide LEFT JOIN {table} AS t ON 1 = 0 WHERE 1 = 0",
+        each(&stored, &|name| format!("t.{name}"), ", ")
+    );
+    let mut statements =
+        vec![format!("CREATE TEMPORARY TABLE {LATEST} AS SELECT {stored_list}, {DELETES} FROM {ALL} WHERE 1 = 0")];
+    statements.push(format!(
+        "INSERT INTO {LATEST} SELECT {stored_list}, {DELETES} FROM (SELECT {stored_list}, {DELETES}, \
+         ROW_NUMBER() OVER (PARTITION BY {key_list} ORDER BY {order}{POSITION} DESC) AS _ingestd_rank FROM {ALL}) AS ranked \
+         WHERE _ingestd_rank = 1"
+    ));
+    statements.extend(database.analyze(LATEST));
+    statements.push(database.delete_matching(LATEST, &key, &format!("{same_key} AND s.{DELETES} = 1{is_newer}")));
+    let values: Vec<_> = stored.iter().copied().filter(|name| !key.contains(name)).collect();
+    if !values.is_empty() {
+        statements.push(database.update_from(LATEST, &values, &format!("{same_key} AND s.{DELETES} = 0{is_newer}")));
+    }
+    statements.push(format!(
+        "INSERT INTO {table} ({stored_list}) SELECT {} FROM {LATEST} AS s LEFT JOIN {table} AS t ON {same_key} \
+         WHERE s.{DELETES} = 0 AND {}",
+        each(&stored, &|name| format!("s.{name}"), ", "),
+        each(&key, &|name| format!("t.{name} IS NULL"), " AND ")
+    ));
+
+    drops.iter().chain([&create]).try_for_each(|sql| database.execute(sql))?;
+    database.copy(ALL, columns, layout.wire, pieces)?;
+    statements.iter().chain(&drops).try_for_each(|sql| database.execute(sql))
+}

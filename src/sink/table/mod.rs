@@ -1,0 +1,150 @@
+//! A sink that is a database table. A load's rows and its numbered record commit in one transaction.
+//!
+//! The logic is here once, over the small [`Database`] trait.
+
+mod commit;
+mod database;
+mod kind;
+mod layout;
+mod merge;
+mod records;
+mod rejects;
+mod rows;
+mod spill;
+mod stage;
+mod stream;
+
+use std::cell::Cell;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow::datatypes::SchemaRef;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use tokio::runtime::Handle;
+
+use super::{Load, Mode, Result, Sink, Stage};
+use crate::database::DatabaseUrl;
+use crate::recipe::Condition;
+use crate::store::{Connection, Store};
+use database::Database;
+use kind::Kind;
+use records::Records;
+use rejects::Rejects;
+
+/// The column that says which delivery a row came from.
+const DELIVERY: &str = "_delivery";
+/// Well below the time after which a server drops a quiet connection of ours.
+const LONGEST_IDLE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug)]
+pub enum Address {
+    Server(DatabaseUrl),
+    Sqlite(PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub struct TableOptions {
+    pub address: Address,
+    pub connection: Connection,
+    pub table: String,
+    pub merge: Option<MergeOptions>,
+    /// Of times that have none, in a column that needs one.
+    pub timezone: TimeZone,
+}
+
+#[derive(Clone, Debug)]
+pub struct MergeOptions {
+    pub key: Vec<String>,
+    pub order_by: Option<String>,
+    pub delete_when: Option<Arc<Condition>>,
+}
+
+/// Names the table for good, without secrets.
+impl fmt::Display for TableOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.address {
+            Address::Server(url) => write!(f, "{url}/{}", self.table),
+            Address::Sqlite(path) => write!(f, "sqlite:{}/{}", path.display(), self.table),
+        }
+    }
+}
+
+pub struct TableSink {
+    options: Arc<TableOptions>,
+    mode: Mode,
+    rejects: Rejects,
+    scratch: PathBuf,
+    runtime: Handle,
+    /// A connection outside any transaction, and since when.
+    idle: Cell<Option<(Box<dyn Database>, Instant)>>,
+    open_stages: Cell<usize>,
+}
+
+impl TableSink {
+    /// Rejects go to `folder` in `store`.
+    pub fn new(
+        options: Arc<TableOptions>,
+        mode: Mode,
+        (store, folder): (Arc<dyn Store>, String),
+        scratch: PathBuf,
+        runtime: Handle,
+    ) -> Self {
+        let rejects = Rejects::new(store, folder, &options.to_string(), runtime.clone());
+        Self { options, mode, rejects, scratch, runtime, idle: Cell::default(), open_stages: Cell::default() }
+    }
+
+    /// Dropping the connection rolls back what it was doing.
+    fn connect(&self) -> Result<Box<dyn Database>> {
+        match self.idle.take() {
+            Some((database, since)) if since.elapsed() < LONGEST_IDLE => Ok(database),
+            _ => database::connect(&self.options, &self.runtime),
+        }
+    }
+
+    fn release(&self, database: Box<dyn Database>) {
+        self.idle.set(Some((database, Instant::now())));
+    }
+
+    fn read<T>(&self, work: impl FnOnce(&mut dyn Database) -> Result<T>) -> Result<T> {
+        let mut database = self.connect()?;
+        work(&mut *database).inspect(|_| self.release(database))
+    }
+}
+
+impl Sink for TableSink {
+    fn load(&self, number: u64) -> Result<Option<Load>> {
+        self.read(|database| Records(database).load(number))
+    }
+
+    fn last_number(&self) -> Result<u64> {
+        self.read(|database| {
+            // Finds out early about a table that cannot be a sink.
+            database.describe()?;
+            Records(database).last_number()
+        })
+    }
+
+    fn recover(&self, last: &Load) -> Result<()> {
+        self.rejects.recover(last.number, |number| self.load(number))
+    }
+
+    fn prune_rejects(&self, job: &str, before: Timestamp) -> Result<usize> {
+        self.rejects.prune(job, before, |number| self.load(number))
+    }
+
+    fn text_columns(&self) -> Result<Vec<String>> {
+        let table = self.read(|database| database.describe())?.filter(|table| !table.is_ours);
+        let columns = table.into_iter().flat_map(|table| table.columns);
+        Ok(columns
+            .filter(|column| matches!(column.kind, Kind::Text(_) | Kind::Enum(_)))
+            .map(|text| text.name)
+            .collect())
+    }
+
+    fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>> {
+        Ok(Box::new(stage::TableStage::new(self, number, schema)?))
+    }
+}

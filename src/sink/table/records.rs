@@ -1,0 +1,151 @@
+//! The load records, in three tables beside the one that they are about. This is a stored format.
+
+use super::DELIVERY;
+use super::database::Database;
+use crate::schema::Type;
+use crate::sink::{Load, Result, SinkError};
+
+const TABLES: &str = "_ingestd_tables";
+const LOADS: &str = "_ingestd_loads";
+const DELIVERIES: &str = "_ingestd_deliveries";
+const ROWS_PER_INSERT: usize = 500;
+
+/// Those of the connection's table. They count only while it exists, so a dropped table is filled again.
+pub struct Records<'a>(pub &'a mut dyn Database);
+
+impl Records<'_> {
+    /// The condition for the rows about our table.
+    fn ours(&self) -> String {
+        format!("table_name = {}", self.0.literal(self.0.table_name()))
+    }
+
+    fn select(&mut self, value: &str, from: &str, condition: &str) -> Result<Option<String>> {
+        let name = self.0.table_name().to_owned();
+        if !self.0.exist(&[from, &name])? {
+            return Ok(None);
+        }
+        let sql = format!("SELECT {value} FROM {} WHERE {}{condition}", self.0.qualified(from), self.ours());
+        Ok(self.0.query(&sql)?.concat().pop())
+    }
+
+    pub fn load(&mut self, number: u64) -> Result<Option<Load>> {
+        let json = self.select("record", LOADS, &format!(" AND load_number = {number}"))?;
+        json.map(|json| Load::from_json(json.as_bytes(), &format!("{number} in {LOADS}"))).transpose()
+    }
+
+    pub fn last_number(&mut self) -> Result<u64> {
+        Ok(self.select("max(load_number)", LOADS, "")?.and_then(|number| number.parse().ok()).unwrap_or(0))
+    }
+
+    /// Where DDL commits by itself, a table can be left over from a first load that never committed.
+    pub fn is_unused(&mut self) -> Result<bool> {
+        Ok(self.select("1", TABLES, " AND is_unused = 1")?.is_some())
+    }
+
+    /// Creates the three tables if they are missing, in a transaction of its own.
+    pub fn prepare(&mut self) -> Result<()> {
+        let database = &mut *self.0;
+        if database.exist(&[TABLES, LOADS, DELIVERIES])? {
+            return Ok(());
+        }
+        let (name, text, time) = (
+            database.type_for(Type::Text, 2),
+            database.type_for(Type::Text, 0),
+            database.type_for(Type::Timestamptz, 0),
+        );
+        let definitions = [
+            (TABLES, "last_delivery bigint NOT NULL, is_unused smallint NOT NULL, PRIMARY KEY (table_name)".to_owned()),
+            (
+                LOADS,
+                format!("load_number bigint NOT NULL, record {text} NOT NULL, PRIMARY KEY (table_name, load_number)"),
+            ),
+            (
+                DELIVERIES,
+                format!(
+                    "{DELIVERY} bigint NOT NULL, load_number bigint NOT NULL, id_in_record bigint NOT NULL, url {text} NOT NULL, \
+                     hash {text} NOT NULL, bytes bigint NOT NULL, rows_loaded bigint NOT NULL, rows_rejected bigint NOT NULL, \
+                     loaded_at {time} NOT NULL, PRIMARY KEY (table_name, {DELIVERY})"
+                ),
+            ),
+        ];
+        database.begin()?;
+        database.lock(TABLES)?;
+        for (table, columns) in definitions {
+            let (table, options) = (database.qualified(table), database.table_options());
+            database.execute(&format!(
+                "CREATE TABLE IF NOT EXISTS {table} (table_name {name} NOT NULL, {columns}){options}"
+            ))?;
+        }
+        database.commit()
+    }
+
+    /// Locks the table against other committers.
+    pub fn lock(&mut self) -> Result<()> {
+        let name = self.0.table_name().to_owned();
+        self.0.lock(&name)?;
+        if !self.has_counter()? {
+            let sql = format!("INSERT INTO {} VALUES ({}, 0, 0)", self.0.qualified(TABLES), self.0.literal(&name));
+            self.0.execute(&sql)?;
+        }
+        Ok(())
+    }
+
+    pub fn has_counter(&mut self) -> Result<bool> {
+        Ok(!self.0.query(&format!("SELECT 1 FROM {} WHERE {}", self.0.qualified(TABLES), self.ours()))?.is_empty())
+    }
+
+    /// The first of `count` values for `_delivery` that no other writer gets.
+    pub fn reserve(&mut self, count: usize) -> Result<i64> {
+        let (table, ours) = (self.0.qualified(TABLES), self.ours());
+        self.0.execute(&format!("UPDATE {table} SET last_delivery = last_delivery + {count} WHERE {ours}"))?;
+        let last = self.0.query(&format!("SELECT last_delivery FROM {table} WHERE {ours}"))?.concat().concat();
+        last.parse().map(|last: i64| last + 1 - count as i64).map_err(|_| SinkError::LostRace)
+    }
+
+    /// Before the table is created: forgets any earlier one of its name.
+    pub fn start_afresh(&mut self) -> Result<()> {
+        for table in [LOADS, DELIVERIES] {
+            self.0.execute(&format!("DELETE FROM {} WHERE {}", self.0.qualified(table), self.ours()))?;
+        }
+        self.0.execute(&format!("UPDATE {} SET is_unused = 1 WHERE {}", self.0.qualified(TABLES), self.ours()))
+    }
+
+    /// The values of `_delivery` that the load takes out, as an SQL list.
+    pub fn removed_by(&mut self, load: &Load) -> Result<Option<String>> {
+        if load.removed.is_empty() {
+            return Ok(None);
+        }
+        let ids = load.removed.iter().map(|removed| removed.id.to_string()).collect::<Vec<_>>().join(", ");
+        let (table, ours) = (self.0.qualified(DELIVERIES), self.ours());
+        let found =
+            self.0.query(&format!("SELECT {DELIVERY} FROM {table} WHERE {ours} AND id_in_record IN ({ids})"))?;
+        if found.len() != load.removed.len() {
+            let problem =
+                format!("{DELIVERIES} no longer says which rows came from the file; restore it from a backup");
+            return Err(SinkError::CannotReplace(problem));
+        }
+        Ok(Some(found.concat().join(", ")))
+    }
+
+    /// `deliveries` has the value of `_delivery` for each of `load.added`.
+    pub fn add(&mut self, load: &Load, deliveries: &[i64]) -> Result<()> {
+        let (ours, database) = (self.ours(), &mut *self.0);
+        let (name, number) = (database.literal(database.table_name()), load.number);
+        if number == 1 {
+            database.execute(&format!("DELETE FROM {} WHERE {ours}", database.qualified(DELIVERIES)))?;
+            database.execute(&format!("UPDATE {} SET is_unused = 0 WHERE {ours}", database.qualified(TABLES)))?;
+        }
+        let record = database.literal(&serde_json::to_string(load).map_err(std::io::Error::other)?);
+        database.execute(&format!("INSERT INTO {} VALUES ({name}, {number}, {record})", database.qualified(LOADS)))?;
+        let at = load.at.to_string()[..19].replace('T', " ");
+        let row = |(added, delivery): (&crate::sink::Delivery, &i64)| {
+            let (url, hash) = (database.literal(&added.url.replace('\0', "%00")), database.literal(&added.hash));
+            let counts = format!("{}, {}, {}", added.size, added.rows, added.rows_rejected);
+            format!("({name}, {delivery}, {number}, {}, {url}, {hash}, {counts}, '{at}')", added.id)
+        };
+        let rows: Vec<_> = load.added.iter().zip(deliveries).map(row).collect();
+        let table = database.qualified(DELIVERIES);
+        rows.chunks(ROWS_PER_INSERT)
+            .try_for_each(|rows| database.execute(&format!("INSERT INTO {table} VALUES {}", rows.join(", "))))
+    }
+}

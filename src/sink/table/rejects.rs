@@ -1,0 +1,87 @@
+//! A table's rejects, which are files in a folder. Each is staged before its load commits, and renamed after.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokio::runtime::Handle;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::crash;
+use crate::sink::load::Publication;
+use crate::sink::{Load, Result};
+use crate::store::{Payload, Scope, Store, StoreError, join};
+
+pub struct Rejects {
+    store: Arc<dyn Store>,
+    folder: String,
+    /// Each table has its own, as several may share the folder.
+    staging: String,
+    runtime: Handle,
+}
+
+impl Rejects {
+    pub fn new(store: Arc<dyn Store>, folder: String, table: &str, runtime: Handle) -> Self {
+        let staging = join(&folder, &format!("_staging-{:08x}", xxh3_64(table.as_bytes()) as u32));
+        Self { store, folder, staging, runtime }
+    }
+
+    pub fn stage(&self, file: &Path, load: &Load) -> Result<Publication> {
+        let name = format!("{:010}-{}", load.number, &load.token[..6]);
+        let staged = format!("{}/{name}.tmp", self.staging);
+        self.runtime.block_on(self.store.write(&staged, Payload::File(file.to_owned())))?;
+        crash::point("staged a file");
+        Ok(Publication { staged, path: join(&self.folder, &format!("{name}.jsonl")) })
+    }
+
+    fn publish(&self, publication: &Publication) -> Result<()> {
+        match self.runtime.block_on(self.store.rename(&publication.staged, &publication.path)) {
+            // Another writer has done it.
+            Err(StoreError::NotFound(_)) => {}
+            renamed => renamed?,
+        }
+        crash::point("published a file");
+        Ok(())
+    }
+
+    /// The paths in a folder that start with a load's number, in order.
+    fn numbered(&self, folder: &str) -> Result<Vec<(u64, String)>> {
+        let entries =
+            match self.runtime.block_on(self.store.list(&Scope { folder: folder.to_owned(), ..Scope::default() })) {
+                Err(StoreError::NotFound(_)) => Vec::new(),
+                listed => listed?,
+            };
+        let number = |path: &str| path.rsplit('/').next()?.split_once('-')?.0.parse().ok();
+        let mut paths: Vec<_> =
+            entries.into_iter().filter_map(|entry| Some((number(&entry.path)?, entry.path))).collect();
+        paths.sort();
+        Ok(paths)
+    }
+
+    /// Publishes what a committed load names, and sweeps away what has lost its number to another.
+    pub fn recover(&self, last: u64, load: impl Fn(u64) -> Result<Option<Load>>) -> Result<()> {
+        for (number, path) in self.numbered(&self.staging)?.into_iter().filter(|(number, _)| *number <= last) {
+            match load(number)?.into_iter().flat_map(|load| load.publish).find(|publication| publication.staged == path)
+            {
+                Some(publication) => self.publish(&publication)?,
+                None => self.runtime.block_on(self.store.delete(&path))?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn prune(&self, job: &str, before: Timestamp, load: impl Fn(u64) -> Result<Option<Load>>) -> Result<usize> {
+        let mut count = 0;
+        for (number, path) in self.numbered(&self.folder)? {
+            match load(number)? {
+                Some(load) if load.at >= before => break,
+                Some(load) if load.job == job && load.publish.iter().any(|publication| publication.path == path) => {
+                    self.runtime.block_on(self.store.delete(&path))?;
+                    count += 1;
+                }
+                _ => {}
+            }
+        }
+        Ok(count)
+    }
+}

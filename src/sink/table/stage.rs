@@ -1,0 +1,219 @@
+//! One load into a table, from its first row until it is ready to commit.
+//!
+//! Rows are encoded on the CPU pool and wait on the local disk, so that the commit's transaction is short. Where it
+//! can, a large first file goes straight into an open transaction instead.
+
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+
+use super::database::Database;
+use super::kind::Kind;
+use super::layout::Plan;
+use super::records::Records;
+use super::rows::{Encoded, Encoder, Finisher};
+use super::spill::{Scratch, Span};
+use super::stream::Stream;
+use super::{DELIVERY, TableSink};
+use crate::cpu::Ordered;
+use crate::decode::Rows;
+use crate::sink::{BadRows, Load, Mode, Placement, Result, SinkError, Stage};
+
+/// A file streams once it has so many encoded bytes.
+const STREAM_BYTES: usize = 2 << 20;
+
+pub struct StagedFile {
+    pub url: String,
+    pub spans: Vec<Span>,
+    bad_rows: Option<BadRows>,
+}
+
+pub struct TableStage<'a> {
+    pub sink: &'a TableSink,
+    pub schema: SchemaRef,
+    pub encoder: Arc<Encoder>,
+    encoding: Ordered<(usize, Encoded)>,
+    pub files: Vec<StagedFile>,
+    pub rows: Scratch,
+    pub rejects: Scratch,
+    /// The number that it was staged under, while it may still start to stream.
+    may_stream: Option<u64>,
+    /// Of the first file.
+    pub stream: Option<Stream>,
+    /// Why the table turned down the rows that were streamed.
+    pub refusal: Option<String>,
+}
+
+impl<'a> TableStage<'a> {
+    pub fn new(sink: &'a TableSink, number: u64, schema: SchemaRef) -> Result<Self> {
+        let merge = sink.options.merge.as_ref();
+        let (plan, has_many_writers) =
+            sink.read(|database| Ok((Plan::new(database, schema.fields(), merge)?, database.has_many_writers())))?;
+        let encoder = Encoder {
+            layout: plan.layout,
+            sql_types: plan.sql_types,
+            timezone: sink.options.timezone.clone(),
+            is_merge: merge.is_some(),
+            delete_when: merge.and_then(|merge| merge.delete_when.clone()),
+        };
+        // Another stage of ours may have to commit first, and would wait for this one's locks.
+        let is_alone = sink.open_stages.replace(sink.open_stages.get() + 1) == 0;
+        Ok(Self {
+            sink,
+            schema,
+            encoder: Arc::new(encoder),
+            encoding: Ordered::per_thread(2 << 20, 12 << 20),
+            files: Vec::new(),
+            rows: Scratch::new(&sink.scratch),
+            rejects: Scratch::new(&sink.scratch),
+            may_stream: (is_alone && has_many_writers && merge.is_none()).then_some(number),
+            stream: None,
+            refusal: None,
+        })
+    }
+
+    /// Those of a whole row. A merge has two of its own in `between`.
+    pub fn columns(&self, between: &[&str]) -> Vec<(String, Kind)> {
+        let layout = &self.encoder.layout;
+        let targets = layout.targets.iter().map(|target| (target.name.clone(), target.kind.clone()));
+        let delivery = layout.delivery.clone().map(|kind| (DELIVERY.to_owned(), kind));
+        targets.chain(between.iter().map(|name| ((*name).to_owned(), Kind::signed(8)))).chain(delivery).collect()
+    }
+
+    /// Looks at the table again. If another writer has changed it, the rows must be encoded afresh.
+    pub fn plan(&self, database: &mut dyn Database) -> Result<Plan> {
+        let plan = Plan::new(database, self.schema.fields(), self.sink.options.merge.as_ref())?;
+        if plan.layout == self.encoder.layout { Ok(plan) } else { Err(SinkError::LostRace) }
+    }
+
+    fn take(&mut self, (index, encoded): (usize, Encoded)) -> Result<()> {
+        let file = &mut self.files[index];
+        let lines: String = encoded.rejects.iter().map(|reject| reject.json_line(&file.url)).collect();
+        self.rejects.append(lines.as_bytes())?;
+        if let Some(first) = encoded.first_bad_row {
+            let bad = file.bad_rows.get_or_insert(BadRows { file: file.url.clone(), first, count: 0, rows_lost: 0 });
+            (bad.count, bad.rows_lost) = (bad.count + encoded.bad_rows, bad.rows_lost + encoded.rows_lost);
+        }
+        if encoded.bytes.is_empty() || self.refusal.is_some() {
+            return Ok(());
+        }
+        if index == 0 && self.stream.is_some() {
+            return self.send(&encoded.bytes);
+        }
+        file.spans.push(Span { start: self.rows.append(&encoded.bytes)?, length: encoded.bytes.len() });
+        let is_large = |spans: &[Span]| spans.iter().map(|span| span.length).sum::<usize>() >= STREAM_BYTES;
+        match self.may_stream.take_if(|_| index == 0 && is_large(&file.spans)) {
+            Some(number) => self.start_stream(number),
+            None => Ok(()),
+        }
+    }
+
+    fn send(&mut self, encoded: &[u8]) -> Result<()> {
+        match self.stream.take_if(|stream| !stream.send(encoded)).map(Stream::end) {
+            Some(Err(SinkError::Unfit(reason))) => self.refusal = Some(reason),
+            ended => drop(ended.transpose()?),
+        }
+        Ok(())
+    }
+
+    fn start_stream(&mut self, number: u64) -> Result<()> {
+        let mut database = self.sink.connect()?;
+        let delivery = match self.open_transaction(&mut *database, number) {
+            Ok(Some(delivery)) => delivery,
+            // The commit comes upon the same refusal, and holds the file for it.
+            Ok(None) | Err(SinkError::Unfit(_)) => return Ok(()),
+            Err(error) => return Err(error),
+        };
+        let (columns, layout) = (self.columns(&[]), &self.encoder.layout);
+        let finisher = Finisher::new(layout, columns.len(), false);
+        self.stream = Some(Stream::start(database, columns, layout.wire, finisher, delivery)?);
+        let Some(file) = self.rows.path().map(std::fs::File::open).transpose()? else { return Ok(()) };
+        for span in std::mem::take(&mut self.files[0].spans) {
+            let mut encoded = vec![0; span.length];
+            file.read_exact_at(&mut encoded, span.start)?;
+            self.send(&encoded)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the file's value of `_delivery`, unless its rows must wait for the commit.
+    fn open_transaction(&self, database: &mut dyn Database, number: u64) -> Result<Option<i64>> {
+        let (plan, is_snapshot) = (self.plan(database)?, self.sink.mode == Mode::Snapshot);
+        // Readers would wait on an altered table all the while. Rows to be replaced must go before a unique index sees ours.
+        let alters = !plan.is_new && !plan.changes.is_empty();
+        let may_clash = plan.has_unique_index && plan.layout.delivery.is_some() && !is_snapshot;
+        if alters || may_clash || number > Records(database).last_number()? + 1 {
+            return Ok(None);
+        }
+        Records(database).prepare()?;
+        let keeps_lock = plan.is_new || is_snapshot;
+        database.begin()?;
+        if keeps_lock || !Records(database).has_counter()? {
+            Records(database).lock()?;
+        }
+        let delivery = Records(database).reserve(1)?;
+        if keeps_lock {
+            self.plan(database)?.apply(database)?;
+            self.clear_snapshot(database)?;
+        } else {
+            database.commit()?;
+            database.begin()?;
+        }
+        Ok(Some(delivery))
+    }
+
+    /// Unlike `TRUNCATE`, this leaves readers the old rows until the commit.
+    pub fn clear_snapshot(&self, database: &mut dyn Database) -> Result<()> {
+        if self.sink.mode == Mode::Snapshot {
+            database.execute(&format!("DELETE FROM {}", database.table()))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        while let Some(encoded) = self.encoding.pop() {
+            self.take(encoded)?;
+        }
+        Ok(())
+    }
+}
+
+impl Stage for TableStage<'_> {
+    fn write(&mut self, file: &str, rows: Rows) -> Result<()> {
+        if self.files.last().is_none_or(|last| last.url != file) {
+            self.files.push(StagedFile { url: file.to_owned(), spans: Vec::new(), bad_rows: None });
+        }
+        let (index, encoder) = (self.files.len() - 1, self.encoder.clone());
+        let bytes = rows.batch.get_array_memory_size().max(64 << 10);
+        self.encoding.push(bytes, move || (index, encoder.encode(rows)));
+        while let Some(encoded) = self.encoding.pop_due() {
+            self.take(encoded)?;
+        }
+        Ok(())
+    }
+
+    fn take_bad_rows(&mut self) -> Result<Vec<BadRows>> {
+        self.drain()?;
+        Ok(self.files.iter_mut().filter_map(|file| file.bad_rows.take()).collect())
+    }
+
+    fn seal(&mut self) -> Result<()> {
+        self.drain()?;
+        self.rows.close();
+        self.rejects.close();
+        Ok(())
+    }
+
+    fn commit(mut self: Box<Self>, load: &mut Load, _: &Placement) -> Result<()> {
+        self.seal()?;
+        self.commit_load(load)
+    }
+}
+
+impl Drop for TableStage<'_> {
+    fn drop(&mut self) {
+        self.sink.open_stages.set(self.sink.open_stages.get() - 1);
+    }
+}
