@@ -64,7 +64,8 @@ impl App {
                 match self.load_job(&file, &self.overrides()) {
                     Ok(new) => {
                         let stays_put = if path.is_dir() { check_stays_put(&new.job, path, None) } else { Ok(()) };
-                        problems.extend(stays_put.and_then(|()| roster.admit(&new.job)).err());
+                        problems
+                            .extend(stays_put.and_then(|()| roster.admit(&new.job)).err().unwrap_or_default().problems);
                         jobs.push(new);
                     }
                     Err(Failure::Config(error)) => problems

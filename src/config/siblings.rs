@@ -7,7 +7,7 @@ use super::job::read_params;
 use super::job_keys::JobKeys;
 use super::section::{Document, folder_of, read_text};
 use super::source::SourceKeys;
-use super::{Job, Overrides, Problem, Settings, endpoint, jobs_folder};
+use super::{Job, Overrides, Problem, Result, Settings, endpoint, jobs_folder};
 use crate::sink::Mode;
 
 /// The names and sinks that are taken.
@@ -19,7 +19,7 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn admit(&mut self, job: &Job) -> Result<(), Problem> {
+    pub fn admit(&mut self, job: &Job) -> Result<()> {
         let (sink, is_snapshot) = (job.sink_identity(), job.sink_options.mode == Mode::Snapshot);
         let message = if self.names.contains(&job.name) {
             format!("another job is named {:?}; give each a `name` of its own", job.name)
@@ -30,7 +30,7 @@ impl Roster {
             self.sinks.insert(sink, is_snapshot);
             return Ok(());
         };
-        Err(Problem::new(&job.path, &message))
+        Err(Problem::new(&job.path, &message).into())
     }
 }
 
@@ -68,7 +68,7 @@ fn source_in(document: &Document, overrides: &Overrides, settings: &Settings) ->
 
 /// Refuses a job whose files would get other URLs, and so load again, when a link to the config is swapped: one whose
 /// relative source lies inside such a link, or has moved with one since its `running` version was read.
-pub fn check_stays_put(job: &Job, config_folder: &Path, running: Option<&Job>) -> Result<(), Problem> {
+pub fn check_stays_put(job: &Job, config_folder: &Path, running: Option<&Job>) -> Result<()> {
     let Some(source) = job.source.location.local_folder().filter(|_| job.select.base_url == job.source.identity) else {
         return Ok(());
     };
@@ -86,7 +86,7 @@ pub fn check_stays_put(job: &Job, config_folder: &Path, running: Option<&Job>) -
     if (has_moved || links.iter().any(is_inside)) && is_relative() == Some(true) {
         let message = "the source's path is relative to a link, so its files would load again when the link is swapped; \
                        give an absolute `url`, or a [source] id";
-        return Err(Problem::new(&job.path, message));
+        return Err(Problem::new(&job.path, message).into());
     }
     Ok(())
 }

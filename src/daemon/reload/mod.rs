@@ -245,7 +245,7 @@ impl Config {
             (good.is_none_or(|good| claims(good) != claims(job)), good.is_none(), !is_named_by_file)
         });
         let mut roster = Roster::default();
-        jobs.into_iter().filter_map(|(path, job, _)| Some((path.clone(), vec![roster.admit(job).err()?]))).collect()
+        jobs.into_iter().filter_map(|(path, job, _)| Some((path.clone(), roster.admit(job).err()?.problems))).collect()
     }
 
     /// Says each problem once.
