@@ -2,11 +2,37 @@
 #
 #   docker compose up --build
 #   curl -T orders_emea_new.csv ftp://127.0.0.1:2121/outbox/
+#
+# Two nodes that share a ledger on PostgreSQL, and load s3://lake/shared-orders:
+#
+#   docker compose --profile cluster up --build node1 node2
 name: ingestd
 
 x-s3-keys: &s3-keys
   MINIO_ROOT_USER: demo
   MINIO_ROOT_PASSWORD: ${S3_SECRET:-demo-secret}
+
+x-ledger-keys: &ledger-keys
+  POSTGRES_USER: ingestd
+  POSTGRES_PASSWORD: ${LEDGER_SECRET:-demo-secret}
+
+x-node: &node
+  profiles: [cluster]
+  build: .
+  command: [serve, /etc/ingestd]
+  environment:
+    <<: [*s3-keys, *ledger-keys]
+  volumes:
+    - ./config/compose/cluster:/etc/ingestd:ro
+  depends_on:
+    ftp:
+      condition: service_healthy
+    s3:
+      condition: service_healthy
+    postgres:
+      condition: service_healthy
+  restart: unless-stopped
+  stop_grace_period: 90s
 
 services:
   ingestd:
@@ -23,6 +49,19 @@ services:
         condition: service_healthy
     restart: unless-stopped
     stop_grace_period: 90s
+
+  node1: *node
+  node2: *node
+
+  postgres:
+    profiles: [cluster]
+    image: postgres:17
+    environment: *ledger-keys
+    volumes:
+      - ledger:/var/lib/postgresql/data
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=ingestd]
+      interval: 5s
 
   ftp:
     build:
@@ -53,5 +92,6 @@ services:
 
 volumes:
   state:
+  ledger:
   ftp:
   s3:

@@ -24,7 +24,11 @@ pub(super) struct Loaded {
 impl When {
     pub fn request(&self, job: &Job) -> Result<Request> {
         let at = self.at.as_deref().map(|text| parse_time(text, &job.select.timezone)).transpose();
-        Ok(Request { at: at.map_err(|error| Failure::Usage(format!("--at: {error}")))?, wait: true, dates: None })
+        Ok(Request {
+            at: at.map_err(|error| Failure::Usage(format!("--at: {error}")))?,
+            wait: true,
+            ..Request::default()
+        })
     }
 }
 

@@ -40,6 +40,14 @@ pub struct Limits {
     pub drain: Duration,
 }
 
+impl Limits {
+    /// The shortest and the longest pause after so many failures in a row.
+    pub fn backoff(&self, failures: u32) -> (Duration, Duration) {
+        let longest = Duration::from_secs(2 << failures.saturating_sub(1).min(24)).min(self.max_backoff);
+        (longest * 3 / 4, longest)
+    }
+}
+
 pub(super) fn read(section: &mut Section) -> Limits {
     let runs = |count: NonZeroUsize| match count.get() {
         count @ ..=MOST_RUNS => Ok(count),

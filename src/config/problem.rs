@@ -12,7 +12,7 @@ use serde::Serialize;
 
 /// What follows a key that takes a secret, and a password inside a URL.
 static SECRETS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"(?i)(?:pas\w*|pw\w*|secret\w*|\w*key\w*|token|\w*hook\w*|service_account)"?\s*[=:]\s*(\S.*)|://[^/:@\s]*:(.*)@"#)
+    Regex::new(r#"(?i)(?:pas\w*|pw\w*|secret\w*|\w*key\w*|token|\w*hook\w*|service_account)"?\s*[=:]\s*(\S.*)|:/*[^/:@\s]*:(.*)@"#)
         .ok()
 });
 

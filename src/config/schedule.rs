@@ -43,6 +43,18 @@ impl Schedule {
             .ok_or_else(|| "this cron never comes due; check its day and month".into())
     }
 
+    /// The earliest and the latest time for the run after one at `time`. Jitter never makes cron early, nor an
+    /// interval longer.
+    pub fn span_after(&self, time: Timestamp, zone: &TimeZone, jitter: Duration) -> (Timestamp, Timestamp) {
+        let after = |time| self.next_after(time, zone).unwrap_or(Timestamp::MAX);
+        let next = after(time);
+        let jitter = jitter.min(after(next).duration_since(next).unsigned_abs() / 10);
+        match self {
+            Self::Every(_) => (next.checked_sub(jitter).unwrap_or(next), next),
+            Self::Cron(_) => (next, next.checked_add(jitter).unwrap_or(Timestamp::MAX)),
+        }
+    }
+
     pub fn next_after(&self, time: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         match self {
             Self::Every(interval) => time.checked_add(*interval).ok(),

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod allocator;
+mod calls;
 mod http;
 mod metrics;
 mod monitor;

@@ -127,12 +127,17 @@ impl Monitor {
         if !shared.state().jobs.contains_key(&job.name) {
             return;
         }
-        let outlook = shared.watch.polled(job, report, Occasion::Daemon, Timestamp::now());
+        let outlook = match report.is_elsewhere {
+            true => shared.watch.outlook(job, Timestamp::now()),
+            false => shared.watch.polled(job, report, Occasion::Daemon, Timestamp::now()),
+        };
         let has_changed_sink = report.files_loaded > 0 || report.rows_removed > 0;
         let files_loaded = has_changed_sink.then(|| shared.watch.files_loaded(job).ok()).flatten();
         if let Some(metrics) = lock(&shared.metrics).jobs.get_mut(&job.name) {
             outlook.iter().for_each(|outlook| JobMetrics::recall(metrics, outlook, files_loaded));
-            metrics.count(report);
+            if !report.is_elsewhere || has_changed_sink || report.has_failed() {
+                metrics.count(report);
+            }
         }
         let mut state = shared.state();
         if let Some((_, next_look)) = state.jobs.get_mut(&job.name) {

@@ -16,6 +16,7 @@ use crate::values::counted;
 pub(super) struct Run {
     pub job: Arc<Job>,
     pub context: Context,
+    pub asked_at: Option<Timestamp>,
     pub told: Option<Told>,
     pub watcher: Arc<Watcher>,
     pub monitor: Monitor,
@@ -42,13 +43,22 @@ impl Run {
         let poll = || {
             self.watcher.watch(&self.job);
             // A regex keeps a cache for each thread that has used it. Those of a copy end with the run.
-            pipeline::run(&Job::clone(&self.job), &self.context, Request::default())
+            pipeline::run(
+                &Job::clone(&self.job),
+                &self.context,
+                Request { is_scheduled: true, asked_at: self.asked_at, ..Request::default() },
+            )
         };
         let crashed =
             |_| Report { job: self.job.name.clone(), error: Some("the run crashed".into()), ..Report::default() };
         let mut report = catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(crashed);
         let is_stopped = report.was_stopped();
         report.error.take_if(|_| is_stopped);
+        if report.is_elsewhere {
+            self.tell_of_help(&report);
+            self.monitor.polled(&self.job, &self.context, &report);
+            return Ran { report, next_look: self.monitor.next_look(&self.job), told: self.told };
+        }
         if report.files_loaded == 0 && (is_stopped || report.unfinished && !report.has_failed()) {
             return Ran { report, next_look: None, told: self.told };
         }
@@ -56,6 +66,17 @@ impl Run {
         self.monitor.polled(&self.job, &self.context, &report);
         let told = Told { held: report.held.clone(), failed: report.failed.clone(), error: report.error.clone() };
         Ran { report, next_look: self.monitor.next_look(&self.job), told: Some(told) }
+    }
+
+    /// The machine that polls tells of held and failed files.
+    fn tell_of_help(&self, report: &Report) {
+        let _span = tracing::error_span!("job", name = %self.job.name).entered();
+        report.error.iter().for_each(|cause| warn!("{cause}"));
+        if report.files_loaded > 0 {
+            let (rows, files) = (counted(report.rows, "row"), counted(report.files_loaded, "file"));
+            info!("loaded {rows} from {files} in {:.2} s, for another node's poll", report.seconds);
+            (self.on_report)(report);
+        }
     }
 
     /// Says what is new since the run before.

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
 use super::allocator::give_memory_back;
+use super::calls;
 use super::monitor::Monitor;
 use super::reload::{Config, Origin};
 use super::run::{Ran, Run, Told};
@@ -44,6 +45,8 @@ struct Supervisor {
     runs: JoinSet<Ran>,
     told: BTreeMap<String, Told>,
     tidy_at: Option<Instant>,
+    /// When each job was given a reason to poll besides its schedule. Another machine's earlier poll does not meet it.
+    asked: BTreeMap<String, Timestamp>,
     stop: Arc<AtomicBool>,
     watcher: Arc<Watcher>,
     monitor: Monitor,
@@ -90,6 +93,7 @@ pub fn serve(
         runs: JoinSet::new(),
         told: BTreeMap::new(),
         tidy_at: None,
+        asked: BTreeMap::new(),
         stop: Arc::default(),
         watcher: updates.watcher.clone(),
         monitor,
@@ -112,6 +116,8 @@ impl Supervisor {
         let (reload, (sender, mut receiver)) = (Arc::new(Notify::new()), mpsc::channel(1));
         let mut follower = JoinSet::new();
         follower.spawn(updates.follow(reload.clone(), sender));
+        let (caller, mut called) = mpsc::channel(1);
+        follower.spawn(calls::follow(self.context.settings.clone(), caller));
         loop {
             let now = Timestamp::now();
             self.start_due(now);
@@ -132,11 +138,19 @@ impl Supervisor {
                 Some(ran) = self.runs.join_next() => {
                     self.finish(ran.map_err(|error| ServeError::Failed(format!("a run crashed: {error}")))?);
                 }
-                names = self.watcher.woken() => names.iter().for_each(|name| self.scheduler.wake(name, Timestamp::now())),
                 () = sleep_until(self.tidy_at.unwrap_or(next)), if self.tidy_at.is_some() => {
                     self.tidy_at = None;
                     give_memory_back();
                 }
+                names = self.watcher.woken() => for name in names {
+                    self.scheduler.wake(&name, Timestamp::now());
+                    self.asked.insert(name, Timestamp::now());
+                },
+                Some(calls) = called.recv() => for job in self.context.siblings.iter() {
+                    if calls::is_called(job, &calls) {
+                        self.scheduler.wake(&job.name, Timestamp::now());
+                    }
+                },
                 () = sleep_until(next) => {}
             }
         }
@@ -149,7 +163,8 @@ impl Supervisor {
         self.told.retain(|name, _| names.contains(&**name));
         for ReadJob { job, is_edited, covered_until, next_look } in read {
             self.scheduler.set_job(job.clone(), is_edited, covered_until, now);
-            next_look.into_iter().for_each(|time| self.scheduler.look_by(&job.name, time));
+            self.asked.extend(covered_until.is_none().then(|| (job.name.clone(), now)));
+            next_look.into_iter().for_each(|time| self.look_by(&job.name, time));
         }
         (self.context, self.broken_files) = (context, broken_files);
         self.tidy_at = Some(Instant::now() + TIDY_AFTER);
@@ -157,6 +172,11 @@ impl Supervisor {
             info!("read the config again; {}", self.status());
             self.systemd.ready(self.status());
         }
+    }
+
+    fn look_by(&mut self, name: &str, time: Timestamp) {
+        self.scheduler.look_by(name, time);
+        self.asked.entry(name.to_owned()).or_insert(time);
     }
 
     fn start_due(&mut self, now: Timestamp) {
@@ -169,7 +189,8 @@ impl Supervisor {
             };
             let told = self.told.remove(&job.name);
             let (watcher, monitor) = (self.watcher.clone(), self.monitor.clone());
-            let run = Run { job, context, told, watcher, monitor, on_report: self.on_report.clone() };
+            let asked_at = self.asked.remove(&job.name).filter(|time| *time <= now);
+            let run = Run { job, context, asked_at, told, watcher, monitor, on_report: self.on_report.clone() };
             self.runs.spawn_blocking(move || run.run());
         }
     }
@@ -177,9 +198,7 @@ impl Supervisor {
     fn finish(&mut self, Ran { report, next_look, told }: Ran) {
         let now = Timestamp::now();
         self.scheduler.finish(&report.job, &report, now);
-        next_look
-            .into_iter()
-            .for_each(|time| self.scheduler.look_by(&report.job, time.max(later(now, LEAST_LOOK_PAUSE))));
+        next_look.into_iter().for_each(|time| self.look_by(&report.job, time.max(later(now, LEAST_LOOK_PAUSE))));
         if report.files_loaded > 0 || report.newly_held > 0 {
             self.tidy_at = Some(Instant::now() + TIDY_AFTER);
         }

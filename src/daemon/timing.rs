@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use crate::config::{Job, Limits, Schedule};
 use crate::pipeline::Report;
 
-const FIRST_RETRY: Duration = Duration::from_secs(2);
 /// Lets a burst of events wake the job once.
 pub(super) const EVENT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -16,16 +15,10 @@ pub(super) fn later(time: Timestamp, wait: Duration) -> Timestamp {
     time.checked_add(wait).unwrap_or(Timestamp::MAX)
 }
 
-/// The job's first time after `time`. Jitter never makes cron early, nor an interval longer.
+/// The job's first time after `time`.
 pub(super) fn scheduled(job: &Job, time: Timestamp, limits: &Limits, dice: &mut Rng) -> Timestamp {
-    let after = |time| job.schedule.next_after(time, &job.select.timezone).unwrap_or(Timestamp::MAX);
-    let next = after(time);
-    let period = after(next).duration_since(next).unsigned_abs();
-    let jitter = limits.jitter.min(period / 10).mul_f64(dice.f64());
-    match job.schedule {
-        Schedule::Every(_) => next.checked_sub(jitter).unwrap_or(next),
-        Schedule::Cron(_) => later(next, jitter),
-    }
+    let (earliest, latest) = job.schedule.span_after(time, &job.select.timezone, limits.jitter);
+    later(earliest, latest.duration_since(earliest).unsigned_abs().mul_f64(dice.f64()))
 }
 
 /// The run after one that lasted from `started` until `now`, and was the last of so many `failures` in a row.
@@ -40,9 +33,9 @@ pub(super) fn after_run(
 ) -> Timestamp {
     let scheduled = scheduled(job, started, limits, dice);
     let settled = report.next_ready.map_or(Timestamp::MAX, |wait| later(now, wait + EVENT_PAUSE));
-    let longest = FIRST_RETRY.saturating_mul(1 << failures.saturating_sub(1).min(24)).min(limits.max_backoff);
+    let (shortest, longest) = limits.backoff(failures);
     // Jobs that failed together do not come back together.
-    let retry = later(now, longest.mul_f64(1.0 - dice.f64() / 4.0));
+    let retry = later(now, shortest + (longest - shortest).mul_f64(dice.f64()));
     match job.schedule {
         Schedule::Every(_) if report.error.is_some() => retry,
         Schedule::Cron(_) if report.error.is_some() => retry.min(self::scheduled(job, now, limits, dice)),

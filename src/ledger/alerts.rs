@@ -87,7 +87,7 @@ impl Ledger {
         until: Timestamp,
     ) -> Result<Vec<Queued<M>>> {
         let transaction = self.database.write(("alerts", home))?;
-        let [now, until] = [now, until].map(|time| time.checked_add(self.skew).unwrap_or(time));
+        let [now, until] = [now, until].map(|time| self.its_time(time));
         // A claim that ends after ours would is from before the clock was set back.
         let claim = "UPDATE outbox SET claimed_until = ?1 WHERE (claimed_until <= ?2 OR claimed_until > ?1 + 60000)
             AND id = (SELECT min(id) FROM outbox WHERE home = ?3 AND route = ?4)";

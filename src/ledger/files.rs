@@ -96,7 +96,7 @@ impl Ledger {
                 }
             }
         }
-        let transaction = self.database.write(("job", job))?;
+        let transaction = self.write_job(job)?;
         transaction.execute_each("DELETE FROM files WHERE job = ? AND url = ?", removed)?;
         transaction.execute_each(SAVE, saved)?;
         transaction.commit()?;

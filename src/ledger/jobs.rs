@@ -72,6 +72,8 @@ impl Ledger {
 
     pub fn save_job(&self, state: &JobState) -> Result<()> {
         let values = params![serde_json::to_string(state)?, state.id];
-        self.database.execute("UPDATE jobs SET state = ? WHERE id = ?", values).map(drop)
+        let transaction = self.write_job(state.id)?;
+        transaction.execute("UPDATE jobs SET state = ? WHERE id = ?", values)?;
+        transaction.commit()
     }
 }

@@ -5,11 +5,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::sql::Value;
+use super::sql::{VALUES_PER_QUERY, Value};
 use super::{Ledger, LedgerError, Result, Row, from_word, params, to_word};
 use crate::sink::{Delivery, Load, Mode, Removal};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct SinkState {
     pub id: i64,
     pub last_load: u64,
@@ -87,8 +87,6 @@ impl By {
 
 /// Answers that are good until the deliveries next change.
 pub(super) type ReadAhead = HashMap<(i64, By), HashMap<String, Vec<Delivered>>>;
-
-const VALUES_PER_QUERY: usize = 1024;
 
 const COLUMNS: &str =
     "id, url, size, hash, stamp, identity, part, first_row, rows, rows_rejected, load, loaded_at, fate, partitions";
@@ -198,6 +196,7 @@ impl Ledger {
         });
         let insert = format!("INSERT INTO deliveries (sink, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,'live',?)");
         transaction.execute_each(&insert, added)?;
+        crate::crash::freeze_point("in a ledger transaction");
         transaction.commit()
     }
 

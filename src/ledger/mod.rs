@@ -2,11 +2,14 @@
 //! records.
 
 mod alerts;
+mod claims;
 mod files;
 mod jobs;
+mod leases;
 mod loads;
 mod migrations;
 mod periods;
+mod polls;
 mod runs;
 mod spool;
 mod sql;
@@ -19,10 +22,13 @@ use std::path::Path;
 use jiff::{SignedDuration, Timestamp};
 
 pub use alerts::{Backlog, Queued};
+pub use claims::Claim;
 pub use files::{FileNote, FileState};
 pub use jobs::{Expecting, JobState, LastRun};
+pub use leases::Lease;
 pub use loads::{By, Delivered, Fate, LastDelivery, SinkState};
 pub use periods::{Arrival, Period, PeriodState};
+pub use polls::{Call, Poll};
 pub use runs::Run;
 pub use spool::LedgerSpool;
 pub use sql::Server;
@@ -32,6 +38,7 @@ pub use versions::{KeptFor, Version};
 
 use crate::store::StoreError;
 
+pub const LONGEST_SHARED_URL: usize = 2000;
 const FILE: &str = "ledger.sqlite";
 
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +51,8 @@ pub enum LedgerError {
     Column(usize),
     #[error("the ledger has lost its last changes; the next run restores them from the sink")]
     WentBack,
+    #[error("this node's lease ran out, so its work is left to others; if that recurs, raise [state] lease")]
+    LeaseLost,
     #[error("{0}")]
     Refused(String),
     #[error("the ledger holds a value that cannot be read: {0}")]
@@ -73,6 +82,8 @@ pub struct Ledger {
     server: Option<Server>,
     /// How far the database's clock is ahead of ours.
     skew: SignedDuration,
+    /// Of the lease that it writes under.
+    holder: Option<String>,
     read_ahead: RefCell<loads::ReadAhead>,
 }
 
@@ -90,8 +101,13 @@ impl Ledger {
         Ok(Self { skew: now.unwrap_or_default().duration_since(Timestamp::now()), ..ledger })
     }
 
+    /// Logs in, and changes nothing.
+    pub fn probe(server: &Server) -> Result<()> {
+        Database::connect(server, Lane::Work)?.format().map(drop)
+    }
+
     fn on(database: Database, server: Option<Server>) -> Self {
-        Self { database, server, skew: SignedDuration::ZERO, read_ahead: RefCell::default() }
+        Self { database, server, skew: SignedDuration::ZERO, holder: None, read_ahead: RefCell::default() }
     }
 
     pub fn is_shared(&self) -> bool {
@@ -100,7 +116,16 @@ impl Ledger {
 
     /// The time by the database's clock, for what one machine notes and another compares.
     pub fn now(&self) -> Timestamp {
-        Timestamp::now().checked_add(self.skew).unwrap_or_default()
+        self.its_time(Timestamp::now())
+    }
+
+    pub fn its_time(&self, ours: Timestamp) -> Timestamp {
+        ours.checked_add(self.skew).unwrap_or(ours)
+    }
+
+    /// PostgreSQL indexes no value of more than about 2,700 bytes.
+    pub fn can_hold(&self, url: &str) -> bool {
+        url.len() <= LONGEST_SHARED_URL || !self.is_shared()
     }
 }
 

@@ -1,9 +1,10 @@
 //! For jobs that expect deliveries: when each file came, and how each period went.
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::sql::Value;
+use super::sql::{VALUES_PER_QUERY, Value};
 use super::{Ledger, Result, from_json, params, to_word};
 
 /// One version of one file.
@@ -63,6 +64,18 @@ impl Ledger {
         self.arrivals_where("url = ?", &params![job, url])
     }
 
+    /// Those of many files, in few queries.
+    pub fn arrivals_of_each(&self, job: i64, urls: &[&str]) -> Result<HashMap<String, Vec<Arrival>>> {
+        let mut found = HashMap::<_, Vec<_>>::default();
+        for some in urls.chunks(VALUES_PER_QUERY) {
+            let values: Vec<_> = [job.into()].into_iter().chain(some.iter().copied().map(Value::from)).collect();
+            for arrival in self.arrivals_where(&format!("url IN ({})", vec!["?"; some.len()].join(",")), &values)? {
+                found.entry(arrival.url.clone()).or_default().push(arrival);
+            }
+        }
+        Ok(found)
+    }
+
     pub fn arrivals_not_loaded(&self, job: i64) -> Result<Vec<Arrival>> {
         self.arrivals_where("hash = ''", &params![job])
     }
@@ -76,7 +89,7 @@ impl Ledger {
             let latest = new.arrived_at.max(new.date.unwrap_or_default());
             rows.push(params![job, &new.url, &new.hash, new.arrived_at, latest, serde_json::to_string(new)?]);
         }
-        let transaction = self.database.write(("job", job))?;
+        let transaction = self.write_job(job)?;
         transaction.execute_each(
             "DELETE FROM arrivals WHERE job = ? AND url = ? AND hash = ? AND arrived_at = ?",
             remove.iter().chain(add).map(|old| params![job, &old.url, &old.hash, old.arrived_at]),
@@ -111,7 +124,7 @@ impl Ledger {
         for new in add {
             rows.push(params![job, new.deadline, to_word(new.state)?, serde_json::to_string(new)?]);
         }
-        let transaction = self.database.write(("job", job))?;
+        let transaction = self.write_job(job)?;
         transaction.execute_each(
             "DELETE FROM periods WHERE job = ? AND deadline = ?",
             remove.iter().chain(add.iter().map(|period| &period.deadline)).map(|deadline| params![job, *deadline]),

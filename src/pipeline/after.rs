@@ -10,7 +10,7 @@ use super::session::Session;
 use super::{Error, Problem, Result};
 use crate::config::{After, Job};
 use crate::crash;
-use crate::ledger::{Fate, FileNote, FileState, KeptFor};
+use crate::ledger::{By, Fate, FileNote, FileState, KeptFor};
 use crate::select::{CLAIM_SUFFIX, Candidate, Listing, PassedOver, Standing, Window};
 use crate::sink::Mode;
 use crate::store::{self, Entry, StoreError, join};
@@ -22,6 +22,7 @@ impl Session<'_> {
         if matches!(self.job.policy.after, After::Keep) || self.job.policy.version.is_some() {
             return Ok(());
         }
+        self.ledger.read_ahead(self.sink_state.id, By::Url, listing.candidates.iter().map(|file| &file.url))?;
         let mut failures = 0;
         for file in &listing.candidates {
             self.context.check_stop()?;
@@ -115,6 +116,7 @@ impl Session<'_> {
             debug!("{}: stays until job {job} has loaded it", file.path);
             return Ok(());
         }
+        self.ledger.check_lease()?;
         let entry = self.claim(file)?;
         let fetched = self.source.fetch(&entry)??;
         let hash = fetched.hash()?;

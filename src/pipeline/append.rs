@@ -15,12 +15,12 @@ use crate::config::Duplicates;
 use crate::select::{Candidate, natural_order};
 use crate::sink::Format;
 
-const LOAD_BYTES: u64 = 4 * SMALL_BYTES;
+pub(super) const LOAD_BYTES: u64 = 4 * SMALL_BYTES;
 /// A row takes two bytes or more, so files that fit in a sheet also fit in it together, unless they are packed.
 const SHEET_BYTES: u64 = 2_000_000;
-const LOAD_FILES: usize = 4096;
+pub(super) const LOAD_FILES: usize = 4096;
 /// So many files of a first poll decide the types together, which bounds what is kept about them.
-const FIRST_LOAD_FILES: usize = 20_000;
+pub(super) const FIRST_LOAD_FILES: usize = 20_000;
 /// A backfill's first commit comes sooner, since until then it can neither resume nor give way.
 const FIRST_BACKFILL_BYTES: u64 = 256 << 20;
 
@@ -46,8 +46,11 @@ impl<'a> Session<'a> {
         while due.peek().is_some() && !(pending.units.is_empty() && self.gives_way()) {
             // By the output file whose rows they replace, if any.
             let mut groups = BTreeMap::<Option<String>, Vec<Item>>::new();
-            for file in self.next_batch(&mut due) {
-                let Some(item) = self.admit(file, fetches.next()?)? else { continue };
+            let batch = self.next_batch(&mut due);
+            let fetched = batch.iter().map(|_| fetches.next()).collect::<Result<Vec<_>>>()?;
+            self.read_ahead(&batch, fetched.iter().flatten())?;
+            for (file, fetched) in batch.into_iter().zip(fetched) {
+                let Some(item) = self.admit(file, fetched)? else { continue };
                 let is_twin = self.job.policy.duplicates == Duplicates::Skip
                     && item.hash.clone().is_some_and(|hash| !pending.hashes.insert(hash));
                 if is_twin && item.replaces.is_empty() {
@@ -92,7 +95,7 @@ impl<'a> Session<'a> {
     }
 
     /// Small files that go to the same folder, or one large file.
-    fn next_batch(&self, due: &mut std::iter::Peekable<impl Iterator<Item = Candidate>>) -> Vec<Candidate> {
+    pub fn next_batch(&self, due: &mut std::iter::Peekable<impl Iterator<Item = Candidate>>) -> Vec<Candidate> {
         let mut batch: Vec<_> = due.next().into_iter().collect();
         let Some((mut bytes, folder)) = batch.first().map(|first| (first.entry.size, self.sink_folder(first))) else {
             return batch;

@@ -1,5 +1,7 @@
 //! When each file of a job with `[expect]` came. Loads are read back from the ledger, so that a crash loses none.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 use jiff::Timestamp;
 
@@ -40,10 +42,13 @@ impl Session<'_> {
         let mut waiting: HashMap<_, _> =
             self.ledger.arrivals_not_loaded(self.state.id)?.into_iter().map(by_url).collect();
         let (mut remove, mut add) = (Vec::new(), Vec::new());
-        for (loaded, file) in self.new_deliveries(listing)? {
+        let new = self.new_deliveries(listing)?;
+        let urls = BTreeSet::from_iter(new.iter().map(|(_, file)| &*file.url));
+        let earlier = self.ledger.arrivals_of_each(self.state.id, &Vec::from_iter(urls))?;
+        for (loaded, file) in new {
             let before = waiting.remove(&file.url);
             remove.extend(before.clone());
-            add.push(self.loaded_arrival(&loaded, &file, before)?);
+            add.push(self.loaded_arrival(&loaded, &file, before, earlier.get(&file.url).cloned().unwrap_or_default()));
         }
         // Neither one date nor a kept copy tells what else the source has, or had at the last poll.
         let is_whole = request.other_window().is_none() && self.job.policy.version.is_none();
@@ -101,20 +106,25 @@ impl Session<'_> {
         Ok(new.into_iter().filter_map(with_file).collect())
     }
 
-    fn loaded_arrival(&self, loaded: &Delivered, file: &Candidate, waiting: Option<Arrival>) -> Result<Arrival> {
+    fn loaded_arrival(
+        &self,
+        loaded: &Delivered,
+        file: &Candidate,
+        waiting: Option<Arrival>,
+        mut earlier: Vec<Arrival>,
+    ) -> Arrival {
         let (hash, rows) = (&loaded.delivery.hash, Some(loaded.delivery.rows));
-        let mut earlier = self.ledger.arrivals_of(self.state.id, &file.url)?;
         earlier.retain(|earlier| !earlier.hash.is_empty());
         // A reload, a replay or a snapshot loads bytes again that came only once.
         let is_replay = self.job.policy.version.is_some();
         let mut same = earlier.into_iter().rev().take(if is_replay { usize::MAX } else { 1 });
         if let Some(same) = same.find(|earlier| earlier.hash == *hash) {
-            return Ok(Arrival { rows, ..same });
+            return Arrival { rows, ..same };
         }
         let arrival =
             waiting.unwrap_or_else(|| self.arrival(file, changed_at(file, self.listed_at, true).min(loaded.loaded_at)));
         let freed_at = (arrival.is_held || is_replay).then_some(loaded.loaded_at);
-        Ok(Arrival { hash: hash.clone(), rows, freed_at, is_held: false, ..arrival })
+        Arrival { hash: hash.clone(), rows, freed_at, is_held: false, ..arrival }
     }
 
     pub fn unload_arrivals(&mut self, urls: &[String]) -> Result<()> {

@@ -15,7 +15,7 @@ use super::unit::{Failure, Item, Output, Plans, Unit};
 use super::{Error, Problem, Result, notes};
 use crate::crash;
 use crate::decode::Rows;
-use crate::ledger::{FileNote, FileState, KeptFor, LastDelivery};
+use crate::ledger::{By, FileNote, FileState, KeptFor, LastDelivery};
 use crate::schema::{Column, Type, UniqueNames, drift};
 use crate::select::Candidate;
 use crate::sink::{BadRows, Delivery, Load, Memory, Mode, Placement, RecipeMemory, Removal, Removed, SinkError, Stage};
@@ -80,18 +80,29 @@ impl<'a> Session<'a> {
             .render(&file.date.unwrap_or(self.time).to_zoned_datetime(self.job.select.timezone.clone()), "")
     }
 
-    pub fn commit(&mut self, unit: Unit<Staging<'a>>, plans: &Plans) -> Result<()> {
-        let Unit { mut items, output } = unit;
-        notes::of_recipe(&items).for_each(|note| notes::log(&note));
+    pub fn commit(&mut self, mut unit: Unit<Staging<'a>>, plans: &Plans) -> Result<()> {
+        notes::of_recipe(&unit.items).for_each(|note| notes::log(&note));
+        self.set_failures_aside(&mut unit.items)?;
+        if unit.output.is_none() || unit.items.is_empty() {
+            return Ok(());
+        }
+        self.keep_versions(&mut unit.items)?;
+        if self.is_sharing { self.commit_among_others(unit, plans.clone()) } else { self.commit_unit(&mut unit, plans) }
+    }
+
+    pub fn set_failures_aside(&mut self, items: &mut Vec<Item>) -> Result<()> {
         items.iter_mut().try_for_each(|item| self.deal_with_failure(item))?;
         items.retain(|item| item.failure.is_none());
-        let (Some((staging, _)), Some(latest)) = (output, items.iter().max_by_key(|item| item.file.date)) else {
+        Ok(())
+    }
+
+    /// Uses up the unit's output, and leaves its items for another try.
+    pub fn commit_unit(&mut self, Unit { items, output }: &mut Unit<Staging<'a>>, plans: &Plans) -> Result<()> {
+        let (Some((staging, _)), Some(latest)) = (output.take(), items.iter().max_by_key(|item| item.file.date)) else {
             return Ok(());
         };
-        self.check_order(&items)?;
+        self.check_order(items)?;
         let folder = self.sink_folder(&latest.file);
-        self.keep_versions(&mut items)?;
-
         let recipe = plans
             .recipe
             .as_ref()
@@ -146,6 +157,7 @@ impl<'a> Session<'a> {
     /// A warning for each new name whose bytes have loaded under another.
     fn twins(&self, load: &Load) -> Result<Vec<String>> {
         let (mut first_with, mut warnings) = (HashMap::default(), Vec::new());
+        self.ledger.read_ahead(self.sink_state.id, By::Hash, load.added.iter().map(|new| &new.hash))?;
         for new in load.added.iter().filter(|new| new.rows > 0) {
             let is_elsewhere = |old: &Delivery| {
                 old.url != new.url
@@ -181,24 +193,26 @@ impl<'a> Session<'a> {
                 .neighbours
                 .extend(self.ledger.live_in_part(self.sink_state.id, part)?.into_iter().map(|old| old.delivery));
         }
+        load.shared = self.others_are_staging()?;
+        self.ledger.check_has_load(self.sink_state.id, self.sink_state.last_load)?;
+        self.ledger.check_lease()?;
+        crash::freeze_point("ready to commit");
         stage.commit(load, &placement)?;
         crash::point("published the load");
         self.ledger.apply(self.sink_state.id, load)?;
         crash::point("told the ledger");
-        self.sink_state = self.ledger.sink(&self.job.sink_identity())?;
+        self.sink_state.advance(load);
         self.state.last_loaded = Some(load.at);
 
-        let mut changes = drift(&self.memory.schema, &load.memory.schema);
-        let after_recipe = drift(&self.memory.output(), &load.memory.output());
-        changes.extend(after_recipe.into_iter().filter(|change| !changes.contains(change)).collect::<Vec<_>>());
-        changes.iter().for_each(|change| warn!("drift: {change}"));
-        self.report.drift.extend(changes);
+        self.remember(&load.memory).iter().for_each(|change| warn!("drift: {change}"));
         notes::of_doubts(&load.memory.schema).for_each(|note| notes::log(&note));
-        self.memory = load.memory.clone();
         self.report.rows_removed += removed.iter().map(|old| old.rows).sum::<u64>();
         let place = |path: &str| match (&self.job.rejects, path.split_once('/')) {
             (Some(rejects), Some((folder, name))) if folder.starts_with("_rejects") => {
                 format!("{}/{name}", rejects.location)
+            }
+            (None, _) if self.job.sink.is_table() && self.context.settings.spool_is_in_ledger => {
+                format!("{path} in the ledger's spool")
             }
             (rejects, _) if self.job.sink.is_table() => {
                 format!("{}/{path}", rejects.as_ref().unwrap_or(&self.context.settings.spool).location)
@@ -208,6 +222,16 @@ impl<'a> Session<'a> {
         self.report.outputs.extend(load.publish.iter().map(|publication| place(&publication.path)));
         debug!("committed load {} with {}", load.number, counted(load.added.len(), "file"));
         Ok(())
+    }
+
+    /// Reports how the columns have changed, and gives the changes.
+    pub fn remember(&mut self, memory: &Memory) -> Vec<String> {
+        let mut changes = drift(&self.memory.schema, &memory.schema);
+        let after_recipe = drift(&self.memory.output(), &memory.output());
+        changes.extend(after_recipe.into_iter().filter(|change| !changes.contains(change)).collect::<Vec<_>>());
+        self.report.drift.extend(changes.clone());
+        self.memory = memory.clone();
+        changes
     }
 
     fn record_delivery(&mut self, item: &Item, delivery: &Delivery) {

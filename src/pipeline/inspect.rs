@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::session::{Access, Session, open_sink, open_store, with_session};
 use super::{Context, Request, Result};
 use crate::config::{After, Job};
-use crate::ledger::{Fate, FileState, KeptFor, Version};
+use crate::ledger::{By, Fate, FileState, KeptFor, Ledger, Version};
 use crate::select::{self, Candidate, Narrowing, PassedOver, Standing, Window};
 use crate::values::counted;
 
@@ -27,6 +27,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<Vec<FileL
         session.check_login_pause()?;
         session.catch_up()?;
         let listing = session.list_with(session.window(request), Narrowing::None)?;
+        session.ledger.read_ahead(session.sink_state.id, By::Url, session.known.deliveries.keys())?;
         let mut lines = listing.candidates.iter().map(|file| session.explain(file)).collect::<Result<Vec<_>>>()?;
         for (entry, why) in &listing.passed_over {
             let url = job.select.url(&entry.path);
@@ -177,9 +178,10 @@ pub fn versions(job: &Job, context: &Context) -> Result<Vec<Version>> {
     super::spool::Spool::new(job, context, &super::session::open_ledger(context)?).versions(None)
 }
 
-/// Logs in to the source and the sink, and gives the number of files listed and matched. Touches no state.
+/// Logs in to the source, the sink and a shared ledger, and gives the number of files listed and matched. Touches no state.
 pub fn probe(job: &Job, context: &Context) -> Result<(usize, usize)> {
     job.read_options()?;
+    context.settings.shared_ledger.iter().try_for_each(Ledger::probe)?;
     let window = Window::until(Timestamp::now(), &job.select, &Default::default());
     let listing = context.runtime.block_on(select::list(
         &*open_store(&job.source, context)?,

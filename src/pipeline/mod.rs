@@ -7,6 +7,7 @@ mod after;
 mod append;
 mod arrivals;
 mod backfill;
+mod cluster;
 mod commit;
 mod coverage;
 mod fetch;
@@ -15,6 +16,7 @@ mod inspect;
 mod look;
 mod merge;
 mod notes;
+mod overlap;
 mod pass;
 mod periods;
 mod poll;
@@ -22,6 +24,7 @@ mod reader;
 mod remote_blob;
 mod report;
 mod session;
+mod share;
 mod snapshot;
 mod spool;
 mod triage;
@@ -36,6 +39,7 @@ use tokio::runtime::Handle;
 
 pub use actions::{Action, act, reset_schema};
 pub use backfill::backfill;
+pub use cluster::calls;
 pub use coverage::covered_until;
 pub use inspect::{FileLine, files, probe, versions};
 pub use look::{Files, Look, look, matching_files};
@@ -89,6 +93,10 @@ pub struct Request {
     pub wait: bool,
     /// Cover these logical times instead.
     pub dates: Option<Window>,
+    /// A daemon's run, which another machine's poll may have made needless.
+    pub is_scheduled: bool,
+    /// It is needless only if that poll began at this time or later.
+    pub asked_at: Option<Timestamp>,
 }
 
 impl Request {

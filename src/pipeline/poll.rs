@@ -8,9 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 use tracing::{info, warn};
 
 use super::session::{Access, Session, with_session};
-use super::{Context, Error, Problem, Report, Request, Result, history, periods};
+use super::{Context, Error, Problem, Report, Request, Result, cluster, history, periods};
 use crate::config::Job;
-use crate::ledger::{FileNote, FileState, LastRun};
+use crate::ledger::{FileNote, FileState, LONGEST_SHARED_URL, LastRun};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Standing, Window};
 use crate::sink::{Mode, SinkError};
 use crate::store::StoreError;
@@ -25,13 +25,25 @@ const MOST_FRUITLESS_LOOKS: usize = 5;
 
 /// Polls once. Whatever goes wrong is in the report.
 pub fn run(job: &Job, context: &Context, request: Request) -> Report {
+    if context.settings.shared_ledger.is_some() && request.other_window().is_none() {
+        return cluster::run(job, context, request);
+    }
     run_with(job, context, |session| session.poll(request))
 }
 
 pub(super) fn run_with(job: &Job, context: &Context, work: impl FnOnce(&mut Session) -> Result<()>) -> Report {
+    run_as(job, context, Access::Write, work)
+}
+
+pub(super) fn run_as(
+    job: &Job,
+    context: &Context,
+    access: Access,
+    work: impl FnOnce(&mut Session) -> Result<()>,
+) -> Report {
     let started = Instant::now();
     let mut report = Report::default();
-    let result = with_session(job, context, Access::Write, |session| {
+    let result = with_session(job, context, access, |session| {
         let before = session.state.clone();
         let result = work(session);
         report = std::mem::take(&mut session.report).ended(result.as_ref().err(), started.elapsed().as_secs_f64());
@@ -77,7 +89,7 @@ impl Session<'_> {
         let as_of =
             if request.other_window().is_some() { as_of.min(state.last_good_poll.unwrap_or_default()) } else { as_of };
         state.last_run = Some(LastRun { at: now, error });
-        let judged = periods::judge(self.job, self.ledger, state, as_of, Timestamp::now());
+        let judged = periods::judge(self.job, self.ledger, state, as_of, self.ledger.now());
         if result.is_ok() {
             self.prune(request, now);
         }
@@ -89,7 +101,7 @@ impl Session<'_> {
     pub fn check_login_pause(&self) -> Result<()> {
         match self.state.refused_login {
             Some((at, check))
-                if check == self.job.login_check() && Timestamp::now().duration_since(at).abs() < LOGIN_PAUSE =>
+                if check == self.job.login_check() && self.ledger.now().duration_since(at).abs() < LOGIN_PAUSE =>
             {
                 Err(Error::LoginPaused(format!(
                     "{}. The login was refused at {at:.0}, and is not tried again for 15 minutes so that the account is not \
@@ -105,10 +117,8 @@ impl Session<'_> {
         let (mut may_wait, mut fruitless, mut put_off_before) = (request.wait, 0, usize::MAX);
         loop {
             let progress_before = self.sink_state.last_load;
-            (self.look_again, self.report.next_ready, self.report.files_waiting) = (false, None, 0);
-            self.report.held.clear();
-            self.report.failed.clear();
-            self.catch_up()?;
+            self.look_again = false;
+            self.start_look()?;
             let listing = self.list(request)?;
             let due = self.sort_out(&listing, request)?;
             self.follow_arrivals(&listing, request)?;
@@ -118,8 +128,8 @@ impl Session<'_> {
             }
             self.context.progress.total.fetch_add(due.iter().map(|file| file.entry.size).sum(), Ordering::Relaxed);
             let loaded = match self.job.sink_options.mode {
-                Mode::Append => self.append(due, request),
                 Mode::Merge => self.merge(&listing, due, request),
+                Mode::Append => self.append_with_help(&listing, due, request),
                 Mode::Snapshot => self.snapshot(&listing, due),
             };
             match loaded {
@@ -148,6 +158,14 @@ impl Session<'_> {
         }
     }
 
+    /// Drops what the report says of the files as they stood.
+    pub fn start_look(&mut self) -> Result<()> {
+        (self.report.next_ready, self.report.files_waiting) = (None, 0);
+        self.report.held.clear();
+        self.report.failed.clear();
+        self.catch_up()
+    }
+
     pub fn window(&self, request: Request) -> Window {
         request.other_window().unwrap_or_else(|| Window::until(self.time, &self.job.select, &self.state))
     }
@@ -159,7 +177,7 @@ impl Session<'_> {
                 self.context.runtime.block_on(select::list(&*self.source.store, &self.job.select, window, narrowing))?
             }
         };
-        self.listed_at = Timestamp::now();
+        self.listed_at = self.ledger.now();
         if self.job.sink_options.mode == Mode::Snapshot && !self.job.select.identity.is_empty() {
             listing.keep_latest(|file| file.identity(&self.job.select));
         }
@@ -199,7 +217,7 @@ impl Session<'_> {
             let reported = self.known.notes.get(&url).is_some_and(|note| {
                 matches!(note.state, FileState::Outside | FileState::Skipped) || self.may_be_backfilling(note)
             });
-            if !reported && !self.known.deliveries.contains_key(&url) {
+            if !reported && self.ledger.can_hold(&url) && !self.known.deliveries.contains_key(&url) {
                 self.set_note(&url, Some(FileNote::new(FileState::Outside, "", self.listed_at)));
                 new.push(&entry.path);
             }
@@ -213,9 +231,15 @@ impl Session<'_> {
     }
 
     /// Gives the files that are due, and reports the others.
-    fn sort_out<'l>(&mut self, listing: &'l Listing, request: Request) -> Result<Vec<&'l Candidate>> {
+    pub fn sort_out<'l>(&mut self, listing: &'l Listing, request: Request) -> Result<Vec<&'l Candidate>> {
         let mut due = Vec::new();
         for file in &listing.candidates {
+            if !self.ledger.can_hold(&file.url) {
+                let reason =
+                    format!("a shared ledger takes no URL of over {LONGEST_SHARED_URL} bytes; shorten its path");
+                self.report.failed.push(Problem { file: file.path.clone(), reason });
+                continue;
+            }
             let standing = self.standing(file);
             let is_dealt_with = matches!(standing, Standing::Done(FileState::Delivered | FileState::Skipped));
             if let Some(reason) = file.entry.unreadable.clone().filter(|_| !is_dealt_with) {

@@ -48,6 +48,9 @@ pub struct Report {
     pub seconds: f64,
     #[serde(skip)]
     pub fault: Option<Fault>,
+    /// The poll was another machine's. This run did nothing, or loaded some of its files.
+    #[serde(skip)]
+    pub is_elsewhere: bool,
     #[serde(skip)]
     pub newly_held: u64,
     #[serde(skip)]

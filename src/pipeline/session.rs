@@ -10,11 +10,11 @@ use tracing::warn;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fetch::Source;
-use super::spool::{Spool, rejects_folder};
+use super::spool::{Spool, open_spool, rejects_folder};
 use super::turn::SinkLock;
-use super::{Context, Error, Report, Result};
+use super::{Context, Error, Report, Result, cluster};
 use crate::config::{Destination, Endpoint, Job};
-use crate::ledger::{Fate, FileNote, JobState, Ledger, SinkState, Version};
+use crate::ledger::{Fate, FileNote, JobState, Lease, Ledger, SinkState, Version};
 use crate::schema::name_key;
 use crate::select::Known;
 use crate::sink::{FolderSink, Load, Memory, Mode, Sink, SinkError, TableSink};
@@ -23,10 +23,15 @@ use crate::store::{self, Store};
 const MOST_IDLE_LEDGERS: usize = 2;
 
 /// Who may change the sink and the job's state.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Access {
+#[derive(Clone, Copy)]
+pub(super) enum Access<'a> {
     Read,
+    /// Waits until it has the sink to itself.
     Write,
+    /// Has the sink's lease already.
+    Lead(&'a Lease),
+    /// Adds loads, and leaves the job's state to the one that leads.
+    Help(&'a Lease),
 }
 
 pub(super) struct Session<'a> {
@@ -54,7 +59,8 @@ pub(super) struct Session<'a> {
     pub obstacle: Option<String>,
     pub report: Report,
     unsaved_notes: Vec<(String, Option<FileNote>)>,
-    access: Access,
+    /// It is loading a claimed batch, while other machines may load theirs.
+    pub is_sharing: bool,
     pub lock: Option<&'a SinkLock>,
     pub opened_at: Timestamp,
 }
@@ -72,7 +78,7 @@ pub(super) fn open_sink(job: &Job, context: &Context, scratch: &Path) -> Result<
         Destination::Table(table) => {
             let rejects = match rejects {
                 Some(store) => (store, String::new()),
-                None => (open(&context.settings.spool)?, rejects_folder(job)),
+                None => (open_spool(context).map_err(SinkError::Store)?, rejects_folder(job)),
             };
             Box::new(TableSink::new(table.clone(), options.mode, rejects, scratch, runtime))
         }
@@ -95,8 +101,10 @@ pub(crate) fn ledger_of(settings: &crate::config::Settings) -> Result<Ledger> {
     Ok(settings.shared_ledger.as_ref().map_or_else(|| Ledger::open(&settings.state), Ledger::connect)?)
 }
 
-fn lock(scratch: &Path, context: &Context) -> Result<SinkLock> {
-    let lock = SinkLock::take(scratch, context)?;
+fn lock(scratch: &mut PathBuf, context: &Context) -> Result<SinkLock> {
+    let is_leased = context.settings.shared_ledger.is_some();
+    let lock = if is_leased { SinkLock::take_any(scratch) } else { SinkLock::take(scratch, context) }?;
+    let scratch = &*scratch;
     // What a killed run left behind.
     if std::fs::read_dir(scratch).ok().is_none_or(|mut entries| entries.next().is_some()) {
         let _ = std::fs::remove_dir_all(scratch);
@@ -115,10 +123,10 @@ pub(super) fn with_session<T>(
     let _span = tracing::error_span!("job", name = %job.name).entered();
     let idle = || context.idle_ledgers.lock().unwrap_or_else(PoisonError::into_inner);
     let ledger = idle().pop();
-    let ledger = ledger.map_or_else(|| open_ledger(context), Ok)?;
+    let mut ledger = ledger.map_or_else(|| open_ledger(context), Ok)?;
     // After a failure it is opened afresh, since its folder may have been replaced.
-    let value = with_ledger(job, context, access, &ledger, work)?;
-    if idle().len() < MOST_IDLE_LEDGERS {
+    let value = with_ledger(job, context, access, &mut ledger, work)?;
+    if !ledger.is_shared() && idle().len() < MOST_IDLE_LEDGERS {
         idle().push(ledger);
     }
     Ok(value)
@@ -128,13 +136,23 @@ fn with_ledger<T>(
     job: &Job,
     context: &Context,
     access: Access,
-    ledger: &Ledger,
+    ledger: &mut Ledger,
     work: impl FnOnce(&mut Session) -> Result<T>,
 ) -> Result<T> {
     let state_folder = &context.settings.state;
-    let scratch: PathBuf = state_folder.join(format!("work/{:016x}", xxh3_64(job.sink_identity().as_bytes())));
-    let lock = (access == Access::Write).then(|| lock(&scratch, context)).transpose()?;
+    let mut scratch: PathBuf = state_folder.join(format!("work/{:016x}", xxh3_64(job.sink_identity().as_bytes())));
     let sink_state = ledger.sink(&job.sink_identity())?;
+    let own_lease;
+    match access {
+        Access::Write if ledger.is_shared() => {
+            own_lease = cluster::wait_for_sink(&ledger, sink_state.id, context)?;
+            ledger.write_under(&own_lease);
+        }
+        Access::Lead(lease) | Access::Help(lease) => ledger.write_under(lease),
+        Access::Read | Access::Write => {}
+    }
+    let ledger = &*ledger;
+    let lock = (!matches!(access, Access::Read)).then(|| lock(&mut scratch, context)).transpose()?;
     let mut state = ledger.job(&job.name, &job.source_identity(), sink_state.id)?;
     let spool = Spool::new(job, context, ledger);
     let opened = (|| {
@@ -142,12 +160,12 @@ fn with_ledger<T>(
         Ok((store, open_sink(job, context, &scratch)?))
     })();
     let (store, sink) = opened.inspect_err(|error: &Error| {
-        if access == Access::Write {
+        if matches!(access, Access::Write | Access::Lead(_)) {
             let _ = super::history::record_failure_to_open(job, ledger, &mut state, error);
         }
     })?;
     let source = Source { store, context, scratch, lazy: false };
-    let now = Timestamp::now();
+    let now = ledger.now();
     let mut session = Session {
         job,
         context,
@@ -167,7 +185,7 @@ fn with_ledger<T>(
         obstacle: None,
         report: Report::default(),
         unsaved_notes: Vec::new(),
-        access,
+        is_sharing: false,
         lock: lock.as_ref(),
         opened_at: now,
     };
@@ -194,10 +212,14 @@ impl Session<'_> {
                 "the sink no longer has the loads that were made into it, so the files that it lacks will load again"
             );
             self.ledger.forget_loads(&self.sink_state)?;
+            self.sink_state = SinkState { id, ..SinkState::default() };
         }
         for number in last.as_ref().map_or(1, |last| last.number + 1).. {
             match self.sink.load(number)? {
-                Some(load) => self.ledger.apply(id, last.insert(load))?,
+                Some(load) => {
+                    self.ledger.apply(id, &load)?;
+                    self.sink_state.advance(last.insert(load));
+                }
                 None if number < known_end => {
                     return Err(SinkError::Inconsistent(format!("the sink lacks the record of load {number} of {known_end}, so its files could load twice; restore it from a backup")).into());
                 }
@@ -210,7 +232,7 @@ impl Session<'_> {
             if last.job == self.job.name {
                 self.state.last_loaded = Some(last.at);
             }
-            if self.access == Access::Write {
+            if self.lock.is_some() {
                 self.sink.recover(last)?;
             }
         }
@@ -233,17 +255,18 @@ impl Session<'_> {
         Ok(deliveries.iter().any(|earlier| earlier.fate == Fate::Live && earlier.delivery.hash == copy.hash))
     }
 
-    pub fn refresh(&mut self) -> Result<()> {
-        self.save_notes()?;
-        self.sink_state = self.ledger.sink(&self.job.sink_identity())?;
+    /// The ledger may be further on by now. The session's place stays at the last load that it has read itself, so
+    /// that it cannot commit past one that it has not taken into account.
+    fn refresh(&mut self) -> Result<()> {
         self.known = Known {
             deliveries: self.ledger.last_deliveries(self.sink_state.id)?,
             notes: self.ledger.notes(self.state.id)?,
         };
+        self.ledger.check_has_load(self.sink_state.id, self.sink_state.last_load)?;
         Ok(())
     }
 
-    fn check_fits(&self, last: &Load) -> Result<()> {
+    pub fn check_fits(&self, last: &Load) -> Result<()> {
         let (job, options) = (self.job, &self.job.sink_options);
         let problem = if last.format != options.format {
             format!("holds {} files, and [sink] format is {}", last.format.extension(), options.format.extension())
@@ -285,7 +308,7 @@ impl Session<'_> {
             self.sink_state.last_load + 1,
             &self.job.name,
             &self.job.source_identity(),
-            Timestamp::now(),
+            self.ledger.now(),
             options,
             memory,
         )

@@ -5,7 +5,7 @@ use tracing::warn;
 use super::Result;
 use super::session::Session;
 use super::unit::{Failure, Findings, Item, Unit};
-use crate::ledger::FileState;
+use crate::ledger::{By, FileState};
 use crate::select::{Candidate, Listing, Standing};
 use crate::sink::Memory;
 use crate::values::counted;
@@ -28,6 +28,7 @@ impl Session<'_> {
                 && self.known.notes.get(&file.url).is_none_or(|note| note.hash.is_none())
         });
         let mut fetches = self.source.fetch_all(known.iter().map(|file| file.entry.clone()));
+        self.ledger.read_ahead(self.sink_state.id, By::Url, known.iter().map(|file| &file.url))?;
         for &file in &known {
             changed.extend(self.admit(file.clone(), fetches.next()?)?.map(|item| item.file.url));
         }

@@ -8,7 +8,7 @@ use super::Result;
 use super::fetch::{Fetched, hex};
 use super::session::Session;
 use crate::config::{Duplicates, OnChange};
-use crate::ledger::{Delivered, Fate, FileState};
+use crate::ledger::{By, Delivered, Fate, FileState};
 use crate::select::{Candidate, natural_order};
 use crate::sink::{Delivery, Mode};
 use crate::store;
@@ -24,6 +24,20 @@ pub(super) enum Verdict {
 }
 
 impl Session<'_> {
+    /// Asks the ledger at once for all that [`Self::triage`] will want to know of these files.
+    pub fn read_ahead<'f>(
+        &self,
+        files: impl IntoIterator<Item = &'f Candidate> + Copy,
+        fetched: impl Iterator<Item = &'f Fetched>,
+    ) -> Result<()> {
+        let (ledger, sink, select) = (self.ledger, self.sink_state.id, &self.job.select);
+        let urls = files.into_iter().map(|file| &file.url);
+        ledger.read_ahead(sink, By::Url, urls.filter(|url| self.known.deliveries.contains_key(*url)))?;
+        ledger.read_ahead(sink, By::Identity, files.into_iter().filter_map(|file| file.identity(select)))?;
+        let compared = fetched.filter(|_| self.job.policy.duplicates == Duplicates::Skip);
+        Ok(ledger.read_ahead(sink, By::Hash, compared.filter_map(|fetched| fetched.hash().ok()))?)
+    }
+
     /// Hashes the file only if there is something to compare with, since decoding would hash it for free.
     pub fn triage(&self, file: &Candidate, fetched: &Fetched) -> Result<Verdict> {
         if fetched.entry.size == 0 {

@@ -1,14 +1,13 @@
 //! Taking turns: at a sink with other processes, and at a daemon's limits with other jobs.
 
 use std::fs::{File, TryLockError};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use tracing::info;
 
 use super::session::Session;
-use super::{Context, Error, Result};
+use super::{Context, Error, Result, cluster};
 
 /// Given to a run whose caller runs it again if it ends `unfinished`.
 pub trait Turn: Send + Sync {
@@ -39,9 +38,16 @@ impl Session<'_> {
     pub fn gives_way(&mut self) -> bool {
         let Some(turn) = self.context.turn.as_ref().filter(|_| self.report.files_loaded > 0) else { return false };
         let listing = self.listed_at.duration_since(self.opened_at).unsigned_abs();
-        let is_over = Timestamp::now().duration_since(self.listed_at).unsigned_abs() >= turn.length(listing);
-        self.report.unfinished = is_over && (turn.is_wanted() || self.lock.is_some_and(SinkLock::is_awaited));
+        let is_over = self.ledger.now().duration_since(self.listed_at).unsigned_abs() >= turn.length(listing);
+        self.report.unfinished = is_over && (turn.is_wanted() || self.is_awaited());
         self.report.unfinished
+    }
+
+    fn is_awaited(&self) -> bool {
+        match self.ledger.is_shared() {
+            true => matches!(self.ledger.leased_for(&cluster::queue_name(self.sink_state.id)), Ok(Some(_))),
+            false => self.lock.is_some_and(SinkLock::is_awaited),
+        }
     }
 }
 
@@ -49,7 +55,7 @@ impl Session<'_> {
 pub(super) struct SinkLock {
     _held: File,
     /// Whoever is next holds this while it waits, so a run that gives way cannot take the sink straight back.
-    queue: File,
+    queue: Option<File>,
 }
 
 impl SinkLock {
@@ -72,10 +78,27 @@ impl SinkLock {
         };
         let (queue, held) = (lock("queue")?, lock("lock")?);
         queue.unlock().map_err(Error::State)?;
-        Ok(Self { _held: held, queue })
+        Ok(Self { _held: held, queue: Some(queue) })
+    }
+
+    /// Where a lease guards the sink, a run needs only a scratch folder to itself. It takes the first that is free.
+    pub fn take_any(scratch: &mut PathBuf) -> Result<Self> {
+        let stem = scratch.file_name().unwrap_or_default().display().to_string();
+        let mut number = 0;
+        loop {
+            scratch.set_file_name(format!("{stem}-{number}"));
+            let file = File::create(scratch.with_extension("lock")).map_err(Error::State)?;
+            match file.try_lock() {
+                Ok(()) => return Ok(Self { _held: file, queue: None }),
+                Err(TryLockError::Error(error)) => return Err(Error::State(error)),
+                Err(TryLockError::WouldBlock) => number += 1,
+            }
+        }
     }
 
     fn is_awaited(&self) -> bool {
-        matches!(self.queue.try_lock().map(|()| self.queue.unlock()), Err(TryLockError::WouldBlock))
+        let is_taken =
+            |queue: &File| matches!(queue.try_lock().map(|()| queue.unlock()), Err(TryLockError::WouldBlock));
+        self.queue.as_ref().is_some_and(is_taken)
     }
 }

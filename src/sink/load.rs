@@ -118,6 +118,9 @@ pub struct Load {
     pub partition_by: Vec<String>,
     /// What the job remembers from now on.
     pub memory: Memory,
+    /// Other writers had loads staged, which may follow this one. So it sweeps nothing away.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
     pub added: Vec<Delivery>,
     pub removed: Vec<Removed>,
     pub moved: Vec<Moved>,
@@ -142,6 +145,7 @@ impl Load {
             mode: options.mode,
             partition_by: options.partition_by.clone(),
             memory,
+            shared: false,
             added,
             removed,
             moved,

@@ -100,7 +100,13 @@ pub trait Sink {
         Ok(Vec::new())
     }
 
-    /// Starts a load that no reader sees. It may be committed under `number` or a lower one.
+    /// Whether of two writers that commit under one number, only one can succeed.
+    fn allows_several_writers(&self) -> bool {
+        true
+    }
+
+    /// Starts a load that no reader sees. It may be committed under `number` or a lower one, and under a higher one
+    /// if all loads from `number` on are `shared`.
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>>;
 }
 

@@ -16,11 +16,13 @@ const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis
 pub struct Guard {
     backend: Arc<dyn Store>,
     url: String,
+    creates_atomically: bool,
 }
 
 impl Guard {
     pub fn new(backend: Box<dyn Store>, location: &Location) -> Self {
-        Self { backend: backend.into(), url: location.to_string() }
+        let creates_atomically = location.local_folder().is_some() || location.writes_whole_files();
+        Self { backend: backend.into(), url: location.to_string(), creates_atomically }
     }
 
     fn check(&self, path: &str) -> Result<()> {
@@ -104,6 +106,10 @@ impl Store for Guard {
             return Some(Err(error));
         }
         retry(|| async { self.backend.delete_version(entry).await.transpose() }).await.transpose()
+    }
+
+    fn creates_atomically(&self) -> bool {
+        self.creates_atomically
     }
 
     fn local_path(&self, path: &str) -> Option<PathBuf> {

@@ -130,6 +130,11 @@ pub trait Store: Send + Sync {
     /// FTP and SFTP only check first, so they allow one writer.
     async fn create(&self, path: &str, content: Bytes) -> Result<()>;
 
+    /// Whether `create` keeps two writers apart.
+    fn creates_atomically(&self) -> bool {
+        true
+    }
+
     /// Replaces `to` in one step, creating the folders above it. After a crash `from` may still exist as well.
     /// A missing `from` is `NotFound` and leaves `to` alone. So is a rename that took place but lost its reply.
     async fn rename(&self, from: &str, to: &str) -> Result<()>;

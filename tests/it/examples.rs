@@ -37,7 +37,7 @@ fn run_on_the_first_of_march(project: &Project) -> Value {
 
 #[test]
 fn every_job_in_config_passes_check() {
-    for folder in ["config", "config/examples", "config/compose"] {
+    for folder in ["config", "config/examples", "config/compose", "config/compose/cluster", "config/kubernetes"] {
         Project::new("").ingestd(&["check", repository(folder).to_str().unwrap()]).exits(0).says(": ok");
     }
 }

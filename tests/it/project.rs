@@ -76,7 +76,7 @@ impl Project {
 }
 
 /// `INGESTD_TEST_BINARY` names a copy, which a rebuild during a long run leaves alone.
-fn binary() -> PathBuf {
+pub fn binary() -> PathBuf {
     std::env::var_os("INGESTD_TEST_BINARY").map_or_else(|| env!("CARGO_BIN_EXE_ingestd").into(), PathBuf::from)
 }
 

@@ -18,6 +18,8 @@ pub(super) use value::{Row, Value, params};
 
 use super::Result;
 
+pub(super) const VALUES_PER_QUERY: usize = 1024;
+
 pub(super) enum Database {
     Sqlite(sqlite::Sqlite),
     Postgres(postgres::Postgres),

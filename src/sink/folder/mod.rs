@@ -226,7 +226,10 @@ impl Sink for FolderSink {
         }
         let due: Vec<_> = last.publish.iter().filter(|publication| waiting.contains(&publication.staged)).collect();
         side_by_side(due.into_iter(), |publication| self.publish(publication))?;
-        // A staged file's name has the highest number that its load may take, so once that is taken it is dead.
+        if last.shared {
+            return Ok(());
+        }
+        // A staged file's name has the highest number that its load may now take, so once that is taken it is dead.
         let is_dead = |entry: &&Entry| {
             let number = file_name(entry).split('-').next().and_then(|number| number.parse::<u64>().ok());
             number.is_some_and(|number| number <= last.number) && !own.contains(&entry.path)
@@ -267,6 +270,10 @@ impl Sink for FolderSink {
             }
         }
         Ok(count)
+    }
+
+    fn allows_several_writers(&self) -> bool {
+        self.store.creates_atomically()
     }
 
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>> {

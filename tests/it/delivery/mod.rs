@@ -3,6 +3,7 @@
 mod after;
 mod backfill;
 mod changes;
+mod cluster;
 mod commands;
 mod config;
 mod crashes;

@@ -1,0 +1,186 @@
+//! Which machine polls a job, when several share a ledger. The others skip the poll, or help with its files.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tracing::info;
+
+use super::poll::run_as;
+use super::session::{Access, ledger_of, open_ledger};
+use super::{Context, Error, Report, Request, Result};
+use crate::config::{Job, Schedule, Settings};
+use crate::ledger::{Call, Lease, Ledger, LedgerError, Poll};
+
+pub(super) const LOOK_AGAIN: Duration = Duration::from_millis(50);
+
+/// By job, the last round in which this process has found nothing more to do.
+static HELPED: Mutex<BTreeMap<i64, String>> = Mutex::new(BTreeMap::new());
+
+pub(super) fn queue_name(sink: i64) -> String {
+    format!("queue {sink}")
+}
+
+/// A wait for the lease that stands in for a sink's lock.
+struct SinkQueue {
+    sink: i64,
+    tries: u32,
+    /// Whoever is next holds this, so a run that gives way cannot take the sink straight back.
+    place: Option<Lease>,
+}
+
+impl SinkQueue {
+    fn new(sink: i64) -> Self {
+        Self { sink, tries: 0, place: None }
+    }
+
+    fn name(&self) -> String {
+        format!("sink {}", self.sink)
+    }
+
+    /// Pauses before it gives `None`.
+    fn try_take(&mut self, ledger: &Ledger, poll: i64, context: &Context) -> Result<Option<Lease>> {
+        if self.place.is_none() && self.tries > 0 {
+            self.place = ledger.take_lease(&queue_name(self.sink), 0)?;
+        }
+        if (self.place.is_some() || ledger.leased_for(&queue_name(self.sink))?.is_none())
+            && let Some(lease) = ledger.take_lease(&self.name(), poll)?
+        {
+            self.place = None;
+            return Ok(Some(lease));
+        }
+        self.tries += 1;
+        if self.tries == 20 {
+            info!("waiting for another run that writes to this sink");
+        }
+        std::thread::sleep(LOOK_AGAIN * self.tries.div_ceil(20).min(5));
+        context.check_stop().map(|()| None)
+    }
+}
+
+pub(super) fn wait_for_sink(ledger: &Ledger, sink: i64, context: &Context) -> Result<Lease> {
+    let mut queue = SinkQueue::new(sink);
+    loop {
+        if let Some(lease) = queue.try_take(ledger, 0, context)? {
+            return Ok(lease);
+        }
+    }
+}
+
+/// The jobs that a daemon should run now, whatever its own timers say.
+pub fn calls(settings: &Settings) -> Result<Vec<Call>> {
+    Ok(ledger_of(settings)?.calls()?)
+}
+
+pub(super) fn run(job: &Job, context: &Context, request: Request) -> Report {
+    let mut helped = Report::default();
+    let report = take_part(job, context, request, &mut helped)
+        .unwrap_or_else(|error| Report::default().ended(Some(&error), 0.0));
+    Report { job: job.name.clone(), seconds: report.seconds + helped.seconds, ..report.after(helped) }
+}
+
+/// A command goes on until it has polled, and gathers in `helped` what it has loaded for others' polls meanwhile.
+fn take_part(job: &Job, context: &Context, request: Request, helped: &mut Report) -> Result<Report> {
+    let span = tracing::error_span!("job", name = %job.name);
+    let ledger = open_ledger(context)?;
+    let sink = ledger.sink(&job.sink_identity())?.id;
+    let id = ledger.job(&job.name, &job.source_identity(), sink)?.id;
+    if let Some(since) = request.asked_at {
+        ledger.ask_for_poll(id, ledger.its_time(since))?;
+    }
+    let skipped = |next_ready| Report { is_elsewhere: true, next_ready, ..Report::default() };
+    let wait = |ledger: &Ledger| -> Result<_> {
+        let last = request.is_scheduled.then(|| ledger.last_poll(id)).transpose()?;
+        Ok(last.and_then(|last| time_to_wait(job, context, last, ledger.now())))
+    };
+    // A replay is no poll of the source.
+    let poll = if job.policy.version.is_none() || request.is_scheduled { id } else { 0 };
+    let mut queue = SinkQueue::new(sink);
+    let lease = loop {
+        let all_helped = || HELPED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(round) = ledger.round(id)?.filter(|round| poll > 0 && all_helped().get(&id) != Some(round)) {
+            queue = SinkQueue::new(sink);
+            let report = help(job, context, &ledger, &round)?;
+            if !report.unfinished && report.error.is_none() {
+                all_helped().insert(id, round);
+            }
+            if request.is_scheduled || report.error.is_some() {
+                return Ok(Report { is_elsewhere: true, ..report });
+            }
+            *helped = Report { seconds: report.seconds + helped.seconds, ..report.after(std::mem::take(helped)) };
+        }
+        if request.is_scheduled && ledger.leased_for(&queue.name())? == Some(id) {
+            return Ok(skipped(None));
+        }
+        if let Some(wait) = wait(&ledger)? {
+            return Ok(skipped(Some(wait)));
+        }
+        if let Some(lease) = span.in_scope(|| queue.try_take(&ledger, poll, context))? {
+            break lease;
+        }
+    };
+    match wait(&ledger)? {
+        Some(wait) => Ok(skipped(Some(wait))),
+        None => lead(job, context, request, (ledger, id), &lease),
+    }
+}
+
+fn help(job: &Job, context: &Context, ledger: &Ledger, round: &str) -> Result<Report> {
+    let lease = ledger.take_lease(&format!("helper {}", uuid::Uuid::new_v4()), 0)?.ok_or(LedgerError::LeaseLost)?;
+    Ok(run_as(job, context, Access::Help(&lease), |session| session.help(round)))
+}
+
+fn lead(
+    job: &Job,
+    context: &Context,
+    request: Request,
+    (mut ledger, id): (Ledger, i64),
+    lease: &Lease,
+) -> Result<Report> {
+    let poll = || run_as(job, context, Access::Lead(lease), |session| session.poll(request));
+    if !request.is_scheduled {
+        return Ok(poll());
+    }
+    ledger.write_under(lease);
+    let (began, failures) = (ledger.now(), ledger.last_poll(id)?.failures);
+    ledger.begin_poll(id, began)?;
+    let mut report = poll();
+    if report.was_stopped() {
+        return Ok(report);
+    }
+    let (limits, now) = (&context.settings.limits, ledger.now());
+    let failures = if report.has_failed() { failures + 1 } else { 0 };
+    let retry = (failures > 0).then(|| limits.backoff(failures as u32).0);
+    let ready = if report.unfinished { Some(Duration::ZERO) } else { report.next_ready };
+    let again = [retry, ready.filter(|_| report.error.is_none())].into_iter().flatten().min();
+    let again = again.and_then(|wait| now.checked_add(wait).ok()).unwrap_or(Timestamp::MAX);
+    let last = Poll { began, again, failures, has_error: report.error.is_some() };
+    match ledger.end_poll(id, last, next_poll(job, context, last).1) {
+        // Another machine has taken over, and speaks for the job.
+        Err(LedgerError::LeaseLost) => report.is_elsewhere = true,
+        Err(error) if report.error.is_none() => {
+            report = report.clone().ended(Some(&Error::Ledger(error)), report.seconds)
+        }
+        _ => {}
+    }
+    Ok(report)
+}
+
+/// The earliest and the latest time for the next poll by any machine.
+fn next_poll(job: &Job, context: &Context, last: Poll) -> (Timestamp, Timestamp) {
+    let (earliest, latest) = job.schedule.span_after(last.began, &job.select.timezone, context.settings.limits.jitter);
+    match job.schedule {
+        Schedule::Every(_) if last.has_error => (last.again, last.again),
+        _ => (earliest.min(last.again), latest.min(last.again)),
+    }
+}
+
+/// `None` if the job is due. Each machine draws its own time, so that jobs spread over them.
+fn time_to_wait(job: &Job, context: &Context, last: Poll, now: Timestamp) -> Option<Duration> {
+    let (earliest, latest) = next_poll(job, context, last);
+    let rest = Duration::try_from(earliest.duration_since(now)).ok()?;
+    // A poll in the future is from before the clock was set back.
+    (last.began.duration_since(now).as_secs() < 1)
+        .then(|| rest + latest.duration_since(earliest).unsigned_abs().mul_f64(fastrand::f64()))
+}
