@@ -136,7 +136,7 @@ def load_backlog(config: Config, inbox: Path, names: list[str], nodes: int) -> f
 
 def speed_up(scratch: Path, running: dict[str, Server], files: int, delay: int) -> bool:
     times = []
-    for label, ledger, nodes in [("SQLite", None, 1), *(("PostgreSQL", running["postgres"], n) for n in (1, 2, 3))]:
+    for label, ledger, nodes in [("SQLite", None, 1), *(("PostgreSQL", running["postgres"], n) for n in (1, 3))]:
         config = Config(scratch, ledger)
         with delayed(running["vsftpd"], delay) as ftp:
             config.add_job("orders", {"url": f"{ftp['url']}/{config.schema}"} | ftp["keys"])
@@ -204,7 +204,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/cluster", description=__doc__)
     parser.add_argument("--ledger-delay", type=int, default=0, metavar="MS", help="a round trip to PostgreSQL")
     commands = parser.add_subparsers(dest="command", required=True)
-    sharing = commands.add_parser("speed-up", help="one job on a distant FTP server, with one to three nodes")
+    sharing = commands.add_parser("speed-up", help="one job on a distant FTP server, with one node and with three")
     sharing.add_argument("--files", type=int, default=3000)
     sharing.add_argument("--delay", type=int, default=50, metavar="MS", help="a round trip to the FTP server")
     commands.add_parser("commits", help="loads and polls a second").add_argument("--loads", type=int, default=1000)

@@ -40,7 +40,8 @@ impl Ledger {
         let mut hasher = Xxh3::new();
         for table in &tables {
             source.rows_of(table, |rows| {
-                rows.iter().try_for_each(|row| Ok(hasher.update(format!("{row:?}").as_bytes())))
+                rows.iter().for_each(|row| hasher.update(format!("{row:?}").as_bytes()));
+                Ok(())
             })?;
         }
         let fingerprint = format!("{:032x}", hasher.digest128());

@@ -145,7 +145,7 @@ fn with_ledger<T>(
     let own_lease;
     match access {
         Access::Write if ledger.is_shared() => {
-            own_lease = cluster::wait_for_sink(&ledger, sink_state.id, context)?;
+            own_lease = cluster::wait_for_sink(ledger, sink_state.id, context)?;
             ledger.write_under(&own_lease);
         }
         Access::Lead(lease) | Access::Help(lease) => ledger.write_under(lease),

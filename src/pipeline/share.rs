@@ -10,7 +10,7 @@ use super::append::{FIRST_LOAD_FILES, LOAD_BYTES, LOAD_FILES};
 use super::cluster::LOOK_AGAIN;
 use super::session::Session;
 use super::{Request, Result};
-use crate::ledger::Claim;
+use crate::ledger::{Claim, LedgerError};
 use crate::select::{Candidate, Listing, Narrowing, Standing};
 use crate::sink::Mode;
 use crate::values::counted;
@@ -151,6 +151,12 @@ impl Session<'_> {
             true => self.ledger.finish_claim(self.state.id),
             false => self.ledger.give_up_claim(self.state.id),
         };
+        // Whoever has taken over may have swept away what we had staged, and that is not the cause to report.
+        if loaded.is_err()
+            && let Err(lost @ LedgerError::LeaseLost) = self.ledger.check_lease()
+        {
+            return Err(lost.into());
+        }
         loaded.and(ended.map_err(Into::into))
     }
 }

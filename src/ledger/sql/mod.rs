@@ -22,7 +22,7 @@ pub(super) const VALUES_PER_QUERY: usize = 1024;
 
 pub(super) enum Database {
     Sqlite(sqlite::Sqlite),
-    Postgres(postgres::Postgres),
+    Postgres(Box<postgres::Postgres>),
 }
 
 macro_rules! on_either {
@@ -41,7 +41,7 @@ impl Database {
 
     /// Takes a connection from the process's pool for each statement or transaction, and so costs nothing to keep.
     pub fn connect(server: &Server, lane: Lane) -> Result<Self> {
-        postgres::Postgres::new(server, lane).map(Self::Postgres)
+        postgres::Postgres::new(server, lane).map(Box::new).map(Self::Postgres)
     }
 
     /// Gives the number of rows changed.
