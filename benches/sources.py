@@ -28,11 +28,11 @@ class Source:
 
 
 @contextlib.contextmanager
-def servers(scratch: Path) -> Iterator[dict[str, Any]]:
+def servers(scratch: Path, *names: str) -> Iterator[dict[str, Any]]:
     state = scratch / "servers.json"
     script, environment = HERE.parent / "scripts/servers", os.environ | {"INGESTD_TEST_SERVERS": str(state)}
     try:
-        subprocess.run([script, "start"], env=environment, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([script, "start", *names], env=environment, check=True, stdout=subprocess.DEVNULL)
         yield json.loads(state.read_text())["servers"]
     finally:
         subprocess.run([script, "stop"], env=environment, check=True)

@@ -9,4 +9,6 @@ mod reading;
 mod recipes;
 mod reference;
 mod servers;
+mod sinks;
+mod sql;
 mod stores;

@@ -23,6 +23,8 @@ struct State {
     /// Faults in the order they strike, each with the bytes that pass before it.
     faults: VecDeque<(usize, Fault)>,
     http_errors: VecDeque<u16>,
+    /// Words in the request whose reply is to be lost.
+    unanswered: Option<&'static [u8]>,
     sockets: Vec<TcpStream>,
     passed: usize,
     connections: usize,
@@ -75,6 +77,11 @@ impl Proxy {
         self.state.lock().http_errors.extend(vec![status; count]);
     }
 
+    /// The server answers the next request that has these words, and the client finds its connection closed.
+    pub fn lose_reply_to(&self, words: &'static [u8]) {
+        self.state.lock().unanswered = Some(words);
+    }
+
     /// Closes every open connection, as a server does with idle ones.
     pub fn disconnect(&self) {
         self.state.lock().sockets.drain(..).for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
@@ -91,7 +98,7 @@ impl Proxy {
     /// The faults that have not struck yet.
     pub fn pending(&self) -> usize {
         let state = self.state.lock();
-        state.faults.len() + state.http_errors.len()
+        state.faults.len() + state.http_errors.len() + state.unanswered.iter().len()
     }
 
     pub fn connections(&self) -> usize {
@@ -157,6 +164,10 @@ impl Shared {
             let chunk = &buffer[..length];
             if chunk.is_empty() {
                 return to.shutdown(Shutdown::Write);
+            }
+            if self.lock().unanswered.take_if(|words| chunk.windows(words.len()).any(|part| part == *words)).is_some() {
+                from.shutdown(Shutdown::Both)?;
+                return to.write_all(chunk);
             }
             if traffic == Traffic::FtpControl {
                 let lines = chunk.split_inclusive(|byte| *byte == b'\n');

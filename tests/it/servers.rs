@@ -35,6 +35,8 @@ pub enum Server {
     Mariadb,
     /// With `local_infile` off.
     Mysql,
+    /// A temporary file.
+    Sqlite,
 }
 
 /// A URL and its connection keys.
@@ -64,6 +66,10 @@ impl Server {
                 .then(|| self.home().join("data").join(&name)),
             ..Folder::at(&format!("{}/{name}", state["url"].as_str().unwrap()))
         }
+    }
+
+    pub fn is_database(self) -> bool {
+        matches!(self, Self::Postgres | Self::Mariadb | Self::Mysql | Self::Sqlite)
     }
 
     /// The URL of a database that all tests share, with the keys of an account that may create others.

@@ -5,13 +5,13 @@
 use foldhash::HashMap;
 
 use super::database::Database;
-use super::records::Records;
+use super::records::{Records, unfound};
 use super::rows::Finisher;
 use super::stage::{StagedFile, TableStage};
 use super::stream::Stream;
 use super::{DELIVERY, merge, spill};
 use crate::crash;
-use crate::sink::{Load, Removal, Result, Sink, SinkError};
+use crate::sink::{Load, Result, Sink, SinkError};
 
 /// A file's waiting rows, and its value of `_delivery`.
 type Waiting<'a> = (&'a StagedFile, i64);
@@ -19,6 +19,7 @@ type Waiting<'a> = (&'a StagedFile, i64);
 impl TableStage<'_> {
     pub fn commit_load(&mut self, load: &mut Load) -> Result<()> {
         self.check_can_remove(load)?;
+        load.publish.extend(self.rejects.path().map(|path| self.sink.rejects.stage(path, load)).transpose()?);
         let delivery = self.stream.as_ref().map(|stream| stream.delivery);
         let streamed = match self.refusal.take() {
             Some(reason) => Err(SinkError::Unfit(reason)),
@@ -29,8 +30,11 @@ impl TableStage<'_> {
             streamed => streamed.and_then(|streamed| self.transact(load, streamed.zip(delivery))),
         };
         if let Err(error) = result {
+            if matches!(error, SinkError::LostRace) {
+                return Err(error);
+            }
             // A reply can be lost after the commit, and a rival's rows can make ours look like duplicates.
-            match (self.sink.load(load.number).ok().flatten(), error) {
+            match (self.settled(load.number).ok().flatten(), error) {
                 (Some(stored), _) if stored.token == load.token => {}
                 (Some(_), _) => return Err(SinkError::LostRace),
                 (None, SinkError::Unfit(reason)) if load.added.is_empty() => {
@@ -48,6 +52,17 @@ impl TableStage<'_> {
         self.sink.recover(load)
     }
 
+    /// The record of this number, once a commit that is still on its way has ended.
+    fn settled(&self, number: u64) -> Result<Option<Load>> {
+        self.sink.read(|database| {
+            let name = database.table_name().to_owned();
+            database.begin()?;
+            database.lock(&name)?;
+            let load = Records(database).load(number)?;
+            database.commit().map(|()| load)
+        })
+    }
+
     fn check_can_remove(&self, load: &Load) -> Result<()> {
         if load.removed.is_empty() || self.encoder.layout.delivery.is_some() {
             return Ok(());
@@ -56,17 +71,13 @@ impl TableStage<'_> {
             "the table has no integer column {DELIVERY}, so the file's earlier rows cannot be found; add that column for \
              later loads, or set [source] on_change to \"append\" or \"ignore\""
         );
-        let replaces = |id| load.removed.iter().any(|removed| removed.why == Removal::Replaced { by: id });
-        let held: Vec<_> =
-            load.added.iter().filter(|new| replaces(new.id)).map(|new| (new.url.clone(), reason.clone())).collect();
-        Err(if held.is_empty() { SinkError::CannotReplace(reason) } else { SinkError::Hold(held) })
+        Err(unfound(load, &reason, |_| true))
     }
 
-    fn transact(&self, load: &mut Load, streamed: Option<(Box<dyn Database>, i64)>) -> Result<()> {
+    fn transact(&self, load: &Load, streamed: Option<(Box<dyn Database>, i64)>) -> Result<()> {
         let (open, streamed) = streamed.unzip();
         let mut connection = open.map_or_else(|| self.sink.connect(), Ok)?;
         let database = &mut *connection;
-        load.publish.extend(self.rejects.path().map(|path| self.sink.rejects.stage(path, load)).transpose()?);
         if streamed.is_none() {
             Records(database).prepare()?;
             database.begin()?;
@@ -103,7 +114,7 @@ impl TableStage<'_> {
         before.iter().try_for_each(|sql| database.execute(sql))?;
         self.add_or_blame(database, &waiting, removed.as_deref())?;
         after.iter().try_for_each(|sql| database.execute(sql))?;
-        Records(database).add(load, &deliveries)?;
+        Records(database).add(load, &deliveries, self.encoder.layout.delivery.is_some())?;
         crash::point("wrote the rows");
         database.commit()?;
         self.sink.release(connection);

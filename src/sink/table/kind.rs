@@ -47,6 +47,8 @@ pub enum Kind {
     Number,
     /// SQLite's column without a type.
     Any,
+    /// PostgreSQL's, which goes as text and keeps cents.
+    Money,
     /// The database parses it from text.
     Other,
 }

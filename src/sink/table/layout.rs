@@ -165,6 +165,17 @@ fn unmet(table: &Table, targets: &[Target], columns: &[Column], merge: Option<&M
             "the file or the table has no column {name:?} to merge by; check [sink] key and order_by"
         ));
     }
+    let sorts_wrongly = |target: &&Target| {
+        let column = &columns[target.source];
+        let orders = merge.order_by.as_ref().is_some_and(|name| name_key(name) == name_key(&column.name));
+        orders && column.kind.is_number() && matches!(target.kind, Kind::Text(_))
+    };
+    if let Some(target) = targets.iter().find(sorts_wrongly) {
+        return Some(format!(
+            "[sink] order_by has numbers, which would sort as text in {:?}; make that column a number",
+            target.name
+        ));
+    }
     let name = merge.delete_when.as_ref()?.missing_from(columns)?;
     Some(format!("the file has no column {name:?}; check [sink] delete_when, or declare it as optional in [columns]"))
 }

@@ -3,7 +3,7 @@
 use super::DELIVERY;
 use super::database::Database;
 use crate::schema::Type;
-use crate::sink::{Load, Result, SinkError};
+use crate::sink::{Load, Removal, Result, SinkError};
 
 const TABLES: &str = "_ingestd_tables";
 const LOADS: &str = "_ingestd_loads";
@@ -62,7 +62,7 @@ impl Records<'_> {
             (
                 DELIVERIES,
                 format!(
-                    "{DELIVERY} bigint NOT NULL, load_number bigint NOT NULL, id_in_record bigint NOT NULL, url {text} NOT NULL, \
+                    "{DELIVERY} bigint NOT NULL, load_number bigint NOT NULL, id_in_record bigint, url {text} NOT NULL, \
                      hash {text} NOT NULL, bytes bigint NOT NULL, rows_loaded bigint NOT NULL, rows_rejected bigint NOT NULL, \
                      loaded_at {time} NOT NULL, PRIMARY KEY (table_name, {DELIVERY})"
                 ),
@@ -117,18 +117,21 @@ impl Records<'_> {
         }
         let ids = load.removed.iter().map(|removed| removed.id.to_string()).collect::<Vec<_>>().join(", ");
         let (table, ours) = (self.0.qualified(DELIVERIES), self.ours());
-        let found =
-            self.0.query(&format!("SELECT {DELIVERY} FROM {table} WHERE {ours} AND id_in_record IN ({ids})"))?;
+        let found = self
+            .0
+            .query(&format!("SELECT {DELIVERY}, id_in_record FROM {table} WHERE {ours} AND id_in_record IN ({ids})"))?;
         if found.len() != load.removed.len() {
-            let problem =
-                format!("{DELIVERIES} no longer says which rows came from the file; restore it from a backup");
-            return Err(SinkError::CannotReplace(problem));
+            let problem = format!(
+                "the file's earlier rows were loaded before the table had {DELIVERY}, so they cannot be found; set [source] \
+                 on_change to \"append\" or \"ignore\""
+            );
+            return Err(unfound(load, &problem, |id| !found.iter().any(|row| row.get(1) == Some(&id.to_string()))));
         }
-        Ok(Some(found.concat().join(", ")))
+        Ok(Some(found.iter().filter_map(|row| row.first().cloned()).collect::<Vec<_>>().join(", ")))
     }
 
-    /// `deliveries` has the value of `_delivery` for each of `load.added`.
-    pub fn add(&mut self, load: &Load, deliveries: &[i64]) -> Result<()> {
+    /// `deliveries` has the value of `_delivery` for each of `load.added`, which its rows carry if `are_marked`.
+    pub fn add(&mut self, load: &Load, deliveries: &[i64], are_marked: bool) -> Result<()> {
         let (ours, database) = (self.ours(), &mut *self.0);
         let (name, number) = (database.literal(database.table_name()), load.number);
         if number == 1 {
@@ -141,11 +144,20 @@ impl Records<'_> {
         let row = |(added, delivery): (&crate::sink::Delivery, &i64)| {
             let (url, hash) = (database.literal(&added.url.replace('\0', "%00")), database.literal(&added.hash));
             let counts = format!("{}, {}, {}", added.size, added.rows, added.rows_rejected);
-            format!("({name}, {delivery}, {number}, {}, {url}, {hash}, {counts}, '{at}')", added.id)
+            let id = if are_marked { added.id.to_string() } else { "NULL".to_owned() };
+            format!("({name}, {delivery}, {number}, {id}, {url}, {hash}, {counts}, '{at}')")
         };
         let rows: Vec<_> = load.added.iter().zip(deliveries).map(row).collect();
         let table = database.qualified(DELIVERIES);
         rows.chunks(ROWS_PER_INSERT)
             .try_for_each(|rows| database.execute(&format!("INSERT INTO {table} VALUES {}", rows.join(", "))))
     }
+}
+
+/// Holds the files that would replace a delivery whose rows cannot be found.
+pub fn unfound(load: &Load, reason: &str, is_unfound: impl Fn(u64) -> bool) -> SinkError {
+    let replaces = |by| load.removed.iter().any(|old| old.why == Removal::Replaced { by } && is_unfound(old.id));
+    let held: Vec<_> =
+        load.added.iter().filter(|new| replaces(new.id)).map(|new| (new.url.clone(), reason.to_owned())).collect();
+    if held.is_empty() { SinkError::CannotReplace(reason.to_owned()) } else { SinkError::Hold(held) }
 }

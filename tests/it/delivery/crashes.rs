@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::rig::{Background, RUN, Rig, bad_csv, job, number_from_env, numbered, sorted};
-use crate::servers::Server::{self, Local, Minio};
+use crate::servers::Server::{self, Local, Mariadb, Minio, Mysql, Postgres, Sqlite};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Story {
@@ -17,9 +17,16 @@ enum Story {
     Snapshot,
     Delete,
     Move,
+    /// Into a table, a first file that is large enough to be streamed.
+    Large,
+    Merge,
 }
 
-const STORIES: [Story; 5] = [Story::Plain, Story::Replace, Story::Snapshot, Story::Delete, Story::Move];
+fn stories(server: Server) -> [Story; 5] {
+    let [fourth, fifth] =
+        if server.is_database() { [Story::Large, Story::Merge] } else { [Story::Delete, Story::Move] };
+    [Story::Plain, Story::Replace, Story::Snapshot, fourth, fifth]
+}
 
 /// A job with work to do.
 struct Scene {
@@ -33,7 +40,8 @@ struct Scene {
 impl Scene {
     fn new(story: Story, server: Server) -> Self {
         let (source_keys, sink_keys) = match story {
-            Story::Plain => ("", ""),
+            Story::Plain | Story::Large => ("[read]\nmax_bad_rows = 1", ""),
+            Story::Merge => ("on_change = 'replace'", "mode = 'merge'\nkey = 'id'"),
             Story::Replace => ("on_change = 'replace'\nkeep_versions = 1", ""),
             Story::Snapshot => ("", "mode = 'snapshot'"),
             Story::Delete => ("after = 'delete'", "format = 'csv'"),
@@ -43,15 +51,22 @@ impl Scene {
         let rig = Rig::new(source, server, source_keys, sink_keys);
         let mut scene = Self { story, rig, files: BTreeMap::new(), before: BTreeMap::new() };
         match story {
+            Story::Plain if server.is_database() => scene.deliver_with_a_bad_row(),
             Story::Plain => scene.deliver_two_years(),
-            Story::Replace | Story::Snapshot => scene.load_and_change(),
+            Story::Large => {
+                let ids: Vec<_> = (0..300).map(|row| format!("fa.csv{row:0>9000}")).collect();
+                scene.rig.put("a.csv", &ids);
+                scene.files.insert("a.csv".to_owned(), ids);
+            }
+            Story::Replace | Story::Snapshot | Story::Merge => scene.load_and_change(),
             Story::Delete | Story::Move => ["a.csv", "b.csv"].into_iter().for_each(|name| scene.put(name, 1, 200)),
         }
         scene
     }
 
     fn put(&mut self, name: &str, version: usize, rows: usize) {
-        let ids = numbered(&format!("f{name}v{version}"), rows);
+        // Sorted, as a table's ids come.
+        let ids = sorted(numbered(&format!("f{name}v{version}"), rows));
         self.rig.put(name, &ids);
         self.files.insert(name.to_owned(), ids);
     }
@@ -61,6 +76,10 @@ impl Scene {
         sink.url += "/${date:yyyy}";
         let keys = "match = '${date:yyyy}.*'\nstart = '2025-12-31'\nlookback = '9999d'\n[read]\nmax_bad_rows = 1";
         self.rig.write("job.toml", job(&self.rig.source.folder, &sink, keys, ""));
+        self.deliver_with_a_bad_row();
+    }
+
+    fn deliver_with_a_bad_row(&mut self) {
         ["2025a.csv", "2025b.csv", "2026a.csv"].into_iter().for_each(|name| self.put(name, 1, 200));
         self.rig.source.write("2025b.csv", bad_csv(&self.files["2025b.csv"]));
     }
@@ -114,7 +133,7 @@ impl Scene {
 
 fn crash_at_every_step(server: Server, last_step: &str) {
     let mut steps = BTreeSet::new();
-    for story in STORIES {
+    for story in stories(server) {
         for point in 1.. {
             let scene = Scene::new(story, server);
             let Some(step) = scene.rig.crash_at(point) else { break };
@@ -143,12 +162,12 @@ fn kill_at_random(server: Server) {
     let (wanted, mut random) = (number_from_env("INGESTD_TEST_KILLS").unwrap_or(15), fastrand::Rng::with_seed(seed));
     let (mut struck, mut sent) = (0, 0);
     // How long a run takes, which follows the machine's load as kills strike or come too late.
-    let mut lengths = STORIES.map(|story| {
+    let mut lengths = stories(server).map(|story| {
         let (scene, start) = (Scene::new(story, server), Instant::now());
         scene.rig.run().exits(0);
         start.elapsed()
     });
-    for (index, story) in STORIES.into_iter().enumerate().cycle() {
+    for (index, story) in stories(server).into_iter().enumerate().cycle() {
         let (scene, moment) = (Scene::new(story, server), format!("{story:?}, seed {seed}, after kill {sent}"));
         for _ in 0..4.min(wanted - struck) {
             let (process, pause) =
@@ -182,6 +201,34 @@ fn every_durable_step_on_a_local_disk() {
 #[ignore = "needs the test servers"]
 fn every_durable_step_on_s3() {
     crash_at_every_step(Minio, "copied a loaded file to the archive");
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "only debug builds have crash points")]
+fn every_durable_step_and_random_kills_on_sqlite() {
+    crash_at_every_step(Sqlite, "wrote the rows");
+    kill_at_random(Sqlite);
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn every_durable_step_and_random_kills_on_postgres() {
+    crash_at_every_step(Postgres, "wrote the rows");
+    kill_at_random(Postgres);
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn every_durable_step_and_random_kills_on_mariadb() {
+    crash_at_every_step(Mariadb, "wrote the rows");
+    kill_at_random(Mariadb);
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn every_durable_step_and_random_kills_on_mysql() {
+    crash_at_every_step(Mysql, "wrote the rows");
+    kill_at_random(Mysql);
 }
 
 #[test]

@@ -17,24 +17,34 @@ use tokio::runtime::Runtime;
 
 use crate::project::{Project, Run, json_lines};
 use crate::servers::{Folder, Server};
+use crate::sql::Sql;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 pub const RUN: [&str; 3] = ["run", "job.toml", "--json"];
 
-/// A folder as a partner or a reader sees it.
+/// A folder as a partner or a reader sees it. Of a table, the files are its rejects.
 pub struct Place {
     pub folder: Folder,
     store: Arc<dyn Store>,
+    table: Option<(Sql, Folder)>,
 }
 
 impl Place {
     pub fn on(server: Server) -> Self {
+        if server.is_database() {
+            let (sql, Self { folder: rejects, store, .. }) = (Sql::on(server), Self::on(Server::Local));
+            return Self {
+                folder: sql.sink.clone().with("rejects", rejects.url.clone() + "/_rejects"),
+                store,
+                table: Some((sql, rejects)),
+            };
+        }
         let folder = server.folder();
         if server == Server::Local {
             std::fs::create_dir(folder.disk()).unwrap();
         }
-        Self { store: RUNTIME.block_on(folder.open()), folder }
+        Self { store: RUNTIME.block_on(folder.open()), folder, table: None }
     }
 
     pub fn write(&self, path: &str, content: impl Into<Bytes>) {
@@ -69,8 +79,16 @@ impl Place {
         paths
     }
 
-    /// The first column of the data files, in order.
+    pub fn rejects(&self) -> Vec<Value> {
+        let paths = self.paths().into_iter().filter(|path| path.starts_with("_rejects") && path.ends_with(".jsonl"));
+        paths.flat_map(|path| json_lines(str::from_utf8(&self.read(&path)).unwrap())).collect()
+    }
+
+    /// The first column of the data files, in order. A table's is sorted.
     pub fn ids(&self) -> Vec<String> {
+        if let Some((sql, _)) = &self.table {
+            return sql.ids();
+        }
         let paths = self.paths();
         paths.iter().filter(|path| !path.starts_with(['_', '.'])).flat_map(|path| self.ids_in(path)).collect()
     }
@@ -119,6 +137,10 @@ impl Rig {
         let rig = Self { project: Project::with_job(""), source: Place::on(source), sink: Place::on(sink) };
         rig.configure(source_keys, sink_keys);
         rig
+    }
+
+    pub fn sql(&self) -> &Sql {
+        &self.sink.table.as_ref().unwrap().0
     }
 
     pub fn configure(&self, source_keys: &str, sink_keys: &str) {

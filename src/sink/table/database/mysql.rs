@@ -17,6 +17,7 @@ use crate::sink::table::{DELIVERY, TableOptions};
 use crate::sink::{Result, SinkError};
 use crate::store::{Connection, Deadline, Secret, StoreError, with_causes};
 
+const NO_SUCH_TABLE: u16 = 1146;
 const NAME_CHARS: usize = 64;
 const INNODB_COLUMNS: [&str; 4] = ["db_row_id", "db_trx_id", "db_roll_ptr", "fts_doc_id"];
 /// About the binary log and old syntax, not about the rows.
@@ -95,6 +96,18 @@ impl Mysql {
             |warning: &Vec<String>| warning.get(1).is_none_or(|code| !HARMLESS_WARNINGS.contains(&&**code));
         let first = self.query("SHOW WARNINGS")?.into_iter().find(is_about_rows);
         first.map_or(Ok(()), |mut warning| Err(SinkError::Unfit(warning.pop().unwrap_or_default())))
+    }
+
+    /// The catalogue also hides a table that we have no rights to, whose records must not be forgotten.
+    fn check_is_missing(&mut self) -> Result<()> {
+        let sql = format!("SELECT 1 FROM {} LIMIT 0", self.table());
+        let probe = async {
+            match self.conn.query_drop(sql).await {
+                Err(Error::Server(reply)) if reply.code == NO_SUCH_TABLE => Ok(()),
+                other => other,
+            }
+        };
+        wait(&self.runtime, &self.url, Deadline(self.connection.timeout()), probe)
     }
 
     fn load_data(&mut self, table: &str, columns: &[(String, Kind)], pieces: Pieces) -> Result<()> {
@@ -207,7 +220,7 @@ impl Database for Mysql {
             "SELECT transactions, (SELECT count(*) FROM information_schema.statistics WHERE {ours} AND non_unique = 0) \
              FROM information_schema.tables LEFT JOIN information_schema.engines USING (engine) WHERE {ours}"
         ))?;
-        let [transactions, unique] = &found.concat()[..] else { return Ok(None) };
+        let [transactions, unique] = &found.concat()[..] else { return self.check_is_missing().map(|()| None) };
         if transactions != "YES" {
             let problem = format!("{} is not a table with transactions; use one with ENGINE=InnoDB", self.table());
             return Err(StoreError::Refused(problem).into());

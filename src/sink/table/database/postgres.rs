@@ -245,7 +245,11 @@ impl Dialect for Postgres {
     }
 
     fn wire(&self, kinds: &[&Kind]) -> Wire {
-        if kinds.contains(&&Kind::Other) { Wire::PostgresText } else { Wire::PostgresBinary }
+        if kinds.iter().any(|kind| matches!(kind, Kind::Money | Kind::Other)) {
+            Wire::PostgresText
+        } else {
+            Wire::PostgresBinary
+        }
     }
 
     fn marked_delivery(&self) -> (String, Option<String>) {

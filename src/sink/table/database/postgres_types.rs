@@ -85,6 +85,7 @@ pub fn kind_of(sql_type: &str, charset: Charset) -> Kind {
         "interval" => moment(MomentKind::Duration),
         "bytea" => Kind::Bytes(usize::MAX),
         "json" | "jsonb" => Kind::Json { is_parsed: name == "jsonb" },
+        "money" => Kind::Money,
         "uuid" => Kind::Uuid,
         _ => Kind::Other,
     }

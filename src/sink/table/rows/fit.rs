@@ -71,6 +71,7 @@ impl Kind {
                 number if is_single && number.is_finite() && !survives_single(number) => Err(ROUNDED),
                 number => Ok(Value::Float(number)),
             },
+            Self::Money => as_decimal(value, Some((18, 2))),
             Self::Decimal(limits) => as_decimal(value, *limits),
             Self::Moment { kind, digits, seconds } => match as_moment(value, *kind, zone)? {
                 moment if !seconds.contains(&moment.seconds) => Err(OUT_OF_RANGE),
