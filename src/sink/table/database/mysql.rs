@@ -18,6 +18,8 @@ use crate::sink::{Result, SinkError};
 use crate::store::{Connection, Deadline, Secret, StoreError, with_causes};
 
 const NO_SUCH_TABLE: u16 = 1146;
+/// In `LOAD DATA`, MariaDB sits out this timeout more than once before it gives up on a client.
+const READ_SECONDS: u64 = 8;
 const NAME_CHARS: usize = 64;
 const INNODB_COLUMNS: [&str; 4] = ["db_row_id", "db_trx_id", "db_roll_ptr", "fts_doc_id"];
 /// About the binary log and old syntax, not about the rows.
@@ -63,7 +65,7 @@ impl Mysql {
         this.query(&format!(
             "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, sql_notes = 1, sql_safe_updates = 0, \
              sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', wait_timeout = {FROZEN_SECONDS}, \
-             net_read_timeout = {FROZEN_SECONDS}, net_write_timeout = {FROZEN_SECONDS}, \
+             net_read_timeout = {READ_SECONDS}, net_write_timeout = {FROZEN_SECONDS}, \
              lock_wait_timeout = {LOCK_WAIT_SECONDS}, innodb_lock_wait_timeout = {LOCK_WAIT_SECONDS}"
         ))?;
         this.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")?;
