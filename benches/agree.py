@@ -21,9 +21,10 @@ def main(kind: str, ours: str, *theirs: str) -> None:
     reader = {"parquet": "read_parquet('{}')", "csv": "read_csv('{}', nullstr=['', '\\N'])", "jsonl": "read_json('{}')"}
     table = select(f"FROM {reader[kind].format(ours)}")
     columns = [(name, str(column)) for name, column in zip(table.columns, table.types, strict=True)]
+    columns = [column for column in columns if column[0] != "_delivery"]
     expected = fingerprint(reader[kind].format(ours), columns)
-    for part in glob.glob(ours) if kind == "parquet" else []:
-        if not polars.read_parquet(part).equals(polars.DataFrame(parquet.read_table(part))):
+    for part in glob.glob(ours, recursive=True) if kind == "parquet" else []:
+        if not polars.read_parquet(part).equals(polars.DataFrame(parquet.ParquetFile(part).read())):
             sys.exit(f"Polars and pyarrow read {part} differently")
     print(json.dumps([fingerprint(reader[kind].format(path), columns) == expected for path in theirs]))
 

@@ -62,10 +62,12 @@ def emptied(folder: Path) -> Path:
     return folder
 
 
-def write_job(folder: Path, keys: dict[str, object], read: str = "", output: str = "parquet") -> list[str | Path]:
+def write_job(
+    folder: Path, keys: dict[str, object], read: str = "", output: str = "parquet", sink: str = ""
+) -> list[str | Path]:
     lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
     (folder / "job.toml").write_text(
-        "\n".join(["[source]", *lines, "[read]", read, "[sink]", "url = 'out'", f"format = '{output}'"])
+        "\n".join(["[source]", *lines, "[read]", read, "[sink]", "url = 'out'", f"format = '{output}'", sink])
     )
     return [folder / "job.toml", "--state", folder / "state", "--json"]
 
@@ -75,14 +77,18 @@ def run_side(side: str, workload: Workload, reach: Source, scratch: Path) -> Res
     emptied(scratch / "run")
     os.sync()
     if side == "ingestd":
-        job = write_job(folder, reach.keys, workload.read, "parquet" if only_looks else workload.output)
+        sink = f"partition_by = '{workload.partition_by}'" if workload.partition_by else ""
+        job = write_job(folder, reach.keys, workload.read, "parquet" if only_looks else workload.output, sink)
         result, _ = measure([INGESTD, workload.output if only_looks else "run", *job])
     else:
         request = {"peer": side, "read": workload.peers[side], "output": workload.output, "download": reach.download}
+        request["partition_by"] = workload.partition_by
         request["out"] = str(folder / f"part-0.{workload.output}")
         result, printed = measure([sys.executable, HERE / "peer.py", json.dumps(request | reach.names)])
         result.seconds = float(printed.split()[-1])
-    result.output_bytes = sum(part.stat().st_size for part in folder.rglob("part-*"))
+    result.output_bytes = sum(
+        part.stat().st_size for part in {*folder.rglob("part-*"), *folder.rglob("*.parquet")} if part.is_file()
+    )
     return result
 
 
@@ -97,7 +103,10 @@ def compare(workload: Workload, reach: Source, scratch: Path, runs: int, alone: 
     ours = best.pop("ingestd")
     if best and ours.output_bytes:
         outputs = [f"{scratch}/ingestd/out/part-*", *(f"{scratch}/{side}/part-0.{workload.output}" for side in best)]
-        agreed = json.loads(subprocess.check_output([sys.executable, HERE / "agree.py", workload.output, *outputs]))
+        kind = workload.output.replace("delta", "parquet")
+        if workload.partition_by or workload.output == "delta":
+            outputs = [f"{output.removesuffix('/part-*')}/**/[!0]*.parquet" for output in outputs]
+        agreed = json.loads(subprocess.check_output([sys.executable, HERE / "agree.py", kind, *outputs]))
         if not all(agreed):
             sys.exit(f"{workload.name}: the outputs differ: {dict(zip(best, agreed, strict=True))}")
     peak = max(result.peak_bytes for result in results["ingestd"])

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 Request = dict[str, Any]
@@ -18,8 +19,9 @@ def duckdb_side(request: Request) -> Callable[[], object]:
     rows = "SELECT * FROM " + request["read"].format(**request)
     queries = {"preview": f"{rows} LIMIT 1000", "profile": f"SUMMARIZE {rows}"}
     kind = request["output"].replace("jsonl", "json")
+    more = f", PARTITION_BY ({request['partition_by']})" if request["partition_by"] else ""
     return lambda: connection.execute(
-        queries.get(kind, f"COPY ({rows}) TO '{request['out']}' (FORMAT {kind})")
+        queries.get(kind, f"COPY ({rows}) TO '{request['out']}' (FORMAT {kind}{more})")
     ).fetchall()
 
 
@@ -61,7 +63,20 @@ def pyarrow_side(request: Request) -> Callable[[], object]:
     return run
 
 
-SIDES = {"duckdb": duckdb_side, "clickhouse": clickhouse_side, "polars": polars_side, "pyarrow": pyarrow_side}
+def deltalake_side(request: Request) -> Callable[[], object]:
+    import pyarrow.dataset as ds
+    from deltalake import write_deltalake
+
+    return lambda: write_deltalake(request["out"], eval(request["read"], request | {"ds": ds}))
+
+
+SIDES = {
+    "deltalake": deltalake_side,
+    "duckdb": duckdb_side,
+    "clickhouse": clickhouse_side,
+    "polars": polars_side,
+    "pyarrow": pyarrow_side,
+}
 
 
 def main(request: Request) -> None:
@@ -70,8 +85,9 @@ def main(request: Request) -> None:
     if request["download"]:
         subprocess.run(request["download"], check=True)
     work()
-    if os.path.exists(request["out"]):
-        with open(request["out"], "rb") as output:
+    out = Path(request["out"])
+    for path in filter(Path.is_file, [out, *out.rglob("*")]):
+        with path.open("rb") as output:
             os.fsync(output.fileno())
     print(time.perf_counter() - start, flush=True)
 

@@ -6,7 +6,8 @@ DUCKDB_CSV = "read_csv('{files}')"
 CLICKHOUSE_CSV = "file('{files}', CSVWithNames)"
 POLARS_CSV = "pl.scan_csv(files, try_parse_dates=True)"
 CSV = {"duckdb": DUCKDB_CSV, "polars": POLARS_CSV, "clickhouse": CLICKHOUSE_CSV}
-MANY_CSV = {"clickhouse": CLICKHOUSE_CSV, "pyarrow": "ds.dataset(folder, format='csv').scanner().to_reader()"}
+ARROW_CSV = "ds.dataset(folder, format='csv').scanner().to_reader()"
+MANY_CSV = {"clickhouse": CLICKHOUSE_CSV, "pyarrow": ARROW_CSV}
 ON_S3 = {
     "polars": "pl.scan_csv(files, try_parse_dates=True, storage_options=s3)",
     "clickhouse": "s3('{endpoint}/{key}', '{access_key_id}', '{secret_access_key}', 'CSVWithNames')",
@@ -68,8 +69,9 @@ class Workload:
     peers: dict[str, str] = field(default_factory=dict)
     # The keys of [read], and any tables after it.
     read: str = ""
-    # parquet, csv or jsonl; or the command, preview or profile.
+    # parquet, csv, jsonl or delta; or the command, preview or profile.
     output: str = "parquet"
+    partition_by: str = ""
     server: str = ""
     delay_ms: int = 0
 
@@ -143,6 +145,17 @@ WORKLOADS = [
     ),
     Workload("to-csv", "CSV to CSV", "orders", CSV, output="csv"),
     Workload("to-jsonl", "CSV to JSON Lines", "orders", CSV, output="jsonl"),
+    Workload("partition-8", "400 MB CSV into 8 partitions", "orders", {"duckdb": DUCKDB_CSV}, partition_by="country"),
+    Workload("partition-365", "The same into 365 partitions", "orders", {"duckdb": DUCKDB_CSV}, partition_by="due"),
+    Workload(
+        "partition-small",
+        "5,000 small files into 8 partitions",
+        "small-5000",
+        {"duckdb": DUCKDB_CSV},
+        partition_by="country",
+    ),
+    Workload("delta", "400 MB CSV to Delta Lake", "orders", {"deltalake": ARROW_CSV}, output="delta"),
+    Workload("delta-small", "5,000 small files to Delta Lake", "small-5000", {"deltalake": ARROW_CSV}, output="delta"),
     Workload("preview", "`preview` of the 400 MB CSV", "orders", CSV, output="preview"),
     Workload(
         "profile",

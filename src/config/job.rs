@@ -121,6 +121,9 @@ impl Job {
         // `--sink` may be of another kind than the job's own.
         let mode = if mode == Mode::Merge && !is_table { Mode::Append } else { mode };
         let (format, partition_by) = if is_table { Default::default() } else { (format, partition_by) };
+        if let (Some((Destination::Folder(sink), folder)), Format::Delta) = (&sink, format) {
+            check_delta(&sink_table, &sink.location, folder);
+        }
 
         let source = endpoint::read(&mut source_table, (SourceKeys::URL, SourceKeys::CONNECTION), &params, settings);
         let policy = source::read_policy(&mut source_table, &params, mode);
@@ -131,7 +134,7 @@ impl Job {
         let schema_file = columns::read(&mut columns_table, &mut read_table, &mut read);
         let transform = transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, overrides);
         read.with_origins = transform.is_some() || is_table;
-        read.rules.nest = !is_table && format == Format::Parquet;
+        read.rules.nest = !is_table && matches!(format, Format::Parquet | Format::Delta);
 
         let (expect, lists) = expect::read(&mut root.section(JobKeys::EXPECT), &select, &policy).unzip();
         let alerts = alerts::read(&mut root.section(JobKeys::ALERTS), &settings.alerts);
@@ -271,6 +274,18 @@ impl Job {
         });
         let in_url = self.sink.database_url().and_then(|url| url.password(self.sink.connection()).cloned());
         secrets_check(secrets.into_iter().flatten().chain([&in_url]))
+    }
+}
+
+fn check_delta(table: &Section, location: &store::Location, folder: &Template) {
+    if !location.writes_whole_files() && location.local_folder().is_none() {
+        table.complain(
+            "format",
+            "a Delta table needs a create-only write to keep its writers apart, and FTP and SFTP have none; \
+             use a local folder or an object store, or another format",
+        );
+    } else if folder.is_dated() {
+        table.complain("url", "a Delta table is one folder, so its URL cannot have a date; use `partition_by`");
     }
 }
 

@@ -40,7 +40,7 @@ table! {
 }
 
 table! {
-    /// [Jobs](jobs.md#the-sink) describes what a sink holds.
+    /// [Sinks](sinks.md) describes what a sink holds.
     SinkKeys "`[sink]`" + ConnectionKeys {
         /// A folder, or a [database](databases.md): `postgres://`, `mysql://` or `sqlite:`. With a date in a folder's
         /// URL, each file goes to the folder of its own date.

@@ -105,6 +105,7 @@ fn delivered(row: &Row) -> Result<Delivered> {
         rows: row.get(9)?,
         rows_rejected: row.get(10)?,
         partitions: serde_json::from_str(row.get(14)?)?,
+        mark: None,
     };
     Ok(Delivered { delivery, load: row.get(11)?, loaded_at: row.get(12)?, fate: from_word(row.get(13)?)? })
 }
@@ -174,8 +175,20 @@ impl Ledger {
         let moved = load.moved.iter().map(|moved| params![moved.first_row, sink, moved.id]);
         transaction.execute_each("UPDATE deliveries SET first_row = ? WHERE sink = ? AND id = ?", moved)?;
         let added = load.added.iter().map(|new| {
-            let Delivery { id, url, size, hash, stamp, identity, part, first_row, rows, rows_rejected, partitions } =
-                new;
+            let Delivery {
+                id,
+                url,
+                size,
+                hash,
+                stamp,
+                identity,
+                part,
+                first_row,
+                rows,
+                rows_rejected,
+                partitions,
+                mark: _,
+            } = new;
             let (number, at, partitions) = (load.number, load.at, serde_json::json!(partitions).to_string());
             params![
                 sink,

@@ -17,7 +17,7 @@ use crate::config::{Destination, Endpoint, Job};
 use crate::ledger::{Fate, FileNote, JobState, Lease, Ledger, SinkState, Version};
 use crate::schema::name_key;
 use crate::select::Known;
-use crate::sink::{FolderSink, Load, Memory, Mode, Sink, SinkError, TableSink};
+use crate::sink::{DeltaSink, FolderSink, Format, Load, Memory, Mode, Sink, SinkError, TableSink};
 use crate::store::{self, Store};
 
 const MOST_IDLE_LEDGERS: usize = 2;
@@ -74,7 +74,10 @@ pub(super) fn open_sink(job: &Job, context: &Context, scratch: &Path) -> Result<
     let rejects = job.rejects.as_ref().map(open).transpose()?;
     let (options, scratch, runtime) = (job.sink_options.clone(), scratch.to_owned(), context.runtime.clone());
     Ok(match &job.sink {
-        Destination::Folder(folder) => Box::new(FolderSink::new(open(folder)?, rejects, options, scratch, runtime)),
+        Destination::Folder(folder) => {
+            let folder = FolderSink::new(open(folder)?, rejects, options, scratch, runtime);
+            if job.sink_options.format == Format::Delta { Box::new(DeltaSink::new(folder)) } else { Box::new(folder) }
+        }
         Destination::Table(table) => {
             let rejects = match rejects {
                 Some(store) => (store, String::new()),

@@ -32,6 +32,9 @@ pub struct Delivery {
     pub first_row: u64,
     pub rows: u64,
     pub rows_rejected: u64,
+    /// In a Delta table, what its rows have in `_delivery`. They are written before `id` is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<u64>,
     /// Its rows in each partition's folder. Each has a file named as `part` is, whose deliveries go by `first_row`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub partitions: BTreeMap<String, u64>,

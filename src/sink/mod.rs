@@ -1,5 +1,6 @@
 //! Where rows go. A sink is the source of truth: its numbered load records say what has been loaded.
 
+mod delta;
 mod encode;
 mod folder;
 mod load;
@@ -10,6 +11,7 @@ use arrow::datatypes::SchemaRef;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use delta::DeltaSink;
 pub use folder::{FolderSink, is_sink_file};
 pub use load::{Delivery, Load, Memory, Moved, RecipeMemory, Removal, Removed};
 pub use partition::partition_fault;
@@ -26,6 +28,7 @@ pub enum Format {
     Csv,
     Jsonl,
     Xlsx,
+    Delta,
 }
 
 impl Format {
@@ -35,6 +38,7 @@ impl Format {
             Self::Csv => "csv",
             Self::Jsonl => "jsonl",
             Self::Xlsx => "xlsx",
+            Self::Delta => "delta",
         }
     }
 }

@@ -29,7 +29,7 @@ pub(super) trait Encoder {
 
 pub(super) fn encoder(format: Format, file: File, schema: SchemaRef, scratch: &Path) -> io::Result<Box<dyn Encoder>> {
     Ok(match format {
-        Format::Parquet => Box::new(parquet::ParquetEncoder::new(EagerFile::new(file), schema)),
+        Format::Parquet | Format::Delta => Box::new(parquet::ParquetEncoder::new(EagerFile::new(file), schema)),
         Format::Csv | Format::Jsonl => Box::new(text::TextEncoder::new(format, EagerFile::new(file), &schema)?),
         Format::Xlsx => Box::new(xlsx::Sheet::new(file, &schema, scratch)?),
     })
@@ -65,7 +65,7 @@ pub(super) struct Splice<'a> {
 /// Writes the segments in order. The error is `InvalidData` if the old file is not as it was written.
 pub(super) fn splice(format: Format, splice: &Splice, out: File) -> io::Result<()> {
     match format {
-        Format::Parquet => parquet_splice::splice(splice, EagerFile::new(out)),
+        Format::Parquet | Format::Delta => parquet_splice::splice(splice, EagerFile::new(out)),
         Format::Csv | Format::Jsonl => text_splice::splice(format, splice, out),
         Format::Xlsx => xlsx_splice::splice(splice, out),
     }

@@ -51,14 +51,15 @@ pub(super) fn splice(splice: &Splice, out: File) -> io::Result<()> {
     sheet.finish()
 }
 
-/// Someone who saved the workbook may have sorted its rows or added to it. Spreadsheet programs keep their text in
-/// a table of shared strings, and we never do.
+/// Someone who saved the workbook may have sorted its rows or added to it. Excel then keeps its text in a table of
+/// shared strings, and other programs date the archive's members. We do neither.
 fn check_untouched(path: &Path) -> io::Result<()> {
-    let archive = zip::ZipArchive::new(File::open(path)?).map_err(invalid)?;
-    match archive.index_for_name("xl/sharedStrings.xml") {
-        Some(_) => Err(invalid("another program has saved it since it was written")),
-        None => Ok(()),
+    let mut archive = zip::ZipArchive::new(File::open(path)?).map_err(invalid)?;
+    let is_dated = archive.by_index_raw(0).map_err(invalid)?.last_modified().is_some_and(|time| time.year() > 1980);
+    if is_dated || archive.index_for_name("xl/sharedStrings.xml").is_some() {
+        return Err(invalid("another program has saved it since it was written"));
     }
+    Ok(())
 }
 
 fn open(path: &Path) -> io::Result<Book> {

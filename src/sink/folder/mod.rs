@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
 use foldhash::HashSet;
 use futures::TryStreamExt;
 use tokio::runtime::Handle;
@@ -25,10 +26,10 @@ pub(super) use staged::StagedFile;
 use super::load::{Publication, random_token};
 use super::{Load, Result, Sink, SinkError, SinkOptions, Stage};
 use crate::crash;
-use crate::store::{Entry, Payload, Scope, Store, StoreError};
+use crate::store::{self, Entry, Payload, Scope, Store, StoreError};
 
 const LOADS: &str = "_loads";
-const STAGING: &str = "_staging";
+pub(super) const STAGING: &str = "_staging";
 const REJECTS: &str = "_rejects";
 const SIDE_BY_SIDE: usize = 8;
 
@@ -37,7 +38,7 @@ pub fn is_sink_file(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     ["part-", "snapshot-"].iter().any(|start| is_numbered(name, start))
         || name.split('.').next() == Some("snapshot")
-        || (path.contains('/') && [LOADS, STAGING, REJECTS].iter().any(|folder| path.starts_with(folder)))
+        || (path.contains('/') && [LOADS, STAGING, REJECTS, "_delta_log"].iter().any(|folder| path.starts_with(folder)))
 }
 
 fn is_numbered(name: &str, start: &str) -> bool {
@@ -83,7 +84,7 @@ pub struct FolderSink {
     store: Arc<dyn Store>,
     /// Where rejects go, if not into the sink.
     rejects: Option<Arc<dyn Store>>,
-    options: SinkOptions,
+    pub(super) options: SinkOptions,
     /// A local folder for output on its way to a remote store.
     scratch: PathBuf,
     runtime: Handle,
@@ -111,7 +112,7 @@ impl FolderSink {
         std::io::Error::new(error.kind(), format!("{}: {error}", folder.display())).into()
     }
 
-    fn record_path(&self, number: u64) -> String {
+    pub(super) fn record_path(&self, number: u64) -> String {
         format!("{}/{number:010}.json", self.folder(LOADS))
     }
 
@@ -121,31 +122,60 @@ impl FolderSink {
             return Ok(*folds);
         }
         let stem = format!("{}/{number:010}-{}", self.folder(STAGING), random_token());
-        self.runtime.block_on(self.store.write(&format!("{stem}.tmp"), Payload::Bytes(Default::default())))?;
+        self.write(&format!("{stem}.tmp"), Bytes::new())?;
         let folds = self.stat(&format!("{stem}.TMP"))?.is_some();
-        self.runtime.block_on(self.store.delete(&format!("{stem}.tmp")))?;
+        self.delete(&format!("{stem}.tmp"))?;
         Ok(*self.folds_case.get_or_init(|| folds))
     }
 
-    fn list(&self, name: &str) -> Result<Vec<Entry>> {
+    pub(super) fn list(&self, name: &str) -> Result<Vec<Entry>> {
         self.list_in(&Scope { folder: self.folder(name), ..Scope::default() })
     }
 
-    fn list_in(&self, scope: &Scope) -> Result<Vec<Entry>> {
+    pub(super) fn list_in(&self, scope: &Scope) -> Result<Vec<Entry>> {
         match self.runtime.block_on(self.store.list(scope)) {
             Err(StoreError::NotFound(_)) => Ok(Vec::new()),
             listed => Ok(listed?),
         }
     }
 
-    fn stat(&self, path: &str) -> Result<Option<Entry>> {
+    pub(super) fn stat(&self, path: &str) -> Result<Option<Entry>> {
         Ok(self.runtime.block_on(self.store.stat(path))?)
+    }
+
+    /// The whole of a small file, if it is there.
+    pub(super) fn read(&self, path: &str) -> Result<Option<Bytes>> {
+        let Some(entry) = self.stat(path)? else { return Ok(None) };
+        match self.runtime.block_on(store::read_all(&*self.store, &entry)) {
+            Err(StoreError::NotFound(_)) => Ok(None),
+            // It has been moved or replaced since we looked.
+            Err(StoreError::Changed(_)) if self.stat(path)?.is_none_or(|now| now.stamp != entry.stamp) => {
+                self.read(path)
+            }
+            read => Ok(Some(read?)),
+        }
+    }
+
+    pub(super) fn write(&self, path: &str, content: Bytes) -> store::Result<()> {
+        self.runtime.block_on(self.store.write(path, Payload::Bytes(content)))
+    }
+
+    pub(super) fn create(&self, path: &str, content: Bytes) -> store::Result<()> {
+        self.runtime.block_on(self.store.create(path, content))
+    }
+
+    pub(super) fn rename(&self, from: &str, to: &str) -> store::Result<()> {
+        self.runtime.block_on(self.store.rename(from, to))
+    }
+
+    pub(super) fn delete(&self, path: &str) -> store::Result<()> {
+        self.runtime.block_on(self.store.delete(path))
     }
 
     /// The commit. An error that leaves it open whether the record exists is settled by the next run.
     fn create_record(&self, load: &Load) -> Result<()> {
         let json = serde_json::to_vec(load).map_err(std::io::Error::other)?;
-        match self.runtime.block_on(self.store.create(&self.record_path(load.number), json.into())) {
+        match self.create(&self.record_path(load.number), json.into()) {
             // A create whose reply was lost is tried again, and then meets its own record.
             Err(StoreError::AlreadyExists(_))
                 if self.load(load.number)?.is_some_and(|stored| stored.token == load.token) =>
@@ -157,15 +187,15 @@ impl FolderSink {
         }
     }
 
-    fn publish(&self, publication: &Publication) -> Result<()> {
+    pub(super) fn publish(&self, publication: &Publication) -> Result<()> {
         match (&self.rejects, publication.path.strip_prefix(&format!("{}/", self.folder(REJECTS)))) {
             (Some(rejects), Some(name)) => {
                 let Some(copy) = self.local_copy(&publication.staged)? else { return Ok(()) };
                 self.runtime.block_on(rejects.write(name, Payload::File(copy.path().to_owned())))?;
                 crash::point("copied the rejects");
-                self.runtime.block_on(self.store.delete(&publication.staged))?;
+                self.delete(&publication.staged)?;
             }
-            _ => match self.runtime.block_on(self.store.rename(&publication.staged, &publication.path)) {
+            _ => match self.rename(&publication.staged, &publication.path) {
                 // Another writer has rolled this load forward.
                 Err(StoreError::NotFound(_)) => {}
                 renamed => renamed?,
@@ -175,7 +205,7 @@ impl FolderSink {
         Ok(())
     }
 
-    fn local_copy(&self, path: &str) -> Result<Option<LocalCopy>> {
+    pub(super) fn local_copy(&self, path: &str) -> Result<Option<LocalCopy>> {
         if let Some(local) = self.store.local_path(path) {
             return Ok(local.exists().then_some(LocalCopy::Itself(local)));
         }
@@ -191,16 +221,14 @@ impl FolderSink {
     }
 }
 
-fn file_name(entry: &Entry) -> &str {
+pub(super) fn file_name(entry: &Entry) -> &str {
     entry.path.rsplit('/').next().unwrap_or_default()
 }
 
 impl Sink for FolderSink {
     fn load(&self, number: u64) -> Result<Option<Load>> {
         let path = self.record_path(number);
-        let Some(entry) = self.stat(&path)? else { return Ok(None) };
-        let json = self.runtime.block_on(crate::store::read_all(&*self.store, &entry))?;
-        Load::from_json(&json, &path).map(Some)
+        self.read(&path)?.map(|json| Load::from_json(&json, &path)).transpose()
     }
 
     fn last_number(&self) -> Result<u64> {
@@ -219,7 +247,7 @@ impl Sink for FolderSink {
         // These go first, so a load with nothing left to rename has none left to delete.
         if own.is_empty() || !own.is_disjoint(&waiting) {
             side_by_side(last.withdraw.iter(), |path| {
-                self.runtime.block_on(self.store.delete(path))?;
+                self.delete(path)?;
                 crash::point("withdrew a file");
                 Ok(())
             })?;
@@ -238,7 +266,7 @@ impl Sink for FolderSink {
         // Their writer may have died halfway through its record. There are too many records to list them every time.
         let records = if dead.is_empty() { Vec::new() } else { self.list(LOADS)? };
         for entry in records.iter().filter(|entry| file_name(entry).starts_with(".ingestd-")).chain(dead) {
-            self.runtime.block_on(self.store.delete(&entry.path))?;
+            self.delete(&entry.path)?;
             crash::point("swept a file away");
         }
         Ok(())

@@ -57,11 +57,7 @@ impl<'a> Output<'a> {
         let (format, rows) = (self.sink.options.format, batch.project(&self.columns).map_err(io::Error::other)?);
         let assigned =
             encode::check(format, &rows).and_then(|()| self.partitions.assign(file, batch, encode::most_rows(format)));
-        let numbers = assigned.map_err(|reason| {
-            self.partitions.forget(file);
-            self.spoiled = true;
-            SinkError::Unfit(reason)
-        })?;
+        let numbers = assigned.map_err(|reason| self.refuse(file, reason))?;
         if self.spoiled {
             return Ok(());
         }
@@ -71,6 +67,12 @@ impl<'a> Output<'a> {
             self.set_aside(rows, &numbers)
         };
         written.map_err(|error| self.sink.write_failed(error))
+    }
+
+    pub fn refuse(&mut self, file: &str, reason: String) -> SinkError {
+        self.partitions.forget(file);
+        self.spoiled = true;
+        SinkError::Unfit(reason)
     }
 
     fn set_aside(&mut self, rows: RecordBatch, numbers: &[u32]) -> io::Result<()> {

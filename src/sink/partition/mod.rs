@@ -28,7 +28,8 @@ pub(super) struct Partition {
 
 #[derive(Default)]
 pub(super) struct Partitions {
-    names: Vec<String>,
+    /// Of the columns, as the schema spells them.
+    pub names: Vec<String>,
     positions: Vec<usize>,
     folds_case: bool,
     numbers: HashMap<Vec<u8>, u32>,

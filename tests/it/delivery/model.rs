@@ -4,10 +4,17 @@
 
 use std::collections::BTreeMap;
 
-use super::rig::{Rig, number_from_env, numbered, sorted};
+use super::rig::{Rig, number_from_env, numbered, sorted, spread_csv};
 use crate::servers::Server::Local;
 
 const NAMES: [&str; 4] = ["a.csv", "b.csv", "c.csv", "d.csv"];
+const FORMATS: [&str; 5] = [
+    "format = 'parquet'",
+    "format = 'csv'",
+    "format = 'jsonl'",
+    "partition_by = 'amount'",
+    "format = 'delta'\npartition_by = 'amount'",
+];
 const POLLS: usize = 10;
 
 type Ids = Vec<String>;
@@ -51,7 +58,7 @@ fn run_history(policy: &str, format: &str, seed: u64) {
         "delete" => ("after = 'delete'".to_owned(), ""),
         _ => (format!("on_change = '{policy}'"), ""),
     };
-    let rig = Rig::new(Local, Local, &source_keys, &format!("format = '{format}'\n{sink_keys}"));
+    let rig = Rig::new(Local, Local, &source_keys, &format!("{format}\n{sink_keys}"));
     let (mut model, mut random, mut history) = (Model::default(), fastrand::Rng::with_seed(seed), Vec::new());
     let mut earlier = BTreeMap::<_, Vec<Ids>>::new();
     for _ in 0..POLLS {
@@ -67,7 +74,7 @@ fn run_history(policy: &str, format: &str, seed: u64) {
             };
             history.push(format!("{name} = {ids:?}"));
             if let Some(ids) = ids {
-                rig.put(name, &ids);
+                rig.source.write(name, spread_csv(&ids));
                 versions.push(ids.clone());
                 model.source.insert(name, ids);
             } else {
@@ -98,7 +105,7 @@ fn the_sink_follows_the_model() {
     let mut seed = number_from_env("INGESTD_TEST_SEED").unwrap_or(1);
     for _ in 0..number_from_env("INGESTD_TEST_HISTORIES").unwrap_or(1) {
         for policy in ["hold", "replace", "append", "ignore", "snapshot", "delete"] {
-            for format in ["parquet", "csv", "jsonl"] {
+            for format in FORMATS {
                 run_history(policy, format, seed);
                 seed += 1;
             }

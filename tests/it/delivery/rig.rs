@@ -90,7 +90,23 @@ impl Place {
             return sql.ids();
         }
         let paths = self.paths();
+        // Before its first commit, a Delta table is known by its data files' names.
+        if paths.iter().any(|path| path.starts_with("_delta_log/") || path.contains(".ingestd-new-")) {
+            return self.delta_files(&paths).iter().flat_map(|path| self.ids_in(path)).collect();
+        }
         paths.iter().filter(|path| !path.starts_with(['_', '.'])).flat_map(|path| self.ids_in(path)).collect()
+    }
+
+    /// The files that a Delta table's commits have added and not removed.
+    pub fn delta_files(&self, paths: &[String]) -> Vec<String> {
+        let mut files = Vec::new();
+        for commit in paths.iter().filter(|path| path.starts_with("_delta_log/0") && path.ends_with(".json")) {
+            for action in json_lines(str::from_utf8(&self.read(commit)).unwrap()) {
+                files.retain(|file| action["remove"]["path"] != *file);
+                files.extend(action["add"]["path"].as_str().map(str::to_owned));
+            }
+        }
+        files
     }
 
     pub fn ids_in(&self, path: &str) -> Vec<String> {
@@ -217,6 +233,12 @@ pub fn job(source: &Folder, sink: &Folder, source_keys: &str, sink_keys: &str) -
 
 pub fn csv(ids: &[impl AsRef<str>]) -> String {
     ids.iter().fold("id,amount\n".to_owned(), |text, id| text + id.as_ref() + ",1\n")
+}
+
+/// With one of three amounts for each id, to partition by.
+pub fn spread_csv(ids: &[String]) -> String {
+    let amount = |id: &String| id.bytes().map(usize::from).sum::<usize>() % 3;
+    ids.iter().fold("id,amount\n".to_owned(), |text, id| format!("{text}{id},{}\n", amount(id)))
 }
 
 /// A file that is held for the extra field in its last row.

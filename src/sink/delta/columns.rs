@@ -1,0 +1,142 @@
+//! A table's columns: how they follow the job's, and rows in their shape.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::types;
+use crate::schema::{UniqueNames, name_key};
+
+/// Ties each row to its delivery, wherever other writers move it.
+pub(super) const DELIVERY: &str = "_delivery";
+/// In the metadata of the columns that we added, which alone may change their type. It says whether they have one.
+const MARK: &str = "ingestd.typed";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct TableColumn {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: Value,
+    nullable: bool,
+    #[serde(default)]
+    metadata: Map<String, Value>,
+}
+
+impl TableColumn {
+    pub fn field(&self) -> Result<Field, String> {
+        let kind = types::to_arrow(&self.kind).ok_or_else(|| {
+            format!("column {:?} of the Delta table has the type {}, which ingestd cannot write", self.name, self.kind)
+        })?;
+        Ok(Field::new(&self.name, kind, true))
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.metadata.contains_key(MARK)
+    }
+
+    /// It is text for now, and no file of ours has it.
+    pub fn is_untyped(&self) -> bool {
+        self.metadata.get(MARK) == Some(&false.into())
+    }
+}
+
+pub(super) fn parse(schema: &str) -> Result<Vec<TableColumn>, String> {
+    let fields = serde_json::from_str::<Value>(schema).map(|schema| schema.get("fields").cloned().unwrap_or_default());
+    fields.and_then(serde_json::from_value).map_err(|error| format!("the Delta table's schema cannot be read: {error}"))
+}
+
+pub(super) fn to_text(columns: &[TableColumn]) -> String {
+    json!({ "type": "struct", "fields": columns }).to_string()
+}
+
+/// The job's columns and then ours, whose name a column of the job gives way to.
+pub(super) fn with_delivery(job: &Schema) -> SchemaRef {
+    let is_ours = |field: &Field| name_key(field.name()) == DELIVERY;
+    let mut names = UniqueNames::default();
+    job.fields().iter().for_each(|field| drop(names.next(field.name())));
+    let own = |field: &Arc<Field>| match is_ours(field) {
+        true => Field::clone(field).with_name(names.next(field.name())),
+        false => Field::clone(field),
+    };
+    let fields = job.fields().iter().map(own).chain([Field::new(DELIVERY, DataType::Int64, true)]);
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// The table's columns once it has taken rows of this schema.
+pub(super) fn following(table: &[TableColumn], rows: &Schema) -> Vec<TableColumn> {
+    let mut columns = table.to_vec();
+    let known: HashMap<_, _> = table.iter().enumerate().map(|(at, column)| (name_key(&column.name), at)).collect();
+    for field in rows.fields() {
+        let (kind, is_typed) = (types::to_delta(field.data_type()), *field.data_type() != DataType::Null);
+        let mark = (MARK.to_owned(), is_typed.into());
+        match known.get(&name_key(field.name())).map(|at| &mut columns[*at]) {
+            Some(column) if is_typed && column.is_ours() => {
+                if column.field().ok().map(|field| field.data_type().clone()) != types::to_arrow(&kind) {
+                    column.kind = kind;
+                }
+                column.metadata.extend([mark]);
+            }
+            Some(_) => {}
+            None => {
+                let metadata = Map::from_iter([mark]);
+                columns.push(TableColumn { name: field.name().clone(), kind, nullable: true, metadata })
+            }
+        }
+    }
+    columns
+}
+
+/// The columns of `before` that files must be written again for.
+pub(super) fn retyped<'a>(before: &'a [TableColumn], after: &[TableColumn]) -> Vec<&'a TableColumn> {
+    let reads_right = |old: &TableColumn, new: &TableColumn| {
+        let types = types::to_arrow(&old.kind).zip(types::to_arrow(&new.kind));
+        old.kind == new.kind || types.is_some_and(|(old, new)| types::only_adds_fields(&old, &new))
+    };
+    before.iter().zip(after).filter(|(old, new)| !reads_right(old, new)).map(|(old, _)| old).collect()
+}
+
+/// Turns rows of one schema into those of a table, without the columns that they can have no value in.
+pub(super) struct Shape {
+    pub schema: SchemaRef,
+    /// For each column, the table's, and where it is in the rows.
+    sources: Vec<(TableColumn, Option<usize>)>,
+}
+
+impl Shape {
+    pub fn new(table: &[TableColumn], partition_by: &[String], rows: &Schema) -> Result<Self, String> {
+        let typed = rows.fields().iter().enumerate().filter(|(_, field)| *field.data_type() != DataType::Null);
+        let positions: HashMap<_, _> = typed.map(|(at, field)| (name_key(field.name()), at)).collect();
+        let source = |column: &TableColumn| {
+            let key = name_key(&column.name);
+            let is_needed =
+                key == DELIVERY || !column.nullable || partition_by.iter().any(|name| name_key(name) == key);
+            let position = positions.get(&key).copied();
+            (is_needed || position.is_some()).then(|| (column.clone(), position))
+        };
+        let sources: Vec<_> = table.iter().filter_map(source).collect();
+        let fields = sources.iter().map(|(column, _)| column.field()).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { schema: Arc::new(Schema::new(fields)), sources })
+    }
+
+    /// The error names the column that does not take its values.
+    pub fn apply(&self, rows: &RecordBatch) -> Result<RecordBatch, String> {
+        let array = |((column, position), field): (&(TableColumn, Option<usize>), &Arc<Field>)| {
+            let array = match *position {
+                Some(at) => types::convert(rows.schema_ref().field(at), rows.column(at), field.data_type()),
+                None => Some(new_null_array(field.data_type(), rows.num_rows())),
+            };
+            let (name, kind) = (&column.name, column.kind.as_str().unwrap_or("nested"));
+            match array {
+                Some(array) if column.nullable || array.null_count() == 0 => Ok(array),
+                Some(_) => Err(format!("a null does not fit the Delta table's NOT NULL column {name:?}")),
+                None => Err(format!("a value does not fit the Delta table's {kind} column {name:?} exactly")),
+            }
+        };
+        let arrays = self.sources.iter().zip(self.schema.fields()).map(array).collect::<Result<_, _>>()?;
+        RecordBatch::try_new(self.schema.clone(), arrays).map_err(|error| error.to_string())
+    }
+}

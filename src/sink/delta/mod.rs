@@ -1,0 +1,184 @@
+//! A sink that is a Delta Lake table, on a store with a create-only write.
+//!
+//! 1. Output and the load record are staged, and the data files are moved to names that no log entry has yet.
+//! 2. Creating the table's next log entry commits the load. Two `txn` actions in it hold the load's number and token.
+//!    They pass into every checkpoint, so they outlive other writers' work and a clean-up of the log.
+//! 3. The record moves to `_loads/`, where VACUUM does not look. [`Sink::recover`] does that after a crash.
+
+mod actions;
+mod checkpoint;
+mod columns;
+mod files;
+mod log;
+mod protocol;
+mod stage;
+mod statistics;
+mod types;
+
+use std::cell::{Ref, RefCell};
+
+use arrow::datatypes::SchemaRef;
+use jiff::Timestamp;
+
+use self::actions::Transaction;
+use self::columns::TableColumn;
+use self::log::Log;
+use super::folder::{FolderSink, STAGING, file_name, side_by_side};
+use super::{Format, Load, Result, Sink, SinkError, Stage};
+use crate::crash;
+use crate::schema::name_key;
+use crate::store::StoreError;
+
+const NUMBER_APP: &str = "ingestd";
+const TOKEN_APP: &str = "ingestd.token";
+
+pub struct DeltaSink {
+    folder: FolderSink,
+    log: RefCell<Log>,
+}
+
+/// As much of a load's token as a `txn` action holds.
+fn tag(load: &Load) -> i64 {
+    u64::from_str_radix(&load.token, 16).map_or(0, |token| (token >> 1) as i64)
+}
+
+fn transactions(load: &Load) -> [Transaction; 2] {
+    let last_updated = Some(load.at.as_millisecond());
+    [(NUMBER_APP, load.number as i64), (TOKEN_APP, tag(load))].map(|(app, version)| Transaction {
+        app_id: app.into(),
+        version,
+        last_updated,
+    })
+}
+
+fn staged_record(number: u64, tag: i64) -> String {
+    format!("{STAGING}/{number:010}-{tag:016x}.json")
+}
+
+impl Log {
+    /// The number and tag of the table's last load.
+    fn last_load(&self) -> (u64, i64) {
+        let version = |app| self.transactions.get(app).map_or(0, |txn| txn.version);
+        (version(NUMBER_APP).unsigned_abs(), version(TOKEN_APP))
+    }
+}
+
+impl DeltaSink {
+    pub fn new(folder: FolderSink) -> Self {
+        Self { folder, log: RefCell::default() }
+    }
+
+    fn fresh_log(&self) -> Result<Ref<'_, Log>> {
+        let mut log = self.log.borrow_mut();
+        log.refresh(&self.folder)?;
+        if log.last_load().0 == 0
+            && let Some(first) = self.folder.load(1)?
+        {
+            log.refresh(&self.folder)?;
+            // Records without any table are those of one that was dropped.
+            if first.format != Format::Delta {
+                let why = format!(
+                    "the sink holds {} files; give the Delta table a folder of its own",
+                    first.format.extension()
+                );
+                return Err(SinkError::Inconsistent(why));
+            } else if log.last_load().0 == 0 && log.next_version > 0 {
+                return Err(SinkError::Inconsistent(
+                    "the Delta table's log knows nothing of the loads in its _loads folder, so files could load twice; \
+                     restore the log, or remove _loads if the table is a new one".into(),
+                ));
+            }
+        }
+        drop(log);
+        Ok(self.log.borrow())
+    }
+
+    /// The table's columns, if it is one that this job can write.
+    fn columns(&self, log: &Log) -> Result<Vec<TableColumn>> {
+        let Some((protocol, metadata)) = log.protocol.as_ref().zip(log.metadata.as_ref()) else {
+            return match log.next_version {
+                0 => Ok(Vec::new()),
+                _ => Err(SinkError::Inconsistent(
+                    "the Delta table's log has no protocol or no schema; restore it".into(),
+                )),
+            };
+        };
+        let keys = |names: &[String]| names.iter().map(|name| name_key(name)).collect::<Vec<_>>();
+        let refusal = match protocol::obstacle(protocol, metadata) {
+            Some(what) => {
+                format!("the Delta table has {what}, which ingestd cannot honour; drop that, or use another table")
+            }
+            None if keys(&metadata.partition_columns) != keys(&self.folder.options.partition_by) => format!(
+                "the Delta table is partitioned otherwise; set [sink] partition_by = {:?}, or use another table",
+                metadata.partition_columns
+            ),
+            None => return columns::parse(&metadata.schema_string).map_err(SinkError::Inconsistent),
+        };
+        Err(SinkError::Inconsistent(refusal))
+    }
+
+    /// Deletes what a load that can no longer be committed has put among the table's files, and then its record.
+    fn discard(&self, load: &Load) -> Result<()> {
+        let data = load.publish.iter().filter(|publication| !publication.path.starts_with('_'));
+        let folder = &self.folder;
+        side_by_side(data, |publication| Ok(folder.delete(&publication.path)?))?;
+        Ok(folder.delete(&staged_record(load.number, tag(load)))?)
+    }
+}
+
+impl Sink for DeltaSink {
+    fn load(&self, number: u64) -> Result<Option<Load>> {
+        let known = self.log.borrow().last_load();
+        let (last, last_tag) = if number <= known.0 { known } else { self.fresh_log()?.last_load() };
+        if number > last {
+            return Ok(None);
+        }
+        let staged = staged_record(last, last_tag);
+        let load = match (number == last).then(|| self.folder.read(&staged)).transpose()?.flatten() {
+            Some(json) => Some(Load::from_json(&json, &staged)?),
+            None => self.folder.load(number)?.filter(|load| number < last || tag(load) == last_tag),
+        };
+        let lost = || {
+            format!(
+                "the Delta table lacks the record of load {number} of {last} in _loads, so its files could load twice; restore it from a backup"
+            )
+        };
+        load.map(Some).ok_or_else(|| SinkError::Inconsistent(lost()))
+    }
+
+    fn last_number(&self) -> Result<u64> {
+        Ok(self.fresh_log()?.last_load().0)
+    }
+
+    fn recover(&self, last: &Load) -> Result<()> {
+        let own = staged_record(last.number, tag(last));
+        for entry in self.folder.list(STAGING)?.iter().filter(|entry| file_name(entry).ends_with(".json")) {
+            if entry.path == own {
+                match self.folder.rename(&own, &self.folder.record_path(last.number)) {
+                    Ok(()) | Err(StoreError::NotFound(_)) => crash::point("published the load record"),
+                    Err(error) => return Err(error.into()),
+                }
+            // A record that is half written has had no files moved for it.
+            } else if let Some(other) = self.folder.read(&entry.path)?.and_then(|json| Load::from_json(&json, "").ok())
+                && other.number <= last.number
+                && self.load(other.number)?.is_some_and(|winner| winner.token != other.token)
+            {
+                self.discard(&other)?;
+            }
+        }
+        self.folder.recover(last)
+    }
+
+    fn prune_rejects(&self, job: &str, before: Timestamp) -> Result<usize> {
+        self.folder.prune_rejects(job, before)
+    }
+
+    fn text_columns(&self) -> Result<Vec<String>> {
+        let columns = self.columns(&*self.fresh_log()?)?.into_iter();
+        Ok(columns.filter(|column| column.kind == "string" && !column.is_ours()).map(|column| column.name).collect())
+    }
+
+    fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>> {
+        Ok(Box::new(stage::DeltaStage::new(self, number, &schema)?))
+    }
+}

@@ -1,0 +1,32 @@
+//! Runs the tests in `tests/readers`, which are in Python because the programs that read a sink are.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::project::{Run, binary};
+use crate::servers::Server::Minio;
+
+fn run(tests: &[&str]) {
+    let mut python = Command::new(std::env::var_os("INGESTD_TEST_PYTHON").expect("run `scripts/servers start`"));
+    python.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/readers"));
+    python.env("INGESTD", binary()).env("INGESTD_TEST_BUCKET", Minio.folder().toml());
+    Run::from(python.args(["-B", "-X", "utf8", "-m", "unittest"]).args(tests).output().unwrap()).exits(0).says("OK");
+}
+
+#[test]
+#[ignore = "needs the test servers, DuckDB, pyarrow and Polars"]
+fn partitions() {
+    run(&["test_partitions"]);
+}
+
+#[test]
+#[ignore = "needs the test servers and openpyxl"]
+fn workbooks() {
+    run(&["test_xlsx"]);
+}
+
+#[test]
+#[ignore = "needs the test servers and deltalake"]
+fn delta_tables() {
+    run(&["test_delta"]);
+}
