@@ -29,9 +29,21 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<Vec<FileL
         let listing = session.list_with(session.window(request), Narrowing::None)?;
         session.ledger.read_ahead(session.sink_state.id, By::Url, session.known.deliveries.keys())?;
         let mut lines = listing.candidates.iter().map(|file| session.explain(file)).collect::<Result<Vec<_>>>()?;
+        let mut copies = session.spool.versions(None)?;
+        copies.retain(|copy| copy.kept_for == KeptFor::Held);
         for (entry, why) in &listing.passed_over {
             let url = job.select.url(&entry.path);
+            // A backfill can hold a file that is dated outside the window.
+            let is_its_copy =
+                |copy: &Version| *why == PassedOver::OtherDate && copy.url == url && copy.size == entry.size;
+            let held = copies.iter().rposition(is_its_copy).filter(|_| !session.known.deliveries.contains_key(&url));
             let (state, reason, rows) = match why {
+                _ if let Some(held) = held => {
+                    copies.remove(held);
+                    let noted = session.known.notes.get(&url).and_then(|note| note.reason.as_deref());
+                    let remedy = "it is dated outside the window, so `run --at` or `backfill` tries it again";
+                    ("held", noted.map_or(remedy.to_owned(), |cause| format!("{cause}; {remedy}")), None)
+                }
                 PassedOver::OtherDate | PassedOver::NotLatest if session.known.deliveries.contains_key(&url) => {
                     session.explain_delivered(&url)?
                 }
@@ -57,9 +69,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<Vec<FileL
                     && session.known.note(file).is_some_and(|note| note.hash.as_ref() == Some(&copy.hash))
             })
         };
-        for copy in
-            session.spool.versions(None)?.into_iter().filter(|copy| copy.kept_for == KeptFor::Held && !present(copy))
-        {
+        for copy in copies.into_iter().filter(|copy| !present(copy)) {
             if session.has_loaded(&copy)? {
                 continue;
             }

@@ -168,3 +168,13 @@ fn a_run_that_gives_way_keeps_its_window_open() {
     assert_eq!(turns.map(|turn| (turn.files_loaded, turn.unfinished)), [(1, true), (1, true), (1, true), (1, false)]);
     has_each_once(&project, &days);
 }
+
+#[test]
+fn files_shows_what_a_backfill_has_held() {
+    let project = daily_loads(&[], "");
+    project.deliver("2020-03-01.csv", "id,amount\n1,2,3\n2,3\n3,4\n");
+    backfill(&project, "2020-03-01", "2020-03-02").exits(1);
+    let listed = project.ingestd(&["files", "job.toml", "--json"]).exits(0).says("--at");
+    let states: Vec<_> = crate::project::json_lines(&listed.stdout).iter().map(|line| line["state"].clone()).collect();
+    assert_eq!(states, ["held"]);
+}
