@@ -129,7 +129,7 @@ mod tests {
         for (recipe, kind) in [("format-date :a 'yyyy/MM'", Type::Timestamp), ("set-type :a int", Type::Float)] {
             let mut schema = Schema { columns: vec![Column::new("a", kind)] };
             let recipe = Recipe::compile(&format!("{recipe}\nmerge :a :a :b '/'"), &Library::default()).unwrap();
-            recipe.keep_text(&mut schema, false, |_| true);
+            recipe.keep_text(&mut schema, Some(false), |_| true);
             assert_eq!(schema.columns[0].kind, kind);
         }
     }
