@@ -23,7 +23,7 @@ const NAME_BYTES: usize = 63;
 
 #[derive(Clone, Debug)]
 pub enum Destination {
-    Folder(Endpoint),
+    Folder(Box<Endpoint>),
     Table(Arc<TableOptions>),
 }
 
@@ -119,7 +119,7 @@ pub(super) fn read(section: &mut Section, job: &Surroundings) -> Option<(Destina
                 .complain(key, "this is for a database; use a `url` that starts with postgres://, mysql:// or sqlite:");
         }
         let (folder, dated) = endpoint::read(section, (SinkKeys::URL, SinkKeys::CONNECTION), job.params, job.settings)?;
-        (Destination::Folder(folder), dated)
+        (Destination::Folder(Box::new(folder)), dated)
     };
     let Some(url) = &job.overrides.sink else { return Some(own) };
     let (own, here) = (own.0, std::env::current_dir().unwrap_or_default());
@@ -136,7 +136,7 @@ pub(super) fn read(section: &mut Section, job: &Surroundings) -> Option<(Destina
         endpoint::parse_url(url, job.params, &here).map(|(location, dated)| {
             let is_alike = matches!(&own, Destination::Folder(own) if own.location.connection_keys() == location.connection_keys());
             let connection = keys(is_alike && location.writes_whole_files());
-            (Destination::Folder(Endpoint::new(location, connection)), dated)
+            (Destination::Folder(Box::new(Endpoint::new(location, connection))), dated)
         })
     };
     other.inspect_err(|error| section.complain("", &format!("--sink: {error}"))).ok()

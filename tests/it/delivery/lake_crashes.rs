@@ -1,4 +1,4 @@
-//! Kills the binary at every durable step of loads that have several files: partitions and Delta tables.
+//! Kills the binary at every durable step of loads into partitions, Delta tables and workbooks.
 
 use std::collections::BTreeSet;
 
@@ -52,6 +52,7 @@ fn crash_at_every_step(server: Server, sink_keys: &str) -> BTreeSet<String> {
 fn every_durable_step_on_a_local_disk() {
     assert!(crash_at_every_step(Local, PARTITIONS).contains("published a file"));
     assert!(crash_at_every_step(Local, &format!("{PARTITIONS}mode = 'snapshot'")).contains("withdrew a file"));
+    assert!(crash_at_every_step(Local, "format = 'xlsx'\n").contains("published a file"));
     assert!(crash_at_every_step(Local, DELTA).contains("staged the load record"));
     assert!(crash_at_every_step(Local, &format!("{DELTA}mode = 'snapshot'")).contains("created the log entry"));
 }

@@ -121,6 +121,11 @@ impl Place {
                 })
                 .collect();
         }
+        if path.ends_with(".xlsx") {
+            use calamine::Reader;
+            let sheet = calamine::Xlsx::new(std::io::Cursor::new(bytes)).unwrap().worksheet_range_at(0);
+            return sheet.unwrap().unwrap().rows().skip(1).map(|row| row[0].to_string()).collect();
+        }
         let text = str::from_utf8(&bytes).unwrap();
         if path.ends_with(".jsonl") {
             return json_lines(text).iter().map(|row| row["id"].as_str().unwrap().to_owned()).collect();
