@@ -1,4 +1,4 @@
-//! The cases in `tests/cases/recipes/`: rows, a recipe, and the rows or the error that it must give.
+//! The cases in `tests/recipe-cases/`: rows, a recipe, and the rows or the error that it must give.
 
 use serde_json::{Map, Value};
 
@@ -49,7 +49,7 @@ fn check(case: &Value) -> Result<(), String> {
 
 #[test]
 fn every_case_gives_its_rows() {
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/recipes")).unwrap();
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recipe-cases")).unwrap();
     let cases: Vec<_> =
         folder.flat_map(|file| json_lines(&std::fs::read_to_string(file.unwrap().path()).unwrap())).collect();
     assert!(cases.len() >= 90);

@@ -90,7 +90,7 @@ fn compiles_and_runs(text: &[u8], random: &mut Rng) {
 
 #[test]
 fn fuzz_recipes() {
-    let cases = json_lines(include_str!("../../cases/recipes/language.jsonl"));
+    let cases = json_lines(include_str!("../../recipe-cases/language.jsonl"));
     let mut lines: Vec<_> = cases.iter().flat_map(|case| case["recipe"].as_str().unwrap().lines()).collect();
     lines.extend([
         "deduplicate :a",
