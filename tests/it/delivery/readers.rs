@@ -6,11 +6,14 @@ use std::process::Command;
 use crate::project::{Run, binary};
 use crate::servers::Server::Minio;
 
+/// Exits without Python's shutdown, in which pyarrow's threads can abort after reading through `deltalake`.
+const RUN_TESTS: &str = "import os, unittest; os._exit(not unittest.main(None, exit=False).result.wasSuccessful())";
+
 fn run(tests: &[&str]) {
     let mut python = Command::new(std::env::var_os("INGESTD_TEST_PYTHON").expect("run `scripts/servers start`"));
     python.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/readers"));
     python.env("INGESTD", binary()).env("INGESTD_TEST_BUCKET", Minio.folder().toml());
-    Run::from(python.args(["-B", "-X", "utf8", "-m", "unittest"]).args(tests).output().unwrap()).exits(0).says("OK");
+    Run::from(python.args(["-B", "-X", "utf8", "-c", RUN_TESTS]).args(tests).output().unwrap()).exits(0).says("OK");
 }
 
 #[test]
