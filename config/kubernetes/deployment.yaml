@@ -37,13 +37,6 @@ spec:
         - name: ingestd
           image: ingestd
           args: [serve, /etc/ingestd]
-          env:
-            # Each pod would otherwise make a token of its own.
-            - name: INGESTD_TOKEN
-              valueFrom:
-                secretKeyRef:
-                  name: ingestd
-                  key: token
           ports:
             - name: http
               containerPort: 9470
