@@ -1,0 +1,56 @@
+import { fill, h, uniqueId } from "./dom.js";
+import { button, messageOf, notice, prose, whileBusy } from "./widgets.js";
+
+/** @import { Child } from "./dom.js" */
+/** @typedef {{ label: string, run: () => Promise<Child> }} Aside An action that leaves the dialog open and shows its result. */
+
+/**
+ * A modal form. It closes when `submit` succeeds, and shows the error when it throws.
+ * @param {{ title: string, text?: string, body?: Child, confirm?: string, submit?: (closed: AbortSignal) => unknown, aside?: Aside, wide?: boolean }} parts
+ */
+export function openDialog({ title, text, body, confirm, submit, aside, wide }) {
+  const heading = h("h2", { id: uniqueId() }, title);
+  const closing = new AbortController();
+  const outcome = h("div", { class: "outcome", "aria-live": "polite" });
+  const confirmButton = h("button", { type: "submit", class: "button primary" }, confirm);
+
+  /** @param {() => Promise<Child>} action */
+  async function attempt(action) {
+    fill(outcome);
+    fill(outcome, await action().catch((error) => notice("bad", messageOf(error))));
+  }
+  async function submitAndClose() {
+    await submit?.(closing.signal);
+    dialog.close();
+    return null;
+  }
+  /** @param {Event} event */
+  function onsubmit(event) {
+    event.preventDefault();
+    whileBusy(confirmButton, () => attempt(submitAndClose));
+  }
+
+  /** @type {HTMLFormElement} */
+  const form = h(
+    "form",
+    { onsubmit },
+    h("header", "stack tight", heading, text && h("div", "muted", prose(text))),
+    h("div", "body stack", body),
+    outcome,
+    h(
+      "footer",
+      "row wrap",
+      aside && [button(aside.label, () => form.reportValidity() && attempt(aside.run)), h("span", "grow")],
+      button("Cancel", () => dialog.close()),
+      confirm && confirmButton,
+    ),
+  );
+  const dialog = h("dialog", { class: wide ? "wide" : null, "aria-labelledby": heading.id }, form);
+  dialog.addEventListener("close", () => {
+    closing.abort();
+    dialog.remove();
+  });
+  document.body.append(dialog);
+  dialog.showModal();
+  if (document.activeElement instanceof HTMLInputElement) document.activeElement.select();
+}

@@ -1,0 +1,35 @@
+// How a job's state is shown.
+
+import { h } from "./dom.js";
+import { bytes } from "./format.js";
+import { badge, when } from "./widgets.js";
+
+/** @import { Tone } from "./widgets.js" */
+
+/** Worst first. @type {Record<Health, [Tone, string]>} */
+export const HEALTH = {
+  bad_config: ["bad", "Bad config"],
+  failing: ["bad", "Failing"],
+  stalled: ["bad", "Stalled"],
+  held: ["warn", "Files held"],
+  missing: ["warn", "Delivery missing"],
+  never_run: ["neutral", "Not run yet"],
+  ok: ["good", "Healthy"],
+};
+
+/** @param {Job} job */
+export const healthBadge = (job) => badge(...HEALTH[job.health]);
+
+/** @param {Progress} progress */
+export function progressBar({ done, total }) {
+  const bar = h("progress", { max: total || 1, value: done, "aria-label": "Progress" });
+  return h(
+    "div",
+    "stack tight",
+    h("span", "small muted nowrap", total ? `${bytes(done)} of ${bytes(total)}` : "Looking for files…"),
+    bar,
+  );
+}
+
+/** @param {Job} job */
+export const nextRun = (job) => (job.paused ? badge("neutral", "Paused") : when(job.next_run));

@@ -1,0 +1,98 @@
+// The files of a job, each with its state and the reason for it.
+
+import { get, jobPath } from "./api.js";
+import { openDialog } from "./dialog.js";
+import { h, refill } from "./dom.js";
+import { bytes, number, sentence, sum } from "./format.js";
+import { searchBox } from "./forms.js";
+import { loader } from "./loader.js";
+import { currentRoute, link, remember } from "./router.js";
+import { badge, button, chips, empty, linkButton, pager, prose, table, when } from "./widgets.js";
+
+/** @import { TabContext } from "./job.js" */
+/** @import { Tone } from "./widgets.js" */
+
+const LIMIT = 50;
+/** @type {Record<string, Tone | undefined>} */
+const TONES = { loaded: "good", held: "warn", due: "info", settling: "info", waiting: "info" };
+
+/** @param {TabContext} context */
+export function filesTab({ name, signal, act }) {
+  const { query } = currentRoute();
+  const filter = { q: query.get("q") ?? "", state: query.get("state") ?? "", offset: Number(query.get("offset")) || 0 };
+  const states = h("div", "row wrap");
+  let fresh = false;
+
+  /** @param {Partial<typeof filter>} changes */
+  function narrow(changes) {
+    remember(Object.assign(filter, { offset: 0 }, changes));
+    list.reload();
+  }
+
+  async function listAgain() {
+    fresh = true;
+    await list.reload();
+    fresh = false;
+  }
+
+  /** @param {SourceFile} held */
+  function remedies({ file }) {
+    const skip = () =>
+      openDialog({
+        title: "Skip this file?",
+        body: h("p", "break", h("b", {}, file), " will not load, and the job will stop reporting it."),
+        confirm: "Skip file",
+        submit: () => act("skip", { files: [file] }),
+      });
+    return h(
+      "div",
+      "row",
+      linkButton("Fix", link(["jobs", name, "edit"], { file }), { kind: "compact primary" }),
+      button("Retry", () => act("retry", { files: [file] }), { kind: "compact" }),
+      button("Skip", skip, { kind: "compact" }),
+    );
+  }
+
+  /** @param {{ total: number, states: Record<string, number>, files: SourceFile[] }} reply */
+  function render({ total, states: counts, files }) {
+    const all = sum(Object.values(counts));
+    const shown = Object.keys(counts).concat(filter.state && !counts[filter.state] ? [filter.state] : []);
+    /** @type {[string, string, number][]} */
+    const choices = shown.map((state) => [state, sentence(state), counts[state] ?? 0]);
+    refill(
+      states,
+      chips([["", "All", all], ...choices], filter.state, (state) => narrow({ state })),
+      counts.held > 1 && button("Retry all held", () => act("retry", { files: [] }), { kind: "compact" }),
+    );
+    if (all === 0 && !filter.q)
+      return empty("inbox", "No files yet", "Files show here as soon as they reach the source folder.");
+    return [
+      files.length === 0
+        ? empty("search", "No file fits", "Try another name or state.")
+        : table(files, [
+            ["File", (each) => h("span", "mono", each.file), "name"],
+            ["State", (each) => badge(TONES[each.state] ?? "neutral", sentence(each.state))],
+            ["Reason", (each) => [prose(each.reason), each.state === "held" && remedies(each)], "prose small reason"],
+            ["Rows", (each) => (each.rows === null ? "" : number(each.rows)), "number"],
+            ["Size", (each) => (each.size === null ? "" : bytes(each.size)), "number wide-only"],
+            ["Modified", (each) => when(each.modified), "wide-only"],
+          ]),
+      pager({ offset: filter.offset, limit: LIMIT, total }, (offset) => narrow({ offset })),
+    ];
+  }
+
+  const list = loader(
+    signal,
+    (stop) => get(`${jobPath(name)}/files`, { ...filter, limit: LIMIT, fresh: fresh ? "true" : null }, stop),
+    render,
+  );
+  const search = searchBox("Search files", filter.q, (q) => narrow({ q }));
+  const toolbar = h(
+    "div",
+    "toolbar",
+    states,
+    search,
+    button("List the source again", listAgain, { icon: "retry", kind: "square" }),
+  );
+  return { element: h("div", {}, toolbar, list.element), reload: list.reload };
+}

@@ -1,0 +1,169 @@
+// The page of one job.
+
+import { get, jobPath, newestOnly, post } from "./api.js";
+import { deliveryLegend, deliveryStrip, rowsChart } from "./charts.js";
+import { openDialog } from "./dialog.js";
+import { fill, h } from "./dom.js";
+import { counted, moment, number, sentence } from "./format.js";
+import { field, input } from "./forms.js";
+import { healthBadge, nextRun, progressBar } from "./health.js";
+import { filesTab } from "./job-files.js";
+import { rejectsTab, runsTab, schemasTab, versionsTab } from "./job-history.js";
+import { loader } from "./loader.js";
+import { link, remember } from "./router.js";
+import { button, linkButton, notice, pageHead, stats, tabs, toast, when } from "./widgets.js";
+
+/** @typedef {(verb: string, body?: object) => Promise<void>} Act */
+/** @typedef {{ name: string, signal: AbortSignal, act: Act }} TabContext */
+/** @typedef {{ element: HTMLElement, reload: (polling: boolean) => void }} Tab */
+
+/** @type {Record<string, (context: TabContext) => Tab>} */
+const TABS = { files: filesTab, runs: runsTab, rejects: rejectsTab, schema: schemasTab, versions: versionsTab };
+const TASK_NEWS_MS = 10 * 60 * 1000;
+
+/** @param {string} name @param {Context} context */
+export function jobPage(name, { query, signal }) {
+  const nextTab = newestOnly(signal);
+  const details = h("section", { class: "card", hidden: true });
+  /** @type {Tab | undefined} */
+  let tab;
+  let lastActivity = "";
+
+  /** @type {Act} */
+  async function act(verb, body) {
+    await post(`${jobPath(name)}/${verb}`, body);
+    await status.reload();
+  }
+
+  function showTabs() {
+    const panel = h("div");
+    const labels = Object.fromEntries(Object.keys(TABS).map((key) => [key, sentence(key)]));
+    const bar = tabs(labels, query.get("tab"), panel, (key) => {
+      remember({ tab: key === "files" ? null : key });
+      tab = TABS[key]({ name, signal: nextTab(), act });
+      fill(panel, tab.element);
+    });
+    fill(details, bar.element, panel);
+    details.hidden = false;
+  }
+
+  /** @param {Job & { days: string[] }} job */
+  function render(job) {
+    const title = h("span", "row wrap", job.job, healthBadge(job));
+    const edit = linkButton("Edit", link(["jobs", name, "edit"]), { icon: "edit" });
+    if (!job.source) return [pageHead(title, "", edit), alerts(job)];
+
+    const activity = JSON.stringify([
+      job.last_run,
+      job.files_loaded,
+      job.files_held,
+      job.task?.started,
+      job.task?.state,
+      !job.running,
+    ]);
+    if (!tab) showTabs();
+    else if (activity !== lastActivity) tab.reload(true);
+    lastActivity = activity;
+    return [
+      pageHead(title, `${job.source} → ${job.sink}`, edit, controls(job, act)),
+      alerts(job),
+      job.task && taskNews(job.task),
+      stats([
+        [
+          "Last run",
+          when(job.last_run, "Never"),
+          job.last_load ? ["Last load ", when(job.last_load)] : "Nothing loaded yet",
+        ],
+        job.running ? ["Running", progressBar(job.running)] : ["Next run", nextRun(job), `Schedule: ${job.schedule}`],
+        ["Files loaded", number(job.files_loaded), `${number(job.files_held)} held`],
+        ["Rows loaded", number(job.rows), "In all"],
+      ]),
+      h(
+        "div",
+        job.expect ? "charts" : "",
+        rowsChart(job.days, job.rows_per_day),
+        job.expect && deliveries(job.periods, job.expect.next_deadline),
+      ),
+    ];
+  }
+
+  const status = loader(signal, (stop) => get(jobPath(name), {}, stop), render, {
+    classes: "stack",
+    every: (job) => (job?.running || job?.task?.state === "running" || job?.health === "never_run" ? 500 : 2000),
+  });
+  return h("div", "page", status.element, details);
+}
+
+/** @param {Job} job @param {Act} act */
+function controls(job, act) {
+  return [
+    button("Backfill", () => askBackfill(act), { icon: "calendar" }),
+    job.paused
+      ? button("Resume", () => act("resume"), { icon: "play" })
+      : button("Pause", () => act("pause"), { icon: "pause" }),
+    button("Run now", () => act("run").then(() => toast("The run has been requested.", "info")), {
+      icon: "retry",
+      kind: "primary",
+    }),
+  ];
+}
+
+/** @param {Job} job */
+function alerts(job) {
+  const causes = job.causes
+    .slice(0, 3)
+    .map(({ kind, cause, remedy }) =>
+      notice(kind === "held" || kind === "missing" ? "warn" : "bad", `${cause}\n${remedy}`),
+    );
+  return causes.length === 0 && job.error ? notice("bad", job.error) : causes;
+}
+
+/** @param {Task} task */
+function taskNews(task) {
+  const kind = sentence(task.kind);
+  if (task.state === "running")
+    return h("div", "card padded stack tight", h("h3", {}, `${kind} in progress`), progressBar(task));
+  if (Date.now() - new Date(task.started).getTime() > TASK_NEWS_MS) return null;
+  const { result } = task;
+  if (task.state === "failed" || result?.error)
+    return notice("bad", result?.error ?? "The log has the cause.", { title: `${kind} failed` });
+  if (!result || task.kind === "skip") return null;
+  const loaded = `${counted(result.files_loaded, "file")} and ${counted(result.rows, "row")} loaded`;
+  return notice(
+    result.files_held > 0 ? "warn" : "good",
+    `${kind} finished: ${loaded}, ${number(result.files_held)} held.`,
+  );
+}
+
+/** @param {Period[]} periods @param {string} deadline */
+function deliveries(periods, deadline) {
+  const onTime = periods.filter((period) => period.state === "on_time").length;
+  const due = periods.filter((period) => period.state !== "pending").length;
+  return h(
+    "section",
+    "card padded stack",
+    h(
+      "div",
+      "row wrap",
+      h("h2", "grow", "Deliveries"),
+      due > 0 && h("span", "muted small", `${onTime} of ${due} on time`),
+    ),
+    periods.length > 0
+      ? [deliveryStrip(periods, 14), deliveryLegend()]
+      : h("p", "muted", "No deadline has passed yet."),
+    h("p", "muted small", `The next is due by ${moment(deadline)}.`),
+  );
+}
+
+/** @param {Act} act */
+function askBackfill(act) {
+  const from = input({ type: "date", required: true, onchange: () => to.setAttribute("min", from.value) });
+  const to = input({ type: "date", required: true, value: new Date().toISOString().slice(0, 10) });
+  openDialog({
+    title: "Backfill",
+    text: "Loads the files of past dates. Those that are loaded already are left alone.",
+    body: h("div", "pair", field("From", from), field("To", to)),
+    confirm: "Start backfill",
+    submit: () => act("backfill", { from: from.value, to: to.value }),
+  });
+}
