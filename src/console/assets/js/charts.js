@@ -35,7 +35,7 @@ export function bars(values, { label, kind = "", top = Math.max(1, ...values), r
 export function rowsChart(days, rows) {
   const most = Math.max(2, ...rows);
   const unit = 10 ** Math.floor(Math.log10(most));
-  const top = unit * ([1, 2, 3, 4, 6, 8].find((step) => step * unit >= most && (step * unit) % 2 === 0) ?? 10);
+  const top = unit * ([1, 1.5, 2, 3, 4, 5, 6, 8].find((step) => step * unit >= most && (step * unit) % 2 === 0) ?? 10);
   const label = `${counted(sum(rows), "row")} in ${counted(days.length, "day")}`;
   const tip = (/** @type {number} */ place) => `${day(days[place])}: ${counted(rows[place], "row")}`;
   const marked = [0, Math.floor(days.length / 2), days.length - 1];
@@ -89,6 +89,21 @@ export function deliveryStrip(periods, step) {
       preserveAspectRatio: "none",
     },
     cells,
+  );
+}
+
+/** @param {Period[]} periods Newest first. */
+export function deliveryCalendar(periods) {
+  const dates = new Set([periods[periods.length - 1], periods[0]].map((period) => day(period.deadline)));
+  return h(
+    "figure",
+    "calendar stack tight",
+    deliveryStrip(periods, 14),
+    h(
+      "figcaption",
+      "ends",
+      [...dates].map((date) => h("span", "nowrap", date)),
+    ),
   );
 }
 

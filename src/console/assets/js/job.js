@@ -1,7 +1,7 @@
 // The page of one job.
 
 import { get, jobPath, newestOnly, post } from "./api.js";
-import { deliveryLegend, deliveryStrip, rowsChart } from "./charts.js";
+import { deliveryCalendar, deliveryLegend, rowsChart } from "./charts.js";
 import { openDialog } from "./dialog.js";
 import { fill, h } from "./dom.js";
 import { counted, moment, number, sentence } from "./format.js";
@@ -148,9 +148,7 @@ function deliveries(periods, deadline) {
       h("h2", "grow", "Deliveries"),
       due > 0 && h("span", "muted small", `${onTime} of ${due} on time`),
     ),
-    periods.length > 0
-      ? [deliveryStrip(periods, 14), deliveryLegend()]
-      : h("p", "muted", "No deadline has passed yet."),
+    periods.length > 0 ? [deliveryCalendar(periods), deliveryLegend()] : h("p", "muted", "No deadline has passed yet."),
     h("p", "muted small", `The next is due by ${moment(deadline)}.`),
   );
 }
