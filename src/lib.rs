@@ -3,6 +3,7 @@
 pub mod alerts;
 pub mod cli;
 pub mod config;
+pub mod console;
 mod cpu;
 mod crash;
 pub mod daemon;

@@ -7,17 +7,14 @@ use tracing::warn;
 
 use super::args::Bare;
 use super::jobs::{PASSWORD_VARIABLE, bare_tables, password_reference, split_target};
-use super::name_pattern::generalise;
 use super::terminal::{self, print, print_json, printable};
 use super::{App, Failure, Result};
-use crate::decode::{Format, without_packing};
-use crate::pipeline::{self, Look};
+use crate::pipeline::{self, Look, agreed, generalise, is_data_file, remedy};
 use crate::schema::{Column, Type};
 use crate::values::counted;
 
 /// Past this, the types come from a sample and are only suggested.
 const READ_IN_FULL_BYTES: u64 = 1 << 30;
-const MOST_FOOTER_ROWS: i64 = 5;
 
 impl App {
     pub fn init(&self, url: &str, bare: &Bare) -> Result {
@@ -25,11 +22,7 @@ impl App {
         let everything = self.bare_job(&tables)?;
         let context = self.context(everything.settings.clone());
         let files = pipeline::matching_files(&everything.job, &context)?;
-        let is_data = |name: &&String| {
-            tables.1.contains_key("format")
-                || Format::from_name(without_packing(name)).is_some()
-                || name.to_lowercase().ends_with(".zip")
-        };
+        let is_data = |name: &&String| tables.1.contains_key("format") || is_data_file(name);
         let names: Vec<_> = files.iter().map(|file| &file.path).filter(is_data).cloned().collect();
         let like = split_target(url)?.1;
         if names.is_empty() || like.as_ref().is_some_and(|like| !names.contains(like)) {
@@ -62,31 +55,6 @@ impl App {
         }
         if found.held.is_empty() { Ok(()) } else { Err(Failure::Reported) }
     }
-}
-
-/// A `[read]` key that all the files plainly need.
-fn remedy(look: &Look<u64>, read: &Table) -> Option<(&'static str, Value)> {
-    let all_say = |words: &[&str]| {
-        let says = |reason: &str| words.iter().any(|words| reason.contains(words));
-        look.files.is_empty() && !look.held.is_empty() && look.held.iter().all(|problem| says(&problem.reason))
-    };
-    if all_say(&["header = false"]) && !read.contains_key("header") {
-        return Some(("header", false.into()));
-    }
-    // One row at a time, for as long as every file still ends in a footer.
-    let footer_rows = read.get("skip_footer").and_then(Value::as_integer).unwrap_or(0);
-    if all_say(&["is a total, not data", "is a footer, not data"]) && footer_rows < MOST_FOOTER_ROWS {
-        return Some(("skip_footer", (footer_rows + 1).into()));
-    }
-    agreed(look, |file| file.records.clone())
-        .filter(|_| !read.contains_key("records") && look.files.iter().all(|file| file.detected.records.is_some()))
-        .map(|pointer| ("records", pointer.into()))
-}
-
-/// The value that the files which have one agree on.
-fn agreed<T: PartialEq>(look: &Look<u64>, value: impl Fn(&crate::decode::Detected) -> Option<T>) -> Option<T> {
-    let mut values = look.files.iter().filter_map(|file| value(&file.detected));
-    values.next().filter(|first| values.all(|other| other == *first))
 }
 
 fn write_job((mut source, mut read): (Table, Table), look: &Look<u64>) -> String {

@@ -9,7 +9,6 @@ mod inspect;
 mod jobs;
 mod log;
 mod look;
-mod name_pattern;
 mod prompt;
 mod rows;
 mod run;
@@ -142,7 +141,7 @@ impl App {
         });
         let origin =
             Origin { folder: folder.to_owned(), state: self.global.state.clone(), overrides: self.overrides() };
-        daemon::serve(origin, listen, &self.runtime, on_report).map_err(|error| match error {
+        daemon::serve(origin, listen, &self.runtime, on_report, crate::console::routes).map_err(|error| match error {
             ServeError::Config(error) => Failure::Config(error),
             ServeError::Failed(message) => Failure::Failed(message),
         })

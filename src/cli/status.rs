@@ -116,6 +116,7 @@ fn show_statuses(statuses: &[Status]) {
     let expects = statuses.iter().any(|status| status.expect.is_some());
     let row = |status: &Status| {
         let health = match status.health {
+            Health::Ok | Health::NeverRun if status.paused => cell("paused").fg(Color::Yellow),
             Health::Ok => cell("ok").fg(Color::Green),
             Health::NeverRun => cell("not run yet"),
             Health::Held => cell(format!("{} held", counted(status.files_held, "file"))).fg(Color::Yellow),
@@ -124,6 +125,9 @@ fn show_statuses(statuses: &[Status]) {
             Health::Failing => cell("failing").fg(Color::Red),
             Health::BadConfig => cell("bad config").fg(Color::Red),
         };
+        let is_also_paused = status.paused && status.health < Health::NeverRun;
+        let health =
+            if is_also_paused { cell(format!("{}, paused", health.content())).fg(Color::Yellow) } else { health };
         let mut row = vec![cell(&status.job), health];
         if status.last_run.is_some() || status.health > Health::Failing {
             row.extend([status.last_run, status.last_load].map(|time| cell(ago(time))));

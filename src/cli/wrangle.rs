@@ -3,7 +3,6 @@
 use std::io::IsTerminal;
 use std::path::Path;
 
-use arrow::array::RecordBatch;
 use rustyline::error::ReadlineError;
 use tracing::{error, warn};
 
@@ -13,32 +12,17 @@ use super::rows::{print_rows, print_rows_json, summary};
 use super::terminal::{cell, number, print, print_table, printable, shortened};
 use super::{App, Failure, Result};
 use crate::config::{self, ConfigError, Job, Overrides};
-use crate::decode::{Note, Reject, Rows};
-use crate::pipeline::{self, Files, Look, Output};
+use crate::decode::{Note, Reject};
+use crate::pipeline::{self, Files, Look, Sample};
 use crate::recipe::Library;
-use crate::select::Candidate;
 use crate::values::counted;
 
 const SAMPLE_ROWS: usize = 1000;
 const SHOWN_ROWS: usize = 10;
 
-#[derive(Default)]
-struct Sample {
-    batches: Vec<RecordBatch>,
-    rejects: Vec<(String, Reject)>,
-}
-
-impl Output for Sample {
-    fn write(&mut self, file: &Candidate, rows: Rows) -> pipeline::Result<()> {
-        self.batches.push(rows.batch);
-        self.rejects.extend(rows.rejects.into_iter().map(|reject| (file.path.clone(), reject)));
-        Ok(())
-    }
-}
-
 struct Session<'a> {
     app: &'a App,
-    files: Files<'a>,
+    files: Files,
     /// As its file has it.
     saved: Job,
     /// With the steps so far.

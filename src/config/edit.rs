@@ -29,17 +29,21 @@ fn with_recipe(job: &str, recipe: &str) -> std::result::Result<(String, String),
     let mut document: DocumentMut = job.parse().map_err(|error: toml_edit::TomlError| error.message().to_owned())?;
     let table = document.entry("transform").or_insert(Item::Table(Table::new()));
     let table = table.as_table_like_mut().ok_or("`transform` is no table")?;
-    // Between these quotes a backslash is itself, as a regex needs.
-    let literal = format!("'''\n{recipe}'''").parse::<Value>().ok().filter(|value| value.as_str() == Some(recipe));
-    let mut value = literal.unwrap_or_else(|| recipe.into());
+    let mut value = recipe_value(recipe);
     let old = table.entry("recipe").or_insert(Item::None);
     old.as_value().into_iter().for_each(|old| *value.decor_mut() = old.decor().clone());
     let old = std::mem::replace(old, value.into()).as_str().unwrap_or_default().to_owned();
     Ok((old, document.to_string()))
 }
 
+/// Between these quotes a backslash is itself, as a regex needs.
+pub fn recipe_value(recipe: &str) -> Value {
+    let literal = format!("'''\n{recipe}'''").parse::<Value>().ok().filter(|value| value.as_str() == Some(recipe));
+    literal.unwrap_or_else(|| recipe.into())
+}
+
 /// At once, so that a daemon never reads half of it.
-fn replace_file(path: &Path, text: &str) -> std::io::Result<()> {
+pub fn replace_file(path: &Path, text: &str) -> std::io::Result<()> {
     use std::os::unix::fs::MetadataExt;
     let path = path.canonicalize()?;
     let old = path.metadata()?;

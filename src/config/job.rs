@@ -17,6 +17,7 @@ use super::{alerts, expect, units};
 use crate::alerts::AlertOptions;
 use crate::decode::{Decryption, ReadOptions};
 use crate::expect::Expect;
+use crate::recipe::Gate;
 use crate::select::{Params, SelectOptions, Template};
 use crate::sink::{Format, SinkOptions};
 use crate::store::{self, Location, Secret};
@@ -30,6 +31,8 @@ pub struct Overrides {
     pub format: Option<Format>,
     /// Another recipe, which may be empty.
     pub recipe: Option<String>,
+    /// Limits the files that the recipe may read.
+    pub gate: Gate,
 }
 
 #[derive(Clone, Debug)]

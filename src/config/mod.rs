@@ -2,6 +2,7 @@
 
 mod alerts;
 mod columns;
+mod console;
 mod edit;
 mod endpoint;
 mod expect;
@@ -22,14 +23,16 @@ mod source;
 mod transform;
 mod units;
 
-pub use edit::save_recipe;
+pub use console::{ConsoleOptions, parse_connection};
+pub use edit::{recipe_value, replace_file, save_recipe};
 pub use endpoint::Endpoint;
 pub use job::{Job, Overrides};
 pub use limits::Limits;
 pub use policy::{After, Duplicates, Keep, OnChange, Policy};
-pub use problem::{ConfigError, Problem};
+pub use problem::{ConfigError, Problem, secret_in};
 pub use reference::{job_schema, option_reference, settings_schema};
 pub use schedule::Schedule;
+pub use section::{folder_of, read_text};
 pub use settings::{SETTINGS_FILE, Settings, job_files, jobs_folder, parse_address};
 pub use siblings::{BrokenJob, Roster, check_stays_put};
 pub use transform::Transform;

@@ -16,6 +16,11 @@ static SECRETS: LazyLock<Option<Regex>> = LazyLock::new(|| {
         .ok()
 });
 
+/// The part of a line that may be a secret.
+pub fn secret_in(line: &str) -> Option<Range<usize>> {
+    SECRETS.as_ref()?.captures(line)?.iter().skip(1).flatten().next().map(|found| found.range())
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Problem {
     pub file: PathBuf,
@@ -41,9 +46,7 @@ impl Problem {
         let mut line = text[start..].lines().next().unwrap_or_default().to_owned();
         // A line inside a long string has no key, and may be part of a private key.
         let is_key_text = !line.contains([' ', '[', '"']) && line.len() > 40;
-        let secret = SECRETS
-            .as_ref()
-            .and_then(|secrets| secrets.captures(&line)?.iter().skip(1).flatten().next().map(|found| found.range()));
+        let secret = secret_in(&line);
         let mut span = at - start..span.end.max(at) - start;
         if let Some(secret) = secret.or(is_key_text.then_some(0..line.len())) {
             line.replace_range(secret.clone(), "***");

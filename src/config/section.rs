@@ -80,14 +80,14 @@ pub(super) struct Document<'a> {
     unknown: RefCell<Vec<(String, Spanned<String>)>>,
 }
 
-pub(super) fn read_text(path: &Path) -> Result<String> {
+pub fn read_text(path: &Path) -> Result<String> {
     let text =
         std::fs::read_to_string(path).map_err(|error| Problem::new(path, &format!("cannot be read: {error}")))?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned())
 }
 
 /// The same folder however it is reached, since its path is part of each local file's URL.
-pub(super) fn folder_of(path: &Path) -> PathBuf {
+pub fn folder_of(path: &Path) -> PathBuf {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
     // Kubernetes keeps each version of a volume in a new folder `..TIME`, behind the link `..data`, and links to

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::alerts::{self, AlertKeys};
+use super::console::{self, ConsoleKeys, ConsoleOptions, NamedKeys};
 use super::endpoint::ConnectionKeys;
 use super::keys::{Named, table};
 use super::limits::{self, LimitKeys, Limits};
@@ -25,14 +26,16 @@ table! {
         STATE: shapes::Path = Otherwise("`$XDG_STATE_HOME/ingestd`, or `~/.local/state/ingestd`"),
         /// Where copies of held, deleted and versioned files go.
         SPOOL: Either<shapes::Url, SpoolKeys> = Otherwise("`spool` in the state folder"),
-        /// The address and port of `/healthz`, `/readyz` and `/metrics`. `serve --listen` overrides it.
+        /// The address and port of the console, `/healthz`, `/readyz` and `/metrics`. `serve --listen` overrides it.
         LISTEN: String = Default("'127.0.0.1:9470'"),
         /// How long the ledger keeps runs and periods.
         KEEP_HISTORY: shapes::Duration = Default("'90d'"),
         /// Who is told when something is wrong.
         ALERTS: AlertKeys = Optional,
         /// `[connections.NAME]` holds the keys for `connection = "NAME"`.
-        CONNECTIONS: Named<ConnectionKeys> = Optional,
+        CONNECTIONS: Named<NamedKeys> = Optional,
+        /// What the console may reach.
+        CONSOLE: ConsoleKeys = Optional,
         /// Concurrency, memory and pauses in the daemon.
         LIMITS: LimitKeys = Optional,
     }
@@ -58,6 +61,9 @@ pub struct Settings {
     pub keep_history: Duration,
     pub alerts: AlertOptions,
     pub connections: BTreeMap<String, Connection>,
+    /// Of the connections that have a `url`.
+    pub connection_homes: BTreeMap<String, Endpoint>,
+    pub console: ConsoleOptions,
     pub limits: Limits,
 }
 
@@ -90,12 +96,8 @@ impl Settings {
 
     fn read(mut root: Section, state: Option<&Path>) -> Option<Self> {
         let base = root.document.folder.clone();
-        let mut tables = root.section(SettingsKeys::CONNECTIONS);
-        let names = tables.keys();
-        let read_one = |name: String| {
-            (name.clone(), endpoint::read_connection(&mut tables.any_section(&name), Connection::default()))
-        };
-        let connections = names.into_iter().map(read_one).collect();
+        let (connections, connection_homes) = console::read_connections(&mut root.section(SettingsKeys::CONNECTIONS));
+        let console = console::read(&mut root.section(SettingsKeys::CONSOLE));
         let limits = limits::read(&mut root.section(SettingsKeys::LIMITS));
         let own_state = root.parse(SettingsKeys::STATE, |path: PathBuf| Ok(base.join(path)));
         let user_state = || dirs::state_dir().or(dirs::data_local_dir()).map(|folder| folder.join("ingestd"));
@@ -125,6 +127,8 @@ impl Settings {
             spool: local(&state.join("spool"))?,
             state,
             connections,
+            connection_homes,
+            console,
             limits,
         };
         if root.is_table("spool") {

@@ -128,7 +128,8 @@ pub(super) fn read(
         parsed.map_err(|message| complain(Problem { line: index + 1, message })).unwrap_or_else(|()| blank())
     };
     let lines: Vec<_> = text.split_inclusive('\n').enumerate().map(template).collect();
-    let library = Library { scripts: scripts::load(settings.folder.as_ref().unwrap_or(&folder)), folder };
+    let scripts = scripts::load(settings.folder.as_ref().unwrap_or(&folder));
+    let library = Library { scripts, folder, gate: overrides.gate.clone() };
     let rendered = render(&lines, Timestamp::now(), timezone);
     let recipe = Recipe::compile(&rendered, &library).map_err(|problems| problems.into_iter().for_each(complain));
     let recipe = Arc::new(recipe.ok()?);

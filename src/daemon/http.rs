@@ -18,7 +18,7 @@ use super::monitor::Shared;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(super) fn start(address: SocketAddr, shared: Arc<Shared>, runtime: &Handle) -> io::Result<()> {
+pub(super) fn start(address: SocketAddr, shared: Arc<Shared>, others: Router, runtime: &Handle) -> io::Result<()> {
     let listener = TcpListener::bind(address).map_err(|error| {
         let remedy = "give another address with --listen, or with `listen` in ingestd.toml";
         io::Error::new(error.kind(), format!("cannot listen on {address}: {error}; {remedy}"))
@@ -30,7 +30,8 @@ pub(super) fn start(address: SocketAddr, shared: Arc<Shared>, runtime: &Handle) 
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(scrape))
-        .with_state(shared);
+        .with_state(shared)
+        .merge(others);
     runtime.spawn(axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).into_future());
     Ok(())
 }

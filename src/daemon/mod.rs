@@ -1,6 +1,7 @@
 //! `serve`: runs each job on its schedule, and follows the config as it changes, until it is told to stop.
 
 mod alerts;
+mod control;
 mod http;
 mod metrics;
 mod monitor;
@@ -16,6 +17,7 @@ mod watch;
 
 use std::sync::Arc;
 
+pub use control::{Activity, Control, View};
 pub use reload::Origin;
 pub use supervisor::serve;
 

@@ -44,14 +44,20 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Monitor {
-    /// `listen` overrides the key of the settings. The error names the address and the remedy.
-    pub fn start(settings: Arc<Settings>, listen: Option<SocketAddr>, runtime: &Handle) -> std::io::Result<Self> {
+    /// Serves `routes` beside its own. `listen` overrides the key of the settings.
+    /// The error names the address and the remedy.
+    pub fn start(
+        settings: Arc<Settings>,
+        listen: Option<SocketAddr>,
+        routes: axum::Router,
+        runtime: &Handle,
+    ) -> std::io::Result<Self> {
         let (wake_sender, woken) = mpsc::sync_channel(1);
         let address = listen.unwrap_or(settings.listen);
         let watch = Watch::new(settings);
         let state = Mutex::new(State { routes: watch.routes([]), ..State::default() });
         let shared = Arc::new(Shared { watch, metrics: Arc::default(), is_ready: false.into(), state, wake_sender });
-        http::start(address, shared.clone(), runtime)?;
+        http::start(address, shared.clone(), routes, runtime)?;
         alerts::start(Arc::downgrade(&shared), woken, runtime.clone())?;
         Ok(Self(shared))
     }
@@ -125,6 +131,11 @@ impl Monitor {
             Err(error) => state.unrecorded.insert(job.name.clone(), error.to_string()),
         };
         shared.wake();
+    }
+
+    /// Blocks. If the ledger cannot tell, the run goes ahead and reports that.
+    pub fn is_paused(&self, job: &Job) -> bool {
+        self.0.watch.is_paused(job).unwrap_or(false)
     }
 
     /// When the job should poll besides its schedule: around a deadline, for an outstanding delivery, or for an alert.

@@ -16,6 +16,7 @@ use crate::values::counted;
 pub(super) struct Run {
     pub job: Arc<Job>,
     pub context: Context,
+    pub ignores_pause: bool,
     pub told: Option<Told>,
     pub watcher: Arc<Watcher>,
     pub monitor: Monitor,
@@ -39,6 +40,10 @@ pub(super) struct Ran {
 impl Run {
     /// Blocks. A panic fails this run and no more.
     pub fn run(self) -> Ran {
+        if !self.ignores_pause && self.monitor.is_paused(&self.job) {
+            let report = Report { job: self.job.name.clone(), ..Report::default() };
+            return Ran { report, next_look: None, told: self.told };
+        }
         let poll = || {
             self.watcher.watch(&self.job);
             pipeline::run(&self.job, &self.context, Request::default())

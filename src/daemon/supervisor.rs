@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
+use super::control::{Activity, Control, Order, View};
 use super::monitor::Monitor;
 use super::reload::{Config, Origin};
 use super::run::{Ran, Run, Told};
@@ -23,6 +24,7 @@ use super::timing::later;
 use super::updates::{ReadJob, Update, Updates};
 use super::watch::Watcher;
 use super::{OnReport, ServeError};
+use crate::config::Settings;
 use crate::pipeline::Context;
 use crate::values::counted;
 
@@ -40,6 +42,7 @@ struct Supervisor {
     broken_files: usize,
     runs: JoinSet<Ran>,
     told: BTreeMap<String, Told>,
+    activity: BTreeMap<String, Activity>,
     stop: Arc<AtomicBool>,
     watcher: Arc<Watcher>,
     monitor: Monitor,
@@ -61,23 +64,32 @@ impl Signals {
     }
 }
 
-/// Blocks until a signal has stopped the daemon.
+/// Blocks until a signal has stopped the daemon. `routes` makes what is served beside `/metrics`.
 pub fn serve(
     origin: Origin,
     address: Option<SocketAddr>,
     runtime: &Handle,
     on_report: OnReport,
+    routes: impl FnOnce(Control, Arc<Settings>) -> axum::Router,
 ) -> Result<(), ServeError> {
     let _inside = runtime.enter();
     let listen = |kind| signal(kind).map_err(|error| ServeError::Failed(format!("cannot handle signals: {error}")));
     let mut signals =
         Signals { terminate: listen(SignalKind::terminate())?, interrupt: listen(SignalKind::interrupt())? };
     let hangup = listen(SignalKind::hangup())?;
+    let (orders, heard) = mpsc::unbounded_channel();
+    let control = Control { orders, folder: origin.folder.clone(), overrides: origin.overrides.clone() };
     let (config, changes) = Config::open(origin).map_err(ServeError::Config)?;
-    let monitor = Monitor::start(config.settings.clone(), address, runtime)
+    let routes = routes(control, config.settings.clone());
+    let monitor = Monitor::start(config.settings.clone(), address, routes, runtime)
         .map_err(|error| ServeError::Failed(error.to_string()))?;
-    let updates =
-        Updates { config, monitor: monitor.clone(), watcher: Arc::new(Watcher::new()), runtime: runtime.clone() };
+    let updates = Updates {
+        config,
+        monitor: monitor.clone(),
+        watcher: Arc::new(Watcher::new()),
+        runtime: runtime.clone(),
+        written: Arc::default(),
+    };
     let first = updates.publish(changes, false);
     let mut supervisor = Supervisor {
         scheduler: Scheduler::new(first.context.settings.limits, fastrand::Rng::new()),
@@ -85,6 +97,7 @@ pub fn serve(
         broken_files: 0,
         runs: JoinSet::new(),
         told: BTreeMap::new(),
+        activity: BTreeMap::new(),
         stop: Arc::default(),
         watcher: updates.watcher.clone(),
         monitor,
@@ -96,16 +109,22 @@ pub fn serve(
     info!("{}", supervisor.status());
     supervisor.systemd.ready(supervisor.status());
     runtime.block_on(async {
-        let served = supervisor.serve(updates, hangup, &mut signals).await;
+        let served = supervisor.serve(updates, heard, hangup, &mut signals).await;
         supervisor.drain(&mut signals).await;
         served
     })
 }
 
 impl Supervisor {
-    async fn serve(&mut self, updates: Updates, mut hangup: Signal, signals: &mut Signals) -> Result<(), ServeError> {
+    async fn serve(
+        &mut self,
+        updates: Updates,
+        mut orders: mpsc::UnboundedReceiver<Order>,
+        mut hangup: Signal,
+        signals: &mut Signals,
+    ) -> Result<(), ServeError> {
         let (reload, (sender, mut receiver)) = (Arc::new(Notify::new()), mpsc::channel(1));
-        let mut follower = JoinSet::new();
+        let (mut follower, written) = (JoinSet::new(), updates.written.clone());
         follower.spawn(updates.follow(reload.clone(), sender));
         loop {
             let now = Timestamp::now();
@@ -127,8 +146,30 @@ impl Supervisor {
                 Some(ran) = self.runs.join_next() => {
                     self.finish(ran.map_err(|error| ServeError::Failed(format!("a run crashed: {error}")))?);
                 }
+                Some(order) = orders.recv() => self.obey(order, &written),
                 names = self.watcher.woken() => names.iter().for_each(|name| self.scheduler.wake(name, Timestamp::now())),
                 () = sleep_until(next) => {}
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Order, written: &Notify) {
+        match order {
+            Order::View(reply) => {
+                let with_next = |(name, next_run): (&String, _)| {
+                    (name.clone(), Activity { next_run, ..self.activity.get(name).cloned().unwrap_or_default() })
+                };
+                let context = Context { stop: self.stop.clone(), ..self.context.clone() };
+                let _ = reply.send(View { context, activity: self.scheduler.next_runs().map(with_next).collect() });
+            }
+            Order::Run(name) => {
+                self.scheduler.look_by(&name, Timestamp::now());
+                self.activity.entry(name).or_default().is_asked_for = true;
+            }
+            Order::LookAtConfig => written.notify_one(),
+            Order::Record(job, report) => {
+                let (monitor, context) = (self.monitor.clone(), self.context.clone());
+                tokio::task::spawn_blocking(move || monitor.polled(&job, &context, &report));
             }
         }
     }
@@ -138,6 +179,7 @@ impl Supervisor {
         self.scheduler.set_limits(context.settings.limits);
         self.scheduler.keep_only(|name| names.contains(name));
         self.told.retain(|name, _| names.contains(&**name));
+        self.activity.retain(|name, _| names.contains(&**name));
         for ReadJob { job, is_edited, covered_until, next_look } in read {
             self.scheduler.set_job(job.clone(), is_edited, covered_until, now);
             next_look.into_iter().for_each(|time| self.scheduler.look_by(&job.name, time));
@@ -157,9 +199,11 @@ impl Supervisor {
                 turn: Some(share),
                 ..self.context.clone()
             };
-            let told = self.told.remove(&job.name);
+            let activity = self.activity.entry(job.name.clone()).or_default();
+            activity.progress = Some(context.progress.clone());
+            let (ignores_pause, told) = (std::mem::take(&mut activity.is_asked_for), self.told.remove(&job.name));
             let (watcher, monitor) = (self.watcher.clone(), self.monitor.clone());
-            let run = Run { job, context, told, watcher, monitor, on_report: self.on_report.clone() };
+            let run = Run { job, context, ignores_pause, told, watcher, monitor, on_report: self.on_report.clone() };
             self.runs.spawn_blocking(move || run.run());
         }
     }
@@ -167,6 +211,9 @@ impl Supervisor {
     fn finish(&mut self, Ran { report, next_look, told }: Ran) {
         let now = Timestamp::now();
         self.scheduler.finish(&report.job, &report, now);
+        if let Some(activity) = self.activity.get_mut(&report.job) {
+            (activity.progress, activity.runs) = (None, activity.runs + 1);
+        }
         next_look
             .into_iter()
             .for_each(|time| self.scheduler.look_by(&report.job, time.max(later(now, LEAST_LOOK_PAUSE))));

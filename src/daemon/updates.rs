@@ -41,6 +41,8 @@ pub(super) struct Updates {
     pub watcher: Arc<Watcher>,
     pub monitor: Monitor,
     pub runtime: Handle,
+    /// Someone has just written to the config.
+    pub written: Arc<Notify>,
 }
 
 impl Updates {
@@ -78,6 +80,7 @@ impl Updates {
         loop {
             let (everything, is_poll) = tokio::select! {
                 () = signal.notified() => (true, false),
+                () = self.written.notified() => (false, false),
                 () = self.watcher.config_changed() => (false, false),
                 () = tokio::time::sleep(pause) => (false, true),
             };

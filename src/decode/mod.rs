@@ -91,6 +91,10 @@ pub enum Note {
 pub struct Detected {
     pub format: Option<Format>,
     pub delimiter: Option<String>,
+    /// The file starts with a `sep=` line, which row numbers leave out.
+    pub has_sep_line: bool,
+    /// Every delimiter has a space after it, which is no part of the value.
+    pub skips_spaces: bool,
     pub header_row: Option<u64>,
     pub sheets: Vec<String>,
     /// Where a JSON envelope seems to have its records.

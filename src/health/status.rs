@@ -38,6 +38,8 @@ pub enum Health {
 pub struct Status {
     pub job: String,
     pub health: Health,
+    /// The daemon leaves it alone until it is resumed.
+    pub paused: bool,
     pub last_run: Option<Timestamp>,
     pub last_success: Option<Timestamp>,
     pub last_load: Option<Timestamp>,
@@ -106,7 +108,7 @@ impl Watch {
             let book: Book = ledger.alerts(&home(settings), &job_key(settings, job))?;
             Ok((read_outlook(job, ledger, now)?, book, ledger.totals(ledger.sink(&job.sink_identity())?.id)?))
         })?;
-        let file = &job.path.to_string_lossy();
+        let (file, paused) = (&job.path.to_string_lossy(), self.is_paused(job)?);
         let (last_run, error) = outlook.state.last_run.clone().map_or((None, None), |run| (Some(run.at), run.error));
         let failing = error.iter().map(|error| Cause::of(Kind::Failing, "", error, file)).collect();
         let next_poll =
@@ -127,7 +129,7 @@ impl Watch {
         let found = [
             (Health::BadConfig, causes(Kind::Config, book.open(Kind::Config), file)),
             (Health::Failing, failing),
-            (Health::Stalled, Vec::from_iter(stalled)),
+            (Health::Stalled, Vec::from_iter(stalled.filter(|_| !paused))),
             (Health::Held, causes(Kind::Held, outlook.held.iter(), file)),
             (Health::Missing, causes(Kind::Missing, missing.iter().map(|(name, lacks)| (name, lacks)), file)),
             (Health::Ok, causes(Kind::Drift, book.open(Kind::Drift), file)),
@@ -137,6 +139,7 @@ impl Watch {
         Ok(Status {
             job: job.name.clone(),
             health: if last_run.is_none() { worst.min(Health::NeverRun) } else { worst },
+            paused,
             last_run,
             last_success: outlook.state.last_good_poll,
             last_load: outlook.state.last_loaded,
@@ -172,6 +175,14 @@ impl Watch {
         Status { job, health: Health::BadConfig, causes: problems.chain(others).collect(), ..Status::default() }
     }
 
+    /// Of a file that the daemon has found broken, which it may be only beside the other jobs.
+    pub fn status_as_served(&self, file: &Path) -> Status {
+        let book =
+            self.with_ledger(|ledger, settings| Ok(ledger.alerts::<Book>(&home(settings), &file_key(settings, file))?));
+        let causes = causes(Kind::Config, book.unwrap_or_default().open(Kind::Config), &file.to_string_lossy());
+        Status { health: Health::BadConfig, causes, ..Status::default() }
+    }
+
     /// A full state folder cannot record its own failure, so this tries a write.
     pub fn state_trouble(&self) -> Option<Cause> {
         let folder = &self.settings().state;
@@ -179,6 +190,25 @@ impl Watch {
         let error = written.err().filter(|error| error.kind() != std::io::ErrorKind::NotFound)?;
         let subject = format!("the state folder {} cannot be written", folder.display());
         Some(Cause::new("state", &subject, &error.to_string(), "check its disk"))
+    }
+
+    pub fn is_paused(&self, job: &Job) -> Result<bool> {
+        self.with_ledger(|ledger, _| Ok(ledger.is_paused(&job.path.to_string_lossy())?))
+    }
+
+    pub fn set_paused(&self, job: &Job, is_paused: bool) -> Result<()> {
+        self.with_ledger(|ledger, _| Ok(ledger.set_paused(&job.path.to_string_lossy(), is_paused)?))
+    }
+
+    /// The rows loaded in each of the `days` from `since`, and as many of the last periods.
+    pub fn trend(&self, job: &Job, since: Timestamp, days: u32) -> Result<(Vec<u64>, Vec<Period>)> {
+        self.with_ledger(|ledger, _| {
+            let id = ledger.job(&job.name, &job.source_identity(), ledger.sink(&job.sink_identity())?.id)?.id;
+            let loaded = ledger.rows_per_day(id, since)?;
+            let rows = |day| loaded.iter().find(|(other, _)| *other == u64::from(day)).map_or(0, |(_, rows)| *rows);
+            let periods = if job.expect.is_some() { ledger.last_periods(id, days)? } else { Vec::new() };
+            Ok(((0..days).map(rows).collect(), periods))
+        })
     }
 
     pub fn history(&self, job: &Job, most: u32) -> Result<History> {

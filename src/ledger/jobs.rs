@@ -76,6 +76,21 @@ impl Ledger {
         Ok(JobState { id, ..serde_json::from_str(&state)? })
     }
 
+    /// A pause goes by the job's file, so that it outlasts any edit.
+    pub fn is_paused(&self, file: &str) -> Result<bool> {
+        Ok(self.connection.prepare_cached("SELECT 1 FROM pauses WHERE file = ?")?.exists([file])?)
+    }
+
+    pub fn set_paused(&self, file: &str, is_paused: bool) -> Result<()> {
+        let change = if is_paused {
+            "INSERT INTO pauses VALUES (?) ON CONFLICT DO NOTHING"
+        } else {
+            "DELETE FROM pauses WHERE file = ?"
+        };
+        self.connection.execute(change, [file])?;
+        Ok(())
+    }
+
     pub fn save_job(&self, state: &JobState) -> Result<()> {
         self.connection
             .execute("UPDATE jobs SET state = ? WHERE id = ?", params![serde_json::to_string(state)?, state.id])?;

@@ -61,6 +61,7 @@ const MIGRATIONS: &[&str] = &["
         home TEXT NOT NULL, job TEXT NOT NULL, alerts TEXT NOT NULL,
         PRIMARY KEY (home, job)
     ) STRICT;
+    CREATE TABLE pauses (file TEXT NOT NULL PRIMARY KEY) STRICT;
     CREATE TABLE outbox (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         home TEXT NOT NULL, route TEXT NOT NULL, queued_at INTEGER NOT NULL, message TEXT NOT NULL,

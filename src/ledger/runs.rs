@@ -81,6 +81,14 @@ impl Ledger {
         self.connection.prepare(&query)?.query_and_then([job, most.into()], run)?.collect()
     }
 
+    /// The rows loaded in each day that has any, with the days counted from `since`.
+    pub fn rows_per_day(&self, job: i64, since: Timestamp) -> Result<Vec<(u64, u64)>> {
+        let query = "SELECT (at - ?) / 86400000, sum(rows) FROM runs WHERE job = ? AND at >= ? GROUP BY 1";
+        let day = |row: &Row| Ok((row.get::<_, i64>(0)?.unsigned_abs(), row.get::<_, i64>(1)?.unsigned_abs()));
+        let since = since.as_millisecond();
+        self.connection.prepare_cached(query)?.query_and_then([since, job, since], day)?.collect()
+    }
+
     pub fn prune_runs(&self, job: i64, before: Timestamp) -> Result<()> {
         self.connection.execute("DELETE FROM runs WHERE job = ? AND at < ?", [job, before.as_millisecond()])?;
         Ok(())

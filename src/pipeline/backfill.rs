@@ -17,7 +17,7 @@ impl Turn for Beside {}
 
 /// Fails with the reason if the job cannot be backfilled. Whatever else goes wrong is in the report.
 pub fn backfill(job: &Job, context: &Context, dates: Window) -> Result<Report, String> {
-    check(job, dates)?;
+    check_backfill(job, dates)?;
     let context = Context { turn: context.turn.clone().or(Some(Arc::new(Beside))), ..context.clone() };
     let (started, request) = (Instant::now(), Request { dates: Some(dates), ..Request::default() });
     let (mut report, mut may_wait) = (Report::default(), true);
@@ -39,7 +39,7 @@ pub fn backfill(job: &Job, context: &Context, dates: Window) -> Result<Report, S
     }
 }
 
-fn check(job: &Job, dates: Window) -> Result<(), String> {
+pub fn check_backfill(job: &Job, dates: Window) -> Result<(), String> {
     let name = &job.name;
     if job.sink_options.mode == Mode::Snapshot {
         Err(format!("job {name} is a snapshot, which holds one date at a time; `run --at` switches it to another"))

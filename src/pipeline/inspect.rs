@@ -82,7 +82,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<Vec<FileL
     })
 }
 
-fn passed_over_because(why: PassedOver) -> &'static str {
+pub fn passed_over_because(why: PassedOver) -> &'static str {
     match why {
         PassedOver::NoMatch => "its name does not match [source] match",
         PassedOver::OtherDate => {

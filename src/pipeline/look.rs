@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use jiff::Timestamp;
 use tracing::warn;
 
@@ -11,15 +12,35 @@ use super::session::{open_sink, open_store};
 use super::unit::{Failure, Findings, Item, Output, Plans, Unit};
 use super::{Context, Error, Problem, Result, notes};
 use crate::config::Job;
-use crate::decode::{Detected, MaxBadRows, Note};
+use crate::decode::{Detected, MaxBadRows, Note, Reject, Rows};
 use crate::schema::{Schema, Survey};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Window};
 use crate::sink::{Memory, Mode, Sink};
+use crate::store::Store;
+
+/// Keeps the rows, and each reject with its file.
+#[derive(Default)]
+pub struct Sample {
+    pub batches: Vec<RecordBatch>,
+    pub rejects: Vec<(String, Reject)>,
+}
+
+impl Output for Sample {
+    fn write(&mut self, file: &Candidate, rows: Rows) -> Result<()> {
+        self.batches.push(rows.batch);
+        self.rejects.extend(rows.rejects.into_iter().map(|reject| (file.path.clone(), reject)));
+        Ok(())
+    }
+}
 
 pub struct FileRead {
     pub path: String,
+    /// The named groups of its name.
+    pub groups: Vec<(String, Option<String>)>,
     pub detected: Detected,
     pub survey: Survey,
+    /// Why a load would hold it, though this look ignores bad rows.
+    pub too_many_bad_rows: Option<String>,
 }
 
 /// What the job's files hold.
@@ -37,22 +58,28 @@ pub struct Look<O> {
     pub notes: Vec<Note>,
 }
 
-fn list(job: &Job, source: &Source, at: Option<Timestamp>) -> Result<Listing> {
+pub(super) fn list(
+    job: &Job,
+    store: &dyn Store,
+    context: &Context,
+    at: Option<Timestamp>,
+    narrowing: Narrowing,
+) -> Result<Listing> {
     let now = Timestamp::now();
     let from = job.select.start.unwrap_or(now.checked_sub(job.select.lookback).unwrap_or(now));
     let window = at.map_or(Window { from, to: now, picks_by_date: false }, Window::at);
-    Ok(source.context.runtime.block_on(select::list(&*source.store, &job.select, window, Narrowing::Literal))?)
+    Ok(context.runtime.block_on(select::list(store, &job.select, window, narrowing))?)
 }
 
 pub fn matching_files(job: &Job, context: &Context) -> Result<Vec<Candidate>> {
-    let source =
-        Source { store: open_store(&job.source, context)?, context, scratch: std::env::temp_dir(), lazy: true };
-    Ok(list(job, &source, None)?.candidates)
+    Ok(list(job, &*open_store(&job.source, context)?, context, None, Narrowing::Literal)?.candidates)
 }
 
 /// A job's matching files. What has been fetched of them is kept, so that a second look is quick.
-pub struct Files<'a> {
-    source: Source<'a>,
+pub struct Files {
+    store: Arc<dyn Store>,
+    context: Context,
+    files_matched: usize,
     files: Vec<(Candidate, Option<Arc<Fetched>>)>,
     memory: Memory,
     time: Timestamp,
@@ -61,12 +88,11 @@ pub struct Files<'a> {
     pub ignores_bad_rows: bool,
 }
 
-impl<'a> Files<'a> {
+impl Files {
     /// With `sample`, a look reads only as many rows.
-    pub fn open(job: &Job, context: &'a Context, at: Option<Timestamp>, sample: Option<usize>) -> Result<Self> {
+    pub fn open(job: &Job, context: &Context, at: Option<Timestamp>, sample: Option<usize>) -> Result<Self> {
         let store = open_store(&job.source, context)?;
-        let source = Source { store, context, scratch: std::env::temp_dir(), lazy: sample.is_some() };
-        let listing = list(job, &source, at)?;
+        let listing = list(job, &*store, context, at, Narrowing::Literal)?;
         let memory = remembered_columns(job, context);
         if listing.candidates.is_empty() && (sample.is_some() || memory.schema.columns.is_empty()) {
             let dates = Some(listing.count(PassedOver::OtherDate)).filter(|count| *count > 0);
@@ -76,14 +102,24 @@ impl<'a> Files<'a> {
         }
         let total: u64 = listing.candidates.iter().map(|file| file.entry.size).sum();
         context.progress.total.store(total, std::sync::atomic::Ordering::Relaxed);
-        let files = listing.candidates.into_iter().map(|file| (file, None)).collect();
-        Ok(Self { source, files, memory, time: at.unwrap_or_else(Timestamp::now), sample, ignores_bad_rows: false })
+        let files: Vec<_> = listing.candidates.into_iter().map(|file| (file, None)).collect();
+        let (context, files_matched, time) = (context.clone(), files.len(), at.unwrap_or_else(Timestamp::now));
+        Ok(Self { store, context, files_matched, files, memory, time, sample, ignores_bad_rows: false })
+    }
+
+    /// Leaves out all but the first `most` of the files that are `wanted`, and gives those.
+    pub fn narrow(&mut self, most: usize, wanted: impl Fn(&Candidate) -> bool) -> Vec<&Candidate> {
+        self.files = std::mem::take(&mut self.files).into_iter().filter(|(file, _)| wanted(file)).take(most).collect();
+        self.files.shrink_to_fit();
+        self.files.iter().map(|(file, _)| file).collect()
     }
 
     /// Reads the files as `job` says, into what `open` makes.
     pub fn look<O: Output>(&mut self, job: &Job, open: impl Fn(&Schema) -> O) -> Result<Look<O>> {
-        let (sample, files_matched) = (self.sample, self.files.len());
-        let mut reader = Reader::new(job, &self.source, &self.memory, self.time, Timestamp::now())?;
+        let (sample, files_matched, scratch) = (self.sample, self.files_matched, std::env::temp_dir());
+        let source = Source { store: self.store.clone(), context: &self.context, scratch, lazy: sample.is_some() };
+        let mut reader = Reader::new(job, &source, &self.memory, self.time, Timestamp::now())?;
+        let limit = reader.options.max_bad_rows;
         reader.sample = sample;
         if self.ignores_bad_rows {
             Arc::make_mut(&mut reader.options).max_bad_rows = MaxBadRows::Percent(100.0);
@@ -104,7 +140,7 @@ impl<'a> Files<'a> {
         let [Unit { items, output }] = units;
         self.files.iter_mut().zip(&items).for_each(|((_, fetched), item)| fetched.clone_from(&item.fetched));
         let output = output.map_or_else(|| open(plans.schema()), |(output, _)| output);
-        sum_up(items, output, &plans, files_matched)
+        sum_up(items, output, &plans, files_matched, limit)
     }
 }
 
@@ -119,7 +155,7 @@ pub fn look<O: Output>(
     Files::open(job, context, at, sample)?.look(job, open).inspect(|look| look.notes.iter().for_each(notes::log))
 }
 
-fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize) -> Result<Look<O>> {
+fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize, limit: MaxBadRows) -> Result<Look<O>> {
     let notes = notes::of_recipe(&items).chain(notes::of_doubts(plans.read.schema())).collect();
     let (schema, sampled) = (plans.schema().clone(), items.len() < files_matched);
     let (files, held) = Default::default();
@@ -128,7 +164,7 @@ fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize) -
     for item in items {
         look.rows_rejected += item.counts().1;
         look.rows_filtered += item.tally().map_or(0, |tally| tally.filtered);
-        let file = item.file.path;
+        let (file, groups) = (item.file.path, item.file.groups);
         match (item.failure, item.read) {
             (Some(Failure::Unfetched(error)), _) => return Err(error.into()),
             (Some(Failure::Held(reason)), _) => look.held.push(Problem { file, reason }),
@@ -138,7 +174,14 @@ fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize) -
             (None, Some((_, outcome))) => {
                 look.notes.extend(notes::of_file(&file, &outcome));
                 look.sampled |= outcome.partial;
-                look.files.push(FileRead { path: file, detected: outcome.detected, survey: outcome.survey });
+                let too_many_bad_rows = outcome.too_many_bad_rows(limit);
+                look.files.push(FileRead {
+                    path: file,
+                    groups,
+                    detected: outcome.detected,
+                    survey: outcome.survey,
+                    too_many_bad_rows,
+                });
             }
         }
     }

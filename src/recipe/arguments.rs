@@ -1,7 +1,8 @@
 //! A statement's arguments, each bound to its slot.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use super::Library;
 use super::definition::Use;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,10 +40,9 @@ pub struct Arguments<'a> {
     pub(super) bound: Vec<(String, Argument)>,
     /// The columns that the step uses: those of its slots, and any that the directive adds here.
     pub uses: Vec<(String, Use)>,
-    /// Where relative paths start.
-    pub folder: &'a Path,
+    pub(super) library: &'a Library,
     /// The files that the directive has read, so that a change to one counts as a change to the job.
-    pub files: Vec<PathBuf>,
+    pub(super) files: Vec<PathBuf>,
 }
 
 impl Arguments<'_> {
@@ -61,6 +61,14 @@ impl Arguments<'_> {
 
     pub fn string(&self, slot: &str) -> String {
         self.optional(slot).unwrap_or_default()
+    }
+
+    /// The path of a file that the directive is about to read.
+    pub fn file(&mut self, slot: &str) -> Result<PathBuf, String> {
+        let path = self.library.folder.join(self.string(slot));
+        self.library.gate.check(&path)?;
+        self.files.push(path.clone());
+        Ok(path)
     }
 
     /// Columns or numbers.

@@ -1,7 +1,7 @@
 //! The directives that a recipe can name.
 
-use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
 use super::definition::Definition;
 use super::directives;
@@ -38,6 +38,29 @@ pub struct Library {
     pub scripts: Vec<Definition>,
     /// Where the relative paths of a recipe start.
     pub folder: PathBuf,
+    pub gate: Gate,
+}
+
+type MayRead = dyn Fn(&Path) -> Result<(), String> + Send + Sync;
+
+/// Is asked before a directive reads a file. The default lets every file through.
+#[derive(Clone, Default)]
+pub struct Gate(Option<Arc<MayRead>>);
+
+impl Gate {
+    pub fn new(may_read: impl Fn(&Path) -> Result<(), String> + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(may_read)))
+    }
+
+    pub(super) fn check(&self, path: &Path) -> Result<(), String> {
+        self.0.as_ref().map_or(Ok(()), |may_read| may_read(path))
+    }
+}
+
+impl std::fmt::Debug for Gate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Gate")
+    }
 }
 
 impl Library {

@@ -26,7 +26,7 @@ use std::path::PathBuf;
 pub use complete::complete;
 pub use grammar::column_token;
 pub use layout::{Layout, Plan};
-pub use library::{Library, REFUSED};
+pub use library::{Gate, Library, REFUSED};
 pub use run::{Run, Tally};
 
 use crate::schema::{Column, Schema, Type};
@@ -77,7 +77,7 @@ impl Recipe {
                 uses.extend(names.iter().map(|name| (name.clone(), used)));
             }
         }
-        let mut arguments = Arguments { bound: arguments, uses, folder: &library.folder, files: Vec::new() };
+        let mut arguments = Arguments { bound: arguments, uses, library, files: Vec::new() };
         let action = (definition.build)(&mut arguments).map_err(|message| Problem { line, message })?;
         self.files.extend(arguments.files);
         self.steps.push(Step { line, text, action, uses: arguments.uses });

@@ -39,6 +39,11 @@ impl NamePattern {
         template.parts.iter().enumerate().map(piece).collect()
     }
 
+    /// The regex with its parameters filled in, and its dates as they are at `time`.
+    pub fn filled_in(&self, time: &jiff::ZonedDateTime) -> String {
+        Self::source(&self.template, |_, date| regex::escape(&date.render(time)))
+    }
+
     pub fn is_dated(&self) -> bool {
         self.template.is_dated()
     }

@@ -9,7 +9,7 @@ const DEFAULT_CONNECTIONS: usize = 4;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How to reach a store. Each backend reads the fields that apply to it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Connection {
     pub user: Option<String>,
     /// Also the passphrase of `private_key`, and the key of an Azure account.

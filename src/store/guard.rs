@@ -46,6 +46,10 @@ impl Store for Guard {
         Ok(entries)
     }
 
+    async fn subfolders(&self) -> Result<Vec<String>> {
+        retry(|| self.backend.subfolders()).await
+    }
+
     async fn stat(&self, path: &str) -> Result<Option<Entry>> {
         self.check(path)?;
         retry(|| self.backend.stat(path)).await

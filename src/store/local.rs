@@ -54,6 +54,20 @@ impl Store for LocalStore {
         .await
     }
 
+    async fn subfolders(&self) -> Result<Vec<String>> {
+        self.at("", |folder| {
+            let is_folder = |item: &fs::DirEntry| {
+                item.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink() && item.path().is_dir())
+            };
+            Ok(fs::read_dir(folder)?
+                .flatten()
+                .filter(is_folder)
+                .filter_map(|item| item.file_name().into_string().ok())
+                .collect())
+        })
+        .await
+    }
+
     async fn stat(&self, path: &str) -> Result<Option<Entry>> {
         let name = path.to_owned();
         self.at(path, move |file| {

@@ -112,6 +112,11 @@ pub trait Store: Send + Sync {
     /// A missing folder is `NotFound`, or empty where the store cannot tell the two apart.
     async fn list(&self, scope: &Scope) -> Result<Vec<Entry>>;
 
+    /// The names of the folders directly in the store's own, for a person who browses.
+    async fn subfolders(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     async fn stat(&self, path: &str) -> Result<Option<Entry>>;
 
     /// The bytes of exactly this version, from `offset` on. A stream that ends without an error was whole and

@@ -187,6 +187,11 @@ impl Scheduler {
         self.entries.values().map(|entry| entry.next).filter(|next| *next > now).min()
     }
 
+    /// Each job's next run, which one that is running may not have yet.
+    pub fn next_runs(&self) -> impl Iterator<Item = (&String, Option<Timestamp>)> {
+        self.entries.iter().map(|(name, entry)| (name, Some(entry.next).filter(|next| *next < Timestamp::MAX)))
+    }
+
     pub fn failing(&self) -> usize {
         self.entries.values().filter(|entry| entry.failures > 0).count()
     }

@@ -40,11 +40,13 @@ pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<
     let options = feed.options();
     let mut chunks = Chunks::new(content, feed)?;
     let stated = detect::sep_line(chunks.peek(HEAD_BYTES)?.0);
+    feed.detected().has_sep_line = stated.is_some();
     let stated = stated.map(|(delimiter, length)| {
         chunks.skip(length);
         delimiter
     });
     let Some((dialect, head, ends)) = read_head(&mut chunks, stated, format, feed)? else { return feed.end_part() };
+    feed.detected().skips_spaces = dialect.skip_space;
 
     let layout = head.layout(false, feed)?;
     let named = layout.header.iter().map(|row| head.extent(*row)).max();

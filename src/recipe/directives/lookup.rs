@@ -31,10 +31,9 @@ pub(super) fn definitions() -> Vec<Definition> {
         "lookup :store 'stores.csv' :code",
         |args| {
             let (column, file) = (args.string("column"), args.string("table"));
-            let path = args.folder.join(&file);
+            let path = args.file("table")?;
             let table =
                 Table::read(&path, &args.string("key")).map_err(|cause| format!("the table {file}: {cause}"))?;
-            args.files.push(path);
             Action::each(move |frame| table.add_to(frame, &column))
         },
     )]

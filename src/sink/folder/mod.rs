@@ -4,6 +4,7 @@
 //! 2. Creating `_loads/<number>.json` commits it. A crash after this is rolled forward by [`Sink::recover`].
 //! 3. The staged files are renamed into place.
 
+mod rejects;
 mod splice;
 mod stage;
 
@@ -172,23 +173,13 @@ impl Sink for FolderSink {
 
     /// Goes by the load records, since a folder of rejects may be shared and its clock is not ours.
     fn prune_rejects(&self, job: &str, before: jiff::Timestamp) -> Result<usize> {
-        let (store, mut entries) = match &self.rejects {
-            Some(store) => match self.runtime.block_on(store.list(&Scope::default())) {
-                Err(StoreError::NotFound(_)) => return Ok(0),
-                listed => (store, listed?),
-            },
-            None => (&self.store, self.list(REJECTS)?),
-        };
+        let (store, mut entries) = self.list_rejects()?;
         entries.sort_by(|first, second| first.path.cmp(&second.path));
         let mut count = 0;
         for entry in &entries {
-            let Some(number) = file_name(entry).split_once('-').and_then(|(number, _)| number.parse().ok()) else {
-                continue;
-            };
-            let path = format!("{}/{}", self.folder(REJECTS), file_name(entry));
-            match self.load(number)? {
+            match self.load_of_rejects(entry)? {
                 Some(load) if load.at >= before => break,
-                Some(load) if load.job == job && load.publish.iter().any(|publication| publication.path == path) => {
+                Some(load) if load.job == job => {
                     self.runtime.block_on(store.delete(&entry.path))?;
                     count += 1;
                 }

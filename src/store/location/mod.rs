@@ -125,6 +125,17 @@ impl Location {
         }
     }
 
+    /// As it displays, with the user if the URL had one.
+    pub fn url(&self) -> String {
+        match &self.kind {
+            Kind::Server(Address { user: Some(user), .. }) => {
+                let user = percent_encoding::utf8_percent_encode(user, percent_encoding::NON_ALPHANUMERIC);
+                self.to_string().replacen("://", &format!("://{user}@"), 1)
+            }
+            _ => self.to_string(),
+        }
+    }
+
     pub fn local_folder(&self) -> Option<&Path> {
         match &self.kind {
             Kind::Local(folder) => Some(folder),

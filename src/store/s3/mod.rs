@@ -101,6 +101,13 @@ impl S3Store {
     }
 }
 
+fn listed_key(page: &ListObjectsV2Output, key: &str) -> String {
+    match page.encoding_type() {
+        Some(EncodingType::Url) => percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned(),
+        _ => key.to_owned(),
+    }
+}
+
 #[async_trait]
 impl Store for S3Store {
     async fn list(&self, scope: &Scope) -> Result<Vec<Entry>> {
@@ -109,10 +116,7 @@ impl Store for S3Store {
         loop {
             let page = self.page(scope, token).await?;
             for object in page.contents() {
-                let mut key = object.key().unwrap_or_default().to_owned();
-                if page.encoding_type() == Some(&EncodingType::Url) {
-                    key = percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned();
-                }
+                let key = listed_key(&page, object.key().unwrap_or_default());
                 let wanted = key.get(folder_length..).is_some_and(|below| scope.wants(below));
                 let Some(path) = self.bucket.path_of(&key).filter(|_| wanted) else { continue };
                 let restored = object.restore_status().is_some_and(|status| status.restore_expiry_date().is_some());
@@ -122,6 +126,19 @@ impl Store for S3Store {
             token = page.next_continuation_token.filter(|token| !token.is_empty());
             if token.is_none() {
                 return Ok(entries);
+            }
+        }
+    }
+
+    async fn subfolders(&self) -> Result<Vec<String>> {
+        let (mut names, mut token) = (Vec::new(), None);
+        loop {
+            let page = self.page(&Scope::default(), token).await?;
+            let keys = page.common_prefixes().iter().filter_map(|folder| Some(listed_key(&page, folder.prefix()?)));
+            names.extend(keys.filter_map(|key| self.bucket.path_of(key.trim_end_matches('/')).map(str::to_owned)));
+            token = page.next_continuation_token.filter(|token| !token.is_empty());
+            if token.is_none() {
+                return Ok(names);
             }
         }
     }

@@ -142,6 +142,11 @@ impl<S: Server> Store for ServerStore<S> {
         Ok(entries)
     }
 
+    async fn subfolders(&self) -> Result<Vec<String>> {
+        let names = self.server.list(&self.full("")).await?.subfolders;
+        Ok(names.into_iter().filter(|name| path::fault(name).is_none()).collect())
+    }
+
     async fn stat(&self, path: &str) -> Result<Option<Entry>> {
         Ok(self.server.stat(&self.full(path)).await?.map(|entry| Entry { path: path.to_owned(), ..entry }))
     }

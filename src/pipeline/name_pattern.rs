@@ -108,7 +108,7 @@ fn pattern_of(names: &[&str]) -> String {
 }
 
 /// With `like`, only for names of that one's shape.
-pub(super) fn generalise(names: &[String], like: Option<&str>) -> String {
+pub fn generalise(names: &[String], like: Option<&str>) -> String {
     let mut shapes = BTreeMap::<_, Vec<&str>>::new();
     for name in names.iter().filter(|name| like.is_none_or(|like| shape(like) == shape(name))) {
         shapes.entry(shape(name)).or_default().push(name);

@@ -1,0 +1,171 @@
+//! Named connections: shown without their secrets, tested, and added.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use toml_edit::{DocumentMut, InlineTable, Item, Table};
+use tracing::info;
+
+use super::call::Call;
+use super::failure::{Failure, Result};
+use super::mask::{JOB_SCHEMA, MASK, mask_url, takes_secret, url_passwords};
+use super::values::{self, Values};
+use super::{browse, disk, lock, ties};
+use crate::config::{self, Endpoint, SETTINGS_FILE};
+use crate::store::Secret;
+use crate::values::counted;
+
+/// The keys that the browser may type. The others name a file or a profile of the daemon's.
+pub(super) const TYPED_KEYS: [&str; 14] = [
+    "user",
+    "password",
+    "private_key",
+    "host_key",
+    "tls",
+    "name_encoding",
+    "access_key_id",
+    "secret_access_key",
+    "region",
+    "service_account",
+    "endpoint",
+    "anonymous",
+    "connections",
+    "timeout",
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Typed {
+    name: String,
+    url: Option<String>,
+    keys: Values,
+}
+
+pub(super) fn is_secret(key: &str) -> bool {
+    takes_secret(&JOB_SCHEMA["properties"]["source"]["properties"][key])
+}
+
+fn settings_file(call: &Call) -> PathBuf {
+    call.settings().folder.clone().unwrap_or_else(|| call.config_folder()).join(SETTINGS_FILE)
+}
+
+fn read_settings(call: &Call) -> Result<DocumentMut> {
+    let path = settings_file(call);
+    let text = if path.exists() { config::read_text(&path)? } else { String::new() };
+    text.parse().map_err(|_| Failure::conflict(format!("{} is not valid TOML; mend it in an editor", path.display())))
+}
+
+pub(super) fn list(call: &Call) -> Result {
+    let (settings, document) = (call.settings(), read_settings(call).unwrap_or_default());
+    let shown = |(key, item): (&str, &Item)| {
+        let value = match item.as_str() {
+            _ if is_secret(key) => MASK.into(),
+            Some(text) => mask_url(text).into(),
+            None => values::to_json(item),
+        };
+        TYPED_KEYS.contains(&key).then(|| (key.to_owned(), value))
+    };
+    let describe = |name: &String| {
+        let table = document.get("connections").and_then(|all| all.get(name)?.as_table_like());
+        let keys: Values = table.into_iter().flat_map(|table| table.iter()).filter_map(shown).collect();
+        let url = settings.connection_homes.get(name).map(|home| browse::as_url(&home.location));
+        json!({ "name": name, "url": url, "keys": keys })
+    };
+    Ok(json!({ "connections": Vec::from_iter(settings.connections.keys().map(describe)) }))
+}
+
+impl Typed {
+    fn keys(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.keys.iter().filter(|(_, value)| !value.is_null() && *value != "")
+    }
+
+    fn secret(&self, key: &str) -> Option<&str> {
+        self.keys.get(key)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    /// Its table without the secrets, and the connection with them.
+    fn check(&self, call: &Call) -> Result<(Table, Endpoint)> {
+        let url = self.url.as_deref().unwrap_or_default().trim();
+        if !url.contains("://") || url.to_lowercase().starts_with("file:") || !url_passwords(url).is_empty() {
+            let message = "a connection needs a server's URL, without a password; write one such as sftp://host/folder";
+            return Err(Failure::bad_input(message).at("url"));
+        }
+        let mut table = Table::from_iter([("url", url)]);
+        for (key, value) in self.keys() {
+            if !TYPED_KEYS.contains(&key.as_str()) || is_secret(key) && !value.is_string() {
+                let message =
+                    format!("the console takes no variable, file or profile, as `{key}` has; edit ingestd.toml");
+                return Err(Failure::refused(message).at(key));
+            }
+            table.extend(values::to_toml(value).filter(|_| !is_secret(key)).map(|value| (key, value)));
+        }
+        let mut endpoint = config::parse_connection(&settings_file(call), &table.to_string())?;
+        if let Some((key, _)) =
+            self.keys().find(|(key, _)| !endpoint.location.connection_keys().contains(&key.as_str()))
+        {
+            return Err(Failure::bad_input(format!("`{key}` does not apply to this kind of server; clear it")).at(key));
+        }
+        // Not through the parser, which takes a short key for the path of one.
+        let (secret, connection) =
+            (|key| self.secret(key).map(|text| Secret::Literal(text.into())), &mut endpoint.connection);
+        (connection.password, connection.private_key) = (secret("password"), secret("private_key"));
+        (connection.access_key_id, connection.secret_access_key) =
+            (secret("access_key_id"), secret("secret_access_key"));
+        connection.service_account = secret("service_account");
+        ties::check_self_contained(&endpoint)?;
+        Ok((table, endpoint))
+    }
+}
+
+pub(super) fn test(call: &Call) -> Result {
+    let typed: Typed = call.body()?;
+    let stored = || {
+        let home = call.settings().connection_homes.get(&typed.name).cloned();
+        home.ok_or_else(|| Failure::bad_input("this connection names no server; give it a `url` in ingestd.toml"))
+    };
+    let endpoint = if typed.url.is_none() { stored() } else { typed.check(call).map(|(_, endpoint)| endpoint) };
+    Ok(match endpoint.and_then(|endpoint| Ok(browse::list(&endpoint, &call.context())?)) {
+        Ok(items) => json!({ "ok": true, "message": format!("Connected, and found {}", counted(items.len(), "item")) }),
+        Err(failure) => json!({ "ok": false, "message": failure.message() }),
+    })
+}
+
+/// A job that names a missing connection would send its own secrets wherever that comes to point.
+fn is_awaited_with_secrets(call: &Call, name: &str) -> bool {
+    let files = call.jobs().iter().map(|job| job.path.clone()).chain(call.broken_files()).chain([settings_file(call)]);
+    let documents =
+        files.filter_map(|file| config::read_text(&file).ok().filter(|text| text.contains(name))?.parse().ok());
+    let awaits = |table: &toml::Table| {
+        table.get("connection").and_then(toml::Value::as_str) == Some(name) && table.keys().any(|key| is_secret(key))
+    };
+    documents.into_iter().any(|document: toml::Table| document.values().filter_map(toml::Value::as_table).any(awaits))
+}
+
+pub(super) fn add(call: &Call) -> Result {
+    let typed: Typed = call.body()?;
+    let (name, (mut table, _)) = (disk::check_name(&typed.name)?, typed.check(call)?);
+    let _writing = lock(&call.console.writing);
+    let (path, mut document) = (settings_file(call), read_settings(call)?);
+    disk::require_writable(&path)?;
+    let mut implicit = Table::new();
+    implicit.set_implicit(true);
+    let all = document.entry("connections").or_insert(implicit.into()).as_table_like_mut();
+    let Some(all) = all.filter(|all| !all.contains_key(name) && !is_awaited_with_secrets(call, name)) else {
+        return Err(Failure::conflict("this name is taken; choose another").at("name"));
+    };
+    // A new name each time, so that no file that something else refers to is ever filled or replaced.
+    let unique = fastrand::u32(..);
+    for (key, text) in TYPED_KEYS.iter().filter(|key| is_secret(key)).filter_map(|key| Some((key, typed.secret(key)?)))
+    {
+        let file = format!("secrets/{name}-{key}-{unique:08x}");
+        disk::create(&path.with_file_name("").join(&file), text, 0o600)?;
+        table.insert(key, toml_edit::value(InlineTable::from_iter([("file", file)])));
+    }
+    all.insert(name, table.into());
+    let text = document.to_string();
+    if path.exists() { disk::replace(&path, &text) } else { disk::create(&path, &text, 0o666) }?;
+    info!("the console added the connection {name}");
+    call.await_reload(|context| context.settings.connections.contains_key(name));
+    Ok(json!({}))
+}

@@ -1,0 +1,226 @@
+//! From what the browser wants a job to be to a [`Job`] that it is allowed to have. Nothing is read before its check.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::json;
+use toml_edit::DocumentMut;
+
+use super::call::Call;
+use super::failure::{Failure, Problem, Result};
+use super::fence::Fence;
+use super::mask::url_passwords;
+use super::stored::Stored;
+use super::ties;
+use super::values::{self, Values};
+use crate::config::{After, ConfigError, Endpoint, Job, Overrides};
+use crate::recipe::Gate;
+use crate::select::Candidate;
+
+/// The keys of `[source]` that decide which files a job reads or moves.
+const SELECTING_KEYS: [&str; 5] = ["url", "match", "recursive", "ready", "after"];
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Draft {
+    /// The job that it edits.
+    pub job: Option<String>,
+    pub revision: Option<String>,
+    pub values: Values,
+    /// For a new job.
+    pub name: Option<String>,
+    /// The one file to sample.
+    pub file: Option<String>,
+    /// List and fetch again.
+    pub fresh: bool,
+    /// How many of the recipe's steps to apply.
+    pub steps: Option<usize>,
+    /// A file that a suggested `match` must take.
+    pub like: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// Only the names in the source are read.
+    List,
+    /// The source's files are read too.
+    Sample,
+    Save,
+}
+
+/// A job file with a draft's values in it.
+pub(super) struct Edit {
+    pub stored: Stored,
+    pub document: DocumentMut,
+    pub values: Values,
+}
+
+pub(super) struct Checked {
+    pub job: Job,
+    /// For a local source, unless the job's file on disk has chosen the very same files.
+    fence: Option<Fence>,
+}
+
+pub(super) fn open(call: &Call) -> Result {
+    let stored = Stored::read(call, &call.name)?;
+    call.console.samples.clear();
+    Ok(json!({ "job": call.name, "revision": stored.revision, "values": stored.values, "kept": stored.kept }))
+}
+
+impl Draft {
+    pub fn edit(&self, call: &Call) -> Result<Edit> {
+        let stored = match (&self.job, self.name.as_deref().filter(|name| !name.is_empty())) {
+            (Some(job), _) => Stored::read(call, job)?,
+            (None, name) => Stored::blank(call, super::disk::check_name(name.unwrap_or("job"))?),
+        };
+        check_texts(&stored, &self.values)?;
+        let (mut document, mut before, mut wanted) =
+            (stored.document.clone(), stored.values.clone(), self.values.clone());
+        if stored.recipe_file.is_some() {
+            [&mut before, &mut wanted].map(|values| values.remove("transform"));
+        }
+        values::apply(&mut document, &before, &wanted)?;
+        Ok(Edit { stored, document, values: self.values.clone() })
+    }
+}
+
+/// No password comes in with a URL, and none leaves through a parameter.
+fn check_texts(stored: &Stored, wanted: &Values) -> Result<()> {
+    let secret_params = stored.secret_params();
+    let may_be_secret = |rest: &str| {
+        let name = rest.split('}').next().unwrap_or_default();
+        secret_params
+            .iter()
+            .any(|secret| *secret == name || !name.chars().all(|c| c.is_alphanumeric() || "_-:+/. ".contains(c)))
+    };
+    for (table, key, value) in values::changed(&stored.values, wanted) {
+        let (text, key) = (value.to_string(), &format!("{table}.{key}"));
+        if ["source", "sink", "params"].contains(&table) && !key.ends_with(".match") && !url_passwords(&text).is_empty()
+        {
+            return Err(Failure::refused("a URL cannot have a password here; add a connection that has it").at(key));
+        }
+        if text.split("${").skip(1).any(may_be_secret)
+            || table == "params" && text.contains('$') && !secret_params.is_empty()
+        {
+            return Err(Failure::refused("this may use a parameter that is a secret; edit the job's file").at(key));
+        }
+    }
+    Ok(())
+}
+
+impl Edit {
+    pub fn recipe(&self) -> Option<&str> {
+        values::get(&self.values, "transform", "recipe").and_then(|recipe| recipe.as_str())
+    }
+
+    fn keeps(&self, table: &str, key: &str) -> bool {
+        values::get(&self.values, table, key) == values::get(&self.stored.values, table, key)
+    }
+
+    pub fn check(&self, call: &Call, purpose: Purpose) -> Result<Checked> {
+        let (mut fence, places) = (Fence::of(call), self.stored.places(call));
+        let mut job = self.parse(call, &fence, purpose)?;
+        ties::check(call, &job.source, places.as_ref()).map_err(|failure| failure.at("source.url"))?;
+
+        let is_stored = |endpoint: &Endpoint, stored: Option<&Endpoint>| {
+            stored
+                .is_some_and(|stored| stored.location == endpoint.location && stored.connection == endpoint.connection)
+        };
+        let has_stored_sink = is_stored(&job.sink, places.as_ref().map(|places| &places.sink))
+            && places.as_ref().is_some_and(|places| places.sink_identity() == job.sink_identity());
+        let stored_rejects = places.as_ref().and_then(|places| places.rejects.as_ref());
+        let new_rejects = job.rejects.as_ref().filter(|rejects| !is_stored(rejects, stored_rejects));
+        let new = [("sink.url", Some(&job.sink).filter(|_| !has_stored_sink)), ("sink.rejects", new_rejects)];
+        for (key, endpoint) in
+            new.iter().filter_map(|(key, new)| Some((key, new.filter(|_| purpose == Purpose::Save)?)))
+        {
+            let is_deep = job.sink_folder.is_dated();
+            let local = endpoint.location.local_folder().map_or(Ok(()), |folder| fence.check_folder(folder, is_deep));
+            local.and_then(|()| ties::check(call, endpoint, places.as_ref())).map_err(|failure| failure.at(key))?;
+        }
+        // A sample asks the sink for the types that the job remembers, and only a stored sink has been cleared for that.
+        job.is_bare = !has_stored_sink || new_rejects.is_some();
+
+        let stored_source = places.as_ref().filter(|places| places.source.location == job.source.location);
+        let selects_as_stored = stored_source.is_some()
+            && SELECTING_KEYS.iter().all(|key| self.keeps("source", key))
+            && self.values.get("params").filter(|params| **params != json!({}))
+                == self.stored.values.get("params").filter(|params| **params != json!({}));
+        let Some(folder) = job.source.location.local_folder().filter(|_| !selects_as_stored) else {
+            return Ok(Checked { job, fence: None });
+        };
+        if stored_source.is_some_and(|places| {
+            places.select.recursive
+                || !job.select.recursive && places.select.folder.outline() == job.select.folder.outline()
+        }) {
+            fence.admit(folder);
+        }
+        check_source(&job, folder, &fence, purpose).map_err(|failure| failure.at("source.url"))?;
+        Ok(Checked { job, fence: Some(fence) })
+    }
+
+    fn parse(&self, call: &Call, fence: &Fence, purpose: Purpose) -> Result<Job> {
+        let path = &self.stored.path;
+        if let Some(schema) = values::get(&self.values, "read", "schema").filter(|_| !self.keeps("read", "schema")) {
+            let file = path.with_file_name("").join(schema.as_str().unwrap_or_default());
+            fence.check(&file).map_err(|failure| failure.at("read.schema"))?;
+        }
+        let running = call.jobs().iter().find(|job| job.path == *path).and_then(|job| job.transform.as_ref());
+        let (tables, fence) = (running.map(|own| own.recipe.files.clone()).unwrap_or_default(), fence.clone());
+        let gate = Gate::new(move |file| match tables.iter().any(|own| own == file) {
+            true => Ok(()),
+            false => fence.check(file).map(drop).map_err(|failure| failure.message()),
+        });
+        let recipe = self.recipe().or(self.stored.recipe_file.as_ref().map(|_| "")).map(str::to_owned);
+        let overrides = Overrides { recipe, gate, ..call.console.control.overrides.clone() };
+        let mut document = self.document.clone();
+        if purpose != Purpose::Save && values::get(&self.values, "sink", "url").is_none_or(|url| url == "") {
+            let format = values::get(&self.values, "sink", "format").and_then(|format| format.as_str());
+            let keys = [("url", "/nowhere")].into_iter().chain(format.map(|format| ("format", format)));
+            document.insert("sink", toml_edit::Table::from_iter(keys).into());
+        }
+        let text = document.to_string();
+        Job::parse(path, &text, &overrides, call.settings()).map_err(|error| locate(error, path, &text))
+    }
+}
+
+fn check_source(job: &Job, folder: &Path, fence: &Fence, purpose: Purpose) -> Result<()> {
+    if purpose == Purpose::List {
+        return fence.check(folder).map(drop);
+    }
+    if let After::Move(archive) = &job.policy.after {
+        fence.check_folder(&folder.join(archive.split_at_first_date().0), true)?;
+    }
+    let has_markers_below = job.select.ready.as_ref().is_some_and(|ready| ready.outline().contains('/'));
+    fence.check_folder(folder, job.select.has_subfolders() || has_markers_below)
+}
+
+/// Gives each problem the key or the step that it is about, since the browser has no lines.
+fn locate(error: ConfigError, path: &Path, text: &str) -> Failure {
+    let located = error.problems.iter().map(|problem| match problem.file == path {
+        true => Problem { key: problem.line.and_then(|line| values::key_at(text, line)), ..problem.clone().into() },
+        false => Problem { key: Some("transform.recipe".into()), recipe_line: problem.line, ..problem.clone().into() },
+    });
+    Failure { problems: located.collect(), ..error.into() }
+}
+
+impl Checked {
+    /// A file of the source may be a link, and lead anywhere.
+    pub fn check_path(&self, path: &str) -> Result<()> {
+        let Some((fence, folder)) = self.fence.as_ref().zip(self.job.source.location.local_folder()) else {
+            return Ok(());
+        };
+        fence.check(&folder.join(path)).map(drop)
+    }
+
+    pub fn check_files<'a>(&self, files: impl IntoIterator<Item = &'a Candidate>) -> Result<()> {
+        files
+            .into_iter()
+            .try_for_each(|file| self.check_path(&file.entry.path))
+            .map_err(|failure| failure.at("source.match"))
+    }
+
+    pub fn is_fenced(&self) -> bool {
+        self.fence.is_some()
+    }
+}

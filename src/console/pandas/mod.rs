@@ -1,0 +1,133 @@
+//! The pandas code that reads a job's file as the job does. What pandas cannot express, the code says in a comment.
+
+mod python;
+mod reader;
+
+use crate::config::Job;
+use crate::decode::{Format, MaxBadRows, ReadOptions};
+use crate::pipeline::FileRead;
+use crate::schema::{Column, Declared, OtherColumns, Schema, Type, name_key};
+use crate::values::moment::DateOrder;
+use python::{dict, text, texts};
+
+/// One file, and what the job makes of it.
+struct Reading<'a> {
+    options: &'a ReadOptions,
+    file: &'a FileRead,
+    format: Format,
+    /// The file's own columns in its order, each with the job's column that it becomes.
+    columns: Vec<(&'a str, Option<&'a Column>)>,
+    /// No text of a user's goes into these.
+    gaps: Vec<&'static str>,
+}
+
+/// `file` is as it reads without `[columns]`, and `schema` as it does with them.
+pub(super) fn code(job: &Job, options: &ReadOptions, file: &FileRead, schema: &Schema, has_recipe: bool) -> String {
+    let is_constant = |name: &str| file.groups.iter().any(|(group, _)| group == name);
+    let names: Vec<_> =
+        file.survey.columns().iter().map(|column| column.0.as_str()).filter(|name| !is_constant(name)).collect();
+    let target = |index: usize| target_name(options, &names, index);
+    let column = |index| schema.columns.iter().find(|column| name_key(&column.name) == name_key(target(index)));
+    let columns = names.iter().enumerate().map(|(index, name)| (*name, column(index))).collect();
+    let format = file.detected.format.unwrap_or(Format::Text);
+    let mut reading = Reading { options, file, format, columns, gaps: Vec::new() };
+
+    let (imports, mut body) = reading.read();
+    let renamed = reading.columns.iter().filter_map(|(name, column)| Some((*name, &column.as_ref()?.name)));
+    let renamed: Vec<_> = renamed.filter(|(name, new)| name != new).map(|(name, new)| (name, text(new))).collect();
+    if !renamed.is_empty() {
+        body += &format!("df = df.rename(columns={})\n", dict(renamed));
+    }
+    for (group, value) in &file.groups {
+        body += &format!("df[{}] = {}\n", text(group), value.as_deref().map_or("None".into(), text));
+    }
+    for column in reading.columns.clone().into_iter().filter_map(|(_, column)| column) {
+        body.extend(reading.conversion(column).map(|value| format!("df[{}] = {value}\n", text(&column.name))));
+    }
+    let wanted = schema.columns.iter().map(|column| column.name.as_str());
+    let made = reading.columns.iter().map(|(name, column)| column.map_or(*name, |column| &column.name));
+    if !wanted.clone().eq(made.chain(file.groups.iter().map(|(group, _)| group.as_str()))) {
+        body += &format!("df = df.reindex(columns={})\n", texts(wanted));
+    }
+
+    let gaps = [
+        (has_recipe, "The recipe is not applied."),
+        (job.source.location.local_folder().is_none(), "Download the file first, or pass a login in storage_options."),
+        (options.decrypt.is_some(), "pandas cannot decrypt PGP: decrypt the file first."),
+        (options.member.is_some(), "pandas cannot choose among the members of an archive: unpack it first."),
+        (options.trailer.is_some(), "pandas does not check the trailer."),
+        (options.max_bad_rows != MaxBadRows::Count(0), "pandas has no limit on bad rows, and keeps no rejects."),
+        (options.rules.other_columns == OtherColumns::Hold, "pandas does not refuse new columns."),
+    ];
+    reading.gaps.extend(gaps.into_iter().filter_map(|(applies, gap)| applies.then_some(gap)));
+    let comments: String =
+        indexmap::IndexSet::<_>::from_iter(reading.gaps).iter().map(|gap| format!("# {gap}\n")).collect();
+    let path = text(&crate::store::join(&job.source.location.to_string(), &file.path));
+    format!("{imports}import pandas as pd\n\n{comments}path = {path}\n{body}")
+}
+
+/// What `[columns]` or an imported schema calls one of a file's columns.
+fn target_name<'a>(options: &'a ReadOptions, names: &[&'a str], index: usize) -> &'a str {
+    let takes = |declared: &Declared, name: &str| declared.sources().any(|source| name_key(source) == name_key(name));
+    let (declared, by_position) = (&options.rules.declared, &options.rules.by_position);
+    let is_named = |name: &&str| by_position.iter().any(|own| name_key(own) == name_key(name));
+    let name = match options.format {
+        Some(Format::Fixed) => return names[index],
+        _ if by_position.len() == names.len() && !names.iter().any(is_named) => &by_position[index],
+        _ => names[index],
+    };
+    declared.iter().find(|own| takes(own, name)).map_or(name, |own| &own.name)
+}
+
+impl Reading<'_> {
+    /// The code for a column's values, where the reader does not leave them in the column's type.
+    fn conversion(&mut self, column: &Column) -> Option<String> {
+        let values = format!("df[{}]", text(&column.name));
+        let is_typed = matches!(self.format, Format::Parquet | Format::Avro | Format::Blob);
+        let declared = self.options.rules.declared.iter().find(|own| own.name == column.name);
+        if is_typed && declared.is_none_or(|own| own.kind.is_none()) {
+            return None;
+        }
+        let spelling = self.options.rules.spelling_of(declared);
+        let is_spelled = reader::is_delimited(self.format) || self.format == Format::Fixed;
+        let mut digits = format!("{values}.astype(\"string\")");
+        if let Some(mark) = column.mark.or(spelling.mark()).filter(|_| is_spelled) {
+            let thousands = spelling.thousands.as_deref().unwrap_or(mark.other().text());
+            digits.extend((!thousands.is_empty()).then(|| format!(".str.replace({}, \"\")", text(thousands))));
+            digits.extend((mark.text() != ".").then_some(".str.replace(\",\", \".\")"));
+        } else if let Some(thousands) = spelling.thousands.as_ref().filter(|mark| is_spelled && !mark.is_empty()) {
+            digits += &format!(".str.replace({}, \"\")", text(thousands));
+        }
+        Some(match column.kind {
+            Type::Text if is_spelled || self.format == Format::Text => return None,
+            Type::Text => digits,
+            Type::Int => format!("pd.to_numeric({digits}).astype(\"Int64\")"),
+            Type::Uint => format!("pd.to_numeric({digits}).astype(\"UInt64\")"),
+            Type::Float | Type::Decimal(..) => {
+                self.gaps
+                    .extend((column.kind != Type::Float).then_some("pandas has no exact decimals: they are floats."));
+                format!("{digits}.astype(\"Float64\")")
+            }
+            Type::Bool => format!(
+                "{values}.map(lambda value: str(value).strip().lower()[0] in \"ty1\", na_action=\"ignore\").astype(\"boolean\")"
+            ),
+            Type::Date | Type::Timestamp | Type::Timestamptz => {
+                let pattern = spelling.date_format.as_ref().map(|pattern| python::time_format(pattern.as_str()));
+                self.gaps
+                    .extend((pattern == Some(None)).then_some("pandas lacks a field of the date format, and guesses."));
+                let format = match pattern.flatten() {
+                    Some(format) => text(&format),
+                    None if column.order == Some(DateOrder::DayFirst) => "\"mixed\", dayfirst=True".into(),
+                    None => text("mixed"),
+                };
+                let utc = if column.kind == Type::Timestamptz { ", utc=True" } else { "" };
+                format!("pd.to_datetime({values}, format={format}{utc})")
+            }
+            Type::Time | Type::Duration => {
+                self.gaps.push("Times of day and durations stay as the file has them.");
+                return None;
+            }
+            _ => return None,
+        })
+    }
+}

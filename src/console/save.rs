@@ -1,0 +1,113 @@
+//! A draft as a job file: shown, or written.
+
+use axum::http::StatusCode;
+use serde_json::json;
+use tracing::info;
+
+use super::call::Call;
+use super::draft::{Draft, Edit, Purpose};
+use super::failure::{Failure, Result};
+use super::mask::mask;
+use super::stored::Stored;
+use super::{disk, lock, preview, values};
+use crate::config::{ConfigError, Job, Roster, SETTINGS_FILE, check_stays_put};
+use crate::pipeline;
+
+pub(super) fn code(call: &Call) -> Result {
+    let draft: Draft = call.body()?;
+    let mut edit = match draft.edit(call) {
+        Ok(edit) => edit,
+        Err(failure) => return Ok(failure.as_answer(json!({ "toml": "", "masked": false, "pandas": null }))),
+    };
+    let purpose = if values::get(&draft.values, "sink", "url").is_some() { Purpose::Save } else { Purpose::Sample };
+    let problems = edit.check(call, purpose).err().map(|failure| failure.problems).unwrap_or_default();
+    // A download is one file, so it must not leave the new steps behind.
+    if let Some(recipe) = changed_recipe_file(&edit).map(|(_, recipe)| crate::config::recipe_value(recipe)) {
+        edit.document.insert("transform", toml_edit::Table::from_iter([("recipe", recipe)]).into());
+    }
+    let toml = mask(&edit.document).to_string();
+    let masked = toml != edit.document.to_string();
+    Ok(json!({ "toml": toml, "masked": masked, "pandas": preview::pandas(call, &draft).ok(), "problems": problems }))
+}
+
+pub(super) fn save(call: &Call) -> Result {
+    let draft: Draft = call.body()?;
+    if draft.job.is_none() {
+        disk::check_name(draft.name.as_deref().unwrap_or_default())?;
+    }
+    let _writing = lock(&call.console.writing);
+    let edit = draft.edit(call)?;
+    let (path, changed) = (&edit.stored.path, || {
+        Failure::conflict("the job's file has changed since it was opened; open it again, and repeat your changes")
+    });
+    match &draft.job {
+        Some(_) if draft.revision != edit.stored.revision => return Err(changed()),
+        None if path.exists()
+            || path.ends_with(SETTINGS_FILE)
+            || draft.name.iter().any(|name| call.find(name).is_some()) =>
+        {
+            return Err(Failure::conflict("this name is taken; choose another").at("name"));
+        }
+        _ => {}
+    }
+    let checked = edit.check(call, Purpose::Save)?;
+    let job = &checked.job;
+    check_beside_others(call, job)?;
+    if checked.is_fenced() {
+        // A folder that cannot be listed is the job's first failure, and no reason to lose the work.
+        checked.check_files(&pipeline::matching_files(job, &call.context()).unwrap_or_default())?;
+    }
+    // The checks take time.
+    if draft.job.iter().any(|name| Stored::read(call, name).is_ok_and(|now| now.revision != draft.revision)) {
+        return Err(changed());
+    }
+    if write(call, &edit)? {
+        info!("the console saved {}", path.display());
+        let before = call.jobs().iter().find(|old| old.name == job.name);
+        let is_new = |now: &std::sync::Arc<Job>| before.is_none_or(|before| !std::sync::Arc::ptr_eq(before, now));
+        call.await_reload(|context| context.siblings.iter().any(|now| now.name == job.name && is_new(now)));
+    }
+    let view = call.console.control.view();
+    let revision = view.and_then(|view| Stored::read(&call.with_view(view), &job.name).ok()?.revision);
+    Ok(json!({ "job": job.name, "revision": revision }))
+}
+
+fn check_beside_others(call: &Call, job: &Job) -> Result<()> {
+    let mut roster = Roster::default();
+    let (own, others): (Vec<_>, Vec<_>) = call.jobs().iter().partition(|other| other.path == job.path);
+    others.iter().for_each(|other| drop(roster.admit(other)));
+    roster.admit(job).map_err(|problem| Failure::from(ConfigError::from(problem)).at("sink.url"))?;
+    let folder = std::path::absolute(&call.console.control.folder).unwrap_or_default();
+    check_stays_put(job, &folder, own.first().map(|own| &***own))
+        .map_err(|problem| Failure::from(ConfigError::from(problem)).at("source.url"))
+}
+
+fn changed_recipe_file(edit: &Edit) -> Option<(&std::path::PathBuf, &str)> {
+    let (file, recipe) = (edit.stored.recipe_file.as_ref()?, edit.recipe().unwrap_or_default());
+    (values::get(&edit.stored.values, "transform", "recipe") != Some(&recipe.into())).then_some((file, recipe))
+}
+
+/// Says whether anything had to be written.
+fn write(call: &Call, edit: &Edit) -> Result<bool> {
+    let (path, text, recipe) = (&edit.stored.path, edit.document.to_string(), changed_recipe_file(edit));
+    let has_changed = text != edit.stored.document.to_string();
+    disk::require_writable(path)?;
+    if let Some((file, recipe)) = recipe {
+        let uses_it = |job: &&std::sync::Arc<Job>| {
+            let used = job.transform.as_ref().and_then(|transform| transform.file.as_ref());
+            job.path != *path && used.is_some_and(|used| used.canonicalize().ok() == file.canonicalize().ok())
+        };
+        if let Some(other) = call.jobs().iter().find(uses_it) {
+            let message = format!("job {} uses the same recipe file; edit {} itself", other.name, file.display());
+            return Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, message).at("transform.recipe"));
+        }
+        disk::require_writable(file)?;
+        disk::replace(file, recipe)?;
+    }
+    match edit.stored.revision {
+        None => disk::create(path, &text, 0o666)?,
+        Some(_) if has_changed => disk::replace(path, &text)?,
+        Some(_) => {}
+    }
+    Ok(has_changed || recipe.is_some())
+}

@@ -1,0 +1,130 @@
+//! What an operator does to a job. Retries, skips and backfills outlive their request.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tracing::info;
+
+use super::call::Call;
+use super::failure::{Failure, Result};
+use super::lock;
+use crate::config::{Job, parse_end, parse_time};
+use crate::pipeline::{self, Action, Context, Progress, Report, Request};
+use crate::select::Window;
+use crate::values::counted;
+
+/// They run beside the scheduler's runs, and outside its limits.
+const MOST_RUNNING: usize = 2;
+const MOST_PROBLEMS: usize = 20;
+
+/// Each job's last one.
+#[derive(Default)]
+pub(super) struct Tasks(Mutex<BTreeMap<String, Task>>);
+
+struct Task {
+    kind: &'static str,
+    started: Timestamp,
+    progress: Arc<Progress>,
+    report: Option<Report>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Files {
+    files: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Dates {
+    from: String,
+    to: String,
+}
+
+impl Tasks {
+    pub fn describe(&self, job: &str) -> Option<Value> {
+        let tasks = lock(&self.0);
+        let Task { kind, started, progress, report } = tasks.get(job)?;
+        let state = report.as_ref().map_or("running", |report| if report.has_failed() { "failed" } else { "done" });
+        let (done, total) = (progress.done.load(Relaxed), progress.total.load(Relaxed));
+        Some(
+            json!({ "kind": kind, "state": state, "started": started, "done": done, "total": total, "result": report }),
+        )
+    }
+}
+
+pub(super) fn run(call: &Call) -> Result {
+    call.console.control.run_now(call.job()?);
+    Ok(json!({}))
+}
+
+pub(super) fn pause(call: &Call) -> Result {
+    set_paused(call, true)
+}
+
+pub(super) fn resume(call: &Call) -> Result {
+    set_paused(call, false).and_then(|_| run(call))
+}
+
+fn set_paused(call: &Call, is_paused: bool) -> Result {
+    let job = call.job()?;
+    call.watch().set_paused(job, is_paused)?;
+    lock(&call.console.summaries).remove(&job.path);
+    info!("job {} is {}", job.name, if is_paused { "paused" } else { "resumed" });
+    Ok(json!({}))
+}
+
+pub(super) fn retry(call: &Call) -> Result {
+    let Files { files } = call.body()?;
+    start(call, "retry", move |job, context| pipeline::act(job, context, Action::Retry, &files, Request::default()))
+}
+
+pub(super) fn skip(call: &Call) -> Result {
+    let Files { files } = call.body()?;
+    start(call, "skip", move |job, context| pipeline::act(job, context, Action::Skip, &files, Request::default()))
+}
+
+pub(super) fn backfill(call: &Call) -> Result {
+    let (Dates { from, to }, job) = (call.body()?, call.job()?);
+    let from = parse_time(&from, &job.select.timezone).map_err(|error| Failure::bad_input(error).at("from"))?;
+    let to = parse_end(&to, &job.select.timezone).map_err(|error| Failure::bad_input(error).at("to"))?;
+    let dates = Window::each_date(from, to);
+    pipeline::check_backfill(job, dates).map_err(Failure::bad_input)?;
+    start(call, "backfill", move |job, context| pipeline::backfill(job, context, dates).unwrap_or_else(failed))
+}
+
+fn failed(error: String) -> Report {
+    Report { error: Some(error), ..Report::default() }
+}
+
+fn start(call: &Call, kind: &'static str, work: impl FnOnce(&Job, &Context) -> Report + Send + 'static) -> Result {
+    let (job, context, console) = (call.job()?.clone(), call.context(), call.console.clone());
+    let mut tasks = lock(&call.console.tasks.0);
+    let running: Vec<_> = tasks.iter().filter(|(_, task)| task.report.is_none()).collect();
+    let in_the_way = running.iter().find(|(name, _)| **name == job.name).or(running.get(MOST_RUNNING - 1));
+    if let Some((name, task)) = in_the_way {
+        return Err(Failure::conflict(format!("a {} of job {name} is under way; wait for it to end", task.kind)));
+    }
+    let task = Task { kind, started: Timestamp::now(), progress: context.progress.clone(), report: None };
+    tasks.insert(job.name.clone(), task);
+    context.runtime.clone().spawn_blocking(move || {
+        let report = catch_unwind(AssertUnwindSafe(|| work(&job, &context)));
+        let mut report = report.unwrap_or_else(|_| failed("the run crashed".into()));
+        info!("the {kind} of job {} ended, having loaded {}", job.name, counted(report.files_loaded, "file"));
+        // The person who asked sees a failure, and it is not the job's own.
+        if report.error.is_none() {
+            console.control.record(job.clone(), report.clone());
+        }
+        report.error = report.failure();
+        report.outputs.clear();
+        [&mut report.held, &mut report.failed].map(|problems| problems.truncate(MOST_PROBLEMS));
+        lock(&console.summaries).remove(&job.path);
+        console.listings.clear();
+        lock(&console.tasks.0).entry(job.name.clone()).and_modify(|task| task.report = Some(report));
+    });
+    Ok(json!({}))
+}

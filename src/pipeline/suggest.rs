@@ -1,0 +1,38 @@
+//! What `init` and the console propose after a look at the files.
+
+use toml::{Table, Value};
+
+use super::Look;
+use crate::decode::{Detected, Format, without_packing};
+
+const MOST_FOOTER_ROWS: i64 = 5;
+
+/// Whether the extension is one that can be read without `format`.
+pub fn is_data_file(name: &str) -> bool {
+    Format::from_name(without_packing(name)).is_some() || name.to_lowercase().ends_with(".zip")
+}
+
+/// A `[read]` key that all the files plainly need.
+pub fn remedy<O>(look: &Look<O>, read: &Table) -> Option<(&'static str, Value)> {
+    let all_say = |words: &[&str]| {
+        let says = |reason: &str| words.iter().any(|words| reason.contains(words));
+        look.files.is_empty() && !look.held.is_empty() && look.held.iter().all(|problem| says(&problem.reason))
+    };
+    if all_say(&["header = false"]) && !read.contains_key("header") {
+        return Some(("header", false.into()));
+    }
+    // One row at a time, for as long as every file still ends in a footer.
+    let footer_rows = read.get("skip_footer").and_then(Value::as_integer).unwrap_or(0);
+    if all_say(&["is a total, not data", "is a footer, not data"]) && footer_rows < MOST_FOOTER_ROWS {
+        return Some(("skip_footer", (footer_rows + 1).into()));
+    }
+    agreed(look, |file| file.records.clone())
+        .filter(|_| !read.contains_key("records") && look.files.iter().all(|file| file.detected.records.is_some()))
+        .map(|pointer| ("records", pointer.into()))
+}
+
+/// The value that the files which have one agree on.
+pub fn agreed<O, T: PartialEq>(look: &Look<O>, value: impl Fn(&Detected) -> Option<T>) -> Option<T> {
+    let mut values = look.files.iter().filter_map(|file| value(&file.detected));
+    values.next().filter(|first| values.all(|other| other == *first))
+}
