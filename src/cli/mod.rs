@@ -9,6 +9,7 @@ mod inspect;
 mod jobs;
 mod log;
 mod look;
+mod move_state;
 mod prompt;
 mod rows;
 mod run;
@@ -59,6 +60,9 @@ struct App {
 
 pub fn main() -> ExitCode {
     let Args { global, command } = Args::parse();
+    if matches!(command, Command::Serve { .. }) {
+        daemon::restart_with_lean_allocators();
+    }
     log::start(global.verbose, matches!(command, Command::Serve { .. }), global.log_format);
     // The runtime only waits on the network; decoding has a pool of its own.
     let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().min(4));
@@ -120,6 +124,7 @@ impl App {
             Command::Unload(named) => self.act(Action::Unload, &named.job, &named.files, &named.when),
             Command::Reload(named) => self.act(Action::Reload, &named.job, &named.files, &named.when),
             Command::Replay(replay) => self.replay(&replay),
+            Command::MoveState { from, config } => self.move_state(&from, &config),
             Command::JsonSchema { settings } => describe::json_schema(settings),
             Command::Completions { shell } => describe::completions(shell),
             Command::Man { folder } => describe::man_pages(&folder),

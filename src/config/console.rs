@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
 
 use super::endpoint::{self, ConnectionKeys};
 use super::keys::table;
 use super::section::{Document, Section};
-use super::{Endpoint, Result, shapes, units};
+use super::{Destination, Endpoint, Result, shapes, units};
+use crate::database::{DatabaseUrl, Engine};
+use crate::sink::{Address, TableOptions};
 use crate::store::Connection;
 
 table! {
@@ -24,7 +29,7 @@ table! {
 table! {
     /// The keys for `connection = "NAME"`.
     NamedKeys "`[connections.NAME]`" + ConnectionKeys {
-        /// Where the console starts browsing. It lets the console use this connection's secrets on that server.
+        /// A folder or database. The console starts browsing there, and may use this connection's secrets on that server.
         URL: shapes::Url = Optional,
     }
 }
@@ -54,7 +59,7 @@ pub(super) fn read(section: &mut Section) -> ConsoleOptions {
 }
 
 /// Each connection, and the server of each that has a `url`.
-pub(super) fn read_connections(tables: &mut Section) -> (BTreeMap<String, Connection>, BTreeMap<String, Endpoint>) {
+pub(super) fn read_connections(tables: &mut Section) -> (BTreeMap<String, Connection>, BTreeMap<String, Destination>) {
     let (mut connections, mut homes) = (BTreeMap::new(), BTreeMap::new());
     for name in tables.keys() {
         let (connection, home) = read_named(&mut tables.any_section(&name));
@@ -64,15 +69,30 @@ pub(super) fn read_connections(tables: &mut Section) -> (BTreeMap<String, Connec
     (connections, homes)
 }
 
-fn read_named(section: &mut Section) -> (Connection, Option<Endpoint>) {
+fn read_named(section: &mut Section) -> (Connection, Option<Destination>) {
     let (base, connection) =
         (section.document.folder.clone(), endpoint::read_connection(section, Connection::default()));
-    let home = section.parse(NamedKeys::URL, |url: String| endpoint::parse_url(&url, &Default::default(), &base));
-    (connection.clone(), home.map(|(location, _)| Endpoint::new(location, connection)))
+    let home = section.parse(NamedKeys::URL, |url: String| {
+        let connection = connection.clone();
+        if Engine::of_url(&url).is_none() {
+            let (location, _) = endpoint::parse_url(&url, &Default::default(), &base)?;
+            return Ok(Destination::Folder(Endpoint::new(location, connection)));
+        }
+        // Each job names its own table. This one need not exist, and serves to try the login.
+        let (address, table) = (Address::Server(DatabaseUrl::parse(&url)?), "ingestd".to_owned());
+        Ok(Destination::Table(Arc::new(TableOptions {
+            address,
+            connection,
+            table,
+            merge: None,
+            timezone: TimeZone::UTC,
+        })))
+    });
+    (connection, home)
 }
 
 /// From the keys of one `[connections.NAME]`, which has a `url`.
-pub fn parse_connection(path: &Path, text: &str) -> Result<Endpoint> {
+pub fn parse_connection(path: &Path, text: &str) -> Result<Destination> {
     let document = Document::new(path, text);
     let home = read_named(&mut document.root()?).1;
     document.finish(home)

@@ -3,6 +3,7 @@
 mod alerts;
 mod columns;
 mod console;
+mod destination;
 mod edit;
 mod endpoint;
 mod expect;
@@ -20,10 +21,12 @@ mod settings;
 mod shapes;
 mod siblings;
 mod source;
+mod state;
 mod transform;
 mod units;
 
 pub use console::{ConsoleOptions, parse_connection};
+pub use destination::{Destination, SERVER_KEYS};
 pub use edit::{recipe_value, replace_file, save_recipe};
 pub use endpoint::Endpoint;
 pub use job::{Job, Overrides};

@@ -172,6 +172,11 @@ impl<'a> Section<'a> {
         self.table.contains_key(key)
     }
 
+    /// A look at a key's text, which does not count as reading it.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.table.get(key)?.get_ref().as_str()
+    }
+
     pub fn keys(&self) -> Vec<String> {
         self.table.keys().map(|key| key.get_ref().to_string()).collect()
     }
@@ -258,6 +263,11 @@ impl<'a> Section<'a> {
     pub fn section(&mut self, key: Key<impl IsTable>) -> Section<'a> {
         self.document.known.borrow_mut().push((self.name.clone(), key.name()));
         self.any_section(&key.name())
+    }
+
+    /// One in which every key has its default.
+    pub fn absent_section(&self, name: &str) -> Section<'a> {
+        Section { document: self.document, name: name.into(), span: None, table: DeTable::default(), asked: Vec::new() }
     }
 
     pub fn any_section(&mut self, key: &str) -> Section<'a> {

@@ -11,7 +11,7 @@ use super::fence::Fence;
 use super::recent::Keep;
 use super::stored::Stored;
 use super::values::{self, Values};
-use crate::config::Endpoint;
+use crate::config::{Destination, Endpoint};
 use crate::pipeline::{self, Context};
 use crate::select::natural_order;
 use crate::store::{self, Entry, Location, Scope, StoreError};
@@ -55,8 +55,15 @@ pub(super) fn list(endpoint: &Endpoint, context: &Context) -> store::Result<Vec<
 }
 
 /// As the `url` of a job, in which `${` would start a parameter.
-pub(super) fn as_url(location: &Location) -> String {
+fn as_url(location: &Location) -> String {
     location.url().replace("${", "$${")
+}
+
+pub(super) fn home_url(home: &Destination) -> String {
+    match home {
+        Destination::Folder(folder) => as_url(&folder.location),
+        Destination::Table(_) => home.database_url().map(|url| url.shown()).unwrap_or_default(),
+    }
 }
 
 fn below(location: &Location, name: &str) -> String {
@@ -74,7 +81,7 @@ fn above(location: &Location, fence: &Fence) -> Option<String> {
 
 pub(super) fn browse(call: &Call) -> Result {
     let (Browse { job, connection, url, filter }, fence) = (call.body()?, Fence::of(call));
-    let home = || Some(as_url(&call.settings().connection_homes.get(connection.as_ref()?)?.location));
+    let home = || Some(home_url(call.settings().connection_homes.get(connection.as_ref()?)?));
     let Some(url) = url.filter(|url| !url.is_empty()).or_else(home) else {
         let folders = fence.folders.iter().filter(|_| connection.is_none()).map(|folder| folder.to_string_lossy());
         let entry =

@@ -1,6 +1,7 @@
 //! Named connections: shown without their secrets, tested, and added.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,9 +11,10 @@ use tracing::info;
 use super::call::Call;
 use super::failure::{Failure, Result};
 use super::mask::{JOB_SCHEMA, MASK, mask_url, takes_secret, url_passwords};
+use super::ties::Tie;
 use super::values::{self, Values};
-use super::{browse, disk, lock, ties};
-use crate::config::{self, Endpoint, SETTINGS_FILE};
+use super::{browse, disk, lock};
+use crate::config::{self, Destination, SERVER_KEYS, SETTINGS_FILE};
 use crate::store::Secret;
 use crate::values::counted;
 
@@ -69,7 +71,7 @@ pub(super) fn list(call: &Call) -> Result {
     let describe = |name: &String| {
         let table = document.get("connections").and_then(|all| all.get(name)?.as_table_like());
         let keys: Values = table.into_iter().flat_map(|table| table.iter()).filter_map(shown).collect();
-        let url = settings.connection_homes.get(name).map(|home| browse::as_url(&home.location));
+        let url = settings.connection_homes.get(name).map(browse::home_url);
         json!({ "name": name, "url": url, "keys": keys })
     };
     Ok(json!({ "connections": Vec::from_iter(settings.connections.keys().map(describe)) }))
@@ -85,7 +87,7 @@ impl Typed {
     }
 
     /// Its table without the secrets, and the connection with them.
-    fn check(&self, call: &Call) -> Result<(Table, Endpoint)> {
+    fn check(&self, call: &Call) -> Result<(Table, Destination)> {
         let url = self.url.as_deref().unwrap_or_default().trim();
         if !url.contains("://") || url.to_lowercase().starts_with("file:") || !url_passwords(url).is_empty() {
             let message = "a connection needs a server's URL, without a password; write one such as sftp://host/folder";
@@ -100,21 +102,22 @@ impl Typed {
             }
             table.extend(values::to_toml(value).filter(|_| !is_secret(key)).map(|value| (key, value)));
         }
-        let mut endpoint = config::parse_connection(&settings_file(call), &table.to_string())?;
-        if let Some((key, _)) =
-            self.keys().find(|(key, _)| !endpoint.location.connection_keys().contains(&key.as_str()))
-        {
+        let mut home = config::parse_connection(&settings_file(call), &table.to_string())?;
+        let (keys, connection): (&[&str], _) = match &mut home {
+            Destination::Folder(folder) => (folder.location.connection_keys(), &mut folder.connection),
+            Destination::Table(table) => (&SERVER_KEYS, &mut Arc::make_mut(table).connection),
+        };
+        if let Some((key, _)) = self.keys().find(|(key, _)| !keys.contains(&key.as_str())) {
             return Err(Failure::bad_input(format!("`{key}` does not apply to this kind of server; clear it")).at(key));
         }
         // Not through the parser, which takes a short key for the path of one.
-        let (secret, connection) =
-            (|key| self.secret(key).map(|text| Secret::Literal(text.into())), &mut endpoint.connection);
+        let secret = |key| self.secret(key).map(|text| Secret::Literal(text.into()));
         (connection.password, connection.private_key) = (secret("password"), secret("private_key"));
         (connection.access_key_id, connection.secret_access_key) =
             (secret("access_key_id"), secret("secret_access_key"));
         connection.service_account = secret("service_account");
-        ties::check_self_contained(&endpoint)?;
-        Ok((table, endpoint))
+        Tie::from(&home).check_self_contained()?;
+        Ok((table, home))
     }
 }
 
@@ -125,8 +128,18 @@ pub(super) fn test(call: &Call) -> Result {
         home.ok_or_else(|| Failure::bad_input("this connection names no server; give it a `url` in ingestd.toml"))
     };
     let endpoint = if typed.url.is_none() { stored() } else { typed.check(call).map(|(_, endpoint)| endpoint) };
-    Ok(match endpoint.and_then(|endpoint| Ok(browse::list(&endpoint, &call.context())?)) {
-        Ok(items) => json!({ "ok": true, "message": format!("Connected, and found {}", counted(items.len(), "item")) }),
+    let log_in = |home: Destination| -> Result<String> {
+        Ok(match &home {
+            Destination::Folder(folder) => {
+                format!("Connected, and found {}", counted(browse::list(folder, &call.context())?.len(), "item"))
+            }
+            Destination::Table(table) => {
+                crate::pipeline::probe_database(table, &call.context()).map(|()| "Connected")?.to_owned()
+            }
+        })
+    };
+    Ok(match endpoint.and_then(log_in) {
+        Ok(message) => json!({ "ok": true, "message": message }),
         Err(failure) => json!({ "ok": false, "message": failure.message() }),
     })
 }

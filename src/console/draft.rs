@@ -11,9 +11,9 @@ use super::failure::{Failure, Problem, Result};
 use super::fence::Fence;
 use super::mask::url_passwords;
 use super::stored::Stored;
-use super::ties;
+use super::ties::Tie;
 use super::values::{self, Values};
-use crate::config::{After, ConfigError, Endpoint, Job, Overrides};
+use crate::config::{After, ConfigError, Destination, Endpoint, Job, Overrides};
 use crate::recipe::Gate;
 use crate::select::Candidate;
 
@@ -120,26 +120,23 @@ impl Edit {
     pub fn check(&self, call: &Call, purpose: Purpose) -> Result<Checked> {
         let (mut fence, places) = (Fence::of(call), self.stored.places(call));
         let mut job = self.parse(call, &fence, purpose)?;
-        ties::check(call, &job.source, places.as_ref()).map_err(|failure| failure.at("source.url"))?;
-
-        let is_stored = |endpoint: &Endpoint, stored: Option<&Endpoint>| {
-            stored
-                .is_some_and(|stored| stored.location == endpoint.location && stored.connection == endpoint.connection)
-        };
-        let has_stored_sink = is_stored(&job.sink, places.as_ref().map(|places| &places.sink))
-            && places.as_ref().is_some_and(|places| places.sink_identity() == job.sink_identity());
-        let stored_rejects = places.as_ref().and_then(|places| places.rejects.as_ref());
-        let new_rejects = job.rejects.as_ref().filter(|rejects| !is_stored(rejects, stored_rejects));
-        let new = [("sink.url", Some(&job.sink).filter(|_| !has_stored_sink)), ("sink.rejects", new_rejects)];
-        for (key, endpoint) in
-            new.iter().filter_map(|(key, new)| Some((key, new.filter(|_| purpose == Purpose::Save)?)))
-        {
-            let is_deep = job.sink_folder.is_dated();
-            let local = endpoint.location.local_folder().map_or(Ok(()), |folder| fence.check_folder(folder, is_deep));
-            local.and_then(|()| ties::check(call, endpoint, places.as_ref())).map_err(|failure| failure.at(key))?;
+        Tie::from(&job.source).check(call, places.as_ref()).map_err(|failure| failure.at("source.url"))?;
+        let sink_of = |job: &Job| (job.sink_identity(), Tie::from(&job.sink));
+        let rejects_of = |job: &Job| job.rejects.as_ref().map(|own| (own.identity.clone(), Tie::from(own)));
+        let has_new_sink = places.as_ref().map(sink_of) != Some(sink_of(&job));
+        let has_new_rejects = job.rejects.is_some() && places.as_ref().and_then(rejects_of) != rejects_of(&job);
+        if purpose == Purpose::Save {
+            let rejects = job.rejects.clone().filter(|_| has_new_rejects).map(Destination::Folder);
+            for (key, sink) in
+                [("sink.url", Some(&job.sink).filter(|_| has_new_sink)), ("sink.rejects", rejects.as_ref())]
+            {
+                let check =
+                    |sink| check_sink(&job, sink, &fence).and_then(|()| Tie::from(sink).check(call, places.as_ref()));
+                sink.map_or(Ok(()), check).map_err(|failure| failure.at(key))?;
+            }
         }
         // A sample asks the sink for the types that the job remembers, and only a stored sink has been cleared for that.
-        job.is_bare = !has_stored_sink || new_rejects.is_some();
+        job.is_bare = has_new_sink || has_new_rejects;
 
         let stored_source = places.as_ref().filter(|places| places.source.location == job.source.location);
         let selects_as_stored = stored_source.is_some()
@@ -182,6 +179,14 @@ impl Edit {
         let text = document.to_string();
         Job::parse(path, &text, &overrides, call.settings()).map_err(|error| locate(error, path, &text))
     }
+}
+
+fn check_sink(job: &Job, sink: &Destination, fence: &Fence) -> Result<()> {
+    let Destination::Folder(Endpoint { location, .. }) = sink else {
+        return sink.files().iter().try_for_each(|file| fence.check(file).map(drop));
+    };
+    let is_deep = job.sink_folder.is_dated() || !job.sink_options.partition_by.is_empty();
+    location.local_folder().map_or(Ok(()), |folder| fence.check_folder(folder, is_deep))
 }
 
 fn check_source(job: &Job, folder: &Path, fence: &Fence, purpose: Purpose) -> Result<()> {

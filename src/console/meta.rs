@@ -15,7 +15,7 @@ use crate::recipe::definition::Definition;
 use crate::recipe::{self, Library};
 use crate::store::Location;
 
-const SCHEMES: [&str; 6] = ["ftp", "ftps", "sftp", "s3", "gs", "az"];
+const SCHEMES: [&str; 8] = ["ftp", "ftps", "sftp", "s3", "gs", "az", "postgres", "mysql"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -31,7 +31,8 @@ fn library(call: &Call) -> Library {
 
 pub(super) fn meta(call: &Call) -> Result {
     let keys = |scheme: &&str| {
-        let all = Location::parse(&format!("{scheme}://host/name"), "/".as_ref()).ok()?.connection_keys();
+        let folder = Location::parse(&format!("{scheme}://host/name"), "/".as_ref());
+        let all: &[&str] = folder.map_or(&crate::config::SERVER_KEYS[..], |folder| folder.connection_keys());
         Some((scheme.to_string(), all.iter().copied().filter(|key| TYPED_KEYS.contains(key)).collect()))
     };
     let directive = |own: &Definition| json!({ "name": own.name, "family": own.family, "usage": own.usage(), "help": own.help, "example": own.example });

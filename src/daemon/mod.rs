@@ -1,6 +1,7 @@
 //! `serve`: runs each job on its schedule, and follows the config as it changes, until it is told to stop.
 
 mod alerts;
+mod allocator;
 mod control;
 mod http;
 mod metrics;
@@ -17,6 +18,7 @@ mod watch;
 
 use std::sync::Arc;
 
+pub use allocator::restart_with_lean_allocators;
 pub use control::{Activity, Control, View};
 pub use reload::Origin;
 pub use supervisor::serve;

@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
+use super::allocator::give_memory_back;
 use super::control::{Activity, Control, Order, View};
 use super::monitor::Monitor;
 use super::reload::{Config, Origin};
@@ -32,6 +33,8 @@ use crate::values::counted;
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 /// A look that the monitor keeps asking for must not make a job spin.
 const LEAST_LOOK_PAUSE: Duration = Duration::from_secs(1);
+/// From a load or a reload until its memory is given back. The runtime keeps a run's thread for ten seconds.
+const TIDY_AFTER: Duration = Duration::from_secs(12);
 /// How long runs have to notice that they must stop.
 const LAST_WAIT: Duration = Duration::from_secs(2);
 
@@ -43,6 +46,7 @@ struct Supervisor {
     runs: JoinSet<Ran>,
     told: BTreeMap<String, Told>,
     activity: BTreeMap<String, Activity>,
+    tidy_at: Option<Instant>,
     stop: Arc<AtomicBool>,
     watcher: Arc<Watcher>,
     monitor: Monitor,
@@ -98,6 +102,7 @@ pub fn serve(
         runs: JoinSet::new(),
         told: BTreeMap::new(),
         activity: BTreeMap::new(),
+        tidy_at: None,
         stop: Arc::default(),
         watcher: updates.watcher.clone(),
         monitor,
@@ -148,6 +153,10 @@ impl Supervisor {
                 }
                 Some(order) = orders.recv() => self.obey(order, &written),
                 names = self.watcher.woken() => names.iter().for_each(|name| self.scheduler.wake(name, Timestamp::now())),
+                () = sleep_until(self.tidy_at.unwrap_or(next)), if self.tidy_at.is_some() => {
+                    self.tidy_at = None;
+                    give_memory_back();
+                }
                 () = sleep_until(next) => {}
             }
         }
@@ -185,6 +194,7 @@ impl Supervisor {
             next_look.into_iter().for_each(|time| self.scheduler.look_by(&job.name, time));
         }
         (self.context, self.broken_files) = (context, broken_files);
+        self.tidy_at = Some(Instant::now() + TIDY_AFTER);
         if answers_signal {
             info!("read the config again; {}", self.status());
             self.systemd.ready(self.status());
@@ -217,6 +227,9 @@ impl Supervisor {
         next_look
             .into_iter()
             .for_each(|time| self.scheduler.look_by(&report.job, time.max(later(now, LEAST_LOOK_PAUSE))));
+        if report.files_loaded > 0 || report.newly_held > 0 {
+            self.tidy_at = Some(Instant::now() + TIDY_AFTER);
+        }
         self.told.extend(told.map(|told| (report.job, told)));
     }
 
@@ -231,7 +244,7 @@ impl Supervisor {
     /// Lets the loads that are under way commit, until the deadline or a second signal. Nothing else is worth a wait.
     async fn drain(&mut self, signals: &mut Signals) {
         let drain = self.context.settings.limits.drain;
-        self.systemd.stopping(drain + LAST_WAIT * 2);
+        self.systemd.stopping(drain + LAST_WAIT * 3);
         self.monitor.set_ready(false);
         self.scheduler.close();
         if let loading @ 1.. = self.scheduler.loading() {
@@ -251,6 +264,8 @@ impl Supervisor {
         }
         self.stop.store(true, Ordering::Relaxed);
         let _ = timeout(LAST_WAIT, async { while self.runs.join_next().await.is_some() {} }).await;
+        let monitor = self.monitor.clone();
+        let _ = timeout(LAST_WAIT, tokio::task::spawn_blocking(move || monitor.stop())).await;
         info!("stopped");
     }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::watch::read_outlook;
-use super::{Cause, Watch, file_key, home, job_key};
+use super::{Cause, Watch, file_key, home, job_key, pause_key};
 use crate::alerts::{Book, Kind};
 use crate::config::{ConfigError, Job};
 use crate::ledger::{Period, PeriodState, Run};
@@ -193,11 +193,11 @@ impl Watch {
     }
 
     pub fn is_paused(&self, job: &Job) -> Result<bool> {
-        self.with_ledger(|ledger, _| Ok(ledger.is_paused(&job.path.to_string_lossy())?))
+        self.with_ledger(|ledger, settings| Ok(ledger.is_paused(&pause_key(settings, job))?))
     }
 
     pub fn set_paused(&self, job: &Job, is_paused: bool) -> Result<()> {
-        self.with_ledger(|ledger, _| Ok(ledger.set_paused(&job.path.to_string_lossy(), is_paused)?))
+        self.with_ledger(|ledger, settings| Ok(ledger.set_paused(&pause_key(settings, job), is_paused)?))
     }
 
     /// The rows loaded in each of the `days` from `since`, and as many of the last periods.

@@ -15,7 +15,7 @@ use crate::config::Job;
 use crate::decode::{Detected, MaxBadRows, Note, Reject, Rows};
 use crate::schema::{Schema, Survey};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Window};
-use crate::sink::{Memory, Mode, Sink};
+use crate::sink::{Memory, Mode};
 use crate::store::Store;
 
 /// Keeps the rows, and each reject with its file.

@@ -13,6 +13,7 @@ mod fetch;
 mod history;
 mod inspect;
 mod look;
+mod merge;
 mod name_pattern;
 mod names;
 mod notes;
@@ -31,8 +32,8 @@ mod triage;
 mod turn;
 mod unit;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use tokio::runtime::Handle;
@@ -47,7 +48,7 @@ pub use names::Names;
 pub use notes::log as log_note;
 pub use periods::outstanding;
 pub use poll::run;
-pub use records::{SchemaHistory, rejects, schema_history};
+pub use records::{SchemaHistory, probe_database, rejects, schema_history};
 pub use report::{Fault, Problem, Progress, Report};
 pub(crate) use session::ledger_of;
 pub use suggest::{agreed, is_data_file, remedy};
@@ -55,7 +56,7 @@ pub use turn::Turn;
 pub use unit::Output;
 
 use crate::config::{BrokenJob, Job, Settings};
-use crate::ledger::LedgerError;
+use crate::ledger::{Ledger, LedgerError};
 use crate::select::Window;
 use crate::sink::SinkError;
 use crate::store::StoreError;
@@ -73,12 +74,14 @@ pub struct Context {
     pub broken_siblings: Arc<[BrokenJob]>,
     /// Without one, a run loads all that is due.
     pub turn: Option<Arc<dyn Turn>>,
+    /// Kept from one run to the next, since opening one is a good part of a poll that finds nothing.
+    pub idle_ledgers: Arc<Mutex<Vec<Ledger>>>,
 }
 
 impl Context {
     pub fn new(settings: Arc<Settings>, runtime: Handle) -> Self {
-        let (progress, stop, siblings, broken_siblings, turn) = Default::default();
-        Self { settings, runtime, progress, stop, siblings, broken_siblings, turn }
+        let (progress, stop, siblings, broken_siblings, turn, idle_ledgers) = Default::default();
+        Self { settings, runtime, progress, stop, siblings, broken_siblings, turn, idle_ledgers }
     }
 
     fn check_stop(&self) -> Result<()> {
@@ -119,6 +122,9 @@ pub enum Error {
     /// The source or the sink has refused the login, which is not being tried for now.
     #[error("{0}")]
     LoginPaused(String),
+    /// In a merge, a load would pass a file that has just failed.
+    #[error("an earlier file has not loaded")]
+    OutOfOrder,
     #[error("stopped")]
     Stopped,
     #[error("{0}")]
@@ -141,7 +147,7 @@ impl Error {
             Self::Spool(error) => ("spool", of_store(error)),
             Self::Ledger(_) | Self::State(_) => ("state", "other"),
             Self::LoginPaused(_) => ("run", "login"),
-            Self::Refused(_) => ("run", "refused"),
+            Self::Refused(_) | Self::OutOfOrder => ("run", "refused"),
             Self::Stopped => ("run", "stopped"),
         };
         Fault { stage, kind }

@@ -3,21 +3,24 @@
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use jiff::Timestamp;
 use tracing::warn;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fetch::Source;
-use super::spool::Spool;
+use super::spool::{Spool, rejects_folder};
 use super::turn::SinkLock;
 use super::{Context, Error, Report, Result};
-use crate::config::{Endpoint, Job};
+use crate::config::{Destination, Endpoint, Job};
 use crate::ledger::{Fate, FileNote, JobState, Ledger, SinkState, Version};
+use crate::schema::name_key;
 use crate::select::Known;
-use crate::sink::{FolderSink, Load, Memory, Mode, Sink, SinkError};
+use crate::sink::{FolderSink, Load, Memory, Mode, Sink, SinkError, TableSink};
 use crate::store::{self, Store};
+
+const MOST_IDLE_LEDGERS: usize = 2;
 
 /// Who may change the sink and the job's state.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +50,8 @@ pub(super) struct Session<'a> {
     pub look_again: bool,
     /// Files that wait for an earlier one of their identity.
     pub put_off: usize,
+    /// In a merge, the first by name of the files that have failed in this look.
+    pub obstacle: Option<String>,
     pub report: Report,
     unsaved_notes: Vec<(String, Option<FileNote>)>,
     access: Access,
@@ -58,16 +63,20 @@ pub(super) fn open_store(endpoint: &Endpoint, context: &Context) -> store::Resul
     context.runtime.block_on(store::open(&endpoint.location, &endpoint.connection))
 }
 
-pub(super) fn open_sink(job: &Job, context: &Context, scratch: &Path) -> Result<FolderSink> {
+pub(super) fn open_sink(job: &Job, context: &Context, scratch: &Path) -> Result<Box<dyn Sink>> {
     let open = |endpoint| open_store(endpoint, context).map_err(SinkError::Store);
     let rejects = job.rejects.as_ref().map(open).transpose()?;
-    Ok(FolderSink::new(
-        open(&job.sink)?,
-        rejects,
-        job.sink_options.clone(),
-        scratch.to_owned(),
-        context.runtime.clone(),
-    ))
+    let (options, scratch, runtime) = (job.sink_options.clone(), scratch.to_owned(), context.runtime.clone());
+    Ok(match &job.sink {
+        Destination::Folder(folder) => Box::new(FolderSink::new(open(folder)?, rejects, options, scratch, runtime)),
+        Destination::Table(table) => {
+            let rejects = match rejects {
+                Some(store) => (store, String::new()),
+                None => (open(&context.settings.spool)?, rejects_folder(job)),
+            };
+            Box::new(TableSink::new(table.clone(), options.mode, rejects, scratch, runtime))
+        }
+    })
 }
 
 /// Kept files are partners' data, so the state folder is private.
@@ -83,7 +92,7 @@ pub(super) fn open_ledger(context: &Context) -> Result<Ledger> {
 
 pub(crate) fn ledger_of(settings: &crate::config::Settings) -> Result<Ledger> {
     create_folder(&settings.state.join("work"))?;
-    Ok(Ledger::open(&settings.state)?)
+    Ok(settings.shared_ledger.as_ref().map_or_else(|| Ledger::open(&settings.state), Ledger::connect)?)
 }
 
 fn lock(scratch: &Path, context: &Context) -> Result<SinkLock> {
@@ -104,20 +113,37 @@ pub(super) fn with_session<T>(
     work: impl FnOnce(&mut Session) -> Result<T>,
 ) -> Result<T> {
     let _span = tracing::error_span!("job", name = %job.name).entered();
+    let idle = || context.idle_ledgers.lock().unwrap_or_else(PoisonError::into_inner);
+    let ledger = idle().pop();
+    let ledger = ledger.map_or_else(|| open_ledger(context), Ok)?;
+    // After a failure it is opened afresh, since its folder may have been replaced.
+    let value = with_ledger(job, context, access, &ledger, work)?;
+    if idle().len() < MOST_IDLE_LEDGERS {
+        idle().push(ledger);
+    }
+    Ok(value)
+}
+
+fn with_ledger<T>(
+    job: &Job,
+    context: &Context,
+    access: Access,
+    ledger: &Ledger,
+    work: impl FnOnce(&mut Session) -> Result<T>,
+) -> Result<T> {
     let state_folder = &context.settings.state;
-    let ledger = open_ledger(context)?;
     let scratch: PathBuf = state_folder.join(format!("work/{:016x}", xxh3_64(job.sink_identity().as_bytes())));
     let lock = (access == Access::Write).then(|| lock(&scratch, context)).transpose()?;
     let sink_state = ledger.sink(&job.sink_identity())?;
     let mut state = ledger.job(&job.name, &job.source_identity(), sink_state.id)?;
-    let spool = Spool::new(job, context, &ledger);
+    let spool = Spool::new(job, context, ledger);
     let opened = (|| {
         let store = if job.policy.version.is_some() { spool.store()? } else { open_store(&job.source, context)? };
         Ok((store, open_sink(job, context, &scratch)?))
     })();
     let (store, sink) = opened.inspect_err(|error: &Error| {
         if access == Access::Write {
-            let _ = super::history::record_failure_to_open(job, &ledger, &mut state, error);
+            let _ = super::history::record_failure_to_open(job, ledger, &mut state, error);
         }
     })?;
     let source = Source { store, context, scratch, lazy: false };
@@ -126,8 +152,8 @@ pub(super) fn with_session<T>(
         job,
         context,
         source: &source,
-        sink: &sink,
-        ledger: &ledger,
+        sink: &*sink,
+        ledger,
         spool: &spool,
         sink_state,
         state,
@@ -138,6 +164,7 @@ pub(super) fn with_session<T>(
         reloading: Vec::new(),
         look_again: false,
         put_off: 0,
+        obstacle: None,
         report: Report::default(),
         unsaved_notes: Vec::new(),
         access,
@@ -166,7 +193,7 @@ impl Session<'_> {
             warn!(
                 "the sink no longer has the loads that were made into it, so the files that it lacks will load again"
             );
-            self.ledger.forget_loads(id)?;
+            self.ledger.forget_loads(&self.sink_state)?;
         }
         for number in last.as_ref().map_or(1, |last| last.number + 1).. {
             match self.sink.load(number)? {
@@ -222,12 +249,19 @@ impl Session<'_> {
             format!("holds {} files, and [sink] format is {}", last.format.extension(), options.format.extension())
         } else if last.mode != options.mode {
             "was written in another [sink] mode".to_owned()
+        } else if !last
+            .partition_by
+            .iter()
+            .map(|name| name_key(name))
+            .eq(options.partition_by.iter().map(|name| name_key(name)))
+        {
+            format!("was written with [sink] partition_by = {:?}", last.partition_by)
         } else if options.mode == Mode::Snapshot && last.job != job.name && last.source != job.source_identity() {
             format!("holds the snapshot of job {:?}", last.job)
         } else {
             return Ok(());
         };
-        Err(SinkError::Inconsistent(format!("the sink {problem}; give this job a folder of its own")).into())
+        Err(SinkError::Inconsistent(format!("the sink {problem}; give this job a sink of its own")).into())
     }
 
     pub fn set_note(&mut self, url: &str, note: Option<FileNote>) {
@@ -252,8 +286,7 @@ impl Session<'_> {
             &self.job.name,
             &self.job.source_identity(),
             Timestamp::now(),
-            options.format,
-            options.mode,
+            options,
             memory,
         )
     }

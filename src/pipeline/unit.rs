@@ -10,12 +10,17 @@ use crate::decode::{Format, MaxBadRows, Outcome, Plan, Reject, Rows};
 use crate::recipe::{self, Layout, Tally};
 use crate::schema::{Schema, Survey};
 use crate::select::Candidate;
-use crate::sink::Delivery;
+use crate::sink::{BadRows, Delivery};
 use crate::store::StoreError;
 
 /// Where the rows of a unit go.
 pub trait Output {
     fn write(&mut self, file: &Candidate, rows: Rows) -> Result<()>;
+
+    /// After the last write: the rows that it has turned down.
+    fn take_bad_rows(&mut self) -> Result<Vec<BadRows>> {
+        Ok(Vec::new())
+    }
 }
 
 pub(super) enum Failure {
@@ -87,6 +92,14 @@ impl Item {
         self.tally().map_or_else(|| (read - bad, bad), |tally| (tally.rows, bad + tally.sent_to_error))
     }
 
+    pub fn count_refused(&mut self, bad: &BadRows) {
+        if let Some((_, outcome)) = &mut self.read {
+            outcome.bad_rows += bad.count;
+            outcome.first_bad_row = outcome.first_bad_row.take().or(Some(describe(&bad.first, outcome)));
+        }
+        self.transformed.iter_mut().for_each(|own| own.tally.rows = own.tally.rows.saturating_sub(bad.rows_lost));
+    }
+
     pub fn plans(&self, plans: &Plans) -> Plans {
         let read = self.outcome().map_or_else(|| plans.read.clone(), |outcome| plans.read.for_file(&outcome.survey));
         Plans { read, recipe: plans.recipe.clone() }
@@ -122,14 +135,15 @@ fn describe(reject: &Reject, outcome: &Outcome) -> String {
 pub(super) struct Findings {
     pub survey: Survey,
     pub layout: Layout,
-    /// Some file spells its dates out.
-    pub has_spelled_dates: bool,
+    /// Whether all files store their dates as dates, once one has been read.
+    pub typed_dates: Option<bool>,
 }
 
 impl Findings {
     pub fn add(&mut self, outcome: &Outcome) {
         self.survey.merge(&outcome.survey);
-        self.has_spelled_dates |= outcome.detected.format.is_some_and(|format| !format.has_typed_dates());
+        let own = outcome.detected.format.map(Format::has_typed_dates);
+        self.typed_dates = self.typed_dates.into_iter().chain(own).min();
     }
 }
 

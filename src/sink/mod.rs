@@ -3,16 +3,19 @@
 mod encode;
 mod folder;
 mod load;
+mod partition;
+mod table;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use folder::{FolderSink, is_sink_file};
 pub use load::{Delivery, Load, Memory, Moved, RecipeMemory, Removal, Removed};
+pub use partition::partition_fault;
+pub use table::{Address, MergeOptions, TableOptions, TableSink};
 
-use crate::decode::Reject;
+use crate::decode::{Reject, Rows};
 use crate::store::StoreError;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -22,6 +25,7 @@ pub enum Format {
     Parquet,
     Csv,
     Jsonl,
+    Xlsx,
 }
 
 impl Format {
@@ -30,6 +34,7 @@ impl Format {
             Self::Parquet => "parquet",
             Self::Csv => "csv",
             Self::Jsonl => "jsonl",
+            Self::Xlsx => "xlsx",
         }
     }
 }
@@ -40,14 +45,23 @@ pub enum Mode {
     #[default]
     Append,
     Snapshot,
+    Merge,
 }
 
 #[derive(Clone, Debug)]
 pub struct SinkOptions {
     pub format: Format,
     pub mode: Mode,
+    pub partition_by: Vec<String>,
     /// Ends the names of the sink's own folders, which keeps apart sinks that differ only by a dated name.
     pub namespace: String,
+}
+
+impl SinkOptions {
+    /// Below a folder sink, unless the job names another.
+    pub fn rejects_folder(&self) -> String {
+        format!("{}{}", folder::REJECTS, self.namespace)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,6 +72,12 @@ pub enum SinkError {
     /// The earlier rows cannot be taken out, so the file that would replace them is held.
     #[error("{0}")]
     CannotReplace(String),
+    /// The sink cannot hold the rows that were just written, so their file is held and the stage is made again.
+    #[error("{0}")]
+    Unfit(String),
+    /// At the commit, the sink has turned down these files, each with its reason. The others can be staged again.
+    #[error("{}", .0.first().map_or("", |(_, reason)| reason))]
+    Hold(Vec<(String, String)>),
     #[error("the sink: {0}")]
     Store(#[from] StoreError),
     #[error("cannot write the output: {0}")]
@@ -82,15 +102,24 @@ pub trait Sink {
     /// Deletes the rejects of this job's loads from before this time, and counts their files.
     fn prune_rejects(&self, job: &str, before: jiff::Timestamp) -> Result<usize>;
 
+    /// The columns that somebody else has made text. Reading them as anything else would change their spelling.
+    fn text_columns(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Starts a load that no reader sees. It may be committed under `number` or a lower one.
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>>;
 }
 
 /// Dropping a stage aborts it.
 pub trait Stage {
-    fn write(&mut self, batch: RecordBatch) -> Result<()>;
+    /// `file` is the URL of the delivery that the rows are from.
+    fn write(&mut self, file: &str, rows: Rows) -> Result<()>;
 
-    fn reject(&mut self, file: &str, rejects: &[Reject]) -> Result<()>;
+    /// After the last write: the rows that the sink cannot hold, and has put among the rejects.
+    fn take_bad_rows(&mut self) -> Result<Vec<BadRows>> {
+        Ok(Vec::new())
+    }
 
     /// Ends the writing and frees its memory, for a commit that comes much later.
     fn seal(&mut self) -> Result<()>;
@@ -98,6 +127,15 @@ pub trait Stage {
     /// Adds the written rows, which are those of `load.added` in order, and takes out those of `load.removed`,
     /// all or nothing. Fills in where the rows are.
     fn commit(self: Box<Self>, load: &mut Load, placement: &Placement) -> Result<()>;
+}
+
+/// Of one file.
+pub struct BadRows {
+    pub file: String,
+    pub count: u64,
+    pub first: Reject,
+    /// A recipe may have made several rows of each.
+    pub rows_lost: u64,
 }
 
 /// What a sink needs to know about the rows that it has, to put a load among them.

@@ -169,7 +169,7 @@ impl Config {
         let file = written.as_ref().unwrap_or(&self.settings).folder.as_ref().unwrap_or(&folder).join(SETTINGS_FILE);
         let read = written.and_then(|written| {
             let restart = written.needs_restart(&self.first_settings);
-            Ok((Settings::find(&folder, Some(&self.settings.state))?, restart))
+            Ok((self.settings.read_again(&folder)?, restart))
         });
         let problems = match read {
             Ok((settings, restart)) => {
@@ -245,7 +245,7 @@ impl Config {
             (good.is_none_or(|good| claims(good) != claims(job)), good.is_none(), !is_named_by_file)
         });
         let mut roster = Roster::default();
-        jobs.into_iter().filter_map(|(path, job, _)| Some((path.clone(), vec![roster.admit(job).err()?]))).collect()
+        jobs.into_iter().filter_map(|(path, job, _)| Some((path.clone(), roster.admit(job).err()?.problems))).collect()
     }
 
     /// Says each problem once.

@@ -1,61 +1,43 @@
-//! Reads rejects back, for a person to look at.
+//! The bad rows of one load, as a staged file of JSON Lines.
 
-use futures::TryStreamExt;
+use std::fs::File;
+use std::io::{BufWriter, Write};
 
-use super::{FolderSink, REJECTS, file_name};
-use crate::sink::{Result, Sink};
-use crate::store::{Entry, Scope, Store, StoreError};
+use super::{FolderSink, REJECTS, StagedFile};
+use crate::decode::Reject;
+use crate::sink::{Load, Result};
 
-const MOST_FILES: usize = 100;
-const MOST_BYTES: usize = 4 << 20;
-
-impl FolderSink {
-    /// Up to `most` of a job's rejects, from the newest load back, and whether there may be more.
-    pub fn read_rejects(&self, job: &str, most: usize) -> Result<(Vec<serde_json::Value>, bool)> {
-        let (store, mut entries) = self.list_rejects()?;
-        entries.sort_by(|first, second| second.path.cmp(&first.path));
-        let (mut rejects, mut room) = (Vec::new(), MOST_BYTES);
-        for entry in entries.iter().take(MOST_FILES) {
-            if self.load_of_rejects(entry)?.is_none_or(|load| load.job != job) {
-                continue;
-            }
-            let text = self.runtime.block_on(read_start(store, entry, room))?;
-            room = room.saturating_sub(text.len());
-            // A line that the limit has cut is no JSON.
-            let lines = text.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
-            rejects.extend(lines.take(most + 1 - rejects.len()));
-            if rejects.len() > most || room == 0 {
-                rejects.truncate(most);
-                return Ok((rejects, true));
-            }
-        }
-        Ok((rejects, entries.len() > MOST_FILES))
-    }
-
-    pub(super) fn list_rejects(&self) -> Result<(&dyn Store, Vec<Entry>)> {
-        let Some(store) = &self.rejects else { return Ok((&*self.store, self.list(REJECTS)?)) };
-        match self.runtime.block_on(store.list(&Scope::default())) {
-            Err(StoreError::NotFound(_)) => Ok((&**store, Vec::new())),
-            listed => Ok((&**store, listed?)),
-        }
-    }
-
-    /// `None` if another sink wrote the file, as it may in a shared folder.
-    pub(super) fn load_of_rejects(&self, entry: &Entry) -> Result<Option<crate::sink::Load>> {
-        let Some(number) = file_name(entry).split_once('-').and_then(|(number, _)| number.parse().ok()) else {
-            return Ok(None);
-        };
-        let path = format!("{}/{}", self.folder(REJECTS), file_name(entry));
-        Ok(self.load(number)?.filter(|load| load.publish.iter().any(|publication| publication.path == path)))
-    }
+pub(in crate::sink) struct Rejects<'a> {
+    sink: &'a FolderSink,
+    number: u64,
+    writer: Option<BufWriter<File>>,
+    pub file: Option<StagedFile<'a>>,
 }
 
-async fn read_start(store: &dyn Store, entry: &Entry, length: usize) -> crate::store::Result<Vec<u8>> {
-    let (mut stream, mut text) = (store.read(entry, 0).await?, Vec::new());
-    while text.len() < length
-        && let Some(bytes) = stream.try_next().await?
-    {
-        text.extend_from_slice(&bytes);
+impl<'a> Rejects<'a> {
+    pub fn new(sink: &'a FolderSink, number: u64) -> Self {
+        Self { sink, number, writer: None, file: None }
     }
-    Ok(text)
+
+    pub fn write(&mut self, file: &str, rejects: &[Reject]) -> Result<()> {
+        if self.file.is_none() && !rejects.is_empty() {
+            let (staged, file) = StagedFile::create(self.sink, self.number)?;
+            (self.file, self.writer) = (Some(staged), Some(BufWriter::new(file)));
+        }
+        let Some(writer) = &mut self.writer else { return Ok(()) };
+        for reject in rejects {
+            writer.write_all(reject.json_line(file).as_bytes()).map_err(|error| self.sink.write_failed(error))?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        self.writer.take().map_or(Ok(()), |mut writer| writer.flush()).map_err(|error| self.sink.write_failed(error))
+    }
+
+    /// The finished file, if there is one, with its final path.
+    pub fn place(&mut self, load: &Load) -> Option<(StagedFile<'a>, String)> {
+        let path = format!("{}/{:010}-{}.jsonl", self.sink.folder(REJECTS), load.number, &load.token[..6]);
+        self.file.take().map(|file| (file, path))
+    }
 }

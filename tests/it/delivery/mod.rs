@@ -1,16 +1,23 @@
 //! Jobs end to end: config, selection, delivery, faults and the daemon.
 
 mod after;
+mod backfill;
 mod changes;
 mod commands;
 mod config;
 mod crashes;
 mod every_store;
+mod expected;
 mod faults;
+mod history;
 mod model;
+mod monitoring;
 mod pgp;
+mod receiver;
+mod reload;
 mod rig;
 mod s3;
 mod selection;
 mod serve;
+mod served;
 mod state;
