@@ -77,7 +77,8 @@ impl Draft {
         let (mut document, mut before, mut wanted) =
             (stored.document.clone(), stored.values.clone(), self.values.clone());
         if stored.recipe_file.is_some() {
-            [&mut before, &mut wanted].map(|values| values.remove("transform"));
+            before.remove("transform");
+            wanted.remove("transform");
         }
         values::apply(&mut document, &before, &wanted)?;
         Ok(Edit { stored, document, values: self.values.clone() })

@@ -160,7 +160,9 @@ fn look_before_recipe(call: &Call, draft: &Draft, is_raw: bool) -> Result<(Job, 
     // The columns of a fixed-width file are only what the job says.
     if is_raw && values::get(&draft.values, "read", "format").is_none_or(|format| format != "fixed") {
         draft.values.remove("columns");
-        ["schema", "other_columns"].map(|key| values::set(&mut draft.values, "read", key, Value::Null));
+        for key in ["schema", "other_columns"] {
+            values::set(&mut draft.values, "read", key, Value::Null);
+        }
     }
     let mut checked = draft.edit(call)?.check(call, Purpose::Sample)?;
     checked.job.is_bare = true;

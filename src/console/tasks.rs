@@ -121,7 +121,8 @@ fn start(call: &Call, kind: &'static str, work: impl FnOnce(&Job, &Context) -> R
         }
         report.error = report.failure();
         report.outputs.clear();
-        [&mut report.held, &mut report.failed].map(|problems| problems.truncate(MOST_PROBLEMS));
+        report.held.truncate(MOST_PROBLEMS);
+        report.failed.truncate(MOST_PROBLEMS);
         lock(&console.summaries).remove(&job.path);
         console.listings.clear();
         lock(&console.tasks.0).entry(job.name.clone()).and_modify(|task| task.report = Some(report));

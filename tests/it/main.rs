@@ -1,6 +1,7 @@
 //! Every integration test, in one binary so that it is linked once.
 #![allow(clippy::unwrap_used)]
 
+mod console;
 mod delivery;
 mod examples;
 mod project;

@@ -15,7 +15,7 @@ mod monitoring;
 mod pgp;
 mod receiver;
 mod reload;
-mod rig;
+pub mod rig;
 mod s3;
 mod selection;
 mod serve;

@@ -30,7 +30,7 @@ mod contract;
 mod faults;
 mod files;
 mod ftp;
-mod ftp_mock;
+pub mod ftp_mock;
 mod ftp_pipelining;
 pub mod http_mock;
 mod logins;

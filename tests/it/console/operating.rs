@@ -1,0 +1,88 @@
+//! Watching and steering jobs.
+
+use serde_json::{Value, json};
+
+use super::{Console, JOB, TOKEN, each, with};
+
+#[test]
+fn a_pause_outlasts_a_restart_and_shows_in_status() {
+    let console = Console::start(&[("jobs/a.toml", JOB), ("data/in/1.csv", "a\n1\n")]);
+    console.awaits("a", "/rows", 1);
+    console.awaits("a", "/running", Value::Null);
+    console.post("jobs/a/pause", &json!({}));
+    console.write("data/in/2.csv", "a\n2\n");
+    // Once this job has loaded after the restart, the paused one has had its turn.
+    console.write("jobs/b.toml", &JOB.replace("data/out", "data/other"));
+    let console = console.restart(TOKEN);
+    console.write("data/in/3.csv", "a\n3\n");
+    console.awaits("b", "/rows", 3);
+    let job = console.get("jobs/a");
+    assert_eq!([&job["paused"], &job["rows"], &job["next_run"]], [&json!(true), &json!(1), &Value::Null]);
+    assert_eq!(each(&console.get("jobs?health=paused")["jobs"], "job"), json!(["a"]));
+    console.project.ingestd(&["status", "config"]).says("paused");
+
+    console.post("jobs/a/run", &json!({}));
+    console.awaits("a", "/rows", 3);
+    console.write("data/in/4.csv", "a\n4\n");
+    console.post("jobs/a/resume", &json!({}));
+    console.awaits("a", "/rows", 4);
+    crate::delivery::rig::eventually(|| console.get("jobs/a")["next_run"].is_string());
+}
+
+#[test]
+fn a_held_file_is_seen_retried_and_fixed() {
+    let console = Console::start(&[("jobs/a.toml", JOB), ("data/in/1.csv", "a\n1\n")]);
+    console.awaits("a", "/rows", 1);
+    console.write("data/in/2.csv", "a,b\n2,y\nx,z\n");
+    console.awaits("a", "/health", "held");
+    assert_eq!(each(&console.get("jobs/a/files")["files"], "state"), json!(["held", "loaded"]));
+    assert_eq!(console.get("jobs/a/files?state=loaded&q=1&limit=1")["total"], 1);
+    assert_eq!(console.get("jobs/a/versions")["versions"][0]["file"], "2.csv");
+    console.post("jobs/a/retry", &json!({ "files": ["2.csv"] }));
+    console.awaits("a", "/task/result/files_held", 1);
+    console.post("jobs/a/skip", &json!({ "files": ["missing.csv"] }));
+    console.awaits("a", "/task/state", "failed");
+
+    let mut draft = console.get("jobs/a/draft");
+    draft["file"] = "2.csv".into();
+    assert_eq!(console.post("draft/preview", &draft)["held"][0]["file"], "2.csv");
+    let draft = with(&draft, "read", "max_bad_rows", 1);
+    assert_eq!(console.post("draft/preview", &draft)["held"], json!([]));
+    console.post("draft/save", &draft);
+    console.awaits("a", "/rows_per_day/29", 2);
+    let reject = &console.get("jobs/a/rejects")["rejects"][0];
+    assert_eq!([&reject["file"], &reject["raw"]], ["2.csv", "x,z"]);
+    assert_eq!(
+        each(&console.get("jobs/a/schemas")["schemas"], "changes"),
+        json!([["column \"b\" was added (text)"], []])
+    );
+    assert_eq!(console.get("jobs/a/runs?limit=1")["runs"][0]["rows_rejected"], 1);
+}
+
+#[test]
+fn a_tables_rejects_are_read_back_up_to_a_bound() {
+    let job = "[source]\nurl = '../data/in'\nsettle = '0s'\n[read]\nmax_bad_rows = '100%'\n[columns]\na = 'int'\n\
+               [sink]\nurl = 'sqlite:../data/a.db'\ntable = 't'";
+    let console = Console::start(&[("jobs/a.toml", job), ("data/in/1.csv", &format!("a\n1\n{}", "x\n".repeat(1500)))]);
+    console.awaits("a", "/rows_per_day/29", 1);
+    let page = console.get("jobs/a/rejects?offset=998");
+    assert_eq!(
+        [&page["total"], &page["more"], &each(&page["rejects"], "line")],
+        [&json!(1000), &json!(true), &json!([1001, 1002])]
+    );
+}
+
+#[test]
+fn a_backfill_runs_in_the_background() {
+    let job = format!("{JOB}match = '${{date:yyyyMMdd}}.csv'");
+    let console = Console::start(&[
+        ("jobs/a.toml", &job),
+        ("data/in/20200301.csv", "a\n1\n"),
+        ("data/in/20200401.csv", "a\n2\n"),
+    ]);
+    console.send("jobs/a/backfill", &json!({ "from": "2020-03-02", "to": "2020-03-01" })).is(400);
+    console.post("jobs/a/backfill", &json!({ "from": "2020-03-01", "to": "2020-03-31" }));
+    console.awaits("a", "/task/state", "done");
+    let task = &console.get("jobs/a")["task"];
+    assert_eq!([&task["result"]["rows"], &task["done"], &task["total"]], [1, 4, 4]);
+}
