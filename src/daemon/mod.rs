@@ -2,6 +2,7 @@
 
 mod alerts;
 mod allocator;
+mod calls;
 mod control;
 mod http;
 mod metrics;

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
 use super::allocator::give_memory_back;
+use super::calls;
 use super::control::{Activity, Control, Order, View};
 use super::monitor::Monitor;
 use super::reload::{Config, Origin};
@@ -47,6 +48,8 @@ struct Supervisor {
     told: BTreeMap<String, Told>,
     activity: BTreeMap<String, Activity>,
     tidy_at: Option<Instant>,
+    /// When each job was given a reason to poll besides its schedule. Another machine's earlier poll does not meet it.
+    asked: BTreeMap<String, Timestamp>,
     stop: Arc<AtomicBool>,
     watcher: Arc<Watcher>,
     monitor: Monitor,
@@ -103,6 +106,7 @@ pub fn serve(
         told: BTreeMap::new(),
         activity: BTreeMap::new(),
         tidy_at: None,
+        asked: BTreeMap::new(),
         stop: Arc::default(),
         watcher: updates.watcher.clone(),
         monitor,
@@ -131,6 +135,8 @@ impl Supervisor {
         let (reload, (sender, mut receiver)) = (Arc::new(Notify::new()), mpsc::channel(1));
         let (mut follower, written) = (JoinSet::new(), updates.written.clone());
         follower.spawn(updates.follow(reload.clone(), sender));
+        let (caller, mut called) = mpsc::channel(1);
+        follower.spawn(calls::follow(self.context.settings.clone(), caller));
         loop {
             let now = Timestamp::now();
             self.start_due(now);
@@ -152,11 +158,19 @@ impl Supervisor {
                     self.finish(ran.map_err(|error| ServeError::Failed(format!("a run crashed: {error}")))?);
                 }
                 Some(order) = orders.recv() => self.obey(order, &written),
-                names = self.watcher.woken() => names.iter().for_each(|name| self.scheduler.wake(name, Timestamp::now())),
                 () = sleep_until(self.tidy_at.unwrap_or(next)), if self.tidy_at.is_some() => {
                     self.tidy_at = None;
                     give_memory_back();
                 }
+                names = self.watcher.woken() => for name in names {
+                    self.scheduler.wake(&name, Timestamp::now());
+                    self.asked.insert(name, Timestamp::now());
+                },
+                Some(calls) = called.recv() => for job in self.context.siblings.iter() {
+                    if calls::is_called(job, &calls) {
+                        self.scheduler.wake(&job.name, Timestamp::now());
+                    }
+                },
                 () = sleep_until(next) => {}
             }
         }
@@ -173,6 +187,7 @@ impl Supervisor {
             }
             Order::Run(name) => {
                 self.scheduler.look_by(&name, Timestamp::now());
+                self.asked.insert(name.clone(), Timestamp::now());
                 self.activity.entry(name).or_default().is_asked_for = true;
             }
             Order::LookAtConfig => written.notify_one(),
@@ -191,7 +206,8 @@ impl Supervisor {
         self.activity.retain(|name, _| names.contains(&**name));
         for ReadJob { job, is_edited, covered_until, next_look } in read {
             self.scheduler.set_job(job.clone(), is_edited, covered_until, now);
-            next_look.into_iter().for_each(|time| self.scheduler.look_by(&job.name, time));
+            self.asked.extend(covered_until.is_none().then(|| (job.name.clone(), now)));
+            next_look.into_iter().for_each(|time| self.look_by(&job.name, time));
         }
         (self.context, self.broken_files) = (context, broken_files);
         self.tidy_at = Some(Instant::now() + TIDY_AFTER);
@@ -199,6 +215,11 @@ impl Supervisor {
             info!("read the config again; {}", self.status());
             self.systemd.ready(self.status());
         }
+    }
+
+    fn look_by(&mut self, name: &str, time: Timestamp) {
+        self.scheduler.look_by(name, time);
+        self.asked.entry(name.to_owned()).or_insert(time);
     }
 
     fn start_due(&mut self, now: Timestamp) {
@@ -213,7 +234,17 @@ impl Supervisor {
             activity.progress = Some(context.progress.clone());
             let (ignores_pause, told) = (std::mem::take(&mut activity.is_asked_for), self.told.remove(&job.name));
             let (watcher, monitor) = (self.watcher.clone(), self.monitor.clone());
-            let run = Run { job, context, ignores_pause, told, watcher, monitor, on_report: self.on_report.clone() };
+            let asked_at = self.asked.remove(&job.name).filter(|time| *time <= now);
+            let run = Run {
+                job,
+                context,
+                ignores_pause,
+                asked_at,
+                told,
+                watcher,
+                monitor,
+                on_report: self.on_report.clone(),
+            };
             self.runs.spawn_blocking(move || run.run());
         }
     }
@@ -224,9 +255,7 @@ impl Supervisor {
         if let Some(activity) = self.activity.get_mut(&report.job) {
             (activity.progress, activity.runs) = (None, activity.runs + 1);
         }
-        next_look
-            .into_iter()
-            .for_each(|time| self.scheduler.look_by(&report.job, time.max(later(now, LEAST_LOOK_PAUSE))));
+        next_look.into_iter().for_each(|time| self.look_by(&report.job, time.max(later(now, LEAST_LOOK_PAUSE))));
         if report.files_loaded > 0 || report.newly_held > 0 {
             self.tidy_at = Some(Instant::now() + TIDY_AFTER);
         }

@@ -7,6 +7,7 @@ mod after;
 mod append;
 mod arrivals;
 mod backfill;
+mod cluster;
 mod commit;
 mod coverage;
 mod fetch;
@@ -17,6 +18,7 @@ mod merge;
 mod name_pattern;
 mod names;
 mod notes;
+mod overlap;
 mod pass;
 mod periods;
 mod poll;
@@ -25,6 +27,7 @@ mod records;
 mod remote_blob;
 mod report;
 mod session;
+mod share;
 mod snapshot;
 mod spool;
 mod suggest;
@@ -40,6 +43,7 @@ use tokio::runtime::Handle;
 
 pub use actions::{Action, act, reset_schema};
 pub use backfill::{backfill, check_backfill};
+pub use cluster::calls;
 pub use coverage::covered_until;
 pub use inspect::{FileLine, files, passed_over_because, probe, versions};
 pub use look::{FileRead, Files, Look, Sample, look, matching_files};
@@ -97,6 +101,10 @@ pub struct Request {
     pub wait: bool,
     /// Cover these logical times instead.
     pub dates: Option<Window>,
+    /// A daemon's run, which another machine's poll may have made needless.
+    pub is_scheduled: bool,
+    /// It is needless only if that poll began at this time or later.
+    pub asked_at: Option<Timestamp>,
 }
 
 impl Request {

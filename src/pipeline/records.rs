@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 
 use super::session::{open_sink, open_store};
-use super::spool::rejects_folder;
+use super::spool::{open_spool, rejects_folder};
 use super::{Context, Result};
 use crate::config::{Destination, Job};
 use crate::schema::{Schema, drift};
@@ -72,13 +72,12 @@ fn changes(before: &Schema, now: &Schema) -> Vec<String> {
 
 /// Up to `most` of the job's rejects as the sink keeps them, from the newest load back, and whether there may be more.
 pub fn rejects(job: &Job, context: &Context, most: usize) -> Result<(Vec<serde_json::Value>, bool)> {
-    let (endpoint, folder) = match (&job.rejects, &job.sink) {
-        (Some(own), _) => (own, String::new()),
-        (None, Destination::Folder(sink)) => (sink, job.sink_options.rejects_folder()),
-        (None, Destination::Table(_)) => (&context.settings.spool, rejects_folder(job)),
+    let (store, folder) = match (&job.rejects, &job.sink) {
+        (Some(own), _) => (open_store(own, context), String::new()),
+        (None, Destination::Folder(sink)) => (open_store(sink, context), job.sink_options.rejects_folder()),
+        (None, Destination::Table(_)) => (open_spool(context), rejects_folder(job)),
     };
-    let (sink, store) =
-        (open_sink(job, context, &std::env::temp_dir())?, open_store(endpoint, context).map_err(SinkError::Store)?);
+    let (sink, store) = (open_sink(job, context, &std::env::temp_dir())?, store.map_err(SinkError::Store)?);
     let mut entries = match context.runtime.block_on(store.list(&Scope { folder, ..Scope::default() })) {
         Err(StoreError::NotFound(_)) => Vec::new(),
         listed => listed.map_err(SinkError::Store)?,
@@ -123,7 +122,7 @@ async fn read_start(store: &dyn Store, entry: &Entry, length: usize) -> crate::s
 
 /// Logs in to a database, and changes nothing.
 pub fn probe_database(table: &Arc<TableOptions>, context: &Context) -> Result<()> {
-    let rejects = (open_store(&context.settings.spool, context).map_err(SinkError::Store)?, String::new());
+    let rejects = (open_spool(context).map_err(SinkError::Store)?, String::new());
     TableSink::new(table.clone(), Mode::Append, rejects, std::env::temp_dir(), context.runtime.clone())
         .last_number()?;
     Ok(())
