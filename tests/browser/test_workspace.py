@@ -106,3 +106,13 @@ def test_a_wrong_token_is_refused_and_the_address_survives_the_login(page: Page,
     page.get_by_label("Token").fill(TOKEN)
     press(page, "Log in")
     expect(page.get_by_role("heading", name="No datasets yet")).to_be_visible()
+
+
+def test_an_imported_schema_sets_the_types(page: Page) -> None:
+    upload(page, "a.csv", TOWNS)
+    page.get_by_role("tab", name="Parsing").click()
+    schema = b'{"type": "record", "name": "r", "fields": [{"name": "units", "type": ["null", "double"]}]}'
+    with page.expect_file_chooser() as chooser:
+        press(page, "Import schema")
+    chooser.value.set_files({"name": "towns.avsc", "mimeType": "application/json", "buffer": schema})
+    expect(page.get_by_role("columnheader", name="units")).to_contain_text("float")

@@ -25,7 +25,7 @@ export function commandBar(draft, { meta, signal }) {
   const box = input({
     class: "mono",
     role: "combobox",
-    placeholder: "Type a directive, or press / to get here",
+    placeholder: "Type a directive (press /)",
     "aria-label": "Directive",
     "aria-autocomplete": "list",
     "aria-expanded": false,

@@ -138,7 +138,7 @@ function linesTable(lines, fixed) {
     const menu = select([["", "Inferred"], ...TYPES], line.keys.type ?? "", {
       "aria-label": `Type of ${source(line)}`,
     });
-    const format = keyBox(line, "format", "Pattern", "dd/MM/yyyy");
+    const format = keyBox(line, "format", "Pattern", "Pattern, if needed");
     const digits = input({
       "aria-label": `Digits of ${source(line)}`,
       pattern: "\\d+, ?\\d+",

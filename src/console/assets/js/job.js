@@ -110,12 +110,15 @@ function controls(job, act) {
 
 /** @param {Job} job */
 function alerts(job) {
-  const causes = job.causes
-    .slice(0, 3)
-    .map(({ kind, cause, remedy }) =>
-      notice(kind === "held" || kind === "missing" ? "warn" : "bad", `${cause}\n${remedy}`),
-    );
-  return causes.length === 0 && job.error ? notice("bad", job.error) : causes;
+  const causes = job.causes.filter(({ kind }) => kind !== "held").slice(0, 3);
+  const notices = causes.map(({ kind, cause, remedy }) =>
+    notice(kind === "missing" ? "warn" : "bad", remedy ? `${cause}; ${remedy}` : cause),
+  );
+  const held = `${counted(job.files_held, "file")} ${job.files_held === 1 ? "is" : "are"} held. The Files tab gives the reason, and lets you fix, retry or skip.`;
+  return [
+    causes.length === 0 && job.error ? notice("bad", job.error) : notices,
+    job.files_held > 0 && notice("warn", held),
+  ];
 }
 
 /** @param {Task} task */

@@ -98,7 +98,7 @@ function jobTable(jobs) {
   return table(jobs, [
     ["Job", nameCell, "name"],
     ["Health", healthBadge],
-    ["Last run", (job) => when(job.last_run, "Never")],
+    ["Last run", (job) => when(job.last_run, "Never"), "wide-only"],
     ["Next run", (job) => (job.running ? progressBar(job.running) : nextRun(job)), "wide-only"],
     ["Rows, 30 days", rowsCell, "wide-only"],
     [
@@ -111,7 +111,7 @@ function jobTable(jobs) {
 
 /** @param {Job} job */
 function nameCell(job) {
-  const detail = job.causes[0]?.cause ?? job.source;
+  const detail = job.causes[0]?.cause.replaceAll("`", "") ?? job.source;
   return [
     h("a", { class: "strong", href: link(["jobs", job.job]) }, job.job),
     h("p", { class: "muted small clip wide-only", title: detail }, detail),

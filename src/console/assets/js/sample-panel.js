@@ -17,7 +17,6 @@ import { button, empty, notice, prose, skeleton, table, tabs } from "./widgets.j
 /** @import { Draft } from "./draft.js" */
 
 const TABS = { data: "Data", schema: "Schema", insights: "Insights", rejects: "Rejects", code: "Code" };
-const MOST_HELD = 3;
 
 /** @param {Draft} draft @param {Context} context */
 export function samplePanel(draft, context) {
@@ -49,7 +48,7 @@ export function samplePanel(draft, context) {
     if (remote) return;
     if (!answered) fill(view, skeleton());
     else if (preview && tab === "rejects") fill(view, rejects(preview));
-    else if (!preview?.columns.length) fill(view, nothing(preview));
+    else if (!preview?.columns.length || preview.files.length === 0) fill(view, nothing(preview));
     else if (tab === "schema") fill(view, schemaTable(preview.columns));
     else {
       if (!grid.element.isConnected) fill(view, grid.element);
@@ -103,17 +102,22 @@ function findings(draft) {
     kind: "compact primary",
   });
   return [
-    held.slice(0, MOST_HELD).map(({ file, reason }) => notice("warn", reason, { title: `${file} would be held` })),
-    held.length > MOST_HELD && notice("warn", `${counted(held.length - MOST_HELD, "more file")} would be held.`),
+    held.length > 0 && notice("warn", held[0].reason, { title: `${held[0].file} would be held` }),
+    folded(
+      `${counted(held.length - 1, "more file")} would be held`,
+      held.slice(1).map(({ file, reason }) => `${file}: ${reason}`),
+    ),
     settings.length > 0 && notice("info", `These files seem to need ${settings.join(" and ")}.`, { action: apply }),
-    notes.length > 0 &&
-      h(
-        "details",
-        "small",
-        h("summary", {}, `${counted(notes.length, "note")} on reading`),
-        h("div", "stack tight break", notes.map(prose)),
-      ),
+    folded(`${counted(notes.length, "note")} on reading`, notes),
   ];
+}
+
+/** @param {string} heading @param {string[]} lines */
+function folded(heading, lines) {
+  return (
+    lines.length > 0 &&
+    h("details", "small", h("summary", {}, heading), h("div", "stack tight break", lines.map(prose)))
+  );
 }
 
 /** @param {Preview} preview */

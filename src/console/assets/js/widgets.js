@@ -140,7 +140,7 @@ export function table(rows, columns) {
     h(
       "tr",
       {},
-      columns.map(([, cell, classes]) => h("td", { class: classes }, cell(row))),
+      columns.map(([heading, cell, classes]) => h("td", { class: classes, "data-heading": heading }, cell(row))),
     ),
   );
   return h("div", "scroll", h("table", "table", h("thead", {}, h("tr", {}, headings)), h("tbody", {}, lines)));
