@@ -1,5 +1,6 @@
 //! A fresh place for the table `orders` in each database, and a connection of the test's own to it.
 
+use std::path::Path;
 use std::sync::{LazyLock, Mutex};
 
 use mysql_async::prelude::Queryable;
@@ -15,7 +16,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 enum Client {
     Postgres(tokio_postgres::Client),
     Mysql(mysql_async::Conn),
-    Sqlite(rusqlite::Connection, #[expect(dead_code)] TempDir),
+    Sqlite(rusqlite::Connection, #[expect(dead_code)] Option<TempDir>),
 }
 
 /// Names are in double quotes everywhere, and a lock is waited for for 30 seconds.
@@ -26,19 +27,39 @@ pub struct Sql {
     client: Mutex<Client>,
 }
 
+fn with_login(database: &Folder) -> String {
+    database.url.replace("://", &format!("://{}:{}@", database.key("user").unwrap(), database.key("password").unwrap()))
+}
+
+/// On PostgreSQL, in a session of its own.
+pub fn run_script(database: &Folder, script: &str) {
+    let (client, driver) =
+        RUNTIME.block_on(tokio_postgres::connect(&with_login(database), tokio_postgres::NoTls)).unwrap();
+    RUNTIME.spawn(driver);
+    RUNTIME.block_on(client.batch_execute(script)).unwrap();
+}
+
 impl Sql {
     pub fn on(server: Server) -> Self {
-        let name = format!("t{:016x}", fastrand::u64(..));
-        if server == Server::Sqlite {
-            let folder = TempDir::new().unwrap();
-            let path = folder.path().join("sink.db");
-            let client = rusqlite::Connection::open(&path).unwrap();
-            let sink = Folder::at(&format!("sqlite:{}", path.display())).with("table", "orders");
-            return Self { server, sink, client: Mutex::new(Client::Sqlite(client, folder)) };
+        if server != Server::Sqlite {
+            return Self::in_database(server, server.database());
         }
-        let mut sink = server.database();
-        let url =
-            sink.url.replace("://", &format!("://{}:{}@", sink.key("user").unwrap(), sink.key("password").unwrap()));
+        let folder = TempDir::new().unwrap();
+        Self::on_sqlite(&folder.path().join("sink.db"), Some(folder))
+    }
+
+    pub fn in_file(path: &Path) -> Self {
+        Self::on_sqlite(path, None)
+    }
+
+    fn on_sqlite(path: &Path, folder: Option<TempDir>) -> Self {
+        let client = rusqlite::Connection::open(path).unwrap();
+        let sink = Folder::at(&format!("sqlite:{}", path.display())).with("table", "orders");
+        Self { server: Server::Sqlite, sink, client: Mutex::new(Client::Sqlite(client, folder)) }
+    }
+
+    pub fn in_database(server: Server, mut sink: Folder) -> Self {
+        let (name, url) = (format!("t{:016x}", fastrand::u64(..)), with_login(&sink));
         let (client, setup) = if server == Server::Postgres {
             let (client, driver) = RUNTIME.block_on(tokio_postgres::connect(&url, tokio_postgres::NoTls)).unwrap();
             RUNTIME.spawn(driver);

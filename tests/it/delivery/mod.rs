@@ -19,6 +19,7 @@ mod monitoring;
 mod pgp;
 mod readers;
 mod receiver;
+mod released;
 mod reload;
 pub mod rig;
 mod s3;

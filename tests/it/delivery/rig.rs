@@ -47,6 +47,11 @@ impl Place {
         Self { store: RUNTIME.block_on(folder.open()), folder, table: None }
     }
 
+    pub fn at(path: &Path) -> Self {
+        let folder = Folder::at(path.to_str().unwrap());
+        Self { store: RUNTIME.block_on(folder.open()), folder, table: None }
+    }
+
     pub fn write(&self, path: &str, content: impl Into<Bytes>) {
         RUNTIME.block_on(self.store.write(path, Payload::Bytes(content.into()))).unwrap();
     }
@@ -89,12 +94,17 @@ impl Place {
         if let Some((sql, _)) = &self.table {
             return sql.ids();
         }
+        self.column(0)
+    }
+
+    /// One column of the data files, in order.
+    pub fn column(&self, index: usize) -> Vec<String> {
         let paths = self.paths();
         // Before its first commit, a Delta table is known by its data files' names.
         if paths.iter().any(|path| path.starts_with("_delta_log/") || path.contains(".ingestd-new-")) {
-            return self.delta_files(&paths).iter().flat_map(|path| self.ids_in(path)).collect();
+            return self.delta_files(&paths).iter().flat_map(|path| self.column_in(path, index)).collect();
         }
-        paths.iter().filter(|path| !path.starts_with(['_', '.'])).flat_map(|path| self.ids_in(path)).collect()
+        paths.iter().filter(|path| !path.starts_with(['_', '.'])).flat_map(|path| self.column_in(path, index)).collect()
     }
 
     /// The files that a Delta table's commits have added and not removed.
@@ -110,11 +120,15 @@ impl Place {
     }
 
     pub fn ids_in(&self, path: &str) -> Vec<String> {
+        self.column_in(path, 0)
+    }
+
+    fn column_in(&self, path: &str, index: usize) -> Vec<String> {
         let bytes = self.read(path);
         if path.ends_with(".parquet") {
             let batches = ParquetRecordBatchReader::try_new(bytes, 8192).unwrap();
-            let columns =
-                batches.map(|batch| arrow::compute::cast(batch.unwrap().column(0), &arrow::datatypes::DataType::Utf8));
+            let columns = batches
+                .map(|batch| arrow::compute::cast(batch.unwrap().column(index), &arrow::datatypes::DataType::Utf8));
             return columns
                 .flat_map(|ids| {
                     ids.unwrap().as_string::<i32>().iter().map(|id| id.unwrap().to_owned()).collect::<Vec<_>>()
@@ -124,13 +138,14 @@ impl Place {
         if path.ends_with(".xlsx") {
             use calamine::Reader;
             let sheet = calamine::Xlsx::new(std::io::Cursor::new(bytes)).unwrap().worksheet_range_at(0);
-            return sheet.unwrap().unwrap().rows().skip(1).map(|row| row[0].to_string()).collect();
+            return sheet.unwrap().unwrap().rows().skip(1).map(|row| row[index].to_string()).collect();
         }
         let text = str::from_utf8(&bytes).unwrap();
         if path.ends_with(".jsonl") {
-            return json_lines(text).iter().map(|row| row["id"].as_str().unwrap().to_owned()).collect();
+            let cell = |row: &Value| row.as_object().unwrap().values().nth(index).unwrap().as_str().unwrap().to_owned();
+            return json_lines(text).iter().map(cell).collect();
         }
-        text.lines().skip(1).map(|line| line.split(',').next().unwrap().to_owned()).collect()
+        text.lines().skip(1).map(|line| line.split(',').nth(index).unwrap().to_owned()).collect()
     }
 }
 
