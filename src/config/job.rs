@@ -20,7 +20,7 @@ use crate::alerts::AlertOptions;
 use crate::decode::{Decryption, ReadOptions};
 use crate::expect::Expect;
 use crate::recipe::Gate;
-use crate::schema::name_key;
+use crate::schema::{OtherColumns, name_key};
 use crate::select::{Params, SelectOptions, Template};
 use crate::sink::{Format, Mode, SinkOptions, partition_fault};
 use crate::store::{self, Secret};
@@ -138,6 +138,8 @@ impl Job {
         let schema_file = columns::read(&mut columns_table, &mut read_table, &mut read);
         let transform = transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, overrides);
         read.with_origins = transform.is_some() || is_table;
+        read.hides_values = read.rules.other_columns == OtherColumns::Drop
+            || transform.as_ref().is_some_and(|transform| transform.recipe.conceals);
         read.rules.nest = !is_table && matches!(format, Format::Parquet | Format::Delta);
 
         let (expect, lists) = expect::read(&mut root.section(JobKeys::EXPECT), &select, &policy).unzip();
@@ -261,10 +263,9 @@ impl Job {
         store::join(&self.select.base_url, &self.select.folder.outline())
     }
 
-    /// Rejects have the records as they came, so those of a recipe that conceals values stay away from the sink's readers.
+    /// Rejects have the records as they came, so those of a job that hides values stay away from the sink's readers.
     pub fn has_rejects_in_sink(&self) -> bool {
-        let conceals = self.transform.as_ref().is_some_and(|transform| transform.recipe.conceals);
-        self.rejects.is_none() && !self.sink.is_table() && !conceals
+        self.rejects.is_none() && !self.sink.is_table() && !self.read.hides_values
     }
 
     pub fn sink_identity(&self) -> String {

@@ -8,6 +8,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::table::{Constants, Table, Typed};
+use super::unpack::Content;
 use super::{
     DecodeError, Detected, Format, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Result, Rows, Stop, limits,
     unreadable,
@@ -110,6 +111,20 @@ impl<'a> Feed<'a> {
         self.part =
             Part { label: label.clone(), constants: Arc::new(self.input.constants.to_vec()), ..Part::default() };
         self.member = label;
+    }
+
+    /// Packing and a trailer each prove by themselves that the text is whole.
+    pub fn note_ending(&mut self, content: &Content) {
+        use Format::{Csv, Delimited, Fixed, Jsonl, Text, Tsv};
+        let has_lines = matches!(self.format, Csv | Tsv | Delimited | Jsonl | Text | Fixed);
+        let may_be_cut = has_lines && self.member.is_none() && self.options().trailer.is_none();
+        if let (Content::Blob(blob), true, None) = (content, may_be_cut, self.input.sample) {
+            let mut end = [0; 4];
+            let count = blob.read_at(&mut end, blob.size().saturating_sub(4)).unwrap_or(0);
+            // UTF-16 puts a zero byte after the line break, and DOS a Ctrl-Z.
+            let last = end[..count].iter().rfind(|byte| **byte != 0);
+            self.outcome.ends_mid_line = !matches!(last, Some(b'\n' | b'\r' | 0x1a));
+        }
     }
 
     /// Starts one of several sheets, whose rows get its name in a column.

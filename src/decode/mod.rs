@@ -115,6 +115,8 @@ pub struct Outcome {
     pub disproved: bool,
     /// The file has neither a header nor rows.
     pub empty: bool,
+    /// It is plain text whose last line has no line break, as an upload that has paused would be.
+    pub ends_mid_line: bool,
     /// Reading stopped before the end, at the sample's size or the caller's wish.
     pub partial: bool,
     pub notes: Vec<Note>,
@@ -166,6 +168,7 @@ pub fn decode(
 fn read_member(member: unpack::Member, feed: &mut Feed) -> Result<()> {
     feed.start_member(member.label, member.format);
     let content: Content = member.content;
+    feed.note_ending(&content);
     match member.format {
         Format::Csv | Format::Tsv | Format::Delimited => delimited::read(content, member.format, feed),
         Format::Excel => excel::read(content.into_blob(feed.scratch())?, feed),

@@ -146,6 +146,8 @@ pub struct ReadOptions {
     pub rules: Rules,
     /// Batches say where their rows came from, so that a recipe can reject them.
     pub with_origins: bool,
+    /// The job hashes, masks or drops some column, so its rejects stay out of the sink and no message shows a cell.
+    pub hides_values: bool,
     /// Lets tests put chunk boundaries anywhere.
     pub chunk_bytes: Option<usize>,
 }
@@ -170,6 +172,7 @@ impl Default for ReadOptions {
             max_bad_rows: MaxBadRows::default(),
             rules: Rules::default(),
             with_origins: false,
+            hides_values: false,
             chunk_bytes: None,
         }
     }

@@ -96,7 +96,7 @@ impl<'a> Session<'a> {
             && (location.local_folder().is_some() || location.writes_whole_files());
         let ends = due.first().zip(due.last()).map(|(first, last)| [*first, *last]).filter(|_| is_worth_it);
         let ends = ends.filter(|ends| ends.iter().all(|file| file.entry.size <= SMALL_BYTES));
-        let found = ends.map(|ends| self.reader(&self.memory)?.foresee(ends)).transpose()?.flatten();
+        let found = ends.map(|ends| self.reader()?.foresee(ends)).transpose()?.flatten();
         Ok(found
             .map(|(plan, findings)| Pending { plan: Some(plan), findings, ..Pending::default() })
             .unwrap_or_default())
@@ -173,7 +173,7 @@ impl<'a> Session<'a> {
     }
 
     fn stage(&mut self, pending: &mut Pending<'a>, mut items: Vec<Item>, is_last: bool) -> Result<()> {
-        let reader = self.reader(&self.memory)?;
+        let reader = self.reader()?;
         let plan = match pending.plan.take() {
             Some(plan) => plan,
             None => reader.guess(&mut items)?,
@@ -199,13 +199,9 @@ impl<'a> Session<'a> {
 
     fn commit_pending(&mut self, pending: &mut Pending<'a>) -> Result<()> {
         let Pending { mut units, plan: Some(plan), .. } = std::mem::take(pending) else { return Ok(()) };
-        let plan = self.reader(&self.memory)?.settle(
-            &mut units,
-            &Findings::default(),
-            plan,
-            true,
-            &mut |position, plan| self.staging(position, plan),
-        )?;
+        let plan = self
+            .reader()?
+            .settle(&mut units, &Findings::default(), plan, true, &mut |position, plan| self.staging(position, plan))?;
         units.into_iter().try_for_each(|unit| self.commit(unit, &plan))
     }
 }

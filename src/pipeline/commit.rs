@@ -16,9 +16,9 @@ use super::{Error, Problem, Result, notes};
 use crate::crash;
 use crate::decode::Rows;
 use crate::ledger::{FileNote, FileState, KeptFor, LastDelivery};
-use crate::schema::{Column, Type, UniqueNames, drift};
+use crate::schema::{Column, Type, UniqueNames};
 use crate::select::Candidate;
-use crate::sink::{BadRows, Delivery, Load, Memory, Mode, Placement, RecipeMemory, Removal, Removed, SinkError, Stage};
+use crate::sink::{BadRows, Delivery, Load, Memory, Mode, Placement, Removal, Removed, SinkError, Stage};
 use crate::store::{StoreError, file_name};
 use crate::values::counted;
 
@@ -55,8 +55,8 @@ impl Output for Staging<'_> {
 }
 
 impl<'a> Session<'a> {
-    pub fn reader(&self, memory: &Memory) -> Result<Reader<'a>> {
-        Reader::new(self.job, self.source, memory, self.time, self.opened_at)?.for_sink(self.sink)
+    pub fn reader(&self) -> Result<Reader<'a>> {
+        Reader::new(self.job, self.source, &self.memory, self.time, self.opened_at)?.for_sink(self.sink)
     }
 
     /// A stage for the load that comes `position` loads after the next.
@@ -103,11 +103,7 @@ impl<'a> Session<'a> {
         };
         self.check_order(items)?;
         let folder = self.sink_folder(&latest.file);
-        let recipe = plans
-            .recipe
-            .as_ref()
-            .map(|plan| RecipeMemory { settings: self.job.reading_settings.clone(), layout: plan.layout().clone() });
-        let mut load = self.next_load(Memory { schema: plans.read.learnt_schema(), recipe });
+        let mut load = self.next_load(self.reader()?.memory_after(plans, items));
         for (item, id) in items.iter().zip(self.sink_state.last_delivery + 1..) {
             load.added.push(self.delivery(item, id));
             load.removed
@@ -214,9 +210,7 @@ impl<'a> Session<'a> {
 
     /// Reports how the columns have changed, and gives the changes.
     pub fn remember(&mut self, memory: &Memory) -> Vec<String> {
-        let mut changes = drift(&self.memory.schema, &memory.schema);
-        let after_recipe = drift(&self.memory.output(), &memory.output());
-        changes.extend(after_recipe.into_iter().filter(|change| !changes.contains(change)).collect::<Vec<_>>());
+        let changes = self.memory.drift_to(memory);
         self.report.drift.extend(changes.clone());
         self.memory = memory.clone();
         changes

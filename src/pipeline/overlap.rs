@@ -79,7 +79,7 @@ impl<'a> Session<'a> {
             if !unit.items.is_empty() && (unit.output.is_none() || memory != self.memory) {
                 let (units, open) =
                     (std::slice::from_mut(&mut unit), &mut |position, plans: &_| self.staging(position, plans));
-                plans = self.reader(&self.memory)?.settle(units, &Findings::default(), plans, true, open)?;
+                plans = self.reader()?.settle(units, &Findings::default(), plans, true, open)?;
                 self.set_failures_aside(&mut unit.items)?;
             }
             match self.commit_unit(&mut unit, &plans) {

@@ -246,7 +246,10 @@ impl<O: Output> Pass<'_, O> {
             (Ok(hash), _) if item.hash.as_ref().is_some_and(|first| *first != hash) => {
                 Some(Failure::Unfetched(StoreError::Changed(item.file.path.clone())))
             }
-            (_, Err(DecodeError::Scratch(error))) => return Err(Error::State(error)),
+            // Smaller files may still fit.
+            (_, Err(error @ DecodeError::Scratch(_))) => {
+                Some(Failure::Unfetched(StoreError::Refused(error.to_string())))
+            }
             (Ok(hash), Err(DecodeError::Unreadable(reason))) => {
                 item.hash = Some(hash);
                 Some(Failure::Held(reason))

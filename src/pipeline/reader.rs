@@ -14,13 +14,14 @@ use crate::decode::{self, Input, Plan, ReadOptions, Rows};
 use crate::recipe::{self, Layout, Recipe, Run};
 use crate::schema::{Column, Schema, Type, name_key, unite};
 use crate::select::Candidate;
-use crate::sink::{Memory, Mode, Sink};
+use crate::sink::{Memory, Mode, RecipeMemory, Sink};
 
 const GUESS_ROWS: usize = 1000;
 /// Each pass but the last widens a type, finds a step's columns or holds a file, so this is reached only by a fault.
 const MOST_PASSES: usize = 50;
 
 pub(super) struct Reader<'a> {
+    job: &'a Job,
     pub source: &'a Source<'a>,
     pub options: Arc<ReadOptions>,
     transform: Option<&'a Transform>,
@@ -42,7 +43,10 @@ impl<'a> Reader<'a> {
     pub fn new(job: &'a Job, source: &'a Source, memory: &Memory, time: Timestamp, now: Timestamp) -> Result<Self> {
         let transform = job.transform.as_ref();
         let gathers = transform.is_some_and(|transform| transform.recipe.gathers());
+        // A snapshot reads all of its files each time, so they alone decide the types.
+        let memory = if job.sink_options.mode == Mode::Snapshot { &Memory::default() } else { memory };
         Ok(Self {
+            job,
             source,
             options: job.read_options()?,
             transform,
@@ -62,6 +66,13 @@ impl<'a> Reader<'a> {
             self.text_columns = sink.text_columns()?.iter().map(|name| name_key(name)).collect();
         }
         Ok(self)
+    }
+
+    /// What the job remembers once these files have loaded under `plans`.
+    pub fn memory_after(&self, plans: &Plans, _items: &[Item]) -> Memory {
+        let settings = self.job.reading_settings.clone();
+        let recipe = plans.recipe.as_ref().map(|plan| RecipeMemory { settings, layout: plan.layout().clone() });
+        Memory { schema: plans.read.learnt_schema(), recipe }
     }
 
     /// The job's recipe, with the file's date in it.

@@ -7,7 +7,6 @@ use super::session::Session;
 use super::unit::{Failure, Findings, Item, Unit};
 use crate::ledger::{By, FileState};
 use crate::select::{Candidate, Listing, Standing};
-use crate::sink::Memory;
 use crate::values::counted;
 
 const EMPTIED: &str = "a file that had rows is empty";
@@ -56,7 +55,7 @@ impl Session<'_> {
             return Ok(());
         }
 
-        let reader = self.reader(&Memory::default())?;
+        let reader = self.reader()?;
         let mut units = [Unit::new(files.into_iter().map(|file| Item::new(file, None)).collect())];
         let guess = reader.guess(&mut units[0].items)?;
         let plan = reader.settle(&mut units, &Findings::default(), guess, true, &mut |position, plan| {

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Mode, Result, SinkError, SinkOptions};
-use crate::recipe::Layout;
-use crate::schema::Schema;
+use super::{Format, Memory, Mode, Result, SinkError, SinkOptions};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -76,33 +74,6 @@ pub struct Moved {
 pub struct Publication {
     pub staged: String,
     pub path: String,
-}
-
-/// What a job knows of its columns.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Memory {
-    /// As the files are read.
-    pub schema: Schema,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub recipe: Option<RecipeMemory>,
-}
-
-/// What a recipe has made, which holds only while the job's settings stay the same.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RecipeMemory {
-    pub settings: String,
-    pub layout: Layout,
-}
-
-impl Memory {
-    /// As the rows are written.
-    pub fn output(&self) -> Schema {
-        self.recipe.as_ref().map_or_else(|| self.schema.clone(), |recipe| recipe.layout.schema())
-    }
-
-    pub fn layout_under(&self, settings: &str) -> Option<&Layout> {
-        self.recipe.as_ref().filter(|recipe| recipe.settings == settings).map(|recipe| &recipe.layout)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

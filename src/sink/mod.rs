@@ -4,6 +4,7 @@ mod delta;
 mod encode;
 mod folder;
 mod load;
+mod memory;
 mod partition;
 mod table;
 
@@ -13,7 +14,8 @@ use serde::{Deserialize, Serialize};
 
 pub use delta::DeltaSink;
 pub use folder::{FolderSink, is_sink_file};
-pub use load::{Delivery, Load, Memory, Moved, RecipeMemory, Removal, Removed, load_number};
+pub use load::{Delivery, Load, Moved, Removal, Removed, load_number};
+pub use memory::{Memory, RecipeMemory};
 pub use partition::partition_fault;
 pub use table::{Address, LateFiles, MergeOptions, TableOptions, TableSink};
 
