@@ -1,6 +1,7 @@
 """An FTP server for tests: ftp_server.py PORT FOLDER USER PASSWORD mlsd|windows
 
 `windows` acts as IIS does: no MLSD, DOS listings in local time, and no rename onto an existing file.
+A file whose name starts with `once` is removed when it has been downloaded.
 """
 
 import errno
@@ -37,14 +38,20 @@ class WindowsFiles(AbstractedFS):  # type: ignore[misc]
         os.rename(src, dst)
 
 
-class WindowsHandler(FTPHandler):  # type: ignore[misc]
+class Handler(FTPHandler):  # type: ignore[misc]
+    def on_file_sent(self, file: str) -> None:
+        if os.path.basename(file).startswith("once"):
+            os.remove(file)
+
+
+class WindowsHandler(Handler):
     abstracted_fs = WindowsFiles
     proto_cmds: ClassVar = {verb: spec for verb, spec in FTPHandler.proto_cmds.items() if not verb.startswith("MLS")}
 
 
 def main(port: str, folder: str, user: str, password: str, style: str) -> None:
     logging.basicConfig(level=logging.WARNING)
-    handler = {"mlsd": FTPHandler, "windows": WindowsHandler}[style]
+    handler = {"mlsd": Handler, "windows": WindowsHandler}[style]
     handler.authorizer = DummyAuthorizer()
     handler.authorizer.add_user(user, password, folder, perm="elradfmwMT")
     handler.auth_failed_timeout = 0.01

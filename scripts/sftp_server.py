@@ -1,8 +1,15 @@
 """An SFTP server for tests: sftp_server.py PORT FOLDER USER PASSWORD HOST_KEY
 
-OpenSSH checks passwords only for system accounts, so password logins are tested here. Files whose
-names start with `extended`, `bare` or `once` are served as some other servers do. The user
+OpenSSH checks passwords only for system accounts, so password logins are tested here. The user
 `expired` is asked for a new password, and `slow` gets a banner and a wait.
+
+The start of a name makes the server treat it as some other servers do:
+
+extended, bare  is listed with extended attributes, or with none
+once            is removed when it is read
+mailbox         is removed when a download closes it; once missing, it gets a plain failure
+mailbox-early   the same, but is removed when it is read, and then FSTAT and CLOSE fail too
+shy             gets a plain failure for every STAT and FSTAT
 """
 
 import asyncio
@@ -14,8 +21,22 @@ from typing import BinaryIO, cast
 import asyncssh
 
 
+def is_named(path: bytes, *starts: str) -> bool:
+    return os.fsdecode(os.path.basename(path)).startswith(starts)
+
+
+def path_of(file_obj: object) -> bytes:
+    return os.fsencode(cast(BinaryIO, file_obj).name)
+
+
+def fail_if_hidden(path: bytes) -> None:
+    if is_named(path, "shy") or (is_named(path, "mailbox") and not os.path.exists(path)):
+        raise asyncssh.SFTPFailure("Failure")
+
+
 class Files(asyncssh.SFTPServer):
     async def scandir(self, path: bytes) -> AsyncIterator["asyncssh.SFTPName[bytes]"]:
+        fail_if_hidden(self.map_path(path))
         async for name in super().scandir(path):
             if os.fsdecode(name.filename).startswith("extended"):
                 name.attrs.extended = [(b"note@example.com", b"1")]
@@ -23,11 +44,25 @@ class Files(asyncssh.SFTPServer):
                 name.attrs = asyncssh.SFTPAttrs()
             yield name
 
+    def stat(self, path: bytes) -> os.stat_result:
+        fail_if_hidden(self.map_path(path))
+        return cast(os.stat_result, super().stat(path))
+
+    def fstat(self, file_obj: object) -> os.stat_result:
+        fail_if_hidden(path_of(file_obj))
+        return cast(os.stat_result, super().fstat(file_obj))
+
     def read(self, file_obj: object, offset: int, size: int) -> bytes:
-        path = os.fsdecode(cast(BinaryIO, file_obj).name)
-        if os.path.basename(path).startswith("once"):
-            os.remove(path)
+        if is_named(path_of(file_obj), "once", "mailbox-early") and os.path.exists(path_of(file_obj)):
+            os.remove(path_of(file_obj))
         return cast(bytes, super().read(file_obj, offset, size))
+
+    def close(self, file_obj: object) -> None:
+        is_download = not cast(BinaryIO, file_obj).writable()
+        super().close(file_obj)
+        if is_download and is_named(path_of(file_obj), "mailbox"):
+            fail_if_hidden(path_of(file_obj))
+            os.remove(path_of(file_obj))
 
 
 async def main(port: str, folder: str, user: str, secret: str, host_key: str) -> None:

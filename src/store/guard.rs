@@ -7,8 +7,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
+use tokio::sync::OnceCell;
 
-use super::{ByteStream, Entry, Location, Payload, Result, Scope, Store, StoreError, path};
+use super::location::Kind;
+use super::{ByteStream, Entry, Location, Payload, Result, Scope, Store, StoreError, create_only, path};
 
 /// Short, because a job that fails is tried again later anyway.
 const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1600)];
@@ -16,13 +18,14 @@ const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis
 pub struct Guard {
     backend: Arc<dyn Store>,
     url: String,
-    creates_atomically: bool,
+    /// What the probe of a bucket found. `None` for other stores, which know without one.
+    honours_create_only: Option<OnceCell<bool>>,
 }
 
 impl Guard {
     pub fn new(backend: Box<dyn Store>, location: &Location) -> Self {
-        let creates_atomically = location.local_folder().is_some() || location.writes_whole_files();
-        Self { backend: backend.into(), url: location.to_string(), creates_atomically }
+        let honours_create_only = matches!(location.kind, Kind::Bucket(_)).then(OnceCell::new);
+        Self { backend: backend.into(), url: location.to_string(), honours_create_only }
     }
 
     fn check(&self, path: &str) -> Result<()> {
@@ -87,7 +90,16 @@ impl Store for Guard {
 
     async fn create(&self, path: &str, content: Bytes) -> Result<()> {
         self.check(path)?;
-        retry(|| self.backend.create(path, content.clone())).await
+        if self.honours_create_only.as_ref().and_then(OnceCell::get) != Some(&false) {
+            return retry(|| self.backend.create(path, content.clone())).await;
+        }
+        retry(|| async {
+            match self.backend.stat(path).await? {
+                Some(_) => Err(StoreError::AlreadyExists(path::join(&self.url, path))),
+                None => self.backend.write(path, Payload::Bytes(content.clone())).await,
+            }
+        })
+        .await
     }
 
     async fn rename(&self, from: &str, to: &str) -> Result<()> {
@@ -112,8 +124,18 @@ impl Store for Guard {
         retry(|| async { self.backend.delete_version(entry).await.transpose() }).await.transpose()
     }
 
-    fn creates_atomically(&self) -> bool {
-        self.creates_atomically
+    async fn creates_atomically(&self, probe: &str) -> Result<bool> {
+        self.check(probe)?;
+        match &self.honours_create_only {
+            Some(known) => {
+                known.get_or_try_init(|| create_only::probe(&*self.backend, &self.url, probe)).await.copied()
+            }
+            None => self.backend.creates_atomically(probe).await,
+        }
+    }
+
+    fn has_consumed(&self, path: &str) -> bool {
+        self.backend.has_consumed(path)
     }
 
     fn local_path(&self, path: &str) -> Option<PathBuf> {

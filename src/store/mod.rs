@@ -2,6 +2,7 @@
 
 mod cloud;
 mod connection;
+mod create_only;
 mod deadline;
 mod error;
 mod ftp;
@@ -136,16 +137,23 @@ pub trait Store: Send + Sync {
         None
     }
 
+    /// Whether the last whole download of `path` could not find that version again afterwards, as in a mailbox that
+    /// allows one download. The caller may then hold the only copy. Ask right after the download: old answers are dropped.
+    fn has_consumed(&self, _path: &str) -> bool {
+        false
+    }
+
     /// Creates or overwrites a file, and the folders above it. Readers may see it half written.
     async fn write(&self, path: &str, payload: Payload) -> Result<()>;
 
     /// Creates a file whole or not at all, or fails with `AlreadyExists`.
-    /// FTP and SFTP only check first, so they allow one writer.
+    /// A store that does not [create atomically](Self::creates_atomically) only checks first, so it allows one writer.
     async fn create(&self, path: &str, content: Bytes) -> Result<()>;
 
-    /// Whether `create` keeps two writers apart.
-    fn creates_atomically(&self) -> bool {
-        true
+    /// Whether `create` keeps two writers apart. A bucket is tested once, with a small file at `probe` that stays there.
+    /// Ask before the first `create`, which until then trusts a bucket's server to honour its condition.
+    async fn creates_atomically(&self, _probe: &str) -> Result<bool> {
+        Ok(true)
     }
 
     /// Replaces `to` in one step, creating the folders above it. After a crash `from` may still exist as well.

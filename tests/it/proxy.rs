@@ -25,11 +25,22 @@ struct State {
     http_errors: VecDeque<u16>,
     /// Words in the request whose reply is to be lost.
     unanswered: Option<&'static [u8]>,
+    edit: Option<Editor>,
     sockets: Vec<TcpStream>,
     passed: usize,
     connections: usize,
     down: bool,
     stopped: bool,
+}
+
+type Editor = Box<dyn FnMut(&str) -> Edit + Send>;
+
+/// What becomes of an HTTP request.
+pub enum Edit {
+    /// It goes on with this first line and these headers.
+    Pass(String),
+    /// The proxy answers with this status, error code and message.
+    Refuse(u16, &'static str, &'static str),
 }
 
 #[derive(Clone, Copy)]
@@ -75,6 +86,11 @@ impl Proxy {
     /// Answers the next HTTP requests itself: 503 as `SlowDown`, any other status as `InternalError`.
     pub fn fail_requests(&self, status: u16, count: usize) {
         self.state.lock().http_errors.extend(vec![status; count]);
+    }
+
+    /// `edit` gets the first line and the headers of each HTTP request.
+    pub fn edit_requests(&self, edit: impl FnMut(&str) -> Edit + Send + 'static) {
+        self.state.lock().edit = Some(Box::new(edit));
     }
 
     /// The server answers the next request that has these words, and the client finds its connection closed.
@@ -172,11 +188,12 @@ impl Shared {
             if traffic == Traffic::FtpControl {
                 let lines = chunk.split_inclusive(|byte| *byte == b'\n');
                 to.write_all(&lines.flat_map(|line| self.redirect_pasv(line)).collect::<Vec<_>>())?;
-            } else if let Some(status) = self.http_error_for(chunk) {
-                from.write_all(http_error(status, chunk.starts_with(b"HEAD")).as_bytes())?;
-                return swallow(from);
             } else {
-                let (allowed, fault) = self.count(length);
+                let chunk = match self.edited(chunk) {
+                    Ok(chunk) => chunk,
+                    Err(reply) => return from.write_all(reply.as_bytes()).and_then(|()| swallow(from)),
+                };
+                let (allowed, fault) = self.count(chunk.len());
                 to.write_all(&chunk[..allowed])?;
                 match fault {
                     Some(Fault::Cut) => return Err(io::ErrorKind::ConnectionAborted.into()),
@@ -202,10 +219,24 @@ impl Shared {
         outcome
     }
 
-    fn http_error_for(&self, chunk: &[u8]) -> Option<u16> {
+    /// The bytes to pass on, or the proxy's own reply. On loopback a request's head comes in one chunk.
+    fn edited(&self, chunk: &[u8]) -> Result<Vec<u8>, String> {
         let methods = ["GET /", "HEAD /", "PUT /", "POST /", "DELETE /"];
-        methods.iter().find(|method| chunk.starts_with(method.as_bytes()))?;
-        self.lock().http_errors.pop_front()
+        if !methods.iter().any(|method| chunk.starts_with(method.as_bytes())) {
+            return Ok(chunk.to_vec());
+        }
+        let state = &mut *self.lock();
+        let (head, body) = chunk.split_at(memchr::memmem::find(chunk, b"\r\n\r\n").map_or(chunk.len(), |at| at + 2));
+        let edit = match (state.http_errors.pop_front(), &mut state.edit) {
+            (Some(503), _) => Edit::Refuse(503, "SlowDown", "Please try again."),
+            (Some(status), _) => Edit::Refuse(status, "InternalError", "Please try again."),
+            (None, Some(edit)) => edit(str::from_utf8(head).unwrap()),
+            (None, None) => return Ok(chunk.to_vec()),
+        };
+        match edit {
+            Edit::Pass(head) => Ok([head.as_bytes(), body].concat()),
+            Edit::Refuse(status, code, message) => Err(http_error(status, code, message, chunk.starts_with(b"HEAD"))),
+        }
     }
 
     fn redirect_pasv(&self, chunk: &[u8]) -> Vec<u8> {
@@ -231,9 +262,8 @@ fn stall(from: &TcpStream) -> io::Result<()> {
     Ok(())
 }
 
-fn http_error(status: u16, head: bool) -> String {
-    let code = if status == 503 { "SlowDown" } else { "InternalError" };
-    let body = format!("<Error><Code>{code}</Code><Message>Please try again.</Message></Error>");
+fn http_error(status: u16, code: &str, message: &str, head: bool) -> String {
+    let body = format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>");
     let sent = if head { "" } else { &body };
     format!("HTTP/1.1 {status} {code}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{sent}", body.len())
 }

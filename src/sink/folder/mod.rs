@@ -310,7 +310,7 @@ impl Sink for FolderSink {
     }
 
     fn allows_several_writers(&self) -> bool {
-        self.store.creates_atomically()
+        self.runtime.block_on(self.store.creates_atomically("_loads/.create-only")).unwrap_or(false)
     }
 
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>> {

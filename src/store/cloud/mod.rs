@@ -257,6 +257,7 @@ fn classify(error: &Error, name: &str) -> StoreError {
         _ if status == Some(401) || mentions(&["failed to authenticate", "invalid_grant"]) => {
             StoreError::LoginRefused(format!("{message}; check the credentials"))
         }
+        (_, Some(501)) => StoreError::Refused(message),
         (_, Some(408 | 429 | 500..)) => StoreError::Unavailable(message),
         (Error::PermissionDenied { .. } | Error::Unauthenticated { .. }, _) | (_, Some(_)) => {
             StoreError::Refused(message)

@@ -110,7 +110,8 @@ impl Session {
         let (folder, name) = path::split(path);
         let absolute = self.absolute(path);
         let reply = self.ask_about(if self.has_mlsd { "MLST" } else { "SIZE" }, path).await?;
-        if reply.code / 100 == 4 && !reply.mentions(EMPTY) {
+        // Some servers answer 450 or 451 for a missing file, so after those the folder's listing decides.
+        if reply.code / 100 == 4 && !matches!(reply.code, 450 | 451) && !reply.mentions(EMPTY) {
             return Err(reply.error(&url));
         }
         // vsftpd has no MLST, and like most servers it answers SIZE for every file that exists.

@@ -9,10 +9,11 @@ use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
+use super::Ftp;
 use super::listing::Time;
 use super::login::FtpDialer;
 use super::session::Transfer;
-use crate::store::server::Lease;
+use crate::store::server::{Consumed, Lease};
 use crate::store::{ByteStream, Entry, Result, StoreError};
 use crate::sync::lock;
 
@@ -62,6 +63,7 @@ impl Pins {
 pub struct Download {
     session: Lease<FtpDialer>,
     pins: Arc<Pins>,
+    consumed: Arc<Consumed>,
     path: String,
     name: String,
     entry: Entry,
@@ -75,18 +77,14 @@ pub struct Download {
 }
 
 impl Download {
-    pub async fn start(
-        session: Lease<FtpDialer>,
-        pins: Arc<Pins>,
-        path: &str,
-        entry: &Entry,
-        offset: u64,
-    ) -> Result<ByteStream> {
+    pub async fn start(ftp: &Ftp, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream> {
+        let session = ftp.pool.lease().await?;
         let name = session.address.url(path);
         let (path, entry) = (path.to_owned(), entry.clone());
         let mut download = Self {
             session,
-            pins,
+            pins: ftp.pins.clone(),
+            consumed: ftp.consumed.clone(),
             path,
             name,
             entry,
@@ -181,34 +179,42 @@ impl Download {
             true => self.session.finish_pipelined(transfer, &self.path, self.is_pipelined).await?,
             false => self.session.finish(transfer).await.map(|_| None)?,
         };
+        let mut has_gone = false;
         if seen.is_none_or(|(size, time)| size != self.entry.size || Some(time) != self.exact) {
             // Bytes from two transfers could be of two files, and only a look at the file can rule that out.
-            self.confirm_unchanged(seen.is_none() && self.offset == 0 && self.position == self.entry.size).await?;
+            let may_have_gone = seen.is_none() && self.offset == 0 && self.position == self.entry.size;
+            has_gone = self.confirm_unchanged(may_have_gone).await?;
         }
         // A short download is still to be resumed, so its pin stays.
         if self.position >= self.entry.size {
             self.pins.known().unfinished.remove(&self.path);
+            self.consumed.record(&self.path, has_gone);
         } else if self.is_pipelined {
             self.session.pipelining.give_up(&"a download came short");
         }
         Ok(())
     }
 
-    async fn confirm_unchanged(&mut self, may_have_gone: bool) -> Result<()> {
+    /// True if the file has gone. A mailbox may remove it between any two of these questions.
+    async fn confirm_unchanged(&mut self, may_have_gone: bool) -> Result<bool> {
         let size = self.session.size(&self.path).await?;
         let exact = if self.exact.is_some() { self.session.exact_time(&self.path).await? } else { None };
-        if may_have_gone && size.is_none() && exact.is_none() && self.session.stat(&self.path).await?.is_none() {
+        if exact.is_some() && exact != self.exact {
+            return Err(StoreError::Changed(self.name.clone()));
+        }
+        if exact.is_some() && size == Some(self.entry.size) {
+            return Ok(false);
+        }
+        let current = self.session.stat(&self.path).await?;
+        if may_have_gone && current.is_none() && size.is_none_or(|size| size == self.entry.size) {
             // A pipelined download is thrown away if its time is a surprise, and a mailbox allows no second one.
             self.session.pipelining.give_up(&"a file went once it was downloaded");
-            return Ok(());
+            return Ok(true);
         }
         if exact != self.exact {
             return Err(StoreError::Changed(self.name.clone()));
         }
-        if self.exact.is_none() || size != Some(self.entry.size) {
-            self.confirm_by_listing().await?;
-        }
-        Ok(())
+        self.entry.confirm(current.as_ref(), &self.name).map(|()| false)
     }
 
     async fn confirm_by_listing(&mut self) -> Result<()> {

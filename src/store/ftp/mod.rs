@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 
 use super::location::Address;
-use super::server::{Folder, Pool, Server, ServerStore};
+use super::server::{Consumed, Folder, Pool, Server, ServerStore};
 use super::{ByteStream, Connection, Entry, Payload, Result, StoreError};
 use download::{Download, Pins};
 use login::FtpDialer;
@@ -25,11 +25,12 @@ const PIECE: usize = 128 << 10;
 pub struct Ftp {
     pool: Arc<Pool<FtpDialer>>,
     pins: Arc<Pins>,
+    consumed: Arc<Consumed>,
 }
 
 pub fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Ftp>> {
     let pool = Pool::new(FtpDialer::new(address, connection)?, address.origin(), connection)?;
-    Ok(ServerStore::new(Ftp { pool, pins: Arc::default() }, address))
+    Ok(ServerStore::new(Ftp { pool, pins: Arc::default(), consumed: Arc::default() }, address))
 }
 
 impl Ftp {
@@ -50,7 +51,11 @@ impl Server for Ftp {
     }
 
     async fn download(&self, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream> {
-        Download::start(self.pool.lease().await?, self.pins.clone(), path, entry, offset).await
+        Download::start(self, path, entry, offset).await
+    }
+
+    fn consumed(&self) -> &Consumed {
+        &self.consumed
     }
 
     async fn upload(&self, path: &str, payload: &Payload) -> Result<()> {

@@ -1,5 +1,6 @@
 //! A store on a server that one logs in to. FTP and SFTP supply the single steps, and share everything else.
 
+mod consumed;
 mod pool;
 
 use std::time::Duration;
@@ -8,6 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::net::TcpStream;
 
+pub use consumed::Consumed;
 pub use pool::{Dialer, Health, Lease, Pool};
 
 use super::deadline::Deadline;
@@ -34,6 +36,7 @@ pub trait Server: Send + Sync {
     /// The entry's `path` is not used.
     async fn stat(&self, path: &str) -> Result<Option<Entry>>;
     async fn download(&self, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream>;
+    fn consumed(&self) -> &Consumed;
     async fn upload(&self, path: &str, payload: &Payload) -> Result<()>;
     async fn make_folder(&self, path: &str) -> Result<()>;
     /// Replaces `to` if the server is willing.
@@ -156,6 +159,10 @@ impl<S: Server> Store for ServerStore<S> {
         self.server.download(&self.full(&entry.path), entry, offset).await
     }
 
+    fn has_consumed(&self, path: &str) -> bool {
+        self.server.consumed().contains(&self.full(path))
+    }
+
     async fn write(&self, path: &str, payload: Payload) -> Result<()> {
         let path = self.full(path);
         let uploaded = self.server.upload(&path, &payload).await;
@@ -189,6 +196,10 @@ impl<S: Server> Store for ServerStore<S> {
             tracing::debug!("a temporary file may be left behind: {error}");
         }
         created
+    }
+
+    async fn creates_atomically(&self, _probe: &str) -> Result<bool> {
+        Ok(false)
     }
 
     async fn rename(&self, from: &str, to: &str) -> Result<()> {

@@ -4,6 +4,7 @@ mod client;
 mod handles;
 mod host_key;
 mod login;
+mod lookup;
 mod session;
 
 use std::sync::{Arc, Weak};
@@ -15,7 +16,7 @@ use russh_sftp::protocol::{FileAttributes, OpenFlags};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::location::Address;
-use super::server::{Folder, Health, Lease, Pool, Server, ServerStore};
+use super::server::{Consumed, Folder, Health, Lease, Pool, Server, ServerStore};
 use super::{ByteStream, Connection, Entry, Payload, Result, StoreError, path};
 use login::SftpDialer;
 
@@ -32,6 +33,7 @@ pub struct Sftp {
     pool: Arc<Pool<SftpDialer>>,
     shared: Mutex<Weak<Lease<SftpDialer>>>,
     turns: Arc<Semaphore>,
+    consumed: Arc<Consumed>,
 }
 
 impl Sftp {
@@ -53,19 +55,17 @@ impl Sftp {
 
 pub fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Sftp>> {
     let pool = Pool::new(SftpDialer::new(address, connection)?, address.origin(), connection)?;
-    Ok(ServerStore::new(
-        Sftp { pool, shared: Mutex::default(), turns: Arc::new(Semaphore::new(SHARED_FILES)) },
-        address,
-    ))
+    let turns = Arc::new(Semaphore::new(SHARED_FILES));
+    Ok(ServerStore::new(Sftp { pool, shared: Mutex::default(), turns, consumed: Arc::default() }, address))
 }
 
 #[async_trait]
 impl Server for Sftp {
     async fn list(&self, folder: &str) -> Result<Folder> {
         let session = self.pool.lease().await?;
-        let handle = session.open(folder, None).await?;
+        let handle = session.open_folder(folder).await?;
         let mut listed = Folder::default();
-        while let Some(batch) = session.next(folder, session.sftp.readdir(&handle)).await? {
+        while let Some(batch) = session.next_names(folder, &handle).await? {
             for file in batch.files {
                 let (name, kind) = (file.filename, file.attrs.file_type());
                 let mut attributes = file.attrs;
@@ -105,11 +105,16 @@ impl Server for Sftp {
         let (session, _turn) = self.session_for(entry.size).await?;
         let (before, handle) = futures::join!(session.stat(path), session.open(path, Some(OpenFlags::READ)));
         entry.confirm(before?.as_ref(), &session.address.url(path))?;
+        let (path, consumed) = (path.to_owned(), self.consumed.clone());
         let download =
-            Arc::new(Download { handle: handle?, session, path: path.to_owned(), entry: entry.clone(), offset, _turn });
+            Arc::new(Download { handle: handle?, session, consumed, path, entry: entry.clone(), offset, _turn });
         let starts = stream::iter((offset..entry.size).step_by(BLOCK));
         let blocks = starts.zip(stream::repeat(download.clone())).map(|(start, download)| download.block(start));
         Ok(blocks.buffered(IN_FLIGHT).chain(stream::once(download.finish())).boxed())
+    }
+
+    fn consumed(&self) -> &Consumed {
+        &self.consumed
     }
 
     async fn upload(&self, path: &str, payload: &Payload) -> Result<()> {
@@ -145,6 +150,7 @@ impl Server for Sftp {
 
 struct Download {
     session: Arc<Lease<SftpDialer>>,
+    consumed: Arc<Consumed>,
     handle: String,
     path: String,
     entry: Entry,
@@ -170,15 +176,26 @@ impl Download {
 
     async fn finish(self: Arc<Self>) -> Result<Bytes> {
         let Self { session, handle, path, entry, .. } = &*self;
-        // The looks go first, since a mailbox may remove a file once it is closed.
-        let (named, open, closed) =
-            futures::join!(session.stat(path), session.stat_open(path, handle), session.close(path, handle));
-        closed?;
-        match named?.or(open) {
+        // A mailbox removes a file at its last read or when it is closed, and may then fail any of these requests.
+        // A failed close takes nothing from the bytes that are here.
+        let (named, open, _, after_close) = futures::join!(
+            session.stat_once(path),
+            session.stat_open(path, handle),
+            session.close(path, handle),
+            session.stat_once(path)
+        );
+        let seen = match named {
+            Ok(named) => named.or(open),
+            Err(StoreError::Refused(_)) if open.is_some() => open,
+            Err(StoreError::Refused(_)) => session.stat(path).await.ok().flatten(),
+            Err(error) => return Err(error),
+        };
+        match seen {
             // It has gone, but every byte came from one handle.
             None if self.offset == 0 => {}
-            after => entry.confirm(after.as_ref(), &session.address.url(path))?,
+            seen => entry.confirm(seen.as_ref(), &session.address.url(path))?,
         }
+        self.consumed.record(path, !matches!(after_close, Ok(Some(current)) if current.stamp == entry.stamp));
         Ok(Bytes::new())
     }
 }

@@ -114,9 +114,10 @@ impl Session {
     }
 
     pub async fn close(&self, path: &str, handle: &str) -> Result<()> {
-        self.call(path, self.sftp.close(handle)).await?;
+        let closed = self.call(path, self.sftp.close(handle)).await;
+        // The handle is spent whatever the server answers.
         self.open_handles.fetch_sub(1, SeqCst);
-        Ok(())
+        closed.map(drop)
     }
 
     pub async fn sync(&self, path: &str, handle: &str) -> Result<()> {
@@ -131,7 +132,8 @@ impl Session {
         Ok(if_found(self.call(path, self.sftp.stat(path)).await)?.map(|found| found.attrs))
     }
 
-    pub async fn stat(&self, path: &str) -> Result<Option<Entry>> {
+    /// One request, which some servers refuse for a missing file.
+    pub async fn stat_once(&self, path: &str) -> Result<Option<Entry>> {
         Ok(self.attributes(path).await?.and_then(|found| describe(path::split(path).1, &found)))
     }
 

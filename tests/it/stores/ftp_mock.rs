@@ -123,7 +123,7 @@ impl FtpMock {
                 "LIST" | "MLSD" => {
                     say("150 Here")?;
                     let listing = self.quirks.listing.unwrap_or("03-04-26  03:05PM       10 a.csv\r\n");
-                    passive.accept()?.0.write_all(listing.as_bytes())?;
+                    passive.accept()?.0.write_all(if has_gone { b"" } else { listing.as_bytes() })?;
                     say(self.quirks.listing_word.unwrap_or("226 Done"))?;
                 }
                 "RETR" => {

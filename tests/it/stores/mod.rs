@@ -25,8 +25,10 @@ macro_rules! on_servers {
     };
 }
 
+pub mod buckets;
 mod cloud;
 mod contract;
+mod create_only;
 mod faults;
 mod files;
 mod ftp;
@@ -35,6 +37,7 @@ pub mod ftp_mock;
 mod ftp_pipelining;
 pub mod http_mock;
 mod logins;
+mod mailboxes;
 pub mod s3;
 mod sftp;
 mod sink_faults;
