@@ -155,11 +155,11 @@ class Servers:
         key = (home / "user_key").read_text()
         self.publish(home, f"sftp://127.0.0.1:{port}/~", user=getpass.getuser(), private_key=key, host_key=fingerprint)
 
-    def asyncssh(self) -> None:
-        home, port = self.prepare("asyncssh")
+    def asyncssh(self, name: str, *options: str) -> None:
+        home, port = self.prepare(name)
         fingerprint = make_ssh_key(home / "host_key")
         arguments = (str(port), home / "data", USER, self.password, home / "host_key")
-        self.launch(home, port, sys.executable, SCRIPTS / "sftp_server.py", *arguments)
+        self.launch(home, port, sys.executable, SCRIPTS / "sftp_server.py", *arguments, *options)
         self.publish(home, f"sftp://127.0.0.1:{port}", user=USER, password=self.password, host_key=fingerprint)
 
     def minio(self) -> None:
@@ -289,7 +289,9 @@ def start(tools: Path, state_file: Path, names: tuple[str, ...]) -> None:
         "mlsd": lambda: servers.pyftpdlib("mlsd"),
         "windows": lambda: servers.pyftpdlib("windows"),
         "openssh": servers.openssh,
-        "asyncssh": servers.asyncssh,
+        "asyncssh": lambda: servers.asyncssh("asyncssh"),
+        "group2048": lambda: servers.asyncssh("group2048", "2048"),
+        "group1024": lambda: servers.asyncssh("group1024", "1024"),
         "minio": servers.minio,
         "gcs": servers.gcs,
         "azurite": servers.azurite,

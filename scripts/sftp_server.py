@@ -1,7 +1,8 @@
-"""An SFTP server for tests: sftp_server.py PORT FOLDER USER PASSWORD HOST_KEY
+"""An SFTP server for tests: sftp_server.py PORT FOLDER USER PASSWORD HOST_KEY [BITS]
 
 OpenSSH checks passwords only for system accounts, so password logins are tested here. The user
-`expired` is asked for a new password, and `slow` gets a banner and a wait.
+`expired` is asked for a new password, and `slow` gets a banner and a wait. With BITS the only
+key exchange is a group exchange, and the server's only group has that size.
 
 The start of a name makes the server treat it as some other servers do:
 
@@ -10,6 +11,8 @@ once            is removed when it is read
 mailbox         is removed when a download closes it; once missing, it gets a plain failure
 mailbox-early   the same, but is removed when it is read, and then FSTAT and CLOSE fail too
 shy             gets a plain failure for every STAT and FSTAT
+mina            gets status 10 if it is missing, and status 11 for MKDIR if it exists
+terse, mute     gets a status without a language tag, or without a message either, if it is missing
 """
 
 import asyncio
@@ -19,6 +22,19 @@ from collections.abc import AsyncIterator
 from typing import BinaryIO, cast
 
 import asyncssh
+from asyncssh import kex_dh
+from asyncssh.packet import String, UInt32
+
+
+class RawStatus(asyncssh.SFTPError):
+    """Is sent as it is, whatever the protocol's version allows."""
+
+    def __init__(self, code: int, *fields: str) -> None:
+        super().__init__(code, "")
+        self.fields = fields
+
+    def encode(self, version: int) -> bytes:
+        return UInt32(self.code) + b"".join(map(String, self.fields))
 
 
 def is_named(path: bytes, *starts: str) -> bool:
@@ -32,6 +48,10 @@ def path_of(file_obj: object) -> bytes:
 def fail_if_hidden(path: bytes) -> None:
     if is_named(path, "shy") or (is_named(path, "mailbox") and not os.path.exists(path)):
         raise asyncssh.SFTPFailure("Failure")
+    if is_named(path, "mina") and not os.path.exists(path):
+        raise RawStatus(10, "No such path", "en")
+    if is_named(path, "terse", "mute") and not os.path.exists(path):
+        raise RawStatus(2, "No such file") if is_named(path, "terse") else RawStatus(2)
 
 
 class Files(asyncssh.SFTPServer):
@@ -43,6 +63,11 @@ class Files(asyncssh.SFTPServer):
             if os.fsdecode(name.filename).startswith("bare"):
                 name.attrs = asyncssh.SFTPAttrs()
             yield name
+
+    def mkdir(self, path: bytes, attrs: asyncssh.SFTPAttrs) -> None:
+        if is_named(path, "mina") and os.path.exists(self.map_path(path)):
+            raise RawStatus(11, "File already exists", "en")
+        super().mkdir(path, attrs)
 
     def stat(self, path: bytes) -> os.stat_result:
         fail_if_hidden(self.map_path(path))
@@ -65,7 +90,11 @@ class Files(asyncssh.SFTPServer):
             os.remove(path_of(file_obj))
 
 
-async def main(port: str, folder: str, user: str, secret: str, host_key: str) -> None:
+async def main(port: str, folder: str, user: str, secret: str, host_key: str, bits: str = "") -> None:
+    if bits:
+        # AsyncSSH has no option for this.
+        vars(kex_dh)["_dh_gex_groups"] = [group for group in kex_dh._dh_gex_groups if group[0] == int(bits)]
+
     class Login(asyncssh.SSHServer):
         def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
             self.connection = conn
@@ -85,6 +114,7 @@ async def main(port: str, folder: str, user: str, secret: str, host_key: str) ->
         "127.0.0.1",
         int(port),
         server_factory=Login,
+        kex_algs=["diffie-hellman-group-exchange-sha256"] if bits else (),
         server_host_keys=[host_key],
         sftp_factory=lambda channel: Files(channel, chroot=folder.encode()),
     )

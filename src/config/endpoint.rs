@@ -9,7 +9,7 @@ use super::section::Section;
 use super::shapes;
 use super::{Settings, units};
 use crate::select::{Params, Template};
-use crate::store::{Connection, Location, Secret};
+use crate::store::{Addressing, Connection, Location, Secret, Sse};
 use crate::values::closest;
 
 table! {
@@ -42,7 +42,15 @@ table! {
         PROFILE: String = Optional,
         /// S3: the bucket's region. The error for a wrong one names the right one.
         REGION: String = Otherwise("From the environment or profile, else `us-east-1`"),
-        /// GCS: the JSON key.
+        /// S3: `"path"` puts the bucket in a request's path, and `"virtual"` in its host name.
+        ADDRESSING: Addressing = Otherwise("`\"path\"` with an `endpoint`, else `\"virtual\"`"),
+        /// S3: the server-side encryption to ask for in each write.
+        SSE: Sse = Otherwise("The bucket's default"),
+        /// S3: the ID, alias or ARN of the key for `sse = "aws:kms"`.
+        SSE_KMS_KEY_ID: String = Otherwise("The key that AWS manages"),
+        /// S3: `true` accepts the charges of a Requester Pays bucket.
+        REQUESTER_PAYS: bool = Otherwise("`false`"),
+        /// GCS: the JSON key, or a [Workload Identity Federation](stores.md#google-cloud-storage) file.
         SERVICE_ACCOUNT: shapes::Secret = Otherwise("Application default credentials, then the instance's"),
         /// S3, GCS, Azure: another server, such as `"http://minio:9000"`. For a private authority, set `SSL_CERT_FILE`.
         ENDPOINT: shapes::Url = Optional,
@@ -153,6 +161,11 @@ pub(super) fn read_connection(section: &mut Section, named: Connection) -> Conne
                 .to_owned(),
         ),
     };
+    let sse = section.get(ConnectionKeys::SSE).or(named.sse);
+    let kms_key = |id: String| match sse {
+        Some(Sse::Kms) => Ok(id),
+        _ => Err("it has no effect by itself; add sse = \"aws:kms\"".to_owned()),
+    };
     Connection {
         user: section.get(ConnectionKeys::USER).or(named.user),
         password: section.parse(ConnectionKeys::PASSWORD, secret).or(named.password),
@@ -169,6 +182,10 @@ pub(super) fn read_connection(section: &mut Section, named: Connection) -> Conne
         profile: section.get(ConnectionKeys::PROFILE).or(named.profile),
         access_key_id: section.parse(ConnectionKeys::ACCESS_KEY_ID, secret).or(named.access_key_id),
         secret_access_key: section.parse(ConnectionKeys::SECRET_ACCESS_KEY, secret).or(named.secret_access_key),
+        addressing: section.get(ConnectionKeys::ADDRESSING).or(named.addressing),
+        sse,
+        sse_kms_key_id: section.parse(ConnectionKeys::SSE_KMS_KEY_ID, kms_key).or(named.sse_kms_key_id),
+        requester_pays: section.get(ConnectionKeys::REQUESTER_PAYS).unwrap_or(named.requester_pays),
         service_account: section
             .parse(ConnectionKeys::SERVICE_ACCOUNT, |value| key_text(value, &base))
             .or(named.service_account),

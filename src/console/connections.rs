@@ -15,12 +15,12 @@ use super::ties::Tie;
 use super::values::{self, Values};
 use super::{browse, disk};
 use crate::config::{self, Destination, SERVER_KEYS, SETTINGS_FILE};
-use crate::store::Secret;
+use crate::store::{Secret, is_federation_file};
 use crate::sync::lock;
 use crate::values::counted;
 
 /// The keys that the browser may type. The others name a file or a profile of the daemon's.
-pub(super) const TYPED_KEYS: [&str; 14] = [
+pub(super) const TYPED_KEYS: [&str; 18] = [
     "user",
     "password",
     "private_key",
@@ -30,6 +30,10 @@ pub(super) const TYPED_KEYS: [&str; 14] = [
     "access_key_id",
     "secret_access_key",
     "region",
+    "addressing",
+    "sse",
+    "sse_kms_key_id",
+    "requester_pays",
     "service_account",
     "endpoint",
     "anonymous",
@@ -110,6 +114,11 @@ impl Typed {
         };
         if let Some((key, _)) = self.keys().find(|(key, _)| !keys.contains(&key.as_str())) {
             return Err(Failure::bad_input(format!("`{key}` does not apply to this kind of server; clear it")).at(key));
+        }
+        if self.secret("service_account").is_some_and(is_federation_file) {
+            let message = "the console takes no federation file, as it names files and servers that the daemon would \
+                           take a token from; edit ingestd.toml";
+            return Err(Failure::refused(message).at("service_account"));
         }
         // Not through the parser, which takes a short key for the path of one.
         let secret = |key| self.secret(key).map(|text| Secret::Literal(text.into()));

@@ -9,6 +9,7 @@ use toml::{Table, Value};
 use super::call::Call;
 use super::failure::{Failure, Result};
 use crate::config::{Job, SETTINGS_FILE};
+use crate::store::{Connection, subject_token_file};
 use crate::sync::lock;
 
 const CLOSED_IN_CONFIG: [&str; 5] = [SETTINGS_FILE, "jobs", "secrets", "credentials", "directives"];
@@ -110,6 +111,9 @@ fn closed(call: &Call, config_folders: &[PathBuf]) -> BTreeSet<PathBuf> {
     paths.extend(dirs::home_dir().iter().flat_map(|home| CLOSED_IN_HOME.map(|name| home.join(name))));
     paths
         .extend(CLOSED_BY_VARIABLE.iter().filter_map(std::env::var_os).filter(|path| !path.is_empty()).map(Into::into));
+    let of_jobs = call.jobs().iter().flat_map(|job| [&job.source.connection, job.sink.connection()]);
+    let with_account = of_jobs.chain(settings.connections.values()).filter(|keys| keys.service_account.is_some());
+    paths.extend(with_account.chain([&Connection::default()]).filter_map(subject_token_file));
     let settings_file = settings.folder.iter().map(|folder| folder.join(SETTINGS_FILE));
     for file in call.jobs().iter().map(|job| job.path.clone()).chain(call.broken_files()).chain(settings_file) {
         let table = crate::config::read_text(&file).ok().and_then(|text| text.parse().ok()).unwrap_or_default();

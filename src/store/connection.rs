@@ -2,6 +2,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use encoding_rs::Encoding;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::{Result, Secret, StoreError};
 
@@ -30,9 +32,30 @@ pub struct Connection {
     pub profile: Option<String>,
     pub access_key_id: Option<Secret>,
     pub secret_access_key: Option<Secret>,
-    /// The JSON text of a Google service account key.
+    pub addressing: Option<Addressing>,
+    pub sse: Option<Sse>,
+    pub sse_kms_key_id: Option<String>,
+    pub requester_pays: bool,
+    /// The JSON text of a Google service account key, or of a Workload Identity Federation file.
     pub service_account: Option<Secret>,
     pub anonymous: bool,
+}
+
+/// Where an S3 request names its bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Addressing {
+    Path,
+    Virtual,
+}
+
+/// How an S3 server is to encrypt what is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Sse {
+    #[serde(rename = "AES256")]
+    Aes256,
+    #[serde(rename = "aws:kms")]
+    Kms,
 }
 
 impl Connection {

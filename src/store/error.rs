@@ -3,7 +3,7 @@ use std::io;
 use std::path::Path;
 
 /// Classed by what the caller does next. No message holds a secret.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("{0} does not exist")]
     NotFound(String),

@@ -28,7 +28,8 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 
-pub use connection::Connection;
+pub(crate) use cloud::{is_federation_file, subject_token_file};
+pub use connection::{Addressing, Connection, Sse};
 pub(crate) use deadline::Deadline;
 pub use error::StoreError;
 pub(crate) use error::{if_found, with_causes};

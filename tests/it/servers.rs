@@ -26,6 +26,10 @@ pub enum Server {
     Openssh,
     /// SFTP with a password.
     Asyncssh,
+    /// AsyncSSH with only a group exchange, and only a group of 2048 bits.
+    Group2048,
+    /// The same, but with no group that is large enough.
+    Group1024,
     Minio,
     /// A stand-in.
     Gcs,
@@ -150,6 +154,10 @@ impl Folder {
             profile: text("profile"),
             access_key_id: secret("access_key_id"),
             secret_access_key: secret("secret_access_key"),
+            addressing: self.keys.get("addressing").map(|value| value.clone().try_into().unwrap()),
+            sse: self.keys.get("sse").map(|value| value.clone().try_into().unwrap()),
+            sse_kms_key_id: text("sse_kms_key_id"),
+            requester_pays: self.keys.get("requester_pays").and_then(toml::Value::as_bool).unwrap_or_default(),
             service_account: secret("service_account"),
             anonymous: self.keys.get("anonymous").and_then(toml::Value::as_bool).unwrap_or_default(),
         }

@@ -1,28 +1,40 @@
 //! From connection keys to the clients of Google Cloud Storage and Azure Blob Storage.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use object_store::azure::{AzureConfigKey, MicrosoftAzure, MicrosoftAzureBuilder};
-use object_store::gcp::{GcpCredential, GoogleCloudStorage, GoogleCloudStorageBuilder};
+use object_store::gcp::{GcpCredential, GoogleCloudStorage, GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::{ClientOptions, RetryConfig, StaticCredentialProvider};
 
 use super::CloudStore;
+use super::federation::{ExternalAccount, Federation, is_federation_file};
 use super::http::Connector;
 use crate::store::location::Bucket;
 use crate::store::secret::reveal;
 use crate::store::{Connection, Result, StoreError};
 
 pub fn open_gcs(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<GoogleCloudStorage>> {
+    let federated = |file: &str| {
+        let federation = Federation::new(ExternalAccount::parse(file)?, connection.timeout())?;
+        Result::Ok(Arc::new(federation))
+    };
     let mut builder = match reveal(&connection.service_account)? {
         _ if connection.anonymous => {
             let nothing = StaticCredentialProvider::new(GcpCredential { bearer: String::new() });
-            GoogleCloudStorageBuilder::new().with_credentials(std::sync::Arc::new(nothing)).with_skip_signature(true)
+            GoogleCloudStorageBuilder::new().with_credentials(Arc::new(nothing)).with_skip_signature(true)
         }
         // The library's own complaint would quote the text.
         Some(key) if !serde_json::from_str::<serde_json::Value>(&key).is_ok_and(|json| json.is_object()) => {
             let fix = "give a key's JSON text, or `{ file = \"key.json\" }`";
             return Err(StoreError::Refused(format!("`service_account` is not a JSON key; {fix}")));
         }
+        Some(file) if is_federation_file(&file) => GoogleCloudStorageBuilder::new().with_credentials(federated(&file)?),
         Some(key) => GoogleCloudStorageBuilder::new().with_service_account_key(key),
-        None => GoogleCloudStorageBuilder::from_env(),
+        None => match default_credentials().filter(|file| is_federation_file(file)) {
+            Some(file) => GoogleCloudStorageBuilder::from_env().with_credentials(federated(&file)?),
+            None => GoogleCloudStorageBuilder::from_env(),
+        },
     };
     if let Some(endpoint) = connection.checked_endpoint()? {
         builder = builder.with_base_url(endpoint);
@@ -34,6 +46,25 @@ pub fn open_gcs(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<G
         .with_retry(no_retries())
         .build();
     CloudStore::new(client, bucket, connection)
+}
+
+/// The text of the application default credentials, if the library would use them. It reports those that cannot be read.
+fn default_credentials() -> Option<String> {
+    use GoogleConfigKey::{ApplicationCredentials, BearerToken, ServiceAccount, ServiceAccountKey};
+    let environment = GoogleCloudStorageBuilder::from_env();
+    if [BearerToken, ServiceAccount, ServiceAccountKey].iter().any(|key| environment.get_config_value(key).is_some()) {
+        return None;
+    }
+    let usual =
+        || Some(PathBuf::from(std::env::var_os("HOME")?).join(".config/gcloud/application_default_credentials.json"));
+    std::fs::read_to_string(environment.get_config_value(&ApplicationCredentials).map(PathBuf::from).or_else(usual)?)
+        .ok()
+}
+
+/// The local file that holds the token of this connection's federated login to Google, if it has one.
+pub fn subject_token_file(connection: &Connection) -> Option<PathBuf> {
+    let file = reveal(&connection.service_account).ok()?.or_else(default_credentials)?;
+    ExternalAccount::parse(&file).ok()?.token_file()
 }
 
 pub fn open_azure(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<MicrosoftAzure>> {

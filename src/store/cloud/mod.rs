@@ -2,6 +2,7 @@
 
 mod clients;
 mod delete;
+mod federation;
 mod http;
 
 use std::time::Duration;
@@ -15,7 +16,8 @@ use object_store::multipart::MultipartStore;
 use object_store::path::Path;
 use object_store::{Error, GetOptions, GetRange, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
-pub use clients::{open_azure, open_gcs};
+pub use clients::{open_azure, open_gcs, subject_token_file};
+pub use federation::is_federation_file;
 
 use super::deadline::Deadline;
 use super::error::{if_found, with_causes};
@@ -238,6 +240,11 @@ fn describe(path: &str, object: &ObjectMeta) -> Entry {
 }
 
 fn classify(error: &Error, name: &str) -> StoreError {
+    // A failure to get a token is classed already, and its status says nothing about the object.
+    let mut causes = std::iter::successors(std::error::Error::source(error), |&cause| cause.source());
+    if let Some(own) = causes.find_map(|cause| cause.downcast_ref::<StoreError>()) {
+        return own.clone();
+    }
     let cause = with_causes(error);
     // For many requests the library gives the status only in its message.
     let answer = cause.split_once("status code: ").map(|(_, answer)| answer);

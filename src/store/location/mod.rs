@@ -11,8 +11,20 @@ const FORMS: &str = "a local path, or a URL that starts with file://, ftp://, ft
 const FTP_KEYS: &[&str] = &["user", "password", "name_encoding", "connections", "timeout"];
 const FTPS_KEYS: &[&str] = &["user", "password", "tls", "ca_file", "name_encoding", "connections", "timeout"];
 const SFTP_KEYS: &[&str] = &["user", "password", "private_key", "known_hosts", "host_key", "connections", "timeout"];
-const S3_KEYS: &[&str] =
-    &["endpoint", "region", "profile", "access_key_id", "secret_access_key", "anonymous", "connections", "timeout"];
+const S3_KEYS: &[&str] = &[
+    "endpoint",
+    "region",
+    "profile",
+    "access_key_id",
+    "secret_access_key",
+    "addressing",
+    "sse",
+    "sse_kms_key_id",
+    "requester_pays",
+    "anonymous",
+    "connections",
+    "timeout",
+];
 const GCS_KEYS: &[&str] = &["endpoint", "service_account", "anonymous", "connections", "timeout"];
 const AZURE_KEYS: &[&str] = &["user", "password", "endpoint", "anonymous", "connections", "timeout"];
 

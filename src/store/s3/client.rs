@@ -6,12 +6,15 @@ use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_sdk_s3::Client;
+use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextMut;
 use aws_sdk_s3::config::{
-    Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig,
+    ConfigBag, Credentials, Intercept, Region, RequestChecksumCalculation, ResponseChecksumValidation,
+    RuntimeComponents, StalledStreamProtectionConfig,
 };
+use aws_sdk_s3::error::BoxError;
 
 use crate::store::secret::reveal;
-use crate::store::{Connection, Result, StoreError};
+use crate::store::{Addressing, Connection, Result, StoreError};
 
 pub async fn build(connection: &Connection) -> Result<Client> {
     let keys = match (reveal(&connection.access_key_id)?, reveal(&connection.secret_access_key)?) {
@@ -45,9 +48,33 @@ pub async fn build(connection: &Connection) -> Result<Client> {
         .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
         .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
     if let Some(endpoint) = connection.checked_endpoint()? {
-        config = config.endpoint_url(endpoint).force_path_style(true);
+        config = config.endpoint_url(endpoint);
     }
-    Ok(Client::from_conf(config.build()))
+    if connection.requester_pays {
+        config = config.interceptor(RequesterPays);
+    }
+    let is_path_style = connection.addressing.map_or(connection.endpoint.is_some(), |style| style == Addressing::Path);
+    Ok(Client::from_conf(config.force_path_style(is_path_style).build()))
+}
+
+/// Every request to such a bucket must accept the charges, under its signature.
+#[derive(Debug)]
+struct RequesterPays;
+
+impl Intercept for RequesterPays {
+    fn name(&self) -> &'static str {
+        "RequesterPays"
+    }
+
+    fn modify_before_signing(
+        &self,
+        context: &mut BeforeTransmitInterceptorContextMut<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> std::result::Result<(), BoxError> {
+        context.request_mut().headers_mut().insert("x-amz-request-payer", "requester");
+        Ok(())
+    }
 }
 
 /// The instance metadata service is asked only by a job that leaves everything to the machine it runs on.
@@ -68,4 +95,38 @@ async fn region(connection: &Connection) -> Region {
         }
     };
     chain.region().await.unwrap_or(Region::from_static("us-east-1"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use aws_sdk_s3::presigning::PresigningConfig;
+
+    use super::*;
+    use crate::store::Secret;
+
+    /// A presigned request shows its address without being sent.
+    #[tokio::test]
+    async fn the_bucket_goes_where_addressing_says() {
+        for (endpoint, addressing, expected) in [
+            (Some("http://localhost:9"), None, "http://localhost:9/lake/a?"),
+            (Some("http://localhost:9"), Some(Addressing::Virtual), "http://lake.localhost:9/a?"),
+            (None, None, "https://lake.s3.eu-west-1.amazonaws.com/a?"),
+            (None, Some(Addressing::Path), "https://s3.eu-west-1.amazonaws.com/lake/a?"),
+        ] {
+            let connection = Connection {
+                endpoint: endpoint.map(Into::into),
+                addressing,
+                region: Some("eu-west-1".into()),
+                access_key_id: Some(Secret::Literal("id".into())),
+                secret_access_key: Some(Secret::Literal("secret".into())),
+                ..Connection::default()
+            };
+            let request = build(&connection).await.unwrap().get_object().bucket("lake").key("a");
+            let request =
+                request.presigned(PresigningConfig::expires_in(Duration::from_secs(1)).unwrap()).await.unwrap();
+            assert!(request.uri().starts_with(expected), "{}", request.uri());
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! Amazon S3, and servers that speak its protocol.
 
 mod client;
+mod digest;
 mod failure;
 mod multipart;
 
@@ -11,7 +12,7 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::primitives::DateTime;
-use aws_sdk_s3::types::{EncodingType, Object, OptionalObjectAttributes};
+use aws_sdk_s3::types::{EncodingType, Object, OptionalObjectAttributes, ServerSideEncryption};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -22,7 +23,8 @@ use super::error::{if_found, with_causes};
 use super::guard::retry;
 use super::location::Bucket;
 use super::payload::part_size;
-use super::{ByteStream, Connection, Entry, Payload, Result, Scope, Store, StoreError};
+use super::{ByteStream, Connection, Entry, Payload, Result, Scope, Sse, Store, StoreError};
+use digest::Digests;
 use failure::Failure;
 
 const LARGEST_SINGLE_COPY: u64 = 5_000_000_000;
@@ -34,13 +36,27 @@ pub struct S3Store {
     bucket: Bucket,
     deadline: Deadline,
     parallel: usize,
+    digests: Digests,
+    sse: Option<ServerSideEncryption>,
+    kms_key: Option<String>,
 }
 
 impl S3Store {
     pub async fn open(bucket: &Bucket, connection: &Connection) -> Result<Self> {
         let client = client::build(connection).await?;
-        let deadline = Deadline(connection.timeout());
-        Ok(Self { client, bucket: bucket.clone(), deadline, parallel: connection.connections() })
+        Ok(Self {
+            client,
+            bucket: bucket.clone(),
+            deadline: Deadline(connection.timeout()),
+            parallel: connection.connections(),
+            digests: Digests::new(!is_directory_bucket(bucket)),
+            sse: connection.sse.map(|sse| match sse {
+                Sse::Aes256 => ServerSideEncryption::Aes256,
+                Sse::Kms => ServerSideEncryption::AwsKms,
+            }),
+            // A job may override the `sse` of a named connection that has a key.
+            kms_key: connection.sse_kms_key_id.clone().filter(|_| connection.sse == Some(Sse::Kms)),
+        })
     }
 
     /// The request's future is boxed at once: the client's are large enough to overflow a stack when nested.
@@ -56,7 +72,7 @@ impl S3Store {
 
     async fn page(&self, scope: &Scope, token: Option<String>) -> Result<ListObjectsV2Output> {
         // A directory bucket takes only a prefix that ends in a slash.
-        let prefix = if self.bucket.name.ends_with("--x-s3") { "" } else { &scope.prefix };
+        let prefix = if is_directory_bucket(&self.bucket) { "" } else { &scope.prefix };
         let request = (self.client.list_objects_v2().bucket(&self.bucket.name))
             .prefix(self.bucket.key_prefix(&scope.folder) + prefix)
             .set_delimiter((!scope.recursive).then(|| "/".to_owned()))
@@ -82,9 +98,16 @@ impl S3Store {
 
     async fn put(&self, path: &str, content: Bytes, only_if_new: bool) -> Result<()> {
         let deadline = self.deadline.sending(content.len());
-        let request = self.client.put_object().bucket(&self.bucket.name).key(self.bucket.key(path));
-        let request = request.set_if_none_match(only_if_new.then(|| "*".to_owned())).body(content.into());
-        self.call(path, deadline, request.send()).await.map(drop)
+        let sent = self.digests.upload(&content, |digest| {
+            (self.client.put_object().bucket(&self.bucket.name).key(self.bucket.key(path)))
+                .set_if_none_match(only_if_new.then(|| "*".to_owned()))
+                .set_server_side_encryption(self.sse.clone())
+                .set_ssekms_key_id(self.kms_key.clone())
+                .set_content_md5(digest)
+                .body(content.clone().into())
+                .send()
+        });
+        self.call(path, deadline, sent).await.map(drop)
     }
 
     async fn remove(&self, path: &str, etag: Option<String>) -> Result<()> {
@@ -109,6 +132,10 @@ impl S3Store {
     fn copy_source(&self, path: &str) -> String {
         format!("{}/{}", self.bucket.name, utf8_percent_encode(&self.bucket.key(path), ESCAPED_IN_KEYS))
     }
+}
+
+fn is_directory_bucket(bucket: &Bucket) -> bool {
+    bucket.name.ends_with("--x-s3")
 }
 
 fn listed_key(page: &ListObjectsV2Output, key: &str) -> String {
@@ -212,6 +239,7 @@ impl Store for S3Store {
         } else {
             let request = self.client.copy_object().bucket(&self.bucket.name).key(self.bucket.key(to));
             let request = request.copy_source(self.copy_source(from)).copy_source_if_match(etag_of(&source));
+            let request = request.set_server_side_encryption(self.sse.clone()).set_ssekms_key_id(self.kms_key.clone());
             self.call(from, self.deadline.copying(source.size), request.send()).await?;
         }
         match retry(|| self.remove_version(&source)).await {

@@ -21,11 +21,12 @@ impl S3Store {
         let upload = &Upload::begin(self, path).await?;
         let parts = parts.zip(stream::iter(1..)).map(|(part, number)| async move {
             let part = part?;
-            let sent = retry(|| {
+            let send = |digest| {
                 let request = self.client.upload_part().bucket(&self.bucket.name).key(&upload.key);
-                let request = request.set_upload_id(upload.id.clone()).part_number(number).body(part.clone().into());
-                self.call(path, self.deadline.sending(part.len()), request.send())
-            });
+                let request = request.set_upload_id(upload.id.clone()).part_number(number).set_content_md5(digest);
+                request.body(part.clone().into()).send()
+            };
+            let sent = retry(|| self.call(path, self.deadline.sending(part.len()), self.digests.upload(&part, send)));
             Ok(CompletedPart::builder().part_number(number).set_e_tag(sent.await?.e_tag).build())
         });
         upload.finish(parts.buffered(self.parallel).boxed(), size).await
@@ -56,6 +57,7 @@ impl<'a> Upload<'a> {
     async fn begin(store: &'a S3Store, path: &'a str) -> Result<Self> {
         let key = store.bucket.key(path);
         let request = store.client.create_multipart_upload().bucket(&store.bucket.name).key(&key);
+        let request = request.set_server_side_encryption(store.sse.clone()).set_ssekms_key_id(store.kms_key.clone());
         let id = store.call(path, store.deadline, request.send()).await?.upload_id;
         Ok(Self { store, path, key, id })
     }

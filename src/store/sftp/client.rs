@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use russh::client::Handler;
+use russh::Disconnect;
+use russh::client::{DisconnectReason, Handler};
 use russh::keys::PublicKeyOrCertificate;
 
 use super::host_key::Trust;
@@ -13,6 +14,9 @@ use crate::store::StoreError;
 pub enum DialError {
     #[error(transparent)]
     Ssh(#[from] russh::Error),
+    /// With the server's own words.
+    #[error("{0}")]
+    ExchangeRefused(String),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -29,6 +33,16 @@ impl Handler for Client {
     async fn auth_banner(&mut self, _: &str, _: &mut russh::client::Session) -> Result<(), DialError> {
         self.has_heard.store(false, Relaxed);
         Ok(())
+    }
+
+    async fn disconnected(&mut self, reason: DisconnectReason<DialError>) -> Result<(), DialError> {
+        match reason {
+            DisconnectReason::ReceivedDisconnect(info) if matches!(info.reason_code, Disconnect::KeyExchangeFailed) => {
+                Err(DialError::ExchangeRefused(format!("{:?}", info.message)))
+            }
+            DisconnectReason::ReceivedDisconnect(_) => Ok(()),
+            DisconnectReason::Error(error) => Err(error),
+        }
     }
 
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, DialError> {

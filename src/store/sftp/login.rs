@@ -12,9 +12,9 @@ use russh_sftp::client::RawSftpSession;
 use tokio_util::io::InspectReader;
 
 use super::client::{Client, DialError};
-use super::handles::with_text_handles;
 use super::host_key::Trust;
 use super::session::Session;
+use super::{algorithms, relay};
 use crate::store::deadline::Deadline;
 use crate::store::location::Address;
 use crate::store::secret::reveal;
@@ -61,7 +61,7 @@ impl SftpDialer {
         let trust = Trust::load(&self.address, &self.connection)?;
         let mut config = Config::default();
         config.keepalive_interval = Some(KEEPALIVE);
-        config.preferred.key.to_mut().sort_by_key(|algorithm| !trust.knows(algorithm));
+        algorithms::offer(&mut config, &trust)?;
         let config = Arc::new(config);
 
         let socket = server::connect(&self.address, &self.connection).await?;
@@ -75,7 +75,7 @@ impl SftpDialer {
         }
         let channel = deadline.wait(&origin, ssh.channel_open_session()).await??;
         deadline.wait(&origin, channel.request_subsystem(true, "sftp")).await??;
-        let sftp = RawSftpSession::new(with_text_handles(channel.into_stream()));
+        let sftp = RawSftpSession::new(relay::for_library(channel.into_stream()));
         Ok(Session::start(ssh, sftp, &self.address, deadline).await?)
     }
 
@@ -143,9 +143,11 @@ impl Dialer for SftpDialer {
         let origin = self.address.origin();
         self.establish().await.map_err(|error| match error {
             DialError::Store(error) => error,
-            DialError::Ssh(error @ russh::Error::NoCommonAlgo { .. }) => {
-                StoreError::Refused(format!("{origin}: {error}"))
+            DialError::Ssh(russh::Error::NoCommonAlgo { kind, ours, theirs }) => {
+                algorithms::none_shared(&origin, &kind, &ours, &theirs)
             }
+            DialError::Ssh(russh::Error::KexInit) => algorithms::exchange_failed(&origin, "its offer cannot be used"),
+            DialError::ExchangeRefused(reason) => algorithms::exchange_failed(&origin, &reason),
             DialError::Ssh(error) => StoreError::Unavailable(format!("{origin}: the SSH connection failed: {error}")),
         })
     }

@@ -1,10 +1,11 @@
 //! SFTP.
 
+mod algorithms;
 mod client;
-mod handles;
 mod host_key;
 mod login;
 mod lookup;
+mod relay;
 mod session;
 
 use std::sync::{Arc, Weak};

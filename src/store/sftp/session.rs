@@ -11,7 +11,7 @@ use russh_sftp::client::error::Error;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
 
 use super::client::Client;
-use super::handles::as_field;
+use super::relay::as_field;
 use crate::store::deadline::Deadline;
 use crate::store::error::if_found;
 use crate::store::location::Address;
@@ -71,6 +71,9 @@ impl Session {
                 StatusCode::NoSuchFile => return Err(StoreError::NotFound(name())),
                 StatusCode::NoConnection | StatusCode::ConnectionLost => {
                     StoreError::Unavailable(format!("{}: {}", name(), status.status_code))
+                }
+                code if status.error_message.is_empty() => {
+                    return Err(StoreError::Refused(format!("{}: the server answered \"{code}\"", name())));
                 }
                 _ => {
                     return Err(StoreError::Refused(format!(

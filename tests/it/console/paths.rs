@@ -72,6 +72,19 @@ fn config_state_and_secrets_are_closed_even_inside_the_folders() {
 }
 
 #[test]
+fn the_token_of_a_federated_login_is_closed_too() {
+    let tokens = tempfile::tempdir().unwrap();
+    let token = tokens.path().join("token.csv");
+    std::fs::write(&token, PRIVATE).unwrap();
+    let login = crate::stores::federation::file("http://127.0.0.1:1", json!({ "file": token }));
+    let settings =
+        format!("[console]\nfolders = ['data', {:?}]\n[connections.a]\nservice_account = '{login}'", tokens.path());
+    let console = Console::start(&[("ingestd.toml", &settings), ("data/in/a.csv", "key\n1\n")]);
+    let draft = with(&console.draft(), "source", "url", tokens.path().to_str().unwrap());
+    assert!(console.problem(&draft).contains("config, state or secrets"));
+}
+
+#[test]
 fn a_job_keeps_the_places_that_its_file_gives_it_and_gets_no_wider() {
     let job = "[source]\nurl = '../../in'\n[sink]\nurl = '../../out'\n";
     let console = Console::start(&[("jobs/a.toml", job), ("../in/a.csv", "key\n1\n"), ("../in/below/b.csv", PRIVATE)]);

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::{Console, JOB, each, hanging_up, with};
+use crate::stores::federation;
 use crate::stores::ftp_mock::{FtpMock, Quirks};
 
 /// A server that nothing may connect to.
@@ -115,7 +116,9 @@ fn a_stored_secret_cannot_be_pointed_at_a_second_server() {
 fn a_new_connection_takes_only_what_is_typed() {
     let ((server, folder), second) = (FtpMock::start(Quirks::default()), Second::start());
     let console = Console::start(&[("ingestd.toml", "# Ours.\nkeep_history = '9d'\n"), ("jobs/a.toml", JOB)]);
+    let federation = federation::file(&second.url("http"), json!({ "file": console.path("ingestd.toml") }));
     let borrowing = [
+        ("gs://bucket".into(), json!({ "endpoint": second.url("http"), "service_account": federation.to_string() })),
         (second.url("ftp"), json!({ "password": { "env": "FEED_PASSWORD" } })),
         (second.url("ftp"), json!({ "password": { "file": "ingestd.toml" } })),
         (second.url("sftp"), json!({ "password": "x", "known_hosts": "ingestd.toml" })),

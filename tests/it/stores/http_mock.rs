@@ -17,7 +17,7 @@ pub fn reply(status: u16, headers: &str, body: &str) -> String {
 }
 
 impl HttpMock {
-    /// `answer` gets a request's first line and headers.
+    /// `answer` gets a request's first line and headers, and its body if that is a form or JSON.
     pub fn start(mut answer: impl FnMut(&str) -> String + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mock = Self { endpoint: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
@@ -47,6 +47,10 @@ fn read_request(socket: &TcpStream) -> io::Result<String> {
     let (mut reader, mut head) = (BufReader::new(socket), String::new());
     while reader.read_line(&mut head)? > 2 {}
     let length = header(&head, "content-length").map_or(0, |length| length.parse().unwrap());
-    io::copy(&mut reader.take(length), &mut io::sink())?;
+    let mut body = reader.take(length);
+    if matches!(header(&head, "content-type"), Some("application/json" | "application/x-www-form-urlencoded")) {
+        body.read_to_string(&mut head)?;
+    }
+    io::copy(&mut body, &mut io::sink())?;
     Ok(head)
 }

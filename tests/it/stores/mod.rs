@@ -30,6 +30,7 @@ mod cloud;
 mod contract;
 mod create_only;
 mod faults;
+pub mod federation;
 mod files;
 mod ftp;
 mod ftp_listings;
@@ -39,8 +40,10 @@ pub mod http_mock;
 mod logins;
 mod mailboxes;
 pub mod s3;
+mod s3_options;
 mod sftp;
 mod sink_faults;
+mod ssh_algorithms;
 
 use bytes::Bytes;
 use futures::TryStreamExt;

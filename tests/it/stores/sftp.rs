@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use super::{assert_fails, everything, paths, put, read};
 use crate::servers::Folder;
 
-on_servers!([attributes_may_be_absent_or_extended, a_file_may_go_once_it_is_read]: asyncssh = Asyncssh);
+on_servers!([attributes_may_be_absent_or_extended, statuses_may_be_short_or_of_a_later_version]: asyncssh = Asyncssh);
 on_servers!([a_file_that_is_renamed_away_in_mid_read_is_still_checked]: openssh = Openssh);
 
 async fn attributes_may_be_absent_or_extended(folder: Folder) {
@@ -23,10 +23,13 @@ async fn attributes_may_be_absent_or_extended(folder: Folder) {
     }
 }
 
-async fn a_file_may_go_once_it_is_read(folder: Folder) {
+async fn statuses_may_be_short_or_of_a_later_version(folder: Folder) {
     let store = &*folder.open().await;
-    assert_eq!(read(store, &put(store, "once", "rows").await, 0).await.unwrap(), b"rows");
-    assert_eq!(everything(store).await, []);
+    put(store, "mina/a", "rows").await;
+    put(store, "mina/new/b", "rows").await;
+    for name in ["mina.csv", "terse", "mute"] {
+        assert_eq!(store.stat(name).await.unwrap(), None, "{name}");
+    }
 }
 
 async fn a_file_that_is_renamed_away_in_mid_read_is_still_checked(folder: Folder) {

@@ -1,5 +1,8 @@
-//! A server's handles are any bytes, but `russh-sftp` keeps them as text and so damages those that are not UTF-8.
-//! This relay shows it each handle in Base64. It also drops extended attributes, which it would take for the next name.
+//! Rewrites the packets of real servers that `russh-sftp` would misread, or drop the session over.
+//!
+//! - Handles are any bytes, but it keeps them as text. It is shown each one in Base64.
+//! - It would take extended attributes for the next name of a listing. They are dropped.
+//! - It knows only the status codes up to 8, and demands a message and a language tag.
 
 use std::io;
 
@@ -16,16 +19,23 @@ const READ: u8 = 5;
 const WRITE: u8 = 6;
 const FSTAT: u8 = 8;
 const READDIR: u8 = 12;
+const STATUS: u8 = 101;
 const HANDLE: u8 = 102;
 const NAME: u8 = 104;
 const EXTENDED: u8 = 200;
+
+const NO_SUCH_FILE: u32 = 2;
+const FAILURE: u32 = 4;
+/// Codes above this are from later versions of the protocol. Apache MINA sends them in any version.
+const LAST_KNOWN_CODE: u32 = 8;
+const NO_SUCH_PATH: u32 = 10;
 
 /// The flags for size, owners, permissions and times, each with the bytes that it announces.
 const PLAIN_ATTRIBUTES: [(u32, usize); 4] = [(1, 8), (2, 8), (4, 4), (8, 8)];
 const EXTENDED_ATTRIBUTES: u32 = 1 << 31;
 
 /// The stream for the library to use. Both ends close when either does.
-pub fn with_text_handles(server: impl AsyncRead + AsyncWrite + Send + 'static) -> DuplexStream {
+pub fn for_library(server: impl AsyncRead + AsyncWrite + Send + 'static) -> DuplexStream {
     let (library, relayed) = tokio::io::duplex(LONGEST_PACKET);
     tokio::spawn(async move {
         let ((requests, to_library), (replies, to_server)) = (tokio::io::split(relayed), tokio::io::split(server));
@@ -60,9 +70,22 @@ async fn relay(
 fn encode_reply(packet: &mut Vec<u8>) -> Option<()> {
     match *packet.get(4)? {
         HANDLE => replace_field(packet, FIRST_FIELD, |handle| Some(BASE64_STANDARD.encode(handle).into_bytes())),
+        STATUS => complete_status(packet),
         NAME => drop_extended_attributes(packet),
         _ => Some(()),
     }
+}
+
+fn complete_status(packet: &mut Vec<u8>) -> Option<()> {
+    let mut code = number(packet, FIRST_FIELD)?;
+    let mut message = field(packet, FIRST_FIELD + 4).unwrap_or_default().to_vec();
+    if code > LAST_KNOWN_CODE {
+        message = format!("{} (status {code})", String::from_utf8_lossy(&message)).trim_start().into();
+        code = if code == NO_SUCH_PATH { NO_SUCH_FILE } else { FAILURE };
+    }
+    packet.truncate(FIRST_FIELD);
+    packet.extend([&code.to_be_bytes()[..], &as_field(&message), &as_field(b"")].concat());
+    Some(())
 }
 
 fn drop_extended_attributes(packet: &mut Vec<u8>) -> Option<()> {
