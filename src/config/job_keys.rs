@@ -65,7 +65,7 @@ table! {
         /// Adds `_source_file`, the file's URL, and `_loaded_at`.
         LINEAGE: bool = Default("false"),
         /// Another folder for bad rows, reached with the sink's connection keys but not with a database's login.
-        REJECTS: shapes::Url = Otherwise("`_rejects/` in a folder sink, and `rejects/` in the spool for a table or a recipe that hashes or masks"),
+        REJECTS: shapes::Url = Otherwise("`_rejects/` in a folder sink, and `rejects/` in the spool for a table or a job that [hides values](recipes.md#hiding-values)"),
         /// How long after their load rejects are deleted. They may be the only copy of those rows.
         KEEP_REJECTS: shapes::Duration = Otherwise("For ever"),
     }

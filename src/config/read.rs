@@ -43,7 +43,7 @@ table! {
         /// `"totals"` drops the [totals and notes](reading.md#headers-and-footers) at the end of the files that have them. A number
         /// drops that many rows from every file, and `0` says that the last rows are data, whatever they look like.
         SKIP_FOOTER: shapes::Footer = Optional,
-        /// The last line must match it. Its group `rows` must equal the number of rows.
+        /// The last line must match it. Its group `rows` must equal the number of rows, and no other group may have a name.
         TRAILER: shapes::Regex = Optional,
         /// A name or a position from 1. `match` unites sheets and adds `_sheet`.
         SHEET: shapes::Sheet = Otherwise("The first visible"),
@@ -129,9 +129,7 @@ pub(super) fn read(section: &mut Section) -> ReadOptions {
         encoding: section.parse(ReadKeys::ENCODING, units::encoding).unwrap_or(defaults.encoding),
         header: section.parse(ReadKeys::HEADER, header).unwrap_or_default(),
         footer: section.parse(ReadKeys::SKIP_FOOTER, footer).unwrap_or_default(),
-        trailer: section.parse(ReadKeys::TRAILER, |text: String| {
-            whole_regex(&text).and_then(|_| regex::Regex::new(&text).map_err(|error| error.to_string()))
-        }),
+        trailer: section.parse(ReadKeys::TRAILER, trailer),
         sheet: section.parse(ReadKeys::SHEET, sheet).unwrap_or_default(),
         range: section.parse(ReadKeys::RANGE, column_range),
         records: section.parse(ReadKeys::RECORDS, pointer),
@@ -183,6 +181,16 @@ fn footer(value: Value) -> Result<Footer, String> {
         Some(rows) if rows <= MOST_FOOTER_ROWS => Ok(Footer::Rows(rows)),
         _ => Err(format!("this is no footer; write \"totals\", or a number of rows up to {MOST_FOOTER_ROWS}")),
     }
+}
+
+fn trailer(text: String) -> Result<regex::Regex, String> {
+    let regex = whole_regex(&text).and_then(|_| regex::Regex::new(&text).map_err(|error| error.to_string()))?;
+    if let Some(name) = regex.capture_names().flatten().find(|name| *name != "rows") {
+        return Err(format!(
+            "the group `{name}` would verify nothing; call it `rows` if it counts the rows, or else remove its name"
+        ));
+    }
+    Ok(regex)
 }
 
 fn sheet(value: Value) -> Result<Sheet, String> {

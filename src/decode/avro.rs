@@ -14,6 +14,7 @@ use super::feed::Feed;
 use super::table::Table;
 use super::unpack::Content;
 use super::{Result, Stop, limits, unreadable};
+use crate::values::Reason;
 
 /// Packed bytes per task: they unpack to several times that.
 const TASK_BYTES: usize = 256 << 10;
@@ -24,7 +25,7 @@ struct Block {
 }
 
 fn damaged(error: impl std::fmt::Display) -> Stop {
-    unreadable(format!("it is not a whole Avro file: {error}"))
+    Stop::Unreadable(Reason::with_detail("it is not a whole Avro file", error))
 }
 
 fn too_large() -> Stop {

@@ -23,8 +23,8 @@ pub type DisplayedCell = ((u32, u32), Displayed);
 
 /// The cells that have something in them. `sheet` is a name, or an index.
 pub fn displayed_cells(workbook: Bytes, sheet: &str) -> Result<Vec<DisplayedCell>, String> {
-    if let Err(Stop::Failed(error)) = excel::check_limits(Arc::new(workbook.clone())) {
-        return Err(error.to_string());
+    if let Err(Stop::Unreadable(reason)) = excel::check_limits(Arc::new(workbook.clone())) {
+        return Err(reason.full);
     }
     let damaged = |error| format!("it is not a whole xlsx workbook: {error}");
     let mut book = Xlsx::new(Cursor::new(workbook)).map_err(damaged)?;

@@ -10,11 +10,11 @@ use arrow::datatypes::SchemaRef;
 use super::table::{Constants, Table, Typed};
 use super::unpack::Content;
 use super::{
-    DecodeError, Detected, Format, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Result, Rows, Stop, limits,
-    unreadable,
+    DecodeError, Detected, Format, Header, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Reject, Result, Rows,
+    Stop, limits, unreadable,
 };
 use crate::cpu::Ordered;
-use crate::schema::{MarkHint, Survey, UniqueNames};
+use crate::schema::{MarkHint, Survey, TableNames, UniqueNames, name_key};
 use crate::values::counted;
 
 /// Small enough that a chunk, its cells and its columns stay in a core's cache.
@@ -28,6 +28,8 @@ pub(super) struct Feed<'a> {
     tasks: Ordered<Result<Vec<Typed>>>,
     outcome: Outcome,
     malformed: u64,
+    /// Stays set if `out` panics.
+    is_in_out: bool,
     member: Option<String>,
     format: Format,
     part: Part,
@@ -39,16 +41,30 @@ struct Part {
     label: Option<String>,
     constants: Arc<Constants>,
     survey: Survey,
+    /// As the file has them. The pieces of JSON each have their own.
+    names: Arc<Vec<String>>,
     hint: MarkHint,
     rows_read: u64,
     has_table: bool,
+}
+
+impl Part {
+    fn add_names(&mut self, names: &Arc<Vec<String>>) {
+        if self.names.is_empty() {
+            self.names = names.clone();
+        } else if self.names != *names {
+            let known: foldhash::HashSet<_> = self.names.iter().map(|name| name_key(name)).collect();
+            Arc::make_mut(&mut self.names)
+                .extend(names.iter().filter(|name| !known.contains(&name_key(name))).cloned());
+        }
+    }
 }
 
 impl<'a> Feed<'a> {
     pub fn new(input: &'a Input, plan: &'a Arc<Plan>, out: &'a mut dyn FnMut(Rows) -> ControlFlow<()>) -> Self {
         let tasks =
             if input.sample.is_some() { Ordered::new(0) } else { Ordered::per_thread(4 * CHUNK_BYTES, 12 << 20) };
-        let outcome = Outcome { empty: true, ..Outcome::default() };
+        let outcome = Outcome { empty: true, hides_values: plan.options().hides_values, ..Outcome::default() };
         Self {
             input,
             plan,
@@ -56,6 +72,7 @@ impl<'a> Feed<'a> {
             tasks,
             outcome,
             malformed: 0,
+            is_in_out: false,
             member: None,
             format: Format::Blob,
             part: Part::default(),
@@ -87,6 +104,10 @@ impl<'a> Feed<'a> {
     /// The width of the batches that a table of this width gives.
     pub fn width(&self, width: usize) -> usize {
         width.max(self.plan.schema().columns.len()).max(1)
+    }
+
+    pub fn is_passing_rows_on(&self) -> bool {
+        self.is_in_out
     }
 
     pub fn detected(&mut self) -> &mut Detected {
@@ -130,8 +151,9 @@ impl<'a> Feed<'a> {
     /// Starts one of several sheets, whose rows get its name in a column.
     pub fn start_sheet(&mut self, name: &str) {
         let label = self.member.iter().cloned().chain([format!("sheet {name:?}")]).collect::<Vec<_>>().join(", ");
-        let constants =
-            [("_sheet".to_owned(), Some(name.to_owned()))].into_iter().chain(self.input.constants.iter().cloned());
+        let constants = [(super::SHEET_COLUMN.to_owned(), Some(name.to_owned()))]
+            .into_iter()
+            .chain(self.input.constants.iter().cloned());
         self.part = Part { label: Some(label), constants: Arc::new(constants.collect()), ..Part::default() };
     }
 
@@ -193,6 +215,7 @@ impl<'a> Feed<'a> {
         for mut piece in pieces? {
             self.part.has_table = true;
             self.part.survey.merge(&piece.survey);
+            self.part.add_names(&piece.names);
             limits::check_columns(self.part.survey.columns().len().saturating_sub(self.part.constants.len()))?;
             self.part.rows_read += piece.rows_read;
             self.outcome.rows_read += piece.rows_read;
@@ -202,7 +225,8 @@ impl<'a> Feed<'a> {
             piece.rejects.iter_mut().for_each(|reject| reject.part.clone_from(&self.part.label));
             piece.origins.iter_mut().for_each(|origins| origins.part.clone_from(&self.part.label));
             if self.outcome.first_bad_row.is_none() {
-                self.outcome.first_bad_row = piece.rejects.first().map(|reject| reject.describe(self.format));
+                self.outcome.first_bad_row =
+                    piece.rejects.first().map(|reject| reject.describe(self.format, self.outcome.hides_values));
             }
             if matches!(self.options().max_bad_rows, MaxBadRows::Count(most) if self.malformed > most)
                 && self.input.sample.is_none()
@@ -216,10 +240,13 @@ impl<'a> Feed<'a> {
                     "its trailer says {stated}, but it has {found}; it is incomplete, or [read] trailer is wrong"
                 )));
             }
-            if let Some(batch) = piece.batch.filter(|_| !self.outcome.disproved)
-                && (self.out)(Rows { batch, rejects: piece.rejects, origins: piece.origins }).is_break()
-            {
-                return Err(Stop::Enough);
+            if let Some(batch) = piece.batch.filter(|_| !self.outcome.disproved) {
+                self.is_in_out = true;
+                let flow = (self.out)(Rows { batch, rejects: piece.rejects, origins: piece.origins });
+                self.is_in_out = false;
+                if flow.is_break() {
+                    return Err(Stop::Enough);
+                }
             }
         }
         Ok(())
@@ -255,6 +282,15 @@ impl<'a> Feed<'a> {
         let mut part = std::mem::take(&mut self.part);
         part.survey.settle_marks(part.hint);
         self.outcome.empty &= !part.has_table;
+        if !part.names.is_empty() {
+            let has_header = match self.format {
+                Format::Csv | Format::Tsv | Format::Delimited | Format::Excel => self.options().header != Header::None,
+                format => matches!(format, Format::Parquet | Format::Avro),
+            };
+            let columns = part.survey.columns().iter().map(|column| column.0.clone()).collect();
+            let table = TableNames { label: part.label, has_header, written: part.names, columns };
+            Arc::make_mut(&mut self.outcome.tables).push(table);
+        }
         if self.outcome.survey.columns().is_empty() {
             self.outcome.survey = part.survey
         } else {
@@ -269,16 +305,21 @@ impl<'a> Feed<'a> {
                 self.outcome.partial = true;
                 self.keep_survey();
             }
-            Err(Stop::Failed(DecodeError::Unreadable(reason))) => {
-                return Err(DecodeError::Unreadable(self.in_part(reason)));
+            Err(Stop::Unreadable(reason)) => {
+                return Err(DecodeError::Unreadable(self.in_part(reason.shown(self.outcome.hides_values))));
             }
-            Err(Stop::Failed(error)) => return Err(error),
+            Err(Stop::Scratch(error)) => return Err(DecodeError::Scratch(error)),
         }
         Ok(self.outcome)
     }
 }
 
 impl Outcome {
+    /// Where in this file a row is and why it was rejected, in words that the job may log.
+    pub fn describe(&self, reject: &Reject) -> String {
+        reject.describe(self.detected.format.unwrap_or(Format::Text), self.hides_values)
+    }
+
     /// Why the file must be held, if it has more bad rows than `limit` allows.
     pub fn too_many_bad_rows(&self, limit: MaxBadRows) -> Option<String> {
         (!limit.allows(self.bad_rows, self.rows_read)).then(|| self.bad_rows_message(limit, ""))

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::grid::{Cell, Grid};
 use super::table::{Body, Table};
 use super::totals::{TOTAL_ROWS, is_footer, is_footer_line, is_total, lone_text};
-use super::{Footer, ReadOptions, Reject, Result, unreadable};
+use super::{Footer, ReadOptions, Reject, Result, Stop, unreadable};
 use crate::schema::Origin;
-use crate::values::quoted;
+use crate::values::Reason;
 
 /// Which piece of its file a grid is.
 #[derive(Clone, Copy)]
@@ -52,10 +52,10 @@ fn take_trailer(grid: &mut Grid, options: &ReadOptions) -> Result<Option<u64>> {
     let Some(trailer) = &options.trailer else { return Ok(None) };
     let last = std::iter::from_fn(|| pop_record(grid)).find(|record| !record.trim().is_empty()).unwrap_or_default();
     let mismatch = || {
-        unreadable(format!(
-            "its last line, {}, does not match [read] trailer; the file may be incomplete",
-            quoted(last.as_bytes())
-        ))
+        let word =
+            |line: &str| format!("its last line, {line}, does not match [read] trailer; the file may be incomplete");
+        let without_values = Some("its last line does not match [read] trailer; the file may be incomplete".to_owned());
+        Stop::Unreadable(Reason { without_values, ..Reason::about(last.as_bytes(), word) })
     };
     let groups = trailer.captures(last.trim_end()).ok_or_else(mismatch)?;
     groups
@@ -89,7 +89,11 @@ fn reject_totals(grid: &mut Grid, whole_file: bool, options: &ReadOptions) {
             let reason = format!(
                 "this row is {what}, not data; set [read] skip_footer = \"totals\" to drop such rows, or to 0 if it is data"
             );
-            let reject = Reject { line: grid.rows[row].line, reason, record: grid.record(row), ..Reject::default() };
+            let reject = Reject {
+                line: grid.rows[row].line,
+                record: grid.record(row),
+                ..Reject::because(Reason::plain(reason))
+            };
             let at = grid.rejects.partition_point(|earlier| earlier.line < reject.line);
             grid.rejects.insert(at, reject);
         }

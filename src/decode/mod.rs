@@ -29,7 +29,7 @@ mod unpack;
 mod whole;
 
 use std::ops::ControlFlow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -43,13 +43,17 @@ pub use displayed::{Displayed, DisplayedCell, displayed_cells};
 pub use excel::column_letters;
 pub use options::{Footer, Format, Header, MaxBadRows, ReadOptions, Sheet};
 pub use origins::Origins;
-pub use plan::Plan;
+pub use plan::{Plan, Spelled};
 pub use unpack::without_packing;
 pub use whole::{Whole, read_whole};
 
-use crate::schema::Survey;
+use crate::schema::{Survey, TableNames};
+use crate::values::Reason;
 use feed::Feed;
 use unpack::Content;
+
+/// Has the sheet's name, where several sheets are united.
+pub const SHEET_COLUMN: &str = "_sheet";
 
 pub struct Input<'a> {
     pub name: &'a str,
@@ -76,6 +80,8 @@ pub struct Reject {
     pub part: Option<String>,
     pub line: u64,
     pub reason: String,
+    /// As in [`Reason::without_values`].
+    pub reason_without_values: Option<String>,
     pub record: String,
     /// The recipe's statement that rejected it.
     pub directive: Option<String>,
@@ -106,6 +112,8 @@ pub struct Detected {
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     pub survey: Survey,
+    /// The column names of each sheet or archive member, or else of the file.
+    pub tables: Arc<Vec<TableNames>>,
     /// Good and bad rows together.
     pub rows_read: u64,
     pub bad_rows: u64,
@@ -119,6 +127,8 @@ pub struct Outcome {
     pub ends_mid_line: bool,
     /// Reading stopped before the end, at the sample's size or the caller's wish.
     pub partial: bool,
+    /// From [`ReadOptions::hides_values`], for those who describe its bad rows later.
+    pub hides_values: bool,
     pub notes: Vec<Note>,
     pub detected: Detected,
 }
@@ -137,16 +147,19 @@ pub enum DecodeError {
 #[derive(Debug)]
 enum Stop {
     Enough,
-    Failed(DecodeError),
+    Unreadable(Reason),
+    Scratch(std::io::Error),
 }
 
 type Result<T> = std::result::Result<T, Stop>;
 
+/// For a reason that has no cell's value in it. Any other needs a [`Reason`] of its own.
 fn unreadable(reason: impl Into<String>) -> Stop {
-    Stop::Failed(DecodeError::Unreadable(reason.into()))
+    Stop::Unreadable(Reason::plain(reason))
 }
 
-/// Reads a file and hands its rows to `out`, which may end the reading.
+/// Reads a file and hands its rows to `out`, which may end the reading. A panic in `out` is no fault of the file, and
+/// goes on to the caller.
 pub fn decode(
     input: &Input,
     plan: &Arc<Plan>,
@@ -156,11 +169,12 @@ pub fn decode(
     let read = || unpack::each_member(input, plan.options(), &mut |member| read_member(member, &mut feed));
     // Format libraries can panic on damaged files, and one file must not end the daemon.
     let result = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|panic| {
+        if feed.is_passing_rows_on() {
+            resume_unwind(panic);
+        }
         let detail = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(unreadable(format!(
-            "the file is damaged in a way that its reader cannot handle ({})",
-            detail.unwrap_or("no detail")
-        )))
+        let cause = "the file is damaged in a way that its reader cannot handle";
+        Err(Stop::Unreadable(Reason::with_detail(cause, detail.unwrap_or("no detail"))))
     });
     feed.finish(result)
 }

@@ -146,7 +146,7 @@ pub struct ReadOptions {
     pub rules: Rules,
     /// Batches say where their rows came from, so that a recipe can reject them.
     pub with_origins: bool,
-    /// The job hashes, masks or drops some column, so its rejects stay out of the sink and no message shows a cell.
+    /// The job leaves out or disguises some values, so its rejects stay out of the sink and no message shows a cell.
     pub hides_values: bool,
     /// Lets tests put chunk boundaries anywhere.
     pub chunk_bytes: Option<usize>,

@@ -2,7 +2,7 @@
 
 use super::table::Body;
 use super::{Format, Reject};
-use crate::values::render;
+use crate::values::{Reason, render};
 
 /// Of the rows of one batch.
 pub struct Origins {
@@ -35,7 +35,7 @@ impl Origins {
         self.records.as_ref().map_or(row, |records| records[row] as usize)
     }
 
-    pub fn reject(&self, row: usize, reason: String) -> Reject {
+    pub fn reject(&self, row: usize, reason: Reason) -> Reject {
         let row = self.record(row);
         let row = row + self.left_out.partition_point(|before| *before <= row);
         Reject { part: self.part.clone(), ..self.body.reject(row, reason) }
@@ -43,7 +43,7 @@ impl Origins {
 }
 
 impl Body {
-    pub(super) fn reject(&self, row: usize, reason: String) -> Reject {
+    pub(super) fn reject(&self, row: usize, reason: Reason) -> Reject {
         let (line, record) = match self {
             Self::Grid(grid) => (grid.rows[row].line, grid.record(row)),
             Self::Arrow(batch, first_row) => {
@@ -52,11 +52,15 @@ impl Body {
                 (first_row + row as u64, String::from_utf8_lossy(&record).into_owned())
             }
         };
-        Reject { line, reason, record, ..Reject::default() }
+        Reject { line, record, ..Reject::because(reason) }
     }
 }
 
 impl Reject {
+    pub fn because(reason: Reason) -> Self {
+        Self { reason: reason.full, reason_without_values: reason.without_values, ..Self::default() }
+    }
+
     /// Its line in a file of rejects.
     pub fn json_line(&self, file: &str) -> String {
         #[derive(serde::Serialize)]
@@ -70,15 +74,16 @@ impl Reject {
             #[serde(skip_serializing_if = "Option::is_none")]
             directive: &'a Option<String>,
         }
-        let Self { line, reason, record, part, directive } = self;
+        let Self { line, reason, record, part, directive, .. } = self;
         serde_json::to_string(&Line { file, line: *line, reason, record, part, directive }).unwrap_or_default() + "\n"
     }
 
     /// Where it is in a file of this format, and why it was rejected.
-    pub fn describe(&self, format: Format) -> String {
+    pub(super) fn describe(&self, format: Format, hides_values: bool) -> String {
+        let reason = Reason { full: self.reason.clone(), without_values: self.reason_without_values.clone() };
         let place = (self.line > 0).then(|| format!("{} {}", format.position_word(), self.line));
         let step = self.directive.as_ref().map(|directive| format!("`{directive}`"));
         [&self.part, &place, &step].into_iter().flatten().map(|word| format!("{word}: ")).collect::<String>()
-            + self.reason.as_str()
+            + reason.shown(hides_values).as_str()
     }
 }

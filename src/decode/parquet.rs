@@ -18,11 +18,12 @@ use parquet::file::reader::{ChunkReader, Length};
 use super::feed::Feed;
 use super::unpack::{too_large, unpacked_limit};
 use super::{Blob, BlobReader, Result, Stop, limits, unreadable};
+use crate::values::Reason;
 
 const BATCH_BYTES: i64 = 1 << 20;
 
 fn damaged(error: impl std::fmt::Display) -> Stop {
-    unreadable(format!("it is not a whole Parquet file: {error}"))
+    Stop::Unreadable(Reason::with_detail("it is not a whole Parquet file", error))
 }
 
 pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {

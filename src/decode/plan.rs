@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use foldhash::{HashMap, HashSet};
 
 use super::{Outcome, ReadOptions, Result, unreadable};
@@ -19,8 +19,18 @@ pub struct Plan {
     marks: Vec<(usize, Mark)>,
     /// The columns whose types no value can change, beyond the declared and remembered ones.
     fixed: Vec<usize>,
+    /// Their spellings follow the schema's columns in each batch, in this order.
+    spelled: Vec<Spelled>,
     /// A first guess: a value that does not fit calls for another plan, and is no bad row yet.
     tentative: bool,
+}
+
+/// A column that is read twice for a recipe: as its type, and as the file spells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spelled {
+    pub position: usize,
+    /// No step relies on its type, so a value that does not fit is no bad row. It is null, and has its spelling.
+    pub keeps_misfits: bool,
 }
 
 /// Look-ups by [`name_key`].
@@ -71,12 +81,29 @@ impl Plan {
             names: Arc::new(names),
             marks: Vec::new(),
             fixed: Vec::new(),
+            spelled: Vec::new(),
             tentative,
         }
     }
 
     pub fn with_fixed(self, fixed: Vec<usize>) -> Self {
         Self { fixed, ..self }
+    }
+
+    pub fn with_spelled(self, spelled: Vec<Spelled>) -> Self {
+        if spelled.is_empty() {
+            return self;
+        }
+        let columns = &self.schema.columns;
+        let spellings = spelled.iter().map(|own| Field::new(&columns[own.position].name, DataType::Utf8, true));
+        let fields: Vec<_> = columns.iter().map(Column::field).chain(spellings).collect();
+        Self { arrow: Arc::new(arrow::datatypes::Schema::new(fields)), spelled, ..self }
+    }
+
+    /// The place in a batch of a column's spelling, if it is read.
+    pub(super) fn spelling_of(&self, position: usize) -> Option<(usize, Spelled)> {
+        let index = self.spelled.iter().position(|spelled| spelled.position == position)?;
+        Some((self.schema.columns.len() + index, self.spelled[index]))
     }
 
     pub fn options(&self) -> &Arc<ReadOptions> {
@@ -91,6 +118,13 @@ impl Plan {
     pub fn learnt_schema(&self) -> Schema {
         let mut schema = self.schema().clone();
         self.fixed.iter().for_each(|position| schema.columns[*position].kind = Type::Untyped);
+        // Words among the numbers that a step converts must not make the column text for good.
+        for spelled in self.spelled.iter().filter(|spelled| spelled.keeps_misfits) {
+            let column = &mut schema.columns[spelled.position];
+            if column.kind == Type::Text {
+                *column = Column::new(&column.name, Type::Untyped);
+            }
+        }
         schema
     }
 
@@ -126,6 +160,7 @@ impl Plan {
         };
         !outcome.disproved
             && self.arrow == other.arrow
+            && self.spelled == other.spelled
             && outcome.survey.columns().iter().map(Arc::as_ref).all(same_reading)
     }
 

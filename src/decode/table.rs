@@ -10,9 +10,9 @@ use arrow::datatypes::Field;
 use super::convert::{Reading, from_array, from_cells, normalise, why_misfit};
 use super::grid::{Cell, Cells, Grid, PADDING};
 use super::plan::{Binding, Plan};
-use super::{Origins, Reject, Result, unreadable};
+use super::{Origins, Reject, Result, Stop};
 use crate::schema::{Column, Findings, Origin, Survey, Type};
-use crate::values::render;
+use crate::values::{Reason, render};
 
 pub(super) type Constants = Vec<(String, Option<String>)>;
 
@@ -33,6 +33,8 @@ pub(super) struct Typed {
     /// `None` when a value disproved the plan.
     pub batch: Option<RecordBatch>,
     pub origins: Option<Origins>,
+    /// As the file has them.
+    pub names: Arc<Vec<String>>,
     pub survey: Survey,
     pub rejects: Vec<Reject>,
     /// How many of the rejects are bad under any plan.
@@ -44,6 +46,15 @@ pub(super) struct Typed {
 enum Source<'a> {
     Cells(Cells<'a>),
     Array(&'a Field, &'a ArrayRef),
+}
+
+impl Source<'_> {
+    fn read(&self, reading: &Reading, findings: &mut Findings, misfits: &mut Vec<usize>) -> ArrayRef {
+        match self {
+            Self::Cells(cells) => from_cells(*cells, reading, findings, misfits),
+            Self::Array(field, array) => from_array(field, array, reading, &mut findings.full, misfits),
+        }
+    }
 }
 
 impl Table {
@@ -62,12 +73,13 @@ impl Table {
                 (grid.rows.len(), std::mem::take(&mut grid.rejects))
             }
             Body::Arrow(batch, _) => {
-                *batch = normalise(batch).map_err(|error| unreadable(format!("a value is out of range: {error}")))?;
+                *batch = normalise(batch)
+                    .map_err(|error| Stop::Unreadable(Reason::with_detail("a value is out of range", error)))?;
                 (batch.num_rows(), Vec::new())
             }
         };
         let malformed = rejects.len() as u64;
-        let mut arrays: Vec<Option<ArrayRef>> = vec![None; plan.schema().columns.len()];
+        let mut arrays: Vec<Option<ArrayRef>> = vec![None; plan.arrow().fields().len()];
         let mut survey = Survey::default();
         let mut reasons = BTreeMap::new();
         let mut disproved = false;
@@ -85,12 +97,17 @@ impl Table {
             survey.add(&binding.name, &findings);
             disproved |= !fits;
             if let Some(position) = binding.position {
+                if let Some((place, _)) = plan.spelling_of(position).filter(|_| !disproved) {
+                    let is_text = plan.schema().columns[position].kind == Type::Text;
+                    arrays[place] = Some(if is_text { array.clone() } else { as_text(plan, &binding, &source) });
+                }
                 arrays[position] = Some(array);
             }
         }
         let (mut batch, mut origins) = (None, None);
         if !disproved {
-            batch = Some(assemble(plan, arrays, rows, &reasons).map_err(|error| unreadable(error.to_string()))?);
+            let unfit = |error| Stop::Unreadable(Reason::with_detail("its values do not fit their columns", error));
+            batch = Some(assemble(plan, arrays, rows, &reasons).map_err(unfit)?);
             let left_out = reasons.keys().copied().collect();
             rejects.extend(reasons.into_iter().map(|(row, reason)| self.body.reject(row, reason)));
             rejects.sort_by_key(|reject| reject.line);
@@ -99,6 +116,7 @@ impl Table {
         Ok(Typed {
             batch,
             origins,
+            names: self.names,
             survey,
             rejects,
             malformed,
@@ -117,7 +135,7 @@ fn convert_column(
     plan: &Plan,
     binding: &Binding,
     source: &Source,
-    reasons: Option<&mut BTreeMap<usize, String>>,
+    reasons: Option<&mut BTreeMap<usize, Reason>>,
 ) -> (ArrayRef, Findings, bool) {
     let rules = &plan.options().rules;
     let unplanned = Column::default();
@@ -133,13 +151,11 @@ fn convert_column(
         nesting: if rules.nest { Reading::MAX_NESTING } else { 0 },
     };
     let (mut findings, mut misfits) = (Findings::default(), Vec::new());
-    let array = match source {
-        Source::Cells(cells) => from_cells(*cells, &reading, &mut findings, &mut misfits),
-        Source::Array(field, array) => from_array(field, array, &reading, &mut findings.full, &mut misfits),
-    };
+    let array = source.read(&reading, &mut findings, &mut misfits);
     let may_change = column.kind == Type::Untyped || (plan.is_tentative() && !binding.fixed);
     let fits = binding.position.is_some() && (misfits.is_empty() || !may_change);
-    if let Some(reasons) = reasons.filter(|_| fits) {
+    let spelled = binding.position.and_then(|position| plan.spelling_of(position));
+    if let Some(reasons) = reasons.filter(|_| fits && spelled.is_none_or(|(_, spelled)| !spelled.keeps_misfits)) {
         for row in misfits {
             reasons.entry(row).or_insert_with(|| match source {
                 Source::Cells(cells) => why_misfit(cells.get(row), &reading),
@@ -154,11 +170,25 @@ fn convert_column(
     (array, findings, fits)
 }
 
+/// The column's values as the file spells them.
+fn as_text(plan: &Plan, binding: &Binding, source: &Source) -> ArrayRef {
+    let reading = Reading {
+        column: &Column::new("", Type::Text),
+        mark: None,
+        spelling: &plan.options().rules.spelling_of(binding.declared),
+        declared: false,
+        fixed: true,
+        infer: false,
+        nesting: 0,
+    };
+    source.read(&reading, &mut Findings::default(), &mut Vec::new())
+}
+
 fn assemble(
     plan: &Plan,
     arrays: Vec<Option<ArrayRef>>,
     rows: usize,
-    bad: &BTreeMap<usize, String>,
+    bad: &BTreeMap<usize, Reason>,
 ) -> arrow::error::Result<RecordBatch> {
     let filled = arrays.into_iter().zip(plan.arrow().fields());
     let arrays =

@@ -10,7 +10,7 @@ use indicatif::HumanBytes;
 use zip::ZipArchive;
 
 use super::blob::{Blob, BlobReader, FileBlob};
-use super::{DecodeError, Format, Input, ReadOptions, Result, Stop, decrypt, limits, unreadable};
+use super::{Format, Input, ReadOptions, Result, Stop, decrypt, limits, unreadable};
 
 const BUFFER_BYTES: usize = 128 << 10;
 /// Enough to know a file by.
@@ -71,7 +71,7 @@ impl<'a> Content<'a> {
         if (piece.len() as u64) < IN_MEMORY {
             return Ok(Arc::new(Bytes::from(piece)));
         }
-        let no_room = |error| Stop::Failed(DecodeError::Scratch(error));
+        let no_room = Stop::Scratch;
         let mut blob = FileBlob { file: tempfile::tempfile_in(scratch).map_err(no_room)?, size: 0 };
         while !piece.is_empty() {
             blob.file.write_all(&piece).map_err(no_room)?;

@@ -6,6 +6,7 @@ use arrow::array::RecordBatch;
 use jiff::Timestamp;
 use tracing::warn;
 
+use super::advice::by_cause;
 use super::fetch::{Fetched, Source};
 use super::reader::Reader;
 use super::session::{open_sink, open_store};
@@ -125,8 +126,11 @@ impl Files {
         let mut reader = Reader::new(job, &source, &self.memory, self.time, Timestamp::now())?;
         let limit = reader.options.max_bad_rows;
         reader.sample = sample;
+        let options = Arc::make_mut(&mut reader.options);
+        // Whoever looks at the rows may see the values that are at fault.
+        options.hides_values = false;
         if self.ignores_bad_rows {
-            Arc::make_mut(&mut reader.options).max_bad_rows = MaxBadRows::Percent(100.0);
+            options.max_bad_rows = MaxBadRows::Percent(100.0);
         }
         let mut waiting = self.files.iter().cloned().map(item);
         let mut units = [Unit::new(waiting.by_ref().take(if sample.is_some() { 1 } else { files_matched }).collect())];
@@ -144,7 +148,15 @@ impl Files {
         let [Unit { items, output }] = units;
         self.files.iter_mut().zip(&items).for_each(|((_, fetched), item)| fetched.clone_from(&item.fetched));
         let output = output.map_or_else(|| open(plans.schema()), |(output, _)| output);
-        sum_up(items, output, &plans, files_matched, limit)
+        let reasons = items.iter().zip(reader.reasons_for_columns(items.iter(), &plans));
+        let would_hold: Vec<_> = reasons
+            .filter_map(|(item, reason)| Some(Problem { file: item.file.path.clone(), reason: reason? }))
+            .collect();
+        let mut look = sum_up(items, output, &plans, files_matched, limit)?;
+        let warnings =
+            by_cause(&would_hold).into_iter().map(|alike| alike.line(" would be held, going by this sample"));
+        look.notes.extend(warnings.map(Note::Warning));
+        Ok(look)
     }
 }
 
@@ -200,13 +212,17 @@ fn item((file, fetched): (Candidate, Option<Arc<Fetched>>)) -> Item {
 }
 
 fn remembered_columns(job: &Job, context: &Context) -> Memory {
-    if job.is_bare || job.sink_options.mode == Mode::Snapshot {
+    if job.is_bare {
         return Memory::default();
     }
     let last = open_sink(job, context, &std::env::temp_dir()).and_then(|sink| Ok(sink.load(sink.last_number()?)?));
     last.inspect_err(|error| warn!("going by the files alone, without the types that the job remembers: {error}"))
         .ok()
         .flatten()
-        .map(|load| load.memory)
+        .map(|load| match job.sink_options.mode {
+            // Its files alone decide a snapshot's types.
+            Mode::Snapshot => Memory { histories: load.memory.histories, ..Memory::default() },
+            _ => load.memory,
+        })
         .unwrap_or_default()
 }

@@ -9,6 +9,7 @@ mod append;
 mod arrivals;
 mod backfill;
 mod cluster;
+mod column_checks;
 mod commit;
 mod coverage;
 mod dated_pattern;

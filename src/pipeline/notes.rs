@@ -9,6 +9,7 @@ use super::advice::{by_cause, some_of};
 use super::unit::Item;
 use crate::decode::Note;
 use crate::schema::Schema;
+use crate::sink::IS_MISSING;
 use crate::values::counted;
 
 pub(super) fn of_doubts(schema: &Schema) -> impl Iterator<Item = Note> {
@@ -49,12 +50,15 @@ fn lines(problems: &[Problem]) -> impl Iterator<Item = String> {
     by_cause(problems).into_iter().map(|alike| alike.line(""))
 }
 
-/// The files of a load that can have made a `change` of its columns: those that have the column, if any do.
+/// The files of a load that can have made a `change` of its columns: those that have the column, or that lack
+/// one that is missing, if any do.
 pub(super) fn origin_of(change: &str, schema: &Schema, items: &[Item]) -> String {
     let column = schema.columns.iter().find(|column| change.starts_with(&format!("column {:?} ", column.name)));
     let has_it = |item: &Item| item.outcome().zip(column).is_some_and(|(own, it)| own.survey.get(&it.name).is_some());
-    let any_has_it = items.iter().any(has_it);
-    let files: Vec<_> = items.iter().filter(|item| !any_has_it || has_it(item)).map(|item| &*item.file.path).collect();
+    let made_it = |item: &Item| has_it(item) != change.ends_with(IS_MISSING);
+    let any_made_it = items.iter().any(made_it);
+    let files: Vec<_> =
+        items.iter().filter(|item| !any_made_it || made_it(item)).map(|item| &*item.file.path).collect();
     format!("in {}{}", if files.len() > 1 { "one or more of " } else { "" }, some_of(&files))
 }
 

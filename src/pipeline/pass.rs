@@ -12,7 +12,7 @@ use super::{Error, Result};
 use crate::cpu::Ordered;
 use crate::decode::{self, DecodeError, Input, Outcome, Plan, Rows};
 use crate::recipe::{Layout, Run, Tally};
-use crate::schema::SharedSurveys;
+use crate::schema::{SharedSurveys, TableNames};
 use crate::select::Candidate;
 use crate::sink::SinkError;
 use crate::store::StoreError;
@@ -37,6 +37,7 @@ pub(super) fn read_all<O: Output>(reader: &Reader, items: &mut [Item], plans: &P
         decoding: Ordered::per_thread(4 << 20, 24 << 20),
         surveys: SharedSurveys::default(),
         last_seen: Arc::default(),
+        last_tables: Arc::default(),
         union: None,
     };
     for index in 0..pass.items.len() {
@@ -138,6 +139,7 @@ struct Pass<'a, O> {
     decoding: Ordered<Vec<Whole>>,
     surveys: SharedSurveys,
     last_seen: Arc<Layout>,
+    last_tables: Arc<Vec<TableNames>>,
     /// The run that takes all files, if the recipe gathers rows across them.
     union: Option<Run>,
 }
@@ -257,6 +259,10 @@ impl<O: Output> Pass<'_, O> {
             (Ok(hash), Ok((mut outcome, tally))) => {
                 self.output.take_if(|_| is_disproved(&outcome, &tally));
                 self.surveys.share(&mut outcome.survey);
+                if outcome.tables != self.last_tables {
+                    self.last_tables = outcome.tables;
+                }
+                outcome.tables = self.last_tables.clone();
                 item.transformed = tally.zip(plans.recipe).map(|(mut tally, plan)| {
                     let seen = std::mem::take(&mut tally.seen);
                     if seen != *self.last_seen {

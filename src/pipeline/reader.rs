@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::column_checks::{ColumnChecks, Judged};
 use super::fetch::Source;
 use super::pass::{self, WHOLE_BYTES};
 use super::unit::{Failure, Findings, Item, Output, Plans, Unit, reason_to_hold};
 use super::{Error, Result};
 use crate::config::{Job, Transform};
 use crate::decode::{self, Input, Plan, ReadOptions, Rows};
-use crate::recipe::{self, Layout, Recipe, Run};
-use crate::schema::{Column, Schema, Type, name_key, unite};
+use crate::recipe::{self, Inputs, Layout, Recipe, Run};
+use crate::schema::{Column, History, Schema, Tracker, Type, name_key, unite};
 use crate::select::Candidate;
-use crate::sink::{Memory, Mode, RecipeMemory, Sink};
+use crate::sink::{Memory, Mode, Owner, RecipeMemory, Sink};
 
 const GUESS_ROWS: usize = 1000;
 /// Each pass but the last widens a type, finds a step's columns or holds a file, so this is reached only by a fault.
@@ -27,6 +28,10 @@ pub(super) struct Reader<'a> {
     transform: Option<&'a Transform>,
     memory: Schema,
     remembered_layout: Option<Layout>,
+    /// All that the sink remembers, of this job and of others.
+    remembered: Memory,
+    /// Of this job's files.
+    history: History,
     /// The steps that gather rows take all files together.
     pub gathers_all: bool,
     /// The date of files that have none of their own.
@@ -43,6 +48,11 @@ impl<'a> Reader<'a> {
     pub fn new(job: &'a Job, source: &'a Source, memory: &Memory, time: Timestamp, now: Timestamp) -> Result<Self> {
         let transform = job.transform.as_ref();
         let gathers = transform.is_some_and(|transform| transform.recipe.gathers());
+        let (remembered, mut history) = (memory.clone(), memory.history_of(&owner(job)).cloned().unwrap_or_default());
+        // Records from before there were histories have the names that steps found only in their layout.
+        if let Some((transform, layout)) = transform.zip(memory.layout_under(&job.reading_settings)) {
+            transform.recipe.found_by_statement(layout).for_each(|(step, names)| history.add_found(step, names));
+        }
         // A snapshot reads all of its files each time, so they alone decide the types.
         let memory = if job.sink_options.mode == Mode::Snapshot { &Memory::default() } else { memory };
         Ok(Self {
@@ -52,6 +62,8 @@ impl<'a> Reader<'a> {
             transform,
             memory: memory.schema.clone(),
             remembered_layout: memory.layout_under(&job.reading_settings).cloned(),
+            remembered,
+            history,
             gathers_all: gathers && job.sink_options.mode == Mode::Snapshot,
             time,
             now,
@@ -69,10 +81,20 @@ impl<'a> Reader<'a> {
     }
 
     /// What the job remembers once these files have loaded under `plans`.
-    pub fn memory_after(&self, plans: &Plans, _items: &[Item]) -> Memory {
+    pub fn memory_after(&self, plans: &Plans, items: &[Item]) -> Memory {
         let settings = self.job.reading_settings.clone();
         let recipe = plans.recipe.as_ref().map(|plan| RecipeMemory { settings, layout: plan.layout().clone() });
-        Memory { schema: plans.read.learnt_schema(), recipe }
+        let mut tracker = Tracker::new(&self.history, &self.options.rules);
+        items.iter().flat_map(Item::tables).for_each(|table| tracker.add(table));
+        let mut history = tracker.finish();
+        if let Some((transform, plan)) = self.transform.zip(plans.recipe.as_ref()) {
+            transform.recipe.found_by_statement(plan.layout()).for_each(|(step, names)| history.add_found(step, names));
+            history.found.retain(|step, _| transform.recipe.statements().any(|(_, text)| text == step));
+        }
+        let histories = self.remembered.histories.clone();
+        let mut memory = Memory { schema: plans.read.learnt_schema(), recipe, histories };
+        memory.set_history(owner(self.job), history);
+        memory
     }
 
     /// The job's recipe, with the file's date in it.
@@ -92,18 +114,19 @@ impl<'a> Reader<'a> {
                 fixed.push(index);
             }
         }
-        let recipe = self.transform.map(|transform| {
-            if rules.infer {
-                fixed = transform.recipe.keep_text(&mut schema, findings.typed_dates, |name| !is_declared(name));
-            }
+        let mut inputs = Inputs::default();
+        if let Some(Transform { recipe, .. }) = self.transform.filter(|_| rules.infer) {
+            inputs = recipe.plan_inputs(&mut schema, &rules.spelling, findings.typed_dates, |name| !is_declared(name));
+            fixed.clone_from(&inputs.fixed);
+        }
+        let spelled = inputs.spelled();
+        let recipe = self.transform.map(|_| {
             let mut layout = self.remembered_layout.clone().unwrap_or_default();
             layout.merge(&findings.layout);
-            Arc::new(recipe::Plan::new(schema.clone(), layout, self.now))
+            Arc::new(recipe::Plan::new(schema.clone(), layout, self.now).with_inputs(inputs))
         });
-        Plans {
-            read: Arc::new(Plan::new(self.options.clone(), &self.memory, schema, tentative).with_fixed(fixed)),
-            recipe,
-        }
+        let read = Plan::new(self.options.clone(), &self.memory, schema, tentative);
+        Plans { read: Arc::new(read.with_fixed(fixed).with_spelled(spelled)), recipe }
     }
 
     /// First plans from the head of the first readable file. For small files, what the job remembers is as good.
@@ -173,7 +196,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Brings the units to the plans that all their values, and those of `earlier` files, call for.
-    /// Only the `last` word on them can hold a file for its bad rows, since those depend on the plans.
+    /// Only the `last` word on them can hold a file for its bad rows or its columns, since those depend on the plans.
     pub fn settle<O: Output>(
         &self,
         units: &mut [Unit<O>],
@@ -194,7 +217,7 @@ impl<'a> Reader<'a> {
                 unit.output = output.map(|output| (output, plans.clone()));
             }
             plans = called_for(units);
-            if last && units.iter().all(|unit| unit.is_read_as(&plans)) && self.hold_for_bad_rows(units) {
+            if last && units.iter().all(|unit| unit.is_read_as(&plans)) && self.hold_unfit(units, &plans) {
                 plans = called_for(units);
             }
             if units.iter().all(|unit| unit.is_written_as(&plans)) {
@@ -205,14 +228,47 @@ impl<'a> Reader<'a> {
         Err(Error::Refused(format!("the column types do not settle; {remedy}")))
     }
 
-    fn hold_for_bad_rows<O>(&self, units: &mut [Unit<O>]) -> bool {
+    /// Says whether it has held any file.
+    fn hold_unfit<O>(&self, units: &mut [Unit<O>], plans: &Plans) -> bool {
         let mut any = false;
-        for item in units.iter_mut().flat_map(|unit| &mut unit.items) {
-            let reason = |outcome| reason_to_hold(outcome, item.tally(), self.options.max_bad_rows);
-            if let Some(reason) = item.outcome().and_then(reason) {
-                (item.failure, any) = (Some(Failure::Held(reason)), true);
+        // A file that is held no longer shows that the job has its columns, so the others are judged again.
+        loop {
+            let mut items: Vec<_> = units.iter_mut().flat_map(|unit| &mut unit.items).collect();
+            items.retain(|item| item.outcome().is_some());
+            let for_rows: Vec<_> = items.iter().map(|item| self.reason_for_rows(item)).collect();
+            // A sample cannot show that a file lacks a column.
+            let for_columns = match self.sample {
+                Some(_) => vec![None; items.len()],
+                None => self.reasons_for_columns(items.iter().map(|item| &**item), plans),
+            };
+            let mut holds_more = false;
+            for ((item, for_columns), for_rows) in items.into_iter().zip(for_columns).zip(for_rows) {
+                holds_more |= for_columns.is_some();
+                item.failure = for_columns.or(for_rows).map(Failure::Held);
+                any |= item.failure.is_some();
+            }
+            if !holds_more {
+                return any;
             }
         }
-        any
     }
+
+    fn reason_for_rows(&self, item: &Item) -> Option<String> {
+        reason_to_hold(item.outcome()?, item.tally(), self.options.max_bad_rows)
+    }
+
+    /// For each of a load's files, why its columns hold it.
+    pub fn reasons_for_columns<'i>(&self, items: impl Iterator<Item = &'i Item>, plans: &Plans) -> Vec<Option<String>> {
+        let files: Vec<_> = items.map(|item| Judged { item, counts: self.reason_for_rows(item).is_none() }).collect();
+        let recipe = self.transform.map(|transform| &*transform.recipe).zip(plans.recipe.as_deref());
+        let mut reasons = ColumnChecks { rules: &self.options.rules, history: &self.history, recipe }.reasons(&files);
+        // A recipe that has halted has not shown all that it would find.
+        let has_halted = |file: &Judged| file.item.tally().is_some_and(|tally| tally.hold.is_some());
+        files.iter().zip(&mut reasons).filter(|(file, _)| has_halted(file)).for_each(|(_, reason)| *reason = None);
+        reasons
+    }
+}
+
+fn owner(job: &Job) -> Owner {
+    Owner { job: job.name.clone(), source: job.source_identity(), settings: Some(job.reading_settings.clone()) }
 }

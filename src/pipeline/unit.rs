@@ -6,9 +6,9 @@ use arrow::datatypes::SchemaRef;
 
 use super::Result;
 use super::fetch::Fetched;
-use crate::decode::{Format, MaxBadRows, Outcome, Plan, Reject, Rows};
+use crate::decode::{Format, MaxBadRows, Outcome, Plan, Rows};
 use crate::recipe::{self, Layout, Tally};
-use crate::schema::{Schema, Survey};
+use crate::schema::{Schema, Survey, TableNames};
 use crate::select::Candidate;
 use crate::sink::{BadRows, Delivery};
 use crate::store::StoreError;
@@ -82,6 +82,10 @@ impl Item {
         self.read.as_ref().filter(|_| self.failure.is_none()).map(|(_, outcome)| outcome)
     }
 
+    pub fn tables(&self) -> &[TableNames] {
+        self.outcome().map_or(&[], |outcome| &outcome.tables)
+    }
+
     pub fn tally(&self) -> Option<&Tally> {
         self.transformed.as_ref().filter(|_| self.failure.is_none()).map(|transformed| &transformed.tally)
     }
@@ -95,7 +99,7 @@ impl Item {
     pub fn count_refused(&mut self, bad: &BadRows) {
         if let Some((_, outcome)) = &mut self.read {
             outcome.bad_rows += bad.count;
-            outcome.first_bad_row = outcome.first_bad_row.take().or(Some(describe(&bad.first, outcome)));
+            outcome.first_bad_row = outcome.first_bad_row.take().or(Some(outcome.describe(&bad.first)));
         }
         self.transformed.iter_mut().for_each(|own| own.tally.rows = own.tally.rows.saturating_sub(bad.rows_lost));
     }
@@ -116,18 +120,14 @@ impl Item {
 
 /// Why a file must be held, if the plans that it was read under are the right ones.
 pub(super) fn reason_to_hold(outcome: &Outcome, tally: Option<&Tally>, limit: MaxBadRows) -> Option<String> {
-    let halted = tally.and_then(|tally| tally.hold.as_ref()).map(|reject| describe(reject, outcome));
+    let halted = tally.and_then(|tally| tally.hold.as_ref()).map(|reject| outcome.describe(reject));
     halted.or_else(|| outcome.too_many_bad_rows(limit))
 }
 
 pub(super) fn count_bad_rows(outcome: &mut Outcome, tally: &Tally) {
     outcome.bad_rows += tally.bad_rows;
-    let first = tally.first_bad_row.as_ref().map(|reject| describe(reject, outcome));
+    let first = tally.first_bad_row.as_ref().map(|reject| outcome.describe(reject));
     outcome.first_bad_row = outcome.first_bad_row.take().or(first);
-}
-
-fn describe(reject: &Reject, outcome: &Outcome) -> String {
-    reject.describe(outcome.detected.format.unwrap_or(Format::Text))
 }
 
 /// What files have shown of their columns, before and after the recipe.

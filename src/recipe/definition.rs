@@ -10,8 +10,13 @@ use super::data::Frame;
 pub enum Use {
     /// It must exist, but its values do not matter.
     Names,
+    /// It passes the values on, whatever their type.
+    Passes,
+    /// It computes with the values, in the type that they have by then.
     Reads,
-    /// It needs text, so the file's column is not given an inferred type.
+    /// It gives the values a type of its own, and takes both what the reader made of them and their spelling.
+    Converts,
+    /// It needs text, so from here on a file's column is as the file spells it.
     Text,
     /// As `Text`, but a date or a timestamp will do.
     TextOrDate,
@@ -124,6 +129,15 @@ impl Action {
 /// Fails with the cause and, after `; `, a fix.
 type Build = dyn Fn(&mut Arguments) -> Result<Action, String> + Send + Sync;
 
+/// Which columns a directive may read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    Named,
+    /// The whole row, if the statement names no column to read.
+    NamedOrAll,
+    AnyColumn,
+}
+
 #[derive(Clone)]
 pub struct Definition {
     pub name: String,
@@ -136,8 +150,7 @@ pub struct Definition {
     pub example: String,
     /// Why it cannot be used, if it is a broken script.
     pub fault: Option<String>,
-    /// It may read columns that it does not name.
-    pub(super) may_read_any: bool,
+    pub(super) reach: Reach,
     pub(super) build: Arc<Build>,
 }
 
@@ -157,7 +170,7 @@ impl Definition {
             help,
             example,
             fault: None,
-            may_read_any: true,
+            reach: Reach::AnyColumn,
             build: Arc::new(build),
         }
     }

@@ -7,9 +7,10 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Inputs;
 use super::data::Frame;
 use super::widen::Made;
-use crate::schema::{Schema, name_key};
+use crate::schema::{Schema, Type, name_key};
 
 /// Load records store this, so its form is a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +19,9 @@ pub struct Layout {
     /// same columns in each.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) found: BTreeMap<usize, Vec<String>>,
+    /// By step, the type of the column that it has asked about with `Frame::settled_type`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) types: BTreeMap<usize, Made>,
     pub(super) columns: Vec<Made>,
 }
 
@@ -31,7 +35,26 @@ impl Layout {
         for (step, names) in &later.found {
             merge_by_name(self.found.entry(*step).or_default(), names, String::as_str, |_, _| {});
         }
+        for (step, made) in &later.types {
+            self.types.entry(*step).and_modify(|known| known.merge(made)).or_insert_with(|| made.clone());
+        }
         merge_by_name(&mut self.columns, &later.columns, |made| &made.column.name, Made::merge);
+    }
+
+    /// The names that steps have taken from the data.
+    pub fn found_names(&self) -> impl Iterator<Item = &String> {
+        self.found.values().flatten()
+    }
+
+    pub(super) fn type_at(&self, step: usize) -> Type {
+        self.types.get(&step).map_or(Type::Untyped, |made| made.column.kind)
+    }
+
+    /// Whether the steps are told the same of the other batches under both.
+    fn tells_like(&self, other: &Self) -> bool {
+        let kind = |layout: &Self, step: usize| std::mem::discriminant(&layout.type_at(step));
+        self.found == other.found
+            && self.types.keys().chain(other.types.keys()).all(|step| kind(self, *step) == kind(other, *step))
     }
 
     pub fn schema(&self) -> Schema {
@@ -62,6 +85,7 @@ fn merge_by_name<T: Clone>(known: &mut Vec<T>, later: &[T], name: fn(&T) -> &str
 /// The layout that a run writes its rows in.
 pub struct Plan {
     pub(super) input: Schema,
+    pub(super) inputs: Inputs,
     layout: Layout,
     schema: Schema,
     arrow: SchemaRef,
@@ -72,7 +96,11 @@ impl Plan {
     /// `input` is the schema that the files are read as, and `now` the time that the recipe's clock shows.
     pub fn new(input: Schema, layout: Layout, now: Timestamp) -> Self {
         let schema = layout.schema();
-        Self { input, arrow: schema.arrow(), schema, layout, now }
+        Self { input, inputs: Inputs::default(), arrow: schema.arrow(), schema, layout, now }
+    }
+
+    pub fn with_inputs(self, inputs: Inputs) -> Self {
+        Self { inputs, ..self }
     }
 
     pub fn layout(&self) -> &Layout {
@@ -89,12 +117,12 @@ impl Plan {
 
     /// Whether the same input gives the same rows under both.
     pub fn runs_like(&self, other: &Self) -> bool {
-        self.arrow == other.arrow && self.finds_like(other)
+        self.arrow == other.arrow && self.finds_like(other) && self.inputs.is_like(&other.inputs)
     }
 
     /// Whether the steps see the same columns under both.
     pub fn finds_like(&self, other: &Self) -> bool {
-        self.layout.found == other.layout.found
+        self.layout.tells_like(&other.layout)
     }
 
     /// Whether rows that showed `seen` need no other plan.
@@ -102,7 +130,7 @@ impl Plan {
         let mut merged = self.layout.clone();
         merged.merge(seen);
         let same_type = |(one, other): (&Made, &Made)| one.column.field() == other.column.field();
-        merged.found == self.layout.found
+        merged.tells_like(&self.layout)
             && merged.columns.len() == self.layout.columns.len()
             && merged.columns.iter().zip(&self.layout.columns).all(same_type)
     }

@@ -12,6 +12,7 @@ pub mod definition;
 mod directives;
 pub mod expression;
 mod grammar;
+mod guards;
 mod inputs;
 pub mod json_path;
 mod layout;
@@ -28,12 +29,14 @@ use std::path::PathBuf;
 pub use complete::complete;
 pub use condition::Condition;
 pub use grammar::column_token;
+pub use guards::{Guard, Purpose};
+pub use inputs::Inputs;
 pub use layout::{Layout, Plan};
 pub use library::{Gate, Library, REFUSED};
 pub use run::{Run, Tally};
 
 use arguments::{Argument, Arguments};
-use definition::{Action, Kind, Use};
+use definition::{Action, Kind, Reach, Use};
 
 /// What is wrong with a statement: the cause and, after `; `, a fix.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,13 +55,30 @@ struct Step {
     uses: Vec<(String, Use)>,
     /// Besides the columns that it names.
     may_read_any: bool,
+    /// Set if it must not pass over a missing column.
+    purpose: Option<Purpose>,
+}
+
+impl Step {
+    /// Shows what the step does to the columns, in a frame without rows.
+    fn rehearse(&self, frame: &mut data::Frame) {
+        match &self.action {
+            Action::Each(apply) => apply(frame),
+            Action::WithHeader(apply) => apply(frame, &definition::Header::new()),
+            Action::Gather(start) => {
+                let mut gather = start();
+                gather.push(frame);
+                gather.next_frame().into_iter().for_each(|gathered| *frame = gathered);
+            }
+        }
+    }
 }
 
 pub struct Recipe {
     steps: Vec<Step>,
     /// The tables and scripts that it has read.
     pub files: Vec<PathBuf>,
-    /// It hashes or masks values, which its rejects still show.
+    /// It hashes, masks or removes columns, or has a script, which may. Its rejects still show their values.
     pub conceals: bool,
 }
 
@@ -74,7 +94,10 @@ impl Recipe {
 
     fn add(&mut self, statement: grammar::Statement, library: &Library) -> Result<()> {
         let grammar::Statement { line, text, definition, arguments } = statement;
-        self.conceals |= definition.name == "hash" || definition.name.starts_with("mask-");
+        let purpose = Purpose::of(&definition.name);
+        self.conceals |= matches!(purpose, Some(Purpose::Disguise | Purpose::Drop))
+            || definition.name == "keep"
+            || definition.family == scripts::FAMILY;
         let mut uses = Vec::new();
         for slot in &definition.slots {
             if let Kind::Column(used) | Kind::Columns(used) = slot.kind
@@ -86,9 +109,14 @@ impl Recipe {
         let mut arguments = Arguments { bound: arguments, uses, library, files: Vec::new() };
         let action = (definition.build)(&mut arguments).map_err(|message| Problem { line, message })?;
         self.files.extend(arguments.files);
-        // An expression reaches the whole row through `this`.
-        let may_read_any = definition.may_read_any || text.contains("this");
-        self.steps.push(Step { line, text, action, uses: arguments.uses, may_read_any });
+        let uses = arguments.uses;
+        let may_read_any = match definition.reach {
+            // An expression reaches the whole row through `this`.
+            Reach::Named => text.contains("this"),
+            Reach::NamedOrAll => uses.iter().all(|(_, used)| *used == Use::Writes),
+            Reach::AnyColumn => true,
+        };
+        self.steps.push(Step { line, text, action, uses, may_read_any, purpose });
         Ok(())
     }
 

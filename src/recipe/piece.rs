@@ -5,12 +5,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use foldhash::HashMap;
 
-use super::data::{Frame, Vector, Verdict, from_array, to_array};
+use super::data::{Frame, Vector, Verdict, to_array};
 use super::definition::Use;
+use super::widen::Made;
 use super::{Plan, Step, Tally};
 use crate::decode::{Origins, Reject, Rows};
 use crate::schema::name_key;
-use crate::values::closest;
+use crate::values::{Reason, closest};
 
 enum Records {
     File(Option<Origins>),
@@ -28,10 +29,7 @@ pub(super) struct Piece {
 impl Piece {
     pub fn from_file(Rows { batch, rejects, origins }: Rows, plan: &Plan) -> Self {
         let mut frame = Frame::new(batch.num_rows(), plan.now);
-        for (index, (column, array)) in plan.input.columns.iter().zip(batch.columns()).enumerate() {
-            let column = frame.put(&column.name, from_array(column, array));
-            (column.source, column.as_read) = (Some(index), true);
-        }
+        plan.inputs.fill(&mut frame, &plan.input, &batch);
         Self { frame, records: Records::File(origins), rejects, tally: Tally::default() }
     }
 
@@ -44,18 +42,25 @@ impl Piece {
         if self.tally.hold.is_some() {
             return;
         }
-        self.warn_of_missing_columns(step);
+        if !self.frame.is_empty() {
+            self.tally.steps_reached = index + 1;
+            self.warn_of_missing_columns(step);
+        }
+        self.frame.prepare_for(&step.uses);
+        self.frame.planned_type = plan.layout().type_at(index);
         // Directives lean on libraries, and one value must not end the daemon.
         if catch_unwind(AssertUnwindSafe(|| apply(&mut self.frame))).is_err() {
-            let reason = "the directive cannot handle one of its values".to_owned();
-            self.tally.hold = Some(Reject { reason, directive: Some(step.text.clone()), ..Reject::default() });
+            let reason =
+                Reason::plain("the step crashed, which is a fault of ingestd and not of the file; please report it");
+            self.tally.hold = Some(Reject { directive: Some(step.text.clone()), ..Reject::because(reason) });
             return;
         }
         self.put_found(index, plan);
+        self.tally.seen.types.extend(self.frame.asked_about.take().map(|values| (index, Made::of("", &values))));
         let warnings = self.frame.take_warnings().into_iter();
         self.tally.warnings.extend(warnings.map(|warning| format!("`{}`: {warning}", step.text)));
         for (record, fault) in self.frame.take_faults() {
-            let reject = Reject { directive: Some(step.text.clone()), ..self.reject(record as usize, fault.message) };
+            let reject = Reject { directive: Some(step.text.clone()), ..self.reject(record as usize, fault.reason) };
             match fault.verdict {
                 Verdict::SentToError => self.tally.sent_to_error += 1,
                 Verdict::Bad => {
@@ -69,11 +74,11 @@ impl Piece {
         }
     }
 
-    fn reject(&self, record: usize, reason: String) -> Reject {
+    fn reject(&self, record: usize, reason: Reason) -> Reject {
         match &self.records {
             Records::File(Some(origins)) => origins.reject(record, reason),
-            Records::File(None) => Reject { reason, ..Reject::default() },
-            Records::Made(frame) => Reject { reason, record: frame.row(record).json(), ..Reject::default() },
+            Records::File(None) => Reject::because(reason),
+            Records::Made(frame) => Reject { record: frame.row(record).json(), ..Reject::because(reason) },
         }
     }
 
@@ -82,7 +87,7 @@ impl Piece {
         let is_missing = |(name, used): &&(String, Use)| {
             *used != Use::Writes && frame.named(name).is_none() && !frame.variables.contains_key(name)
         };
-        for (name, _) in step.uses.iter().filter(|_| !frame.is_empty()).filter(is_missing) {
+        for (name, _) in step.uses.iter().filter(is_missing) {
             let keys: Vec<_> = frame.columns().map(|column| name_key(&column.name)).collect();
             let similar = closest(name, keys.iter().map(String::as_str)).and_then(|key| frame.named(key));
             let hint = match name.split_once('.').filter(|(record, _)| frame.named(record).is_some()) {
@@ -98,15 +103,14 @@ impl Piece {
         let names: Vec<_> = found.iter().map(|(name, _)| name.clone()).collect();
         let mut found: HashMap<_, _> = found.into_iter().map(|(name, values)| (name_key(&name), values)).collect();
         for name in plan.layout().found.get(&index).into_iter().flatten().chain(&names) {
-            let values = match (found.remove(&name_key(name)), self.frame.get(name)) {
-                (None, Some(_)) => continue,
-                (None, None) => Vector::nulls(self.frame.len()),
-                (Some(new), None) => new,
-                (Some(new), Some(old)) => {
-                    new.iter().zip(old.iter()).map(|(new, old)| if new.is_null() { old } else { new }).collect()
+            match (found.remove(&name_key(name)), self.frame.named(name).is_some()) {
+                (None, true) => {}
+                (Some(new), true) => self.frame.overwrite(name, |row| Some(new.get(row)).filter(|new| !new.is_null())),
+                (new, false) => {
+                    let values = new.unwrap_or_else(|| Vector::nulls(self.frame.len()));
+                    self.frame.put(name, values);
                 }
-            };
-            self.frame.put(name, values);
+            }
         }
         if !names.is_empty() {
             self.tally.seen.found.insert(index, names);
@@ -122,6 +126,7 @@ impl Piece {
             return (None, self.tally);
         }
         if has_output {
+            frame.prepare_for_output();
             tally.seen.note_output(frame);
             tally.rows = frame.len() as u64;
         }
@@ -149,7 +154,7 @@ impl Piece {
         };
         match batch {
             Ok(batch) => (Some(Rows { batch, rejects: self.rejects, origins }), self.tally),
-            Err(reason) => (None, Tally { hold: Some(Reject { reason, ..Reject::default() }), ..self.tally }),
+            Err(reason) => (None, Tally { hold: Some(Reject::because(Reason::plain(reason))), ..self.tally }),
         }
     }
 }

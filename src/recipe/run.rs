@@ -15,6 +15,8 @@ pub struct Tally {
     pub seen: Layout,
     /// The rows called for another plan, so some were not passed on.
     pub disproved: bool,
+    /// How many steps, from the first on, have been given a row.
+    pub steps_reached: usize,
     /// That came out.
     pub rows: u64,
     pub filtered: u64,
@@ -31,6 +33,7 @@ impl Tally {
     pub fn add(&mut self, later: Self) {
         self.seen.merge(&later.seen);
         self.disproved |= later.disproved;
+        self.steps_reached = self.steps_reached.max(later.steps_reached);
         self.rows += later.rows;
         self.filtered += later.filtered;
         self.sent_to_error += later.sent_to_error;

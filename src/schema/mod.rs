@@ -3,6 +3,7 @@
 mod avro;
 mod column;
 mod evidence;
+mod history;
 mod infer;
 mod names;
 mod rules;
@@ -13,8 +14,9 @@ mod union;
 pub use avro::import_avro_schema;
 pub use column::{Column, Doubt, Schema, Type};
 pub use evidence::{Evidence, PlainNumbers, Seen};
+pub use history::{History, TableNames, Tracker};
 pub use infer::MAX_STRUCT_FIELDS;
-pub use names::{UniqueNames, name_key};
+pub use names::{UniqueNames, is_near, name_key};
 pub use rules::{Declared, OtherColumns, Rules};
 pub use spelling::{Origin, Spelling};
 pub use survey::{Findings, MarkHint, SharedSurveys, Survey};

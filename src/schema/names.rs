@@ -7,6 +7,35 @@ pub fn name_key(name: &str) -> String {
     name.trim().to_lowercase()
 }
 
+/// Whether one name may be a slip for the other, or a new spelling of it: they differ by one edit, by separators, or
+/// by words at one end, as `email` and `email_address` do. Names that differ only in digits are columns of a series.
+pub fn is_near(one: &str, other: &str) -> bool {
+    let mut both = [words(one), words(other)];
+    both.sort_by_key(|words| words.concat().len());
+    let [short, long] = both.each_ref().map(|words| words.concat());
+    let letters = |name: &str| name.replace(char::is_numeric, "");
+    if short == long || letters(&short) == letters(&long) || short.is_empty() {
+        return short == long && !short.is_empty();
+    }
+    // A few letters at one end are chance, unless they are a word of their own.
+    let is_long_part = short.chars().count() >= 5 && (long.starts_with(&short) || long.ends_with(&short));
+    is_long_part
+        || both[1].starts_with(&both[0])
+        || both[1].ends_with(&both[0])
+        || (long.chars().count() >= 3 && long.len() - short.len() <= 4 && strsim::osa_distance(&short, &long) == 1)
+}
+
+/// In lower case. A word ends at a separator, and before the capital in `orderId`.
+fn words(name: &str) -> Vec<String> {
+    let (mut spaced, mut follows_lower) = (String::new(), false);
+    for letter in name.chars() {
+        spaced.extend((follows_lower && letter.is_uppercase()).then_some(' '));
+        spaced.push(if letter.is_alphanumeric() { letter } else { ' ' });
+        follows_lower = letter.is_lowercase();
+    }
+    spaced.split_whitespace().map(str::to_lowercase).collect()
+}
+
 /// Hands out names that differ from all before: a repeat gets `_1`, `_2`, and an empty one is `colN`.
 #[derive(Default)]
 pub struct UniqueNames {
@@ -49,6 +78,18 @@ impl UniqueNames {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn near_names_differ_by_a_slip_a_separator_or_a_word() {
+        let near =
+            [("email", "emial"), ("email", "E-Mail"), ("email", "email_address"), ("id", "orderId"), ("ssn", "ssm")];
+        let far = [("col1", "col2"), ("body", "body_5"), ("a", "b"), ("bin", "cabin"), ("email", "phone"), ("#", "%")];
+        for (pairs, expected) in [(&near[..], true), (&far, false)] {
+            for (one, other) in pairs {
+                assert_eq!([is_near(one, other), is_near(other, one)], [expected; 2], "{one} and {other}");
+            }
+        }
+    }
 
     #[test]
     fn repeats_and_gaps_get_names_of_their_own() {

@@ -62,7 +62,7 @@ pub fn drift(before: &Schema, now: &Schema) -> Vec<String> {
     let change = |column: &Column| match known.get(&name_key(&column.name)) {
         None if known.is_empty() => None,
         None => Some(format!("column {:?} was added ({})", column.name, column.type_name())),
-        Some(old) if old.kind == Type::Untyped || old.type_name() == column.type_name() => None,
+        Some(old) if [old.kind, column.kind].contains(&Type::Untyped) || old.type_name() == column.type_name() => None,
         Some(old) => {
             Some(format!("column {:?} changed from {} to {}", column.name, old.type_name(), column.type_name()))
         }

@@ -155,7 +155,9 @@ impl Load {
                 "the load record {name} is from a newer ingestd; upgrade this one"
             )));
         }
-        parsed.map_err(damaged)
+        let mut load = parsed.map_err(damaged)?;
+        load.memory.derive_history(&load.job, &load.source);
+        Ok(load)
     }
 }
 

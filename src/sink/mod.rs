@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use delta::DeltaSink;
 pub use folder::{FolderSink, is_sink_file};
 pub use load::{Delivery, Load, Moved, Removal, Removed, load_number};
-pub use memory::{Memory, RecipeMemory};
+pub use memory::{IS_MISSING, Memory, Owner, RecipeMemory};
 pub use partition::partition_fault;
 pub use table::{Address, LateFiles, MergeOptions, TableOptions, TableSink};
 

@@ -5,7 +5,7 @@ use crate::schema::{Doubt, Origin, Type};
 use crate::values::calendar::SECONDS_PER_DAY;
 use crate::values::moment::{Moment, MomentKind};
 use crate::values::number::{Form, Number};
-use crate::values::{parse_bool, parse_yes_no, quoted};
+use crate::values::{Reason, parse_bool, parse_yes_no};
 
 /// The chosen reading or, where none is chosen, the only one there is.
 fn choose<T>(readings: [Option<T>; 2], choice: Option<usize>, same: impl Fn(&T, &T) -> bool) -> Option<T> {
@@ -66,7 +66,7 @@ impl Reading<'_> {
 }
 
 /// Says why a value is a bad one, and names the setting that would accept it.
-pub(in crate::decode) fn why_misfit((value, origin): (&[u8], Origin), reading: &Reading) -> String {
+pub(in crate::decode) fn why_misfit((value, origin): (&[u8], Origin), reading: &Reading) -> Reason {
     let (column, text) = (reading.column, value.trim_ascii());
     let is_number = column.kind.is_number() && reading.spelling.numbers(text, origin).iter().any(Option::is_some);
     let is_moment =
@@ -90,5 +90,7 @@ pub(in crate::decode) fn why_misfit((value, origin): (&[u8], Origin), reading: &
         }
         _ => "correct the value, or set the column's type in [columns]",
     };
-    format!("{} does not fit the {} column {:?}: {advice}", quoted(value), column.type_name(), column.name)
+    Reason::about(value, |value| {
+        format!("{value} does not fit the {} column {:?}: {advice}", column.type_name(), column.name)
+    })
 }

@@ -3,10 +3,11 @@
 use std::fmt::Display;
 
 use crate::decode::{Stop, unreadable};
+use crate::values::Reason;
 
 #[cold]
 pub(super) fn damaged(error: impl Display) -> Stop {
-    unreadable(format!("the workbook is cut off or damaged: {error}"))
+    Stop::Unreadable(Reason::with_detail("the workbook is cut off or damaged", error))
 }
 
 /// The libraries have an error of their own for a password, one for each kind of workbook.

@@ -6,9 +6,9 @@ mod titles;
 use super::feed::Feed;
 use super::grid::Cell;
 use super::text::is_error_message;
-use super::{Header, Result, unreadable};
+use super::{Header, Result, Stop, unreadable};
 use crate::schema::{Spelling, UniqueNames};
-use crate::values::{counted, quoted};
+use crate::values::{Reason, counted};
 
 /// How many rows below the header are looked at.
 pub(super) const LOOK_AHEAD: usize = 30;
@@ -133,19 +133,21 @@ impl Head {
             )));
         }
         if self.rows.len() == 1 && self.extent(0) == 1 && is_error_message(self.cell(0, 0)) {
-            return Err(unreadable(format!(
-                "its only line, {}, is a message, not data; if it is a column's name, set [read] header = true",
-                quoted(self.cell(0, 0))
-            )));
+            return Err(Stop::Unreadable(Reason::about(self.cell(0, 0), |line| {
+                format!(
+                    "its only line, {line}, is a message, not data; if it is a column's name, set [read] header = true"
+                )
+            })));
         }
         // Names that the job knows are names, whatever they look like.
         let is_known = |column| feed.plan().knows(&String::from_utf8_lossy(self.cell(row, column)));
         if let Some(column) = self.value_among_names(row, spelling).filter(|column| !is_known(*column)) {
-            return Err(unreadable(format!(
-                "row {number} looks like data rather than column names, as {} is like the values below it; \
-                 set [read] header = false if there is no header, or header = {number} if that row is it",
-                quoted(self.cell(row, column))
-            )));
+            return Err(Stop::Unreadable(Reason::about(self.cell(row, column), |value| {
+                format!(
+                    "row {number} looks like data rather than column names, as {value} is like the values below it; \
+                     set [read] header = false if there is no header, or header = {number} if that row is it"
+                )
+            })));
         }
         let is_all_known = (0..self.extent(row)).all(is_known);
         if let Some((first, is_likely)) = self.first_of_two_header_rows(row, spelling).filter(|_| !is_all_known) {

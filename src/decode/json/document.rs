@@ -6,7 +6,7 @@ use super::{explain, numbered, tables};
 use crate::decode::chunks::Chunks;
 use crate::decode::feed::Feed;
 use crate::decode::text::count_lines;
-use crate::decode::{Result, limits, unreadable};
+use crate::decode::{Result, Stop, limits, unreadable};
 use crate::values::json::{self, Error, Scanner};
 
 /// Reads documents to the end of the file. Each is an array of records, one record, or has them at `records`.
@@ -65,7 +65,7 @@ impl Stream<'_, '_, '_> {
                 Err(Error::Incomplete) if !at_end => wanted = text.len() + (text.len() - self.at).max(64 << 10),
                 Err(error) => {
                     let line = first_line + count_lines(&text[..scanner.at.min(text.len())]);
-                    return Err(unreadable(format!("line {line}: {}", explain(error, text))));
+                    return Err(Stop::Unreadable(explain(error, text).at_line(line)));
                 }
             }
         }
@@ -114,7 +114,7 @@ impl Stream<'_, '_, '_> {
     /// Calls `visit` before each value of an object or array, with its key or index. Passes over any other value.
     fn walk(&mut self, first: u8, depth: usize, mut visit: impl FnMut(&mut Self, &[u8]) -> Result<()>) -> Result<()> {
         match first {
-            _ if depth > limits::JSON_DEPTH => Err(unreadable(explain(Error::TooDeep, b""))),
+            _ if depth > limits::JSON_DEPTH => Err(Stop::Unreadable(explain(Error::TooDeep, b""))),
             b'[' => self.each_item(b']', |stream, index| visit(stream, index.to_string().as_bytes())),
             b'{' => self.each_item(b'}', |stream, _| {
                 let key = stream.scan(|scanner| Ok(scanner.key()?.string(scanner.text)?.into_owned()))?;

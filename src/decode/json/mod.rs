@@ -15,9 +15,9 @@ use super::lines::lines;
 use super::table::{Body, Table};
 use super::text::{check_utf8, count_lines};
 use super::unpack::Content;
-use super::{Format, Reject, Result, limits, unreadable};
+use super::{Format, Reject, Result, Stop, limits};
+use crate::values::Reason;
 use crate::values::json::{Error, Scanner};
-use crate::values::quoted;
 
 pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<()> {
     let mut chunks = Chunks::new(content, feed)?;
@@ -74,22 +74,17 @@ fn table(text: &mut Vec<u8>, records: &mut impl ExactSizeIterator<Item = (u64, R
         let record = &text[raw.clone()];
         match objects.push(&mut Scanner::new(&text[..raw.end], raw.start)) {
             Ok(()) => rows.push(Row { line, raw: raw.start as u32..raw.end as u32 }),
-            Err(Error::TooDeep) => return Err(unreadable(format!("line {line}: {}", explain(Error::TooDeep, text)))),
+            Err(Error::TooDeep) => return Err(Stop::Unreadable(explain(Error::TooDeep, text).at_line(line))),
             Err(error) => {
                 let reason = match record.trim_ascii_start().first() {
                     Some(b'{') => explain(error, &text[..raw.end]),
-                    Some(b'[') => {
-                        "the record is an array, not an object; if it holds the records, set [read] format = \"json\""
-                            .into()
-                    }
-                    _ => "the record is not a JSON object".into(),
+                    Some(b'[') => Reason::plain(
+                        "the record is an array, not an object; if it holds the records, set [read] format = \"json\"",
+                    ),
+                    _ => Reason::plain("the record is not a JSON object"),
                 };
-                rejects.push(Reject {
-                    line,
-                    reason,
-                    record: String::from_utf8_lossy(record).into_owned(),
-                    ..Reject::default()
-                });
+                let record = String::from_utf8_lossy(record).into_owned();
+                rejects.push(Reject { line, record, ..Reject::because(reason) });
             }
         }
         limits::check_columns(objects.width())?;
@@ -99,10 +94,14 @@ fn table(text: &mut Vec<u8>, records: &mut impl ExactSizeIterator<Item = (u64, R
     Ok(Table::new(Arc::new(names), Body::Grid(grid)))
 }
 
-fn explain(error: Error, text: &[u8]) -> String {
+fn explain(error: Error, text: &[u8]) -> Reason {
     match error {
-        Error::Incomplete => "the JSON ends in the middle of a value, so it may be cut off".into(),
-        Error::Unexpected(at) => format!("the JSON is not valid at {}", quoted(text.get(at..).unwrap_or_default())),
-        Error::TooDeep => format!("the JSON is nested more than {} deep, which is the limit", limits::JSON_DEPTH),
+        Error::Incomplete => Reason::plain("the JSON ends in the middle of a value, so it may be cut off"),
+        Error::Unexpected(at) => {
+            Reason::about(text.get(at..).unwrap_or_default(), |rest| format!("the JSON is not valid at {rest}"))
+        }
+        Error::TooDeep => {
+            Reason::plain(format!("the JSON is nested more than {} deep, which is the limit", limits::JSON_DEPTH))
+        }
     }
 }

@@ -7,19 +7,22 @@ use arrow::compute::FilterBuilder;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 
-use super::{Builder, Found, Value, Vector};
+use super::{Builder, Found, Twin, Value, Vector};
 use crate::decode::limits::COLUMNS;
+use crate::recipe::definition::Use;
 use crate::recipe::limits::{BATCH_BYTES, too_large};
-use crate::schema::{UniqueNames, name_key};
+use crate::schema::{Type, UniqueNames, name_key};
+use crate::values::Reason;
 
 #[derive(Clone, Debug)]
 pub struct Named {
     pub name: String,
     pub values: Vector,
-    /// The file's column that it stems from.
+    /// The file's column whose values it has. Only a rehearsal, which has no rows, sets this.
     pub source: Option<usize>,
-    /// No step has changed it, so its type is the one that the file was read as.
+    /// Steps have at most passed it on, so its type is the one that the file was read as.
     pub as_read: bool,
+    pub twin: Option<Twin>,
 }
 
 /// From the mildest to the gravest.
@@ -35,7 +38,7 @@ pub enum Verdict {
 #[derive(Clone, Debug)]
 pub struct Fault {
     pub verdict: Verdict,
-    pub message: String,
+    pub reason: Reason,
 }
 
 /// What a directive for text does with a value that is not.
@@ -64,13 +67,30 @@ pub struct Frame {
     /// By record, in the step under way.
     faults: BTreeMap<u32, Fault>,
     found: Vec<(String, Vector)>,
+    /// The plan's answer to `settled_type` in the step under way.
+    pub(in crate::recipe) planned_type: Type,
+    /// The values that the step under way has passed to `settled_type`.
+    pub(in crate::recipe) asked_about: Option<Vector>,
 }
 
 impl Frame {
     pub fn new(rows: usize, now: Timestamp) -> Self {
         let (columns, variables, filtered, counters, warnings, faults, found) = Default::default();
         let records = (0..rows as u32).collect();
-        Self { columns, records, record_count: rows, variables, now, filtered, counters, warnings, faults, found }
+        Self {
+            columns,
+            records,
+            record_count: rows,
+            variables,
+            now,
+            filtered,
+            counters,
+            warnings,
+            faults,
+            found,
+            planned_type: Type::Untyped,
+            asked_about: None,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -97,6 +117,10 @@ impl Frame {
         self.columns.get(&name_key(name))
     }
 
+    pub fn named_mut(&mut self, name: &str) -> Option<&mut Named> {
+        self.columns.get_mut(&name_key(name))
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.get_index_of(&name_key(name))
     }
@@ -121,10 +145,58 @@ impl Frame {
     /// Overwrites the column in its place, or adds it last.
     pub fn put(&mut self, name: &str, values: Vector) -> &mut Named {
         debug_assert_eq!(values.len(), self.len(), "{name}");
-        let new = || Named { name: name.to_owned(), values: Vector::nulls(0), source: None, as_read: false };
-        let column = self.columns.entry(name_key(name)).or_insert_with(new);
-        (column.values, column.as_read) = (values, false);
-        column
+        let key = name_key(name);
+        let name = self.columns.get(&key).map_or(name, |old| &old.name).to_owned();
+        let column = Named { name, values, source: None, as_read: false, twin: None };
+        let (index, _) = self.columns.insert_full(key, column);
+        &mut self.columns[index]
+    }
+
+    /// Changes a column's values without bearing on its type, so that it still counts as the file's own. If it has a
+    /// twin, `change` gets both, and its flag tells which is the spelling.
+    pub fn pass_on(&mut self, name: &str, mut change: impl FnMut(&mut Self, &Vector, bool) -> Vector) {
+        let Some(mut column) = self.named(name).cloned() else { return };
+        column.values = change(self, &column.values, column.shows_spelling());
+        if let Some(twin) = &mut column.twin {
+            twin.values = change(self, &twin.values, twin.is_spelling);
+        }
+        self.columns.insert(name_key(name), column);
+    }
+
+    /// Replaces the values of the rows for which `new` gives one. The other rows keep their spelling.
+    pub fn overwrite<'v>(&mut self, name: &str, new: impl Fn(usize) -> Option<Value<'v>>) {
+        let Some(column) = self.named_mut(name) else { return };
+        let merged = |old: &Vector, as_text: bool| -> Vector {
+            let value = |row| match new(row) {
+                Some(value) if as_text && !value.is_null() => value.text().into_owned().into(),
+                Some(value) => value.into_owned(),
+                None => old.get(row),
+            };
+            (0..old.len()).map(value).collect()
+        };
+        (column.values, column.as_read) = (merged(&column.values, false), false);
+        column.twin.iter_mut().for_each(|twin| twin.values = merged(&twin.values, twin.is_spelling));
+    }
+
+    /// Before a step: turns the columns that it needs as text into their spellings.
+    pub(in crate::recipe) fn prepare_for(&mut self, uses: &[(String, Use)]) {
+        for (name, used) in uses {
+            let needs_text =
+                |column: &&mut Named| column.twin.as_ref().is_some_and(|twin| twin.notation.needs_text(*used));
+            self.named_mut(name).filter(needs_text).into_iter().for_each(Named::turn_to_text);
+        }
+    }
+
+    /// After the last step: a column that any step needed as text is written as the file spells it.
+    pub(in crate::recipe) fn prepare_for_output(&mut self) {
+        self.columns.values_mut().for_each(Named::turn_to_text);
+    }
+
+    /// The type of these values together with those of all other batches, for a step whose result depends on it. If
+    /// this batch changes the answer, the recipe is run again. A step may ask about one column.
+    pub fn settled_type(&mut self, values: &Vector) -> Type {
+        self.asked_about = Some(values.clone());
+        self.planned_type
     }
 
     pub fn remove(&mut self, name: &str) -> Option<Vector> {
@@ -224,33 +296,40 @@ impl Frame {
         Vector::Text(out.finish())
     }
 
-    fn fault(&mut self, row: usize, verdict: Verdict, message: String) {
+    fn fault(&mut self, row: usize, verdict: Verdict, reason: Reason) {
         let Some(record) = self.records.get(row) else { return };
         if self.faults.get(record).is_none_or(|first| first.verdict < verdict) {
-            self.faults.insert(*record, Fault { verdict, message });
+            self.faults.insert(*record, Fault { verdict, reason });
         }
     }
 
     /// The row's record is a bad row. All its rows go when the step is over.
     #[cold]
-    pub fn bad(&mut self, row: usize, message: String) {
-        self.fault(row, Verdict::Bad, message);
+    pub fn bad(&mut self, row: usize, reason: impl Into<Reason>) {
+        self.fault(row, Verdict::Bad, reason.into());
     }
 
+    /// For a fault of the columns, so the message has no value in it.
     pub fn all_bad(&mut self, message: &str) {
-        (0..self.len()).for_each(|row| self.bad(row, message.to_owned()));
+        (0..self.len()).for_each(|row| self.bad(row, Reason::plain(message)));
     }
 
     pub fn send_to_error(&mut self, row: usize, message: String) {
-        self.fault(row, Verdict::SentToError, message);
+        self.fault(row, Verdict::SentToError, message.into());
+    }
+
+    /// Holds the file, with a message that has no value in it.
+    #[cold]
+    pub fn hold(&mut self, row: usize, message: String) {
+        self.fault(row, Verdict::HoldFile, Reason::plain(message));
     }
 
     #[cold]
-    pub fn hold(&mut self, row: usize, message: String) {
-        self.fault(row, Verdict::HoldFile, message);
+    pub fn hold_for_value(&mut self, row: usize, message: String) {
+        self.fault(row, Verdict::HoldFile, message.into());
     }
 
-    /// Logged once for a load, however many batches say it.
+    /// Logged once for a load, however many batches say it. It must have no value in it.
     pub fn warn(&mut self, message: String) {
         self.warnings.insert(message);
     }
@@ -267,10 +346,14 @@ impl Frame {
         self.select(keep);
     }
 
+    fn vectors_mut(&mut self) -> impl Iterator<Item = &mut Vector> {
+        self.columns.values_mut().flat_map(Named::vectors_mut)
+    }
+
     fn select(&mut self, keep: &BooleanArray) {
         if keep.true_count() < keep.len() {
             let predicate = FilterBuilder::new(keep).optimize().build();
-            self.columns.values_mut().for_each(|column| column.values = column.values.filter(keep, &predicate));
+            self.vectors_mut().for_each(|values| *values = values.filter(keep, &predicate));
             self.records = keep.values().set_indices().map(|row| self.records[row]).collect();
         }
     }
@@ -288,11 +371,11 @@ impl Frame {
         let at_most = longest.len() * self.columns().map(|column| column.values.bytes()).sum::<usize>();
         if at_most > BATCH_BYTES && rows.chunk_by(u32::eq).map(size_of).sum::<usize>() > BATCH_BYTES {
             self.hold(longest[0] as usize, too_large());
-            self.columns.values_mut().for_each(|column| column.values = Vector::nulls(column.values.len()));
+            self.vectors_mut().for_each(|values| *values = Vector::nulls(values.len()));
         }
         self.records = rows.iter().map(|row| self.records[*row as usize]).collect();
         let rows = UInt32Array::from(rows);
-        self.columns.values_mut().for_each(|column| column.values = column.values.take(&rows));
+        self.vectors_mut().for_each(|values| *values = values.take(&rows));
     }
 
     pub(in crate::recipe) fn take_warnings(&mut self) -> BTreeSet<String> {

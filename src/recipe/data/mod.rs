@@ -4,6 +4,7 @@ mod arrays;
 mod builder;
 mod found;
 mod frame;
+mod twin;
 mod value;
 mod vector;
 
@@ -11,5 +12,6 @@ pub use arrays::{from_array, to_array};
 pub use builder::Builder;
 pub use found::Found;
 pub use frame::{Fault, Frame, Named, OnOther, Verdict};
+pub use twin::{Notation, Twin};
 pub use value::{Precision, Value, Width};
 pub use vector::Vector;

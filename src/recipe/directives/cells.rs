@@ -22,8 +22,7 @@ pub(super) fn in_place(
     Action::each(move |frame| match frame.named(&name).cloned() {
         Some(column) => {
             let changed = change(frame, &column.values, column.as_read);
-            // What later steps need of it no longer bears on how the file's column is read.
-            frame.put(&name, changed.or_typed(kind)).source = None;
+            frame.put(&name, changed.or_typed(kind));
         }
         None if missing == Missing::Fail => drop(frame.require(&name)),
         None => {}
@@ -121,7 +120,7 @@ mod tests {
         for (recipe, kind) in [("format-date :a 'yyyy/MM'", Type::Timestamp), ("set-type :a int", Type::Float)] {
             let mut schema = Schema { columns: vec![Column::new("a", kind)] };
             let recipe = Recipe::compile(&format!("{recipe}\nmerge :a :a :b '/'"), &Library::default()).unwrap();
-            recipe.keep_text(&mut schema, Some(false), |_| true);
+            recipe.plan_inputs(&mut schema, &Default::default(), Some(false), |_| true);
             assert_eq!(schema.columns[0].kind, kind);
         }
     }

@@ -1,7 +1,7 @@
 //! Directives that choose, name and copy columns.
 
-use crate::recipe::data::{Frame, Value, Vector};
-use crate::recipe::definition::Use::{Names, Reads, Writes};
+use crate::recipe::data::{Frame, Named};
+use crate::recipe::definition::Use::{Names, Passes, Writes};
 use crate::recipe::definition::{Action, Definition, Kind, Slot};
 
 pub(super) fn definitions() -> Vec<Definition> {
@@ -22,7 +22,7 @@ pub(super) fn definitions() -> Vec<Definition> {
         ),
         Definition::new(
             "rename",
-            [Slot::column("old", Reads), Slot::column("new", Writes)],
+            [Slot::column("old", Passes), Slot::column("new", Writes)],
             "Renames a column in its place.",
             "rename :'Order Date' :placed",
             |args| {
@@ -33,7 +33,7 @@ pub(super) fn definitions() -> Vec<Definition> {
         Definition::new(
             "copy",
             [
-                Slot::column("source", Reads),
+                Slot::column("source", Passes),
                 Slot::column("target", Writes),
                 Slot::new("force", Kind::Boolean).optional(),
             ],
@@ -46,15 +46,17 @@ pub(super) fn definitions() -> Vec<Definition> {
                         frame.all_bad(&format!("the column {target:?} exists; add `true` to overwrite it"));
                     }
                     let values = frame.require(&source);
-                    let origin = frame.named(&source).map(|own| (own.source, own.as_read));
+                    let original = frame.named(&source).cloned();
                     let copy = frame.put(&target, values);
-                    (copy.source, copy.as_read) = origin.unwrap_or_default();
+                    if let Some(original) = original {
+                        *copy = Named { name: std::mem::take(&mut copy.name), ..original };
+                    }
                 })
             },
         ),
         Definition::new(
             "swap",
-            [Slot::column("first", Reads), Slot::column("second", Reads)],
+            [Slot::column("first", Passes), Slot::column("second", Passes)],
             "Exchanges the names of two columns.",
             "swap :from :to",
             |args| {
@@ -99,14 +101,15 @@ pub(super) fn definitions() -> Vec<Definition> {
         Definition::new(
             "fill-null-or-empty",
             [Slot::column("column", Writes), Slot::text("text")],
-            "Puts the text in cells that are null or empty, and makes the column if it is missing.",
+            "Puts the text in cells that are null or empty, and makes the column if it is missing. A number, date or boolean fills a column of such as one of them.",
             "fill-null-or-empty :region 'unknown'",
             |args| {
                 let (name, text) = (args.string("column"), args.string("text"));
                 if text.is_empty() {
                     return Err("the text to fill in is empty; give one, as in 'unknown'".into());
                 }
-                Action::each(move |frame| fill(frame, &name, &text))
+                let filler = super::fill::Filler::new(text);
+                Action::each(move |frame| filler.fill(frame, &name))
             },
         ),
         Definition::new(
@@ -152,16 +155,4 @@ fn swap(frame: &mut Frame, names: &[String; 2]) {
             _ => name.to_owned(),
         });
     }
-}
-
-/// A number that fills a file's column of numbers stays one, as it would have been if the file had had it.
-fn fill(frame: &mut Frame, name: &str, text: &str) {
-    let values = frame.get_or_nulls(name);
-    let is_numeric = frame.named(name).is_some_and(|column| column.as_read)
-        && matches!(values, Vector::Integer(..) | Vector::Float(..));
-    let number = Value::from_number(text).filter(|number| is_numeric && number.text() == text);
-    let filler = number.unwrap_or(text.into());
-    let is_empty = |value: &Value| value.is_null() || value.as_str() == Some("");
-    let filled = frame.map(&values, |value| Ok(if is_empty(&value) { filler.borrowed() } else { value }));
-    frame.put(name, filled);
 }

@@ -234,7 +234,7 @@ fn difference(frame: &mut Frame, [later, earlier, target]: &[String; 3]) {
     if has_skipped {
         frame.warn("it gives null for values that are not timestamps; use `parse-as-simple-date` before it".into());
     }
-    frame.put(target, gaps.or_typed(Type::Int)).source = None;
+    frame.put(target, gaps.or_typed(Type::Int));
 }
 
 /// An id such as `Europe/Berlin`, or an offset such as `+05:30` or `GMT-8`. None for UTC.

@@ -24,7 +24,7 @@ pub(super) fn definitions() -> Vec<Definition> {
                 Action::each(move |frame| {
                     let outcome = evaluate(&expression, frame, None);
                     outcome.errors.into_iter().for_each(|(row, message)| frame.bad(row, message));
-                    frame.put(&name, outcome.values.or_typed(expression.gives())).source = None;
+                    frame.put(&name, outcome.values.or_typed(expression.gives()));
                 })
             },
         ),

@@ -156,7 +156,7 @@ fn place(file: &Whole, mut row: usize) -> u64 {
     for rows in &file.rows {
         match row.checked_sub(rows.batch.num_rows()) {
             Some(later) => row = later,
-            None => return rows.origins.as_ref().map_or(0, |origins| origins.reject(row, String::new()).line),
+            None => return rows.origins.as_ref().map_or(0, |origins| origins.reject(row, Default::default()).line),
         }
     }
     0

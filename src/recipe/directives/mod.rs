@@ -4,6 +4,7 @@ mod cells;
 mod columns;
 mod dates;
 mod expressions;
+mod fill;
 mod groups;
 mod lookup;
 mod parsers;
@@ -15,23 +16,23 @@ mod types;
 pub(super) use expressions::test;
 
 use super::definition::Definition;
+use super::definition::Reach::{self, Named, NamedOrAll};
 
 pub(super) fn all() -> Vec<Definition> {
-    // With whether a family has directives that take the whole row.
     let families = [
-        ("Columns", columns::definitions(), false),
-        ("Expressions", expressions::definitions(), false),
-        ("Text", text::definitions(), false),
-        ("Types", types::definitions(), false),
-        ("Dates", dates::definitions(), false),
-        ("Parsers", parsers::definitions(), false),
-        ("Records and writers", records::definitions(), true),
-        ("Tables", lookup::definitions(), false),
-        ("Rows", rows::definitions(), true),
-        ("Across rows", groups::definitions(), true),
+        ("Columns", columns::definitions(), Named),
+        ("Expressions", expressions::definitions(), Named),
+        ("Text", text::definitions(), Named),
+        ("Types", types::definitions(), Named),
+        ("Dates", dates::definitions(), Named),
+        ("Parsers", parsers::definitions(), Named),
+        ("Records and writers", records::definitions(), NamedOrAll),
+        ("Tables", lookup::definitions(), Named),
+        ("Rows", rows::definitions(), NamedOrAll),
+        ("Across rows", groups::definitions(), NamedOrAll),
     ];
-    let in_family = |(family, definitions, may_read_any): (&'static str, Vec<Definition>, bool)| {
-        definitions.into_iter().map(move |definition| Definition { family, may_read_any, ..definition })
+    let in_family = |(family, definitions, reach): (&'static str, Vec<Definition>, Reach)| {
+        definitions.into_iter().map(move |definition| Definition { family, reach, ..definition })
     };
     families.into_iter().flat_map(in_family).collect()
 }

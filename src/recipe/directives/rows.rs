@@ -3,7 +3,7 @@
 use arrow::array::BooleanArray;
 
 use crate::recipe::data::{Builder, Frame, Value, Vector};
-use crate::recipe::definition::Use::Reads;
+use crate::recipe::definition::Use::{Passes, Reads};
 use crate::recipe::definition::{Action, Definition, Slot};
 use crate::values::json::Scanner;
 
@@ -39,7 +39,7 @@ pub(super) fn definitions() -> Vec<Definition> {
         ),
         Definition::new(
             "flatten",
-            [Slot::columns("column", Reads)],
+            [Slot::columns("column", Passes)],
             "Makes a row of each item of lists and JSON arrays, which go side by side.",
             "flatten :sizes,:prices",
             |args| {
@@ -79,7 +79,8 @@ fn items<'v>(value: &'v Value) -> Option<Vec<Value<'v>>> {
 fn flatten(frame: &mut Frame, names: &[String]) {
     let mut columns: Vec<(&String, Vector)> = Vec::new();
     for name in names {
-        columns.extend(frame.get(name).map(|values| (name, values)));
+        // A column with a twin has no lists, so it is repeated like the others.
+        columns.extend(frame.named(name).filter(|own| own.twin.is_none()).map(|own| (name, own.values.clone())));
     }
     let (mut rows, mut flat) = (Vec::new(), columns.iter().map(|_| Builder::default()).collect::<Vec<_>>());
     for row in 0..frame.len() {
@@ -101,10 +102,11 @@ fn flatten(frame: &mut Frame, names: &[String]) {
         }
     }
     for (name, _) in &columns {
-        frame.put(name, Vector::nulls(frame.len()));
+        frame.pass_on(name, |frame, _, _| Vector::nulls(frame.len()));
     }
     frame.repeat_rows(rows);
     for ((name, _), values) in columns.iter().zip(flat) {
-        frame.put(name, values.finish());
+        let values = values.finish();
+        frame.pass_on(name, |_, _, _| values.clone());
     }
 }

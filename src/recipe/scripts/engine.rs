@@ -9,6 +9,7 @@ use rhai::packages::{
 use rhai::{Engine, EvalAltResult, ImmutableString, OptimizationLevel, Position};
 
 use super::row::Row;
+use crate::values::Reason;
 
 /// For each row.
 const OPERATIONS: u64 = 100_000;
@@ -71,7 +72,7 @@ fn replace(text: &mut ImmutableString, old: &str, new: &str) -> Result<(), Box<E
 }
 
 pub(super) enum Failure {
-    Row(String),
+    Row(Reason),
     Limit(String),
 }
 
@@ -98,6 +99,7 @@ impl Failure {
     }
 
     fn in_row(cause: &str, place: &str) -> Self {
-        Self::Row(format!("{} ({place})", &cause[..cause.floor_char_boundary(500)]))
+        let full = format!("{} ({place})", &cause[..cause.floor_char_boundary(500)]);
+        Self::Row(Reason { full, without_values: Some(format!("the script refuses the row ({place})")) })
     }
 }

@@ -17,6 +17,7 @@ use declaration::Declaration;
 use engine::{ENGINE, Failure};
 use row::{Changes, Row};
 
+pub(super) const FAMILY: &str = "Scripts";
 const SOURCE_BYTES: u64 = 1 << 20;
 
 /// One for each `directives/NAME.rhai` in the config folder. A broken script's has its `fault`.
@@ -35,7 +36,7 @@ pub fn load(folder: &Path) -> Vec<Definition> {
                 ..Definition::new(name, [], &fault, name, move |_| Err(refusal.clone()))
             }
         });
-        Some(Definition { family: "Scripts", ..definition })
+        Some(Definition { family: FAMILY, ..definition })
     };
     paths.into_iter().filter_map(definition).collect()
 }

@@ -170,9 +170,8 @@ impl Changes {
     }
 
     pub fn apply(self, frame: &mut Frame) {
-        for (name, mut changed) in self.overwritten {
-            let old = frame.get_or_nulls(&name);
-            frame.put(&name, old.iter().enumerate().map(|(row, old)| changed.remove(&row).unwrap_or(old)).collect());
+        for (name, changed) in self.overwritten {
+            frame.overwrite(&name, |row| changed.get(&row).map(Value::borrowed));
         }
         let mut kept = vec![true; frame.len()];
         self.dropped.iter().for_each(|row| kept[*row] = false);

@@ -32,9 +32,8 @@ pub fn folder(columns: &[String], values: &[Option<String>], folds_case: bool) -
         };
         path = crate::store::join(&path, &name);
         if name.len() > NAME_BYTES || path.len() > PATH_BYTES {
-            let start: String = value.iter().flat_map(|value| value.chars()).take(20).collect();
             return Err(format!(
-                "the value of column {column:?} that starts {start:?} is too long for a folder's name \
+                "a value of column {column:?} is too long for a folder's name \
                  ({NAME_BYTES} bytes when escaped, and {PATH_BYTES} for all levels)"
             ));
         }

@@ -52,7 +52,7 @@ fn run(recipe: &Arc<Recipe>, batch: &RecordBatch, size: usize) -> (Vec<String>, 
         if !tally.disproved && plan.runs_like(&Plan::new(input.clone(), layout.clone(), jiff::Timestamp::UNIX_EPOCH)) {
             let reason = tally.hold.map(|reject| reject.reason);
             assert!(
-                reason.as_ref().is_none_or(|why| !why.contains("cannot handle") && !why.contains("does not fit")),
+                reason.as_ref().is_none_or(|why| !why.contains("fault of ingestd") && !why.contains("does not fit")),
                 "{reason:?}"
             );
             return if reason.is_some() {

@@ -96,7 +96,7 @@ impl Gather for GroupBy {
             for ((total, output), values) in totals.iter_mut().zip(self.outputs.iter()).zip(&inputs) {
                 self.bytes -= total.bytes();
                 if let Err(message) = total.add(output.function, values.get(row)) {
-                    return frame.hold(row, message);
+                    return frame.hold_for_value(row, message);
                 }
                 self.bytes += total.bytes();
             }

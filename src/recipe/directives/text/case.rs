@@ -31,14 +31,13 @@ pub(super) fn definitions() -> Vec<Definition> {
 }
 
 fn define(name: &str, help: &str, change: fn(&mut Frame, &Vector) -> Vector) -> Definition {
-    Definition::new(name, [Slot::column("column", Use::Reads)], help, &format!("{name} :city"), move |args| {
+    Definition::new(name, [Slot::column("column", Use::Passes)], help, &format!("{name} :city"), move |args| {
         let name = args.string("column");
         Action::each(move |frame| {
-            // A column of numbers or dates is left alone, so that it still counts as the file's own.
-            if let Some(values @ (Vector::Text(_) | Vector::Constant(..) | Vector::Mixed(_))) = frame.get(&name) {
-                let changed = change(frame, &values);
-                frame.put(&name, changed);
-            }
+            frame.pass_on(&name, |frame, values, _| match values {
+                Vector::Text(_) | Vector::Constant(..) | Vector::Mixed(_) => change(frame, values),
+                _ => values.clone(),
+            })
         })
     })
 }

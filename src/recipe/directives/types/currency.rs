@@ -96,7 +96,7 @@ fn format_column(args: &mut Arguments) -> Result<Action, String> {
         if has_skipped {
             frame.warn(format!("it skips values that are not doubles; put `set-type :{source} double` before it"));
         }
-        frame.put(&target, texts).source = None;
+        frame.put(&target, texts);
     })
 }
 

@@ -6,10 +6,10 @@ use bigdecimal::{BigDecimal, RoundingMode, Zero};
 
 use crate::recipe::arguments::{Argument, Arguments, unknown};
 use crate::recipe::cast::{MOST_DIGITS, to_bool, to_bytes, to_decimal, to_float, to_integer};
-use crate::recipe::data::{Precision, Value, Vector, Width};
+use crate::recipe::data::{Notation, Precision, Value, Vector, Width};
 use crate::recipe::definition::{Action, Definition, Kind, Slot, Use};
 use crate::recipe::directives::cells::{Missing, in_place, written};
-use crate::schema::Type;
+use crate::schema::{Origin, Spelling, Type};
 
 const TYPES: [&str; 9] = ["int", "long", "short", "float", "double", "decimal", "boolean", "string", "bytes"];
 const ROUNDINGS: [&str; 8] = ["HALF_EVEN", "HALF_UP", "HALF_DOWN", "UP", "DOWN", "CEILING", "FLOOR", "UNNECESSARY"];
@@ -40,13 +40,13 @@ fn build(args: &mut Arguments) -> Result<Action, String> {
         "short" => to_integers(args, Width::Short),
         "int" | "integer" | "i32" => to_integers(args, Width::Int),
         "long" | "i64" => to_integers(args, Width::Long),
-        "float" => convert(name, Type::Float, |value| to_float(value, Precision::Single)),
-        "double" => convert(name, Type::Float, |value| to_float(value, Precision::Double)),
-        "bool" | "boolean" => convert(name, Type::Bool, to_bool),
+        "float" => convert(args, Type::Float, |value| to_float(value, Precision::Single)),
+        "double" => convert(args, Type::Float, |value| to_float(value, Precision::Double)),
+        "bool" | "boolean" => convert(args, Type::Bool, to_bool),
         "decimal" => {
             let most = crate::values::number::DECIMAL_DIGITS as u8;
             let kind = Type::Decimal(most, rounding.scale.unwrap_or(0).clamp(0, most.into()) as u8);
-            convert(name, kind, move |value| match to_decimal(value)? {
+            convert(args, kind, move |value| match to_decimal(value)? {
                 Value::Decimal(exact) => rounding.apply(&exact).map(Value::from),
                 null => Ok(null),
             })
@@ -92,15 +92,83 @@ fn is_blank(value: &Value) -> bool {
     value.as_str().is_some_and(|text| text.bytes().all(|byte| byte <= b' '))
 }
 
-/// Blank text becomes null, as it does on Wrangler's output.
+/// Takes what the reader made of a file's values, so that `1,200.50` and `N/A` will do. Blank text becomes null, as it
+/// does on Wrangler's output.
 fn convert(
-    name: String,
+    args: &mut Arguments,
     kind: Type,
     cast: impl Fn(&Value) -> Result<Value<'static>, String> + Send + Sync + 'static,
 ) -> Result<Action, String> {
-    in_place(name, Missing::Skip, kind, move |frame, values, _| {
-        frame.map(values, |value| if is_blank(&value) { Ok(Value::Null) } else { cast(&value) })
+    args.uses.iter_mut().for_each(|(_, used)| *used = Use::Converts);
+    let name = args.string("column");
+    Action::each(move |frame| {
+        let Some(column) = frame.named(&name).cloned() else { return };
+        let (typed, spelled) = (column.typed(), column.spelled());
+        let converted = frame.build(|row| {
+            let value = match &column.twin {
+                Some(twin) => value_to_cast(typed.get(row), || spelled.get(row), kind, &twin.notation)?,
+                None => typed.get(row),
+            };
+            if is_blank(&value) { Ok(Value::Null) } else { cast(&value) }
+        });
+        frame.put(&name, converted.or_typed(kind));
     })
+}
+
+/// Chooses between the two forms of a file's value.
+#[inline]
+fn value_to_cast<'v>(
+    typed: Value<'v>,
+    spelled: impl FnOnce() -> Value<'v>,
+    kind: Type,
+    notation: &Notation,
+) -> Result<Value<'v>, String> {
+    let is_null_word = |text: &str| notation.spelling.is_null_word(text.as_bytes().trim_ascii());
+    let is_number = matches!(typed, Value::Integer(..) | Value::Float(..) | Value::Decimal(_));
+    Ok(match (&typed, kind) {
+        (Value::Null, _) => Value::Null,
+        (Value::Text(text), _) if is_null_word(text) => Value::Null,
+        (Value::Text(text), _) if notation.dot_is_doubtful && depends_on_mark(text) => {
+            return Err(format!(
+                "the mark in {} may be a decimal mark or separate thousands; set [read] decimal, or declare the \
+                 column's type in [columns]",
+                typed.described()
+            ));
+        }
+        (Value::Text(_), _) => typed,
+        (_, Type::Float) if is_number => typed,
+        (_, Type::Decimal(..)) if is_number => with_written_digits(&typed, spelled()).unwrap_or(typed),
+        // Only the spelling tells the boolean `1` from the number `2`. A null word has since been filled.
+        _ => {
+            Some(spelled()).filter(|own| !is_null_word(&own.text())).unwrap_or_else(|| typed.text().into_owned().into())
+        }
+    })
+}
+
+fn depends_on_mark(text: &str) -> bool {
+    let readings = Spelling::default().numbers(text.as_bytes().trim_ascii(), Origin::Plain);
+    matches!(readings, [Some(dot), Some(comma)] if dot.to_f64() != comma.to_f64())
+}
+
+/// The spelling of a number with a decimal dot and without groups, which has the scale that the file gave it.
+fn with_written_digits<'v>(number: &Value, spelled: Value<'v>) -> Option<Value<'v>> {
+    let wanted = to_float(number, Precision::Double).ok()?;
+    let is_same = |text: &str| fast_float2::parse::<f64, _>(text).is_ok_and(|own| Value::from(own) == wanted);
+    let text = spelled.as_str()?;
+    if is_same(text) {
+        return Some(spelled);
+    }
+    let under = |mark: char| -> String {
+        let keep = |letter| match letter {
+            '0'..='9' | '-' | 'e' | 'E' => Some(letter),
+            '−' => Some('-'),
+            _ => (letter == mark).then_some('.'),
+        };
+        text.chars().filter_map(keep).collect()
+    };
+    // The mark that comes last is tried first, since a zero is the same under both.
+    let marks = if text.rfind(',') > text.rfind('.') { [',', '.'] } else { ['.', ','] };
+    marks.into_iter().map(under).find(|digits| is_same(digits)).map(Value::from)
 }
 
 struct Rounding {

@@ -15,7 +15,7 @@ use super::kind::{Kind, column_of};
 use super::layout::Layout;
 use crate::decode::{Reject, Rows};
 use crate::recipe::Condition;
-use crate::values::{quoted, render};
+use crate::values::{Reason, render};
 use value::{Reader, Value};
 
 const LENGTH_BYTES: usize = size_of::<u32>();
@@ -70,7 +70,7 @@ impl Encoder {
                 encoded.bytes.truncate(start);
                 let reject = match &origins {
                     Some(origins) => origins.reject(first, reason),
-                    None => Reject { reason, record: as_json(&batch, first), ..Reject::default() },
+                    None => Reject { record: as_json(&batch, first), ..Reject::because(reason) },
                 };
                 (encoded.rows_lost, encoded.bad_rows) =
                     (encoded.rows_lost + (end - first) as u64, encoded.bad_rows + 1);
@@ -101,17 +101,17 @@ impl Encoder {
         deletes: bool,
         scratch: &mut Scratch,
         out: &mut Vec<u8>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Reason> {
         let layout = &self.layout;
         if let Some(reason) = &layout.unmet {
-            return Err(reason.clone());
+            return Err(Reason::plain(reason));
         }
         if let Some(&source) = layout.lacking.iter().find(|source| !deletes && !readers[**source].is_null(row)) {
-            return Err(format!(
+            return Err(Reason::plain(format!(
                 "the table has no column that takes {:?}; add one, rename it in [columns], or leave it out with [read] \
                  other_columns = \"drop\"",
                 batch.schema_ref().field(source).name()
-            ));
+            )));
         }
         let start = out.len();
         out.extend_from_slice(&[0; LENGTH_BYTES]);
@@ -134,19 +134,19 @@ impl Encoder {
         }
         let length = out.len() - start - LENGTH_BYTES;
         if length > layout.most_row_bytes {
-            return Err(too_large(length, layout.most_row_bytes));
+            return Err(Reason::plain(too_large(length, layout.most_row_bytes)));
         }
         out[start..start + LENGTH_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
         Ok(())
     }
 
     #[cold]
-    fn explain(&self, index: usize, value: Value, why: &str) -> String {
+    fn explain(&self, index: usize, value: Value, why: &str) -> Reason {
         let mut text = Vec::new();
         value.push_text(&mut text);
-        let value = if matches!(value, Value::Null) { "null".to_owned() } else { quoted(&text) };
         let (name, sql_type) = (&self.layout.targets[index].name, &self.sql_types[index]);
-        format!("the table's column {name:?} ({sql_type}) cannot hold {value}: {why}")
+        let word = |value: &str| format!("the table's column {name:?} ({sql_type}) cannot hold {value}: {why}");
+        if matches!(value, Value::Null) { Reason::plain(word("null")) } else { Reason::about(&text, word) }
     }
 }
 

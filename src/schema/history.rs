@@ -1,0 +1,181 @@
+//! Which columns a job's files have had, so that one that goes missing or changes its name is noticed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+
+use super::names::{is_near, name_key};
+use super::rules::{Declared, OtherColumns, Rules};
+
+/// The column names of one table: a file, a sheet or a member of an archive.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableNames {
+    /// Of a sheet or a member.
+    pub label: Option<String>,
+    /// It lists its columns in a fixed order, where JSON has only the keys that its records happen to use.
+    pub has_header: bool,
+    /// As the file has them.
+    pub written: Arc<Vec<String>>,
+    /// As they are read: after `from` and `other_columns`, and with the named groups of the file's name.
+    pub columns: Vec<String>,
+}
+
+/// Names are kept as the files have them, so that they stay true when `[columns]` is edited. Load records store this,
+/// so its form is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    /// The names of the latest table, in its order.
+    pub latest: Vec<String>,
+    /// The names that some tables have had and others have not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sometimes: Vec<String>,
+    /// The columns that a table of the latest load was the first to lack.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<String>,
+    /// By statement of the recipe, the names that it has taken from the data.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub found: BTreeMap<String, Vec<String>>,
+}
+
+/// Carries a history through the tables of a load, under the job's present `[columns]`.
+#[derive(Clone)]
+pub struct Tracker<'a> {
+    history: History,
+    /// By the key of each name that a declared column has or takes.
+    declared: HashMap<String, &'a Declared>,
+    /// `[columns]` selects, so other names are of no account.
+    selects: bool,
+    /// The keys of the columns that any table has had, and of those that all have.
+    ever: HashSet<String>,
+    always: HashSet<String>,
+}
+
+impl<'a> Tracker<'a> {
+    pub fn new(history: &History, rules: &'a Rules) -> Self {
+        let own_names = rules.declared.iter().map(|own| (name_key(&own.name), own));
+        let sources = rules.declared.iter().flat_map(|own| own.sources().map(move |name| (name_key(name), own)));
+        let mut tracker = Self {
+            history: History { missing: Vec::new(), ..history.clone() },
+            declared: own_names.chain(sources).collect(),
+            selects: rules.other_columns == OtherColumns::Drop && !rules.declared.is_empty(),
+            ever: HashSet::default(),
+            always: HashSet::default(),
+        };
+        let (latest, sometimes) = (tracker.keys(&history.latest), tracker.keys(&history.sometimes));
+        (tracker.ever, tracker.always) = (&latest | &sometimes, &latest - &sometimes);
+        tracker
+    }
+
+    pub fn declared(&self, name: &str) -> Option<&'a Declared> {
+        self.declared.get(&name_key(name)).copied()
+    }
+
+    /// The name that a file's column is read under.
+    pub fn column<'n>(&self, written: &'n str) -> &'n str
+    where
+        'a: 'n,
+    {
+        self.declared(written).map_or(written, |declared| &declared.name)
+    }
+
+    fn key(&self, written: &str) -> String {
+        name_key(self.column(written))
+    }
+
+    fn keys(&self, names: &[String]) -> HashSet<String> {
+        names.iter().map(|name| self.key(name)).collect()
+    }
+
+    fn counts(&self, written: &str) -> bool {
+        !self.selects || self.declared(written).is_some()
+    }
+
+    /// The names that all earlier tables had and this one lacks.
+    fn lacking(&self, table: &TableNames) -> Vec<&String> {
+        let mut present = self.keys(&table.written);
+        present.extend(table.columns.iter().map(|name| name_key(name)));
+        let is_lacking = |key: String| self.always.contains(&key) && !present.contains(&key);
+        self.history.latest.iter().filter(|name| self.counts(name) && is_lacking(self.key(name))).collect()
+    }
+
+    /// A name that all earlier tables had, and a new one that stands in its place in this one. The job has said what
+    /// it wants of the columns that it declares.
+    pub fn renamed(&self, table: &TableNames) -> Option<(String, String)> {
+        let (before, now) = (&self.history.latest, &*table.written);
+        if !table.has_header || before == now {
+            return None;
+        }
+        let is_new = |name: &&String| self.declared(name).is_none() && !self.ever.contains(&name_key(name));
+        let new: Vec<_> = now.iter().filter(is_new).collect();
+        let lacking: Vec<_> = self.lacking(table).into_iter().filter(|name| self.declared(name).is_none()).collect();
+        let pairs = || lacking.iter().flat_map(|old| new.iter().map(move |new| (*old, *new)));
+        let shared = &self.keys(before) & &self.keys(now);
+        let (gaps_before, gaps_now) = (self.gaps(before, &shared), self.gaps(now, &shared));
+        let pair = pairs()
+            .find(|(old, new)| gaps_before.get(old) == gaps_now.get(new))
+            .or_else(|| pairs().take(MOST_COMPARISONS).find(|(old, new)| is_near(old, new)));
+        pair.map(|(old, new)| (old.clone(), new.clone()))
+    }
+
+    /// For each name that is not `shared`, the keys of the nearest shared columns before and after it.
+    fn gaps<'n>(&self, names: &'n [String], shared: &HashSet<String>) -> HashMap<&'n String, [Option<String>; 2]> {
+        let (mut gaps, mut waiting, mut before) = (HashMap::default(), Vec::new(), None);
+        for name in names {
+            let key = Some(self.key(name)).filter(|key| shared.contains(key));
+            if key.is_some() {
+                gaps.extend(waiting.drain(..).map(|name| (name, [before.clone(), key.clone()])));
+                before = key;
+            } else {
+                waiting.push(name);
+            }
+        }
+        gaps.extend(waiting.into_iter().map(|name| (name, [before.clone(), None])));
+        gaps
+    }
+
+    pub fn add(&mut self, table: &TableNames) {
+        if self.history.latest == *table.written {
+            return;
+        }
+        for name in self.lacking(table).into_iter().cloned().collect::<Vec<_>>() {
+            self.always.remove(&self.key(&name));
+            self.history.missing.push(self.column(&name).to_owned());
+            self.history.sometimes.push(name);
+        }
+        let is_first = self.ever.is_empty();
+        self.history.latest = table.written.iter().filter(|name| self.counts(name)).cloned().collect();
+        for name in &self.history.latest {
+            let key = self.key(name);
+            if self.ever.insert(key.clone()) && !is_first {
+                self.history.sometimes.push(name.clone());
+            } else if is_first {
+                self.always.insert(key);
+            }
+        }
+    }
+
+    pub fn finish(self) -> History {
+        self.history
+    }
+}
+
+/// Of names by their spelling, for one table. Two headers can each have thousands that the other lacks.
+const MOST_COMPARISONS: usize = 100_000;
+
+impl History {
+    /// Every name that a table has had, some of them twice.
+    pub fn written(&self) -> impl Iterator<Item = &String> {
+        self.latest.iter().chain(&self.sometimes)
+    }
+
+    pub fn add_found(&mut self, statement: &str, names: &[String]) {
+        let known = self.found.entry(statement.to_owned()).or_default();
+        if known != names {
+            let keys: HashSet<_> = known.iter().map(|name| name_key(name)).collect();
+            known.extend(names.iter().filter(|name| !keys.contains(&name_key(name))).cloned());
+        }
+    }
+}
