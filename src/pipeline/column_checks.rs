@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::advice::some_of;
 use super::unit::Item;
 use crate::decode::SHEET_COLUMN;
 use crate::recipe::{self, Guard, Purpose, Recipe};
-use crate::schema::{History, OtherColumns, Rules, TableNames, Tracker, name_key};
+use crate::schema::{History, OtherColumns, Rules, TableNames, Tracker, is_near, name_key};
 
 /// A file of a load, which has been read under the load's plans.
 pub(super) struct Judged<'a> {
@@ -110,7 +111,9 @@ impl<'a> ColumnChecks<'a> {
         in_table(table.label.as_deref(), format!("{cause}; {}", self.remedies(old, new, tracker)))
     }
 
-    fn explain_leak(&self, guard: &Guard, old: &str, new: &str, tracker: &Tracker) -> String {
+    fn explain_leak(&self, guard: &Guard, old: &str, all_new: &[String], tracker: &Tracker) -> String {
+        let (new, others) = (&all_new[0], Vec::from_iter(all_new[1..].iter().map(String::as_str)));
+        let others = if others.is_empty() { String::new() } else { format!(" (as may {})", some_of(&others)) };
         let is_found = |name: &str| {
             let found = self.recipe.into_iter().flat_map(|(_, plan)| plan.layout().found_names());
             found.chain(self.history.found.values().flatten()).any(|found| name_key(found) == name_key(name))
@@ -125,7 +128,7 @@ impl<'a> ColumnChecks<'a> {
         };
         format!(
             "it lacks the column {old:?}, which `{}` hides, and has the new column {new:?}, which may hold the same \
-             values in the clear; {remedies}",
+             values in the clear{others}; {remedies}",
             guard.statement
         )
     }
@@ -164,8 +167,15 @@ struct Load<'a> {
 }
 
 impl Load<'_> {
-    /// A hidden column that the table lacks, and a column of it that has never been seen beside that one.
-    fn replacement<'g>(&self, index: usize, guard: &'g Guard, shape: &Shape, item: &Item) -> Option<(&'g str, String)> {
+    /// A hidden column that the table lacks, and those of its columns that have never been seen beside that one.
+    /// There is at least one, and the likeliest to be its new name comes first.
+    fn replacement<'g>(
+        &self,
+        index: usize,
+        guard: &'g Guard,
+        shape: &Shape,
+        item: &Item,
+    ) -> Option<(&'g str, Vec<String>)> {
         let input = guard.input.as_deref().filter(|_| guard.purpose != Purpose::Check)?;
         let key = name_key(input);
         if shape.keys.contains(&key) {
@@ -180,8 +190,10 @@ impl Load<'_> {
         let is_constant = |name: &str| name == SHEET_COLUMN || item.file.groups.iter().any(|(group, _)| group == name);
         let is_new =
             |key: String| !self.earlier.contains(&key) && !beside.contains(&key) && !self.hidden.contains(&key);
-        let new = shape.names.iter().find(|name| is_new(name_key(name)) && !is_constant(name))?;
-        Some((input, (*new).to_owned()))
+        let new = shape.names.iter().filter(|name| is_new(name_key(name)) && !is_constant(name));
+        let mut new: Vec<_> = new.map(|name| (*name).to_owned()).collect();
+        new.sort_by_cached_key(|name| !is_near(input, name));
+        (!new.is_empty()).then_some((input, new))
     }
 
     /// Says so if the step names a column that no file of the job has had.

@@ -114,9 +114,8 @@ impl<'a> Tracker<'a> {
         let pairs = || lacking.iter().flat_map(|old| new.iter().map(move |new| (*old, *new)));
         let shared = &self.keys(before) & &self.keys(now);
         let (gaps_before, gaps_now) = (self.gaps(before, &shared), self.gaps(now, &shared));
-        let pair = pairs()
-            .find(|(old, new)| gaps_before.get(old) == gaps_now.get(new))
-            .or_else(|| pairs().take(MOST_COMPARISONS).find(|(old, new)| is_near(old, new)));
+        let pair = pairs().take(MOST_COMPARISONS).find(|(old, new)| is_near(old, new));
+        let pair = pair.or_else(|| pairs().find(|(old, new)| gaps_before.get(old) == gaps_now.get(new)));
         pair.map(|(old, new)| (old.clone(), new.clone()))
     }
 

@@ -46,6 +46,17 @@ impl Project {
         self.write(&format!("in/{name}"), content)
     }
 
+    pub fn edit_job(&self, old: &str, new: &str) -> &Self {
+        self.write("job.toml", fs::read_to_string(self.path("job.toml")).unwrap().replacen(old, new, 1))
+    }
+
+    /// Adds a `[columns]` with the entries that the run's message proposes and that have this key.
+    pub fn follow_advice(&self, run: &Run, key: &str) -> &Self {
+        let message = run.stderr.lines().find(|line| line.contains("in [columns]")).unwrap();
+        let entries: Vec<_> = message.split('`').filter(|part| part.contains(&format!("= {{ {key} ="))).collect();
+        self.edit_job("[sink]", &format!("[columns]\n{}\n[sink]", entries.join("\n")))
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(binary());
         command.current_dir(self.folder.path()).args(arguments).args(["--state", "state"]);

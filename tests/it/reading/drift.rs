@@ -20,7 +20,7 @@ fn columns_may_be_added_moved_left_out_and_widened() {
         &[
             ("a,b\n1,\n", Rows(r#"{"a":1,"b":null}"#)),
             ("B, a\nx, 1.5\n", Warns(r#"{"a":1.5,"b":"x"}"#, "changed from int to float")),
-            ("b,c\n3,4\n", Warns(r#"{"a":null,"b":"3","c":4}"#, "\"c\" was added")),
+            ("c,b\n4,3\n", Warns(r#"{"a":null,"b":"3","c":4}"#, "\"c\" was added")),
             ("a\nsoon\n", Held("does not fit the float column")),
             ("c\n007\n", Held("does not fit the int column")),
             ("p,q\nr,s\n", Held("names none of the job's columns")),

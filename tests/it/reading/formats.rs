@@ -71,7 +71,7 @@ fn formats_mix_in_one_job() {
     let project = job("");
     project.deliver("1.parquet", parquet(&sample_batch())).deliver("2.csv", "A,b\n3,8\n");
     let rows = format!(r#"{SAMPLE_ROWS} {{"a":3,"b":"8","c":null}} {{"a":4.5,"b":null,"c":[5]}}"#);
-    check_next(&project, "3.json", r#"{"c":[5],"a":4.5}"#, &Rows(&rows));
+    check_next(&project, "3.json", r#"{"c":[5],"a":4.5}"#, &Warns(&rows, "column \"c\" is missing"));
 }
 
 #[test]

@@ -69,3 +69,13 @@ pub fn read(name: &str, files: &[impl AsRef<[u8]>], options: &ReadOptions) -> Re
     }
     Err(UNSETTLED.into())
 }
+
+#[test]
+fn a_panic_of_whoever_takes_the_rows_is_not_blamed_on_the_file() {
+    let schema = Schema { columns: vec![ingestd::schema::Column::new("a", ingestd::schema::Type::Int)] };
+    let plan = Arc::new(Plan::new(Arc::default(), &Schema::default(), schema, false));
+    let (blob, scratch) = (Arc::new(Bytes::from("a\n1\n")), std::env::temp_dir());
+    let input = Input { name: "a.csv", blob, constants: &[], scratch: &scratch, sample: None };
+    let read = || decode(&input, &plan, &mut |_| panic!("the sink's own fault"));
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)).is_err());
+}

@@ -7,6 +7,7 @@ mod excel;
 mod fixtures;
 mod formats;
 pub mod fuzz;
+mod history;
 mod layout;
 mod library;
 mod limits;

@@ -2,15 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::{column, project};
 use crate::project::Project;
-
-fn project(more: &str, recipe: &str) -> Project {
-    Project::new(&format!("{more}\n[transform]\nrecipe = '''\n{recipe}\n'''\n"))
-}
-
-fn column(project: &Project, name: &str) -> Value {
-    project.rows().iter().map(|row| row[name].clone()).collect()
-}
 
 #[test]
 fn a_reject_has_its_file_line_directive_and_message_and_filtered_rows_are_counted() {

@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::project::Project;
 
 fn project(recipe: &str, script: &str, delivery: &str) -> Project {
-    let project = Project::new(&format!("[read]\nmax_bad_rows = 5\n[transform]\nrecipe = '''{recipe}'''"));
+    let project = super::project("[read]\nmax_bad_rows = 5", recipe);
+    project.edit_job("[sink]", "[sink]\nrejects = 'rejects'");
     project.write("directives/mine.rhai", script).deliver("a.csv", delivery);
     project
 }
@@ -20,7 +21,7 @@ fn the_example_checks_barcodes() {
         strict.rows(),
         [json!({"ean": "04006381333931"}), json!({"ean": null}), json!({"ean": "00000096385074"})]
     );
-    assert!(strict.json_lines("out/_rejects")[0].to_string().contains("4006381333932 is not a valid barcode"));
+    assert!(strict.json_lines("rejects")[0].to_string().contains("4006381333932 is not a valid barcode"));
     let lenient = project("mine :ean :ok", script, delivery);
     lenient.run().exits(0);
     assert_eq!(lenient.rows()[1], json!({"n": 2, "ean": "4006381333932", "ok": false}));
@@ -68,7 +69,7 @@ fn a_script_has_no_clock_and_cannot_sleep() {
     for call in ["sleep(1000)", "timestamp()"] {
         let project = project("mine", &format!("//! Help.\n{call};"), "a\n1\n");
         project.run().exits(0);
-        assert!(project.json_lines("out/_rejects")[0].to_string().contains("Function not found"));
+        assert!(project.json_lines("rejects")[0].to_string().contains("Function not found"));
     }
 }
 
