@@ -152,7 +152,7 @@ fn the_rarer_types_of_postgres() {
         let row = format!("{id}|ok|ab|0.1|[1]|-00:00:01.5|2026-01-01 00:00:00+00|\\x615c62");
         assert_eq!(rig.sql().rows("SELECT id, mood, code, r, doc, span, at, body FROM orders"), [row]);
         if !more.is_empty() {
-            rig.source.write("b.csv", "id,address,price\n,10.0.0.1,1.25\n,10.0.0.2,1.255\n");
+            rig.source.write("b.csv", "id,body,address,price\n,,10.0.0.1,1.25\n,,10.0.0.2,1.255\n");
             rig.run().exits(0).says("rounded");
             assert_eq!(rig.sql().rows("SELECT address, price FROM orders WHERE id IS NULL"), ["10.0.0.1|$1.25"]);
         }

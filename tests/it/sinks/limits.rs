@@ -9,10 +9,10 @@ fn a_file_that_is_too_wide_holds_no_other_and_leaves_the_table_as_it_was(server:
     let rig = table_rig(server, "", "", "");
     let count = if matches!(server, Mariadb | Mysql) { 450 } else { 2001 };
     let names: String = (0..count).map(|number| format!(",c{number}")).collect();
-    rig.source.write("b.csv", format!("id{names}\nb{}\n", ",x".repeat(count)));
+    rig.source.write("b.csv", format!("id,amount{names}\nb,1{}\n", ",x".repeat(count)));
     let run = rig.put("a.csv", &["a"]).loads(1, &["a"]).says("columns");
     assert_eq!(run.json()["files_held"], 1);
-    rig.source.write("c.csv", "id,note\nc,new\n");
+    rig.source.write("c.csv", "id,amount,note\nc,1,new\n");
     rig.loads(1, &["a", "c"]);
     assert_eq!(rig.sql().rows("SELECT * FROM orders WHERE id = 'a'"), ["a|1|1|NULL"]);
 }
