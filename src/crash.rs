@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 /// A name in place of N means the first point of that name.
 pub fn point(name: &str) {
     freeze_point(name);
+    panic_point(name);
     static REACHED: AtomicUsize = AtomicUsize::new(0);
     if cfg!(debug_assertions)
         && std::env::var("INGESTD_CRASH_AT")
@@ -24,5 +25,12 @@ pub fn freeze_point(name: &str) {
         && !HAS_FROZEN.swap(true, Ordering::Relaxed)
     {
         let _ = std::process::Command::new("sh").args(["-c", "kill -STOP $PPID; echo \"frozen\" >&2"]).status();
+    }
+}
+
+/// With `INGESTD_PANIC_AT=name`, the thread panics at each point of that name.
+pub fn panic_point(name: &str) {
+    if cfg!(debug_assertions) && std::env::var("INGESTD_PANIC_AT").is_ok_and(|at| at == name) {
+        panic!("panic point: {name}");
     }
 }

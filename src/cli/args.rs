@@ -151,6 +151,11 @@ pub enum Command {
     Unload(NamedFiles),
     /// Load files afresh, in place of their rows
     Reload(NamedFiles),
+    /// Go on from what a sink has, although it has lost loads
+    Resync {
+        #[arg(value_name = "JOB.toml")]
+        job: PathBuf,
+    },
     /// List a job's kept copies of files
     Versions {
         #[arg(value_name = "JOB.toml")]

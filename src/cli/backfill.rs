@@ -20,7 +20,7 @@ pub(super) fn dates(job: &Job, from: &str, to: &str) -> Result<Window> {
 impl App {
     pub fn backfill(&self, Backfill { job, from, to, reload }: &Backfill) -> Result {
         let loaded = self.load_job(job, &self.overrides())?;
-        let (job, context) = (&loaded.job, self.context_for(&loaded, &[])?);
+        let (job, context) = (&loaded.job, self.context_for(&loaded, &[]));
         let (dates, load) = (dates(job, from, to)?, if *reload { pipeline::reload_dates } else { pipeline::backfill });
         let report = terminal::with_progress(&job.name, &context.progress, || load(job, &context, dates));
         let report = report.map_err(Failure::Usage)?;

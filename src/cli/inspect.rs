@@ -25,7 +25,7 @@ fn show_files(lines: &[FileLine]) {
     let row = |line: &FileLine| {
         let color = match line.state {
             "loaded" => Color::Green,
-            "held" | "kept" => Color::Red,
+            "held" | "kept" | "missing" => Color::Red,
             "due" | "settling" | "waiting" => Color::Yellow,
             _ => Color::Reset,
         };
@@ -47,7 +47,7 @@ impl App {
         let loaded = self.load_job(path, &self.overrides())?;
         let dates = range.map(|(from, to)| super::backfill::dates(&loaded.job, &from, &to)).transpose()?;
         let request = pipeline::Request { dates, ..when.request(&loaded.job)? };
-        let (mut lines, dates) = pipeline::files(&loaded.job, &self.context_for(&loaded, &[])?, request)?;
+        let (mut lines, dates) = pipeline::files(&loaded.job, &self.context_for(&loaded, &[]), request)?;
         let listed = counted(lines.iter().filter(|line| line.state != "kept").count(), "file");
         lines.retain(|line| only.is_empty() || only.iter().any(|state| state == line.state));
         if self.global.json {

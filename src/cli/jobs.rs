@@ -9,8 +9,8 @@ use toml::{Table, Value};
 use super::args::{Bare, Target, When};
 use super::{App, Failure, Result};
 use crate::config::{
-    After, ConfigError, Job, Overrides, Problem, Roster, SETTINGS_FILE, Settings, check_stays_put, job_files,
-    jobs_folder, parse_time,
+    After, BrokenJob, ConfigError, Job, Overrides, Problem, Roster, SETTINGS_FILE, Settings, check_stays_put,
+    job_files, jobs_folder, parse_time,
 };
 use crate::pipeline::{Context, Request};
 
@@ -98,7 +98,8 @@ impl App {
     }
 
     /// The context of one job. If it removes files, it must know of the jobs beside it, and of `others`.
-    pub fn context_for(&self, loaded: &Loaded, others: &[Loaded]) -> Result<Context> {
+    pub fn context_for(&self, loaded: &Loaded, others: &[Loaded]) -> Context {
+        let mut broken = Vec::new();
         let mut siblings: Vec<_> = others.iter().map(|other| other.job.clone()).collect();
         if !matches!(loaded.job.policy.after, After::Keep) {
             let folders = [loaded.job.path.parent(), loaded.settings.folder.as_deref()];
@@ -111,15 +112,15 @@ impl App {
             };
             let is_job =
                 |file: &&PathBuf| **file != loaded.job.path && std::fs::read_to_string(file).is_ok_and(has_source);
-            // A broken one may be the one that still needs a file, so its problems count as this job's.
             for file in files.iter().filter(is_job) {
-                siblings.push(Arc::new(
-                    Job::load(file, &Overrides::default(), &loaded.settings)
-                        .or_else(|_| Job::load(file, &self.overrides(), &loaded.settings))?,
-                ));
+                let load = |overrides: &Overrides| Job::load(file, overrides, &loaded.settings);
+                match load(&Overrides::default()).or_else(|_| load(&self.overrides())) {
+                    Ok(job) => siblings.push(Arc::new(job)),
+                    Err(_) => broken.push(BrokenJob::read(file, &self.overrides(), &loaded.settings)),
+                }
             }
         }
-        Ok(Context { siblings: siblings.into(), ..self.context(loaded.settings.clone()) })
+        Context { siblings: siblings.into(), broken_siblings: broken.into(), ..self.context(loaded.settings.clone()) }
     }
 
     pub fn load_target(&self, target: &Target) -> Result<Loaded> {

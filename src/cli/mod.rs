@@ -28,7 +28,7 @@ use tokio::runtime::Handle;
 use crate::config::ConfigError;
 use crate::daemon::{self, Origin, ServeError};
 use crate::pipeline::{self, Action};
-use args::{Args, Command, Global};
+use args::{Args, Command, Global, When};
 
 /// Why a command ends with a code other than 0.
 enum Failure {
@@ -124,6 +124,7 @@ impl App {
             Command::Skip(named) => self.act(Action::Skip, &named.job, &named.files, &named.when),
             Command::Unload(named) => self.act(Action::Unload, &named.job, &named.files, &named.when),
             Command::Reload(named) => self.act(Action::Reload, &named.job, &named.files, &named.when),
+            Command::Resync { job } => self.act(Action::Resync, &job, &[], &When::default()),
             Command::Replay(replay) => self.replay(&replay),
             Command::MoveState { from, config } => self.move_state(&from, &config),
             Command::JsonSchema { settings } => describe::json_schema(settings),

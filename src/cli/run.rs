@@ -25,7 +25,7 @@ impl App {
         let jobs = self.load_jobs(paths).inspect_err(|_| self.alert_of_broken(paths))?;
         let mut results = Vec::new();
         for loaded in &jobs {
-            let (context, request) = (self.context_for(loaded, &jobs)?, when.request(&loaded.job)?);
+            let (context, request) = (self.context_for(loaded, &jobs), when.request(&loaded.job)?);
             let report = terminal::with_progress(&loaded.job.name, &context.progress, || {
                 pipeline::run(&loaded.job, &context, request)
             });
@@ -36,8 +36,8 @@ impl App {
     }
 
     pub fn act(&self, action: Action, path: &Path, files: &[String], when: &When) -> Result {
-        if path.is_dir() && !files.is_empty() {
-            return Err(Failure::Usage(format!("{} is a folder; give the job of those files", path.display())));
+        if path.is_dir() && (action != Action::Retry || !files.is_empty()) {
+            return Err(Failure::Usage(format!("{} is a folder; give the file of one job", path.display())));
         }
         let jobs = self.load_jobs(&[path.to_owned()])?;
         // Once for all, so that jobs with one login do not each try it.
@@ -51,14 +51,14 @@ impl App {
     }
 
     fn act_on(&self, action: Action, loaded: &Loaded, files: &[String], when: &When) -> Result {
-        let (context, request) = (self.context_for(loaded, &[])?, when.request(&loaded.job)?);
+        let (context, request) = (self.context_for(loaded, &[]), when.request(&loaded.job)?);
         let report = terminal::with_progress(&loaded.job.name, &context.progress, || {
             pipeline::act(&loaded.job, &context, action, files, request)
         });
         let otherwise = match action {
             Action::Skip => format!("skipped {}", counted(files.len(), "file")),
             Action::Unload => format!("unloaded {}", counted(files.len(), "file")),
-            Action::Retry | Action::Reload => "nothing loaded".into(),
+            Action::Retry | Action::Reload | Action::Resync => "nothing loaded".into(),
         };
         self.alert(&loaded.job, &context, &report, Occasion::Command);
         self.show(&loaded.job, &context, &report, &otherwise)
@@ -149,6 +149,7 @@ fn show_for_people(report: &Report, otherwise: &str) {
         (report.rows_rejected, "row", "rejected"),
         (report.rows_filtered, "row", "filtered"),
         (report.rows_removed, "row", "taken out"),
+        (report.files_duplicate as u64, "duplicate", "left out"),
         (report.files_held as u64, "file", "held"),
         (report.files_waiting as u64, "file", "not complete yet"),
     ];

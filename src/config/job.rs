@@ -14,7 +14,9 @@ use super::login::secrets_check;
 use super::read::DecryptSecrets;
 use super::section::{Document, Section, read_text};
 use super::source::SourceKeys;
-use super::{After, Endpoint, Policy, Result, Schedule, Settings, Transform, columns, read, source, transform};
+use super::{
+    After, Endpoint, MaxShrink, Policy, Result, Schedule, Settings, Transform, columns, read, source, transform,
+};
 use super::{alerts, expect, units};
 use crate::alerts::AlertOptions;
 use crate::decode::{Decryption, ReadOptions};
@@ -56,6 +58,8 @@ pub struct Job {
     pub sink_folder: Template,
     pub sink_options: SinkOptions,
     pub lineage: bool,
+    pub max_shrink: MaxShrink,
+    pub check_output: bool,
     pub rejects: Option<Endpoint>,
     pub keep_rejects: Option<std::time::Duration>,
     pub expect: Option<Box<Expect>>,
@@ -70,6 +74,8 @@ pub struct Job {
     pub reading_settings: String,
     /// Made up around a file or folder to look at, with no sink of its own.
     pub is_bare: bool,
+    /// Its sink was named for one command, and may have been emptied since an earlier one.
+    pub is_scratch: bool,
 }
 
 impl Job {
@@ -102,6 +108,8 @@ impl Job {
             (overrides.format.or(format).unwrap_or_default(), sink_table.get(SinkKeys::MODE).unwrap_or_default());
         let partition_by = sink_table.parse(SinkKeys::PARTITION_BY, partition_columns).unwrap_or_default();
         let lineage = sink_table.get(SinkKeys::LINEAGE).unwrap_or(false);
+        let max_shrink = MaxShrink(sink_table.parse(SinkKeys::MAX_SHRINK, units::percent).unwrap_or_default());
+        let check_output = sink_table.get(SinkKeys::CHECK_OUTPUT).unwrap_or(true);
         let rejects = sink_table.parse(SinkKeys::REJECTS, |url: String| {
             match endpoint::parse_url(&url, &params, &document.folder)? {
                 (_, dated) if dated.is_dated() => {
@@ -130,9 +138,8 @@ impl Job {
         }
 
         let source = endpoint::read(&mut source_table, (SourceKeys::URL, SourceKeys::CONNECTION), &params, settings);
-        let policy = source::read_policy(&mut source_table, &params, mode);
-        let whole_files = source.as_ref().is_some_and(|(source, _)| source.location.writes_whole_files());
-        let mut select = source::read_selection(&mut source_table, &params, &timezone, &policy, whole_files);
+        let files_can_grow = source.as_ref().is_none_or(|(source, _)| source.location.files_can_grow());
+        let (mut select, policy) = source::read(&mut source_table, &params, &timezone, mode, files_can_grow);
 
         let (mut read, decrypt) = (read::read(&mut read_table), read::read_decrypt(&mut read_table));
         let schema_file = columns::read(&mut columns_table, &mut read_table, &mut read);
@@ -182,14 +189,18 @@ impl Job {
             settings: format!(
                 "{:016x}",
                 xxh3_64(
-                    format!("{reading}{secrets:?}{format:?}{partition_by:?}{merging:?}{}", env!("CARGO_PKG_VERSION"))
-                        .as_bytes()
+                    format!(
+                        "{reading}{secrets:?}{format:?}{partition_by:?}{merging:?}{max_shrink:?}{}",
+                        env!("CARGO_PKG_VERSION")
+                    )
+                    .as_bytes()
                 )
             ),
             reading_settings: format!("{:016x}", xxh3_64(reading.as_bytes())),
             sink_options: SinkOptions { format, mode, partition_by, namespace: namespace.unwrap_or_default() },
             read: Arc::new(read),
             is_bare: false,
+            is_scratch: overrides.sink.is_some(),
             expect: expect.map(Box::new),
             lists: lists.unwrap_or_default(),
             variant: overrides.params.iter().map(|(name, value)| format!(" {name}={value}")).collect(),
@@ -206,14 +217,21 @@ impl Job {
             sink,
             sink_folder,
             lineage,
+            max_shrink,
+            check_output,
             rejects,
         };
-        job.exclude_own_files(settings);
+        if let Err(error) = job.exclude_own_files(settings) {
+            source_table.complain(
+                "url",
+                &format!("the job's own files cannot be told from the source's ({error}); keep them apart"),
+            );
+        }
         Some(job)
     }
 
     /// A job never reads its own output, archive or state as data.
-    fn exclude_own_files(&mut self, settings: &Settings) {
+    fn exclude_own_files(&mut self, settings: &Settings) -> std::result::Result<(), regex::Error> {
         let (state, sink) = (settings.state.to_string_lossy(), self.sink.identity());
         let own = [
             Some(&*sink),
@@ -240,8 +258,9 @@ impl Job {
             folders.extend(self.source.path_of(&file.to_string_lossy()).map(|path| regex::escape(path) + "$"));
         }
         self.select.own_folders =
-            (!folders.is_empty()).then(|| regex::Regex::new(&format!("^(?:{})", folders.join("|"))).ok()).flatten();
+            (!folders.is_empty()).then(|| regex::Regex::new(&format!("^(?:{})", folders.join("|")))).transpose()?;
         self.select.is_sink_file = (self.source.path_of(&sink) == Some("")).then_some(crate::sink::is_sink_file);
+        Ok(())
     }
 
     /// The job file, its Avro schema, and those that its recipe and `[expect]` have read.
@@ -263,9 +282,13 @@ impl Job {
         store::join(&self.select.base_url, &self.select.folder.outline())
     }
 
+    pub fn hides_values(&self) -> bool {
+        self.read.hides_values
+    }
+
     /// Rejects have the records as they came, so those of a job that hides values stay away from the sink's readers.
     pub fn has_rejects_in_sink(&self) -> bool {
-        self.rejects.is_none() && !self.sink.is_table() && !self.read.hides_values
+        self.rejects.is_none() && !self.sink.is_table() && !self.hides_values()
     }
 
     pub fn sink_identity(&self) -> String {

@@ -62,6 +62,12 @@ table! {
         DELETE_WHEN: String = Optional,
         /// Columns whose values name Hive-style folders, such as `region=emea/`. See [Partitions](sinks.md#partitions).
         PARTITION_BY: shapes::Strings = Optional,
+        /// A snapshot or a replacement is [held](guarantees.md#files-that-shrink) if it loses more than this share and more
+        /// than 20 rows, or all its rows. `"100%"` allows any loss.
+        MAX_SHRINK: shapes::Percent = Default("'50%'"),
+        /// Reports [output files that are missing](guarantees.md#missing-output). Turn it off where other programs move,
+        /// compact or expire them.
+        CHECK_OUTPUT: bool = Default("true"),
         /// Adds `_source_file`, the file's URL, and `_loaded_at`.
         LINEAGE: bool = Default("false"),
         /// Another folder for bad rows, reached with the sink's connection keys but not with a database's login.

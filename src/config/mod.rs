@@ -33,7 +33,7 @@ pub use endpoint::Endpoint;
 pub use job::{Job, Overrides};
 pub use limits::Limits;
 pub use login::Login;
-pub use policy::{After, Duplicates, Keep, OnChange, Policy};
+pub use policy::{After, Duplicates, Keep, MaxShrink, OnChange, Policy};
 pub use problem::{ConfigError, Problem, secret_in};
 pub use reference::{job_schema, option_reference, settings_schema};
 pub use schedule::Schedule;

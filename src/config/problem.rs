@@ -13,14 +13,14 @@ use regex::Regex;
 use serde::Serialize;
 
 /// What follows a key that takes a secret, and a password inside a URL.
-static SECRETS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i)(?:pas\w*|pw\w*|secret\w*|\w*key\w*|token|\w*hook\w*|service_account)"?\s*[=:]\s*(\S.*)|:/*[^/:@\s]*:(.*)@"#)
-        .ok()
+        .expect("the pattern is valid")
 });
 
 /// The part of a line that may be a secret.
 pub fn secret_in(line: &str) -> Option<Range<usize>> {
-    SECRETS.as_ref()?.captures(line)?.iter().skip(1).flatten().next().map(|found| found.range())
+    SECRETS.captures(line)?.iter().skip(1).flatten().next().map(|found| found.range())
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -35,17 +35,18 @@ table! {
         START: shapes::Time = Otherwise("The first run, or a [backfill](service.md#backfill) that leads up to it"),
         /// How far before the last good poll the window of dates begins. A daily sweep covers the dates before.
         LOOKBACK: shapes::Duration = Default("'7d'"),
-        /// A file is read once it has not changed for this long. Object stores need no wait. `run` waits once.
-        SETTLE: shapes::Duration = Otherwise("`\"10s\"`; `\"60s\"` with `after`"),
+        /// A file is read once it has not changed for this long. `run` waits once.
+        SETTLE: shapes::Duration = Otherwise("`\"10s\"`; `\"60s\"` with `after`; no wait on S3 and GCS"),
         /// A marker that must exist first: `"${file}.done"`, `"${stem}.ok"` or a folder's `"_SUCCESS"`. It ends the
         /// wait for `settle`, unless it is older than the file. A `.md5` or `.sha256` marker is verified.
         READY: String = Optional,
         /// What happens when a loaded file [changes](guarantees.md#changed-files).
-        ON_CHANGE: OnChange = Otherwise("`\"hold\"`; `\"append\"` with `after`"),
+        ON_CHANGE: OnChange = Otherwise("`\"hold\"`; `\"append\"` with `after`, unless a `${date}` selects the file"),
         /// Named groups that identify a delivery, and `"date"` for its logical date: `["store", "date"]`. A later file
         /// with the same values [replaces the earlier](jobs.md#corrections).
         IDENTITY: shapes::Strings = Optional,
-        /// Loaded bytes under a new name load with a warning. `"skip"` leaves them out.
+        /// Loaded bytes under a new name load with a warning. `"skip"` leaves them out. `"load"` also loads the same
+        /// bytes under the same name again, once `after` has removed their first copy.
         DUPLICATES: Duplicates = Otherwise("`\"load\"`, but a source that seems to have [moved](guarantees.md#a-source-that-moves) is refused"),
         /// What becomes of a loaded file, and of its own marker. `move` takes a folder inside the source, such as
         /// `"done/${date:yyyy/MM}"`.
@@ -59,8 +60,31 @@ table! {
     }
 }
 
-pub(super) fn read_policy(section: &mut Section, params: &Params, mode: Mode) -> Policy {
+/// The options that depend on the URL are left for the caller to fill in.
+pub(super) fn read(
+    section: &mut Section,
+    params: &Params,
+    timezone: &TimeZone,
+    mode: Mode,
+    files_can_grow: bool,
+) -> (SelectOptions, Policy) {
     let after = section.parse(SourceKeys::AFTER, |value| after(value, params)).unwrap_or_default();
+    let settle = match after {
+        _ if !files_can_grow => Duration::ZERO,
+        After::Keep => Duration::from_secs(10),
+        After::Delete | After::Move(_) => Duration::from_secs(60),
+    };
+    let select = read_selection(section, params, timezone, settle);
+    let is_dated = is_dated(section, params, select.pattern.as_ref());
+    (select, read_policy(section, after, mode, is_dated))
+}
+
+fn is_dated(section: &Section, params: &Params, pattern: Option<&NamePattern>) -> bool {
+    let url = section.text("url").and_then(|url| Template::parse(url, params, false).ok());
+    pattern.is_some_and(NamePattern::is_dated) || url.is_some_and(|url| url.is_dated())
+}
+
+fn read_policy(section: &mut Section, after: After, mode: Mode, is_dated: bool) -> Policy {
     let removes = !matches!(after, After::Keep);
     let on_change = section.get(SourceKeys::ON_CHANGE);
     let version = section.get(SourceKeys::VERSION).map(NonZeroU64::get);
@@ -75,7 +99,8 @@ pub(super) fn read_policy(section: &mut Section, params: &Params, mode: Mode) ->
         Value::String(text) => units::duration(text).map(Keep::For),
         _ => Err("this is neither a time nor a count; write one such as \"30d\" or 10".to_owned()),
     };
-    let default = if removes { OnChange::Append } else { OnChange::Hold };
+    // A dated name is used for one delivery, so its second coming is a correction.
+    let default = if removes && !is_dated { OnChange::Append } else { OnChange::Hold };
     Policy {
         on_change: if version.is_some() { OnChange::Replace } else { on_change.unwrap_or(default) },
         duplicates: section.get(SourceKeys::DUPLICATES),
@@ -106,22 +131,16 @@ fn below_source(path: Template) -> Result<Template, String> {
         .map_or(Ok(path), |fault| Err(format!("{fault}; give a path inside the source folder")))
 }
 
-/// The options that depend on the URL are left for the caller to fill in.
-pub(super) fn read_selection(
+fn read_selection(
     section: &mut Section,
     params: &Params,
     timezone: &TimeZone,
-    policy: &Policy,
-    whole_files: bool,
+    usual_settle: Duration,
 ) -> SelectOptions {
     let pattern =
         section.parse(SourceKeys::MATCH, |text: String| NamePattern::new(Template::parse(&text, params, false)?));
     let identity = section.parse(SourceKeys::IDENTITY, units::strings).unwrap_or_default();
-    let is_dated = pattern.as_ref().is_some_and(NamePattern::is_dated)
-        || section
-            .text("url")
-            .and_then(|url| Template::parse(url, params, false).ok())
-            .is_some_and(|url| url.is_dated());
+    let is_dated = is_dated(section, params, pattern.as_ref());
     let is_known = |name: &&String| {
         *name == "date" && is_dated
             || pattern.as_ref().map_or(section.has("match"), |pattern| pattern.groups().any(|group| group == *name))
@@ -136,17 +155,14 @@ pub(super) fn read_selection(
         marker if marker.outline() == "{file}" => {
             Err("a file cannot be its own marker; write one such as \"${file}.done\"".to_owned())
         }
-        marker => below_source(marker),
+        marker => crate::values::whole_regex(&marker.regex()).and_then(|_| below_source(marker)),
     };
-    let settle = section
-        .parse(SourceKeys::SETTLE, units::duration)
-        .unwrap_or(Duration::from_secs(if matches!(policy.after, After::Keep) { 10 } else { 60 }));
     SelectOptions {
         base_url: section.get(SourceKeys::ID).unwrap_or_default(),
         folder: Template::default(),
         recursive: section.get(SourceKeys::RECURSIVE).unwrap_or(false),
         pick: section.get(SourceKeys::PICK).unwrap_or_default(),
-        settle: if whole_files { Duration::ZERO } else { settle },
+        settle: section.parse(SourceKeys::SETTLE, units::duration).unwrap_or(usual_settle),
         ready: section.parse(SourceKeys::READY, ready),
         start: section.parse(SourceKeys::START, start),
         lookback: section.parse(SourceKeys::LOOKBACK, units::duration).unwrap_or_default(),

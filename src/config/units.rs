@@ -32,6 +32,13 @@ pub fn parse_end(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
     Ok(if text.contains(['T', 't', ' ']) { time } else { end() })
 }
 
+pub(super) fn percent(text: String) -> Result<f64, String> {
+    let share = text.strip_suffix('%').and_then(|number| number.trim().parse().ok());
+    share
+        .filter(|share| (0.0..=100.0).contains(share))
+        .ok_or_else(|| format!("`{text}` is not a share; write one from \"0%\" to \"100%\""))
+}
+
 pub(super) fn size(text: String) -> Result<u64, String> {
     let (count, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
     let units = [

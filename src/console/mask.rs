@@ -12,14 +12,15 @@ use crate::config::{job_schema, secret_in};
 pub(super) const MASK: &str = "***";
 
 pub(super) static JOB_SCHEMA: LazyLock<Schema> = LazyLock::new(job_schema);
-static URL_PASSWORD: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"://(?:\$\{[^}]*\}|[^/:@\s])*:(.*)@|[?&]password=([^&]*)").ok());
+static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"://(?:\$\{[^}]*\}|[^/:@\s])*:(.*)@|[?&]password=([^&]*)").expect("the pattern is valid")
+});
 
 /// Each password that a URL has in it.
 pub(super) fn url_passwords(url: &str) -> Vec<Range<usize>> {
     // In `host:22/a@b` that is a port and a path.
     let is_port = |text: &str| text.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
-    let found = URL_PASSWORD.iter().flat_map(|password| password.captures_iter(url));
+    let found = URL_PASSWORD.captures_iter(url);
     let found = found.filter_map(|parts| parts.get(1).filter(|part| !is_port(part.as_str())).or(parts.get(2)));
     found.map(|part| part.range()).collect()
 }

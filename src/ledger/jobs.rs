@@ -27,6 +27,10 @@ pub struct JobState {
     pub last_run: Option<LastRun>,
     /// The settings that the last snapshot was read with.
     pub snapshot_settings: Option<String>,
+    /// Stands for the files and settings of a snapshot that was held for losing too many rows.
+    pub shrunk_snapshot: Option<String>,
+    /// When the sink was last found to have all its output files. It is unset while it does not.
+    pub last_output_check: Option<Timestamp>,
     pub last_pruned: Option<Timestamp>,
     pub expecting: Option<Expecting>,
 }

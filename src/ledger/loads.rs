@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::sql::{VALUES_PER_QUERY, Value};
 use super::{Ledger, LedgerError, Result, Row, from_word, params, to_word};
-use crate::sink::{Delivery, Load, Mode, Removal};
+use crate::sink::{Checksum, Delivery, Load, Mode, Removal};
 
 #[derive(Clone, Debug, Default)]
 pub struct SinkState {
@@ -32,6 +32,9 @@ pub struct Delivered {
     pub load: u64,
     pub loaded_at: Timestamp,
     pub fate: Fate,
+    /// Set once `after` has begun to remove the file from the source. It tells that copy from a later one with the same
+    /// bytes, and is empty when the copy has gone.
+    pub removed_copy: Option<String>,
 }
 
 /// What a poll needs to know of a name's latest delivery: its stamp, as a hash since there can be millions.
@@ -88,8 +91,9 @@ impl By {
 /// Answers that are good until the deliveries next change.
 pub(super) type ReadAhead = HashMap<(i64, By), HashMap<String, Vec<Delivered>>>;
 
-const COLUMNS: &str =
-    "id, url, size, hash, stamp, identity, part, first_row, rows, rows_rejected, load, loaded_at, fate, partitions";
+const PAGE: usize = 50_000;
+const COLUMNS: &str = "id, url, size, hash, stamp, identity, part, first_row, rows, rows_rejected, load, loaded_at, fate, partitions, \
+     ends_mid_line, replayed, removed_copy";
 
 /// The delivery follows a first column of the query's own.
 fn delivered(row: &Row) -> Result<Delivered> {
@@ -106,8 +110,11 @@ fn delivered(row: &Row) -> Result<Delivered> {
         rows_rejected: row.get(10)?,
         partitions: serde_json::from_str(row.get(14)?)?,
         mark: None,
+        ends_mid_line: row.get(15)?,
+        replayed: row.get(16)?,
     };
-    Ok(Delivered { delivery, load: row.get(11)?, loaded_at: row.get(12)?, fate: from_word(row.get(13)?)? })
+    let (fate, removed_copy) = (from_word(row.get(13)?)?, row.get(17)?);
+    Ok(Delivered { delivery, load: row.get(11)?, loaded_at: row.get(12)?, fate, removed_copy })
 }
 
 impl SinkState {
@@ -146,6 +153,7 @@ impl Ledger {
             "UPDATE sinks SET last_load = 0, last_token = '', last_delivery = 0 WHERE id = ? AND last_token = ?";
         if transaction.execute(reset, params![sink, &believed.last_token])? > 0 {
             transaction.execute("DELETE FROM deliveries WHERE sink = ?", params![sink])?;
+            transaction.execute("DELETE FROM outputs WHERE sink = ?", params![sink])?;
             let notes = "DELETE FROM files
                 WHERE state NOT IN ('skipped', 'outside') AND job IN (SELECT id FROM jobs WHERE sink = ?)";
             transaction.execute(notes, params![sink])?;
@@ -187,6 +195,8 @@ impl Ledger {
                 rows,
                 rows_rejected,
                 partitions,
+                ends_mid_line,
+                replayed,
                 mark: _,
             } = new;
             let (number, at, partitions) = (load.number, load.at, serde_json::json!(partitions).to_string());
@@ -204,11 +214,19 @@ impl Ledger {
                 *rows_rejected,
                 number,
                 at,
-                partitions
+                partitions,
+                *ends_mid_line,
+                *replayed
             ]
         });
-        let insert = format!("INSERT INTO deliveries (sink, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,'live',?)");
+        let insert =
+            format!("INSERT INTO deliveries (sink, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,'live',?,?,?,NULL)");
         transaction.execute_each(&insert, added)?;
+        let outputs = load.publish.iter().filter_map(|file| {
+            file.checksum.as_ref().map(|checksum| params![sink, &file.path, checksum.size, &checksum.hash])
+        });
+        let save = "INSERT INTO outputs VALUES (?,?,?,?) ON CONFLICT (sink, path) DO UPDATE SET size = ?3, hash = ?4";
+        transaction.execute_each(save, outputs)?;
         crate::crash::freeze_point("in a ledger transaction");
         transaction.commit()
     }
@@ -222,7 +240,9 @@ impl Ledger {
 
     pub fn last_deliveries(&self, sink: i64) -> Result<HashMap<String, LastDelivery>> {
         self.read_ahead.take();
-        let query = "SELECT url, stamp FROM deliveries WHERE sink = ? ORDER BY id";
+        // On an object store, the same bytes have the same stamp when they come again.
+        let query =
+            "SELECT url, CASE WHEN removed_copy IS NULL THEN stamp END FROM deliveries WHERE sink = ? ORDER BY id";
         // A table that grows row by row hashes each name again and again.
         let rows =
             self.database.query(query, params![sink], |row| Ok((row.get(0)?, LastDelivery::new(row.get(1)?))))?;
@@ -274,6 +294,39 @@ impl Ledger {
         let query =
             format!("SELECT sink, {COLUMNS} FROM deliveries WHERE sink = ? AND id > ? AND loaded_at >= ? ORDER BY id");
         self.database.query(&query, params![sink, id, since], delivered)
+    }
+
+    /// All of a sink's deliveries, oldest first and a page at a time, since there can be millions.
+    pub fn delivery_pages(&self, sink: i64) -> impl Iterator<Item = Result<Vec<Delivered>>> {
+        let query =
+            format!("SELECT sink, {COLUMNS} FROM deliveries WHERE sink = ? AND id > ? ORDER BY id LIMIT {PAGE}");
+        let mut after = Some(0);
+        std::iter::from_fn(move || {
+            let page = self.database.query(&query, params![sink, after.take()?], delivered);
+            after = page.as_ref().ok().and_then(|page| page.get(PAGE - 1)).map(|last| last.delivery.id);
+            Some(page)
+        })
+    }
+
+    /// Whether each of the last `count` whole files from below `base_url` ended without a line break, before this one.
+    /// A file that grew after it loaded was not whole.
+    pub fn earlier_endings(&self, sink: i64, before: &Delivered, base_url: &str, count: u64) -> Result<Vec<bool>> {
+        let query = "SELECT ends_mid_line FROM deliveries WHERE sink = ?1 AND id < ?2 AND load < ?3
+            AND substr(url, 1, length(?4)) = ?4 AND (fate = 'live' OR removed_copy IS NOT NULL) ORDER BY id DESC LIMIT ?5";
+        self.database.query(query, params![sink, before.delivery.id, before.load, base_url, count], |row| row.get(0))
+    }
+
+    /// See [`Delivered::removed_copy`]. The sink's records do not have it, so a ledger that is rebuilt forgets it.
+    pub fn set_removed_copy(&self, sink: i64, delivery: &Delivery, copy: &str) -> Result<()> {
+        self.read_ahead.borrow_mut().entry((sink, By::Url)).or_default().remove(&delivery.url);
+        let update = "UPDATE deliveries SET removed_copy = ? WHERE sink = ? AND id = ?";
+        self.database.execute(update, params![copy, sink, delivery.id]).map(drop)
+    }
+
+    /// Of the output file at this path, unless its last load recorded none.
+    pub fn checksum(&self, sink: i64, path: &str) -> Result<Option<Checksum>> {
+        let query = "SELECT size, hash FROM outputs WHERE sink = ? AND path = ?";
+        self.database.find(query, params![sink, path], |row| Ok(Checksum { size: row.get(0)?, hash: row.get(1)? }))
     }
 
     /// The number of live deliveries, and of their rows.

@@ -2,7 +2,9 @@
 
 use super::{Ledger, LedgerError, Result};
 
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[FIRST, SECOND];
+
+const FIRST: &str = "
     CREATE TABLE sinks (
         id INTEGER PRIMARY KEY,
         identity TEXT NOT NULL UNIQUE,
@@ -88,7 +90,17 @@ const MIGRATIONS: &[&str] = &["
         holder TEXT NOT NULL, done INTEGER NOT NULL
     ) STRICT;
     CREATE INDEX claims_by_job ON claims (job);
-"];
+";
+
+const SECOND: &str = "
+    ALTER TABLE deliveries ADD COLUMN ends_mid_line INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE deliveries ADD COLUMN replayed INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE deliveries ADD COLUMN removed_copy TEXT;
+    CREATE TABLE outputs (
+        sink INTEGER NOT NULL, path TEXT NOT NULL, size INTEGER NOT NULL, hash TEXT NOT NULL,
+        PRIMARY KEY (sink, path)
+    ) STRICT, WITHOUT ROWID;
+";
 
 impl Ledger {
     /// Processes that start together take turns, and all but the first find nothing to do.

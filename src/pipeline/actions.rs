@@ -2,13 +2,15 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::commit::Staging;
 use super::poll::run_with;
 use super::session::Session;
 use super::{Context, Error, Report, Request, Result};
 use crate::config::Job;
 use crate::ledger::{By, Fate, FileNote, FileState, KeptFor};
 use crate::select::{Candidate, Narrowing};
-use crate::sink::{Memory, Mode, Removal, Removed};
+use crate::sink::{Delivery, Load, Memory, Mode, Removal, Removed};
+use crate::store::StoreError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -20,6 +22,8 @@ pub enum Action {
     Unload,
     /// Load files afresh, in place of their rows.
     Reload,
+    /// Go on from what the sink has, although it has lost loads.
+    Resync,
 }
 
 /// Files are named as `files` shows them, or by their URL.
@@ -28,6 +32,7 @@ pub fn act(job: &Job, context: &Context, action: Action, names: &[String], reque
     let urls: Vec<_> = names.iter().map(url).collect();
     run_with(job, context, |session| {
         session.logging_in(|session| {
+            session.accepts_losses |= action == Action::Resync;
             session.catch_up()?;
             match action {
                 Action::Retry => session.retry(&urls, request),
@@ -37,6 +42,7 @@ pub fn act(job: &Job, context: &Context, action: Action, names: &[String], reque
                 }
                 Action::Unload => session.unload(&urls),
                 Action::Reload => session.reload(urls, request),
+                Action::Resync => session.poll(request),
             }
         })
     })
@@ -49,15 +55,20 @@ pub fn reset_schema(job: &Job, context: &Context) -> Report {
         if session.memory.schema.columns.is_empty() || job.sink_options.mode == Mode::Snapshot {
             return Ok(());
         }
-        let mut load = session.next_load(Memory::default());
-        let stage = session.sink.stage(load.number, load.memory.output().arrow())?;
-        session.commit_load(stage, &mut load, &[], String::new())?;
+        session.commit_without_rows(session.next_load(Memory::default()), &[])?;
         session.forget_held();
         Ok(())
     })
 }
 
 impl Session<'_> {
+    fn commit_without_rows(&mut self, mut load: Load, removed: &[Delivery]) -> Result<()> {
+        let staging = Staging::new(self.sink.stage(load.number, load.memory.output().arrow())?);
+        self.commit_load(staging, &mut load, removed, String::new(), |session, ids| {
+            session.stage_with_overlapping(ids, &mut [], &session.reader()?.guess(&mut [])?)
+        })
+    }
+
     fn refusal(&self, url: &str, why: &str) -> Error {
         Error::Refused(format!("{} {why}; `ingestd files` lists the files and their states", self.short_name(url)))
     }
@@ -86,7 +97,7 @@ impl Session<'_> {
         self.set_note(url, seen);
     }
 
-    fn forget_held(&mut self) {
+    pub fn forget_held(&mut self) {
         let held: Vec<_> = self
             .known
             .notes
@@ -126,8 +137,11 @@ impl Session<'_> {
             ));
         }
         if let Some(file) = file {
-            let hash =
-                if file.entry.unreadable.is_some() { None } else { Some(self.source.fetch(&file.entry)??.hash()?) };
+            // A file that cannot be fetched is dismissed until its stamp changes.
+            let hash = match self.source.fetch(&file.entry)?.and_then(|fetched| fetched.hash()) {
+                Err(StoreError::Refused(_)) => None,
+                hashed => Some(hashed?),
+            };
             self.set_note(
                 url,
                 Some(FileNote { hash, ..FileNote::new(FileState::Skipped, &file.stamp(), self.listed_at) }),
@@ -161,8 +175,7 @@ impl Session<'_> {
         removed.dedup();
         let mut load = self.next_load(self.memory.clone());
         load.removed = removed.iter().map(|old| Removed { id: old.id, why: Removal::Unloaded }).collect();
-        let stage = self.sink.stage(load.number, load.memory.output().arrow())?;
-        self.commit_load(stage, &mut load, &removed, String::new())?;
+        self.commit_without_rows(load, &removed)?;
         self.unload_arrivals(urls)
     }
 
@@ -173,6 +186,10 @@ impl Session<'_> {
                 return Err(self.refusal(url, "is not among the job's files in the source (`--at` reaches other dates, and `ingestd replay` a kept copy)"));
             }
             self.forget_verdict(url);
+        }
+        // The files of a snapshot that has shrunk are held together.
+        if self.state.shrunk_snapshot.is_some() {
+            self.forget_held();
         }
         self.reloading = urls.into_iter().collect();
         self.poll(request)

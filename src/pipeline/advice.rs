@@ -11,11 +11,13 @@ use super::Problem;
 const NAMED_FILES: usize = 3;
 
 /// Values, numbers and plurals differ from file to file. The first group is what does not: a column or a setting.
-static PARTICULARS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"(column "[^"]*"|= \[[^\]]*\]|= [0-9]+)|"(?:[^"\\]|\\.)*"…?|[0-9][0-9,xA-F]*|s(?-u:\b)"#).ok()
+static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(column "[^"]*"|= \[[^\]]*\]|= [0-9]+)|"(?:[^"\\]|\\.)*"…?|[0-9][0-9,xA-F]*|s(?-u:\b)"#)
+        .expect("the pattern is valid")
 });
-static COMMAND: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"`ingestd (check|files|history|reload|replay|retry|skip|unload)( --[a-z0-9 -]+)?`").ok()
+static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"`ingestd (check|files|history|reload|replay|resync|retry|skip|unload)( --[a-z0-9 -]+)?`")
+        .expect("the pattern is valid")
 });
 
 /// Files with one cause.
@@ -50,7 +52,7 @@ pub(super) fn some_of(files: &[&str]) -> String {
 pub fn by_cause<'a>(problems: impl IntoIterator<Item = &'a Problem>) -> Vec<Alike<'a>> {
     let mut groups = IndexMap::new();
     for Problem { file, reason } in problems {
-        let cause = PARTICULARS.as_ref().map_or(reason.into(), |particulars| particulars.replace_all(reason, "$1"));
+        let cause = PARTICULARS.replace_all(reason, "$1");
         groups.entry(cause).or_insert_with(|| Alike { files: Vec::new(), reason }).files.push(file);
     }
     groups.into_values().collect()
@@ -69,7 +71,7 @@ pub fn with_arguments(text: &str, job_file: &Path, file: Option<&str>) -> String
         let job = job_file.to_str().and_then(shell_word).unwrap_or_else(|| "JOB.toml".into());
         format!("`ingestd {verb} {job}{flags}{file}`")
     };
-    COMMAND.as_ref().map_or(text.into(), |command| command.replace_all(text, complete)).into_owned()
+    COMMAND.replace_all(text, complete).into_owned()
 }
 
 /// `None` if it would not outlast being shown, or if shells differ on how to quote it.

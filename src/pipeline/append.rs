@@ -12,6 +12,7 @@ use super::triage::Verdict;
 use super::unit::{Failure, Findings, Item, Plans, Unit};
 use super::{Error, Request, Result};
 use crate::config::Duplicates;
+use crate::ledger::KeptFor;
 use crate::select::{Candidate, natural_order};
 use crate::sink::Format;
 
@@ -159,7 +160,12 @@ impl<'a> Session<'a> {
                 match verdict {
                     Verdict::Load(replaces) => {
                         item.replaces = replaces;
-                        return Ok(Some(item));
+                        if self.job.policy.keep_versions.is_some() {
+                            self.keep(&mut item, KeptFor::Replay)?;
+                        }
+                        if item.failure.is_none() {
+                            return Ok(Some(item));
+                        }
                     }
                     Verdict::Hold(reason) => item.failure = Some(Failure::Held(reason)),
                     Verdict::Note(state, reason) => self.pass_over(&item, state, reason),
@@ -190,7 +196,6 @@ impl<'a> Session<'a> {
                 self.staging(position, plan)
             })?);
         unit.add_findings_to(&mut pending.findings);
-        self.keep_versions(&mut unit.items)?;
         unit.items.iter_mut().for_each(|item| item.fetched = None);
         unit.output.iter_mut().try_for_each(|(staging, _)| staging.seal())?;
         pending.units.push(unit);

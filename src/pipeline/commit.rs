@@ -12,24 +12,41 @@ use super::reader::Reader;
 use super::session::Session;
 use super::spool::rejects_folder;
 use super::unit::{Failure, Item, Output, Plans, Unit};
-use super::{Error, Problem, Result, notes};
+use super::{Error, Problem, Result, notes, outputs};
 use crate::crash;
 use crate::decode::Rows;
-use crate::ledger::{FileNote, FileState, KeptFor, LastDelivery};
+use crate::ledger::{Fate, FileNote, FileState, KeptFor, LastDelivery};
 use crate::schema::{Column, Type, UniqueNames};
 use crate::select::Candidate;
 use crate::sink::{BadRows, Delivery, Load, Memory, Mode, Placement, Removal, Removed, SinkError, Stage};
 use crate::store::{StoreError, file_name};
 use crate::values::counted;
 
+pub(super) const TOO_FEW: &str = "which is more loss than [sink] max_shrink allows; have the whole file sent again, or if \
+                                  it is right, accept it with `ingestd reload`";
+
 /// A sink's stage, fed with rows that have their lineage added.
 pub(super) struct Staging<'a> {
     stage: Box<dyn Stage + 'a>,
     /// The schema with `_source_file` and `_loaded_at`, and that time.
     lineage: Option<(SchemaRef, Timestamp)>,
+    /// As in [`Placement`].
+    restoring: Vec<(String, u64)>,
+    /// The rows that come now are those of the last of these.
+    is_restoring: bool,
 }
 
-impl Staging<'_> {
+impl<'a> Staging<'a> {
+    pub fn new(stage: Box<dyn Stage + 'a>) -> Self {
+        Self { stage, lineage: None, restoring: Vec::new(), is_restoring: false }
+    }
+
+    /// Says that the next rows are those of this earlier delivery, or of none.
+    pub fn restore(&mut self, id: Option<u64>) {
+        self.restoring.extend(id.map(|id| (format!("delivery {id}"), id)));
+        self.is_restoring = id.is_some();
+    }
+
     pub fn seal(&mut self) -> Result<()> {
         Ok(self.stage.seal()?)
     }
@@ -46,7 +63,12 @@ impl Output for Staging<'_> {
             rows.batch = RecordBatch::try_new(schema.clone(), [rows.batch.columns(), &lineage].concat())
                 .map_err(|error| Error::Refused(error.to_string()))?;
         }
-        Ok(self.stage.write(&file.url, rows)?)
+        crash::panic_point("staging rows");
+        match self.restoring.last().filter(|_| self.is_restoring) {
+            // Its rejects were written when it loaded.
+            Some((name, _)) => Ok(self.stage.write(name, Rows { rejects: Vec::new(), ..rows })?),
+            None => Ok(self.stage.write(&file.url, rows)?),
+        }
     }
 
     fn take_bad_rows(&mut self) -> Result<Vec<BadRows>> {
@@ -71,7 +93,10 @@ impl<'a> Session<'a> {
             (schema.arrow(), Timestamp::now())
         });
         let schema = lineage.as_ref().map_or(plan.arrow(), |(schema, _)| schema).clone();
-        Ok(Staging { stage: self.sink.stage(self.sink_state.last_load + 1 + position as u64, schema)?, lineage })
+        Ok(Staging {
+            lineage,
+            ..Staging::new(self.sink.stage(self.sink_state.last_load + 1 + position as u64, schema)?)
+        })
     }
 
     pub fn sink_folder(&self, file: &Candidate) -> String {
@@ -111,7 +136,20 @@ impl<'a> Session<'a> {
         }
         let (twins, earlier_changes) = (self.twins(&load)?, self.report.drift.len());
         let replaced: Vec<_> = items.iter().flat_map(|item| &item.replaces).cloned().collect();
-        match self.commit_load(staging.stage, &mut load, &replaced, folder) {
+        let committed = self.check_shrinking(items).and_then(|()| {
+            self.commit_load(staging, &mut load, &replaced, folder, |session, ids| {
+                session.stage_with_overlapping(ids, items, plans)
+            })
+        });
+        let committed = match committed {
+            // Files that replace nothing have no part in it.
+            Err(Error::Sink(SinkError::CannotReplace(reason))) if !replaced.is_empty() => {
+                let replacing = items.iter().filter(|item| !item.replaces.is_empty());
+                Err(SinkError::Hold(replacing.map(|item| (item.file.url.clone(), reason.clone())).collect()).into())
+            }
+            other => other,
+        };
+        match committed {
             // Even a file that was alone in its load may have had its columns decided with others.
             Err(Error::Sink(SinkError::Unattributed(_)))
                 if load.mode != Mode::Snapshot && (!self.loads_singly || items.len() > 1) =>
@@ -146,6 +184,23 @@ impl<'a> Session<'a> {
         self.save_notes()
     }
 
+    /// Holds each file that has far fewer rows than those that it replaces, unless an operator has asked for it.
+    fn check_shrinking(&self, items: &[Item]) -> Result<()> {
+        let reason = |item: &Item| {
+            let (before, after) = (item.replaces.iter().map(|old| old.rows).sum(), item.counts().0);
+            let is_accepted = self.job.max_shrink.allows(before, after) || self.is_asked_for(&item.file.url);
+            let reason = || format!("it has {} and would replace {before}, {TOO_FEW}", counted(after, "row"));
+            (!is_accepted).then(|| (item.file.url.clone(), reason()))
+        };
+        let held: Vec<_> = items.iter().filter_map(reason).collect();
+        if held.is_empty() { Ok(()) } else { Err(SinkError::Hold(held).into()) }
+    }
+
+    /// Whether an operator has named this file, by `reload`, `replay` or [source] version.
+    fn is_asked_for(&self, url: &str) -> bool {
+        self.reloading.contains(url) || self.job.policy.version.is_some()
+    }
+
     fn delivery(&self, item: &Item, id: u64) -> Delivery {
         let (file, (rows, rejected)) = (&item.file, item.counts());
         Delivery {
@@ -157,34 +212,71 @@ impl<'a> Session<'a> {
             identity: file.identity(&self.job.select),
             rows,
             rows_rejected: rejected,
+            ends_mid_line: item.outcome().is_some_and(|outcome| outcome.ends_mid_line),
+            replayed: self.job.policy.version.is_some(),
             ..Delivery::default()
         }
     }
 
-    /// Commits `load`, which takes out the rows of `removed`, and tells the ledger.
+    /// What the sink must know to take out the rows of `removed`.
+    fn placement(&self, load: &Load, removed: &[Delivery], folder: String) -> Result<Placement> {
+        let (ledger, sink) = (self.ledger, self.sink_state.id);
+        let mut placement = Placement {
+            folder,
+            late: self.late_files(load),
+            hides_values: self.job.hides_values(),
+            ..Placement::default()
+        };
+        for part in removed.iter().filter_map(|old| old.part.as_deref()).collect::<BTreeSet<_>>() {
+            placement.neighbours.extend(ledger.live_in_part(sink, part)?.into_iter().map(|old| old.delivery));
+        }
+        for path in removed.iter().flat_map(Delivery::outputs).map(|(path, _)| path).collect::<BTreeSet<_>>() {
+            placement.checksums.extend(ledger.checksum(sink, &path)?.map(|checksum| (path, checksum)));
+        }
+        if !placement.neighbours.is_empty() && load.added.iter().all(|new| self.is_asked_for(&new.url)) {
+            placement.missing = outputs::to_do_without(self.sink, ledger, &self.sink_state, removed)?;
+        }
+        if load.mode == Mode::Merge && !removed.is_empty() {
+            for page in ledger.delivery_pages(sink) {
+                placement.staying.extend(page?.iter().filter(|own| own.fate == Fate::Live).map(|own| own.delivery.id));
+            }
+            removed.iter().for_each(|old| _ = placement.staying.remove(&old.id));
+        }
+        Ok(placement)
+    }
+
+    /// Commits `load`, which takes out the rows of `removed`, and tells the ledger. If a merge needs the rows of earlier
+    /// deliveries for that, `stage_again` gives a stage that has them too.
     pub fn commit_load(
         &mut self,
-        stage: Box<dyn Stage + 'a>,
+        staging: Staging<'a>,
         load: &mut Load,
         removed: &[Delivery],
         folder: String,
+        stage_again: impl FnOnce(&Self, &[u64]) -> Result<Staging<'a>>,
     ) -> Result<()> {
-        let mut placement = Placement { folder, neighbours: Vec::new(), late: self.late_files(load) };
-        for part in removed.iter().filter_map(|old| old.part.as_deref()).collect::<BTreeSet<_>>() {
-            placement
-                .neighbours
-                .extend(self.ledger.live_in_part(self.sink_state.id, part)?.into_iter().map(|old| old.delivery));
-        }
+        let placement = self.placement(load, removed, folder)?;
         load.shared = self.others_are_staging()?;
         self.ledger.check_has_load(self.sink_state.id, self.sink_state.last_load)?;
         self.ledger.check_lease()?;
         crash::freeze_point("ready to commit");
-        stage.commit(load, &placement)?;
+        match staging.stage.commit(load, &placement) {
+            Err(SinkError::Overlap(ids)) => {
+                let Staging { stage, restoring, .. } = stage_again(self, &ids)?;
+                self.ledger.check_lease()?;
+                load.publish.clear();
+                stage.commit(load, &Placement { restoring, staying: Default::default(), ..placement })?;
+            }
+            committed => committed?,
+        }
         crash::point("published the load");
         self.ledger.apply(self.sink_state.id, load)?;
         crash::point("told the ledger");
         self.sink_state.advance(load);
         self.state.last_loaded = Some(load.at);
+        if load.number == 1 {
+            self.state.last_output_check = Some(load.at);
+        }
 
         self.remember(&load.memory).iter().for_each(|change| warn!("drift: {change}"));
         notes::of_doubts(&load.memory.schema).for_each(|note| notes::log(&note));
@@ -260,6 +352,7 @@ impl<'a> Session<'a> {
         let (path, url) = (&item.file.path, &item.file.url);
         if self.known.notes.get(url).is_none_or(|note| note.state != state || note.hash != item.hash) {
             self.report.newly_held += u64::from(state == FileState::Held);
+            self.report.files_duplicate += usize::from(state == FileState::Duplicate);
             match state {
                 FileState::Empty => warn!("{path}: the file is empty; it will be looked at again when it changes"),
                 FileState::Ignored => {
@@ -302,14 +395,14 @@ impl<'a> Session<'a> {
         for item in items.iter_mut().filter(|item| self.job.policy.keep_versions.is_some() && item.failure.is_none()) {
             self.keep(item, KeptFor::Replay)?;
             if let Some(Failure::Unfetched(error)) = item.failure.take() {
-                return Err(error.into());
+                return Err(Error::Refused(format!("{}: {error}", item.file.path)));
             }
         }
         Ok(())
     }
 
-    /// Copies the file to the spool, or marks it unfetched if its bytes are no longer to be had.
-    fn keep(&self, item: &mut Item, kept_for: KeptFor) -> Result<()> {
+    /// Copies the file to the spool, or marks it unfetched if that cannot be done.
+    pub fn keep(&self, item: &mut Item, kept_for: KeptFor) -> Result<()> {
         let hash = item.hash.clone().unwrap_or_default();
         if self.job.policy.version.is_some() || self.spool.keep_again(&item.file.url, &hash, kept_for)? {
             return Ok(());
@@ -323,6 +416,18 @@ impl<'a> Session<'a> {
             .and_then(|fetched| self.spool.keep(&item.file, &fetched, &hash, kept_for, self.source))
         {
             Err(Error::Source(error)) => item.failure = Some(Failure::Unfetched(error)),
+            // Smaller files may still fit. This one is not noted as held, so that the next run tries to copy it again.
+            Err(Error::Spool(StoreError::Refused(why))) => {
+                let held = if let Some(Failure::Held(reason)) = &item.failure {
+                    format!(". It cannot load, because {reason}")
+                } else {
+                    String::new()
+                };
+                let reason = format!(
+                    "no copy of it could be kept in the spool: {why}; free space there, or run `ingestd skip`{held}"
+                );
+                item.failure = Some(Failure::Unfetched(StoreError::Refused(reason)));
+            }
             kept => kept?,
         }
         Ok(())

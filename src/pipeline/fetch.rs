@@ -15,8 +15,9 @@ use tempfile::TempPath;
 use tokio::task::JoinHandle;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+use super::mailbox::Mailbox;
 use super::remote_blob::RemoteBlob;
-use super::{Context, Error, Progress, Result};
+use super::{Context, Error, Progress, Result, room};
 use crate::decode::{Blob, BlobReader, FileBlob};
 use crate::store::{self, Entry, Payload, Store, StoreError};
 use crate::sync::lock;
@@ -36,6 +37,8 @@ pub(super) fn hex(hash: u128) -> String {
 #[derive(Clone)]
 pub(super) struct Source<'a> {
     pub store: Arc<dyn Store>,
+    /// The same store, if it is a server that may allow only one download.
+    pub mailbox: Option<Arc<Mailbox>>,
     pub context: &'a Context,
     pub scratch: PathBuf,
     /// Only the start of each file is wanted, so large ones stay where they are.
@@ -113,7 +116,7 @@ impl Source<'_> {
     /// The inner error is about this file alone.
     pub fn fetch(&self, entry: &Entry) -> Result<store::Result<Fetched>> {
         if self.is_small(entry) {
-            return Ok(self.context.runtime.block_on(fetch_small(self.store.clone(), entry.clone())));
+            return Ok(self.context.runtime.block_on(self.fetch_small(entry.clone())));
         }
         let on_disk = |file, path, download| {
             let blob = HashingBlob {
@@ -141,15 +144,37 @@ impl Source<'_> {
         entry.size <= if self.lazy { 256 << 10 } else { SMALL_BYTES }
     }
 
+    fn fetch_small(&self, entry: Entry) -> impl Future<Output = store::Result<Fetched>> + use<> {
+        let (store, mailbox) = (self.store.clone(), self.mailbox.clone());
+        async move {
+            let bytes = store::read_all(&*store, &entry).await?;
+            if let Some(mailbox) = mailbox {
+                mailbox.keep_if_consumed(&entry, Payload::Bytes(bytes.clone())).await;
+            }
+            crate::crash::panic_point("fetched a file");
+            Ok(Fetched::in_memory(entry, bytes))
+        }
+    }
+
     fn download(&self, entry: &Entry) -> Result<store::Result<(File, TempPath)>> {
         let (mut file, path) = tempfile::NamedTempFile::new_in(&self.scratch).map_err(Error::State)?.into_parts();
-        self.context.progress.total.fetch_add(entry.size, Ordering::Relaxed);
+        // Smaller files may still fit, so this is the file's failure and not the run's.
+        let does_not_fit = |why: &dyn std::fmt::Display| {
+            let folder = self.scratch.display();
+            let remedy = "free space on that disk, or dismiss the file with `ingestd skip`";
+            StoreError::Refused(format!("it cannot be downloaded into {folder}: {why}; {remedy}"))
+        };
         let copied = self.context.runtime.block_on(async {
+            room::check(&self.scratch, entry.size).map_err(|error| does_not_fit(&error))?;
+            self.context.progress.total.fetch_add(entry.size, Ordering::Relaxed);
             let mut stream = self.store.read(entry, 0).await?;
             while let Some(bytes) = stream.try_next().await? {
                 self.context.check_stop()?;
-                file.write_all(&bytes).map_err(Error::State)?;
+                file.write_all(&bytes).map_err(|error| does_not_fit(&error))?;
                 self.context.progress.done.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+            }
+            if let Some(mailbox) = &self.mailbox {
+                mailbox.keep_if_consumed(entry, Payload::File(path.to_path_buf())).await;
             }
             Ok(())
         });
@@ -192,11 +217,6 @@ impl Source<'_> {
     }
 }
 
-async fn fetch_small(store: Arc<dyn Store>, entry: Entry) -> store::Result<Fetched> {
-    let bytes = store::read_all(&*store, &entry).await?;
-    Ok(Fetched::in_memory(entry, bytes))
-}
-
 pub(super) struct Fetches<'a, I: Iterator> {
     source: &'a Source<'a>,
     waiting: Peekable<I>,
@@ -221,21 +241,27 @@ impl<I: Iterator<Item = Entry>> Fetches<'_, I> {
             && let Some(entry) = self.waiting.next_if(|entry| source.is_small(entry))
         {
             self.started_bytes += entry.size;
-            self.started
-                .push_back((entry.size, source.context.runtime.spawn(fetch_small(source.store.clone(), entry))));
+            self.started.push_back((entry.size, source.context.runtime.spawn(source.fetch_small(entry))));
         }
         let fetched = match self.started.pop_front() {
             Some((size, task)) => {
                 self.started_bytes -= size;
-                source.context.runtime.block_on(task).map_err(|_| Error::Stopped)?
+                source.context.runtime.block_on(task).map_err(|failure| match failure.try_into_panic() {
+                    Ok(panic) => std::panic::resume_unwind(panic),
+                    Err(_) => Error::Stopped,
+                })?
             }
-            None => source.fetch(&self.waiting.next().ok_or(Error::Stopped)?)?,
+            None => source.fetch(&self.next_waiting()?)?,
         };
         self.failures = if matches!(fetched, Err(StoreError::Unavailable(_))) { self.failures + 1 } else { 0 };
         match fetched {
             Err(error) if self.failures == 3 || matches!(error, StoreError::LoginRefused(_)) => Err(error.into()),
             fetched => Ok(fetched),
         }
+    }
+
+    fn next_waiting(&mut self) -> Result<Entry> {
+        self.waiting.next().ok_or_else(|| Error::Bug("more files were asked for than were due".into()))
     }
 
     /// Reads local files many at a time on the CPU pool: handing each to the runtime would cost more than the read.
@@ -259,14 +285,18 @@ impl<I: Iterator<Item = Entry>> Fetches<'_, I> {
         match self.read.pop_front() {
             Some(Ok(fetched)) => Ok(Ok(fetched)),
             Some(Err(entry)) => source.fetch(&entry),
-            None => source.fetch(&self.waiting.next().ok_or(Error::Stopped)?),
+            None => source.fetch(&self.next_waiting()?),
         }
     }
 }
 
 impl<I: Iterator> Drop for Fetches<'_, I> {
     fn drop(&mut self) {
-        self.started.iter().for_each(|(_, task)| task.abort());
+        // A download that is given up could be the only one that the server allows.
+        let must_finish = self.source.mailbox.as_ref().is_some_and(|mailbox| !mailbox.is_empty());
+        for (_, task) in self.started.drain(..) {
+            if must_finish { drop(self.source.context.runtime.block_on(task)) } else { task.abort() }
+        }
     }
 }
 

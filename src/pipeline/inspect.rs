@@ -1,20 +1,22 @@
 //! What has become of each file, and how each job is doing. Nothing here changes a source or a sink.
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::session::{Access, Session, with_session};
-use super::{Context, Request, Result, with_arguments};
+use super::{Context, Request, Result, outputs, with_arguments};
 use crate::config::{After, Job};
 use crate::ledger::{By, Fate, FileState, KeptFor, Version};
 use crate::select::{Candidate, Narrowing, PassedOver, Standing};
 use crate::values::counted;
 
-pub const FILE_STATES: [&str; 13] = [
+pub const FILE_STATES: [&str; 14] = [
     "due",
     "settling",
     "waiting",
     "loaded",
+    "missing",
     "held",
     "kept",
     "replaced",
@@ -108,6 +110,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
                 url: copy.url,
             });
         }
+        session.mark_missing(&mut lines)?;
         lines.iter_mut().for_each(|line| line.reason = with_arguments(&line.reason, &job.path, Some(&line.file)));
         lines.sort_by(|first, second| first.file.cmp(&second.file));
         Ok((lines, session.dates_covered(&listing, request)))
@@ -131,6 +134,37 @@ pub fn passed_over_because(why: PassedOver) -> &'static str {
 type Explanation = (&'static str, String, Option<u64>);
 
 impl Session<'_> {
+    /// Changes or adds the line of each file whose output is gone.
+    fn mark_missing(&self, lines: &mut Vec<FileLine>) -> Result<()> {
+        let all = if self.job.check_output {
+            outputs::missing(self.sink, self.ledger, &self.sink_state)?
+        } else {
+            Vec::new()
+        };
+        let mut missing: HashMap<_, _> = all
+            .iter()
+            .flat_map(|output| output.deliveries.iter().map(|own| (&*own.url, (own, &output.path))))
+            .collect();
+        let reason =
+            |path: &str, remedy: &str| format!("its rows were in {path}, which is missing from the sink; {remedy}");
+        for line in lines.iter_mut() {
+            if let Some((_, path)) = missing.remove(&*line.url).filter(|_| line.state == "loaded") {
+                (line.state, line.reason) = ("missing", reason(path, "`ingestd reload` loads it again"));
+            }
+        }
+        let remedy = "load it again with `ingestd replay` or, once it is in the source, `ingestd reload`. `ingestd unload` gives it up";
+        lines.extend(missing.into_values().map(|(delivery, path)| FileLine {
+            file: self.short_name(&delivery.url).into(),
+            state: "missing",
+            reason: reason(path, remedy),
+            size: delivery.size,
+            modified: None,
+            rows: Some(delivery.rows),
+            url: delivery.url.clone(),
+        }));
+        Ok(())
+    }
+
     fn explain(&self, file: &Candidate) -> Result<FileLine> {
         let noted = self.known.notes.get(&file.url).and_then(|note| note.reason.clone()).unwrap_or_default();
         let plain = |state, reason: &str| (state, reason.to_owned(), None);
@@ -167,9 +201,9 @@ impl Session<'_> {
         };
         if state == "loaded"
             && !matches!(self.job.policy.after, After::Keep)
-            && let Some(job) = self.awaited_job(file)?
+            && let Some(until) = self.reason_to_stay(file)?
         {
-            reason += &format!("; it stays until job {job} has loaded it");
+            reason += &format!("; it stays {until}");
         }
         Ok(FileLine {
             file: file.path.clone(),

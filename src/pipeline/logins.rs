@@ -28,7 +28,7 @@ impl Session<'_> {
                 return Err(Error::LoginPaused { stage: "run", text: explain(job, side, login, &cause, ends) });
             }
         }
-        let result = work(self);
+        let result = Error::catch(|| work(self));
         let ((side, key, login), cause) = match &result {
             Err(Error::Source(StoreError::LoginRefused(cause))) => (&sides[0], cause),
             Err(Error::Sink(SinkError::Store(StoreError::LoginRefused(cause)))) => (&sides[1], cause),

@@ -8,8 +8,9 @@ use tracing::warn;
 
 use super::advice::by_cause;
 use super::fetch::{Fetched, Source};
+use super::mailbox::Mailbox;
 use super::reader::Reader;
-use super::session::{open_sink, open_store};
+use super::session::{open_mailbox, open_sink, open_store};
 use super::unit::{Failure, Findings, Item, Output, Plans, Unit};
 use super::{Context, Error, Problem, Result, notes};
 use crate::config::Job;
@@ -83,6 +84,7 @@ pub fn subfolders(job: &Job, context: &Context) -> Result<Vec<String>> {
 /// A job's matching files. What has been fetched of them is kept, so that a second look is quick.
 pub struct Files {
     store: Arc<dyn Store>,
+    mailbox: Option<Arc<Mailbox>>,
     context: Context,
     files_matched: usize,
     files: Vec<(Candidate, Option<Arc<Fetched>>)>,
@@ -97,6 +99,9 @@ impl Files {
     /// With `sample`, a look reads only as many rows.
     pub fn open(job: &Job, context: &Context, at: Option<Timestamp>, sample: Option<usize>) -> Result<Self> {
         let store = open_store(&job.source, context)?;
+        // Whoever looks may have no access to the spool.
+        let mailbox = open_mailbox(job, &store, context).ok().flatten();
+        let store = mailbox.clone().map_or(store, |mailbox| mailbox as Arc<dyn Store>);
         let listing = list(job, &*store, context, at, Narrowing::Literal)?;
         let memory = remembered_columns(job, context);
         if listing.candidates.is_empty() && (sample.is_some() || memory.schema.columns.is_empty()) {
@@ -109,7 +114,7 @@ impl Files {
         context.progress.total.store(total, std::sync::atomic::Ordering::Relaxed);
         let files: Vec<_> = listing.candidates.into_iter().map(|file| (file, None)).collect();
         let (context, files_matched, time) = (context.clone(), files.len(), at.unwrap_or_else(Timestamp::now));
-        Ok(Self { store, context, files_matched, files, memory, time, sample, ignores_bad_rows: false })
+        Ok(Self { store, mailbox, context, files_matched, files, memory, time, sample, ignores_bad_rows: false })
     }
 
     /// Leaves out all but the first `most` of the files that are `wanted`, and gives those.
@@ -122,7 +127,13 @@ impl Files {
     /// Reads the files as `job` says, into what `open` makes.
     pub fn look<O: Output>(&mut self, job: &Job, open: impl Fn(&Schema) -> O) -> Result<Look<O>> {
         let (sample, files_matched, scratch) = (self.sample, self.files_matched, std::env::temp_dir());
-        let source = Source { store: self.store.clone(), context: &self.context, scratch, lazy: sample.is_some() };
+        let source = Source {
+            store: self.store.clone(),
+            mailbox: self.mailbox.clone(),
+            context: &self.context,
+            scratch,
+            lazy: sample.is_some(),
+        };
         let mut reader = Reader::new(job, &source, &self.memory, self.time, Timestamp::now())?;
         let limit = reader.options.max_bad_rows;
         reader.sample = sample;

@@ -20,9 +20,12 @@ mod inspect;
 mod listed_source;
 mod logins;
 mod look;
+mod losses;
+mod mailbox;
 mod merge;
 mod name_pattern;
 mod notes;
+mod outputs;
 mod overdue;
 mod overlap;
 mod pass;
@@ -33,6 +36,8 @@ mod reader;
 mod records;
 mod remote_blob;
 mod report;
+mod restore;
+mod room;
 mod session;
 mod share;
 mod snapshot;
@@ -43,6 +48,7 @@ mod turn;
 mod twins;
 mod unit;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -145,6 +151,9 @@ pub enum Error {
     /// In a merge, a load would pass a file that has just failed.
     #[error("an earlier file has not loaded")]
     OutOfOrder,
+    /// A panic, with its message.
+    #[error("ingestd has failed by a fault of its own ({0}); nothing is lost, so please report it")]
+    Bug(String),
     #[error("stopped")]
     Stopped,
     #[error("{0}")]
@@ -152,6 +161,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// Turns a panic in `work` into an error, so that it is recorded and told like any other failure.
+    fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(Self::Bug(message.unwrap_or("a panic").to_owned()))
+        })
+    }
+
     fn fault(&self) -> Fault {
         let of_store = |error: &StoreError| match error {
             StoreError::LoginRefused(_) => "login",
@@ -168,6 +185,7 @@ impl Error {
             Self::Ledger(_) | Self::State(_) => ("state", "other"),
             Self::LoginPaused { stage, .. } => (*stage, "login"),
             Self::Refused(_) | Self::OutOfOrder => ("run", "refused"),
+            Self::Bug(_) => ("run", "other"),
             Self::Stopped => ("run", "stopped"),
         };
         Fault { stage, kind }

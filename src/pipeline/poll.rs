@@ -4,11 +4,13 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
+use jiff::SignedDuration;
 use tracing::info;
 
 use super::dates::takes_late_files;
+use super::outputs::Missing;
 use super::session::{Access, Session, with_session};
-use super::{Context, Error, Problem, Report, Request, Result, cluster, history, periods};
+use super::{Context, Error, Problem, Report, Request, Result, cluster, history, outputs, periods};
 use crate::config::Job;
 use crate::ledger::{FileNote, FileState, LONGEST_SHARED_URL, LastRun};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Standing, Window};
@@ -19,6 +21,7 @@ use crate::values::counted;
 const BACKFILL_RETURNS: Duration = Duration::from_secs(600);
 /// How often a run starts over without having loaded anything, for lost races and files that keep changing.
 const MOST_FRUITLESS_LOOKS: usize = 5;
+const CHECK_OUTPUTS_EVERY: SignedDuration = SignedDuration::from_hours(24);
 
 /// Polls once. Whatever goes wrong is in the report.
 pub fn run(job: &Job, context: &Context, request: Request) -> Report {
@@ -133,10 +136,26 @@ impl Session<'_> {
                 if is_through && self.is_sweeping(request) && !self.awaits_late_file(&listing) {
                     self.state.last_wide_poll = Some(self.time);
                 }
+                self.check_outputs()?;
                 self.report.next_ready = self.report.next_ready.or(self.look_again.then_some(Duration::from_secs(5)));
                 return self.spool.prune(|copy| self.has_loaded(copy));
             }
         }
+    }
+
+    /// Once a day, and at each poll while some are missing. A snapshot checks its own at every poll.
+    fn check_outputs(&mut self) -> Result<()> {
+        let is_recent = |last| self.listed_at.duration_since(last).abs() < CHECK_OUTPUTS_EVERY;
+        let is_wanted = self.job.check_output && self.job.sink_options.mode == Mode::Append;
+        if !is_wanted || self.job.policy.version.is_some() || self.state.last_output_check.is_some_and(is_recent) {
+            return Ok(());
+        }
+        let missing = outputs::missing(self.sink, self.ledger, &self.sink_state)?;
+        self.state.last_output_check = missing.is_empty().then_some(self.listed_at);
+        let problem =
+            |first: &Missing| Problem { file: first.path.clone(), reason: outputs::explain(self.job, &missing) };
+        self.report.failed.extend(missing.first().map(problem));
+        Ok(())
     }
 
     /// Drops what the report says of the files as they stood.

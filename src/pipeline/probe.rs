@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::session::{open_sink, open_store};
+use super::session::{open_ledger, open_sink, open_store};
 use super::spool::open_spool;
-use super::{Context, Result};
+use super::{Context, Error, Result, outputs};
 use crate::config::Job;
 use crate::ledger::Ledger;
 use crate::select::{self, Narrowing, Window};
-use crate::sink::{Mode, Sink, TableOptions, TableSink};
+use crate::sink::{Mode, RejectsFolder, Sink, TableOptions, TableSink};
 
 /// Logs in to the source, the sink and a shared ledger, and gives the number of files listed and matched, and for
-/// which dates. Touches no state.
+/// which dates. Fails if the sink has lost loads or output files.
 pub fn probe(job: &Job, context: &Context) -> Result<(usize, usize, Option<String>)> {
     job.read_options()?;
     context.settings.shared_ledger.iter().try_for_each(Ledger::probe)?;
@@ -24,13 +24,34 @@ pub fn probe(job: &Job, context: &Context) -> Result<(usize, usize, Option<Strin
         window,
         Narrowing::None,
     ))?;
-    open_sink(job, context, &std::env::temp_dir())?.last_number()?;
+    check_sink(job, context)?;
     let dates = super::dates::describe(job, window, &listing, listing.of_other_dates().next().is_some());
     Ok((listing.listed(), listing.candidates.len(), dates))
 }
 
+/// Goes by the ledger if it can be opened and knows the sink, and otherwise by the sink's own records.
+fn check_sink(job: &Job, context: &Context) -> Result<()> {
+    let (sink, settings) = (open_sink(job, context, &std::env::temp_dir())?, &context.settings);
+    let last = sink.last_number()?;
+    let has_ledger = settings.shared_ledger.is_some() || settings.state.join("work").is_dir();
+    let ledger = has_ledger.then(|| open_ledger(context).ok()).flatten();
+    let known = ledger.as_ref().map(|ledger| ledger.sink(&job.sink_identity())).transpose()?.unwrap_or_default();
+    if known.last_load > 0 && sink.load(known.last_load)?.is_none_or(|load| load.token != known.last_token) {
+        let remedy = "check that it is mounted, and see with `ingestd files` whether it can be filled again";
+        return Err(Error::Refused(format!("the sink lacks loads that were made into it; {remedy}")));
+    }
+    let missing = match ledger {
+        _ if !job.check_output => return Ok(()),
+        Some(ledger) if known.last_load == last => outputs::missing(&*sink, &ledger, &known)?,
+        _ => outputs::missing_by_records(&*sink, last)?,
+    };
+    missing
+        .first()
+        .map_or(Ok(()), |first| Err(Error::Refused(format!("{}: {}", first.path, outputs::explain(job, &missing)))))
+}
+
 pub fn probe_database(table: &Arc<TableOptions>, context: &Context) -> crate::sink::Result<()> {
-    let rejects = (open_spool(context)?, String::new());
+    let rejects = RejectsFolder::new(open_spool(context)?, String::new(), "", context.runtime.clone());
     TableSink::new(table.clone(), Mode::Append, rejects, std::env::temp_dir(), context.runtime.clone())
         .last_number()?;
     Ok(())

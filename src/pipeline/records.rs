@@ -9,7 +9,7 @@ use super::session::{open_rejects, open_sink, open_store};
 use super::{Context, Result};
 use crate::config::{Destination, Job};
 use crate::schema::{Schema, drift};
-use crate::sink::{Sink, SinkError, load_number};
+use crate::sink::{Delivery, Mode, Sink, SinkError, load_number};
 use crate::store::{Entry, Scope, Store, file_name, if_found};
 
 /// Up to this many load records are all read. Of more, as many are read at even steps, and each change between two of
@@ -59,6 +59,23 @@ pub fn schema_history(job: &Job, context: &Context) -> Result<SchemaHistory> {
     Ok(history)
 }
 
+/// Every delivery of the loads up to `last`, oldest first, with whether its rows are still in the sink.
+pub(super) fn deliveries(sink: &dyn Sink, last: u64) -> Result<Vec<(Delivery, bool)>> {
+    let mut all = BTreeMap::<u64, (Delivery, bool)>::new();
+    for number in (1..=last).rev() {
+        let load = sink.load(number)?.ok_or_else(|| SinkError::lacks_record(number, last))?;
+        load.removed.iter().for_each(|removed| _ = all.insert(removed.id, (Delivery::default(), false)));
+        for added in load.added {
+            let is_live = !all.contains_key(&added.id);
+            all.insert(added.id, (added, is_live));
+        }
+        if load.mode == Mode::Snapshot {
+            break;
+        }
+    }
+    Ok(all.into_values().collect())
+}
+
 fn outline(schema: &Schema) -> Vec<(String, String)> {
     schema.columns.iter().map(|column| (column.name.clone(), column.type_name())).collect()
 }
@@ -102,9 +119,7 @@ pub fn rejects(job: &Job, context: &Context, most: usize) -> Result<(Vec<serde_j
 fn is_rejects_of(job: &Job, sink: &dyn Sink, entry: &Entry) -> Result<bool> {
     let name = file_name(&entry.path);
     let Some(number) = load_number(name) else { return Ok(false) };
-    Ok(sink
-        .load(number)?
-        .is_some_and(|load| load.job == job.name && load.publish.iter().any(|own| own.path.ends_with(name))))
+    Ok(sink.load(number)?.is_some_and(|load| load.has_rejects_file(&job.name, name)))
 }
 
 async fn read_start(store: &dyn Store, entry: &Entry, length: usize) -> crate::store::Result<Vec<u8>> {

@@ -44,6 +44,8 @@ pub struct Report {
     pub files_held: usize,
     /// Settling, or waiting for a marker.
     pub files_waiting: usize,
+    /// Left out by this run, because their bytes have loaded before.
+    pub files_duplicate: usize,
     pub rows: u64,
     pub rows_rejected: u64,
     /// Removed by the recipe's filters.
@@ -102,6 +104,7 @@ impl Report {
         self.drift_origins.extend(earlier.drift_origins);
         Self {
             files_loaded: earlier.files_loaded + self.files_loaded,
+            files_duplicate: earlier.files_duplicate + self.files_duplicate,
             newly_held: earlier.newly_held + self.newly_held,
             rows: earlier.rows + self.rows,
             rows_rejected: earlier.rows_rejected + self.rows_rejected,

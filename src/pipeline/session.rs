@@ -7,18 +7,19 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use jiff::Timestamp;
-use tracing::warn;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fetch::Source;
+use super::mailbox::Mailbox;
 use super::spool::{Spool, open_spool, rejects_folder};
+use super::triage::latest;
 use super::turn::SinkLock;
 use super::{Context, Error, Report, Result, cluster};
 use crate::config::{Destination, Endpoint, Job};
 use crate::ledger::{Fate, FileNote, JobState, Lease, Ledger, SinkState, Version};
 use crate::schema::name_key;
 use crate::select::Known;
-use crate::sink::{DeltaSink, FolderSink, Format, Load, Memory, Mode, Sink, SinkError, TableSink};
+use crate::sink::{DeltaSink, FolderSink, Format, Load, Memory, Mode, RejectsFolder, Sink, SinkError, TableSink};
 use crate::store::{self, Store};
 use crate::sync::lock;
 
@@ -53,6 +54,8 @@ pub(super) struct Session<'a> {
     pub listed_at: Timestamp,
     /// Files to load afresh even though they have loaded.
     pub reloading: HashSet<String>,
+    /// The operator takes the sink as it is, whatever it has lost.
+    pub accepts_losses: bool,
     /// A file changed or has a twin in a load under way, so that another look at the source will find work.
     pub look_again: bool,
     /// The sink has turned down a load without naming a file, so that each gets a load of its own from now on.
@@ -73,6 +76,17 @@ pub(super) fn open_store(endpoint: &Endpoint, context: &Context) -> store::Resul
     context.runtime.block_on(store::open(&endpoint.location, &endpoint.connection))
 }
 
+/// Wraps the job's source, if that is on FTP or SFTP.
+pub(super) fn open_mailbox(job: &Job, source: &Arc<dyn Store>, context: &Context) -> Result<Option<Arc<Mailbox>>> {
+    let location = &job.source.location;
+    if location.local_folder().is_some() || location.writes_whole_files() || job.policy.version.is_some() {
+        return Ok(None);
+    }
+    let spool = open_spool(context).map_err(Error::Spool)?;
+    let opening = Mailbox::open(source.clone(), &job.source.identity, spool, context.settings.state.clone());
+    Ok(Some(Arc::new(context.runtime.block_on(opening).map_err(Error::Spool)?)))
+}
+
 /// The store and folder for rejects that do not lie in the sink.
 pub(super) fn open_rejects(job: &Job, context: &Context) -> Result<(Arc<dyn Store>, String)> {
     let opened = match &job.rejects {
@@ -84,9 +98,13 @@ pub(super) fn open_rejects(job: &Job, context: &Context) -> Result<(Arc<dyn Stor
 
 pub(super) fn open_sink(job: &Job, context: &Context, scratch: &Path) -> Result<Box<dyn Sink>> {
     let (options, scratch, runtime) = (job.sink_options.clone(), scratch.to_owned(), context.runtime.clone());
+    let rejects = || {
+        let folder = |(store, folder)| RejectsFolder::new(store, folder, &job.sink_identity(), context.runtime.clone());
+        open_rejects(job, context).map(folder)
+    };
     Ok(match &job.sink {
         Destination::Folder(folder) => {
-            let rejects = (!job.has_rejects_in_sink()).then(|| open_rejects(job, context)).transpose()?;
+            let rejects = (!job.has_rejects_in_sink()).then(rejects).transpose()?;
             let store = open_store(folder, context).map_err(SinkError::Store)?;
             let folder = FolderSink::new(store, rejects, options, scratch, runtime);
             if job.sink_options.format == Format::Delta {
@@ -96,7 +114,7 @@ pub(super) fn open_sink(job: &Job, context: &Context, scratch: &Path) -> Result<
             }
         }
         Destination::Table(table) => {
-            Box::new(TableSink::new(table.clone(), options.mode, open_rejects(job, context)?, scratch, runtime))
+            Box::new(TableSink::new(table.clone(), options.mode, rejects()?, scratch, runtime))
         }
     })
 }
@@ -174,17 +192,18 @@ fn with_ledger<T>(
     let ledger = &*ledger;
     let lock = (!matches!(access, Access::Read)).then(|| lock_sink(&mut scratch, context)).transpose()?;
     let mut state = ledger.job(&job.name, &job.source_identity(), sink_state.id)?;
-    let spool = Spool::new(job, context, ledger);
+    let spool = Spool::new(job, context, ledger).not_before(state.last_run.as_ref().map(|run| run.at));
     let opened = (|| {
         let store = if job.policy.version.is_some() { spool.store()? } else { open_store(&job.source, context)? };
-        Ok((store, open_sink(job, context, &scratch)?))
+        Ok((open_mailbox(job, &store, context)?, store, open_sink(job, context, &scratch)?))
     })();
-    let (store, sink) = opened.inspect_err(|error: &Error| {
+    let (mailbox, store, sink) = opened.inspect_err(|error: &Error| {
         if matches!(access, Access::Write | Access::Lead(_)) {
             let _ = super::history::record_failure_to_open(job, ledger, &mut state, error);
         }
     })?;
-    let source = Source { store, context, scratch, lazy: false };
+    let store = mailbox.clone().map_or(store, |mailbox| mailbox as Arc<dyn Store>);
+    let source = Source { store, mailbox, context, scratch, lazy: false };
     let now = ledger.now();
     let mut session = Session {
         job,
@@ -200,6 +219,7 @@ fn with_ledger<T>(
         time: now,
         listed_at: now,
         reloading: HashSet::default(),
+        accepts_losses: job.is_scratch,
         look_again: false,
         loads_singly: false,
         put_off: 0,
@@ -229,9 +249,7 @@ impl Session<'_> {
         // With nothing to go on, a gap among the records must not be taken for their end.
         let known_end = if last.is_none() { self.sink.last_number()? } else { 0 };
         if last.is_none() && last_load > 0 {
-            warn!(
-                "the sink no longer has the loads that were made into it, so the files that it lacks will load again"
-            );
+            self.deal_with_lost_loads(known_end)?;
             self.ledger.forget_loads(&self.sink_state)?;
             self.sink_state = SinkState { id, ..SinkState::default() };
         }
@@ -241,9 +259,7 @@ impl Session<'_> {
                     self.ledger.apply(id, &load)?;
                     self.sink_state.advance(last.insert(load));
                 }
-                None if number < known_end => {
-                    return Err(SinkError::Inconsistent(format!("the sink lacks the record of load {number} of {known_end}, so its files could load twice; restore it from a backup")).into());
-                }
+                None if number < known_end => return Err(SinkError::lacks_record(number, known_end).into()),
                 None => break,
             }
         }
@@ -273,7 +289,9 @@ impl Session<'_> {
     /// Whether the rows of a kept copy are in the sink.
     pub fn has_loaded(&self, copy: &Version) -> Result<bool> {
         let deliveries = self.ledger.deliveries_of(self.sink_state.id, &copy.url)?;
-        Ok(deliveries.iter().any(|earlier| earlier.fate == Fate::Live && earlier.delivery.hash == copy.hash))
+        // The same bytes before other ones were another delivery.
+        let since = deliveries.iter().filter(|own| own.loaded_at >= copy.kept_at);
+        Ok(since.chain(latest(&deliveries)).any(|own| own.fate == Fate::Live && own.delivery.hash == copy.hash))
     }
 
     /// The ledger may be further on by now. The session's place stays at the last load that it has read itself, so

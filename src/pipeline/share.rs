@@ -24,14 +24,13 @@ const SHORTEST_CLAIM: Duration = Duration::from_secs(1);
 const LONGEST_CLAIM: Duration = Duration::from_secs(10);
 
 impl Session<'_> {
-    /// Whether the order of its new files decides nothing, and the sink can keep writers apart.
+    /// Whether the order of its new files decides nothing.
     fn may_share(&self, request: Request) -> bool {
         self.ledger.is_shared()
             && request.other_window().is_none()
             && self.job.sink_options.mode == Mode::Append
             && self.job.select.identity.is_empty()
             && self.job.policy.version.is_none()
-            && self.sink.allows_several_writers()
     }
 
     fn is_new(&self, file: &Candidate) -> bool {
@@ -53,7 +52,7 @@ impl Session<'_> {
         }
         let (new, known): (Vec<_>, Vec<_>) = due.iter().copied().partition(|file| self.is_new(file));
         let bytes = new.iter().map(|file| file.entry.size).sum();
-        if new.len() < 2 || (new.len() < FEW_FILES && bytes <= LOAD_BYTES) {
+        if new.len() < 2 || (new.len() < FEW_FILES && bytes <= LOAD_BYTES) || !self.sink.allows_several_writers()? {
             return self.append(due, request);
         }
         if !self.may_load(bytes) {

@@ -1,10 +1,15 @@
 //! Snapshot mode: the sink is the union of the files that match now.
 
+use foldhash::HashSet;
 use tracing::warn;
+use xxhash_rust::xxh3::Xxh3;
 
-use super::Result;
+use super::advice::some_of;
+use super::commit::TOO_FEW;
+use super::fetch::hex;
 use super::session::Session;
 use super::unit::{Failure, Findings, Item, Unit};
+use super::{Problem, Result, outputs};
 use crate::ledger::{By, FileState};
 use crate::select::{Candidate, Listing, Standing};
 use crate::values::counted;
@@ -13,6 +18,39 @@ const EMPTIED: &str = "a file that had rows is empty";
 
 impl Session<'_> {
     pub fn snapshot(&mut self, listing: &Listing, due: Vec<&Candidate>) -> Result<()> {
+        let matching = &listing.candidates;
+        let as_listed = self.fingerprint(matching);
+        // Any change may make it whole again, not only one to the files that were held.
+        if self.state.shrunk_snapshot.take_if(|held| *held != as_listed).is_some() {
+            self.forget_held();
+            self.look_again = true;
+            return Ok(());
+        }
+        let missing = outputs::missing(self.sink, self.ledger, &self.sink_state)?;
+        let last_load = self.sink_state.last_load;
+        self.replace_snapshot(listing, due, !missing.is_empty())?;
+        match missing.first() {
+            Some(first) if self.sink_state.last_load > last_load => {
+                warn!("{} was missing, and is written again", first.path)
+            }
+            Some(first) if self.job.check_output && !self.look_again && !self.report.unfinished => {
+                self.report
+                    .failed
+                    .push(Problem { file: first.path.clone(), reason: outputs::explain(self.job, &missing) });
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn fingerprint(&self, files: &[Candidate]) -> String {
+        let mut hasher = Xxh3::new();
+        hasher.update(self.job.settings.as_bytes());
+        files.iter().for_each(|file| hasher.update(format!("{}\n{}\n", file.path, file.stamp()).as_bytes()));
+        hex(hasher.digest128())
+    }
+
+    fn replace_snapshot(&mut self, listing: &Listing, due: Vec<&Candidate>, is_missing: bool) -> Result<()> {
         let matching = &listing.candidates;
         let bytes = matching.iter().map(|file| file.entry.size).sum();
         if !due.is_empty() && !self.may_load(bytes) {
@@ -47,8 +85,10 @@ impl Session<'_> {
         if !self.may_replace_snapshot(lacking.into_iter().find_map(|(applies, why)| applies.then_some(why))) {
             return Ok(());
         }
-        let same_files = new.is_empty() && changed.is_empty() && files.len() == self.known.deliveries.len();
-        let settings = format!("{} {}", self.job.reading_settings, self.snapshot_folder(&files));
+        let same_files =
+            !is_missing && new.is_empty() && changed.is_empty() && files.len() == self.known.deliveries.len();
+        let folder = self.snapshot_folder(&files);
+        let settings = format!("{} {folder}", self.job.reading_settings);
         if same_files && *self.state.snapshot_settings.get_or_insert_with(|| settings.clone()) == settings
             || !self.may_load(bytes)
         {
@@ -71,11 +111,45 @@ impl Session<'_> {
             self.may_replace_snapshot(Some(EMPTIED));
             return Ok(());
         }
+        if let Some(reason) = self.shrinking(&unit.items, &folder)? {
+            changed.extend(new.iter().map(|file| file.url.clone()));
+            // If files have only gone, the first of those that are left stands for the snapshot.
+            let first = changed.is_empty().then(|| unit.items.first().map(|item| item.file.url.clone())).flatten();
+            let culprits: HashSet<_> = changed.into_iter().chain(first).collect();
+            for item in unit.items.iter_mut().filter(|item| culprits.contains(&item.file.url)) {
+                item.failure = Some(Failure::Held(reason.clone()));
+                self.deal_with_failure(item)?;
+            }
+            self.state.shrunk_snapshot = Some(self.fingerprint(matching));
+            self.may_replace_snapshot(None);
+            return Ok(self.ledger.save_job(&self.state)?);
+        }
         self.commit(unit, &plan)?;
         if self.report.held.is_empty() {
-            self.state.snapshot_settings = Some(settings);
+            (self.state.snapshot_settings, self.state.shrunk_snapshot) = (Some(settings), None);
         }
         Ok(())
+    }
+
+    /// Why the snapshot must be held, if these files would take too many rows from it.
+    fn shrinking(&self, items: &[Item], folder: &str) -> Result<Option<String>> {
+        let ((_, before), after) =
+            (self.ledger.totals(self.sink_state.id)?, items.iter().map(|item| item.counts().0).sum());
+        if self.job.max_shrink.allows(before, after) || !self.reloading.is_empty() || self.job.policy.version.is_some()
+        {
+            return Ok(None);
+        }
+        // In another date's folder it replaces nothing.
+        let earlier = self.ledger.delivery_pages(self.sink_state.id).next().transpose()?.unwrap_or_default();
+        let part = earlier.iter().find_map(|earlier| earlier.delivery.part.as_deref()).unwrap_or_default();
+        if part.rsplit_once('/').map_or("", |(parent, _)| parent) != folder {
+            return Ok(None);
+        }
+        let staying: HashSet<_> = items.iter().map(|item| &item.file.url).collect();
+        let gone = earlier.iter().map(|earlier| &earlier.delivery.url).filter(|url| !staying.contains(url));
+        let gone: Vec<_> = gone.map(|url| self.short_name(url)).collect();
+        let without = if gone.is_empty() { String::new() } else { format!(" without {}", some_of(&gone)) };
+        Ok(Some(format!("the snapshot would go from {} to {after}{without}, {TOO_FEW}", counted(before, "row"))))
     }
 
     fn hides_loaded_files(&self, listing: &Listing) -> bool {

@@ -4,13 +4,14 @@
 
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fetch::{Fetched, Source};
 use super::session::open_store;
-use super::{Context, Error, Result};
+use super::{Context, Error, Result, room};
 use crate::config::{Job, Keep};
 use crate::crash;
 use crate::ledger::{KeptFor, Ledger, LedgerSpool, Version};
@@ -35,6 +36,8 @@ pub(super) struct Spool<'a> {
     owner: String,
     store: OnceCell<Arc<dyn Store>>,
     restored: Cell<bool>,
+    /// Copies are dated no earlier than this.
+    not_before: Option<Timestamp>,
 }
 
 fn owner(job: &Job) -> String {
@@ -49,7 +52,24 @@ pub(super) fn rejects_folder(job: &Job) -> String {
 
 impl<'a> Spool<'a> {
     pub fn new(job: &'a Job, context: &'a Context, ledger: &'a Ledger) -> Self {
-        Self { job, context, ledger, owner: owner(job), store: OnceCell::new(), restored: Cell::new(false) }
+        Self {
+            job,
+            context,
+            ledger,
+            owner: owner(job),
+            store: OnceCell::new(),
+            restored: Cell::new(false),
+            not_before: None,
+        }
+    }
+
+    /// Give the time of the run before. A copy dated by a clock that has been set back would soon look old.
+    pub fn not_before(self, not_before: Option<Timestamp>) -> Self {
+        Self { not_before, ..self }
+    }
+
+    fn now(&self) -> Timestamp {
+        Timestamp::now().max(self.not_before.unwrap_or_default())
     }
 
     pub fn store(&self) -> Result<Arc<dyn Store>> {
@@ -113,7 +133,7 @@ impl<'a> Spool<'a> {
             return Ok(false);
         };
         if kept_for == KeptFor::Deleted || (kept_for == KeptFor::Held && version.kept_for != kept_for) {
-            self.save(&Version { kept_for, kept_at: Timestamp::now(), ..version })?;
+            self.save(&Version { kept_for, kept_at: self.now(), ..version })?;
         }
         Ok(true)
     }
@@ -130,11 +150,17 @@ impl<'a> Spool<'a> {
             return Ok(());
         }
         let number = self.ledger.next_version(&self.owner)?;
-        self.wait(self.store()?.write(&self.path(number, "data"), fetched.payload()))?;
-        if fetched.hash()? != hash {
-            return Err(StoreError::Changed(file.path.clone()).into());
-        }
-        source.confirm(fetched)?;
+        let (store, data) = (self.store()?, self.path(number, "data"));
+        store.local_path(&data).map_or(Ok(()), |path| room::check(&path, fetched.entry.size)).map_err(Error::Spool)?;
+        let copy = || {
+            self.wait(store.write(&data, fetched.payload()))?;
+            if fetched.hash()? != hash {
+                return Err(StoreError::Changed(file.path.clone()).into());
+            }
+            Ok(source.confirm(fetched)?)
+        };
+        // Half a copy would keep the disk full.
+        copy().inspect_err(|_: &Error| drop(self.wait(store.delete(&data))))?;
         crash::point("copied a file to the spool");
         let (url, size, groups) = (file.url.clone(), fetched.entry.size, file.groups.clone());
         self.save(&Version {
@@ -142,7 +168,7 @@ impl<'a> Spool<'a> {
             url,
             size,
             hash: hash.to_owned(),
-            kept_at: Timestamp::now(),
+            kept_at: self.now(),
             kept_for,
             groups,
             date: file.date,
@@ -156,6 +182,11 @@ impl<'a> Spool<'a> {
         self.wait(store.rename(&unfinished, &self.path(version.number, "json")))?;
         crash::point("described a copy in the spool");
         Ok(self.ledger.save_version(&self.owner, version, false)?)
+    }
+
+    /// Keeps the copy of these bytes for good, if there is one, since the sink has lost their rows.
+    pub fn hold(&self, url: &str, hash: &str) -> Result<()> {
+        self.keep_again(url, hash, KeptFor::Held).map(drop)
     }
 
     /// A held copy whose bytes have been skipped is no longer precious.
@@ -183,7 +214,8 @@ impl<'a> Spool<'a> {
         }
         let last = self.ledger.last_version(&self.owner)?;
         for (newer, version) in versions.iter().rev().filter(|version| version.kept_for != KeptFor::Held).enumerate() {
-            let age = now.duration_since(version.kept_at).unsigned_abs();
+            // It is in the future if the clock has been set back.
+            let age = now.duration_since(version.kept_at).try_into().unwrap_or(Duration::ZERO);
             let wanted = match policy.keep_versions {
                 None => false,
                 Some(Keep::For(time)) => age < time,

@@ -11,7 +11,7 @@ use crate::config::{Duplicates, OnChange};
 use crate::ledger::{By, Delivered, Fate, FileState};
 use crate::select::{Candidate, natural_order};
 use crate::sink::{Delivery, Mode};
-use crate::store;
+use crate::store::{self, Entry};
 
 const CHECKSUM_FILE_BYTES: u64 = 16 << 20;
 
@@ -62,12 +62,32 @@ impl Session<'_> {
             .map(|earlier| earlier.delivery.clone())
             .collect();
         let reloading = self.reloading.contains(&file.url);
-        if let Some(last) = earlier.last().filter(|_| !reloading) {
+        let mut is_repeat = false;
+        if self.job.policy.version.is_some() {
+            // A kept copy is wanted in the sink, even if it has been there before.
             let hash = fetched.hash()?;
-            // A pinned version is wanted in the sink, even if it has been there before.
-            let was_last = last.delivery.hash == hash && self.job.policy.version.is_none();
-            if was_last || live.iter().any(|delivery| delivery.hash == hash) {
-                return Ok(Verdict::Note(FileState::Delivered, None));
+            if let Some(same) = live.iter().rfind(|delivery| delivery.hash == hash) {
+                let is_there =
+                    self.sink.missing_outputs(std::slice::from_ref(same), self.sink_state.last_load)?.is_empty();
+                return Ok(if is_there {
+                    Verdict::Note(FileState::Delivered, None)
+                } else {
+                    Verdict::Load(vec![same.clone()])
+                });
+            }
+        } else if !earlier.is_empty() && !reloading {
+            let hash = fetched.hash()?;
+            match latest(&earlier).find(|last| last.delivery.hash == hash) {
+                None => {}
+                Some(same) if !is_another_copy(same, &file.entry) => {
+                    return Ok(Verdict::Note(FileState::Delivered, None));
+                }
+                Some(_) if self.job.policy.duplicates == Some(Duplicates::Load) => is_repeat = true,
+                Some(_) => {
+                    let reason =
+                        "it has come again with the same bytes, which only [source] duplicates = \"load\" loads";
+                    return Ok(Verdict::Note(FileState::Duplicate, Some(reason.into())));
+                }
             }
         }
         if let Some(reason) = self.check_checksum(file, fetched)? {
@@ -79,6 +99,7 @@ impl Session<'_> {
             _ if reloading || self.job.sink_options.mode == Mode::Snapshot => live,
             (_, OnChange::Ignore) => return Ok(Verdict::Note(FileState::Ignored, None)),
             (_, OnChange::Replace) => live,
+            _ if is_repeat => Vec::new(),
             (Some(last), _) if has_grown(last, fetched)? => vec![last.clone()],
             (_, OnChange::Append) => Vec::new(),
             (_, OnChange::Hold) if self.job.policy.version.is_some() => {
@@ -119,6 +140,7 @@ impl Session<'_> {
             && !reloading
             && self.job.policy.duplicates == Some(Duplicates::Skip)
             && let Some(twin) = self.ledger.live_with_hash(sink, &fetched.hash()?)?
+            && earlier.iter().all(|own| own.delivery.hash != twin.delivery.hash)
         {
             return Ok(Verdict::Note(
                 FileState::Duplicate,
@@ -157,6 +179,23 @@ impl Session<'_> {
     }
 }
 
+/// Of a name's deliveries, those that a file with the same bytes is no news to: the last, and the last from the source
+/// if copies have been replayed beside it.
+pub(super) fn latest(deliveries: &[Delivered]) -> impl Iterator<Item = &Delivered> {
+    let from_source = deliveries.iter().rfind(|own| !own.delivery.replayed).filter(|own| own.fate == Fate::Live);
+    from_source.into_iter().chain(deliveries.last())
+}
+
+/// Tells two uploads of the same bytes apart, which a stamp alone does not on an object store.
+pub(super) fn copy_name(entry: &Entry) -> String {
+    format!("{} {} {}", entry.path, entry.stamp, entry.modified.unwrap_or_default())
+}
+
+/// Whether `after` has removed the copy that loaded, so that this one must have been sent anew.
+fn is_another_copy(loaded: &Delivered, entry: &Entry) -> bool {
+    loaded.fate != Fate::Unloaded && loaded.removed_copy.as_ref().is_some_and(|removed| *removed != copy_name(entry))
+}
+
 /// As `a_v2.csv` is of `a.csv`, and `a_v10.csv` of `a_v9.csv`.
 fn is_later_version(name: &str, of: &str) -> bool {
     let [later, earlier] = [name, of].map(|name| {
@@ -168,7 +207,7 @@ fn is_later_version(name: &str, of: &str) -> bool {
         && (later.starts_with(earlier) || letters(later) == letters(earlier) && natural_order(of, name).is_lt())
 }
 
-fn has_grown(last: &Delivery, fetched: &Fetched) -> Result<bool> {
+pub(super) fn has_grown(last: &Delivery, fetched: &Fetched) -> Result<bool> {
     if fetched.entry.size <= last.size {
         return Ok(false);
     }

@@ -48,6 +48,11 @@ impl Candidate {
         file_name(&self.path)
     }
 
+    /// Its path once it has moved to this folder, with the subfolders that it was in.
+    pub fn path_below(&self, folder: &str) -> String {
+        join(folder, &self.path[self.folder_length..])
+    }
+
     pub fn is_claimed(&self) -> bool {
         self.entry.path.strip_suffix(CLAIM_SUFFIX) == Some(&self.path)
     }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Memory, Mode, Result, SinkError, SinkOptions};
+use super::{Checksum, Format, Memory, Mode, Result, SinkError, SinkOptions};
+use crate::store::{file_name, join};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -36,6 +37,12 @@ pub struct Delivery {
     /// Its rows in each partition's folder. Each has a file named as `part` is, whose deliveries go by `first_row`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub partitions: BTreeMap<String, u64>,
+    /// It is text whose last line has no line break.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ends_mid_line: bool,
+    /// It was loaded from a copy in the spool, so it says nothing of what the source has.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replayed: bool,
 }
 
 impl Delivery {
@@ -44,9 +51,20 @@ impl Delivery {
         self.partitions.keys().map(String::as_str).chain(self.partitions.is_empty().then_some(""))
     }
 
+    /// The path of each output file that it has rows in, with their count.
+    pub fn outputs(&self) -> impl Iterator<Item = (String, u64)> {
+        self.part.iter().flat_map(|part| self.folders().map(|folder| (path_in(part, folder), self.rows_in(folder))))
+    }
+
     pub(super) fn rows_in(&self, folder: &str) -> u64 {
         if folder.is_empty() { self.rows } else { self.partitions.get(folder).copied().unwrap_or(0) }
     }
+}
+
+/// Where the file called `part` is in a partition's folder.
+pub(super) fn path_in(part: &str, partition: &str) -> String {
+    let (folder, name) = part.rsplit_once('/').unwrap_or(("", part));
+    join(&join(folder, partition), name)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +92,15 @@ pub struct Moved {
 pub struct Publication {
     pub staged: String,
     pub path: String,
+    /// Of a data file that a later load may have to rewrite. The first release recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<Checksum>,
+}
+
+impl Publication {
+    pub(super) fn new(staged: String, path: String) -> Self {
+        Self { staged, path, checksum: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,12 +133,13 @@ pub struct Load {
 
 /// The load that a staged file or a file of rejects is named after.
 pub fn load_number(path: &str) -> Option<u64> {
-    crate::store::file_name(path).split_once('-')?.0.parse().ok()
+    file_name(path).split_once('-')?.0.parse().ok()
 }
 
 impl Load {
-    pub(super) fn has_published(&self, job: &str, path: &str) -> bool {
-        self.job == job && self.publish.iter().any(|publication| publication.path == path)
+    /// Goes by the file's name, which has the load's token in it, since rejects may lie in a folder of their own.
+    pub fn has_rejects_file(&self, job: &str, path: &str) -> bool {
+        self.job == job && self.publish.iter().any(|publication| file_name(&publication.path) == file_name(path))
     }
 
     pub fn new(number: u64, job: &str, source: &str, at: Timestamp, options: &SinkOptions, memory: Memory) -> Self {

@@ -5,10 +5,15 @@ mod encode;
 mod folder;
 mod load;
 mod memory;
+mod outputs;
 mod partition;
+mod rejects;
 mod table;
 
+use std::collections::BTreeMap;
+
 use arrow::datatypes::SchemaRef;
+use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +21,9 @@ pub use delta::DeltaSink;
 pub use folder::{FolderSink, is_sink_file};
 pub use load::{Delivery, Load, Moved, Removal, Removed, load_number};
 pub use memory::{IS_MISSING, Memory, Owner, RecipeMemory};
+pub use outputs::{Checksum, MissingOutput, Written};
 pub use partition::partition_fault;
+pub use rejects::RejectsFolder;
 pub use table::{Address, LateFiles, MergeOptions, TableOptions, TableSink};
 
 use crate::decode::{Reject, Rows};
@@ -87,6 +94,9 @@ pub enum SinkError {
     /// At the commit, the sink has turned down the load, and cannot tell for which of its files.
     #[error("{0}")]
     Unattributed(String),
+    /// A merge would delete keys that these deliveries may have too. Stage their rows again, as `Placement::restoring`.
+    #[error("other files may have the keys whose rows would be deleted")]
+    Overlap(Vec<u64>),
     #[error("the sink: {0}")]
     Store(#[from] StoreError),
     #[error("cannot write the output: {0}")]
@@ -96,10 +106,19 @@ pub enum SinkError {
     Inconsistent(String),
 }
 
+impl SinkError {
+    pub fn lacks_record(number: u64, last: u64) -> Self {
+        Self::Inconsistent(format!(
+            "the sink lacks the record of load {number} of {last}, so its files could load twice; restore it from a backup"
+        ))
+    }
+}
+
 pub type Result<T> = std::result::Result<T, SinkError>;
 
 /// The calls block, and belong on a thread of their own.
 pub trait Sink {
+    /// The record of this load, if the sink has one.
     fn load(&self, number: u64) -> Result<Option<Load>>;
 
     /// The highest number that a load has, or 0.
@@ -111,14 +130,24 @@ pub trait Sink {
     /// Deletes the rejects of this job's loads from before this time, and counts their files.
     fn prune_rejects(&self, job: &str, before: jiff::Timestamp) -> Result<usize>;
 
+    /// The data files that are gone, of those that have rows of these `live` deliveries. `last` is the last load's number.
+    fn missing_outputs(&self, _live: &[Delivery], _last: u64) -> Result<Vec<MissingOutput>> {
+        Ok(Vec::new())
+    }
+
+    /// A data file that another program has added or changed, where readers would take it for one of those `written`.
+    fn foreign_output(&self, _written: &BTreeMap<String, Written>) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// The columns that somebody else has made text. Reading them as anything else would change their spelling.
     fn text_columns(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
-    /// Whether of two writers that commit under one number, only one can succeed.
-    fn allows_several_writers(&self) -> bool {
-        true
+    /// Whether writers can commit side by side without waiting for each other.
+    fn allows_several_writers(&self) -> Result<bool> {
+        Ok(true)
     }
 
     /// Starts a load that no reader sees. It may be committed under `number` or a lower one, and under a higher one
@@ -160,6 +189,16 @@ pub struct Placement {
     pub folder: String,
     /// Every live delivery in the output files that lose rows, in row order.
     pub neighbours: Vec<Delivery>,
+    /// A database's own words may quote a value, so they are left out of messages.
+    pub hides_values: bool,
+    /// Of those output files, by path.
+    pub checksums: HashMap<String, Checksum>,
+    /// Output files that an operator has asked to do without, since they are gone.
+    pub missing: Vec<MissingOutput>,
     /// In a merge without `order_by`.
     pub late: Option<LateFiles>,
+    /// In a merge that takes rows out: the ids of the live deliveries that stay, until they have been restored from.
+    pub staying: HashSet<u64>,
+    /// The deliveries whose rows have been staged again to fill in deleted keys, by the name that they were written under.
+    pub restoring: Vec<(String, u64)>,
 }

@@ -26,6 +26,6 @@ pub async fn probe(bucket: &dyn Store, url: &str, path: &str) -> Result<bool> {
         Err(StoreError::Refused(reason)) if was_refused => format!("refuses create-only writes ({reason})"),
         Err(error) => return Err(error),
     };
-    tracing::info!("{url} allows only one writer at a time, as its server {fault}");
+    tracing::info!("{url} makes its writers take turns, as its server {fault}");
     Ok(false)
 }

@@ -89,8 +89,8 @@ class AnyStore(Table):
         self.assertEqual(self.ids(), [0, 1, 2, 3, 101, 102, 103])
 
     def test_a_snapshot_is_one_commit(self) -> None:
-        self.configure(DELTA + "mode = 'snapshot'")
-        steps = [("id,a\n1,x\n", [{"id": 1, "a": "x"}]), ("id,b\nq,2\n", [{"id": "q", "b": 2}]), ("id,b\n", [])]
+        self.configure(DELTA + "mode = 'snapshot'\nmax_shrink = '100%'")
+        steps = [("id,a\n1,x\n", [{"id": 1, "a": "x"}]), ("new,id\n2,q\n", [{"id": "q", "new": 2}]), ("new,id\n", [])]
         for version, (text, rows) in enumerate(steps):
             self.put("a.csv", text)
             self.ingestd()
@@ -239,8 +239,8 @@ class Content(Table):
         self.configure(DELTA + "mode = 'snapshot'")
         self.put("a.csv", "id,price\n1,1.10\n,2.25\n")
         self.ingestd(code=1, says="NOT NULL")
-        for more in ["first", "second"]:
-            self.put("a.csv", f"id,price,{more}\n1,1.10,x\n")
+        for more, text in [("first", "id,price,first\n1,1.10,x\n"), ("second", "second,id,price\nx,1,1.10\n")]:
+            self.put("a.csv", text)
             self.ingestd()
             self.assertEqual(self.rows(), [{"id": 1, "price": Decimal("1.10"), "note": None, more: "x"}])
 

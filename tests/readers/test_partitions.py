@@ -69,7 +69,7 @@ class Partitions(Job):
         self.assertEqual([f"{row['id']}{row['k']}" for row in self.rows()], ["8x", "9new", "10z"])
 
     def test_a_snapshot_drops_the_partitions_that_it_no_longer_has(self) -> None:
-        self.configure("partition_by = 'k'\nmode = 'snapshot'")
+        self.configure("partition_by = 'k'\nmode = 'snapshot'\nmax_shrink = '100%'")
         # pyarrow cannot guess a type where the only partition is the null one.
         typed = dataset.partitioning(schema({"k": "string"}), flavor="hive")
         for keys in ["xy", "yz", "", "x"]:

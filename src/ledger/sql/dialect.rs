@@ -15,10 +15,10 @@ pub(super) fn for_sqlite(sql: &str) -> Cow<'_, str> {
 }
 
 pub(super) fn for_postgres(sql: &str) -> Cow<'_, str> {
-    static WORDS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
         let words =
             r"NOW|INTEGER PRIMARY KEY(?: AUTOINCREMENT)?|INTEGER|TEXT|BLOB|STRICT(?:, WITHOUT ROWID)?|INDEXED BY \w+";
-        Regex::new(&format!(r"\?[0-9]*|(?-u:\b)(?:{words})(?-u:\b)")).ok()
+        Regex::new(&format!(r"\?[0-9]*|(?-u:\b)(?:{words})(?-u:\b)")).expect("the pattern is valid")
     });
     let mut highest = 0;
     let translate = |found: &Captures| match &found[0] {
@@ -35,7 +35,7 @@ pub(super) fn for_postgres(sql: &str) -> Cow<'_, str> {
         }
         _ => String::new(),
     };
-    WORDS.as_ref().map_or(sql.into(), |words| words.replace_all(sql, translate))
+    WORDS.replace_all(sql, translate)
 }
 
 #[cfg(test)]

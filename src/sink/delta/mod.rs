@@ -16,16 +16,17 @@ mod statistics;
 mod types;
 
 use std::cell::{Ref, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::datatypes::SchemaRef;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use self::actions::Transaction;
+use self::actions::{Transaction, from_uri};
 use self::columns::TableColumn;
 use self::log::Log;
-use super::folder::{FolderSink, STAGING, file_name, side_by_side};
-use super::{Format, Load, Result, Sink, SinkError, Stage};
+use super::folder::{FolderSink, STAGING, absent, file_name, side_by_side};
+use super::{Delivery, Format, Load, MissingOutput, Result, Sink, SinkError, Stage};
 use crate::crash;
 use crate::schema::name_key;
 use crate::store::StoreError;
@@ -56,6 +57,11 @@ fn transactions(load: &Load) -> [Transaction; 2] {
 
 fn staged_record(number: u64, tag: i64) -> String {
     format!("{STAGING}/{number:010}-{tag:016x}.json")
+}
+
+/// The numbers of the loads that brought these deliveries, whose records have their marks.
+fn loads_of(deliveries: &[Delivery]) -> BTreeSet<u64> {
+    deliveries.iter().filter_map(|delivery| delivery.part.as_deref()?.strip_prefix("part-")?.parse().ok()).collect()
 }
 
 impl Log {
@@ -174,6 +180,32 @@ impl Sink for DeltaSink {
 
     fn prune_rejects(&self, job: &str, before: Timestamp) -> Result<usize> {
         self.folder.prune_rejects(job, before)
+    }
+
+    fn missing_outputs(&self, live: &[Delivery], _: u64) -> Result<Vec<MissingOutput>> {
+        let mut files =
+            BTreeMap::from_iter(self.fresh_log()?.files()?.into_iter().map(|file| (from_uri(&file.path), file)));
+        // Other programs may add files that lie outside the table's folder.
+        files.retain(|path, _| crate::store::fault(path).is_none() && !path.contains(":/"));
+        let gone = absent(&self.folder, files.keys().map(String::as_str))?;
+        if gone.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (ids, mut marks) = (BTreeSet::from_iter(live.iter().map(|delivery| delivery.id)), BTreeMap::new());
+        for number in loads_of(live) {
+            let added = self.load(number)?.into_iter().flat_map(|load| load.added);
+            marks.extend(added.filter(|old| ids.contains(&old.id)).filter_map(|old| Some((old.mark?, old.id))));
+        }
+        let missing = gone.into_iter().map(|path| {
+            let range = statistics::deliveries_in(&files[path]);
+            let deliveries = marks.iter().filter(|(mark, _)| range.contains(mark)).map(|(_, id)| *id).collect();
+            MissingOutput { path: path.to_owned(), deliveries }
+        });
+        Ok(missing.filter(|missing| !missing.deliveries.is_empty()).collect())
+    }
+
+    fn allows_several_writers(&self) -> Result<bool> {
+        self.folder.allows_several_writers()
     }
 
     fn text_columns(&self) -> Result<Vec<String>> {

@@ -8,17 +8,17 @@ use foldhash::{HashMap, HashSet};
 use serde_json::json;
 use tracing::{info, warn};
 
-use super::actions::{self, Action, Add, FileFormat, Metadata, to_uri};
+use super::actions::{self, Action, Add, FileFormat, Metadata, from_uri, to_uri};
 use super::columns::{self, Shape, TableColumn};
 use super::files::{self, DataFile, Rewrite};
 use super::log::{self, Log};
-use super::{DeltaSink, protocol, staged_record, tag, transactions};
+use super::{DeltaSink, loads_of, protocol, staged_record, tag, transactions};
 use crate::crash;
 use crate::decode::Rows;
 use crate::schema::name_key;
 use crate::sink::folder::{Output, Rejects, StagedFile, side_by_side};
 use crate::sink::load::{Publication, random_token};
-use crate::sink::{Load, Mode, Placement, Result, Sink, SinkError, Stage};
+use crate::sink::{Load, MissingOutput, Mode, Placement, Result, Sink, SinkError, Stage};
 use crate::store::{StoreError, join};
 
 /// So often a commit may find its version taken by other programs before the load starts over.
@@ -37,6 +37,8 @@ pub(super) struct DeltaStage<'a> {
     first_mark: u64,
     /// The marks of the deliveries that the load takes out.
     removed: HashSet<u64>,
+    /// The data files that are gone. Each leaves the log with the last of its deliveries.
+    missing: Vec<MissingOutput>,
 }
 
 /// What a load's files were made for. Another writer's commit that leaves this as it is does not conflict with it.
@@ -81,8 +83,7 @@ impl DeltaSink {
     fn marks_removed(&self, load: &Load, placement: &Placement) -> Result<HashSet<u64>> {
         let (ids, mut marks): (HashSet<_>, HashSet<_>) =
             (load.removed.iter().map(|old| old.id).collect(), HashSet::default());
-        let parts: HashSet<_> = placement.neighbours.iter().filter_map(|old| old.part.as_deref()).collect();
-        for number in parts.into_iter().filter_map(|part| part.strip_prefix("part-")?.parse().ok()) {
+        for number in loads_of(&placement.neighbours) {
             let added = self.load(number)?.ok_or(SinkError::LostRace)?.added;
             marks.extend(added.iter().filter(|old| ids.contains(&old.id)).filter_map(|old| old.mark));
         }
@@ -104,8 +105,8 @@ impl<'a> DeltaStage<'a> {
         let (.., shape) = sink.columns_for(&*sink.fresh_log()?, &rows)?;
         let (output, rejects) = (Output::new(&sink.folder, number, &shape.schema)?, Rejects::new(&sink.folder, number));
         let first_mark = u64::from_str_radix(&random_token(), 16).unwrap_or_default() >> 2;
-        let (files, marks, removed) = Default::default();
-        Ok(Self { sink, rows, shape, output, files, rejects, marks, first_mark, removed })
+        let (files, marks, removed, missing) = Default::default();
+        Ok(Self { sink, rows, shape, output, files, rejects, marks, first_mark, removed, missing })
     }
 
     fn shaped(&self, mark: u64, batch: &RecordBatch) -> std::result::Result<RecordBatch, String> {
@@ -156,7 +157,12 @@ impl<'a> DeltaStage<'a> {
         }
         let (mut actions, fresh) = (Vec::new(), self.files.len());
         for old in &premises.touched {
-            let replaced = if load.mode == Mode::Snapshot { Some(Vec::new()) } else { rewrite.replace(old)? };
+            let is_removed = |id: &u64| load.removed.iter().any(|removed| removed.id == *id);
+            let replaced = match self.missing.iter().find(|missing| missing.path == from_uri(&old.path)) {
+                Some(missing) => missing.deliveries.iter().all(is_removed).then(Vec::new),
+                None if load.mode == Mode::Snapshot => Some(Vec::new()),
+                None => rewrite.replace(old)?,
+            };
             let Some(files) = replaced else { continue };
             if let Some(why) =
                 log.metadata.as_ref().and_then(|table| protocol::forbids_removal(table, !files.is_empty()))
@@ -180,16 +186,13 @@ impl<'a> DeltaStage<'a> {
                 tags: None,
             };
             actions.push(Action { add: Some(add), ..Action::default() });
-            load.publish.push(Publication { staged: file.staged.name.clone(), path });
+            load.publish.push(Publication::new(file.staged.name.clone(), path));
         }
         let data = load.publish.len();
         for new in load.added.iter_mut().filter(|new| new.rows > 0) {
             (new.part, new.mark) = (Some(stem.clone()), self.marks.get(&new.url).copied());
         }
-        if let Some((file, path)) = self.rejects.place(load) {
-            load.publish.push(Publication { staged: file.name.clone(), path });
-            self.rejects.file = Some(file);
-        }
+        load.publish.extend(self.rejects.publication(load)?);
         StagedFile::make_durable(self.staged())?;
         let record = serde_json::to_vec(load).map_err(std::io::Error::other)?;
         folder.write(&staged_record(load.number, tag(load)), record.into())?;
@@ -304,7 +307,7 @@ impl Stage for DeltaStage<'_> {
 
     fn commit(mut self: Box<Self>, load: &mut Load, placement: &Placement) -> Result<()> {
         let sink = self.sink;
-        self.removed = sink.marks_removed(load, placement)?;
+        (self.removed, self.missing) = (sink.marks_removed(load, placement)?, placement.missing.clone());
         let committed = match self.commit_entry(load) {
             // The winner of a race sweeps our staged files, which we notice first.
             Err(SinkError::Write(_) | SinkError::CannotReplace(_) | SinkError::Store(StoreError::NotFound(_)))

@@ -52,8 +52,6 @@ pub(super) struct Segment {
 
 pub(super) struct Splice<'a> {
     pub old: &'a Path,
-    /// How many rows the load records say that `old` has.
-    pub old_rows: u64,
     pub new: Option<&'a Path>,
     pub segments: &'a [Segment],
     /// The schema of the new rows, and the job's columns among it.
@@ -62,7 +60,7 @@ pub(super) struct Splice<'a> {
     pub scratch: &'a Path,
 }
 
-/// Writes the segments in order. The error is `InvalidData` if the old file is not as it was written.
+/// Writes the segments in order. The error is `InvalidData` if the old file's rows cannot be copied.
 pub(super) fn splice(format: Format, splice: &Splice, out: File) -> io::Result<()> {
     match format {
         Format::Parquet | Format::Delta => parquet_splice::splice(splice, EagerFile::new(out)),
@@ -71,14 +69,17 @@ pub(super) fn splice(format: Format, splice: &Splice, out: File) -> io::Result<(
     }
 }
 
-fn invalid(reason: impl std::fmt::Display) -> io::Error {
+pub(super) const CHANGED: &str = "another program has changed it since it was written";
+
+pub(super) fn invalid(reason: impl std::fmt::Display) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason.to_string())
 }
 
-fn check_row_count(found: u64, splice: &Splice) -> io::Result<()> {
-    if found == splice.old_rows {
-        Ok(())
-    } else {
-        Err(invalid(format!("it has {found} rows where {} were written", splice.old_rows)))
+/// The error is `InvalidData` if the file is damaged, or shows that another program has written it.
+pub(super) fn count_rows(format: Format, file: &Path) -> io::Result<u64> {
+    match format {
+        Format::Parquet | Format::Delta => parquet_splice::count_rows(file),
+        Format::Csv | Format::Jsonl => text_splice::count_rows(format, file),
+        Format::Xlsx => xlsx_splice::count_rows(file),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
@@ -10,13 +11,22 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchR
 
 use super::parquet::ParquetEncoder;
 use super::synced::EagerFile;
-use super::{Encoder, Splice, check_row_count, invalid};
+use super::{CHANGED, Encoder, Splice, invalid};
 use crate::schema::name_key;
 
+fn open(path: &Path) -> io::Result<ParquetRecordBatchReaderBuilder<File>> {
+    ParquetRecordBatchReaderBuilder::try_new(File::open(path)?).map_err(invalid)
+}
+
+pub(super) fn count_rows(path: &Path) -> io::Result<u64> {
+    let reader = open(path)?;
+    let footer = reader.metadata().file_metadata();
+    let is_ours = footer.created_by().is_some_and(|writer| writer.starts_with("parquet-rs"));
+    is_ours.then(|| footer.num_rows().unsigned_abs()).ok_or_else(|| invalid(CHANGED))
+}
+
 pub(super) fn splice(splice: &Splice, out: EagerFile) -> io::Result<()> {
-    let open = |path| ParquetRecordBatchReaderBuilder::try_new(File::open(path)?).map_err(invalid);
     let old = open(splice.old)?;
-    check_row_count(old.metadata().file_metadata().num_rows().unsigned_abs(), splice)?;
     let position =
         |schema: &Schema, name: &str| schema.fields().iter().position(|field| name_key(field.name()) == name_key(name));
     // Columns that the job no longer has stay, for the rows that stay.

@@ -8,7 +8,7 @@ use csv_async::{AsyncReader, AsyncReaderBuilder, AsyncWriter, ByteRecord};
 use futures::executor::block_on;
 use futures::io::AllowStdIo;
 
-use super::{Splice, check_row_count, invalid};
+use super::{Splice, invalid};
 use crate::schema::name_key;
 use crate::sink::Format;
 
@@ -51,14 +51,20 @@ impl Rows {
     }
 }
 
+pub(super) fn count_rows(format: Format, path: &Path) -> io::Result<u64> {
+    block_on(async {
+        let (mut rows, mut record) = (Rows::open(format, path).await?, ByteRecord::new());
+        while rows.read(&mut record).await? {}
+        Ok(rows.next)
+    })
+}
+
 pub(super) fn splice(format: Format, splice: &Splice, out: File) -> io::Result<()> {
     // Dropping this writer starts an executor, which panics inside another.
     let mut csv = AsyncWriter::from_writer(AllowStdIo::new(&out));
     block_on(async {
         let mut record = ByteRecord::new();
-        let mut old = Rows::open(format, splice.old).await?;
-        while old.read(&mut record).await? {}
-        check_row_count(old.next, splice)?;
+        let old = Rows::open(format, splice.old).await?;
 
         // Columns that the job no longer has stay, for the rows that stay.
         let mut names: Vec<_> =

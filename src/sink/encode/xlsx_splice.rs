@@ -8,18 +8,23 @@ use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use calamine::{DataRef, Reader, Xlsx, XlsxCellReader};
 
 use super::xlsx::{Cell, Sheet, Style};
-use super::{Encoder, Splice, check_row_count, invalid};
+use super::{Encoder, Splice, invalid};
 use crate::schema::name_key;
 
 type Book = Xlsx<BufReader<File>>;
 
+pub(super) fn count_rows(path: &Path) -> io::Result<u64> {
+    check_untouched(path)?;
+    let mut book = open(path)?;
+    let mut rows = Rows::new(&mut book)?;
+    while rows.read()?.is_some() {}
+    Ok(rows.next)
+}
+
 pub(super) fn splice(splice: &Splice, out: File) -> io::Result<()> {
     let paths = [splice.old, splice.new.unwrap_or(splice.old)];
-    check_untouched(splice.old)?;
     let mut old_book = open(splice.old)?;
-    let mut old = Rows::new(&mut old_book)?;
-    while old.read()?.is_some() {}
-    check_row_count(old.next, splice)?;
+    let old = Rows::new(&mut old_book)?;
 
     // Columns that the job no longer has stay, for the rows that stay.
     let position = |names: &[String], name: &str| names.iter().position(|other| name_key(other) == name_key(name));

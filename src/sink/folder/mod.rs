@@ -4,6 +4,8 @@
 //! 2. Creating `_loads/<number>.json` commits it. A crash after this is rolled forward by [`Sink::recover`].
 //! 3. The staged files are renamed into place.
 
+mod audit;
+mod exclusion;
 mod output;
 mod rejects;
 mod splice;
@@ -11,6 +13,7 @@ mod stage;
 mod staged;
 mod sweep;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -20,12 +23,13 @@ use foldhash::HashSet;
 use futures::TryStreamExt;
 use tokio::runtime::Handle;
 
+pub(super) use audit::absent;
 pub(super) use output::Output;
 pub(super) use rejects::Rejects;
 pub(super) use staged::StagedFile;
 
-use super::load::{Publication, load_number, random_token};
-use super::{Load, Result, Sink, SinkError, SinkOptions, Stage};
+use super::load::{Publication, random_token};
+use super::{Delivery, Load, MissingOutput, RejectsFolder, Result, Sink, SinkError, SinkOptions, Stage, Written};
 use crate::crash;
 use crate::store::{self, Entry, Payload, Scope, Store, StoreError};
 
@@ -83,8 +87,8 @@ impl LocalCopy {
 
 pub struct FolderSink {
     store: Arc<dyn Store>,
-    /// The store and folder where rejects go, if not into the sink.
-    rejects: Option<(Arc<dyn Store>, String)>,
+    /// Where rejects go, if not into the sink.
+    rejects: Option<RejectsFolder>,
     pub(super) options: SinkOptions,
     /// A local folder for output on its way to a remote store.
     scratch: PathBuf,
@@ -95,7 +99,7 @@ pub struct FolderSink {
 impl FolderSink {
     pub fn new(
         store: Arc<dyn Store>,
-        rejects: Option<(Arc<dyn Store>, String)>,
+        rejects: Option<RejectsFolder>,
         options: SinkOptions,
         scratch: PathBuf,
         runtime: Handle,
@@ -178,8 +182,14 @@ impl FolderSink {
         self.runtime.block_on(self.store.write(path, Payload::Bytes(content)))
     }
 
+    /// Of all writers that create one path, only the first succeeds.
     pub(super) fn create(&self, path: &str, content: Bytes) -> store::Result<()> {
+        let _marker = (!self.creates_atomically()?).then(|| exclusion::Marker::take(self)).transpose()?;
         self.runtime.block_on(self.store.create(path, content))
+    }
+
+    fn creates_atomically(&self) -> store::Result<bool> {
+        self.runtime.block_on(self.store.creates_atomically(&format!("{}/.create-only", self.folder(LOADS))))
     }
 
     pub(super) fn rename(&self, from: &str, to: &str) -> store::Result<()> {
@@ -192,6 +202,12 @@ impl FolderSink {
 
     /// The commit. An error that leaves it open whether the record exists is settled by the next run.
     fn create_record(&self, load: &Load) -> Result<()> {
+        // A mount that has gone since the run began leaves a folder that can be written like any other.
+        let previous = self.store.local_path(&self.record_path(load.number - 1)).filter(|_| load.number > 1);
+        if let Some(path) = previous.filter(|path| !path.exists()) {
+            let why = format!("{} has gone during the run; check that the sink is mounted", path.display());
+            return Err(SinkError::Inconsistent(why));
+        }
         let json = serde_json::to_vec(load).map_err(std::io::Error::other)?;
         match self.create(&self.record_path(load.number), json.into()) {
             // A create whose reply was lost is tried again, and then meets its own record.
@@ -206,10 +222,10 @@ impl FolderSink {
 
     pub(super) fn publish(&self, publication: &Publication) -> Result<()> {
         match (&self.rejects, publication.path.strip_prefix(&format!("{}/", self.folder(REJECTS)))) {
-            (Some((rejects, folder)), Some(name)) => {
+            // They were staged in the sink before the job came to keep them elsewhere.
+            (Some(rejects), Some(name)) => {
                 let Some(copy) = self.local_copy(&publication.staged)? else { return Ok(()) };
-                self.runtime
-                    .block_on(rejects.write(&store::join(folder, name), Payload::File(copy.path().to_owned())))?;
+                rejects.copy_in(copy.path(), name)?;
                 crash::point("copied the rejects");
                 self.delete(&publication.staged)?;
             }
@@ -253,12 +269,16 @@ impl Sink for FolderSink {
     }
 
     fn last_number(&self) -> Result<u64> {
-        Ok(self
-            .list(LOADS)?
-            .iter()
-            .filter_map(|entry| file_name(entry).strip_suffix(".json")?.parse().ok())
-            .max()
-            .unwrap_or(0))
+        let number = |entry: &Entry| file_name(entry).strip_suffix(".json")?.parse().ok();
+        let numbers: BTreeSet<u64> = self.list(LOADS)?.iter().filter_map(number).collect();
+        let last = numbers.last().copied().unwrap_or(0);
+        // A listing can lack a record that is there.
+        for number in (1..last).filter(|number| !numbers.contains(number)) {
+            if self.stat(&self.record_path(number))?.is_none() {
+                return Err(SinkError::lacks_record(number, last));
+            }
+        }
+        Ok(last)
     }
 
     fn recover(&self, last: &Load) -> Result<()> {
@@ -275,6 +295,7 @@ impl Sink for FolderSink {
         }
         let due: Vec<_> = last.publish.iter().filter(|publication| waiting.contains(&publication.staged)).collect();
         side_by_side(due.into_iter(), |publication| self.publish(publication))?;
+        self.rejects.iter().try_for_each(|rejects| rejects.recover(last.number, |number| self.load(number)))?;
         if last.shared {
             return Ok(());
         }
@@ -283,34 +304,20 @@ impl Sink for FolderSink {
 
     /// Goes by the load records, since a folder of rejects may be shared and its clock is not ours.
     fn prune_rejects(&self, job: &str, before: jiff::Timestamp) -> Result<usize> {
-        let (store, mut entries) = match &self.rejects {
-            Some((store, folder)) => {
-                let listed = self.runtime.block_on(store.list(&Scope { folder: folder.clone(), ..Scope::default() }));
-                (store, store::if_found(listed)?.unwrap_or_default())
-            }
-            None => (&self.store, self.list(REJECTS)?),
-        };
-        entries.sort_by(|first, second| first.path.cmp(&second.path));
-        let mut count = 0;
-        for entry in &entries {
-            let Some(number) = load_number(&entry.path) else {
-                continue;
-            };
-            let path = format!("{}/{}", self.folder(REJECTS), file_name(entry));
-            match self.load(number)? {
-                Some(load) if load.at >= before => break,
-                Some(load) if load.has_published(job, &path) => {
-                    self.runtime.block_on(store.delete(&entry.path))?;
-                    count += 1;
-                }
-                _ => {}
-            }
-        }
-        Ok(count)
+        let own = RejectsFolder::new(self.store.clone(), self.folder(REJECTS), "", self.runtime.clone());
+        self.rejects.as_ref().unwrap_or(&own).prune(job, before, |number| self.load(number))
     }
 
-    fn allows_several_writers(&self) -> bool {
-        self.runtime.block_on(self.store.creates_atomically("_loads/.create-only")).unwrap_or(false)
+    fn missing_outputs(&self, live: &[Delivery], last: u64) -> Result<Vec<MissingOutput>> {
+        audit::missing(self, live, last)
+    }
+
+    fn foreign_output(&self, written: &BTreeMap<String, Written>) -> Result<Option<String>> {
+        audit::foreign(self, written)
+    }
+
+    fn allows_several_writers(&self) -> Result<bool> {
+        Ok(self.creates_atomically()?)
     }
 
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>> {

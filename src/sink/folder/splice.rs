@@ -1,42 +1,60 @@
 //! Rewrites output files without the rows of removed deliveries, and with the rows that replace them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::ops::Range;
 
 use arrow::datatypes::SchemaRef;
 use foldhash::HashMap;
 
-use super::{FolderSink, StagedFile};
+use super::{FolderSink, StagedFile, audit};
 use crate::sink::encode::{self, Segment};
-use crate::sink::{Delivery, Load, Moved, Removal, Result, SinkError};
-use crate::store::join;
-
-/// Where the file called `part` is in a partition's folder.
-pub(super) fn path_in(part: &str, partition: &str) -> String {
-    let (folder, name) = part.rsplit_once('/').unwrap_or(("", part));
-    join(&join(folder, partition), name)
-}
+use crate::sink::load::path_in;
+use crate::sink::{Delivery, Load, Moved, Placement, Removal, Result, SinkError, Written};
 
 /// Each file keeps its name, so one rename swaps the old rows for the new.
-/// `added` has the rows of `load.added`, by partition.
+/// `added` has the rows of `load.added`, by partition. Without it, rows are only taken out.
 pub(super) fn rewrite<'a>(
     sink: &'a FolderSink,
     load: &mut Load,
-    neighbours: &[Delivery],
-    mut added: BTreeMap<String, StagedFile<'a>>,
+    placement: &Placement,
+    added: Option<BTreeMap<String, StagedFile<'a>>>,
     schema: &SchemaRef,
 ) -> Result<Vec<(StagedFile<'a>, String)>> {
     let (mut rewritten, columns) = (Vec::new(), load.memory.output());
-    let parts: Vec<_> = neighbours.chunk_by(|first, second| first.part == second.part).collect();
+    let (takes_new, mut added) = (added.is_some(), added.unwrap_or_default());
+    let parts: Vec<_> = placement.neighbours.chunk_by(|first, second| first.part == second.part).collect();
     for (index, deliveries) in parts.iter().enumerate() {
         let part = deliveries[0].part.clone().unwrap_or_default();
-        let order = arrange(load, deliveries, &part, index + 1 == parts.len());
+        let order = arrange(load, deliveries, &part, takes_new, index + 1 == parts.len());
         let leaving = deliveries.iter().filter(|old| load.removed.iter().any(|removed| removed.id == old.id));
         let coming = load.added.iter().filter(|new| new.part.as_ref() == Some(&part));
         for partition in leaving.chain(coming).flat_map(Delivery::folders).collect::<BTreeSet<_>>() {
             let path = path_in(&part, partition);
-            let [(old_ranges, old_rows), (new_ranges, new_rows)] =
+            if placement.missing.iter().any(|missing| missing.path == path) {
+                continue;
+            }
+            let [(old_ranges, old_rows), (new_ranges, _)] =
                 [ranges(deliveries, partition), ranges(&load.added, partition)];
+            let refuse = |error: io::Error| match error.kind() {
+                io::ErrorKind::InvalidData => SinkError::CannotReplace(format!(
+                    "its earlier rows cannot be taken out of {path}: {error}; put that file back as it was and run \
+                     `ingestd retry`, or dismiss this one with `ingestd skip`"
+                )),
+                _ => sink.write_failed(error),
+            };
+            let copy = sink.local_copy(&path)?;
+            let written = Written { rows: old_rows, checksum: placement.checksums.get(&path).cloned() };
+            match &copy {
+                Some(copy) => audit::verify(sink, copy.path(), &written).map_err(refuse)?,
+                None if old_rows == 0 => {}
+                None => {
+                    return Err(SinkError::CannotReplace(format!(
+                        "its earlier rows cannot be taken out, because {path} is no longer in the sink; put that file back \
+                         and run `ingestd retry`, or if its rows are gone for good, run `ingestd reload`"
+                    )));
+                }
+            }
             let segment = |id| {
                 let (is_new, rows) = (new_ranges.contains_key(id), new_ranges.get(id).or(old_ranges.get(id))?);
                 Some(Segment { is_new, rows: rows.clone() })
@@ -50,24 +68,11 @@ pub(super) fn rewrite<'a>(
                 continue;
             }
             let new = added.get(partition).map(StagedFile::path);
-            let copy = (old_rows > 0).then(|| sink.local_copy(&path)).transpose()?.flatten();
-            let (old, old_rows) = match (&copy, new) {
-                (Some(copy), _) => (copy.path(), old_rows),
-                (None, Some(new)) if old_rows == 0 => (new, new_rows),
-                _ => {
-                    let why = format!("its earlier rows cannot be taken out, because {path} is no longer in the sink");
-                    return Err(SinkError::CannotReplace(why));
-                }
-            };
+            let Some(old) = copy.as_ref().filter(|_| old_rows > 0).map(|copy| copy.path()).or(new) else { continue };
             let (staged, file) = StagedFile::create(sink, load.number)?;
             let (segments, columns, scratch) = (&segments, &columns, &sink.scratch);
-            let splice = encode::Splice { old, old_rows, new, segments, schema, columns, scratch };
-            encode::splice(sink.options.format, &splice, file).map_err(|error| match error.kind() {
-                std::io::ErrorKind::InvalidData => {
-                    SinkError::CannotReplace(format!("its earlier rows cannot be taken out of {path}: {error}"))
-                }
-                _ => sink.write_failed(error),
-            })?;
+            let splice = encode::Splice { old, new, segments, schema, columns, scratch };
+            encode::splice(sink.options.format, &splice, file).map_err(refuse)?;
             rewritten.push((staged, path));
         }
     }
@@ -84,9 +89,9 @@ fn ranges(deliveries: &[Delivery], partition: &str) -> (HashMap<u64, Range<u64>>
     (ranges, end)
 }
 
-/// Puts each new delivery where the one that it replaces was, or else at the end of the `last` part.
+/// If it `takes_new` deliveries, puts each where the one that it replaces was, or else at the end of the `last` part.
 /// Gives the part's deliveries in their new order.
-fn arrange(load: &mut Load, deliveries: &[Delivery], part: &str, last: bool) -> Vec<u64> {
+fn arrange(load: &mut Load, deliveries: &[Delivery], part: &str, takes_new: bool, last: bool) -> Vec<u64> {
     let (mut order, mut next_row) = (Vec::new(), 0);
     let mut place = |delivery: &Delivery| {
         order.push(delivery.id);
@@ -104,7 +109,7 @@ fn arrange(load: &mut Load, deliveries: &[Delivery], part: &str, last: bool) -> 
         let belongs_here = |new: &&mut Delivery| {
             new.part.is_none() && new.rows > 0 && (old.is_none() || removal == Some(Removal::Replaced { by: new.id }))
         };
-        for new in load.added.iter_mut().filter(belongs_here) {
+        for new in load.added.iter_mut().filter(|new| takes_new && belongs_here(new)) {
             new.first_row = place(new);
             new.part = Some(part.to_owned());
         }

@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use super::{FolderSink, Output, Rejects, StagedFile, file_name, is_numbered, side_by_side, splice};
 use crate::crash;
 use crate::decode::Rows;
-use crate::sink::load::Publication;
+use crate::sink::load::{Publication, path_in};
 use crate::sink::{Load, Mode, Placement, Result, Sink, SinkError, Stage};
 use crate::store::{Scope, StoreError, join};
 
@@ -37,9 +37,11 @@ impl<'a> FolderStage<'a> {
         }
         let folders = self.data.partitions.all.iter().map(|partition| partition.folder.clone());
         let files: BTreeMap<_, _> = folders.zip(std::mem::take(&mut self.data.files)).collect();
-        if !placement.neighbours.is_empty() {
-            return splice::rewrite(self.sink, load, &placement.neighbours, files, &self.data.schema);
+        if !placement.neighbours.is_empty() && placement.missing.is_empty() {
+            return splice::rewrite(self.sink, load, placement, Some(files), &self.data.schema);
         }
+        // Other deliveries may still lack their rows in a missing file, so the new rows get a file of their own.
+        let rewritten = splice::rewrite(self.sink, load, placement, None, &self.data.schema)?;
         let extension = self.sink.options.format.extension();
         let name = match load.mode {
             Mode::Append | Mode::Merge => format!("part-{:010}.{extension}", load.number),
@@ -47,8 +49,7 @@ impl<'a> FolderStage<'a> {
             Mode::Snapshot => format!("snapshot-{:010}.{extension}", load.number),
         };
         let part = join(&placement.folder, &name);
-        let mut placed: Placed =
-            files.into_iter().map(|(folder, file)| (file, splice::path_in(&part, &folder))).collect();
+        let mut placed: Placed = files.into_iter().map(|(folder, file)| (file, path_in(&part, &folder))).collect();
         if load.mode == Mode::Append || load.number == 1 {
             let sink = self.sink;
             side_by_side(placed.iter(), |(_, path)| sink.check_absent(path, load))?;
@@ -59,6 +60,7 @@ impl<'a> FolderStage<'a> {
         for delivery in load.added.iter_mut().filter(|delivery| delivery.rows > 0) {
             delivery.part = Some(part.clone());
         }
+        placed.extend(rewritten);
         Ok(placed)
     }
 
@@ -92,12 +94,18 @@ impl<'a> FolderStage<'a> {
         self.data.finish()?;
         self.rejects.finish()?;
         let mut files = self.place(load, placement)?;
-        files.extend(self.rejects.place(load));
-        StagedFile::make_durable(files.iter_mut().map(|(file, _)| file))?;
-        load.publish
-            .extend(files.iter().map(|(file, path)| Publication { staged: file.name.clone(), path: path.clone() }));
+        StagedFile::make_durable(files.iter_mut().map(|(file, _)| file).chain(&mut self.rejects.file))?;
+        for (file, path) in &files {
+            load.publish.push(Publication {
+                staged: file.name.clone(),
+                path: path.clone(),
+                checksum: file.checksum.clone(),
+            });
+        }
+        load.publish.extend(self.rejects.publication(load)?);
         let created = self.sink.create_record(load);
-        files.iter_mut().for_each(|(file, _)| file.keep = !matches!(created, Err(SinkError::LostRace)));
+        let staged = files.iter_mut().map(|(file, _)| file).chain(&mut self.rejects.file);
+        staged.for_each(|file| file.keep = !matches!(created, Err(SinkError::LostRace)));
         created
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::{FolderSink, STAGING, side_by_side};
 use crate::crash;
-use crate::sink::Result;
 use crate::sink::load::random_token;
+use crate::sink::{Checksum, Format, Mode, Result};
 use crate::store::Payload;
 
 /// It is removed when dropped, unless a load record may name it.
@@ -18,6 +18,8 @@ pub(in crate::sink) struct StagedFile<'a> {
     in_sink: bool,
     durable: bool,
     pub keep: bool,
+    /// Once it is durable, in a sink whose files later loads rewrite by row numbers.
+    pub checksum: Option<Checksum>,
 }
 
 impl<'a> StagedFile<'a> {
@@ -31,7 +33,7 @@ impl<'a> StagedFile<'a> {
             sink.runtime.block_on(sink.store.write(&name, Payload::Bytes(bytes::Bytes::new())))?;
         }
         let file = File::create(&local).map_err(|error| sink.write_failed(error))?;
-        Ok((Self { sink, name, local, in_sink: in_sink.is_some(), durable: false, keep: false }, file))
+        Ok((Self { sink, name, local, in_sink: in_sink.is_some(), durable: false, keep: false, checksum: None }, file))
     }
 
     /// Good until the file is made durable.
@@ -43,16 +45,29 @@ impl<'a> StagedFile<'a> {
         File::open(path).and_then(|file| file.sync_all()).map_err(|error| self.sink.write_failed(error))
     }
 
+    fn store(&self) -> Result<()> {
+        if self.in_sink {
+            return self.sync(&self.local);
+        }
+        Ok(self.sink.runtime.block_on(self.sink.store.write(&self.name, Payload::File(self.local.clone())))?)
+    }
+
     pub fn make_durable<'b>(files: impl IntoIterator<Item = &'b mut Self>) -> Result<()>
     where
         'a: 'b,
     {
         let mut files: Vec<_> = files.into_iter().filter(|file| !file.durable).collect();
         side_by_side(files.iter_mut(), |file| {
-            if file.in_sink {
-                file.sync(&file.local)?;
-            } else {
-                file.sink.runtime.block_on(file.sink.store.write(&file.name, Payload::File(file.local.clone())))?;
+            let (options, mut checksum) = (&file.sink.options, None);
+            // The hash is taken while the disk or the network is waited for.
+            rayon::in_place_scope(|scope| {
+                if options.mode == Mode::Append && options.format != Format::Delta {
+                    scope.spawn(|_| checksum = Some(Checksum::of(&file.local)));
+                }
+                file.store()
+            })?;
+            file.checksum = checksum.transpose()?;
+            if !file.in_sink {
                 std::fs::remove_file(&file.local)?;
             }
             file.durable = true;

@@ -6,19 +6,20 @@ use foldhash::HashMap;
 
 use super::database::Database;
 use super::late::LateFiles;
+use super::overlap::Leaving;
 use super::records::Records;
 use super::rows::Finisher;
 use super::stage::{StagedFile, TableStage};
 use super::stream::Stream;
 use super::{DELIVERY, checks, merge, spill};
 use crate::crash;
-use crate::sink::{Load, Result, Sink, SinkError};
+use crate::sink::{Load, Placement, Result, Sink, SinkError};
 
 /// A file's waiting rows, and its value of `_delivery`.
 type Waiting<'a> = (&'a StagedFile, i64);
 
 impl TableStage<'_> {
-    pub fn commit_load(&mut self, load: &mut Load, late: Option<&LateFiles>) -> Result<()> {
+    pub fn commit_load(&mut self, load: &mut Load, placement: &Placement) -> Result<()> {
         self.check_can_remove(load)?;
         self.check_can_order(load)?;
         load.publish.extend(self.rejects.path().map(|path| self.sink.rejects.stage(path, load)).transpose()?);
@@ -28,8 +29,10 @@ impl TableStage<'_> {
             None => self.stream.take().map(Stream::end).transpose(),
         };
         let result = match streamed {
-            Err(SinkError::Unfit(reason)) => Err(SinkError::Hold(vec![(self.files[0].url.clone(), explain(&reason))])),
-            streamed => streamed.and_then(|streamed| self.transact(load, streamed.zip(delivery), late)),
+            Err(SinkError::Unfit(reason)) => {
+                Err(SinkError::Hold(vec![(self.files[0].url.clone(), explain(&reason, placement))]))
+            }
+            streamed => streamed.and_then(|streamed| self.transact(load, streamed.zip(delivery), placement)),
         };
         if let Err(error) = result {
             if matches!(error, SinkError::LostRace) {
@@ -42,7 +45,7 @@ impl TableStage<'_> {
                 (None, SinkError::Unfit(reason)) if load.added.is_empty() => {
                     return Err(SinkError::CannotReplace(reason));
                 }
-                (None, SinkError::Unfit(reason)) => return Err(SinkError::Unattributed(explain(&reason))),
+                (None, SinkError::Unfit(reason)) => return Err(SinkError::Unattributed(explain(&reason, placement))),
                 (None, error) => return Err(error),
             }
         }
@@ -61,12 +64,7 @@ impl TableStage<'_> {
         })
     }
 
-    fn transact(
-        &self,
-        load: &Load,
-        streamed: Option<(Box<dyn Database>, i64)>,
-        late: Option<&LateFiles>,
-    ) -> Result<()> {
+    fn transact(&self, load: &Load, streamed: Option<(Box<dyn Database>, i64)>, placement: &Placement) -> Result<()> {
         let (open, streamed) = streamed.unzip();
         let mut connection = open.map_or_else(|| self.sink.connect(), Ok)?;
         let database = &mut *connection;
@@ -95,8 +93,14 @@ impl TableStage<'_> {
         let delivery_of = |url: &str| streamed.filter(|(first, _)| *first == url).map(|(_, delivery)| delivery);
         let deliveries: Vec<_> =
             load.added.iter().filter_map(|added| delivery_of(&added.url).or_else(|| next.next())).collect();
-        let by_url: HashMap<_, _> =
+        let mut by_url: HashMap<_, _> =
             load.added.iter().map(|added| added.url.as_str()).zip(deliveries.iter().copied()).collect();
+        let mut restoring = Vec::new();
+        for (name, id) in &placement.restoring {
+            let delivery = Records(database).delivery_of(*id)?.ok_or(SinkError::LostRace)?;
+            by_url.insert(name, delivery);
+            restoring.push(delivery);
+        }
         let has_rows = |file: &&StagedFile| !file.spans.is_empty();
         let waiting: Vec<_> =
             self.files.iter().filter(has_rows).filter_map(|file| Some((file, *by_url.get(&*file.url)?))).collect();
@@ -107,7 +111,15 @@ impl TableStage<'_> {
         // A merge first updates the rows that stay, so that they keep the columns which the job does not fill.
         let (before, after) = if self.encoder.is_merge { (None, remove) } else { (remove, None) };
         before.iter().try_for_each(|sql| database.execute(sql))?;
-        self.add_or_blame(database, &waiting, removed.as_deref(), late)?;
+        // Without `order_by` the later file wins, so it has no row hidden behind an earlier file's.
+        let last_removed = load.removed.iter().map(|removed| removed.id).max();
+        let may_have_lost = |id: &u64| self.encoder.layout.order_by.is_some() || Some(*id) < last_removed;
+        let others = placement.staying.iter().copied().filter(may_have_lost).collect();
+        let leaving = removed.as_deref().map(|list| Leaving { list, others, restoring });
+        if waiting.is_empty() {
+            leaving.iter().try_for_each(|leaving| leaving.check(database, "WHERE 1 = 1"))?;
+        }
+        self.add_or_blame(database, &waiting, leaving.as_ref(), placement)?;
         after.iter().try_for_each(|sql| database.execute(sql))?;
         Records(database).add(load, &deliveries, self.encoder.layout.delivery.is_some())?;
         crash::point("wrote the rows");
@@ -121,12 +133,12 @@ impl TableStage<'_> {
         &self,
         database: &mut dyn Database,
         files: &[Waiting],
-        removed: Option<&str>,
-        late: Option<&LateFiles>,
+        leaving: Option<&Leaving>,
+        placement: &Placement,
     ) -> Result<()> {
         let mut attempt = |files: &[Waiting]| {
             database.execute("SAVEPOINT attempt")?;
-            let refusal = match self.add(database, files, removed, late) {
+            let refusal = match self.add(database, files, leaving, placement.late.as_ref()) {
                 Err(SinkError::Unfit(reason)) => {
                     database.execute("ROLLBACK TO SAVEPOINT attempt").map(|()| Some(reason))?
                 }
@@ -138,7 +150,7 @@ impl TableStage<'_> {
         let mut held = Vec::new();
         for file in files {
             let refusal = if files.len() == 1 { Some(reason.clone()) } else { attempt(&[*file])? };
-            held.extend(refusal.map(|reason| (file.0.url.clone(), explain(&reason))));
+            held.extend(refusal.map(|reason| (file.0.url.clone(), explain(&reason, placement))));
         }
         Err(if held.is_empty() { SinkError::Unfit(reason) } else { SinkError::Hold(held) })
     }
@@ -147,7 +159,7 @@ impl TableStage<'_> {
         &self,
         database: &mut dyn Database,
         files: &[Waiting],
-        removed: Option<&str>,
+        leaving: Option<&Leaving>,
         late: Option<&LateFiles>,
     ) -> Result<()> {
         let (layout, is_merge) = (&self.encoder.layout, self.encoder.is_merge);
@@ -156,12 +168,13 @@ impl TableStage<'_> {
         let pieces = &mut spill::pieces(&self.rows, spans, Finisher::new(layout, columns.len(), is_merge))?;
         let urls = files.iter().map(|(file, delivery)| (*delivery, file.url.as_str()));
         match is_merge {
-            true => merge::merge(database, layout, &columns, pieces, removed, late.and_then(|late| late.among(urls))),
+            true => merge::merge(database, layout, &columns, pieces, leaving, late.and_then(|late| late.among(urls))),
             false => database.copy(&database.table(), &columns, layout.wire, pieces),
         }
     }
 }
 
-fn explain(reason: &str) -> String {
+fn explain(reason: &str, placement: &Placement) -> String {
+    let reason = if placement.hides_values { "the job hides values, so the reason is left out" } else { reason };
     format!("the table turns down its rows: {reason}; correct the file, or change the table and run `ingestd retry`")
 }

@@ -5,6 +5,7 @@ use super::database::{Database, Pieces};
 use super::kind::Kind;
 use super::late::LateRows;
 use super::layout::Layout;
+use super::overlap::Leaving;
 use crate::sink::Result;
 
 const DELETES: &str = "_ingestd_deletes";
@@ -12,19 +13,20 @@ const POSITION: &str = "_ingestd_position";
 const FILE: &str = "_ingestd_file";
 /// They follow the job's columns in each row.
 pub const OWN_COLUMNS: [&str; 3] = [DELETES, POSITION, FILE];
+const LEAVES: &str = "_ingestd_leaves";
 const ALL: &str = "_ingestd_rows";
 const LATEST: &str = "_ingestd_latest";
 
-/// Rows of the deliveries in the SQL list `removed` give way whatever their order.
+/// The rows of the deliveries that are `leaving` give way whatever their order.
 pub fn merge(
     database: &mut dyn Database,
     layout: &Layout,
     columns: &[(String, Kind)],
     pieces: Pieces,
-    removed: Option<&str>,
+    leaving: Option<&Leaving>,
     late: Option<LateRows>,
 ) -> Result<()> {
-    let table = database.table();
+    let (table, removed) = (database.table(), leaving.map(|leaving| leaving.list));
     let stored: Vec<_> =
         columns.iter().map(|(name, _)| name.as_str()).filter(|name| !OWN_COLUMNS.contains(name)).collect();
     let key: Vec<_> = layout.targets.iter().filter(|target| target.is_key).map(|target| target.name.as_str()).collect();
@@ -39,9 +41,31 @@ pub fn merge(
     let order =
         order_by.as_ref().map(|name| format!("{name} IS NULL, {} DESC, ", rank(name.clone()))).unwrap_or_default();
     let replaced = removed.map(|list| format!(" OR t.{DELIVERY} IN ({list})")).unwrap_or_default();
-    let is_newer = order_by.map_or_else(String::new, |name| {
-        let (new, old) = (rank(format!("s.{name}")), rank(format!("t.{name}")));
-        format!(" AND (t.{name} IS NULL OR {new} >= {old}{replaced})")
+    let wins = |otherwise: &str| {
+        order_by.as_ref().map_or_else(String::new, |name| {
+            let (new, old) = (rank(format!("s.{name}")), rank(format!("t.{name}")));
+            format!(" AND (t.{name} IS NULL OR {new} >= {old}{otherwise})")
+        })
+    };
+    let is_newer = wins(&replaced);
+    // Of the files that are restored from, only the keys whose rows are leaving count.
+    let counts = leaving.filter(|leaving| !leaving.restoring.is_empty()).map_or_else(String::new, |leaving| {
+        let restoring = leaving.restoring.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");
+        format!(
+            " LEFT JOIN (SELECT {}, 1 AS {LEAVES} FROM {table} WHERE {DELIVERY} IN ({})) AS t ON {} \
+             WHERE {FILE} NOT IN ({restoring}) OR {LEAVES} = 1",
+            (0..)
+                .zip(&key)
+                .map(|(at, name)| format!("{} AS {LEAVES}{at}", database.quoted(name)))
+                .collect::<Vec<_>>()
+                .join(", "),
+            leaving.list,
+            (0..)
+                .zip(&key)
+                .map(|(at, name)| format!("{} = {LEAVES}{at}", database.quoted(name)))
+                .collect::<Vec<_>>()
+                .join(" AND "),
+        )
     });
     let own_key = database.required_key().map(|key| format!(" ({key})")).unwrap_or_default();
     let drops = [ALL, LATEST].map(|name| database.drop_temporary(name));
@@ -57,7 +81,7 @@ pub fn merge(
     )];
     statements.push(format!(
         "INSERT INTO {LATEST} SELECT {stored_list}, {DELETES} FROM (SELECT {stored_list}, {DELETES}, \
-         ROW_NUMBER() OVER (PARTITION BY {key_list} ORDER BY {order}{POSITION} DESC) AS _ingestd_rank FROM {ALL}) AS ranked \
+         ROW_NUMBER() OVER (PARTITION BY {key_list} ORDER BY {order}{POSITION} DESC) AS _ingestd_rank FROM {ALL}{counts}) AS ranked \
          WHERE _ingestd_rank = 1"
     ));
     statements.extend(database.analyze(LATEST));
@@ -80,6 +104,9 @@ pub fn merge(
         database.analyze(ALL).iter().try_for_each(|sql| database.execute(sql))?;
         let join = format!("{ALL} AS s JOIN {table} AS t ON {same_key}");
         late.check(database, &join, FILE, layout.delivery.is_some(), removed)?;
+    }
+    if let Some(leaving) = leaving {
+        leaving.check(database, &format!("LEFT JOIN {ALL} AS s ON {same_key}{} WHERE {FILE} IS NULL", wins("")))?;
     }
     statements.iter().chain(&drops).try_for_each(|sql| database.execute(sql))
 }

@@ -9,8 +9,8 @@ mod kind;
 mod late;
 mod layout;
 mod merge;
+mod overlap;
 mod records;
-mod rejects;
 mod rows;
 mod spill;
 mod stage;
@@ -27,16 +27,15 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokio::runtime::Handle;
 
-use super::{Load, Mode, Result, Sink, Stage};
+use super::{Load, Mode, RejectsFolder, Result, Sink, Stage};
 use crate::database::DatabaseUrl;
 use crate::recipe::Condition;
 use crate::schema::name_key;
-use crate::store::{Connection, Store};
+use crate::store::Connection;
 use database::{Database, TableColumn};
 use kind::Kind;
 pub use late::LateFiles;
 use records::Records;
-use rejects::Rejects;
 
 /// The column that says which delivery a row came from.
 const DELIVERY: &str = "_delivery";
@@ -79,7 +78,7 @@ impl fmt::Display for TableOptions {
 pub struct TableSink {
     options: Arc<TableOptions>,
     mode: Mode,
-    rejects: Rejects,
+    rejects: RejectsFolder,
     scratch: PathBuf,
     runtime: Handle,
     /// A connection outside any transaction, and since when.
@@ -88,15 +87,13 @@ pub struct TableSink {
 }
 
 impl TableSink {
-    /// Rejects go to `folder` in `store`.
     pub fn new(
         options: Arc<TableOptions>,
         mode: Mode,
-        (store, folder): (Arc<dyn Store>, String),
+        rejects: RejectsFolder,
         scratch: PathBuf,
         runtime: Handle,
     ) -> Self {
-        let rejects = Rejects::new(store, folder, &options.to_string(), runtime.clone());
         Self { options, mode, rejects, scratch, runtime, idle: Cell::default(), open_stages: Cell::default() }
     }
 

@@ -130,6 +130,24 @@ impl Records<'_> {
         Ok(Some(found.iter().filter_map(|row| row.first().cloned()).collect::<Vec<_>>().join(", ")))
     }
 
+    /// The value of `_delivery` that the rows of the delivery with this id have.
+    pub fn delivery_of(&mut self, id: u64) -> Result<Option<i64>> {
+        Ok(self
+            .select(DELIVERY, DELIVERIES, &format!(" AND id_in_record = {id}"))?
+            .and_then(|found| found.parse().ok()))
+    }
+
+    /// The ids of the deliveries of which some rows have been overwritten or deleted, in load order.
+    pub fn with_fewer_rows_than_loaded(&mut self) -> Result<Vec<u64>> {
+        let (table, deliveries, ours) = (self.0.table(), self.0.qualified(DELIVERIES), self.ours());
+        let found = self.0.scan(&format!(
+            "SELECT id_in_record FROM {deliveries} LEFT JOIN \
+             (SELECT {DELIVERY} AS writer, count(*) AS rows_left FROM {table} GROUP BY {DELIVERY}) AS counts \
+             ON writer = {DELIVERY} WHERE {ours} AND coalesce(rows_left, 0) < rows_loaded ORDER BY id_in_record"
+        ))?;
+        Ok(found.concat().iter().filter_map(|id| id.parse().ok()).collect())
+    }
+
     /// The rows of a query whose column `writer` is a value of `_delivery`, each with that delivery's URL after it.
     pub fn with_writers_url(&mut self, query: &str) -> Result<Vec<Vec<String>>> {
         let (table, ours) = (self.0.qualified(DELIVERIES), self.ours());

@@ -214,7 +214,7 @@ impl Stage for TableStage<'_> {
 
     fn commit(mut self: Box<Self>, load: &mut Load, placement: &Placement) -> Result<()> {
         self.seal()?;
-        self.commit_load(load, placement.late.as_ref())
+        self.commit_load(load, placement)
     }
 }
 

@@ -159,7 +159,12 @@ impl Location {
         }
     }
 
-    /// Whether a listed file is always complete, and so needs no settling.
+    /// Whether a file can be listed while it is still being written. Azure has append blobs.
+    pub fn files_can_grow(&self) -> bool {
+        !matches!(&self.kind, Kind::Bucket(bucket) if bucket.service != Service::Azure)
+    }
+
+    /// Whether a write appears in one step, and a rename is a copy and a delete.
     pub fn writes_whole_files(&self) -> bool {
         matches!(self.kind, Kind::Bucket(_))
     }

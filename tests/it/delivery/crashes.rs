@@ -251,10 +251,21 @@ fn the_steps_of_holding_sweeping_and_rejects_elsewhere() {
         rig.crash_when(step);
     }
     rig.source.write("a.csv", bad_csv(&["a"]));
-    for step in ["staged a file", "copied the rejects", "swept a file away"] {
+    for step in ["staged a file", "created the load record", "published a file", "swept a file away"] {
         rig.crash_when(step);
     }
     rig.loads(1, &["a"]);
     assert_eq!(rig.sink.paths(), ["_loads/0000000001.json", "part-0000000001.parquet"]);
     assert_eq!((rig.json_lines("rejects").len(), rig.list("versions").len()), (1, 1));
+}
+
+#[test]
+fn rejects_that_were_staged_in_the_sink_go_where_the_job_wants_them_now() {
+    let rig = Rig::local("[read]\nmax_bad_rows = 1");
+    rig.source.write("a.csv", bad_csv(&["a"]));
+    rig.crash_when("created the load record");
+    rig.configure("[read]\nmax_bad_rows = 1", "rejects = 'rejects'");
+    rig.crash_when("copied the rejects");
+    rig.loads(0, &["a"]);
+    assert_eq!((rig.sink.paths().len(), rig.json_lines("rejects").len()), (2, 1));
 }

@@ -1,8 +1,10 @@
-//! Random histories of a source, compared with a plain model of the sink.
+//! Random histories of a source and of what happens to its sink, compared with a plain model of the sink.
 //!
 //! `INGESTD_TEST_HISTORIES` sets how many each policy and format gets, and `INGESTD_TEST_SEED` the first seed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
 
 use super::rig::{Rig, number_from_env, numbered, sorted, spread_csv};
 use crate::servers::Server::Local;
@@ -19,37 +21,67 @@ const POLLS: usize = 10;
 
 type Ids = Vec<String>;
 
+struct Delivery {
+    ids: Ids,
+    /// Another program has compacted its rows, so they cannot be taken out.
+    is_compacted: bool,
+}
+
 #[derive(Default)]
 struct Model {
     source: BTreeMap<&'static str, Ids>,
     /// The live deliveries of each name, oldest first.
-    sink: BTreeMap<&'static str, Vec<Ids>>,
+    sink: BTreeMap<&'static str, Vec<Delivery>>,
+}
+
+fn shrinks(before: usize, after: usize) -> bool {
+    (after == 0 && before > 0) || (before > after + 20 && before > 2 * after)
 }
 
 impl Model {
-    /// Gives the number of files held.
-    fn poll(&mut self, policy: &str) -> usize {
+    fn rows(&self) -> Ids {
+        sorted(self.sink.values().flatten().flat_map(|delivery| delivery.ids.clone()).collect())
+    }
+
+    /// Gives the names that are held.
+    fn poll(&mut self, policy: &str) -> Vec<&'static str> {
         if policy == "snapshot" && !self.source.is_empty() {
+            if shrinks(self.rows().len(), self.source.values().flatten().count()) {
+                return vec!["the snapshot"];
+            }
             self.sink.clear();
         }
-        let mut held = 0;
+        let mut held = Vec::new();
         for (name, ids) in &self.source {
-            let live = self.sink.entry(name).or_default();
-            match (live.last().map(|last| ids.starts_with(last)), policy) {
-                _ if live.contains(ids) => {}
-                (None, _) => live.push(ids.clone()),
-                (_, "ignore") => {}
-                (_, "replace") => *live = vec![ids.clone()],
-                (Some(true), _) => *live.last_mut().unwrap() = ids.clone(),
-                (_, "hold") => held += 1,
-                _ => live.push(ids.clone()),
+            let (live, new) = (self.sink.entry(name).or_default(), Delivery { ids: ids.clone(), is_compacted: false });
+            match live.last_mut() {
+                None => live.push(new),
+                Some(last) if last.ids == *ids || policy == "ignore" => {}
+                Some(last) if policy == "replace" || ids.starts_with(&last.ids) => {
+                    if last.is_compacted || shrinks(last.ids.len(), ids.len()) { held.push(*name) } else { *last = new }
+                }
+                Some(_) if policy == "hold" => held.push(name),
+                Some(_) => live.push(new),
             }
         }
         if policy == "delete" {
-            self.source.clear();
+            self.source.retain(|name, _| held.contains(name));
         }
         held
     }
+}
+
+/// Runs the job on what a backup has of the sink. It must stop, or else make the sink whole.
+fn run_on_backup(rig: &Rig, model: &Model, backup: &[(String, Bytes)], history: &mut Vec<String>) {
+    let (whole, files) = (rig.sink.backup(), rig.source.paths());
+    rig.sink.restore(backup);
+    let run = rig.run();
+    history.push(format!("run on a backup of {} files: {}", backup.len(), run.stderr));
+    assert_eq!(rig.source.paths(), files, "{history:#?}");
+    if run.code == Some(0) {
+        assert_eq!(sorted(rig.sink.ids()), model.rows(), "{history:#?}");
+    }
+    rig.sink.restore(&whole);
 }
 
 fn run_history(policy: &str, format: &str, seed: u64) {
@@ -59,17 +91,19 @@ fn run_history(policy: &str, format: &str, seed: u64) {
         _ => (format!("on_change = '{policy}'"), ""),
     };
     let rig = Rig::new(Local, Local, &source_keys, &format!("{format}\n{sink_keys}"));
-    let (mut model, mut random, mut history) = (Model::default(), fastrand::Rng::with_seed(seed), Vec::new());
-    let mut earlier = BTreeMap::<_, Vec<Ids>>::new();
+    let (mut model, mut random) = (Model::default(), fastrand::Rng::with_seed(seed));
+    let mut history = vec![format!("{policy}, {format}, seed {seed}")];
+    let (mut earlier, mut backups) = (BTreeMap::<_, Vec<Ids>>::new(), vec![Vec::new()]);
     for _ in 0..POLLS {
         for _ in 0..random.usize(1..4) {
             let name = NAMES[random.usize(..NAMES.len())];
             let fresh = numbered(&format!("e{}", history.len()), random.usize(0..4));
             let versions = earlier.entry(name).or_default();
-            let ids = match random.usize(..8) {
+            let ids = match random.usize(..9) {
                 0 => None,
                 1..=3 => Some([versions.last().cloned().unwrap_or_default(), fresh].concat()),
                 4 => random.choice(versions.iter()).cloned(),
+                5 => versions.iter().nth_back(1).cloned(),
                 _ => Some(fresh),
             };
             history.push(format!("{name} = {ids:?}"));
@@ -91,12 +125,29 @@ fn run_history(policy: &str, format: &str, seed: u64) {
         }
         let (run, held) = (rig.run(), model.poll(policy));
         history.push(format!("run: {}", run.stderr));
-        let expected = sorted(model.sink.values().flatten().flatten().cloned().collect());
+        let files_held = run.json()["held"].as_array().unwrap().len();
+        let files_held = if policy == "snapshot" { files_held.min(1) } else { files_held };
         assert_eq!(
-            (sorted(rig.sink.ids()), run.json()["held"].as_array().unwrap().len(), run.code, rig.source.paths().len()),
-            (expected, held, Some(i32::from(held > 0)), model.source.len()),
-            "{policy}, {format}, seed {seed}: {history:#?}"
+            (sorted(rig.sink.ids()), files_held, run.code, rig.source.paths().len()),
+            (model.rows(), held.len(), Some(i32::from(!held.is_empty())), model.source.len()),
+            "{history:#?}"
         );
+        let has_plain_files = policy != "snapshot" && !format.contains("partition_by");
+        match random.usize(..10) {
+            0 | 1 if policy != "snapshot" || held.is_empty() && !model.source.is_empty() => {
+                let backup = if random.bool() { &backups[0] } else { random.choice(&backups).unwrap() };
+                run_on_backup(&rig, &model, backup, &mut history);
+            }
+            2 if has_plain_files && model.rows().iter().collect::<BTreeSet<_>>().len() > 1 => {
+                history.push("compact".into());
+                rig.sink.compact(
+                    random.bool().then_some("part-0.".to_owned() + format.split('\'').nth(1).unwrap()).as_deref(),
+                );
+                rig.configure(&source_keys, &format!("{format}\ncheck_output = false"));
+                model.sink.values_mut().flatten().for_each(|delivery| delivery.is_compacted = !delivery.ids.is_empty());
+            }
+            _ => backups.push(rig.sink.backup()),
+        }
     }
 }
 

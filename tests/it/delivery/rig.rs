@@ -7,10 +7,11 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use arrow::array::AsArray;
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use bytes::Bytes;
 use ingestd::store::{self, Payload, Scope, Store, StoreError};
 use jiff::{SignedDuration, Timestamp};
+use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde_json::Value;
 use tokio::runtime::Runtime;
@@ -48,7 +49,10 @@ impl Place {
     }
 
     pub fn at(path: &Path) -> Self {
-        let folder = Folder::at(path.to_str().unwrap());
+        Self::in_folder(Folder::at(path.to_str().unwrap()))
+    }
+
+    pub fn in_folder(folder: Folder) -> Self {
         Self { store: RUNTIME.block_on(folder.open()), folder, table: None }
     }
 
@@ -71,6 +75,37 @@ impl Place {
 
     pub fn remove(&self, path: &str) {
         RUNTIME.block_on(self.store.delete(path)).unwrap();
+    }
+
+    /// Every file's content, by its path.
+    pub fn backup(&self) -> Vec<(String, Bytes)> {
+        self.paths().into_iter().map(|path| (path.clone(), self.read(&path))).collect()
+    }
+
+    /// An empty backup leaves the folder as a mount that is away does.
+    pub fn restore(&self, backup: &[(String, Bytes)]) {
+        self.paths().iter().for_each(|path| self.remove(path));
+        backup.iter().for_each(|(path, content)| self.write(path, content.clone()));
+    }
+
+    /// Puts the rows of all data files in one, last row first, as another program might. Without a `name` it takes that
+    /// of the first file.
+    pub fn compact(&self, name: Option<&str>) {
+        let paths: Vec<_> = self.paths().into_iter().filter(|path| path.starts_with("part-")).collect();
+        let ids: Vec<_> = self.ids().into_iter().rev().collect();
+        let content = match paths[0].rsplit_once('.').unwrap().1 {
+            "csv" => csv(&ids).into_bytes(),
+            "jsonl" => ids.iter().flat_map(|id| format!("{{\"id\":\"{id}\"}}\n").into_bytes()).collect(),
+            _ => {
+                let column: ArrayRef = Arc::new(StringArray::from(ids));
+                let batch = RecordBatch::try_from_iter([("id", column)]).unwrap();
+                let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+                writer.write(&batch).unwrap();
+                writer.into_inner().unwrap()
+            }
+        };
+        paths.iter().for_each(|path| self.remove(path));
+        self.write(name.unwrap_or(&paths[0]), content);
     }
 
     /// Of every file at any depth, in order.
@@ -225,6 +260,20 @@ impl Rig {
     pub fn crash_when(&self, name: &str) {
         let run = Run::from(self.command(&RUN).env("INGESTD_CRASH_AT", name).output().unwrap());
         assert_eq!(run.says(name).code, None);
+    }
+
+    /// Changes what the ledger remembers, to stand in for time that has passed.
+    pub fn edit_ledger(&self, sql: &str) {
+        rusqlite::Connection::open(self.path("state/ledger.sqlite")).unwrap().execute_batch(sql).unwrap();
+    }
+
+    /// Runs a command on the job with a limit on the size of files, which fails a write as a full disk does.
+    pub fn with_room_for(&self, kibibytes: u64, command: &[&str]) -> Run {
+        let inner = self.command(&[&[command[0], "job.toml", "--json"], &command[1..]].concat());
+        let script = format!("trap '' XFSZ; ulimit -f {kibibytes}; exec \"$@\"");
+        let mut bash = Command::new("bash");
+        bash.current_dir(self.path("")).args(["-c", &script, "bash"]).arg(inner.get_program()).args(inner.get_args());
+        bash.output().unwrap().into()
     }
 
     pub fn lose_state(&self) {

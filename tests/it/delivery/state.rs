@@ -1,7 +1,8 @@
 //! The sink is the source of truth: lost state, changed sinks and writers that race.
 
 use super::rig::{Background, Place, RUN, Rig, days_ago, sorted};
-use crate::servers::Server::{self, Azurite, Gcs, Local, Minio};
+use crate::servers::Server::{self, Azurite, Gcs, Local, Minio, Mlsd, Openssh};
+use crate::stores::buckets::CreateOnly;
 
 #[test]
 fn a_lost_state_folder_or_a_new_name_loads_nothing_twice() {
@@ -90,10 +91,16 @@ fn a_half_written_record_is_swept_away_with_its_files() {
 }
 
 fn race(sink: Server, rounds: usize) {
+    race_into(|| Place::on(sink), rounds);
+}
+
+fn race_into(sink: impl Fn() -> Place, rounds: usize) {
     for (keys, own_state) in
         [("on_change = 'replace'", false), ("on_change = 'replace'", true), ("after = 'delete'", true)]
     {
-        let (rig, mut all) = (Rig::new(Local, sink, keys, ""), Vec::new());
+        let (mut rig, mut all) = (Rig::local(""), Vec::new());
+        rig.sink = sink();
+        rig.configure(keys, "");
         for round in 0..rounds {
             let (new, changed) = (format!("new{round}"), format!("changed{round}"));
             rig.put(&format!("{new}.csv"), &[&new]).put("changed.csv", &[&changed]);
@@ -106,7 +113,7 @@ fn race(sink: Server, rounds: usize) {
             });
             let loaded: u64 =
                 racers.map(|racer| racer.finish().exits(0).json()["files_loaded"].as_u64().unwrap()).iter().sum();
-            assert_eq!((sorted(rig.sink.ids()), loaded), (sorted(all.clone()), 2), "{sink:?}, {keys}");
+            assert_eq!((sorted(rig.sink.ids()), loaded), (sorted(all.clone()), 2), "{}, {keys}", rig.sink.folder.url);
         }
     }
 }
@@ -120,4 +127,31 @@ fn racing_processes_load_each_file_once() {
 #[ignore = "needs the test servers"]
 fn racing_processes_load_each_file_once_into_an_object_store() {
     [Minio, Gcs, Azurite].into_iter().for_each(|server| race(server, 2));
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn racing_processes_take_turns_where_there_is_no_create_only_write() {
+    [Mlsd, Openssh].into_iter().for_each(|server| race(server, 2));
+    for server in [CreateOnly::Ignored, CreateOnly::Refused] {
+        let proxies = std::cell::RefCell::new(Vec::new());
+        let sink = || {
+            let (proxy, folder) = server.folder();
+            proxies.borrow_mut().push(proxy);
+            Place::in_folder(folder)
+        };
+        race_into(sink, 3);
+    }
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn a_dead_writers_marker_stops_others_only_while_it_is_fresh() {
+    let rig = Rig::new(Local, Openssh, "", "");
+    rig.sink.write("_staging/writer-dead", "");
+    rig.put("a.csv", &["a"]).loads(1, &[]).says("has died and left _staging/writer-dead");
+    let marker = std::fs::File::open(rig.sink.folder.disk().join("_staging/writer-dead")).unwrap();
+    marker.set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(700)).unwrap();
+    rig.loads(0, &["a"]);
+    assert_eq!(rig.sink.paths(), ["_loads/0000000001.json", "part-0000000001.parquet"]);
 }

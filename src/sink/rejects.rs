@@ -1,4 +1,4 @@
-//! A table's rejects, which are files in a folder. Each is staged before its load commits, and renamed after.
+//! Rejects that lie outside their sink. Each file is staged before its load commits, and renamed after.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,36 +7,41 @@ use jiff::Timestamp;
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::load::Publication;
+use super::{Load, Result, load_number};
 use crate::crash;
-use crate::sink::load::Publication;
-use crate::sink::load_number;
-use crate::sink::{Load, Result};
-use crate::store::{Payload, Scope, Store, StoreError, if_found, join};
+use crate::store::{Payload, Scope, Store, StoreError, file_name, if_found, join};
 
-pub struct Rejects {
+pub struct RejectsFolder {
     store: Arc<dyn Store>,
     folder: String,
-    /// Each table has its own, as several may share the folder.
+    /// Each sink has its own, as several may share the folder.
     staging: String,
     runtime: Handle,
 }
 
-impl Rejects {
-    pub fn new(store: Arc<dyn Store>, folder: String, table: &str, runtime: Handle) -> Self {
-        let staging = join(&folder, &format!("_staging-{:08x}", xxh3_64(table.as_bytes()) as u32));
+impl RejectsFolder {
+    pub fn new(store: Arc<dyn Store>, folder: String, sink_identity: &str, runtime: Handle) -> Self {
+        let staging = join(&folder, &format!("_staging-{:08x}", xxh3_64(sink_identity.as_bytes()) as u32));
         Self { store, folder, staging, runtime }
     }
 
-    pub fn stage(&self, file: &Path, load: &Load) -> Result<Publication> {
+    pub(super) fn stage(&self, file: &Path, load: &Load) -> Result<Publication> {
         let name = format!("{:010}-{}", load.number, &load.token[..6]);
         let staged = format!("{}/{name}.tmp", self.staging);
         self.runtime.block_on(self.store.write(&staged, Payload::File(file.to_owned())))?;
         crash::point("staged a file");
-        Ok(Publication { staged, path: join(&self.folder, &format!("{name}.jsonl")) })
+        Ok(Publication::new(staged, join(&self.folder, &format!("{name}.jsonl"))))
+    }
+
+    /// Writes a file under its final name.
+    pub(super) fn copy_in(&self, file: &Path, name: &str) -> Result<()> {
+        Ok(self.runtime.block_on(self.store.write(&join(&self.folder, name), Payload::File(file.to_owned())))?)
     }
 
     fn publish(&self, publication: &Publication) -> Result<()> {
-        match self.runtime.block_on(self.store.rename(&publication.staged, &publication.path)) {
+        let path = join(&self.folder, file_name(&publication.path));
+        match self.runtime.block_on(self.store.rename(&publication.staged, &path)) {
             // Another writer has done it.
             Err(StoreError::NotFound(_)) => {}
             renamed => renamed?,
@@ -56,7 +61,7 @@ impl Rejects {
     }
 
     /// Publishes what a committed load names, and sweeps away what has lost its number to another.
-    pub fn recover(&self, last: u64, load: impl Fn(u64) -> Result<Option<Load>>) -> Result<()> {
+    pub(super) fn recover(&self, last: u64, load: impl Fn(u64) -> Result<Option<Load>>) -> Result<()> {
         for (number, path) in self.numbered(&self.staging)?.into_iter().filter(|(number, _)| *number <= last) {
             match load(number)?.into_iter().flat_map(|load| load.publish).find(|publication| publication.staged == path)
             {
@@ -67,12 +72,17 @@ impl Rejects {
         Ok(())
     }
 
-    pub fn prune(&self, job: &str, before: Timestamp, load: impl Fn(u64) -> Result<Option<Load>>) -> Result<usize> {
+    pub(super) fn prune(
+        &self,
+        job: &str,
+        before: Timestamp,
+        load: impl Fn(u64) -> Result<Option<Load>>,
+    ) -> Result<usize> {
         let mut count = 0;
         for (number, path) in self.numbered(&self.folder)? {
             match load(number)? {
                 Some(load) if load.at >= before => break,
-                Some(load) if load.has_published(job, &path) => {
+                Some(load) if load.has_rejects_file(job, &path) => {
                     self.runtime.block_on(self.store.delete(&path))?;
                     count += 1;
                 }

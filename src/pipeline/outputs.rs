@@ -1,0 +1,106 @@
+//! Output files that have gone from a sink: finding them, and proving that their rows may be loaded again.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::advice::some_of;
+use super::{Result, records};
+use crate::config::Job;
+use crate::ledger::{Fate, Ledger, SinkState};
+use crate::sink::{Delivery, MissingOutput, Mode, Sink, SinkError, Written};
+use crate::values::counted;
+
+/// A data file that is gone, and the live deliveries that had rows in it.
+pub(super) struct Missing {
+    pub path: String,
+    pub deliveries: Vec<Delivery>,
+}
+
+fn add_missing(
+    sink: &dyn Sink,
+    live: &[Delivery],
+    last: u64,
+    found: &mut BTreeMap<String, Vec<Delivery>>,
+) -> Result<()> {
+    let by_id: HashMap<_, _> = live.iter().map(|delivery| (delivery.id, delivery)).collect();
+    for MissingOutput { path, deliveries } in sink.missing_outputs(live, last)? {
+        found.entry(path).or_default().extend(deliveries.iter().filter_map(|id| by_id.get(id).copied().cloned()));
+    }
+    Ok(())
+}
+
+fn into_list(found: BTreeMap<String, Vec<Delivery>>) -> Vec<Missing> {
+    found.into_iter().map(|(path, deliveries)| Missing { path, deliveries }).collect()
+}
+
+pub(super) fn missing(sink: &dyn Sink, ledger: &Ledger, state: &SinkState) -> Result<Vec<Missing>> {
+    let mut found = BTreeMap::new();
+    for page in ledger.delivery_pages(state.id).filter(|_| state.last_load > 0) {
+        let live: Vec<_> = page?.into_iter().filter(|own| own.fate == Fate::Live).map(|own| own.delivery).collect();
+        add_missing(sink, &live, state.last_load, &mut found)?;
+    }
+    Ok(into_list(found))
+}
+
+pub(super) fn missing_by_records(sink: &dyn Sink, last: u64) -> Result<Vec<Missing>> {
+    let live: Vec<_> =
+        records::deliveries(sink, last)?.into_iter().filter_map(|(own, is_live)| is_live.then_some(own)).collect();
+    let mut found = BTreeMap::new();
+    add_missing(sink, &live, last, &mut found)?;
+    Ok(into_list(found))
+}
+
+/// What follows the first one's path in a message.
+pub(super) fn explain(job: &Job, missing: &[Missing]) -> String {
+    let others = missing.len().checked_sub(1).filter(|count| *count > 0);
+    let others = others.map(|count| format!(", like {}", counted(count, "other"))).unwrap_or_default();
+    if job.sink_options.mode == Mode::Snapshot {
+        return format!("this file of the snapshot is missing{others}; a run writes it again once its files can load");
+    }
+    let urls = missing.iter().flat_map(|missing| &missing.deliveries).map(|delivery| &delivery.url);
+    let mut names: Vec<_> = urls.map(|url| job.select.path(url).unwrap_or(url)).collect();
+    names.sort_unstable();
+    names.dedup();
+    format!(
+        "this output file is missing from the sink{others}, with rows of {}; put it back, or load those files again with \
+         `ingestd reload` (`ingestd files --only missing` lists them). If another program moves or compacts the output, set \
+         [sink] check_output = false",
+        some_of(&names)
+    )
+}
+
+/// The output files that an operator's removal of these deliveries must do without.
+///
+/// A file may have gone because its rows were compacted into another. They would then stay in the sink, so this fails
+/// unless all that is left there is as the loads wrote it.
+pub(super) fn to_do_without(
+    sink: &dyn Sink,
+    ledger: &Ledger,
+    state: &SinkState,
+    removed: &[Delivery],
+) -> Result<Vec<MissingOutput>> {
+    let Some(gone) = sink.missing_outputs(removed, state.last_load)?.pop() else { return Ok(Vec::new()) };
+    let mut written = BTreeMap::<String, Written>::new();
+    for page in ledger.delivery_pages(state.id) {
+        for own in page? {
+            for (path, rows) in own.delivery.outputs() {
+                written.entry(path).or_default().rows += if own.fate == Fate::Live { rows } else { 0 };
+            }
+        }
+    }
+    for (path, known) in &mut written {
+        known.checksum = ledger.checksum(state.id, path)?;
+    }
+    if let Some(foreign) = sink.foreign_output(&written)? {
+        return Err(SinkError::CannotReplace(format!(
+            "{} is no longer in the sink, and its rows may be in {foreign}, which another program has written; put the \
+             sink's own files back in that one's place, or dismiss this file with `ingestd skip`",
+            gone.path
+        ))
+        .into());
+    }
+    let ids = |deliveries: Vec<Delivery>| deliveries.iter().map(|delivery| delivery.id).collect();
+    let all = missing(sink, ledger, state)?.into_iter();
+    Ok(all.map(|Missing { path, deliveries }| MissingOutput { path, deliveries: ids(deliveries) }).collect())
+}
