@@ -14,7 +14,7 @@ use crate::database::{DatabaseUrl, Engine};
 use crate::recipe::Condition;
 use crate::schema::name_key;
 use crate::select::{Params, Template};
-use crate::sink::{Address, MergeOptions, Mode, TableOptions};
+use crate::sink::{self, Address, Format, MergeOptions, Mode, TableOptions};
 use crate::store::{Connection, Location};
 
 pub const SERVER_KEYS: [&str; 4] = ["user", "password", "ca_file", "timeout"];
@@ -51,8 +51,12 @@ impl Destination {
         }
     }
 
-    pub fn is_table(&self) -> bool {
-        matches!(self, Self::Table(_))
+    pub fn abilities(&self, format: Format) -> sink::Abilities {
+        match self {
+            Self::Folder(_) if format == Format::Delta => sink::Abilities::DELTA,
+            Self::Folder(_) => sink::Abilities::FOLDER,
+            Self::Table(_) => sink::Abilities::TABLE,
+        }
     }
 
     pub fn database_url(&self) -> Option<&DatabaseUrl> {
@@ -135,7 +139,7 @@ pub(super) fn read(section: &mut Section, job: &Surroundings) -> Option<(Destina
     } else {
         endpoint::parse_url(url, job.params, &here).map(|(location, dated)| {
             let is_alike = matches!(&own, Destination::Folder(own) if own.location.connection_keys() == location.connection_keys());
-            let connection = keys(is_alike && location.writes_whole_files());
+            let connection = keys(is_alike && location.abilities().shares_keys_between_urls);
             (Destination::Folder(Box::new(Endpoint::new(location, connection))), dated)
         })
     };

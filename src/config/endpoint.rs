@@ -118,7 +118,7 @@ pub(super) fn read(
     for key in
         CONNECTION_KEYS.iter().filter(|key| section.has(key) && !location.connection_keys().contains(&key.as_str()))
     {
-        let takes = if location.local_folder().is_some() {
+        let takes = if location.connection_keys().is_empty() {
             "no connection keys".to_owned()
         } else {
             location.connection_keys().join(", ")

@@ -24,7 +24,7 @@ use crate::expect::Expect;
 use crate::recipe::Gate;
 use crate::schema::{OtherColumns, name_key};
 use crate::select::{Params, SelectOptions, Template};
-use crate::sink::{Format, Mode, SinkOptions, partition_fault};
+use crate::sink::{Abilities, Format, Mode, SinkOptions, partition_fault};
 use crate::store::{self, Secret};
 
 /// What a command line changes about a job.
@@ -129,25 +129,26 @@ impl Job {
             rejects: rejects.as_ref(),
         };
         let sink = destination::read(&mut sink_table, &surroundings);
-        let is_table = sink.as_ref().is_some_and(|(sink, _)| sink.is_table());
+        let abilities = sink.as_ref().map_or(Abilities::FOLDER, |(sink, _)| sink.abilities(format));
         // `--sink` may be of another kind than the job's own.
-        let mode = if mode == Mode::Merge && !is_table { Mode::Append } else { mode };
-        let (format, partition_by) = if is_table { Default::default() } else { (format, partition_by) };
+        let mode = if mode == Mode::Merge && !abilities.merges { Mode::Append } else { mode };
+        let (format, partition_by) = if abilities.holds_files { (format, partition_by) } else { Default::default() };
         if let (Some((Destination::Folder(sink), folder)), Format::Delta) = (&sink, format) {
             check_delta(&sink_table, &sink.location, folder);
         }
 
         let source = endpoint::read(&mut source_table, (SourceKeys::URL, SourceKeys::CONNECTION), &params, settings);
-        let files_can_grow = source.as_ref().is_none_or(|(source, _)| source.location.files_can_grow());
+        let files_can_grow =
+            source.as_ref().is_none_or(|(source, _)| !source.location.abilities().hides_unfinished_files);
         let (mut select, policy) = source::read(&mut source_table, &params, &timezone, mode, files_can_grow);
 
         let (mut read, decrypt) = (read::read(&mut read_table), read::read_decrypt(&mut read_table));
         let schema_file = columns::read(&mut columns_table, &mut read_table, &mut read);
         let transform = transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, overrides);
-        read.with_origins = transform.is_some() || is_table;
+        read.with_origins = transform.is_some() || abilities.rejects_rows;
         read.hides_values = read.rules.other_columns == OtherColumns::Drop
             || transform.as_ref().is_some_and(|transform| transform.recipe.conceals);
-        read.rules.nest = !is_table && matches!(format, Format::Parquet | Format::Delta);
+        read.rules.nest = abilities.holds_files && matches!(format, Format::Parquet | Format::Delta);
 
         let (expect, lists) = expect::read(&mut root.section(JobKeys::EXPECT), &select, &policy).unzip();
         let alerts = alerts::read(&mut root.section(JobKeys::ALERTS), &settings.alerts);
@@ -288,7 +289,11 @@ impl Job {
 
     /// Rejects have the records as they came, so those of a job that hides values stay away from the sink's readers.
     pub fn has_rejects_in_sink(&self) -> bool {
-        self.rejects.is_none() && !self.sink.is_table() && !self.hides_values()
+        self.rejects.is_none() && self.sink_abilities().holds_files && !self.hides_values()
+    }
+
+    pub fn sink_abilities(&self) -> Abilities {
+        self.sink.abilities(self.sink_options.format)
     }
 
     pub fn sink_identity(&self) -> String {
@@ -297,7 +302,7 @@ impl Job {
 }
 
 fn check_delta(table: &Section, location: &store::Location, folder: &Template) {
-    if !location.writes_whole_files() && location.local_folder().is_none() {
+    if !location.abilities().has_create_only {
         table.complain(
             "format",
             "a Delta table needs a create-only write to keep its writers apart, and FTP and SFTP have none; \

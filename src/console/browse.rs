@@ -67,8 +67,7 @@ pub(super) fn home_url(home: &Destination) -> String {
 }
 
 fn below(location: &Location, name: &str) -> String {
-    let is_server = location.local_folder().is_none() && !location.writes_whole_files();
-    store::join(&location.url(), &if is_server { name.replace('%', "%25") } else { name.into() }).replace("${", "$${")
+    location.url_of_subfolder(name).replace("${", "$${")
 }
 
 fn above(location: &Location, fence: &Fence) -> Option<String> {

@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 
 use super::sql::{Database, Lane};
 use super::{LedgerError, Result, Server, params};
-use crate::store::{self, ByteStream, Entry, Payload, Scope, Store, StoreError};
+use crate::store::{self, ByteStream, Entry, Pages, Payload, ReadStore, Scope, Store, StoreError};
 
 /// A file is a row for each piece of this size, and at least one.
 const PIECE_BYTES: u64 = 1 << 20;
@@ -77,14 +77,16 @@ impl LedgerSpool {
 }
 
 #[async_trait]
-impl Store for LedgerSpool {
-    async fn list(&self, scope: &Scope) -> store::Result<Vec<Entry>> {
-        let folder = if scope.folder.is_empty() { String::new() } else { format!("{}/", scope.folder) };
-        let first = format!("{folder}{}", scope.prefix);
-        let last = format!("{first}{}", char::MAX);
-        let mut found = call(self.0.clone(), move |database| entries(database, &first, &last)).await?;
-        found.retain(|entry| scope.recursive || !entry.path[folder.len()..].contains('/'));
-        Ok(found)
+impl ReadStore for LedgerSpool {
+    fn pages<'a>(&'a self, scope: &'a Scope) -> Pages<'a> {
+        store::one_page(async move {
+            let folder = if scope.folder.is_empty() { String::new() } else { format!("{}/", scope.folder) };
+            let first = format!("{folder}{}", scope.prefix);
+            let last = format!("{first}{}", char::MAX);
+            let mut found = call(self.0.clone(), move |database| entries(database, &first, &last)).await?;
+            found.retain(|entry| scope.recursive || !entry.path[folder.len()..].contains('/'));
+            Ok(found)
+        })
     }
 
     async fn stat(&self, path: &str) -> store::Result<Option<Entry>> {
@@ -109,7 +111,10 @@ impl Store for LedgerSpool {
         };
         Ok(stream::iter(starts).then(piece).boxed())
     }
+}
 
+#[async_trait]
+impl Store for LedgerSpool {
     async fn write(&self, path: &str, payload: Payload) -> store::Result<()> {
         self.put(path, payload, true).await
     }

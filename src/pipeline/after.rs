@@ -229,7 +229,7 @@ impl Session<'_> {
 
     fn claim(&self, file: &Candidate) -> Result<Entry> {
         let store = &self.source.store;
-        if file.is_claimed() || self.is_download(file) || self.job.source.location.writes_whole_files() {
+        if file.is_claimed() || self.is_download(file) || !self.job.source.location.abilities().renames_in_place {
             return Ok(file.entry.clone());
         }
         let (claim, changed) = (format!("{}{CLAIM_SUFFIX}", file.path), || StoreError::Changed(file.path.clone()));
@@ -256,7 +256,7 @@ impl Session<'_> {
 
     /// Never overwrites: a name that is taken gets `.1`, `.2` before its extension.
     fn move_to(&self, wanted: &str, fetched: &Fetched, hash: &str) -> Result<()> {
-        let (store, copies) = (&self.source.store, self.job.source.location.writes_whole_files());
+        let (store, copies) = (&self.source.store, !self.job.source.location.abilities().renames_in_place);
         let name_start = wanted.rfind('/').map_or(0, |slash| slash + 1);
         let (stem, extension) =
             wanted.split_at(wanted[name_start..].rfind('.').map_or(wanted.len(), |dot| name_start + dot));

@@ -46,7 +46,7 @@ impl<'a> Session<'a> {
         let mut pending = self.foresee(&due)?;
         let mut fetches = self.source.fetch_all(due.iter().map(|file| file.entry.clone()));
         // A plain folder swaps one output file at a time.
-        let swaps_at_once = self.job.sink.is_table() || self.job.sink_options.format == Format::Delta;
+        let swaps_at_once = self.job.sink_abilities().swaps_several_files;
         let mut due = due.iter().copied().cloned().peekable();
         while due.peek().is_some() && !(pending.units.is_empty() && self.gives_way()) {
             // By the output file whose rows they replace, if any.
@@ -94,7 +94,7 @@ impl<'a> Session<'a> {
         let location = &self.job.source.location;
         let is_worth_it = self.memory.schema.columns.is_empty()
             && (FEWEST_TO_FORESEE..=FIRST_LOAD_FILES).contains(&due.len())
-            && (location.local_folder().is_some() || location.writes_whole_files());
+            && location.abilities().keeps_downloaded_files;
         let ends = due.first().zip(due.last()).map(|(first, last)| [*first, *last]).filter(|_| is_worth_it);
         let ends = ends.filter(|ends| ends.iter().all(|file| file.entry.size <= SMALL_BYTES));
         let found = ends.map(|ends| self.reader()?.foresee(ends)).transpose()?.flatten();

@@ -290,7 +290,8 @@ impl<'a> Session<'a> {
     /// Where a file that a load has published lies, for people.
     fn place_of(&self, path: &str) -> String {
         let (job, settings) = (self.job, &self.context.settings);
-        let is_rejects = job.sink.is_table() || path.starts_with(&format!("{}/", job.sink_options.rejects_folder()));
+        let is_rejects =
+            !job.sink_abilities().holds_files || path.starts_with(&format!("{}/", job.sink_options.rejects_folder()));
         let in_spool = format!("{}/{}", rejects_folder(job), file_name(path));
         match &job.rejects {
             _ if !is_rejects || job.has_rejects_in_sink() => format!("{}/{path}", job.sink),

@@ -233,7 +233,7 @@ impl<I: Iterator<Item = Entry>> Fetches<'_, I> {
     pub fn next(&mut self) -> Result<store::Result<Fetched>> {
         let source = self.source;
         source.context.check_stop()?;
-        if source.store.local_path("file").is_some() {
+        if source.store.abilities().reads_blocking {
             return self.next_local();
         }
         while self.started.len() < AHEAD_FILES

@@ -3,18 +3,17 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 
 use super::session::open_store;
 use super::{Context, Result, look};
 use crate::config::Job;
 use crate::select::{Listing, Narrowing};
-use crate::store::{self, ByteStream, Entry, Payload, Scope, Store};
+use crate::store::{self, ByteStream, Entry, Pages, ReadStore, Scope};
 use crate::sync::lock;
 
 /// A store that remembers its listings.
 pub struct ListedSource {
-    store: Arc<dyn Store>,
+    store: Arc<dyn ReadStore>,
     context: Context,
     listed: Mutex<Vec<(Scope, Vec<Entry>)>>,
 }
@@ -31,17 +30,19 @@ impl ListedSource {
 }
 
 #[async_trait]
-impl Store for ListedSource {
-    async fn list(&self, scope: &Scope) -> store::Result<Vec<Entry>> {
-        let listed = || lock(&self.listed);
-        if let Some((_, entries)) = listed().iter().find(|(own, _)| own == scope) {
-            return Ok(entries.clone());
-        }
-        let mut entries = self.store.list(scope).await?;
-        // Each try sorts them again, which is quick if they are in order.
-        entries.sort_unstable_by(|first, second| first.path.cmp(&second.path));
-        listed().push((scope.clone(), entries.clone()));
-        Ok(entries)
+impl ReadStore for ListedSource {
+    fn pages<'a>(&'a self, scope: &'a Scope) -> Pages<'a> {
+        store::one_page(async move {
+            let listed = || lock(&self.listed);
+            if let Some((_, entries)) = listed().iter().find(|(own, _)| own == scope) {
+                return Ok(entries.clone());
+            }
+            let mut entries = self.store.list(scope).await?;
+            // Each try sorts them again, which is quick if they are in order.
+            entries.sort_unstable_by(|first, second| first.path.cmp(&second.path));
+            listed().push((scope.clone(), entries.clone()));
+            Ok(entries)
+        })
     }
 
     async fn stat(&self, path: &str) -> store::Result<Option<Entry>> {
@@ -50,21 +51,5 @@ impl Store for ListedSource {
 
     async fn read(&self, entry: &Entry, offset: u64) -> store::Result<ByteStream> {
         self.store.read(entry, offset).await
-    }
-
-    async fn write(&self, path: &str, payload: Payload) -> store::Result<()> {
-        self.store.write(path, payload).await
-    }
-
-    async fn create(&self, path: &str, content: Bytes) -> store::Result<()> {
-        self.store.create(path, content).await
-    }
-
-    async fn rename(&self, from: &str, to: &str) -> store::Result<()> {
-        self.store.rename(from, to).await
-    }
-
-    async fn delete(&self, path: &str) -> store::Result<()> {
-        self.store.delete(path).await
     }
 }

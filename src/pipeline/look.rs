@@ -62,7 +62,7 @@ pub struct Look<O> {
 
 pub(super) fn list(
     job: &Job,
-    store: &dyn Store,
+    store: &dyn crate::store::ReadStore,
     context: &Context,
     at: Option<Timestamp>,
     narrowing: Narrowing,

@@ -10,12 +10,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use foldhash::HashMap;
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use crate::store::{self, ByteStream, Entry, Payload, Scope, Store, StoreError, if_found};
+use crate::store::{self, ByteStream, Entry, Pages, Payload, ReadStore, Scope, Store, StoreError, if_found};
 use crate::sync::lock;
 
 /// Lies beside its copy in the spool, so this is a stored format.
@@ -128,20 +129,20 @@ impl Mailbox {
 }
 
 #[async_trait]
-impl Store for Mailbox {
-    async fn list(&self, scope: &Scope) -> store::Result<Vec<Entry>> {
-        let listed = self.server.list(scope).await;
+impl ReadStore for Mailbox {
+    fn pages<'a>(&'a self, scope: &'a Scope) -> Pages<'a> {
         let folder = if scope.folder.is_empty() { String::new() } else { format!("{}/", scope.folder) };
-        let is_wanted = |below: &str| below.starts_with(&scope.prefix) && (scope.recursive || !below.contains('/'));
-        let mut downloads = lock(&self.downloads);
-        let wanted = downloads.values().filter(|download| download.path.strip_prefix(&folder).is_some_and(is_wanted));
-        let copies: Vec<_> = wanted.map(Download::entry).collect();
+        let is_wanted = |download: &&Download| download.path.strip_prefix(&folder).is_some_and(|it| scope.wants(it));
+        let copies: Vec<_> = lock(&self.downloads).values().filter(is_wanted).map(Download::entry).collect();
         if copies.is_empty() {
-            return listed;
+            return self.server.pages(scope);
         }
-        let mut entries = if_found(listed)?.unwrap_or_default();
-        entries.retain(|entry| downloads.get_mut(&entry.path).map(|download| download.hides_another = true).is_none());
-        Ok([entries, copies].concat())
+        let without_copies = |page: store::Result<Vec<Entry>>| {
+            let (mut page, mut downloads) = (if_found(page)?.unwrap_or_default(), lock(&self.downloads));
+            page.retain(|entry| downloads.get_mut(&entry.path).map(|download| download.hides_another = true).is_none());
+            Ok(page)
+        };
+        stream::iter([Ok(copies)]).chain(self.server.pages(scope).map(without_copies)).boxed()
     }
 
     async fn stat(&self, path: &str) -> store::Result<Option<Entry>> {
@@ -158,7 +159,10 @@ impl Store for Mailbox {
         let lost = || StoreError::Refused(format!("its copy {data} is missing from the spool"));
         self.spool.read(&copy.ok_or_else(lost)?, offset).await
     }
+}
 
+#[async_trait]
+impl Store for Mailbox {
     async fn write(&self, path: &str, payload: Payload) -> store::Result<()> {
         self.server.write(path, payload).await
     }

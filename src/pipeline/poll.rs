@@ -186,7 +186,7 @@ impl Session<'_> {
     /// Only object stores list less for a prefix. A sweep lists them wider, to find files of other dates.
     fn list(&mut self, request: Request) -> Result<Listing> {
         let window = self.window(request);
-        let narrows = self.job.source.location.writes_whole_files();
+        let narrows = self.job.source.location.abilities().lists_by_prefix;
         let is_dated = self.job.select.pattern.as_ref().is_some_and(|pattern| pattern.is_dated());
         let wide = if narrows { Narrowing::Literal } else { Narrowing::None };
         let narrow = narrows && is_dated && !self.is_sweeping(request);

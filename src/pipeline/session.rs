@@ -79,7 +79,7 @@ pub(super) fn open_store(endpoint: &Endpoint, context: &Context) -> store::Resul
 /// Wraps the job's source, if that is on FTP or SFTP.
 pub(super) fn open_mailbox(job: &Job, source: &Arc<dyn Store>, context: &Context) -> Result<Option<Arc<Mailbox>>> {
     let location = &job.source.location;
-    if location.local_folder().is_some() || location.writes_whole_files() || job.policy.version.is_some() {
+    if location.abilities().keeps_downloaded_files || job.policy.version.is_some() {
         return Ok(None);
     }
     let spool = open_spool(context).map_err(Error::Spool)?;

@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::names::{is_temporary, natural_order};
 use super::{Pick, SelectOptions, Window};
-use crate::store::{Entry, Scope, Store, StoreError, file_name, join};
+use crate::store::{Entry, ReadStore, Scope, StoreError, file_name, join};
 
 /// Ends the name under which `after` checks a file before it removes it.
 pub const CLAIM_SUFFIX: &str = ".ingestd-claimed";
@@ -103,7 +103,7 @@ struct Matcher<'a> {
 }
 
 pub async fn list(
-    store: &dyn Store,
+    store: &dyn ReadStore,
     options: &SelectOptions,
     window: Window,
     narrowing: Narrowing,
@@ -235,7 +235,7 @@ impl Listing {
     }
 
     /// Adds those of these files that exist. They come from [`SelectOptions::recogniser`], for dates outside the window.
-    pub async fn add(&mut self, store: &dyn Store, files: Vec<Candidate>) -> Result<(), StoreError> {
+    pub async fn add(&mut self, store: &dyn ReadStore, files: Vec<Candidate>) -> Result<(), StoreError> {
         let paths: HashSet<_> = files.iter().map(|file| file.path.clone()).collect();
         let listed = self.passed_over.extract_if(.., |(entry, _)| paths.contains(&entry.path));
         let mut listed: HashMap<_, _> = listed.map(|(entry, _)| (entry.path.clone(), entry)).collect();
@@ -270,7 +270,12 @@ impl Listing {
         self.pass_over(PassedOver::NotLatest, |candidate| !kept.contains(&candidate.path));
     }
 
-    async fn finish(&mut self, store: &dyn Store, options: &SelectOptions, window: Window) -> Result<(), StoreError> {
+    async fn finish(
+        &mut self,
+        store: &dyn ReadStore,
+        options: &SelectOptions,
+        window: Window,
+    ) -> Result<(), StoreError> {
         self.candidates.sort_unstable_by(|first, second| first.path.cmp(&second.path));
         // Dated folders can lie inside one another.
         self.candidates.dedup_by(|first, second| first.entry.path == second.entry.path);

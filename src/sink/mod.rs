@@ -1,5 +1,6 @@
 //! Where rows go. A sink is the source of truth: its numbered load records say what has been loaded.
 
+mod abilities;
 mod delta;
 mod encode;
 mod folder;
@@ -17,6 +18,7 @@ use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use abilities::Abilities;
 pub use delta::DeltaSink;
 pub use folder::{FolderSink, is_sink_file};
 pub use load::{Delivery, Load, Moved, Removal, Removed, load_number};

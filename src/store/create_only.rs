@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::guard::retry;
+use super::retry::retry;
 use super::{Payload, Result, Store, StoreError};
 
 const CONTENT: Bytes = Bytes::from_static(b"ingestd uses this file to test create-only writes.\n");

@@ -2,22 +2,23 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::location::Kind;
-use super::{ByteStream, Entry, Location, Payload, Result, Scope, Store, StoreError, create_only, path};
-
-/// Short, because a job that fails is tried again later anyway.
-const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1600)];
+use super::retry::{Backoff, retry};
+use super::{
+    Abilities, ByteStream, Entry, Location, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, create_only,
+    path,
+};
 
 pub struct Guard {
     backend: Arc<dyn Store>,
     url: String,
+    abilities: Abilities,
     /// What the probe of a bucket found. `None` for other stores, which know without one.
     honours_create_only: Option<OnceCell<bool>>,
 }
@@ -25,7 +26,12 @@ pub struct Guard {
 impl Guard {
     pub fn new(backend: Box<dyn Store>, location: &Location) -> Self {
         let honours_create_only = matches!(location.kind, Kind::Bucket(_)).then(OnceCell::new);
-        Self { backend: backend.into(), url: location.to_string(), honours_create_only }
+        Self {
+            backend: backend.into(),
+            url: location.to_string(),
+            abilities: location.abilities(),
+            honours_create_only,
+        }
     }
 
     fn check(&self, path: &str) -> Result<()> {
@@ -37,18 +43,27 @@ impl Guard {
 }
 
 #[async_trait]
-impl Store for Guard {
-    async fn list(&self, scope: &Scope) -> Result<Vec<Entry>> {
-        if !scope.folder.is_empty() {
-            self.check(&scope.folder)?;
+impl ReadStore for Guard {
+    fn abilities(&self) -> Abilities {
+        self.abilities
+    }
+
+    /// Each backend retries the page that failed, since starting over here would deliver entries twice.
+    fn pages<'a>(&'a self, scope: &'a Scope) -> Pages<'a> {
+        if !scope.folder.is_empty()
+            && let Err(error) = self.check(&scope.folder)
+        {
+            return stream::iter([Err(error)]).boxed();
         }
-        let mut entries = retry(|| self.backend.list(scope)).await?;
-        for entry in &mut entries {
-            if let Some(fault) = path::fault(&entry.path) {
-                entry.unreadable = Some(format!("its name is not safe to use, as {fault}; rename it"));
+        let mark_unsafe_names = |mut page: Vec<Entry>| {
+            for entry in &mut page {
+                if let Some(fault) = path::fault(&entry.path) {
+                    entry.unreadable = Some(format!("its name is not safe to use, as {fault}; rename it"));
+                }
             }
-        }
-        Ok(entries)
+            page
+        };
+        self.backend.pages(scope).map_ok(mark_unsafe_names).boxed()
     }
 
     async fn subfolders(&self) -> Result<Vec<String>> {
@@ -83,6 +98,17 @@ impl Store for Guard {
             .and_then(|()| self.backend.read_blocking(entry))
     }
 
+    fn has_consumed(&self, path: &str) -> bool {
+        self.backend.has_consumed(path)
+    }
+
+    fn local_path(&self, path: &str) -> Option<PathBuf> {
+        self.check(path).ok().and_then(|()| self.backend.local_path(path))
+    }
+}
+
+#[async_trait]
+impl Store for Guard {
     async fn write(&self, path: &str, payload: Payload) -> Result<()> {
         self.check(path)?;
         retry(|| self.backend.write(path, payload.clone())).await
@@ -131,48 +157,6 @@ impl Store for Guard {
                 known.get_or_try_init(|| create_only::probe(&*self.backend, &self.url, probe)).await.copied()
             }
             None => self.backend.creates_atomically(probe).await,
-        }
-    }
-
-    fn has_consumed(&self, path: &str) -> bool {
-        self.backend.has_consumed(path)
-    }
-
-    fn local_path(&self, path: &str) -> Option<PathBuf> {
-        self.check(path).ok().and_then(|()| self.backend.local_path(path))
-    }
-}
-
-#[derive(Default)]
-struct Backoff {
-    failures: usize,
-}
-
-impl Backoff {
-    /// Pauses if `error` is worth another try, and otherwise hands it back.
-    async fn after(&mut self, error: StoreError) -> Result<()> {
-        let (StoreError::Unavailable(_), Some(pause)) = (&error, PAUSES.get(self.failures)) else {
-            return Err(error);
-        };
-        self.failures += 1;
-        // With its repeats, a server that hangs takes minutes to fail the run.
-        if self.failures == 1 && error.to_string().contains("no answer within") {
-            tracing::warn!("trying again: {error}");
-        } else {
-            tracing::debug!("trying again: {error}");
-        }
-        // The jitter keeps throttled requests from coming back together.
-        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        Ok(())
-    }
-}
-
-pub async fn retry<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
-    let mut backoff = Backoff::default();
-    loop {
-        match attempt().await {
-            Ok(value) => return Ok(value),
-            Err(error) => backoff.after(error).await?,
         }
     }
 }

@@ -14,9 +14,11 @@ use tempfile::NamedTempFile;
 
 use super::error::if_found;
 use super::mounts::Mounts;
-use super::{ByteStream, Entry, Payload, Result, Scope, Store, StoreError, path};
+use super::retry::retry;
+use super::{ByteStream, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged, path};
 
 const CHUNK: u64 = 1 << 20;
+const PAGE_ENTRIES: usize = 4096;
 /// The kernel takes file times from a clock that advances at least every 10 ms.
 const FINE_TICK: Duration = Duration::from_millis(20);
 /// For file systems that keep whole seconds, or only even ones.
@@ -43,15 +45,20 @@ impl LocalStore {
 }
 
 #[async_trait]
-impl Store for LocalStore {
-    async fn list(&self, scope: &Scope) -> Result<Vec<Entry>> {
-        let wanted = scope.clone();
-        self.at(&scope.folder, move |folder| {
-            let mut walk = Walk { scope: wanted, mounts: Mounts::read(), now: Timestamp::now(), entries: Vec::new() };
-            walk.visit(folder, "")?;
-            Ok(walk.entries)
+impl ReadStore for LocalStore {
+    /// A walk cannot go back, so only its first page is retried.
+    fn pages<'a>(&'a self, scope: &'a Scope) -> Pages<'a> {
+        let start = move || {
+            let wanted = scope.clone();
+            self.at(&scope.folder, move |folder| Walk::start(folder, wanted)?.next_page())
+        };
+        paged(None::<Walk>, move |walk| async move {
+            let (page, rest) = match walk {
+                Some(walk) => self.at(&scope.folder, |_| walk.next_page()).await?,
+                None => retry(start).await?,
+            };
+            Ok((page, rest.map(Some)))
         })
-        .await
     }
 
     async fn subfolders(&self) -> Result<Vec<String>> {
@@ -101,6 +108,13 @@ impl Store for LocalStore {
         )
     }
 
+    fn local_path(&self, path: &str) -> Option<PathBuf> {
+        Some(self.root.join(path))
+    }
+}
+
+#[async_trait]
+impl Store for LocalStore {
     async fn write(&self, path: &str, payload: Payload) -> Result<()> {
         self.at(path, move |target| {
             let mut content: Box<dyn FnMut(&mut File) -> io::Result<()>> = match payload {
@@ -152,10 +166,6 @@ impl Store for LocalStore {
         let deleted = self.at(path, |file| fs::remove_file(file).and_then(|()| sync_folder(parent(file))));
         if_found(deleted.await).map(drop)
     }
-
-    fn local_path(&self, path: &str) -> Option<PathBuf> {
-        Some(self.root.join(path))
-    }
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
@@ -180,25 +190,44 @@ fn observe(path: String, metadata: &Metadata, mounts: &Mounts, now: Timestamp) -
     Entry { quiet_for, ..describe(path, metadata) }
 }
 
+/// A listing under way.
 struct Walk {
     scope: Scope,
     mounts: Mounts,
     now: Timestamp,
+    /// The folders being read, innermost last, each with its path below the scope's.
+    open: Vec<(fs::ReadDir, String)>,
     entries: Vec<Entry>,
 }
 
 impl Walk {
-    fn visit(&mut self, folder: &Path, below: &str) -> io::Result<()> {
-        for item in fs::read_dir(folder)? {
-            let item = item?;
-            let below = path::join(below, &item.file_name().to_string_lossy());
-            match self.take(&item, &below) {
+    fn start(folder: &Path, scope: Scope) -> io::Result<Self> {
+        let open = vec![(fs::read_dir(folder)?, String::new())];
+        Ok(Self { scope, mounts: Mounts::read(), now: Timestamp::now(), open, entries: Vec::new() })
+    }
+
+    /// The next entries, and the walk if it has more.
+    fn next_page(mut self) -> io::Result<(Vec<Entry>, Option<Self>)> {
+        while self.entries.len() < PAGE_ENTRIES {
+            let Some((items, below)) = self.open.last_mut() else { return Ok((self.entries, None)) };
+            let Some(item) = items.next() else {
+                self.open.pop();
+                continue;
+            };
+            let found = item.map(|item| (path::join(below, &item.file_name().to_string_lossy()), item));
+            match found.and_then(|(below, item)| self.take(&item, &below)) {
                 // Removed since the folder was read, or a link to nothing.
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
+                // A subfolder whose names can be read, but not its files.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied && self.open.len() > 1 => {
+                    let below = self.open.pop().map(|(_, below)| below).unwrap_or_default();
+                    let path = path::join(&self.scope.folder, &below);
+                    self.entries.push(Entry::closed_folder(path.clone(), &format!("{path}: {error}")));
+                }
                 other => other?,
             }
         }
-        Ok(())
+        Ok((std::mem::take(&mut self.entries), Some(self)))
     }
 
     fn take(&mut self, item: &fs::DirEntry, below: &str) -> io::Result<()> {
@@ -208,13 +237,13 @@ impl Walk {
         }
         let path = path::join(&self.scope.folder, below);
         if kind.is_dir() {
-            return match self.visit(&item.path(), below) {
+            match fs::read_dir(item.path()) {
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                     self.entries.push(Entry::closed_folder(path, &format!("{}: {error}", item.path().display())));
-                    Ok(())
                 }
-                other => other,
-            };
+                items => self.open.push((items?, below.to_owned())),
+            }
+            return Ok(());
         }
         // A link to a folder is never entered, so there are no loops.
         let metadata = match if kind.is_symlink() { fs::metadata(item.path()) } else { item.metadata() } {

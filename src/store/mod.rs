@@ -1,5 +1,6 @@
-//! Folders of files, local or remote. Sources and folder sinks share this one trait.
+//! Folders of files, local or remote. Sources and folder sinks share these traits.
 
+mod abilities;
 mod cloud;
 mod connection;
 mod create_only;
@@ -12,6 +13,7 @@ mod location;
 mod mounts;
 mod path;
 mod payload;
+mod retry;
 mod s3;
 mod secret;
 mod server;
@@ -24,10 +26,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::TryStreamExt;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 
+pub use abilities::Abilities;
 pub(crate) use cloud::{is_federation_file, subject_token_file};
 pub use connection::{Addressing, Connection, Sse};
 pub(crate) use deadline::Deadline;
@@ -41,6 +44,8 @@ pub(crate) use tls::Tls;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 pub type ByteStream = BoxStream<'static, Result<Bytes>>;
+/// A listing in parts. A page may be empty, and an error ends the stream.
+pub type Pages<'a> = BoxStream<'a, Result<Vec<Entry>>>;
 
 /// One version of one file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -112,38 +117,58 @@ pub enum Payload {
     File(PathBuf),
 }
 
-/// A folder of files. Paths are relative to it and can never leave it.
+/// A folder of files that can be listed and read. Paths are relative to it and can never leave it.
 ///
-/// Every call has a deadline, and what a call reports as done is durable.
+/// Every call has a deadline, and has already been retried when it fails.
 #[async_trait]
-pub trait Store: Send + Sync {
-    /// The files in `scope`, in any order, without folders or folder markers.
-    /// A missing folder is `NotFound`, or empty where the store cannot tell the two apart.
-    /// A listing that the server has cut has an entry that [is a gap](Entry::is_gap).
-    async fn list(&self, scope: &Scope) -> Result<Vec<Entry>>;
+pub trait ReadStore: Send + Sync {
+    /// What callers may rely on beyond these methods. The default promises nothing.
+    fn abilities(&self) -> Abilities {
+        Abilities::default()
+    }
+
+    /// Lists the files in `scope`, each once and in any order, a few thousand or one server folder at a time. The
+    /// listing is whole only if the stream ends without an error and has no [gap](Entry::is_gap).
+    /// A missing folder is `NotFound` before any page, or empty where the store cannot tell the two apart.
+    fn pages<'a>(&'a self, scope: &'a Scope) -> Pages<'a>;
+
+    /// Collects all [pages](Self::pages). Use it for folders that are known to be small.
+    async fn list(&self, scope: &Scope) -> Result<Vec<Entry>> {
+        self.pages(scope).try_concat().await
+    }
 
     /// The names of the folders directly in the store's own, for a person who browses.
     async fn subfolders(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
+    /// The current version of one file, with the stamp that a listing gives it. `None` if it is missing or a folder.
     async fn stat(&self, path: &str) -> Result<Option<Entry>>;
 
-    /// The bytes of exactly this version, from `offset` on. A stream that ends without an error was whole and
-    /// unchanged; one that is dropped early costs no more than what was read.
+    /// The bytes of exactly this version, from `offset` on, or `Changed`. A stream that ends without an error was whole
+    /// and unchanged; one that is dropped early costs no more than what was read.
     async fn read(&self, entry: &Entry, offset: u64) -> Result<ByteStream>;
 
-    /// The same bytes at once, from a store that needs no runtime to read them. It blocks.
+    /// Reads the whole of this version on the calling thread. `None` means that the caller must use `read`.
     fn read_blocking(&self, _entry: &Entry) -> Option<Result<Bytes>> {
         None
     }
 
-    /// Whether the last whole download of `path` could not find that version again afterwards, as in a mailbox that
-    /// allows one download. The caller may then hold the only copy. Ask right after the download: old answers are dropped.
+    /// Whether the file went from the server when it was downloaded, so that the caller may hold the only copy.
+    /// Ask right after a whole download, because old answers are dropped.
     fn has_consumed(&self, _path: &str) -> bool {
         false
     }
 
+    /// Where the file is or would be on this machine. `None` for a remote store.
+    fn local_path(&self, _path: &str) -> Option<PathBuf> {
+        None
+    }
+}
+
+/// A folder that can also be changed. What a call reports as done is durable.
+#[async_trait]
+pub trait Store: ReadStore {
     /// Creates or overwrites a file, and the folders above it. Readers may see it half written.
     async fn write(&self, path: &str, payload: Payload) -> Result<()>;
 
@@ -161,23 +186,35 @@ pub trait Store: Send + Sync {
     /// A missing `from` is `NotFound` and leaves `to` alone. So is a rename that took place but lost its reply.
     async fn rename(&self, from: &str, to: &str) -> Result<()>;
 
-    /// Deleting a missing file succeeds.
+    /// Deletes whichever version of the file is there. Deleting a missing file succeeds.
     async fn delete(&self, path: &str) -> Result<()>;
 
     /// Deletes the file only if it is still this version, else fails with `Changed`.
-    /// `None` where the store has no conditional delete.
+    /// `None` where the store has no conditional delete, and has done nothing.
     async fn delete_version(&self, _entry: &Entry) -> Option<Result<()>> {
-        None
-    }
-
-    /// Where the file is on this machine, if it is.
-    fn local_path(&self, _path: &str) -> Option<PathBuf> {
         None
     }
 }
 
+/// The pages of a store that lists everything in one go.
+pub fn one_page<'a>(listing: impl Future<Output = Result<Vec<Entry>>> + Send + 'a) -> Pages<'a> {
+    stream::once(listing).boxed()
+}
+
+/// The pages of a store whose `next` gives a page, and the cursor for the page after it if there is one.
+fn paged<'a, C: Send + 'a, F>(first: C, next: impl Fn(C) -> F + Send + 'a) -> Pages<'a>
+where
+    F: Future<Output = Result<(Vec<Entry>, Option<C>)>> + Send + 'a,
+{
+    let step = move |cursor: Option<C>| {
+        let page = cursor.map(&next);
+        async { futures::future::OptionFuture::from(page).await.transpose() }
+    };
+    stream::try_unfold(Some(first), step).boxed()
+}
+
 /// The whole of a file that is known to be small.
-pub async fn read_all(store: &dyn Store, entry: &Entry) -> Result<Bytes> {
+pub async fn read_all(store: &dyn ReadStore, entry: &Entry) -> Result<Bytes> {
     let pieces: Vec<Bytes> = store.read(entry, 0).await?.try_collect().await?;
     // Copied even if there is one, since a piece keeps the whole of its connection's buffer alive.
     Ok(pieces.concat().into())

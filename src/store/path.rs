@@ -44,7 +44,7 @@ pub fn temporary_beside(path: &str) -> String {
 
 impl Scope {
     /// Whether the file at this path below `folder` is wanted.
-    pub(super) fn wants(&self, file: &str) -> bool {
+    pub fn wants(&self, file: &str) -> bool {
         file.starts_with(&self.prefix) && (self.recursive || !file.contains('/'))
     }
 

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::list::{PaginatedListOptions, PaginatedListResult, PaginatedListStore};
 use object_store::multipart::MultipartStore;
 use object_store::path::Path;
 use object_store::{Error, GetOptions, GetRange, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
@@ -21,10 +21,10 @@ pub use federation::is_federation_file;
 
 use super::deadline::Deadline;
 use super::error::{if_found, with_causes};
-use super::guard::retry;
 use super::location::{Bucket, Service};
 use super::payload::part_size;
-use super::{ByteStream, Connection, Entry, Payload, Result, Scope, Store, StoreError};
+use super::retry::retry;
+use super::{ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged};
 use delete::AzureAccount;
 use http::{AsStored, CopyStatus};
 
@@ -64,6 +64,14 @@ impl<C: ObjectStore + PaginatedListStore + MultipartStore> CloudStore<C> {
     ) -> Result<T> {
         let name = self.bucket.url(path);
         deadline.wait(&name, request).await?.map_err(|error| classify(&error, &name))
+    }
+
+    async fn page(&self, scope: &Scope, page_token: Option<String>) -> Result<PaginatedListResult> {
+        let prefix = self.bucket.key_prefix(&scope.folder) + scope.prefix.as_str();
+        let delimiter = (!scope.recursive).then_some("/".into());
+        let options = PaginatedListOptions { delimiter, page_token, ..PaginatedListOptions::default() };
+        let request = self.client.list_paginated(Some(prefix.as_str()).filter(|it| !it.is_empty()), options);
+        self.call(&scope.folder, self.deadline, request).await
     }
 
     async fn get(&self, path: &str, mut options: GetOptions) -> Result<GetResult> {
@@ -128,17 +136,12 @@ impl<C: ObjectStore + PaginatedListStore + MultipartStore> CloudStore<C> {
 }
 
 #[async_trait]
-impl<C: ObjectStore + PaginatedListStore + MultipartStore> Store for CloudStore<C> {
-    async fn list(&self, scope: &Scope) -> Result<Vec<Entry>> {
-        let folder = self.bucket.key_prefix(&scope.folder);
-        let prefix = format!("{folder}{}", scope.prefix);
-        let (mut entries, mut page_token) = (Vec::new(), None);
-        loop {
-            let delimiter = (!scope.recursive).then_some("/".into());
-            let options = PaginatedListOptions { delimiter, page_token, ..PaginatedListOptions::default() };
-            let request = self.client.list_paginated(Some(prefix.as_str()).filter(|it| !it.is_empty()), options);
-            let page = if_found(self.call(&scope.folder, self.deadline, request).await)?
+impl<C: ObjectStore + PaginatedListStore + MultipartStore> ReadStore for CloudStore<C> {
+    fn pages<'a>(&'a self, scope: &'a Scope) -> Pages<'a> {
+        paged(None::<String>, move |token| async move {
+            let page = if_found(retry(|| self.page(scope, token.clone())).await)?
                 .ok_or_else(|| StoreError::Refused(format!("{}: the bucket does not exist", self.bucket.url(""))))?;
+            let (folder, mut entries) = (self.bucket.key_prefix(&scope.folder), Vec::new());
             for object in &page.result.objects {
                 let key = http::listed_key(&object.location).unwrap_or_default();
                 let wanted = key.strip_prefix(&folder).is_some_and(|below| scope.wants(below));
@@ -147,20 +150,14 @@ impl<C: ObjectStore + PaginatedListStore + MultipartStore> Store for CloudStore<
                     entries.push(Entry { unreadable, ..describe(path, object) });
                 }
             }
-            page_token = page.page_token.filter(|token| !token.is_empty());
-            if page_token.is_none() {
-                return Ok(entries);
-            }
-        }
+            Ok((entries, page.page_token.filter(|token| !token.is_empty()).map(Some)))
+        })
     }
 
     async fn subfolders(&self) -> Result<Vec<String>> {
-        let (prefix, mut names, mut page_token) = (self.bucket.key_prefix(""), Vec::new(), None);
+        let (mut names, mut page_token) = (Vec::new(), None);
         loop {
-            let options =
-                PaginatedListOptions { delimiter: Some("/".into()), page_token, ..PaginatedListOptions::default() };
-            let request = self.client.list_paginated(Some(prefix.as_str()).filter(|it| !it.is_empty()), options);
-            let page = self.call("", self.deadline, request).await?;
+            let page = self.page(&Scope::default(), page_token).await?;
             let keys = page.result.common_prefixes.iter().filter_map(http::listed_key);
             names.extend(keys.filter_map(|key| self.bucket.path_of(key.trim_end_matches('/')).map(str::to_owned)));
             page_token = page.page_token.filter(|token| !token.is_empty());
@@ -194,7 +191,10 @@ impl<C: ObjectStore + PaginatedListStore + MultipartStore> Store for CloudStore<
         });
         Ok(chunks.boxed())
     }
+}
 
+#[async_trait]
+impl<C: ObjectStore + PaginatedListStore + MultipartStore> Store for CloudStore<C> {
     async fn write(&self, path: &str, payload: Payload) -> Result<()> {
         match payload.pieces(part_size).await? {
             (size, parts) if size > part_size(size) as u64 => self.upload_in_parts(path, size, parts).await,

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
-use super::{Connection, path};
+use super::{Abilities, Connection, path};
 
 const FORMS: &str = "a local path, or a URL that starts with file://, ftp://, ftps://, sftp://, s3://, gs:// or az://";
 const FTP_KEYS: &[&str] = &["user", "password", "name_encoding", "connections", "timeout"];
@@ -152,6 +152,12 @@ impl Location {
         }
     }
 
+    /// The URL of a subfolder. Only the URLs of servers have `%` escapes.
+    pub fn url_of_subfolder(&self, name: &str) -> String {
+        let is_escaped = matches!(self.kind, Kind::Server(_));
+        path::join(&self.url(), &if is_escaped { name.replace('%', "%25") } else { name.into() })
+    }
+
     pub fn local_folder(&self) -> Option<&Path> {
         match &self.kind {
             Kind::Local(folder) => Some(folder),
@@ -159,14 +165,23 @@ impl Location {
         }
     }
 
-    /// Whether a file can be listed while it is still being written. Azure has append blobs.
-    pub fn files_can_grow(&self) -> bool {
-        !matches!(&self.kind, Kind::Bucket(bucket) if bucket.service != Service::Azure)
-    }
-
-    /// Whether a write appears in one step, and a rename is a copy and a delete.
-    pub fn writes_whole_files(&self) -> bool {
-        matches!(self.kind, Kind::Bucket(_))
+    pub fn abilities(&self) -> Abilities {
+        let server = Abilities { renames_in_place: true, ..Abilities::default() };
+        match &self.kind {
+            Kind::Server(_) => server,
+            Kind::Local(_) => {
+                Abilities { keeps_downloaded_files: true, has_create_only: true, reads_blocking: true, ..server }
+            }
+            Kind::Bucket(bucket) => Abilities {
+                // Azure has append blobs.
+                hides_unfinished_files: bucket.service != Service::Azure,
+                lists_by_prefix: true,
+                keeps_downloaded_files: true,
+                has_create_only: true,
+                shares_keys_between_urls: true,
+                ..Abilities::default()
+            },
+        }
     }
 
     /// The connection keys that apply to this kind of store.

@@ -20,10 +20,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use super::deadline::Deadline;
 use super::error::{if_found, with_causes};
-use super::guard::retry;
 use super::location::Bucket;
 use super::payload::part_size;
-use super::{ByteStream, Connection, Entry, Payload, Result, Scope, Sse, Store, StoreError};
+use super::retry::retry;
+use super::{ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Sse, Store, StoreError, paged};
 use digest::Digests;
 use failure::Failure;
 
@@ -146,12 +146,11 @@ fn listed_key(page: &ListObjectsV2Output, key: &str) -> String {
 }
 
 #[async_trait]
-impl Store for S3Store {
-    async fn list(&self, scope: &Scope) -> Result<Vec<Entry>> {
-        let (mut entries, mut token) = (Vec::new(), None);
+impl ReadStore for S3Store {
+    fn pages<'a>(&'a self, scope: &'a Scope) -> Pages<'a> {
         let folder_length = self.bucket.key_prefix(&scope.folder).len();
-        loop {
-            let page = self.page(scope, token).await?;
+        paged(None::<String>, move |token| async move {
+            let (page, mut entries) = (retry(|| self.page(scope, token.clone())).await?, Vec::new());
             for object in page.contents() {
                 let key = listed_key(&page, object.key().unwrap_or_default());
                 let wanted = key.get(folder_length..).is_some_and(|below| scope.wants(below));
@@ -160,15 +159,12 @@ impl Store for S3Store {
                 let archived = archive_class(object).filter(|_| !restored);
                 entries.push(describe(path, object.size(), object.last_modified(), object.e_tag(), archived));
             }
-            token = page.next_continuation_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                if page.is_truncated == Some(true) {
-                    entries
-                        .push(Entry::gap(&scope.folder, "the server gave no next page; it must support ListObjectsV2"));
-                }
-                return Ok(entries);
+            let token = page.next_continuation_token.filter(|token| !token.is_empty());
+            if token.is_none() && page.is_truncated == Some(true) {
+                entries.push(Entry::gap(&scope.folder, "the server gave no next page; it must support ListObjectsV2"));
             }
-        }
+            Ok((entries, token.map(Some)))
+        })
     }
 
     async fn subfolders(&self) -> Result<Vec<String>> {
@@ -216,7 +212,10 @@ impl Store for S3Store {
         });
         Ok(chunks.boxed())
     }
+}
 
+#[async_trait]
+impl Store for S3Store {
     async fn write(&self, path: &str, payload: Payload) -> Result<()> {
         let (size, mut parts) = payload.pieces(part_size).await?;
         if size > part_size(size) as u64 {

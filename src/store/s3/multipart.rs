@@ -4,7 +4,7 @@ use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::{S3Store, etag_of};
-use crate::store::guard::retry;
+use crate::store::retry::retry;
 use crate::store::{ByteStream, Entry, Result};
 
 const COPY_PART: u64 = 1 << 30;

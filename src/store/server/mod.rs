@@ -15,7 +15,8 @@ pub use pool::{Dialer, Health, Lease, Pool};
 use super::deadline::Deadline;
 use super::error::if_found;
 use super::location::Address;
-use super::{ByteStream, Connection, Entry, Payload, Result, Scope, Store, StoreError, path};
+use super::retry::retry;
+use super::{ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged, path};
 
 /// Some servers show a link to a folder as a folder, so a loop would have no end.
 const DEEPEST: usize = 32;
@@ -29,22 +30,29 @@ pub struct Folder {
     pub subfolders: Vec<String>,
 }
 
-/// Paths are the server's own: absolute, or relative to the login folder.
+/// The single steps of a protocol, each tried once. Paths are absolute, or relative to the login folder.
+/// A step that the server declines fails with `NotFound` or `Refused`, and [`ServerStore`] finds out why.
 #[async_trait]
 pub trait Server: Send + Sync {
+    /// What is directly in `folder`, each by its name alone. A missing folder is `NotFound`.
     async fn list(&self, folder: &str) -> Result<Folder>;
-    /// The entry's `path` is not used.
+    /// The file, with the stamp that `list` gives it. The entry's `path` is not used.
     async fn stat(&self, path: &str) -> Result<Option<Entry>>;
+    /// The bytes from `offset` on. The stream ends in `Changed` unless they were all of `entry`'s version.
     async fn download(&self, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream>;
+    /// Where each whole download records whether its file went from the server.
     fn consumed(&self) -> &Consumed;
+    /// Creates or overwrites a file in a folder that exists, and fails unless every byte was stored.
     async fn upload(&self, path: &str, payload: &Payload) -> Result<()>;
+    /// Makes one folder. The server may decline if it exists, or if the one above it does not.
     async fn make_folder(&self, path: &str) -> Result<()>;
-    /// Replaces `to` if the server is willing.
+    /// Moves a file, and replaces `to` if the server is willing.
     async fn rename(&self, from: &str, to: &str) -> Result<()>;
-    /// Declines if `to` exists, where the protocol has a way to ask for that.
+    /// Moves a file, and declines if `to` exists, where the protocol has a way to ask for that.
     async fn rename_to_new(&self, from: &str, to: &str) -> Result<()> {
         self.rename(from, to).await
     }
+    /// Deletes a file. The server may decline if it is missing.
     async fn remove(&self, path: &str) -> Result<()>;
 }
 
@@ -74,6 +82,36 @@ impl<S: Server> ServerStore<S> {
 
     fn full(&self, path: &str) -> String {
         path::join(&self.address.folder, path)
+    }
+
+    /// The wanted files of the folder at this path below the scope's. Its wanted subfolders join `pending`.
+    async fn list_folder(&self, scope: &Scope, below: &str, pending: &mut Vec<String>) -> Result<Vec<Entry>> {
+        let folder = path::join(&scope.folder, below);
+        let full = self.full(&folder);
+        let Folder { mut files, subfolders } = match retry(|| self.server.list(&full)).await {
+            Err(StoreError::NotFound(name)) if !below.is_empty() => {
+                tracing::warn!("the subfolder {name} has gone");
+                return Ok(Vec::new());
+            }
+            Err(StoreError::Refused(reason)) if !below.is_empty() => {
+                return Ok(vec![Entry::closed_folder(folder, &reason)]);
+            }
+            other => other?,
+        };
+        files.retain(|file| file.is_gap || scope.wants(&path::join(below, &file.path)));
+        files.iter_mut().for_each(|file| file.path = path::join(&folder, &file.path));
+        for name in subfolders.iter().filter(|name| !matches!(name.as_str(), "" | "." | "..")) {
+            let below = path::join(below, name);
+            let too_deep = (below.matches('/').count() >= DEEPEST).then_some("it is nested too deeply");
+            match path::fault(name).or(too_deep) {
+                _ if !scope.enters(&below) => {}
+                Some(fault) => {
+                    files.push(Entry::closed_folder(path::join(&folder, name), &format!("{below:?}: {fault}")));
+                }
+                None => pending.push(below),
+            }
+        }
+        Ok(files)
     }
 
     async fn require_absent(&self, file: &str) -> Result<()> {
@@ -108,42 +146,13 @@ impl<S: Server> ServerStore<S> {
 }
 
 #[async_trait]
-impl<S: Server> Store for ServerStore<S> {
-    async fn list(&self, scope: &Scope) -> Result<Vec<Entry>> {
-        let mut entries = Vec::new();
-        let mut pending = vec![String::new()];
-        while let Some(below) = pending.pop() {
-            let folder = path::join(&scope.folder, &below);
-            let listed = match self.server.list(&self.full(&folder)).await {
-                Err(StoreError::NotFound(name)) if !below.is_empty() => {
-                    tracing::warn!("the subfolder {name} has gone");
-                    continue;
-                }
-                Err(StoreError::Refused(reason)) if !below.is_empty() => {
-                    entries.push(Entry::closed_folder(folder, &reason));
-                    continue;
-                }
-                other => other?,
-            };
-            let wanted =
-                listed.files.into_iter().filter(|file| file.is_gap || scope.wants(&path::join(&below, &file.path)));
-            entries.extend(wanted.map(|file| Entry { path: path::join(&folder, &file.path), ..file }));
-
-            for name in listed.subfolders.iter().filter(|name| !matches!(name.as_str(), "" | "." | "..")) {
-                let below = path::join(&below, name);
-                if !scope.enters(&below) {
-                    continue;
-                }
-                let too_deep = (below.matches('/').count() >= DEEPEST).then_some("it is nested too deeply");
-                match path::fault(name).or(too_deep) {
-                    Some(fault) => {
-                        entries.push(Entry::closed_folder(path::join(&folder, name), &format!("{below:?}: {fault}")));
-                    }
-                    None => pending.push(below),
-                }
-            }
-        }
-        Ok(entries)
+impl<S: Server> ReadStore for ServerStore<S> {
+    fn pages<'a>(&'a self, scope: &'a Scope) -> Pages<'a> {
+        paged(vec![String::new()], move |mut pending| async move {
+            let below = pending.pop().unwrap_or_default();
+            let page = self.list_folder(scope, &below, &mut pending).await?;
+            Ok((page, (!pending.is_empty()).then_some(pending)))
+        })
     }
 
     async fn subfolders(&self) -> Result<Vec<String>> {
@@ -162,7 +171,10 @@ impl<S: Server> Store for ServerStore<S> {
     fn has_consumed(&self, path: &str) -> bool {
         self.server.consumed().contains(&self.full(path))
     }
+}
 
+#[async_trait]
+impl<S: Server> Store for ServerStore<S> {
     async fn write(&self, path: &str, payload: Payload) -> Result<()> {
         let path = self.full(path);
         let uploaded = self.server.upload(&path, &payload).await;

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use ingestd::decode::Rows;
 use ingestd::sink::{self, FolderSink, Format, Load, Memory, Mode, Placement, Sink, SinkError, SinkOptions};
-use ingestd::store::{ByteStream, Entry, Payload, Result, Scope, Store, StoreError};
+use ingestd::store::{ByteStream, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, one_page};
 use tokio::runtime::Runtime;
 
 use crate::servers::{Folder, Server};
@@ -26,16 +26,33 @@ impl Liar {
 }
 
 #[async_trait]
-impl Store for Liar {
-    async fn list(&self, scope: &Scope) -> Result<Vec<Entry>> {
-        if self.tells("no folder") {
-            return Err(StoreError::NotFound(scope.folder.clone()));
-        }
-        if self.tells("empty folder") { Ok(Vec::new()) } else { self.store.list(scope).await }
+impl ReadStore for Liar {
+    fn pages<'a>(&'a self, scope: &'a Scope) -> Pages<'a> {
+        one_page(async move {
+            if self.tells("no folder") {
+                return Err(StoreError::NotFound(scope.folder.clone()));
+            }
+            if self.tells("empty folder") { Ok(Vec::new()) } else { self.store.list(scope).await }
+        })
     }
 
     async fn stat(&self, path: &str) -> Result<Option<Entry>> {
         if self.tells("no file") { Ok(None) } else { self.store.stat(path).await }
+    }
+
+    async fn read(&self, entry: &Entry, offset: u64) -> Result<ByteStream> {
+        self.store.read(entry, offset).await
+    }
+
+    fn local_path(&self, path: &str) -> Option<PathBuf> {
+        self.store.local_path(path)
+    }
+}
+
+#[async_trait]
+impl Store for Liar {
+    async fn write(&self, path: &str, payload: Payload) -> Result<()> {
+        self.store.write(path, payload).await
     }
 
     async fn create(&self, path: &str, content: Bytes) -> Result<()> {
@@ -51,20 +68,8 @@ impl Store for Liar {
         }
     }
 
-    async fn read(&self, entry: &Entry, offset: u64) -> Result<ByteStream> {
-        self.store.read(entry, offset).await
-    }
-
-    async fn write(&self, path: &str, payload: Payload) -> Result<()> {
-        self.store.write(path, payload).await
-    }
-
     async fn delete(&self, path: &str) -> Result<()> {
         self.store.delete(path).await
-    }
-
-    fn local_path(&self, path: &str) -> Option<PathBuf> {
-        self.store.local_path(path)
     }
 }
 

@@ -1,0 +1,42 @@
+//! Repeats a call that has failed for a passing reason.
+
+use std::time::Duration;
+
+use super::{Result, StoreError};
+
+/// Short, because a job that fails is tried again later anyway.
+const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1600)];
+
+#[derive(Default)]
+pub struct Backoff {
+    failures: usize,
+}
+
+impl Backoff {
+    /// Pauses if `error` is worth another try, and otherwise hands it back.
+    pub async fn after(&mut self, error: StoreError) -> Result<()> {
+        let (StoreError::Unavailable(_), Some(pause)) = (&error, PAUSES.get(self.failures)) else {
+            return Err(error);
+        };
+        self.failures += 1;
+        // With its repeats, a server that hangs takes minutes to fail the run.
+        if self.failures == 1 && error.to_string().contains("no answer within") {
+            tracing::warn!("trying again: {error}");
+        } else {
+            tracing::debug!("trying again: {error}");
+        }
+        // The jitter keeps throttled requests from coming back together.
+        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        Ok(())
+    }
+}
+
+pub async fn retry<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
+    let mut backoff = Backoff::default();
+    loop {
+        match attempt().await {
+            Ok(value) => return Ok(value),
+            Err(error) => backoff.after(error).await?,
+        }
+    }
+}
