@@ -3,11 +3,11 @@
 pub mod alerts;
 pub mod cli;
 pub mod config;
+pub mod connect;
 pub mod console;
 mod cpu;
 mod crash;
 pub mod daemon;
-pub mod database;
 pub mod decode;
 pub mod expect;
 pub mod health;

@@ -10,7 +10,7 @@ use super::endpoint::{self, ConnectionKeys};
 use super::keys::table;
 use super::section::{Document, Section};
 use super::{Destination, Endpoint, Result, shapes, units};
-use crate::database::{DatabaseUrl, Engine};
+use crate::connect::database::{DatabaseUrl, Engine};
 use crate::sink::{Address, TableOptions};
 use crate::store::Connection;
 

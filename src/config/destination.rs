@@ -10,7 +10,7 @@ use super::endpoint::{self, CONNECTION_KEYS};
 use super::job_keys::SinkKeys;
 use super::section::Section;
 use super::{Endpoint, Overrides, Settings, units};
-use crate::database::{DatabaseUrl, Engine};
+use crate::connect::database::{DatabaseUrl, Engine};
 use crate::recipe::Condition;
 use crate::schema::name_key;
 use crate::select::{Params, Template};

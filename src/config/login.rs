@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Destination, Endpoint, Job};
-use crate::store::{Connection, Secret};
+use crate::store::Secret;
 
 pub struct Login<'a> {
     /// The server and the user.
@@ -18,9 +18,7 @@ impl<'a> Login<'a> {
         let url = location.to_string();
         let (scheme, server) = (url.split(':').next(), location.server(connection));
         let account = format!("{:?}", (scheme, server, location.user(connection), &connection.profile));
-        let Connection { password, private_key, access_key_id, secret_access_key, service_account, .. } = connection;
-        let secrets = [password, private_key, access_key_id, secret_access_key, service_account];
-        Self { account, secrets: secrets.into_iter().flatten().collect() }
+        Self { account, secrets: connection.secrets().collect() }
     }
 
     fn of_sink(sink: &'a Destination) -> Self {

@@ -8,7 +8,7 @@ use super::endpoint::secret;
 use super::keys::{IsTable, Key, table};
 use super::section::Section;
 use super::{shapes, units};
-use crate::database::{DatabaseUrl, Engine};
+use crate::connect::database::{DatabaseUrl, Engine};
 use crate::ledger::Server;
 use crate::store::Secret;
 

@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::failure::{Failure, Result};
 use crate::config::{Destination, Endpoint, Job};
-use crate::database::DatabaseUrl;
+use crate::connect::database::DatabaseUrl;
 use crate::store::Connection;
 
 /// Who logs in where. The scheme counts, or FTPS could become FTP and send the password in the clear.

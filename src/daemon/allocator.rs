@@ -22,3 +22,11 @@ pub(super) fn give_memory_back() {
     rayon::spawn_broadcast(|_| mimalloc::collect(true));
     mimalloc::collect(true);
 }
+
+/// For a run on the runtime's blocking pool. A thread's freed memory can be collected only on that thread, and frequent
+/// polls keep the pool's threads from ever ending. They take runs in turn, so this reaches them all.
+pub(super) fn then_give_memory_back<T>(run: impl FnOnce() -> T) -> T {
+    let result = run();
+    mimalloc::collect(true);
+    result
+}

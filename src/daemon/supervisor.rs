@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
-use super::allocator::give_memory_back;
+use super::allocator::{give_memory_back, then_give_memory_back};
 use super::calls;
 use super::control::{Activity, Control, Order, View};
 use super::monitor::Monitor;
@@ -27,6 +27,7 @@ use super::updates::{ReadJob, Update, Updates};
 use super::watch::Watcher;
 use super::{OnReport, ServeError};
 use crate::config::Settings;
+use crate::connect::kept::keep_clients;
 use crate::pipeline::Context;
 use crate::values::counted;
 
@@ -141,6 +142,7 @@ impl Supervisor {
         follower.spawn(calls::follow(self.context.settings.clone(), caller));
         loop {
             let now = Timestamp::now();
+            keep_clients(self.context.settings.limits.max_runs_per_host);
             self.start_due(now);
             self.systemd.set_status(self.status());
             let rest =
@@ -250,7 +252,7 @@ impl Supervisor {
                 monitor,
                 on_report: self.on_report.clone(),
             };
-            self.runs.spawn_blocking(move || run.run());
+            self.runs.spawn_blocking(move || then_give_memory_back(|| run.run()));
         }
     }
 

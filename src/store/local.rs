@@ -12,10 +12,10 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use tempfile::NamedTempFile;
 
-use super::error::if_found;
 use super::mounts::Mounts;
 use super::retry::retry;
 use super::{ByteStream, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged, path};
+use crate::connect::if_found;
 
 const CHUNK: u64 = 1 << 20;
 const PAGE_ENTRIES: usize = 4096;

@@ -2,10 +2,7 @@
 
 mod abilities;
 mod cloud;
-mod connection;
 mod create_only;
-mod deadline;
-mod error;
 mod ftp;
 mod guard;
 mod local;
@@ -15,10 +12,8 @@ mod path;
 mod payload;
 mod retry;
 mod s3;
-mod secret;
 mod server;
 mod sftp;
-mod tls;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -32,17 +27,13 @@ use jiff::Timestamp;
 
 pub use abilities::Abilities;
 pub(crate) use cloud::{is_federation_file, subject_token_file};
-pub use connection::{Addressing, Connection, Sse};
-pub(crate) use deadline::Deadline;
-pub use error::StoreError;
-pub(crate) use error::{if_found, with_causes};
 pub use location::Location;
 use location::{Kind, Service};
 pub use path::{fault, file_name, join};
-pub use secret::Secret;
-pub(crate) use tls::Tls;
 
-pub type Result<T> = std::result::Result<T, StoreError>;
+pub use crate::connect::{Addressing, Connection, Result, Secret, Sse, StoreError};
+pub(crate) use crate::connect::{if_found, with_causes};
+
 pub type ByteStream = BoxStream<'static, Result<Bytes>>;
 /// A listing in parts. A page may be empty, and an error ends the stream.
 pub type Pages<'a> = BoxStream<'a, Result<Vec<Entry>>>;
@@ -220,18 +211,19 @@ pub async fn read_all(store: &dyn ReadStore, entry: &Entry) -> Result<Bytes> {
     Ok(pieces.concat().into())
 }
 
-/// Prepares a store. Secrets are resolved here; the server is first contacted by the first call.
+/// Prepares a store. Secrets are read here; the server is first contacted by the first call.
+/// In the daemon it takes over the idle client or sessions of an earlier store with the same login.
 pub async fn open(location: &Location, connection: &Connection) -> Result<Arc<dyn Store>> {
     let backend: Box<dyn Store> = match &location.kind {
         Kind::Local(folder) => Box::new(local::LocalStore::new(folder)),
         Kind::Server(address) if address.protocol == location::Protocol::Sftp => {
-            Box::new(sftp::open(address, connection)?)
+            Box::new(sftp::open(address, connection).await?)
         }
-        Kind::Server(address) => Box::new(ftp::open(address, connection)?),
+        Kind::Server(address) => Box::new(ftp::open(address, connection).await?),
         Kind::Bucket(bucket) => match bucket.service {
             Service::S3 => Box::new(s3::S3Store::open(bucket, connection).await?),
-            Service::Gcs => Box::new(cloud::open_gcs(bucket, connection)?),
-            Service::Azure => Box::new(cloud::open_azure(bucket, connection)?),
+            Service::Gcs => Box::new(cloud::open_gcs(bucket, connection).await?),
+            Service::Azure => Box::new(cloud::open_azure(bucket, connection).await?),
         },
     };
     Ok(Arc::new(guard::Guard::new(backend, location)))

@@ -8,9 +8,10 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_postgres::Client;
 
-use crate::database::DatabaseUrl;
-use crate::database::postgres::{self, Lasting};
-use crate::store::{self, Connection, Deadline, Secret, StoreError};
+use crate::connect::Deadline;
+use crate::connect::database::DatabaseUrl;
+use crate::connect::database::postgres::{self, Lasting};
+use crate::store::{self, Connection, Secret, StoreError};
 use crate::sync::lock;
 
 /// Where a shared ledger is.

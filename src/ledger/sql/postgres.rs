@@ -14,9 +14,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::dialect::for_postgres;
 use super::pool::{Borrowed, Lane, Link, Pool, Server};
 use super::{Row, Value, params};
-use crate::database::postgres::classify;
+use crate::connect::Deadline;
+use crate::connect::database::postgres::classify;
 use crate::ledger::{LedgerError, Result};
-use crate::store::{Deadline, StoreError};
+use crate::store::StoreError;
 
 /// The rows that are sent before a reply is awaited, or received before one is looked at.
 const ROWS_AT_ONCE: usize = 4096;

@@ -28,7 +28,7 @@ use jiff::tz::TimeZone;
 use tokio::runtime::Handle;
 
 use super::{Load, Mode, RejectsFolder, Result, Sink, Stage};
-use crate::database::DatabaseUrl;
+use crate::connect::database::DatabaseUrl;
 use crate::recipe::Condition;
 use crate::schema::name_key;
 use crate::store::Connection;

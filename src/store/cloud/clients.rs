@@ -10,11 +10,19 @@ use object_store::{ClientOptions, RetryConfig, StaticCredentialProvider};
 use super::CloudStore;
 use super::federation::{ExternalAccount, Federation, is_federation_file};
 use super::http::Connector;
+use crate::connect::kept::Kept;
+use crate::connect::reveal;
 use crate::store::location::Bucket;
-use crate::store::secret::reveal;
 use crate::store::{Connection, Result, StoreError};
 
-pub fn open_gcs(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<GoogleCloudStorage>> {
+pub async fn open_gcs(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<GoogleCloudStorage>> {
+    let named = GoogleCloudStorageBuilder::from_env().get_config_value(&GoogleConfigKey::ServiceAccount);
+    let files = Vec::from_iter(named.map(PathBuf::from).or_else(default_credentials_file));
+    let client = Kept::get(bucket.login(connection, &files), async { gcs_client(bucket, connection) }).await?;
+    Ok(CloudStore::new(client, bucket, connection))
+}
+
+fn gcs_client(bucket: &Bucket, connection: &Connection) -> Result<GoogleCloudStorage> {
     let federated = |file: &str| {
         let federation = Federation::new(ExternalAccount::parse(file)?, connection.timeout())?;
         Result::Ok(Arc::new(federation))
@@ -39,17 +47,22 @@ pub fn open_gcs(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<G
     if let Some(endpoint) = connection.checked_endpoint()? {
         builder = builder.with_base_url(endpoint);
     }
-    let client = builder
+    builder
         .with_bucket_name(&bucket.name)
         .with_client_options(options(connection))
         .with_http_connector(Connector)
         .with_retry(no_retries())
-        .build();
-    CloudStore::new(client, bucket, connection)
+        .build()
+        .map_err(|error| unusable(bucket, &error))
 }
 
-/// The text of the application default credentials, if the library would use them. It reports those that cannot be read.
+/// The library itself reports a file that cannot be read.
 fn default_credentials() -> Option<String> {
+    std::fs::read_to_string(default_credentials_file()?).ok()
+}
+
+/// The file of the application default credentials, if the library would use them.
+fn default_credentials_file() -> Option<PathBuf> {
     use GoogleConfigKey::{ApplicationCredentials, BearerToken, ServiceAccount, ServiceAccountKey};
     let environment = GoogleCloudStorageBuilder::from_env();
     if [BearerToken, ServiceAccount, ServiceAccountKey].iter().any(|key| environment.get_config_value(key).is_some()) {
@@ -57,8 +70,7 @@ fn default_credentials() -> Option<String> {
     }
     let usual =
         || Some(PathBuf::from(std::env::var_os("HOME")?).join(".config/gcloud/application_default_credentials.json"));
-    std::fs::read_to_string(environment.get_config_value(&ApplicationCredentials).map(PathBuf::from).or_else(usual)?)
-        .ok()
+    environment.get_config_value(&ApplicationCredentials).map(PathBuf::from).or_else(usual)
 }
 
 /// The local file that holds the token of this connection's federated login to Google, if it has one.
@@ -67,10 +79,16 @@ pub fn subject_token_file(connection: &Connection) -> Option<PathBuf> {
     ExternalAccount::parse(&file).ok()?.token_file()
 }
 
-pub fn open_azure(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<MicrosoftAzure>> {
+pub async fn open_azure(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<MicrosoftAzure>> {
     let Some(account) = &connection.user else {
         return Err(StoreError::Refused(format!("{}: set `user` to the storage account's name", bucket.url(""))));
     };
+    let client = Kept::get(bucket.login(connection, &[]), async { azure_client(account, bucket, connection) }).await?;
+    let azure_account = Some((account.clone(), client.credentials().clone()));
+    Ok(CloudStore { azure_account, ..CloudStore::new(client, bucket, connection) })
+}
+
+fn azure_client(account: &str, bucket: &Bucket, connection: &Connection) -> Result<MicrosoftAzure> {
     let mut builder = match reveal(&connection.password)? {
         _ if connection.anonymous => MicrosoftAzureBuilder::new().with_skip_signature(true),
         // An account key is Base64, which has no `&`.
@@ -81,16 +99,18 @@ pub fn open_azure(bucket: &Bucket, connection: &Connection) -> Result<CloudStore
     if let Some(endpoint) = connection.checked_endpoint()? {
         builder = builder.with_endpoint(endpoint.to_owned());
     }
-    let client = builder
+    builder
         .with_account(account)
         .with_container_name(&bucket.name)
         .with_client_options(options(connection))
         .with_http_connector(Connector)
         .with_retry(no_retries())
-        .build();
-    let mut store = CloudStore::new(client, bucket, connection)?;
-    store.azure_account = Some((account.clone(), store.client.credentials().clone()));
-    Ok(store)
+        .build()
+        .map_err(|error| unusable(bucket, &error))
+}
+
+fn unusable(bucket: &Bucket, error: &object_store::Error) -> StoreError {
+    StoreError::Refused(format!("{}: {error}; check the credentials", bucket.url("")))
 }
 
 /// The library's timeout covers a whole download. Ours is on each wait.

@@ -19,12 +19,12 @@ use object_store::{Error, GetOptions, GetRange, GetResult, ObjectMeta, ObjectSto
 pub use clients::{open_azure, open_gcs, subject_token_file};
 pub use federation::is_federation_file;
 
-use super::deadline::Deadline;
-use super::error::{if_found, with_causes};
 use super::location::{Bucket, Service};
 use super::payload::part_size;
 use super::retry::retry;
 use super::{ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged};
+use crate::connect::kept::Kept;
+use crate::connect::{Deadline, if_found, with_causes};
 use delete::AzureAccount;
 use http::{AsStored, CopyStatus};
 
@@ -32,7 +32,7 @@ const COPY_POLL: Duration = Duration::from_millis(500);
 const ODD_KEY: &str = "its name has `//` or a control character, which this store's client cannot ask for; rename it";
 
 pub struct CloudStore<C> {
-    client: C,
+    client: Kept<C>,
     bucket: Bucket,
     deadline: Deadline,
     parallel: usize,
@@ -40,15 +40,14 @@ pub struct CloudStore<C> {
 }
 
 impl<C: ObjectStore + PaginatedListStore + MultipartStore> CloudStore<C> {
-    fn new(client: object_store::Result<C>, bucket: &Bucket, connection: &Connection) -> Result<Self> {
-        let unusable = |error| StoreError::Refused(format!("{}: {error}; check the credentials", bucket.url("")));
-        Ok(Self {
-            client: client.map_err(unusable)?,
+    fn new(client: Kept<C>, bucket: &Bucket, connection: &Connection) -> Self {
+        Self {
+            client,
             bucket: bucket.clone(),
             deadline: Deadline(connection.timeout()),
             parallel: connection.connections(),
             azure_account: None,
-        })
+        }
     }
 
     fn key(&self, path: &str) -> Result<Path> {

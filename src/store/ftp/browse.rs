@@ -9,7 +9,7 @@ use jiff::tz::Offset;
 use super::listing::{self, Item, Line, Time};
 use super::reply::Reply;
 use super::session::Session;
-use crate::store::error::if_found;
+use crate::connect::if_found;
 use crate::store::server::Folder;
 use crate::store::{Entry, Result, StoreError, path};
 

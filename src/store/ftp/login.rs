@@ -12,10 +12,8 @@ use tokio::net::TcpStream;
 use super::pipelining::Pipelining;
 use super::reply::classify;
 use super::session::Session;
-use crate::store::Tls;
-use crate::store::deadline::Deadline;
+use crate::connect::{Deadline, Tls, reveal};
 use crate::store::location::{Address, Protocol};
-use crate::store::secret::reveal;
 use crate::store::server::{self, Dialer, Health};
 use crate::store::{Connection, Result, StoreError};
 
@@ -118,6 +116,10 @@ impl Dialer for FtpDialer {
         let quoted = reply.text.split_once('"').and_then(|(_, rest)| rest.rsplit_once('"'));
         session.home = quoted.map_or("/".to_owned(), |(home, _)| home.replace("\"\"", "\""));
         Ok(session)
+    }
+
+    fn adopt(&self, session: &mut Session) {
+        (session.neighbours, session.pipelining.given_up) = (None, self.pipelining_given_up.clone());
     }
 
     fn health(session: &Session) -> Health {

@@ -28,8 +28,9 @@ pub struct Ftp {
     consumed: Arc<Consumed>,
 }
 
-pub fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Ftp>> {
-    let pool = Pool::new(FtpDialer::new(address, connection)?, address.origin(), connection)?;
+pub async fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Ftp>> {
+    let login = address.login(connection, &[]);
+    let pool = Pool::new(FtpDialer::new(address, connection)?, address.origin(), login, connection).await?;
     Ok(ServerStore::new(Ftp { pool, pins: Arc::default(), consumed: Arc::default() }, address))
 }
 

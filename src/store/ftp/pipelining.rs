@@ -21,8 +21,8 @@ use tokio_rustls::TlsConnector;
 
 use super::reply::Reply;
 use super::session::{Session, Transfer};
+use crate::connect::Deadline;
 use crate::store::Result;
-use crate::store::deadline::Deadline;
 use crate::store::server::Health;
 
 /// A reply that takes longer may never come, and doing without pipelining costs less than a whole timeout.
@@ -32,7 +32,7 @@ const SPARE_LASTS: Duration = Duration::from_secs(10);
 
 pub struct Pipelining {
     /// Shared by the sessions of a store.
-    given_up: Arc<AtomicBool>,
+    pub given_up: Arc<AtomicBool>,
     server: SocketAddr,
     /// The control connection's own, whose TLS session a data connection must resume.
     pub tls: Option<TlsConnector>,

@@ -16,7 +16,7 @@ use tokio_util::either::Either;
 use super::browse::Neighbours;
 use super::pipelining::Pipelining;
 use super::reply::{Reply, classify};
-use crate::store::deadline::Deadline;
+use crate::connect::Deadline;
 use crate::store::location::Address;
 use crate::store::server::Health;
 use crate::store::{Connection, Result, path};

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use percent_encoding::percent_decode_str;
 
 use super::{Abilities, Connection, path};
+use crate::connect::kept::Login;
 
 const FORMS: &str = "a local path, or a URL that starts with file://, ftp://, ftps://, sftp://, s3://, gs:// or az://";
 const FTP_KEYS: &[&str] = &["user", "password", "name_encoding", "connections", "timeout"];
@@ -130,10 +131,7 @@ impl Location {
         match &self.kind {
             Kind::Local(_) => None,
             Kind::Server(address) => Some(address.authority(Some(address.port(connection)))),
-            Kind::Bucket(bucket) => {
-                let endpoint = connection.endpoint.as_deref().and_then(private_endpoint);
-                Some(endpoint.unwrap_or_else(|| format!("{}://{}", bucket.scheme(), bucket.name)))
-            }
+            Kind::Bucket(bucket) => Some(bucket.server(connection)),
         }
     }
 
@@ -251,6 +249,11 @@ impl Address {
         self.user.as_deref().or(connection.user.as_deref())
     }
 
+    pub fn login(&self, connection: &Connection, files: &[PathBuf]) -> Login {
+        let account = format!("{} {}", self.origin(), self.user(connection).unwrap_or_default());
+        Login::new(self.authority(Some(self.port(connection))), account, connection, files)
+    }
+
     pub fn host(&self) -> &str {
         self.host.trim_matches(['[', ']'])
     }
@@ -309,6 +312,15 @@ impl Bucket {
             return Err("the URL has no valid bucket name; write it as in s3://bucket/folder".into());
         }
         Ok(Self { service, name: name.into(), folder: checked(folder.trim_end_matches('/'))?.into() })
+    }
+
+    fn server(&self, connection: &Connection) -> String {
+        let endpoint = connection.endpoint.as_deref().and_then(private_endpoint);
+        endpoint.unwrap_or_else(|| format!("{}://{}", self.scheme(), self.name))
+    }
+
+    pub fn login(&self, connection: &Connection, files: &[PathBuf]) -> Login {
+        Login::new(self.server(connection), format!("{}://{}", self.scheme(), self.name), connection, files)
     }
 
     pub fn key(&self, path: &str) -> String {

@@ -1,5 +1,7 @@
 //! From connection keys to an S3 client.
 
+use std::path::PathBuf;
+
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
 use aws_config::provider_config::ProviderConfig;
@@ -13,8 +15,16 @@ use aws_sdk_s3::config::{
 };
 use aws_sdk_s3::error::BoxError;
 
-use crate::store::secret::reveal;
+use crate::connect::reveal;
 use crate::store::{Addressing, Connection, Result, StoreError};
+
+/// The files that a client may take its keys and region from. It reads them only once.
+pub fn profile_files() -> [PathBuf; 2] {
+    [("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"), ("AWS_CONFIG_FILE", ".aws/config")].map(|(name, usual)| {
+        let path = std::env::var_os(name).map_or_else(|| PathBuf::from("~").join(usual), PathBuf::from);
+        path.strip_prefix("~").map_or_else(|_| path.clone(), |below| dirs::home_dir().unwrap_or_default().join(below))
+    })
+}
 
 pub async fn build(connection: &Connection) -> Result<Client> {
     let keys = match (reveal(&connection.access_key_id)?, reveal(&connection.secret_access_key)?) {

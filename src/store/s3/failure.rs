@@ -5,8 +5,8 @@ use std::error::Error;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
+use crate::connect::with_causes;
 use crate::store::StoreError;
-use crate::store::error::with_causes;
 
 pub type Failure<E> = SdkError<E, HttpResponse>;
 

@@ -18,12 +18,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::deadline::Deadline;
-use super::error::{if_found, with_causes};
 use super::location::Bucket;
 use super::payload::part_size;
 use super::retry::retry;
 use super::{ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Sse, Store, StoreError, paged};
+use crate::connect::kept::Kept;
+use crate::connect::{Deadline, if_found, with_causes};
 use digest::Digests;
 use failure::Failure;
 
@@ -32,7 +32,7 @@ const ARCHIVE_CLASSES: [&str; 2] = ["GLACIER", "DEEP_ARCHIVE"];
 const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
 pub struct S3Store {
-    client: Client,
+    client: Kept<Client>,
     bucket: Bucket,
     deadline: Deadline,
     parallel: usize,
@@ -43,7 +43,8 @@ pub struct S3Store {
 
 impl S3Store {
     pub async fn open(bucket: &Bucket, connection: &Connection) -> Result<Self> {
-        let client = client::build(connection).await?;
+        let login = bucket.login(connection, &client::profile_files());
+        let client = Kept::get(login, Box::pin(client::build(connection))).await?;
         Ok(Self {
             client,
             bucket: bucket.clone(),

@@ -12,11 +12,10 @@ use tokio::net::TcpStream;
 pub use consumed::Consumed;
 pub use pool::{Dialer, Health, Lease, Pool};
 
-use super::deadline::Deadline;
-use super::error::if_found;
 use super::location::Address;
 use super::retry::retry;
 use super::{ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged, path};
+use crate::connect::{Deadline, if_found};
 
 /// Some servers show a link to a folder as a folder, so a loop would have no end.
 const DEEPEST: usize = 32;

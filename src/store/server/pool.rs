@@ -8,12 +8,11 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::store::secret::reveal;
+use crate::connect::kept::{Kept, LONGEST_IDLE, Login};
+use crate::connect::reveal;
 use crate::store::{Connection, Result, StoreError};
 use crate::sync::lock;
 
-/// Firewalls forget idle connections without a word, and finding that out would cost a whole timeout.
-const LONGEST_IDLE: Duration = Duration::from_secs(120);
 /// How long a refusal, of a login or of one more connection, is remembered.
 const REFUSAL_LASTS: Duration = Duration::from_secs(60);
 
@@ -31,7 +30,10 @@ pub trait Dialer: Send + Sync + 'static {
 
     /// Connects and logs in.
     async fn dial(&self) -> Result<Self::Session>;
+    /// Whether the session can take another call, judged without asking the server.
     fn health(session: &Self::Session) -> Health;
+    /// Takes over a session from an earlier poll, and clears what it learnt there.
+    fn adopt(&self, _session: &mut Self::Session) {}
 }
 
 pub struct Pool<D: Dialer> {
@@ -41,7 +43,8 @@ pub struct Pool<D: Dialer> {
     slots: Arc<Semaphore>,
     /// Has room for all slots but one.
     parking: Arc<Semaphore>,
-    idle: Mutex<Vec<(D::Session, Instant)>>,
+    /// The only part that outlives a poll.
+    idle: Kept<Mutex<Vec<(D::Session, Instant)>>>,
     leased: AtomicUsize,
     /// Each call that waits for a session holds a clone.
     waiting: Arc<()>,
@@ -58,7 +61,7 @@ struct Refusal {
 }
 
 impl<D: Dialer> Pool<D> {
-    pub fn new(dialer: D, origin: String, connection: &Connection) -> Result<Arc<Self>> {
+    pub async fn new(dialer: D, origin: String, login: Login, connection: &Connection) -> Result<Arc<Self>> {
         let size = connection.connections().min(Semaphore::MAX_PERMITS);
         let pool = Self {
             dialer,
@@ -66,13 +69,14 @@ impl<D: Dialer> Pool<D> {
             connection: connection.clone(),
             slots: Arc::new(Semaphore::new(size)),
             parking: Arc::new(Semaphore::new(size - 1)),
-            idle: Mutex::default(),
+            idle: Kept::get(login, async { Ok(Mutex::default()) }).await?,
             leased: AtomicUsize::new(0),
             waiting: Arc::default(),
             activity: AtomicU64::new(0),
             refusal: tokio::sync::Mutex::default(),
         };
         pool.secrets()?;
+        pool.idle().iter_mut().for_each(|(session, _)| pool.dialer.adopt(session));
         Ok(Arc::new(pool))
     }
 

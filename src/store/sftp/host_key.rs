@@ -27,8 +27,7 @@ impl Trust {
             }
             Some(line) => (vec![parse_line(line)?], "`host_key`".to_owned()),
             None => {
-                let default = || dirs::home_dir().unwrap_or(PathBuf::from("/")).join(".ssh/known_hosts");
-                let file = connection.known_hosts.clone().unwrap_or_else(default);
+                let file = known_hosts(connection);
                 let known = known_host_keys_path(address.host(), address.port(connection), &file)
                     .map_err(|error| StoreError::Refused(format!("cannot read {}: {error}", file.display())))?;
                 (known.into_iter().map(|(_, key)| key).collect(), file.display().to_string())
@@ -58,6 +57,11 @@ impl Trust {
             key.algorithm()
         )))
     }
+}
+
+pub fn known_hosts(connection: &Connection) -> PathBuf {
+    let default = || dirs::home_dir().unwrap_or(PathBuf::from("/")).join(".ssh/known_hosts");
+    connection.known_hosts.clone().unwrap_or_else(default)
 }
 
 fn fingerprint(key: &PublicKey) -> String {

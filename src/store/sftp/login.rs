@@ -15,9 +15,8 @@ use super::client::{Client, DialError};
 use super::host_key::Trust;
 use super::session::Session;
 use super::{algorithms, relay};
-use crate::store::deadline::Deadline;
+use crate::connect::{Deadline, reveal};
 use crate::store::location::Address;
-use crate::store::secret::reveal;
 use crate::store::server::{self, Dialer, Health};
 use crate::store::{Connection, Result, StoreError};
 

@@ -4,7 +4,7 @@ use russh_sftp::client::error::Error;
 use russh_sftp::protocol::{FileAttributes, Name, StatusCode};
 
 use super::session::{Session, describe, is_complete};
-use crate::store::error::if_found;
+use crate::connect::if_found;
 use crate::store::{Entry, Result, StoreError, path};
 
 impl Session {

@@ -12,8 +12,7 @@ use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
 
 use super::client::Client;
 use super::relay::as_field;
-use crate::store::deadline::Deadline;
-use crate::store::error::if_found;
+use crate::connect::{Deadline, if_found};
 use crate::store::location::Address;
 use crate::store::server::{Health, SECOND_TICK};
 use crate::store::{Entry, Result, StoreError, path};
@@ -23,7 +22,7 @@ const POSIX_RENAME: &str = "posix-rename@openssh.com";
 
 pub struct Session {
     /// Keeps the connection open.
-    _ssh: Handle<Client>,
+    ssh: Handle<Client>,
     pub sftp: RawSftpSession,
     pub address: Address,
     deadline: Deadline,
@@ -43,7 +42,7 @@ impl Session {
         // The library counts whole seconds. Our own deadline comes first.
         sftp.set_timeout(deadline.0.saturating_add(Duration::from_secs(2)).as_secs());
         let mut session = Self {
-            _ssh: ssh,
+            ssh,
             sftp,
             address: address.clone(),
             deadline,
@@ -56,7 +55,7 @@ impl Session {
     }
 
     pub fn health(&self) -> Health {
-        match (self.broken.load(SeqCst), self.open_handles.load(SeqCst) > 0) {
+        match (self.broken.load(SeqCst) || self.ssh.is_closed(), self.open_handles.load(SeqCst) > 0) {
             (true, _) => Health::Broken,
             (false, true) => Health::Busy,
             (false, false) => Health::Ready,

@@ -13,6 +13,7 @@ mod expected;
 mod faults;
 mod history;
 mod incidents;
+mod kept_logins;
 mod lake_crashes;
 mod losses;
 mod mailboxes;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use ingestd::database::{DatabaseUrl, postgres};
+use ingestd::connect::database::{DatabaseUrl, postgres};
 
 use super::{aim, table_rig};
 use crate::delivery::rig::{Rig, job};

@@ -39,6 +39,7 @@ mod ftp_pipelining;
 pub mod http_mock;
 mod logins;
 mod mailboxes;
+mod pages;
 pub mod s3;
 mod s3_options;
 mod sftp;

@@ -15,10 +15,11 @@ use tokio::runtime::Handle;
 use super::kind::Kind;
 use super::rows::Wire;
 use super::{Address, TableOptions};
-use crate::database::Engine;
+use crate::connect::Deadline;
+use crate::connect::database::Engine;
 use crate::schema::Type;
 use crate::sink::Result;
-use crate::store::{Connection, Deadline};
+use crate::store::Connection;
 
 /// On `_delivery` in a table that ingestd has created. Only such a table is ever altered.
 const MARK: &str = "ingestd keeps the columns of this table up to date";

@@ -10,14 +10,15 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::mysql_client::{classify, open, wait};
 use super::{Database, Dialect, LOCK_WAIT_SECONDS, MARK, Pieces, Table, TableColumn};
 use super::{long_deadline, mysql_types as types};
-use crate::database::{DatabaseUrl, FROZEN_SECONDS};
+use crate::connect::Deadline;
+use crate::connect::database::{DatabaseUrl, FROZEN_SECONDS};
 use crate::schema::Type;
 use crate::sink::table::kind::Kind;
 use crate::sink::table::rows::Wire;
 use crate::sink::table::spill::PIECE_BYTES;
 use crate::sink::table::{DELIVERY, TableOptions};
 use crate::sink::{Result, SinkError};
-use crate::store::{Connection, Deadline, StoreError};
+use crate::store::{Connection, StoreError};
 
 const NO_SUCH_TABLE: u16 = 1146;
 /// In `LOAD DATA`, MariaDB sits out this timeout more than once before it gives up on a client.

@@ -3,9 +3,10 @@
 use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder, SslOpts};
 use tokio::runtime::Handle;
 
-use crate::database::{DatabaseUrl, SslMode};
+use crate::connect::Deadline;
+use crate::connect::database::{DatabaseUrl, SslMode};
 use crate::sink::{Result, SinkError};
-use crate::store::{Connection, Deadline, Secret, StoreError, with_causes};
+use crate::store::{Connection, Secret, StoreError, with_causes};
 
 pub fn open(url: &DatabaseUrl, connection: &Connection, runtime: &Handle) -> Result<Conn> {
     let mode = url.ssl_mode(connection);

@@ -12,14 +12,15 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Database, Dialect, LOCK_WAIT_SECONDS, MARK, Pieces, Table, TableColumn};
 use super::{long_deadline, postgres_types as types};
-use crate::database::postgres::{self, Lasting};
-use crate::database::{DatabaseUrl, FROZEN_SECONDS};
+use crate::connect::Deadline;
+use crate::connect::database::postgres::{self, Lasting};
+use crate::connect::database::{DatabaseUrl, FROZEN_SECONDS};
 use crate::schema::Type;
 use crate::sink::table::kind::{Charset, Kind};
 use crate::sink::table::rows::Wire;
 use crate::sink::table::{DELIVERY, TableOptions};
 use crate::sink::{Result, SinkError};
-use crate::store::{Connection, Deadline, StoreError};
+use crate::store::{Connection, StoreError};
 
 const NAME_BYTES: usize = 63;
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];

@@ -17,7 +17,7 @@ use url::Url;
 
 pub use account::{ExternalAccount, is_federation_file};
 
-use crate::store::error::with_causes;
+use crate::connect::with_causes;
 use crate::store::{Result, StoreError};
 use account::Source;
 

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use ingestd::database::DatabaseUrl;
+use ingestd::connect::database::DatabaseUrl;
 use tokio::runtime::Runtime;
 use tokio_postgres::SimpleQueryMessage;
 
@@ -37,7 +37,8 @@ fn query(database: &Folder, sql: &str) -> Result<Vec<String>, String> {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
     RUNTIME.block_on(async {
         let client =
-            ingestd::database::postgres::connect(&DatabaseUrl::parse(&database.url)?, &database.connection()).await;
+            ingestd::connect::database::postgres::connect(&DatabaseUrl::parse(&database.url)?, &database.connection())
+                .await;
         let messages = client.map_err(|error| error.to_string())?.simple_query(sql).await;
         let first = |message| match message {
             SimpleQueryMessage::Row(row) => Some(row.get(0).unwrap_or_default().to_owned()),

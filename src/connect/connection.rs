@@ -67,8 +67,14 @@ impl Connection {
         self.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 
+    /// The secrets that are set.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let Self { password, private_key, access_key_id, secret_access_key, service_account, .. } = self;
+        [password, private_key, access_key_id, secret_access_key, service_account].into_iter().flatten()
+    }
+
     /// `endpoint` without a trailing slash. The error does not repeat it, as it may hold a password.
-    pub(super) fn checked_endpoint(&self) -> Result<Option<&str>> {
+    pub(crate) fn checked_endpoint(&self) -> Result<Option<&str>> {
         let Some(endpoint) = &self.endpoint else { return Ok(None) };
         let plain = |url: url::Url| matches!(url.scheme(), "http" | "https") && !url.authority().contains('@');
         match url::Url::parse(endpoint).is_ok_and(plain) {

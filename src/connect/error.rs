@@ -25,7 +25,7 @@ pub enum StoreError {
 
 impl StoreError {
     /// Classes the failure of a local file operation on `path`.
-    pub(super) fn from_disk(path: &Path, error: &io::Error) -> Self {
+    pub(crate) fn from_disk(path: &Path, error: &io::Error) -> Self {
         use io::ErrorKind::*;
         let path = path.display();
         match error.kind() {

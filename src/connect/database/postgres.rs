@@ -6,7 +6,7 @@ use tokio_postgres::{Client, Config, Error, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{DatabaseUrl, FROZEN_SECONDS, SslMode};
-use crate::store::{Connection, Deadline, Result, StoreError, Tls, with_causes};
+use crate::connect::{Connection, Deadline, Result, StoreError, Tls, with_causes};
 
 /// How long a setting holds. Behind a pooler, a session may go on to serve other programs.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -45,7 +45,7 @@ fn credential(name: &str) -> Result<PathBuf> {
 }
 
 /// The value of a secret that may not be set.
-pub(super) fn reveal(secret: &Option<Secret>) -> Result<Option<String>> {
+pub(crate) fn reveal(secret: &Option<Secret>) -> Result<Option<String>> {
     secret.as_ref().map(Secret::reveal).transpose()
 }
 
