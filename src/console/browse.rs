@@ -13,8 +13,8 @@ use super::stored::Stored;
 use super::values::{self, Values};
 use crate::config::{Destination, Endpoint};
 use crate::pipeline::{self, Context};
-use crate::select::natural_order;
 use crate::store::{self, Entry, Location, Scope, StoreError};
+use crate::values::natural_order;
 
 /// Of the files that a `match` takes, and of those that it does not.
 const MOST_SHOWN: usize = 200;

@@ -1,87 +1,26 @@
-//! One run of one job: the only place that knows the order of the stages.
-//!
-//! These calls block. They run on a thread of their own, and hand network calls to the runtime.
+//! What every stage of a run shares: its surroundings, its report and its error.
 
-mod actions;
-mod advice;
-mod after;
-mod append;
-mod arrivals;
-mod backfill;
-mod cluster;
-mod column_checks;
-mod commit;
-mod coverage;
-mod dated_pattern;
-mod dates;
-mod fetch;
-mod history;
-mod inspect;
-mod listed_source;
-mod logins;
-mod look;
-mod losses;
-mod mailbox;
-mod merge;
-mod name_pattern;
-mod notes;
-mod outputs;
-mod overdue;
-mod overlap;
-mod pass;
-mod periods;
-mod poll;
-mod probe;
-mod reader;
-mod records;
-mod remote_blob;
+mod error;
+mod open;
 mod report;
-mod restore;
-mod room;
-mod session;
-mod share;
-mod snapshot;
-mod spool;
-mod suggest;
-mod triage;
-mod turn;
-mod twins;
-mod unit;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::runtime::Handle;
 
-pub use actions::{Action, act, reset_schema};
-pub use advice::{Alike, by_cause, with_arguments};
-pub use backfill::{backfill, check_backfill, reload_dates};
-pub use cluster::calls;
-pub use coverage::covered_until;
-pub use dated_pattern::selection_of;
-pub use inspect::{FILE_STATES, FileLine, files, passed_over_because, versions};
-pub use listed_source::ListedSource;
-pub use logins::allow_logins;
-pub use look::{FileRead, Files, Look, Sample, look, matching_files, subfolders};
-pub use name_pattern::{generalise, same_shape};
-pub use notes::log as log_note;
-pub use periods::outstanding;
-pub use poll::run;
-pub use probe::{probe, probe_database};
-pub use records::{SchemaHistory, rejects, schema_history};
-pub use report::{FULL_DISK_SIGNS, Fault, Problem, Progress, Report, is_full_disk};
-pub(crate) use session::{create_private_folder, ledger_of};
-pub use suggest::{agreed, is_data_file, remedy};
-pub use turn::Turn;
-pub use unit::Output;
+pub use error::{Error, Fault, Result};
+pub(crate) use open::{
+    create_folder, create_private_folder, existing_ledger, open_ledger, open_rejects, open_sink, open_spool,
+    open_store, rejects_folder, spool_folder,
+};
+pub use report::{FULL_DISK_SIGNS, Problem, Progress, Report, is_full_disk};
 
 use crate::config::{BrokenJob, Job, Settings};
-use crate::ledger::{Ledger, LedgerError};
+use crate::ledger::Ledger;
 use crate::select::Window;
-use crate::sink::SinkError;
-use crate::store::StoreError;
 
 /// What a run has from its surroundings.
 #[derive(Clone)]
@@ -106,7 +45,7 @@ impl Context {
         Self { settings, runtime, progress, stop, siblings, broken_siblings, turn, idle_ledgers }
     }
 
-    fn check_stop(&self) -> Result<()> {
+    pub(crate) fn check_stop(&self) -> Result<()> {
         if self.stop.load(Ordering::Relaxed) { Err(Error::Stopped) } else { Ok(()) }
     }
 }
@@ -127,69 +66,25 @@ pub struct Request {
 
 impl Request {
     /// What it covers, if that is not the job's own window.
-    fn other_window(&self) -> Option<Window> {
+    pub(crate) fn other_window(&self) -> Option<Window> {
         self.dates.or(self.at.map(Window::at))
     }
 }
 
-/// Why a run ended early. None of these holds a file: the next run tries again.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the source: {0}")]
-    Source(#[from] StoreError),
-    #[error(transparent)]
-    Sink(#[from] SinkError),
-    #[error("the spool: {0}")]
-    Spool(StoreError),
-    #[error(transparent)]
-    Ledger(#[from] LedgerError),
-    #[error("the state folder: {0}")]
-    State(std::io::Error),
-    /// The source or the sink has refused the login, which is not being tried for now.
-    #[error("{text}")]
-    LoginPaused { stage: &'static str, text: String },
-    /// In a merge, a load would pass a file that has just failed.
-    #[error("an earlier file has not loaded")]
-    OutOfOrder,
-    /// A panic, with its message.
-    #[error("ingestd has failed by a fault of its own ({0}); nothing is lost, so please report it")]
-    Bug(String),
-    #[error("stopped")]
-    Stopped,
-    #[error("{0}")]
-    Refused(String),
-}
-
-impl Error {
-    /// Turns a panic in `work` into an error, so that it is recorded and told like any other failure.
-    fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Err(Self::Bug(message.unwrap_or("a panic").to_owned()))
-        })
+/// Given to a run whose caller runs it again if it ends `unfinished`.
+pub trait Turn: Send + Sync {
+    /// Whether it may now load files of so many bytes.
+    fn may_load(&self, _bytes: u64) -> bool {
+        true
     }
 
-    fn fault(&self) -> Fault {
-        let of_store = |error: &StoreError| match error {
-            StoreError::LoginRefused(_) => "login",
-            StoreError::Unavailable(_) => "unavailable",
-            StoreError::NotFound(_) => "not_found",
-            StoreError::Refused(_) => "refused",
-            StoreError::Changed(_) | StoreError::AlreadyExists(_) => "other",
-        };
-        let (stage, kind) = match self {
-            Self::Source(error) => ("source", of_store(error)),
-            Self::Sink(SinkError::Store(error)) => ("sink", of_store(error)),
-            Self::Sink(_) => ("sink", "other"),
-            Self::Spool(error) => ("spool", of_store(error)),
-            Self::Ledger(_) | Self::State(_) => ("state", "other"),
-            Self::LoginPaused { stage, .. } => (*stage, "login"),
-            Self::Refused(_) | Self::OutOfOrder => ("run", "refused"),
-            Self::Bug(_) => ("run", "other"),
-            Self::Stopped => ("run", "stopped"),
-        };
-        Fault { stage, kind }
+    /// Whether other work waits for it to end. So does a run that waits for its sink.
+    fn is_wanted(&self) -> bool {
+        false
+    }
+
+    /// How long it loads before it gives way. The next turn lists again, so this bounds what turns cost.
+    fn length(&self, listing: Duration) -> Duration {
+        (listing * 4).max(Duration::from_secs(2))
     }
 }
-
-pub type Result<T> = std::result::Result<T, Error>;

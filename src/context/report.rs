@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::Error;
+use super::error::{Error, Fault};
 use crate::ledger::LedgerError;
 
 /// How the system, SQLite and servers say it, in lower case.
@@ -24,13 +24,6 @@ pub fn is_full_disk(error: &str) -> bool {
 pub struct Problem {
     pub file: String,
     pub reason: String,
-}
-
-/// Where and how a run failed, in words that are few enough to label a metric.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Fault {
-    pub stage: &'static str,
-    pub kind: &'static str,
 }
 
 /// What a run did.
@@ -97,7 +90,7 @@ pub struct Report {
 
 impl Report {
     /// What this run and an `earlier` one did together, and how things stand after this one.
-    pub(super) fn after(mut self, earlier: Self) -> Self {
+    pub(crate) fn after(mut self, earlier: Self) -> Self {
         for (metric, count) in earlier.counters {
             *self.counters.entry(metric).or_default() += count;
         }
@@ -116,6 +109,13 @@ impl Report {
             loaded: [earlier.loaded, self.loaded].concat(),
             ..self
         }
+    }
+
+    /// Drops what it says of the files as they stood at the last look.
+    pub(crate) fn start_look(&mut self) {
+        (self.next_ready, self.files_waiting) = (None, 0);
+        self.held.clear();
+        self.failed.clear();
     }
 
     pub fn has_failed(&self) -> bool {
@@ -138,7 +138,7 @@ impl Report {
         self.fault.is_some_and(|fault| fault.kind == "stopped")
     }
 
-    pub(super) fn ended(self, error: Option<&Error>, seconds: f64) -> Self {
+    pub(crate) fn ended(self, error: Option<&Error>, seconds: f64) -> Self {
         let of_a_file = self.failed.first().map(|_| Fault { stage: "source", kind: "file" });
         let retries_soon = error.is_some_and(|error| {
             matches!(error, Error::LoginPaused { .. } | Error::State(_) | Error::Ledger(LedgerError::Sqlite(_)))

@@ -4,11 +4,16 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::session::{Access, Session, with_session};
-use super::{Context, Request, Result, outputs, with_arguments};
 use crate::config::{After, Job};
+use crate::context::{Context, Request, Result, open_ledger};
+use crate::diagnostic::with_arguments;
+use crate::history::{History, state_of};
 use crate::ledger::{By, Fate, FileState, KeptFor, Version};
+use crate::load::outputs;
+use crate::run::{Access, logging_in, with_session};
 use crate::select::{Candidate, Narrowing, PassedOver, Standing};
+use crate::sink::Sink;
+use crate::source::{Dates, Detail, Retention, Spool};
 use crate::values::counted;
 
 pub const FILE_STATES: [&str; 14] = [
@@ -43,29 +48,38 @@ pub struct FileLine {
 /// the dates that were covered.
 pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<FileLine>, Option<String>)> {
     with_session(job, context, Access::Read, |session| {
-        let listing = session.logging_in(|session| {
+        let (dates, listing) = logging_in(session, |session| {
             session.catch_up()?;
-            session.list_with(session.window(request), Narrowing::None)
+            let dates = Dates::new(&session.history, session.source.time, request);
+            let listing = session.source.list(&mut session.history, dates.window, Narrowing::None, Detail::AllFiles)?;
+            Ok((dates, listing))
         })?;
-        session.ledger.read_ahead(session.sink_state.id, By::Url, session.known.deliveries.keys())?;
-        let mut lines = listing.candidates.iter().map(|file| session.explain(file)).collect::<Result<Vec<_>>>()?;
-        let mut copies = session.spool.versions(None)?;
+        let history = &session.history;
+        let urls = listing
+            .candidates
+            .iter()
+            .map(|file| file.url.clone())
+            .chain(listing.of_other_dates().map(|path| job.select.url(path)));
+        history.ledger.read_ahead(history.sink.id, By::Url, urls.filter(|url| history.has_delivered(url)))?;
+        let mut explainer = Explainer { job, history, retention: Retention::new(session.source) };
+        let mut lines = listing.candidates.iter().map(|file| explainer.explain(file)).collect::<Result<Vec<_>>>()?;
+        let mut copies = session.source.spool.versions(None)?;
         copies.retain(|copy| copy.kept_for == KeptFor::Held);
         for (entry, why) in &listing.passed_over {
             let url = job.select.url(&entry.path);
             // With `pick`, a held file leaves the window like any other.
             let is_its_copy =
                 |copy: &Version| *why == PassedOver::OtherDate && copy.url == url && copy.size == entry.size;
-            let held = copies.iter().rposition(is_its_copy).filter(|_| !session.known.deliveries.contains_key(&url));
+            let held = copies.iter().rposition(is_its_copy).filter(|_| !history.has_delivered(&url));
             let (state, reason, rows) = match why {
                 _ if let Some(held) = held => {
                     copies.remove(held);
-                    let noted = session.known.notes.get(&url).and_then(|note| note.reason.as_deref());
+                    let noted = history.known.notes.get(&url).and_then(|note| note.reason.as_deref());
                     let remedy = "it is dated outside the window, so `run --at` or `backfill` tries it again";
                     ("held", noted.map_or(remedy.to_owned(), |cause| format!("{cause}; {remedy}")), None)
                 }
-                PassedOver::OtherDate | PassedOver::NotLatest if session.known.deliveries.contains_key(&url) => {
-                    session.explain_delivered(&url)?
+                PassedOver::OtherDate | PassedOver::NotLatest if history.has_delivered(&url) => {
+                    explainer.explain_delivered(&url)?
                 }
                 PassedOver::BehindClaim => ("waiting", "an earlier file of this name goes first".into(), None),
                 _ => {
@@ -86,14 +100,14 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
         let present = |copy: &Version| {
             listing.candidates.iter().any(|file| {
                 file.url == copy.url
-                    && session.known.note(file).is_some_and(|note| note.hash.as_ref() == Some(&copy.hash))
+                    && history.known.note(file).is_some_and(|note| note.hash.as_ref() == Some(&copy.hash))
             })
         };
         for copy in copies.into_iter().filter(|copy| !present(copy)) {
-            if session.has_loaded(&copy)? {
+            if history.has_loaded(&copy)? {
                 continue;
             }
-            let deliveries = session.ledger.deliveries_of(session.sink_state.id, &copy.url)?;
+            let deliveries = history.latest_of(&copy.url)?;
             let reason = if deliveries.iter().any(|later| later.fate == Fate::Live && later.loaded_at >= copy.kept_at) {
                 "held, and superseded by a version that has loaded; `ingestd skip` dismisses the kept copy".into()
             } else {
@@ -101,7 +115,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
                 format!("held, and since overwritten or gone; `ingestd replay --version {number}` loads the kept copy")
             };
             lines.push(FileLine {
-                file: session.short_name(&copy.url).into(),
+                file: job.select.name(&copy.url).into(),
                 state: "kept",
                 reason,
                 size: copy.size,
@@ -110,10 +124,10 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
                 url: copy.url,
             });
         }
-        session.mark_missing(&mut lines)?;
+        explainer.mark_missing(session.writer.sink, &mut lines)?;
         lines.iter_mut().for_each(|line| line.reason = with_arguments(&line.reason, &job.path, Some(&line.file)));
         lines.sort_by(|first, second| first.file.cmp(&second.file));
-        Ok((lines, session.dates_covered(&listing, request)))
+        Ok((lines, dates.covered(history, &listing)))
     })
 }
 
@@ -133,11 +147,17 @@ pub fn passed_over_because(why: PassedOver) -> &'static str {
 
 type Explanation = (&'static str, String, Option<u64>);
 
-impl Session<'_> {
+struct Explainer<'s, 'a> {
+    job: &'a Job,
+    history: &'s History<'a>,
+    retention: Retention<'a>,
+}
+
+impl Explainer<'_, '_> {
     /// Changes or adds the line of each file whose output is gone.
-    fn mark_missing(&self, lines: &mut Vec<FileLine>) -> Result<()> {
+    fn mark_missing(&self, sink: &dyn Sink, lines: &mut Vec<FileLine>) -> Result<()> {
         let all = if self.job.check_output {
-            outputs::missing(self.sink, self.ledger, &self.sink_state)?
+            outputs::missing(sink, self.history.ledger, &self.history.sink, Some(self.history.state.id))?
         } else {
             Vec::new()
         };
@@ -154,7 +174,7 @@ impl Session<'_> {
         }
         let remedy = "load it again with `ingestd replay` or, once it is in the source, `ingestd reload`. `ingestd unload` gives it up";
         lines.extend(missing.into_values().map(|(delivery, path)| FileLine {
-            file: self.short_name(&delivery.url).into(),
+            file: self.job.select.name(&delivery.url).into(),
             state: "missing",
             reason: reason(path, remedy),
             size: delivery.size,
@@ -165,16 +185,16 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn explain(&self, file: &Candidate) -> Result<FileLine> {
-        let noted = self.known.notes.get(&file.url).and_then(|note| note.reason.clone()).unwrap_or_default();
+    fn explain(&mut self, file: &Candidate) -> Result<FileLine> {
+        let noted = self.history.known.notes.get(&file.url).and_then(|note| note.reason.clone()).unwrap_or_default();
         let plain = |state, reason: &str| (state, reason.to_owned(), None);
-        let (state, mut reason, rows) = match (&file.entry.unreadable, self.standing(file)) {
+        let (state, mut reason, rows) = match (&file.entry.unreadable, self.history.standing(file)) {
             (_, Standing::Done(FileState::Skipped)) => plain("skipped", "dismissed by `ingestd skip` until it changes"),
             (Some(reason), standing) if standing != Standing::Done(FileState::Delivered) => plain("held", reason),
             (_, Standing::Due) if !noted.is_empty() => {
                 ("due", format!("the next run tries it again; it was held because {noted}"), None)
             }
-            (_, Standing::Due) if self.known.deliveries.contains_key(&file.url) => {
+            (_, Standing::Due) if self.history.has_delivered(&file.url) => {
                 plain("due", "touched since it loaded; the next run compares its bytes")
             }
             (_, Standing::Due) => plain("due", "new; the next run loads it"),
@@ -201,7 +221,7 @@ impl Session<'_> {
         };
         if state == "loaded"
             && !matches!(self.job.policy.after, After::Keep)
-            && let Some(until) = self.reason_to_stay(file)?
+            && let Some(until) = self.retention.reason_to_stay(self.history, file)?
         {
             reason += &format!("; it stays {until}");
         }
@@ -217,7 +237,7 @@ impl Session<'_> {
     }
 
     fn explain_delivered(&self, url: &str) -> Result<Explanation> {
-        let Some(last) = self.ledger.deliveries_of(self.sink_state.id, url)?.pop() else {
+        let Some(last) = self.history.latest_of(url)?.pop() else {
             return Ok(("due", String::new(), None));
         };
         let delivery = &last.delivery;
@@ -236,12 +256,15 @@ impl Session<'_> {
                 } else {
                     String::new()
                 };
-                ("loaded", format!("at {:.0} {place}{rejected}", last.loaded_at), Some(delivery.rows))
+                let other = self.history.others().find(|other| other.id == last.job);
+                let by = other.map(|other| format!(" by job {}", other.name)).unwrap_or_default();
+                ("loaded", format!("at {:.0}{by} {place}{rejected}", last.loaded_at), Some(delivery.rows))
             }
         })
     }
 }
 
 pub fn versions(job: &Job, context: &Context) -> Result<Vec<Version>> {
-    super::spool::Spool::new(job, context, &super::session::open_ledger(context)?).versions(None)
+    let ledger = open_ledger(&context.settings)?;
+    Spool::new(job, &state_of(job, &context.settings, &ledger)?.1, context, &ledger).versions(None)
 }

@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
-use super::session::open_store;
-use super::{Context, Result, look};
+use super::look;
 use crate::config::Job;
+use crate::context::{Context, Result, open_store};
 use crate::select::{Listing, Narrowing};
 use crate::store::{self, ByteStream, Entry, Pages, ReadStore, Scope};
 use crate::sync::lock;

@@ -6,18 +6,16 @@ use arrow::array::RecordBatch;
 use jiff::Timestamp;
 use tracing::warn;
 
-use super::advice::by_cause;
-use super::fetch::{Fetched, Source};
-use super::mailbox::Mailbox;
-use super::reader::Reader;
-use super::session::{open_mailbox, open_sink, open_store};
-use super::unit::{Failure, Findings, Item, Output, Plans, Unit};
-use super::{Context, Error, Problem, Result, notes};
 use crate::config::Job;
+use crate::context::{Context, Error, Problem, Result, existing_ledger, open_sink, open_store};
 use crate::decode::{Detected, MaxBadRows, Note, Reject, Rows};
+use crate::diagnostic::by_cause;
+use crate::history::{remembered, state_of};
+use crate::load::{Failure, Findings, Item, Output, Plans, Reader, Unit, notes};
 use crate::schema::{Schema, Survey};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Window};
-use crate::sink::{Memory, Mode};
+use crate::sink::{Mode, Remembered};
+use crate::source::{Fetched, Fetcher, Mailbox};
 use crate::store::Store;
 
 /// Keeps the rows, and each reject with its file.
@@ -88,7 +86,7 @@ pub struct Files {
     context: Context,
     files_matched: usize,
     files: Vec<(Candidate, Option<Arc<Fetched>>)>,
-    memory: Memory,
+    memory: Remembered,
     time: Timestamp,
     sample: Option<usize>,
     /// Gives a file's good rows however many are bad.
@@ -100,11 +98,15 @@ impl Files {
     pub fn open(job: &Job, context: &Context, at: Option<Timestamp>, sample: Option<usize>) -> Result<Self> {
         let store = open_store(&job.source, context)?;
         // Whoever looks may have no access to the spool.
-        let mailbox = open_mailbox(job, &store, context).ok().flatten();
-        let store = mailbox.clone().map_or(store, |mailbox| mailbox as Arc<dyn Store>);
+        let fetcher = Fetcher::new(job, store.clone(), context, std::env::temp_dir());
+        let (store, mailbox) = fetcher.map_or((store, None), |fetcher| (fetcher.store, fetcher.mailbox));
         let listing = list(job, &*store, context, at, Narrowing::Literal)?;
-        let memory = remembered_columns(job, context);
-        if listing.candidates.is_empty() && (sample.is_some() || memory.schema.columns.is_empty()) {
+        let memory = if job.is_bare { Ok(Remembered::default()) } else { remembered_columns(job, context) };
+        let memory = memory
+            .inspect_err(|error| warn!("going by the files alone, without the types that the job remembers: {error}"))
+            .unwrap_or_default();
+        let has_columns = !memory.own.schema.columns.is_empty() && job.sink_options.mode != Mode::Snapshot;
+        if listing.candidates.is_empty() && (sample.is_some() || !has_columns) {
             let dates = Some(listing.count(PassedOver::OtherDate)).filter(|count| *count > 0);
             let hint =
                 dates.map(|count| format!("; {count} differ only by date, which --at reaches")).unwrap_or_default();
@@ -127,14 +129,14 @@ impl Files {
     /// Reads the files as `job` says, into what `open` makes.
     pub fn look<O: Output>(&mut self, job: &Job, open: impl Fn(&Schema) -> O) -> Result<Look<O>> {
         let (sample, files_matched, scratch) = (self.sample, self.files_matched, std::env::temp_dir());
-        let source = Source {
+        let fetcher = Fetcher {
             store: self.store.clone(),
             mailbox: self.mailbox.clone(),
             context: &self.context,
             scratch,
             lazy: sample.is_some(),
         };
-        let mut reader = Reader::new(job, &source, &self.memory, self.time, Timestamp::now())?;
+        let mut reader = Reader::new(job, &fetcher, &self.memory, self.time, Timestamp::now())?;
         let limit = reader.options.max_bad_rows;
         reader.sample = sample;
         let options = Arc::make_mut(&mut reader.options);
@@ -222,18 +224,16 @@ fn item((file, fetched): (Candidate, Option<Arc<Fetched>>)) -> Item {
     item
 }
 
-fn remembered_columns(job: &Job, context: &Context) -> Memory {
-    if job.is_bare {
-        return Memory::default();
+/// Goes by the ledger if that is up to date, and otherwise by the sink's last record.
+fn remembered_columns(job: &Job, context: &Context) -> Result<Remembered> {
+    let sink = open_sink(job, context, &std::env::temp_dir())?;
+    let Some(last) = sink.load(sink.last_number()?)? else { return Ok(Remembered::default()) };
+    if let Some(ledger) = existing_ledger(&context.settings) {
+        let known = ledger.sink(&job.sink_identity())?;
+        if known.last_token == last.token && ledger.owners(known.id)?.iter().any(|owner| owner.last_load > 0) {
+            return remembered(&ledger, known.id, state_of(job, &context.settings, &ledger)?.0.id);
+        }
     }
-    let last = open_sink(job, context, &std::env::temp_dir()).and_then(|sink| Ok(sink.load(sink.last_number()?)?));
-    last.inspect_err(|error| warn!("going by the files alone, without the types that the job remembers: {error}"))
-        .ok()
-        .flatten()
-        .map(|load| match job.sink_options.mode {
-            // Its files alone decide a snapshot's types.
-            Mode::Snapshot => Memory { histories: load.memory.histories, ..Memory::default() },
-            _ => load.memory,
-        })
-        .unwrap_or_default()
+    let is_own = last.source == job.source_identity() && last.added.iter().all(|added| job.select.may_take(&added.url));
+    Ok(if is_own { Remembered::new(Some(last.memory), Vec::new()) } else { Remembered::new(None, vec![last.memory]) })
 }

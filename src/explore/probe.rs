@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::session::{open_ledger, open_sink, open_store};
-use super::spool::open_spool;
-use super::{Context, Error, Result, outputs};
 use crate::config::Job;
+use crate::context::{Context, Error, Result, existing_ledger, open_sink, open_spool, open_store};
 use crate::ledger::Ledger;
+use crate::load::outputs;
 use crate::select::{self, Narrowing, Window};
 use crate::sink::{Mode, RejectsFolder, Sink, TableOptions, TableSink};
+use crate::source::describe_dates;
 
 /// Logs in to the source, the sink and a shared ledger, and gives the number of files listed and matched, and for
 /// which dates. Fails if the sink has lost loads or output files.
@@ -25,16 +25,14 @@ pub fn probe(job: &Job, context: &Context) -> Result<(usize, usize, Option<Strin
         Narrowing::None,
     ))?;
     check_sink(job, context)?;
-    let dates = super::dates::describe(job, window, &listing, listing.of_other_dates().next().is_some());
+    let dates = describe_dates(job, window, &listing, listing.of_other_dates().next().is_some());
     Ok((listing.listed(), listing.candidates.len(), dates))
 }
 
 /// Goes by the ledger if it can be opened and knows the sink, and otherwise by the sink's own records.
 fn check_sink(job: &Job, context: &Context) -> Result<()> {
-    let (sink, settings) = (open_sink(job, context, &std::env::temp_dir())?, &context.settings);
+    let (sink, ledger) = (open_sink(job, context, &std::env::temp_dir())?, existing_ledger(&context.settings));
     let last = sink.last_number()?;
-    let has_ledger = settings.shared_ledger.is_some() || settings.state.join("work").is_dir();
-    let ledger = has_ledger.then(|| open_ledger(context).ok()).flatten();
     let known = ledger.as_ref().map(|ledger| ledger.sink(&job.sink_identity())).transpose()?.unwrap_or_default();
     if known.last_load > 0 && sink.load(known.last_load)?.is_none_or(|load| load.token != known.last_token) {
         let remedy = "check that it is mounted, and see with `ingestd files` whether it can be filled again";
@@ -42,7 +40,7 @@ fn check_sink(job: &Job, context: &Context) -> Result<()> {
     }
     let missing = match ledger {
         _ if !job.check_output => return Ok(()),
-        Some(ledger) if known.last_load == last => outputs::missing(&*sink, &ledger, &known)?,
+        Some(ledger) if known.last_load == last => outputs::missing(&*sink, &ledger, &known, None)?,
         _ => outputs::missing_by_records(&*sink, last)?,
     };
     missing

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use futures::TryStreamExt;
 use jiff::Timestamp;
 
-use super::session::{open_rejects, open_sink, open_store};
-use super::{Context, Result};
 use crate::config::{Destination, Job};
+use crate::context::{Context, Result, existing_ledger, open_rejects, open_sink, open_store};
+use crate::history::state_of;
 use crate::schema::{Schema, drift};
-use crate::sink::{Delivery, Mode, Sink, SinkError, load_number};
+use crate::sink::{Sink, SinkError, load_number};
 use crate::store::{Entry, Scope, Store, file_name, if_found};
 
 /// Up to this many load records are all read. Of more, as many are read at even steps, and each change between two of
@@ -59,23 +59,6 @@ pub fn schema_history(job: &Job, context: &Context) -> Result<SchemaHistory> {
     Ok(history)
 }
 
-/// Every delivery of the loads up to `last`, oldest first, with whether its rows are still in the sink.
-pub(super) fn deliveries(sink: &dyn Sink, last: u64) -> Result<Vec<(Delivery, bool)>> {
-    let mut all = BTreeMap::<u64, (Delivery, bool)>::new();
-    for number in (1..=last).rev() {
-        let load = sink.load(number)?.ok_or_else(|| SinkError::lacks_record(number, last))?;
-        load.removed.iter().for_each(|removed| _ = all.insert(removed.id, (Delivery::default(), false)));
-        for added in load.added {
-            let is_live = !all.contains_key(&added.id);
-            all.insert(added.id, (added, is_live));
-        }
-        if load.mode == Mode::Snapshot {
-            break;
-        }
-    }
-    Ok(all.into_values().collect())
-}
-
 fn outline(schema: &Schema) -> Vec<(String, String)> {
     schema.columns.iter().map(|column| (column.name.clone(), column.type_name())).collect()
 }
@@ -97,9 +80,13 @@ pub fn rejects(job: &Job, context: &Context, most: usize) -> Result<(Vec<serde_j
     let listed = if_found(context.runtime.block_on(store.list(&Scope { folder, ..Scope::default() })));
     let mut entries = listed.map_err(SinkError::Store)?.unwrap_or_default();
     entries.sort_by(|first, second| second.path.cmp(&first.path));
+    let stored =
+        existing_ledger(&context.settings).map(|ledger| state_of(job, &context.settings, &ledger)).transpose()?;
+    let names =
+        stored.map_or_else(|| vec![job.name.clone()], |(state, name)| [state.former_names, vec![name]].concat());
     let (mut rejects, mut room) = (Vec::new(), MOST_REJECT_BYTES);
     for entry in entries.iter().take(MOST_REJECT_FILES) {
-        if !is_rejects_of(job, &*sink, entry)? {
+        if !is_rejects_of(&names, &*sink, entry)? {
             continue;
         }
         let text = context.runtime.block_on(read_start(&*store, entry, room)).map_err(SinkError::Store)?;
@@ -116,10 +103,10 @@ pub fn rejects(job: &Job, context: &Context, most: usize) -> Result<(Vec<serde_j
 }
 
 /// Goes by the load record, since a folder of rejects may be shared.
-fn is_rejects_of(job: &Job, sink: &dyn Sink, entry: &Entry) -> Result<bool> {
+fn is_rejects_of(job_names: &[String], sink: &dyn Sink, entry: &Entry) -> Result<bool> {
     let name = file_name(&entry.path);
     let Some(number) = load_number(name) else { return Ok(false) };
-    Ok(sink.load(number)?.is_some_and(|load| load.has_rejects_file(&job.name, name)))
+    Ok(sink.load(number)?.is_some_and(|load| job_names.iter().any(|job| load.has_rejects_file(job, name))))
 }
 
 async fn read_start(store: &dyn Store, entry: &Entry, length: usize) -> crate::store::Result<Vec<u8>> {

@@ -2,7 +2,8 @@
 
 use toml::{Table, Value};
 
-use super::{Look, Problem};
+use super::look::Look;
+use crate::context::Problem;
 use crate::decode::{Detected, Format, without_packing};
 
 /// Whether the extension is one that can be read without `format`.

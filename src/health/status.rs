@@ -157,7 +157,8 @@ impl Watch {
             let book: Book = ledger.alerts(&home(settings), &job_key(settings, job))?;
             let outlook = read_outlook(job, ledger, now)?;
             let last = ledger.runs(outlook.state.id, 1)?.pop();
-            Ok((outlook, book, ledger.totals(ledger.sink(&job.sink_identity())?.id)?, last))
+            let totals = outlook.state.totals;
+            Ok((outlook, book, totals, last))
         })?;
         let (file, paused) = (job.path.as_path(), self.is_paused(job)?);
         let (last_run, error) = outlook.state.last_run.clone().map_or((None, None), |run| (Some(run.at), run.error));
@@ -241,7 +242,9 @@ impl Watch {
         let last_good = book.ends.as_ref().map(|(source, sink)| {
             self.with_ledger(|ledger, _| {
                 let sink = ledger.sink(sink)?.id;
-                Ok((ledger.job(&book.job, source, sink)?, ledger.totals(sink)?))
+                let state = ledger.job(&book.job, source, sink)?;
+                let totals = state.totals;
+                Ok((state, totals))
             })
         });
         let (state, (files_loaded, rows)) = last_good.and_then(Result::ok).unwrap_or_default();

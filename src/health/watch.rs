@@ -82,7 +82,9 @@ impl Watch {
 
     /// The files whose rows are in the job's sink.
     pub fn files_loaded(&self, job: &Job) -> Result<u64> {
-        self.with_ledger(|ledger, _| Ok(ledger.totals(ledger.sink(&job.sink_identity())?.id)?.0))
+        self.with_ledger(|ledger, _| {
+            Ok(ledger.job(&job.name, &job.source_identity(), ledger.sink(&job.sink_identity())?.id)?.totals.0)
+        })
     }
 
     /// Queues what has to be told after a run that ended at `now`.

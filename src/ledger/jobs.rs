@@ -10,6 +10,11 @@ use super::{Ledger, Result, from_json, params};
 pub struct JobState {
     #[serde(skip)]
     pub id: i64,
+    /// Its files whose rows are in the sink, and those rows.
+    #[serde(skip)]
+    pub totals: (u64, u64),
+    /// Its earlier load records have these names.
+    pub former_names: Vec<String>,
     /// The logical time of its first run.
     pub first_run: Option<Timestamp>,
     /// When a daemon first had it on a cron schedule.
@@ -31,6 +36,10 @@ pub struct JobState {
     pub shrunk_snapshot: Option<String>,
     /// When the sink was last found to have all its output files. It is unset while it does not.
     pub last_output_check: Option<Timestamp>,
+    /// The rows of a snapshot that the sink has lost, which the next one is still measured against.
+    pub lost_snapshot_rows: u64,
+    /// The ledger knows which of the loaded files have left the source. The sink's records do not tell.
+    pub knows_removals: bool,
     pub last_pruned: Option<Timestamp>,
     pub expecting: Option<Expecting>,
 }
@@ -62,11 +71,11 @@ impl Ledger {
     /// Jobs of one name are different jobs if they have another source or sink.
     pub fn job(&self, name: &str, source: &str, sink: i64) -> Result<JobState> {
         let key = params![name, source, sink];
-        let query = "SELECT state, id FROM jobs WHERE name = ? AND source = ? AND sink = ?";
+        let query = "SELECT state, id, files, rows FROM jobs WHERE name = ? AND source = ? AND sink = ?";
         loop {
-            if let Some(found) =
-                self.database.find(query, &key, |row| Ok(JobState { id: row.get(1)?, ..from_json(row)? }))?
-            {
+            if let Some(found) = self.database.find(query, &key, |row| {
+                Ok(JobState { id: row.get(1)?, totals: (row.get(2)?, row.get(3)?), ..from_json(row)? })
+            })? {
                 return Ok(found);
             }
             self.database
@@ -86,6 +95,17 @@ impl Ledger {
             "DELETE FROM pauses WHERE file = ?"
         };
         self.database.execute(change, params![file]).map(drop)
+    }
+
+    /// The number that the last file archived at this path has in its name, or 0.
+    pub fn last_archived(&self, job: i64, path: &str) -> Result<u64> {
+        let query = "SELECT number FROM archives WHERE job = ? AND path = ?";
+        Ok(self.database.find(query, params![job, path], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    pub fn set_last_archived(&self, job: i64, path: &str, number: u64) -> Result<()> {
+        let save = "INSERT INTO archives VALUES (?,?,?) ON CONFLICT (job, path) DO UPDATE SET number = ?3";
+        self.database.execute(save, params![job, path, number]).map(drop)
     }
 
     pub fn save_job(&self, state: &JobState) -> Result<()> {

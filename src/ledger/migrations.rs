@@ -100,6 +100,37 @@ const SECOND: &str = "
         sink INTEGER NOT NULL, path TEXT NOT NULL, size INTEGER NOT NULL, hash TEXT NOT NULL,
         PRIMARY KEY (sink, path)
     ) STRICT, WITHOUT ROWID;
+
+    ALTER TABLE deliveries ADD COLUMN job INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE deliveries ADD COLUMN superseded INTEGER NOT NULL DEFAULT 0;
+    UPDATE deliveries SET superseded = 1
+        FROM (SELECT sink, url, max(id) AS id FROM deliveries GROUP BY sink, url HAVING count(*) > 1) latest
+        WHERE deliveries.sink = latest.sink AND deliveries.url = latest.url AND deliveries.id < latest.id;
+    DROP INDEX deliveries_by_url;
+    CREATE INDEX deliveries_by_url ON deliveries (sink, url, superseded, fate);
+
+    ALTER TABLE jobs ADD COLUMN last_load INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN first_loaded INTEGER;
+    ALTER TABLE jobs ADD COLUMN last_loaded INTEGER;
+    ALTER TABLE jobs ADD COLUMN greatest_url TEXT;
+    ALTER TABLE jobs ADD COLUMN memory TEXT;
+    ALTER TABLE jobs ADD COLUMN files INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN rows INTEGER NOT NULL DEFAULT 0;
+    UPDATE jobs SET (files, rows) = (
+        SELECT count(*), coalesce(sum(own.rows), 0) FROM deliveries own WHERE own.sink = jobs.sink AND fate = 'live'
+    );
+
+    ALTER TABLE versions ADD COLUMN kept_for TEXT NOT NULL DEFAULT 'replay';
+    ALTER TABLE versions ADD COLUMN kept_at INTEGER NOT NULL DEFAULT 0;
+    UPDATE versions SET kept_for = 'held' WHERE version LIKE '%\"kept_for\":\"held\"%';
+    DROP INDEX versions_by_url;
+    CREATE INDEX versions_by_url ON versions (owner, url, hash);
+    CREATE INDEX versions_by_age ON versions (owner, pruned, kept_for, kept_at);
+
+    CREATE TABLE archives (
+        job INTEGER NOT NULL, path TEXT NOT NULL, number INTEGER NOT NULL,
+        PRIMARY KEY (job, path)
+    ) STRICT, WITHOUT ROWID;
 ";
 
 impl Ledger {

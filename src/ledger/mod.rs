@@ -3,11 +3,13 @@
 
 mod alerts;
 mod claims;
+mod deliveries;
 mod files;
 mod jobs;
 mod leases;
 mod loads;
 mod migrations;
+mod owners;
 mod periods;
 mod polls;
 mod refusals;
@@ -24,10 +26,12 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use alerts::{Backlog, Queued};
 pub use claims::Claim;
+pub use deliveries::{By, Delivered, Fate, LastDeliveries, LastDelivery};
 pub use files::{FileNote, FileState};
 pub use jobs::{Expecting, JobState, LastRun};
 pub use leases::Lease;
-pub use loads::{By, Delivered, Fate, LastDelivery, SinkState};
+pub use loads::SinkState;
+pub use owners::{Attribution, Owner};
 pub use periods::{Arrival, Period, PeriodState};
 pub use polls::{Call, Poll};
 pub use runs::Run;
@@ -85,7 +89,7 @@ pub struct Ledger {
     skew: SignedDuration,
     /// Of the lease that it writes under.
     holder: Option<String>,
-    read_ahead: RefCell<loads::ReadAhead>,
+    read_ahead: RefCell<deliveries::ReadAhead>,
 }
 
 impl Ledger {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, Result, from_json, params};
+use super::{Ledger, Result, from_json, params, to_word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -48,7 +48,7 @@ impl Ledger {
         let transaction = self.database.write(("versions", owner))?;
         let number = self.last_version(owner)? + 1;
         let values = params![owner, number, RESERVED, self.now().to_string()];
-        transaction.execute("INSERT INTO versions VALUES (?,?,'','',?,?)", values)?;
+        transaction.execute("INSERT INTO versions VALUES (?,?,'','',?,?,'',0)", values)?;
         transaction.commit().map(|()| number)
     }
 
@@ -71,17 +71,56 @@ impl Ledger {
         self.database.query(&query, Vec::from_iter([owner].into_iter().chain(url).map(Into::into)), from_json)
     }
 
+    /// The copy of these bytes of this file.
+    pub fn version_with(&self, owner: &str, url: &str, hash: &str) -> Result<Option<Version>> {
+        let query = "SELECT version FROM versions INDEXED BY versions_by_url
+            WHERE owner = ? AND url = ? AND hash = ? AND pruned = 0 ORDER BY number";
+        self.database.find(query, params![owner, url, hash], from_json)
+    }
+
+    /// Those kept for this reason at this time or earlier. A copy from the first release may be among them whatever its
+    /// reason and age, until it is saved again.
+    pub fn versions_kept_for(&self, owner: &str, kept_for: KeptFor, until: Timestamp) -> Result<Vec<Version>> {
+        let query = "SELECT version FROM versions INDEXED BY versions_by_age
+            WHERE owner = ? AND pruned = 0 AND kept_for = ? AND kept_at <= ? ORDER BY number";
+        self.database.query(query, params![owner, to_word(kept_for)?, until], from_json)
+    }
+
+    /// The number of the newest copy that is not held and has `newer` such copies after it, or 0.
+    pub fn version_behind(&self, owner: &str, newer: u64) -> Result<u64> {
+        let query = "SELECT number FROM versions WHERE owner = ? AND pruned + 0 = 0 AND kept_for <> 'held'
+            ORDER BY number DESC LIMIT 1 OFFSET ?";
+        Ok(self.database.find(query, params![owner, newer], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    /// The URL of a file that the job has noted or kept, to tell which files are its own.
+    pub fn sample_url(&self, job: i64, owner: &str) -> Result<Option<String>> {
+        let query = "SELECT url FROM files WHERE job = ?
+            UNION ALL SELECT url FROM versions WHERE owner = ? AND pruned = 0 LIMIT 1";
+        self.database.find(query, params![job, owner], |row| row.get(0))
+    }
+
+    pub fn forget_versions(&self, owner: &str) -> Result<()> {
+        self.database.execute("DELETE FROM versions WHERE owner = ?", params![owner]).map(drop)
+    }
+
     /// The highest number stays, so that it is never given out again.
     pub fn forget_pruned_versions(&self, owner: &str) -> Result<()> {
         let values = params![owner, self.last_version(owner)?];
-        self.database.execute("DELETE FROM versions WHERE owner = ? AND pruned = 1 AND number < ?", values).map(drop)
+        self.database
+            .execute(
+                "DELETE FROM versions INDEXED BY versions_by_age WHERE owner = ? AND pruned = 1 AND number < ?",
+                values,
+            )
+            .map(drop)
     }
 
     pub fn save_version(&self, owner: &str, version: &Version, pruned: bool) -> Result<()> {
-        let save = "INSERT INTO versions VALUES (?,?,?,?,?,?)
-            ON CONFLICT (owner, number) DO UPDATE SET url = ?3, hash = ?4, pruned = ?5, version = ?6";
+        let save = "INSERT INTO versions VALUES (?,?,?,?,?,?,?,?) ON CONFLICT (owner, number)
+            DO UPDATE SET url = ?3, hash = ?4, pruned = ?5, version = ?6, kept_for = ?7, kept_at = ?8";
+        let (json, kept_for) = (serde_json::to_string(version)?, to_word(version.kept_for)?);
         let values =
-            params![owner, version.number, &version.url, &version.hash, pruned, serde_json::to_string(version)?];
+            params![owner, version.number, &version.url, &version.hash, pruned, json, kept_for, version.kept_at];
         self.database.execute(save, values).map(drop)
     }
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::advice::some_of;
 use super::unit::Item;
 use crate::decode::SHEET_COLUMN;
+use crate::diagnostic::some_of;
 use crate::recipe::{self, Guard, Purpose, Recipe};
 use crate::schema::{History, OtherColumns, Rules, TableNames, Tracker, is_near, name_key};
 

@@ -4,29 +4,29 @@ use std::collections::BTreeSet;
 
 use tracing::{info, warn};
 
-use super::Problem;
-use super::advice::{by_cause, some_of};
 use super::unit::Item;
+use crate::context::Problem;
 use crate::decode::Note;
+use crate::diagnostic::{by_cause, some_of};
 use crate::schema::Schema;
 use crate::sink::IS_MISSING;
 use crate::values::counted;
 
-pub(super) fn of_doubts(schema: &Schema) -> impl Iterator<Item = Note> {
+pub fn of_doubts(schema: &Schema) -> impl Iterator<Item = Note> {
     schema.columns.iter().filter_map(|column| {
         Some(Note::Warning(format!("column {:?} stays text: {}", column.name, column.doubt?.advice())))
     })
 }
 
 /// Each once, however many files gave it. A file that is held has them too, and they may say why.
-pub(super) fn of_recipe(items: &[Item]) -> impl Iterator<Item = Note> {
+pub fn of_recipe(items: &[Item]) -> impl Iterator<Item = Note> {
     let transformed = items.iter().filter_map(|item| item.transformed.as_ref());
     let warnings: BTreeSet<_> = transformed.flat_map(|transformed| &transformed.tally.warnings).collect();
     warnings.into_iter().map(|warning| Note::Warning(format!("the recipe: {warning}")))
 }
 
 /// One for each cause, however many files gave it.
-pub(super) fn of_files(items: &[Item]) -> Vec<Note> {
+pub fn of_files(items: &[Item]) -> Vec<Note> {
     let (mut infos, mut warnings) = (Vec::new(), Vec::new());
     for item in items.iter().filter(|item| item.failure.is_none()) {
         for note in item.outcome().into_iter().flat_map(|outcome| &outcome.notes) {
@@ -38,7 +38,7 @@ pub(super) fn of_files(items: &[Item]) -> Vec<Note> {
     lines(&infos).map(Note::Info).chain(lines(&warnings).map(Note::Warning)).collect()
 }
 
-pub(super) fn of_rejects(items: &[Item]) -> Vec<Note> {
+pub fn of_rejects(items: &[Item]) -> Vec<Note> {
     let problem = |item: &Item| {
         let (first, count) = (item.outcome()?.first_bad_row.as_ref()?, counted(item.outcome()?.bad_rows, "bad row"));
         Some(Problem { file: item.file.path.clone(), reason: format!("rejected {count}; the first is {first}") })
@@ -52,7 +52,7 @@ fn lines(problems: &[Problem]) -> impl Iterator<Item = String> {
 
 /// The files of a load that can have made a `change` of its columns: those that have the column, or that lack
 /// one that is missing, if any do.
-pub(super) fn origin_of(change: &str, schema: &Schema, items: &[Item]) -> String {
+pub fn origin_of(change: &str, schema: &Schema, items: &[Item]) -> String {
     let column = schema.columns.iter().find(|column| change.starts_with(&format!("column {:?} ", column.name)));
     let has_it = |item: &Item| item.outcome().zip(column).is_some_and(|(own, it)| own.survey.get(&it.name).is_some());
     let made_it = |item: &Item| has_it(item) != change.ends_with(IS_MISSING);

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::advice::some_of;
-use super::{Result, records};
 use crate::config::Job;
+use crate::context::Result;
+use crate::diagnostic::some_of;
 use crate::ledger::{Fate, Ledger, SinkState};
 use crate::sink::{Delivery, MissingOutput, Mode, Sink, SinkError, Written};
 use crate::values::counted;
 
 /// A data file that is gone, and the live deliveries that had rows in it.
-pub(super) struct Missing {
+pub struct Missing {
     pub path: String,
     pub deliveries: Vec<Delivery>,
 }
@@ -34,32 +34,54 @@ fn into_list(found: BTreeMap<String, Vec<Delivery>>) -> Vec<Missing> {
     found.into_iter().map(|(path, deliveries)| Missing { path, deliveries }).collect()
 }
 
-pub(super) fn missing(sink: &dyn Sink, ledger: &Ledger, state: &SinkState) -> Result<Vec<Missing>> {
+/// Of the `job` with this id, or of the whole sink.
+pub fn missing(sink: &dyn Sink, ledger: &Ledger, state: &SinkState, job: Option<i64>) -> Result<Vec<Missing>> {
     let mut found = BTreeMap::new();
     for page in ledger.delivery_pages(state.id).filter(|_| state.last_load > 0) {
-        let live: Vec<_> = page?.into_iter().filter(|own| own.fate == Fate::Live).map(|own| own.delivery).collect();
+        let live: Vec<_> = page?
+            .into_iter()
+            .filter(|own| own.fate == Fate::Live && job.is_none_or(|job| own.job == job))
+            .map(|own| own.delivery)
+            .collect();
         add_missing(sink, &live, state.last_load, &mut found)?;
     }
     Ok(into_list(found))
 }
 
-pub(super) fn missing_by_records(sink: &dyn Sink, last: u64) -> Result<Vec<Missing>> {
+/// Every delivery of the loads up to `last`, oldest first, with whether its rows are still in the sink.
+pub fn recorded_deliveries(sink: &dyn Sink, last: u64) -> Result<Vec<(Delivery, bool)>> {
+    let mut all = BTreeMap::<u64, (Delivery, bool)>::new();
+    for number in (1..=last).rev() {
+        let load = sink.load(number)?.ok_or_else(|| SinkError::lacks_record(number, last))?;
+        load.removed.iter().for_each(|removed| _ = all.insert(removed.id, (Delivery::default(), false)));
+        for added in load.added {
+            let is_live = !all.contains_key(&added.id);
+            all.insert(added.id, (added, is_live));
+        }
+        if load.mode == Mode::Snapshot {
+            break;
+        }
+    }
+    Ok(all.into_values().collect())
+}
+
+pub fn missing_by_records(sink: &dyn Sink, last: u64) -> Result<Vec<Missing>> {
     let live: Vec<_> =
-        records::deliveries(sink, last)?.into_iter().filter_map(|(own, is_live)| is_live.then_some(own)).collect();
+        recorded_deliveries(sink, last)?.into_iter().filter_map(|(own, is_live)| is_live.then_some(own)).collect();
     let mut found = BTreeMap::new();
     add_missing(sink, &live, last, &mut found)?;
     Ok(into_list(found))
 }
 
 /// What follows the first one's path in a message.
-pub(super) fn explain(job: &Job, missing: &[Missing]) -> String {
+pub fn explain(job: &Job, missing: &[Missing]) -> String {
     let others = missing.len().checked_sub(1).filter(|count| *count > 0);
     let others = others.map(|count| format!(", like {}", counted(count, "other"))).unwrap_or_default();
     if job.sink_options.mode == Mode::Snapshot {
         return format!("this file of the snapshot is missing{others}; a run writes it again once its files can load");
     }
     let urls = missing.iter().flat_map(|missing| &missing.deliveries).map(|delivery| &delivery.url);
-    let mut names: Vec<_> = urls.map(|url| job.select.path(url).unwrap_or(url)).collect();
+    let mut names: Vec<_> = urls.map(|url| job.select.name(url)).collect();
     names.sort_unstable();
     names.dedup();
     format!(
@@ -74,7 +96,7 @@ pub(super) fn explain(job: &Job, missing: &[Missing]) -> String {
 ///
 /// A file may have gone because its rows were compacted into another. They would then stay in the sink, so this fails
 /// unless all that is left there is as the loads wrote it.
-pub(super) fn to_do_without(
+pub fn to_do_without(
     sink: &dyn Sink,
     ledger: &Ledger,
     state: &SinkState,
@@ -101,6 +123,6 @@ pub(super) fn to_do_without(
         .into());
     }
     let ids = |deliveries: Vec<Delivery>| deliveries.iter().map(|delivery| delivery.id).collect();
-    let all = missing(sink, ledger, state)?.into_iter();
+    let all = missing(sink, ledger, state, None)?.into_iter();
     Ok(all.map(|Missing { path, deliveries }| MissingOutput { path, deliveries: ids(deliveries) }).collect())
 }

@@ -5,16 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::fetch::{Fetched, SMALL_BYTES};
 use super::reader::Reader;
 use super::unit::{Failure, Item, Output, Plans, Transformed, count_bad_rows, reason_to_hold};
-use super::{Error, Result};
+use crate::context::{Error, Result};
 use crate::cpu::Ordered;
 use crate::decode::{self, DecodeError, Input, Outcome, Plan, Rows};
 use crate::recipe::{Layout, Run, Tally};
 use crate::schema::{SharedSurveys, TableNames};
 use crate::select::Candidate;
 use crate::sink::SinkError;
+use crate::source::{Fetched, SMALL_BYTES};
 use crate::store::StoreError;
 
 /// Up to this size a file is decoded whole on one thread, beside others, before any of its rows is written.
@@ -26,7 +26,7 @@ type Decoded = std::result::Result<(Outcome, Option<Tally>), DecodeError>;
 /// Gives the output back unless a value disproved the plans.
 pub(super) fn read_all<O: Output>(reader: &Reader, items: &mut [Item], plans: &Plans, output: O) -> Result<Option<O>> {
     let unfetched = items.iter().filter(|item| item.failure.is_none() && item.fetched.is_none());
-    let mut fetches = reader.source.fetch_all(unfetched.map(|item| item.file.entry.clone()).collect::<Vec<_>>());
+    let mut fetches = reader.fetcher.fetch_all(unfetched.map(|item| item.file.entry.clone()).collect::<Vec<_>>());
     let keep_bytes = items.len() == 1 || items.iter().map(|item| item.file.entry.size).sum::<u64>() <= 4 * SMALL_BYTES;
     let mut pass = Pass {
         reader,
@@ -163,7 +163,7 @@ impl<O: Output> Pass<'_, O> {
     }
 
     fn start_queued(&mut self) {
-        let (queued, scratch) = (std::mem::take(&mut self.queued), self.reader.source.scratch.clone());
+        let (queued, scratch) = (std::mem::take(&mut self.queued), self.reader.fetcher.scratch.clone());
         let decode = move || queued.into_iter().map(|small| small.decode(&scratch)).collect();
         self.decoding.push(4 * std::mem::take(&mut self.queued_bytes), decode);
     }
@@ -179,7 +179,7 @@ impl<O: Output> Pass<'_, O> {
     }
 
     fn take(&mut self, (Small { index, fetched, plans, .. }, mut decoded, rows): Whole) -> Result<()> {
-        self.reader.source.context.check_stop()?;
+        self.reader.fetcher.context.check_stop()?;
         match (&decoded, &mut self.output) {
             // It unpacked to more than its share of memory.
             (Ok((outcome, _)), _) if outcome.partial => return self.stream(index, &fetched, plans),
@@ -205,11 +205,11 @@ impl<O: Output> Pass<'_, O> {
         // What it leaves in the steps that gather is as good as written.
         item.written = reader.gathers_all;
         let mut result = Ok(());
-        let input = Input { sample: reader.sample, ..input(&item.file, fetched, &reader.source.scratch) };
+        let input = Input { sample: reader.sample, ..input(&item.file, fetched, &reader.fetcher.scratch) };
         let decoded = read_file(&input, &plans.read, &mut self.union, reader.gathers_all, &mut |rows| {
             item.written |= self.output.is_some();
             let write = |()| self.output.as_mut().map_or(Ok(()), |output| output.write(&item.file, rows));
-            result = reader.source.context.check_stop().and_then(write);
+            result = reader.fetcher.context.check_stop().and_then(write);
             if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         self.conclude(index, fetched, plans, unless_unfit(result, decoded)?)
@@ -237,7 +237,7 @@ impl<O: Output> Pass<'_, O> {
     }
 
     fn conclude(&mut self, index: usize, fetched: &Fetched, plans: Plans, decoded: Decoded) -> Result<()> {
-        let (source, item) = (self.reader.source, &mut self.items[index]);
+        let (source, item) = (self.reader.fetcher, &mut self.items[index]);
         if item.read.is_none() && fetched.entry.size <= SMALL_BYTES {
             source.context.progress.done.fetch_add(fetched.entry.size, Ordering::Relaxed);
         }

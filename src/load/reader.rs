@@ -6,30 +6,28 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::column_checks::{ColumnChecks, Judged};
-use super::fetch::Source;
 use super::pass::{self, WHOLE_BYTES};
 use super::unit::{Failure, Findings, Item, Output, Plans, Unit, reason_to_hold};
-use super::{Error, Result};
 use crate::config::{Job, Transform};
+use crate::context::{Error, Result};
 use crate::decode::{self, Input, Plan, ReadOptions, Rows};
 use crate::recipe::{self, Inputs, Layout, Recipe, Run};
 use crate::schema::{Column, History, Schema, Tracker, Type, name_key, unite};
 use crate::select::Candidate;
-use crate::sink::{Memory, Mode, Owner, RecipeMemory, Sink};
+use crate::sink::{Memory, Mode, RecipeMemory, Remembered, Sink};
+use crate::source::{Fetcher, Source};
 
 const GUESS_ROWS: usize = 1000;
 /// Each pass but the last widens a type, finds a step's columns or holds a file, so this is reached only by a fault.
 const MOST_PASSES: usize = 50;
 
-pub(super) struct Reader<'a> {
+pub struct Reader<'a> {
     job: &'a Job,
-    pub source: &'a Source<'a>,
+    pub fetcher: &'a Fetcher<'a>,
     pub options: Arc<ReadOptions>,
     transform: Option<&'a Transform>,
-    memory: Schema,
+    remembered: Remembered,
     remembered_layout: Option<Layout>,
-    /// All that the sink remembers, of this job and of others.
-    remembered: Memory,
     /// Of this job's files.
     history: History,
     /// The steps that gather rows take all files together.
@@ -45,23 +43,29 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// `time` is the run's logical time, and `now` the time of the recipe's clock.
-    pub fn new(job: &'a Job, source: &'a Source, memory: &Memory, time: Timestamp, now: Timestamp) -> Result<Self> {
+    pub fn new(
+        job: &'a Job,
+        fetcher: &'a Fetcher,
+        remembered: &Remembered,
+        time: Timestamp,
+        now: Timestamp,
+    ) -> Result<Self> {
         let transform = job.transform.as_ref();
         let gathers = transform.is_some_and(|transform| transform.recipe.gathers());
-        let (remembered, mut history) = (memory.clone(), memory.history_of(&owner(job)).cloned().unwrap_or_default());
+        let mut history = remembered.own.history.clone().unwrap_or_default();
         // Records from before there were histories have the names that steps found only in their layout.
-        if let Some((transform, layout)) = transform.zip(memory.layout_under(&job.reading_settings)) {
+        if let Some((transform, layout)) = transform.zip(remembered.own.layout_under(&job.reading_settings)) {
             transform.recipe.found_by_statement(layout).for_each(|(step, names)| history.add_found(step, names));
         }
         // A snapshot reads all of its files each time, so they alone decide the types.
-        let memory = if job.sink_options.mode == Mode::Snapshot { &Memory::default() } else { memory };
+        let remembered =
+            if job.sink_options.mode == Mode::Snapshot { Remembered::default() } else { remembered.clone() };
         Ok(Self {
             job,
-            source,
+            fetcher,
             options: job.read_options()?,
             transform,
-            memory: memory.schema.clone(),
-            remembered_layout: memory.layout_under(&job.reading_settings).cloned(),
+            remembered_layout: remembered.own.layout_under(&job.reading_settings).cloned(),
             remembered,
             history,
             gathers_all: gathers && job.sink_options.mode == Mode::Snapshot,
@@ -72,12 +76,13 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// A recipe computes with the inferred types, so it keeps them.
-    pub fn for_sink(mut self, sink: &dyn Sink) -> Result<Self> {
-        if self.transform.is_none() {
-            self.text_columns = sink.text_columns()?.iter().map(|name| name_key(name)).collect();
+    pub fn for_load(source: Source<'a>, history: &crate::history::History, sink: &dyn Sink) -> Result<Self> {
+        let mut reader = Self::new(source.job, source.fetcher, &history.columns, source.time, history.opened_at)?;
+        // A recipe computes with the inferred types, so it keeps them.
+        if reader.transform.is_none() {
+            reader.text_columns = sink.text_columns()?.iter().map(|name| name_key(name)).collect();
         }
-        Ok(self)
+        Ok(reader)
     }
 
     /// What the job remembers once these files have loaded under `plans`.
@@ -91,10 +96,7 @@ impl<'a> Reader<'a> {
             transform.recipe.found_by_statement(plan.layout()).for_each(|(step, names)| history.add_found(step, names));
             history.found.retain(|step, _| transform.recipe.statements().any(|(_, text)| text == step));
         }
-        let histories = self.remembered.histories.clone();
-        let mut memory = Memory { schema: plans.read.learnt_schema(), recipe, histories };
-        memory.set_history(owner(self.job), history);
-        memory
+        Memory { schema: plans.read.learnt_schema(), recipe, history: Some(history) }
     }
 
     /// The job's recipe, with the file's date in it.
@@ -104,7 +106,12 @@ impl<'a> Reader<'a> {
 
     fn plans(&self, findings: &Findings, tentative: bool) -> Plans {
         let rules = &self.options.rules;
-        let (mut schema, mut fixed) = (unite(rules, &self.memory, &findings.survey), Vec::new());
+        let alone = self.transform.map(|_| match self.remembered.is_shared() {
+            true => unite(rules, &self.remembered.own.schema, &findings.survey),
+            false => Schema::default(),
+        });
+        let memory = self.remembered.start(alone.as_ref());
+        let (mut schema, mut fixed) = (unite(rules, &memory, &findings.survey), Vec::new());
         let is_declared =
             |name: &str| rules.declared.iter().any(|own| own.kind.is_some() && name_key(&own.name) == name_key(name));
         for (index, column) in schema.columns.iter_mut().enumerate().filter(|_| !self.text_columns.is_empty()) {
@@ -125,14 +132,14 @@ impl<'a> Reader<'a> {
             layout.merge(&findings.layout);
             Arc::new(recipe::Plan::new(schema.clone(), layout, self.now).with_inputs(inputs))
         });
-        let read = Plan::new(self.options.clone(), &self.memory, schema, tentative);
+        let read = Plan::new(self.options.clone(), &memory, schema, tentative);
         Plans { read: Arc::new(read.with_fixed(fixed).with_spelled(spelled)), recipe }
     }
 
     /// First plans from the head of the first readable file. For small files, what the job remembers is as good.
     pub fn guess(&self, items: &mut [Item]) -> Result<Plans> {
         let blank = self.plans(&Findings::default(), true);
-        let knows_nothing = self.memory.columns.is_empty() || blank.schema().columns.is_empty();
+        let knows_nothing = self.remembered.own.schema.columns.is_empty() || blank.schema().columns.is_empty();
         for item in items.iter_mut().take(3).filter(|item| knows_nothing || item.file.entry.size > WHOLE_BYTES) {
             let mut findings = Findings::default();
             if let Some(is_partial) = self.add_head(item, &blank, &mut findings)? {
@@ -160,11 +167,11 @@ impl<'a> Reader<'a> {
     /// `None` if the file cannot be read. Otherwise says whether it goes on past its head.
     fn add_head(&self, item: &mut Item, blank: &Plans, findings: &mut Findings) -> Result<Option<bool>> {
         if item.fetched.is_none() {
-            item.fetched = self.source.fetch(&item.file.entry)?.ok().map(Arc::new);
+            item.fetched = self.fetcher.fetch(&item.file.entry)?.ok().map(Arc::new);
         }
         let Some(fetched) = &item.fetched else { return Ok(None) };
         let sample = Some(self.sample.unwrap_or(GUESS_ROWS));
-        let input = Input { sample, ..pass::input(&item.file, fetched, &self.source.scratch) };
+        let input = Input { sample, ..pass::input(&item.file, fetched, &self.fetcher.scratch) };
         let Ok(outcome) = decode::decode(&input, &blank.read, &mut |_| ControlFlow::Continue(())) else {
             return Ok(None);
         };
@@ -267,8 +274,4 @@ impl<'a> Reader<'a> {
         files.iter().zip(&mut reasons).filter(|(file, _)| has_halted(file)).for_each(|(_, reason)| *reason = None);
         reasons
     }
-}
-
-fn owner(job: &Job) -> Owner {
-    Owner { job: job.name.clone(), source: job.source_identity(), settings: Some(job.reading_settings.clone()) }
 }

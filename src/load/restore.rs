@@ -1,29 +1,48 @@
 //! In a merge, reads earlier files again, so that a key which a removed file wrote last falls back to theirs.
 
-use super::advice::some_of;
-use super::commit::Staging;
-use super::fetch::Source;
+use super::pass;
 use super::reader::Reader;
-use super::session::Session;
+use super::staging::Staging;
 use super::unit::{Failure, Item, Plans, reason_to_hold};
-use super::{Error, Result, pass};
+use super::writer::Writer;
+use crate::context::{Error, Result};
+use crate::diagnostic::some_of;
+use crate::history::History;
 use crate::ledger::Delivered;
 use crate::select::{Candidate, Window};
 use crate::sink::SinkError;
+use crate::source::{Fetcher, Source, archive_folder, reach};
 use crate::store::StoreError;
 
 /// A file's bytes, and whether they are in the spool rather than the source.
 type Found = (Candidate, bool);
 
-impl<'a> Session<'a> {
+pub(super) struct Restorer<'s, 'a> {
+    pub source: Source<'a>,
+    pub writer: Writer<'a>,
+    pub history: &'s History<'a>,
+}
+
+impl<'a> Restorer<'_, 'a> {
     /// Stages the rows of the deliveries with these ids, and after them those of `items`.
-    pub fn stage_with_overlapping(&self, ids: &[u64], items: &mut [Item], plans: &Plans) -> Result<Staging<'a>> {
+    /// `None` if one of those has changed meanwhile.
+    pub fn stage(&self, ids: &[u64], items: &mut [Item], plans: &Plans) -> Result<Option<Staging<'a>>> {
         let (mut copies, mut gone) = (Vec::new(), Vec::new());
-        for page in self.ledger.delivery_pages(self.sink_state.id) {
+        for page in self.history.ledger.delivery_pages(self.history.sink.id) {
             for earlier in page?.into_iter().filter(|earlier| ids.binary_search(&earlier.delivery.id).is_ok()) {
+                if let Some(other) = self
+                    .history
+                    .others()
+                    .find(|other| other.id == earlier.job && !self.source.job.select.may_take(&earlier.delivery.url))
+                {
+                    return Err(SinkError::CannotReplace(format!(
+                        "some of its keys are also in {}, which only job {} can read; first delete this file's rows from the table, and afterwards reload that one in its job",
+                        earlier.delivery.url, other.name
+                    )).into());
+                }
                 match self.find_copy(&earlier)? {
                     Some(copy) => copies.push((earlier.delivery, copy)),
-                    None => gone.push(self.short_name(&earlier.delivery.url).to_owned()),
+                    None => gone.push(self.source.job.select.name(&earlier.delivery.url).to_owned()),
                 }
             }
         }
@@ -31,12 +50,12 @@ impl<'a> Session<'a> {
             let gone = some_of(&Vec::from_iter(gone.iter().map(String::as_str)));
             return Err(refusal(&gone, "which is in neither the source nor the spool as it was loaded"));
         }
-        let spool = Source { store: self.spool.store()?, mailbox: None, ..self.source.clone() };
+        let spool = Fetcher { store: self.source.spool.store()?, mailbox: None, ..self.source.fetcher.clone() };
         let readers = [
-            self.reader()?,
-            Reader::new(self.job, &spool, &self.memory, self.time, self.opened_at)?.for_sink(self.sink)?,
+            Reader::for_load(self.source, self.history, self.writer.sink)?,
+            Reader::for_load(Source { fetcher: &spool, ..self.source }, self.history, self.writer.sink)?,
         ];
-        let mut staging = self.staging(0, plans)?;
+        let mut staging = self.writer.stage(self.history, 0, plans)?;
         for (delivery, (file, is_kept)) in copies {
             let (reader, name) = (&readers[usize::from(is_kept)], file.path.clone());
             let mut item = [Item { hash: Some(delivery.hash), ..Item::new(file, None) }];
@@ -52,24 +71,27 @@ impl<'a> Session<'a> {
         }
         staging.restore(None);
         let staged = pass::read_all(&readers[0], items, plans, staging)?;
-        // A file that has changed meanwhile is looked at again.
-        staged.filter(|_| items.iter().all(|item| item.failure.is_none())).ok_or(SinkError::LostRace.into())
+        Ok(staged.filter(|_| items.iter().all(|item| item.failure.is_none())))
     }
 
     /// Looks in the spool, in the source, and where `after` would have moved it.
     fn find_copy(&self, earlier: &Delivered) -> Result<Option<Found>> {
-        let (select, delivery) = (&self.job.select, &earlier.delivery);
-        if let Some(kept) = self.spool.versions(Some(&delivery.url))?.iter().find(|kept| kept.hash == delivery.hash) {
-            return Ok(Some((self.spool.candidate(kept.number)?, true)));
+        let (select, delivery) = (&self.source.job.select, &earlier.delivery);
+        if let Some(kept) = self.source.spool.find(&delivery.url, &delivery.hash)? {
+            return Ok(Some((self.source.spool.candidate(kept.number)?, true)));
         }
-        let windows = [super::dates::reach(self.job, &self.state, self.time), Window::last(10_000, self.time, select)];
+        let windows = [
+            reach(self.source.job, &self.history.state, self.source.time),
+            Window::last(10_000, self.source.time, select),
+        ];
         let recognised = |path| windows.into_iter().find_map(|window| select.recogniser(window)(path));
         let Some(file) = select.path(&delivery.url).and_then(recognised) else { return Ok(None) };
-        let archived = self.archive(&file, earlier.loaded_at).map(|folder| file.path_below(&folder));
-        for path in [file.path.clone()].into_iter().chain(archived).filter(|_| self.job.policy.version.is_none()) {
-            let found = self.context.runtime.block_on(self.source.store.stat(&path))?;
+        let archived = archive_folder(self.source.job, &file, earlier.loaded_at).map(|folder| file.path_below(&folder));
+        for path in [file.path.clone()].into_iter().chain(archived).filter(|_| self.source.job.policy.version.is_none())
+        {
+            let found = self.source.wait(self.source.store().stat(&path))?;
             let Some(entry) = found.filter(|entry| entry.size == delivery.size) else { continue };
-            match self.source.fetch(&entry)?.and_then(|fetched| fetched.hash()) {
+            match self.source.fetcher.fetch(&entry)?.and_then(|fetched| fetched.hash()) {
                 Ok(hash) if hash == delivery.hash => return Ok(Some((Candidate { entry, ..file }, false))),
                 Ok(_) | Err(StoreError::Changed(_) | StoreError::NotFound(_)) => {}
                 Err(error) => return Err(error.into()),
@@ -80,7 +102,7 @@ impl<'a> Session<'a> {
 }
 
 fn refusal(files: &str, why: &str) -> Error {
-    let remedy = "put that back and try again, or first delete from the table the rows that should go";
+    let remedy = "put that back or delete this file's rows from the table, and then try again, with `ingestd retry` for a held file";
     SinkError::CannotReplace(format!(
         "taking out its rows would delete keys that may also be in {files}, {why}; {remedy}"
     ))

@@ -4,39 +4,47 @@ use foldhash::HashSet;
 use tracing::warn;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::advice::some_of;
-use super::commit::TOO_FEW;
-use super::fetch::hex;
-use super::session::Session;
+use super::loader::{Loader, Step, TOO_FEW};
+use super::outputs;
 use super::unit::{Failure, Findings, Item, Unit};
-use super::{Problem, Result, outputs};
+use crate::context::{Problem, Result};
+use crate::diagnostic::some_of;
 use crate::ledger::{By, FileState};
 use crate::select::{Candidate, Listing, Standing};
+use crate::source::hex;
 use crate::values::counted;
 
 const EMPTIED: &str = "a file that had rows is empty";
 
-impl Session<'_> {
-    pub fn snapshot(&mut self, listing: &Listing, due: Vec<&Candidate>) -> Result<()> {
+pub struct Snapshot<'l, 's, 'a> {
+    pub loader: &'l mut Loader<'s, 'a>,
+}
+
+impl Snapshot<'_, '_, '_> {
+    pub fn run(&mut self, listing: &Listing, due: Vec<&Candidate>) -> Result<()> {
         let matching = &listing.candidates;
         let as_listed = self.fingerprint(matching);
         // Any change may make it whole again, not only one to the files that were held.
-        if self.state.shrunk_snapshot.take_if(|held| *held != as_listed).is_some() {
-            self.forget_held();
-            self.look_again = true;
+        if self.loader.history.state.shrunk_snapshot.take_if(|held| *held != as_listed).is_some() {
+            self.loader.history.forget_held();
+            self.loader.deferred += 1;
             return Ok(());
         }
-        let missing = outputs::missing(self.sink, self.ledger, &self.sink_state)?;
-        let last_load = self.sink_state.last_load;
+        let missing =
+            outputs::missing(self.loader.writer.sink, self.loader.history.ledger, &self.loader.history.sink, None)?;
+        let last_load = self.loader.history.sink.last_load;
         self.replace_snapshot(listing, due, !missing.is_empty())?;
         match missing.first() {
-            Some(first) if self.sink_state.last_load > last_load => {
+            Some(first) if self.loader.history.sink.last_load > last_load => {
                 warn!("{} was missing, and is written again", first.path)
             }
-            Some(first) if self.job.check_output && !self.look_again && !self.report.unfinished => {
-                self.report
+            Some(first)
+                if self.loader.job.check_output && self.loader.deferred == 0 && !self.loader.report.unfinished =>
+            {
+                self.loader
+                    .report
                     .failed
-                    .push(Problem { file: first.path.clone(), reason: outputs::explain(self.job, &missing) });
+                    .push(Problem { file: first.path.clone(), reason: outputs::explain(self.loader.job, &missing) });
             }
             _ => {}
         }
@@ -45,7 +53,7 @@ impl Session<'_> {
 
     fn fingerprint(&self, files: &[Candidate]) -> String {
         let mut hasher = Xxh3::new();
-        hasher.update(self.job.settings.as_bytes());
+        hasher.update(self.loader.job.settings.as_bytes());
         files.iter().for_each(|file| hasher.update(format!("{}\n{}\n", file.path, file.stamp()).as_bytes()));
         hex(hasher.digest128())
     }
@@ -53,7 +61,7 @@ impl Session<'_> {
     fn replace_snapshot(&mut self, listing: &Listing, due: Vec<&Candidate>, is_missing: bool) -> Result<()> {
         let matching = &listing.candidates;
         let bytes = matching.iter().map(|file| file.entry.size).sum();
-        if !due.is_empty() && !self.may_load(bytes) {
+        if !due.is_empty() && !self.loader.may_load(bytes) {
             return Ok(());
         }
         let mut changed = Vec::new();
@@ -61,53 +69,60 @@ impl Session<'_> {
         let (new, known): (Vec<_>, Vec<_>) = due.into_iter().partition(|file| {
             file.entry.size > 0
                 && !file.has_checksum()
-                && !self.known.deliveries.contains_key(&file.url)
-                && self.known.notes.get(&file.url).is_none_or(|note| note.hash.is_none())
+                && !self.loader.history.has_delivered(&file.url)
+                && self.loader.history.known.notes.get(&file.url).is_none_or(|note| note.hash.is_none())
         });
-        let mut fetches = self.source.fetch_all(known.iter().map(|file| file.entry.clone()));
-        self.ledger.read_ahead(self.sink_state.id, By::Url, known.iter().map(|file| &file.url))?;
+        let mut fetches = self.loader.source.fetcher.fetch_all(known.iter().map(|file| file.entry.clone()));
+        self.loader.history.ledger.read_ahead(
+            self.loader.history.sink.id,
+            By::Url,
+            known.iter().map(|file| &file.url),
+        )?;
         for &file in &known {
-            changed.extend(self.admit(file.clone(), fetches.next()?)?.map(|item| item.file.url));
+            changed.extend(self.loader.admit(file.clone(), fetches.next()?)?.map(|item| item.file.url));
         }
         let is_left_out = |file: &&Candidate| {
-            matches!(self.standing(file), Standing::Done(FileState::Skipped | FileState::Empty | FileState::Duplicate))
-                && !changed.contains(&file.url)
+            matches!(
+                self.loader.history.standing(file),
+                Standing::Done(FileState::Skipped | FileState::Empty | FileState::Duplicate)
+            ) && !changed.contains(&file.url)
         };
         let emptied = matching.iter().any(|file| {
-            self.standing(file) == Standing::Done(FileState::Empty) && self.known.deliveries.contains_key(&file.url)
+            self.loader.history.standing(file) == Standing::Done(FileState::Empty)
+                && self.loader.history.has_delivered(&file.url)
         });
         let files: Vec<_> = matching.iter().filter(|file| !is_left_out(file)).cloned().collect();
         let lacking = [
             (emptied, EMPTIED),
-            (self.hides_loaded_files(listing), "a folder that had files cannot be listed"),
+            (self.hides_loaded_files(listing)?, "a folder that had files cannot be listed"),
             (files.is_empty(), "no file matches"),
         ];
         if !self.may_replace_snapshot(lacking.into_iter().find_map(|(applies, why)| applies.then_some(why))) {
             return Ok(());
         }
-        let same_files =
-            !is_missing && new.is_empty() && changed.is_empty() && files.len() == self.known.deliveries.len();
+        let same_files = !is_missing && new.is_empty() && changed.is_empty() && files.len() as u64 == self.totals().0;
         let folder = self.snapshot_folder(&files);
-        let settings = format!("{} {folder}", self.job.reading_settings);
-        if same_files && *self.state.snapshot_settings.get_or_insert_with(|| settings.clone()) == settings
-            || !self.may_load(bytes)
+        let settings = format!("{} {folder}", self.loader.job.reading_settings);
+        if same_files
+            && *self.loader.history.state.snapshot_settings.get_or_insert_with(|| settings.clone()) == settings
+            || !self.loader.may_load(bytes)
         {
             return Ok(());
         }
 
-        let reader = self.reader()?;
+        let reader = self.loader.reader()?;
         let mut units = [Unit::new(files.into_iter().map(|file| Item::new(file, None)).collect())];
         let guess = reader.guess(&mut units[0].items)?;
         let plan = reader.settle(&mut units, &Findings::default(), guess, true, &mut |position, plan| {
-            self.staging(position, plan)
+            self.loader.stage(position, plan)
         })?;
         let [mut unit] = units;
         let blocks = |item: &Item| match item.failure {
-            Some(Failure::Empty) => self.known.deliveries.contains_key(&item.file.url),
+            Some(Failure::Empty) => self.loader.history.has_delivered(&item.file.url),
             _ => item.failure.is_some(),
         };
         if unit.items.iter().any(blocks) {
-            unit.items.iter_mut().try_for_each(|item| self.deal_with_failure(item))?;
+            unit.items.iter_mut().try_for_each(|item| self.loader.deal_with_failure(item))?;
             self.may_replace_snapshot(Some(EMPTIED));
             return Ok(());
         }
@@ -118,54 +133,80 @@ impl Session<'_> {
             let culprits: HashSet<_> = changed.into_iter().chain(first).collect();
             for item in unit.items.iter_mut().filter(|item| culprits.contains(&item.file.url)) {
                 item.failure = Some(Failure::Held(reason.clone()));
-                self.deal_with_failure(item)?;
+                self.loader.deal_with_failure(item)?;
             }
-            self.state.shrunk_snapshot = Some(self.fingerprint(matching));
+            self.loader.history.state.shrunk_snapshot = Some(self.fingerprint(matching));
             self.may_replace_snapshot(None);
-            return Ok(self.ledger.save_job(&self.state)?);
+            return Ok(self.loader.history.ledger.save_job(&self.loader.history.state)?);
         }
-        self.commit(unit, &plan)?;
-        if self.report.held.is_empty() {
-            (self.state.snapshot_settings, self.state.shrunk_snapshot) = (Some(settings), None);
+        if self.loader.commit(unit, &plan)? == Step::Continue && self.loader.report.held.is_empty() {
+            self.loader.history.state.lost_snapshot_rows = 0;
+            (self.loader.history.state.snapshot_settings, self.loader.history.state.shrunk_snapshot) =
+                (Some(settings), None);
         }
         Ok(())
     }
 
     /// Why the snapshot must be held, if these files would take too many rows from it.
     fn shrinking(&self, items: &[Item], folder: &str) -> Result<Option<String>> {
-        let ((_, before), after) =
-            (self.ledger.totals(self.sink_state.id)?, items.iter().map(|item| item.counts().0).sum());
-        if self.job.max_shrink.allows(before, after) || !self.reloading.is_empty() || self.job.policy.version.is_some()
+        let (before, after) = (
+            if self.loader.history.sink.last_load == 0 {
+                self.loader.history.state.lost_snapshot_rows
+            } else {
+                self.totals().1
+            },
+            items.iter().map(|item| item.counts().0).sum(),
+        );
+        if self.loader.job.max_shrink.allows(before, after)
+            || !self.loader.history.reloading.is_empty()
+            || self.loader.job.policy.version.is_some()
         {
             return Ok(None);
         }
         // In another date's folder it replaces nothing.
-        let earlier = self.ledger.delivery_pages(self.sink_state.id).next().transpose()?.unwrap_or_default();
+        let earlier = self
+            .loader
+            .history
+            .ledger
+            .delivery_pages(self.loader.history.sink.id)
+            .next()
+            .transpose()?
+            .unwrap_or_default();
         let part = earlier.iter().find_map(|earlier| earlier.delivery.part.as_deref()).unwrap_or_default();
-        if part.rsplit_once('/').map_or("", |(parent, _)| parent) != folder {
+        if !earlier.is_empty() && part.rsplit_once('/').map_or("", |(parent, _)| parent) != folder {
             return Ok(None);
         }
         let staying: HashSet<_> = items.iter().map(|item| &item.file.url).collect();
         let gone = earlier.iter().map(|earlier| &earlier.delivery.url).filter(|url| !staying.contains(url));
-        let gone: Vec<_> = gone.map(|url| self.short_name(url)).collect();
+        let gone: Vec<_> = gone.map(|url| self.loader.job.select.name(url)).collect();
         let without = if gone.is_empty() { String::new() } else { format!(" without {}", some_of(&gone)) };
         Ok(Some(format!("the snapshot would go from {} to {after}{without}, {TOO_FEW}", counted(before, "row"))))
     }
 
-    fn hides_loaded_files(&self, listing: &Listing) -> bool {
-        listing.passed_over.iter().filter(|(entry, _)| entry.unreadable.is_some()).any(|(entry, _)| {
-            let folder = self.job.select.url(&entry.path) + "/";
-            self.known.deliveries.keys().any(|url| url.starts_with(&folder))
-        })
+    /// The snapshot's files and rows.
+    fn totals(&self) -> (u64, u64) {
+        self.loader.history.owners.iter().fold((0, 0), |(files, rows), owner| (files + owner.files, rows + owner.rows))
+    }
+
+    fn hides_loaded_files(&self, listing: &Listing) -> Result<bool> {
+        for (entry, _) in listing.passed_over.iter().filter(|(entry, _)| entry.unreadable.is_some()) {
+            let folder = self.loader.job.select.url(&entry.path) + "/";
+            for page in self.loader.history.ledger.delivery_pages(self.loader.history.sink.id) {
+                if page?.iter().any(|loaded| loaded.delivery.url.starts_with(&folder)) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// A snapshot without one of its files would look like deleted rows.
     fn may_replace_snapshot(&self, lacking: Option<&str>) -> bool {
-        let report = &self.report;
+        let report = &self.loader.report;
         let why = match (report.held.len(), report.files_waiting, lacking) {
             (held @ 1.., ..) => format!("{} held", counted(held, "file")),
             (_, waiting @ 1.., _) => format!("{} not complete yet", counted(waiting, "file")),
-            _ if self.look_again => return false,
+            _ if self.loader.deferred > 0 => return false,
             _ if !report.failed.is_empty() => "a file could not be fetched or listed".to_owned(),
             (.., Some(why)) => why.to_owned(),
             _ => return true,
@@ -175,6 +216,6 @@ impl Session<'_> {
     }
 
     fn snapshot_folder(&self, files: &[Candidate]) -> String {
-        files.iter().max_by_key(|file| file.date).map(|file| self.sink_folder(file)).unwrap_or_default()
+        files.iter().max_by_key(|file| file.date).map(|file| self.loader.sink_folder(file)).unwrap_or_default()
     }
 }

@@ -2,47 +2,59 @@
 
 use foldhash::HashMap;
 
-use super::session::Session;
-use super::{Error, Result};
+use crate::context::{Error, Result};
+use crate::history::{History, Neighbours};
 use crate::ledger::By;
 use crate::sink::{Delivery, Load, Mode};
+use crate::source::Source;
 
-impl Session<'_> {
-    /// A warning for each new name whose bytes have loaded under another.
-    pub fn twins(&self, load: &Load) -> Result<Vec<String>> {
-        let (mut first_with, mut warnings) = (HashMap::default(), Vec::new());
-        self.ledger.read_ahead(self.sink_state.id, By::Hash, load.added.iter().map(|new| &new.hash))?;
+/// A warning for each new name whose bytes the job has loaded under another.
+pub(super) fn twins(source: Source, history: &History, load: &Load) -> Result<Vec<String>> {
+    let (ledger, sink, job, select) = (history.ledger, history.sink.id, history.state.id, &history.job.select);
+    if load.mode != Mode::Append {
+        return Ok(Vec::new());
+    }
+    check_has_not_moved(source, history, load)?;
+    let (mut first_with, mut warnings) = (HashMap::default(), Vec::new());
+    ledger.read_ahead(sink, By::Hash(job), load.added.iter().map(|new| &new.hash))?;
+    for new in load.added.iter().filter(|new| new.rows > 0) {
+        let is_elsewhere =
+            |old: &Delivery| old.url != new.url && load.removed.iter().all(|removed| removed.id != old.id);
+        let earlier = ledger.live_with_hash(sink, job, &new.hash)?.map(|old| old.delivery).filter(is_elsewhere);
+        let first = first_with.entry(&new.hash).or_insert(earlier.map_or_else(|| new.url.clone(), |old| old.url));
+        if *first != new.url {
+            let (name, first) = (select.name(&new.url), select.name(first));
+            warnings.push(format!("{name}: loaded, but it has the same bytes as {first}; [source] duplicates = \"skip\" leaves such files out"));
+        }
+    }
+    Ok(warnings)
+}
+
+/// A source that is new to the sink, with a file that the sink has from elsewhere, is most likely the same folder under
+/// another URL. All its files would load a second time.
+fn check_has_not_moved(source: Source, history: &History, load: &Load) -> Result<()> {
+    let (job, ledger, sink) = (history.job, history.ledger, history.sink.id);
+    let is_new = history.state.last_good_poll.is_none() || history.own().is_none_or(|own| own.last_load == 0);
+    if !is_new || job.policy.duplicates.is_some() {
+        return Ok(());
+    }
+    let neighbours = Neighbours::of(job, source.context);
+    for other in history.others() {
+        // A job that reads this very folder is not its earlier place.
+        if neighbours.find(other).flatten().is_some_and(|other| other.source.identity == job.source.identity) {
+            continue;
+        }
+        ledger.read_ahead(sink, By::Hash(other.id), load.added.iter().map(|new| &new.hash))?;
         for new in load.added.iter().filter(|new| new.rows > 0) {
-            let is_elsewhere = |old: &Delivery| {
-                old.url != new.url
-                    && load.mode == Mode::Append
-                    && load.removed.iter().all(|removed| removed.id != old.id)
-            };
-            let earlier = self.ledger.live_with_hash(self.sink_state.id, &new.hash)?;
-            let earlier = earlier.map(|old| old.delivery).filter(is_elsewhere).map(|old| old.url);
-            earlier.iter().try_for_each(|old| self.check_has_not_moved(old, &new.url))?;
-            let first = first_with.entry(&new.hash).or_insert(earlier.unwrap_or_else(|| new.url.clone()));
-            if *first != new.url {
-                let (name, first) = (self.short_name(&new.url), self.short_name(first));
-                warnings.push(format!("{name}: loaded, but it has the same bytes as {first}; [source] duplicates = \"skip\" leaves such files out"));
+            let (name, old) = (job.select.name(&new.url), ledger.live_with_hash(sink, other.id, &new.hash)?);
+            let elsewhere = old.as_ref().map(|old| &old.delivery.url).filter(|url| job.select.path(url).is_none());
+            if let Some(folder) = elsewhere.and_then(|url| url.strip_suffix(name)?.strip_suffix('/')) {
+                return Err(Error::Refused(format!(
+                    "the sink already has {name}, with the same bytes, from {folder}; if the source has moved, set [source] \
+                 id = {folder:?} to keep its history, and if it is another source, set duplicates = \"load\""
+                )));
             }
         }
-        Ok(warnings)
     }
-
-    /// A source that is new to the sink, with a file that the sink has from elsewhere, is most likely the same folder under
-    /// another URL. All its files would load a second time.
-    fn check_has_not_moved(&self, old_url: &str, new_url: &str) -> Result<()> {
-        let (select, name) = (&self.job.select, self.short_name(new_url));
-        let is_own = |url: &str| select.path(url).is_some();
-        let is_new = || self.state.last_good_poll.is_none() || !self.known.deliveries.keys().any(|url| is_own(url));
-        let is_in_doubt = |_: &&str| self.job.policy.duplicates.is_none() && !is_own(old_url) && is_new();
-        match old_url.strip_suffix(name).and_then(|folder| folder.strip_suffix('/')).filter(is_in_doubt) {
-            None => Ok(()),
-            Some(folder) => Err(Error::Refused(format!(
-                "the sink already has {name}, with the same bytes, from {folder}; if the source has moved, set [source] \
-                 id = {folder:?} to keep its history, and if it is another source, set duplicates = \"load\""
-            ))),
-        }
-    }
+    Ok(())
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 
-use super::Result;
-use super::fetch::Fetched;
+use crate::context::Result;
 use crate::decode::{Format, MaxBadRows, Outcome, Plan, Rows};
 use crate::recipe::{self, Layout, Tally};
 use crate::schema::{Schema, Survey, TableNames};
 use crate::select::Candidate;
 use crate::sink::{BadRows, Delivery};
+use crate::source::Fetched;
 use crate::store::StoreError;
 
 /// Where the rows of a unit go.
@@ -23,7 +23,7 @@ pub trait Output {
     }
 }
 
-pub(super) enum Failure {
+pub enum Failure {
     Held(String),
     Empty,
     Unfetched(StoreError),
@@ -31,7 +31,7 @@ pub(super) enum Failure {
 
 /// How files are read, and what the job's recipe makes of them.
 #[derive(Clone)]
-pub(super) struct Plans {
+pub struct Plans {
     pub read: Arc<Plan>,
     pub recipe: Option<Arc<recipe::Plan>>,
 }
@@ -48,7 +48,7 @@ impl Plans {
 }
 
 /// What the recipe made of a file.
-pub(super) struct Transformed {
+pub struct Transformed {
     pub plan: Arc<recipe::Plan>,
     /// Taken out of the tally, so that files can share it.
     pub seen: Arc<Layout>,
@@ -56,7 +56,7 @@ pub(super) struct Transformed {
 }
 
 /// A file on its way into a load.
-pub(super) struct Item {
+pub struct Item {
     pub file: Candidate,
     /// Kept between passes while memory allows.
     pub fetched: Option<Arc<Fetched>>,
@@ -119,12 +119,12 @@ impl Item {
 }
 
 /// Why a file must be held, if the plans that it was read under are the right ones.
-pub(super) fn reason_to_hold(outcome: &Outcome, tally: Option<&Tally>, limit: MaxBadRows) -> Option<String> {
+pub fn reason_to_hold(outcome: &Outcome, tally: Option<&Tally>, limit: MaxBadRows) -> Option<String> {
     let halted = tally.and_then(|tally| tally.hold.as_ref()).map(|reject| outcome.describe(reject));
     halted.or_else(|| outcome.too_many_bad_rows(limit))
 }
 
-pub(super) fn count_bad_rows(outcome: &mut Outcome, tally: &Tally) {
+pub fn count_bad_rows(outcome: &mut Outcome, tally: &Tally) {
     outcome.bad_rows += tally.bad_rows;
     let first = tally.first_bad_row.as_ref().map(|reject| outcome.describe(reject));
     outcome.first_bad_row = outcome.first_bad_row.take().or(first);
@@ -132,7 +132,7 @@ pub(super) fn count_bad_rows(outcome: &mut Outcome, tally: &Tally) {
 
 /// What files have shown of their columns, before and after the recipe.
 #[derive(Clone, Default)]
-pub(super) struct Findings {
+pub struct Findings {
     pub survey: Survey,
     pub layout: Layout,
     /// Whether all files store their dates as dates, once one has been read.
@@ -147,7 +147,7 @@ impl Findings {
     }
 }
 
-pub(super) struct Unit<O> {
+pub struct Unit<O> {
     pub items: Vec<Item>,
     /// With the plans that it was made for. `None` until a pass has gone well.
     pub output: Option<(O, Plans)>,

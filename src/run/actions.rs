@@ -2,14 +2,16 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::commit::Staging;
-use super::poll::run_with;
-use super::session::Session;
-use super::{Context, Error, Report, Request, Result};
+use super::arrivals::Arrivals;
+use super::logins::logging_in;
+use super::poll::poll;
+use super::session::{Access, Session, run_as};
 use crate::config::Job;
+use crate::context::{Context, Error, Report, Request, Result};
 use crate::ledger::{By, Fate, FileNote, FileState, KeptFor};
-use crate::select::{Candidate, Narrowing};
-use crate::sink::{Delivery, Load, Memory, Mode, Removal, Removed};
+use crate::select::{Candidate, Narrowing, Standing};
+use crate::sink::{Memory, Mode, Removal, Removed};
+use crate::source::{Dates, Detail};
 use crate::store::StoreError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,19 +32,19 @@ pub enum Action {
 pub fn act(job: &Job, context: &Context, action: Action, names: &[String], request: Request) -> Report {
     let url = |name: &String| if job.select.path(name).is_some() { name.clone() } else { job.select.url(name) };
     let urls: Vec<_> = names.iter().map(url).collect();
-    run_with(job, context, |session| {
-        session.logging_in(|session| {
+    run_as(job, context, Access::Write, |session| {
+        logging_in(session, |session| {
             session.accepts_losses |= action == Action::Resync;
             session.catch_up()?;
             match action {
-                Action::Retry => session.retry(&urls, request),
+                Action::Retry => retry(session, &urls, request),
                 Action::Skip => {
-                    let files = session.files_by_url(request)?;
-                    urls.iter().try_for_each(|url| session.skip(url, files.get(url)))
+                    let files = files_by_url(session, request)?;
+                    urls.iter().try_for_each(|url| skip(session, url, files.get(url)))
                 }
-                Action::Unload => session.unload(&urls),
-                Action::Reload => session.reload(urls, request),
-                Action::Resync => session.poll(request),
+                Action::Unload => unload(session, &urls),
+                Action::Reload => reload(session, urls, request),
+                Action::Resync => poll(session, request),
             }
         })
     })
@@ -50,148 +52,141 @@ pub fn act(job: &Job, context: &Context, action: Action, names: &[String], reque
 
 /// Makes the job forget its columns, so that its next load decides them afresh.
 pub fn reset_schema(job: &Job, context: &Context) -> Report {
-    run_with(job, context, |session| {
+    run_as(job, context, Access::Write, |session| {
         session.catch_up()?;
-        if session.memory.schema.columns.is_empty() || job.sink_options.mode == Mode::Snapshot {
+        if session.history.has_no_columns() || job.sink_options.mode == Mode::Snapshot {
             return Ok(());
         }
-        session.commit_without_rows(session.next_load(Memory::default()), &[])?;
-        session.forget_held();
+        let load = session.writer.next_load(&session.history, Memory::default());
+        session.loader().commit_without_rows(load, &[])?;
+        session.history.forget_held();
         Ok(())
     })
 }
 
-impl Session<'_> {
-    fn commit_without_rows(&mut self, mut load: Load, removed: &[Delivery]) -> Result<()> {
-        let staging = Staging::new(self.sink.stage(load.number, load.memory.output().arrow())?);
-        self.commit_load(staging, &mut load, removed, String::new(), |session, ids| {
-            session.stage_with_overlapping(ids, &mut [], &session.reader()?.guess(&mut [])?)
-        })
-    }
+fn refusal(job: &Job, url: &str, why: &str) -> Error {
+    Error::Refused(format!("{} {why}; `ingestd files` lists the files and their states", job.select.name(url)))
+}
 
-    fn refusal(&self, url: &str, why: &str) -> Error {
-        Error::Refused(format!("{} {why}; `ingestd files` lists the files and their states", self.short_name(url)))
-    }
+/// The job's files in the source, by URL.
+fn files_by_url(session: &mut Session, request: Request) -> Result<HashMap<String, Candidate>> {
+    let window = Dates::new(&session.history, session.source.time, request).window;
+    let listing = session.source.list(&mut session.history, window, Narrowing::Dates, Detail::AllFiles)?;
+    Ok(listing.candidates.into_iter().map(|file| (file.url.clone(), file)).collect())
+}
 
-    /// The job's files in the source, by URL.
-    fn files_by_url(&mut self, request: Request) -> Result<HashMap<String, Candidate>> {
-        let listing = self.list_with(self.window(request), Narrowing::Dates)?;
-        Ok(listing.candidates.into_iter().map(|file| (file.url.clone(), file)).collect())
+/// The files in the source that have rows in the sink: not those that were unloaded, or replaced by others.
+pub(super) fn files_with_rows(session: &mut Session, request: Request) -> Result<HashSet<String>> {
+    session.catch_up()?;
+    let (sink, files, mut urls) = (session.history.sink.id, files_by_url(session, request)?, HashSet::default());
+    session.history.ledger.read_ahead(sink, By::Url, files.keys())?;
+    for url in files.into_keys() {
+        let has_rows = session.history.latest_of(&url)?.iter().any(|old| old.fate == Fate::Live);
+        urls.extend(has_rows.then_some(url));
     }
+    Ok(urls)
+}
 
-    /// The files in the source that have rows in the sink: not those that were unloaded, or replaced by others.
-    pub fn files_with_rows(&mut self, request: Request) -> Result<HashSet<String>> {
-        self.catch_up()?;
-        let (sink, files, mut urls) = (self.sink_state.id, self.files_by_url(request)?, HashSet::default());
-        self.ledger.read_ahead(sink, By::Url, files.keys())?;
-        for url in files.into_keys() {
-            let has_rows = self.ledger.deliveries_of(sink, &url)?.iter().any(|old| old.fate == Fate::Live);
-            urls.extend(has_rows.then_some(url));
-        }
-        Ok(urls)
-    }
-
-    /// Keeps the clock that settling goes by.
-    fn forget_verdict(&mut self, url: &str) {
-        let seen = self.known.notes.get(url).map(|note| FileNote::new(FileState::Seen, &note.stamp, note.since));
-        self.set_note(url, seen);
-    }
-
-    pub fn forget_held(&mut self) {
-        let held: Vec<_> = self
+fn retry(session: &mut Session, urls: &[String], request: Request) -> Result<()> {
+    for url in urls {
+        if !session
+            .history
             .known
             .notes
-            .iter()
-            .filter(|(_, note)| note.state == FileState::Held)
-            .map(|(url, _)| url.clone())
-            .collect();
-        held.iter().for_each(|url| self.forget_verdict(url));
-    }
-
-    fn retry(&mut self, urls: &[String], request: Request) -> Result<()> {
-        for url in urls {
-            if !self.known.notes.get(url).is_some_and(|note| matches!(note.state, FileState::Held | FileState::Skipped))
-            {
-                return Err(self.refusal(url, "is neither held nor skipped"));
-            }
-            self.forget_verdict(url);
+            .get(url)
+            .is_some_and(|note| matches!(note.state, FileState::Held | FileState::Skipped))
+        {
+            return Err(refusal(session.job, url, "is neither held nor skipped"));
         }
-        if urls.is_empty() {
-            self.forget_held();
-        }
-        self.poll(request)
+        session.history.forget_verdict(url);
     }
+    if urls.is_empty() {
+        session.history.forget_held();
+    }
+    poll(session, request)
+}
 
-    fn skip(&mut self, url: &str, file: Option<&Candidate>) -> Result<()> {
-        let copies: Vec<_> =
-            self.spool.versions(Some(url))?.into_iter().filter(|version| version.kept_for == KeptFor::Held).collect();
-        let file = file.filter(|file| self.standing(file) != crate::select::Standing::Done(FileState::Delivered));
-        if file.is_none() && copies.is_empty() {
-            return Err(self.refusal(
+fn skip(session: &mut Session, url: &str, file: Option<&Candidate>) -> Result<()> {
+    let copies: Vec<_> = session
+        .source
+        .spool
+        .versions(Some(url))?
+        .into_iter()
+        .filter(|version| version.kept_for == KeptFor::Held)
+        .collect();
+    let file = file.filter(|file| session.history.standing(file) != Standing::Done(FileState::Delivered));
+    if file.is_none() && copies.is_empty() {
+        return Err(refusal(
+            session.job,
+            url,
+            if !session.history.latest_of(url)?.is_empty() {
+                "has loaded, and `ingestd unload` takes it out"
+            } else {
+                "is not among the job's files"
+            },
+        ));
+    }
+    if let Some(file) = file {
+        // A file that cannot be fetched is dismissed until its stamp changes.
+        let hash = match session.source.fetcher.fetch(&file.entry)?.and_then(|fetched| fetched.hash()) {
+            Err(StoreError::Refused(_)) => None,
+            hashed => Some(hashed?),
+        };
+        session.history.set_note(
+            url,
+            Some(FileNote { hash, ..FileNote::new(FileState::Skipped, &file.stamp(), session.history.listed_at) }),
+        );
+    }
+    copies.iter().try_for_each(|copy| session.source.spool.release(url, &copy.hash))
+}
+
+fn unload(session: &mut Session, urls: &[String]) -> Result<()> {
+    if session.job.sink_options.mode == Mode::Snapshot {
+        return Err(Error::Refused(
+            "a snapshot follows its files; remove the file from the source, or leave it out with [source] match".into(),
+        ));
+    }
+    let mut removed = Vec::new();
+    for url in urls {
+        let before = removed.len();
+        removed.extend(session.history.ledger.live_of(session.history.sink.id, url)?);
+        if removed.len() == before {
+            return Err(refusal(session.job, url, "has no rows in the sink"));
+        }
+    }
+    removed.sort_by_key(|old| old.id);
+    removed.dedup();
+    // A job that has loaded nothing may unload the files of one that is gone. An empty memory would be a reset.
+    let memory = match session.history.has_no_columns() {
+        true => session
+            .writer
+            .last_known_load(&session.history)?
+            .map(|last| Memory { schema: last.memory.output(), ..Memory::default() })
+            .unwrap_or_default(),
+        false => session.history.columns.own.clone(),
+    };
+    let mut load = session.writer.next_load(&session.history, memory);
+    load.removed = removed.iter().map(|old| Removed { id: old.id, why: Removal::Unloaded }).collect();
+    session.loader().commit_without_rows(load, &removed)?;
+    Arrivals::of(session).unload(urls)
+}
+
+fn reload(session: &mut Session, urls: Vec<String>, request: Request) -> Result<()> {
+    let files = files_by_url(session, request)?;
+    for url in &urls {
+        if !files.contains_key(url) {
+            return Err(refusal(
+                session.job,
                 url,
-                if self.known.deliveries.contains_key(url) {
-                    "has loaded, and `ingestd unload` takes it out"
-                } else {
-                    "is not among the job's files"
-                },
+                "is not among the job's files in the source (`--at` reaches other dates, and `ingestd replay` a kept copy)",
             ));
         }
-        if let Some(file) = file {
-            // A file that cannot be fetched is dismissed until its stamp changes.
-            let hash = match self.source.fetch(&file.entry)?.and_then(|fetched| fetched.hash()) {
-                Err(StoreError::Refused(_)) => None,
-                hashed => Some(hashed?),
-            };
-            self.set_note(
-                url,
-                Some(FileNote { hash, ..FileNote::new(FileState::Skipped, &file.stamp(), self.listed_at) }),
-            );
-        }
-        copies.iter().try_for_each(|copy| self.spool.release(url, &copy.hash))
+        session.history.forget_verdict(url);
     }
-
-    fn unload(&mut self, urls: &[String]) -> Result<()> {
-        if self.job.sink_options.mode == Mode::Snapshot {
-            return Err(Error::Refused(
-                "a snapshot follows its files; remove the file from the source, or leave it out with [source] match"
-                    .into(),
-            ));
-        }
-        let mut removed = Vec::new();
-        for url in urls {
-            let before = removed.len();
-            removed.extend(
-                self.ledger
-                    .deliveries_of(self.sink_state.id, url)?
-                    .into_iter()
-                    .filter(|old| old.fate == Fate::Live)
-                    .map(|old| old.delivery),
-            );
-            if removed.len() == before {
-                return Err(self.refusal(url, "has no rows in the sink"));
-            }
-        }
-        removed.sort_by_key(|old| old.id);
-        removed.dedup();
-        let mut load = self.next_load(self.memory.clone());
-        load.removed = removed.iter().map(|old| Removed { id: old.id, why: Removal::Unloaded }).collect();
-        self.commit_without_rows(load, &removed)?;
-        self.unload_arrivals(urls)
+    // The files of a snapshot that has shrunk are held together.
+    if session.history.state.shrunk_snapshot.is_some() {
+        session.history.forget_held();
     }
-
-    fn reload(&mut self, urls: Vec<String>, request: Request) -> Result<()> {
-        let files = self.files_by_url(request)?;
-        for url in &urls {
-            if !files.contains_key(url) {
-                return Err(self.refusal(url, "is not among the job's files in the source (`--at` reaches other dates, and `ingestd replay` a kept copy)"));
-            }
-            self.forget_verdict(url);
-        }
-        // The files of a snapshot that has shrunk are held together.
-        if self.state.shrunk_snapshot.is_some() {
-            self.forget_held();
-        }
-        self.reloading = urls.into_iter().collect();
-        self.poll(request)
-    }
+    session.history.reloading = urls.into_iter().collect();
+    poll(session, request)
 }

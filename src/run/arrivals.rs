@@ -5,10 +5,14 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
+use super::periods;
 use super::session::Session;
-use super::{Request, Result};
+use crate::config::Job;
+use crate::context::Result;
+use crate::history::History;
 use crate::ledger::{Arrival, Delivered, Fate, FileState};
 use crate::select::{Candidate, Listing, Standing, Window};
+use crate::source::{Dates, Source};
 
 /// By a local disk's word or else by the store's clock, which the caller must bound by its own.
 fn changed_at(file: &Candidate, listed_at: Timestamp, is_first_look: bool) -> Timestamp {
@@ -20,7 +24,17 @@ fn changed_at(file: &Candidate, listed_at: Timestamp, is_first_look: bool) -> Ti
     file.marker_entry().map(time).unwrap_or_default().max(time(&file.entry)).min(listed_at)
 }
 
-impl Session<'_> {
+pub(super) struct Arrivals<'s, 'a> {
+    job: &'a Job,
+    source: Source<'a>,
+    history: &'s mut History<'a>,
+}
+
+impl<'s, 'a> Arrivals<'s, 'a> {
+    pub fn of(session: &'s mut Session<'a>) -> Self {
+        Self { job: session.job, source: session.source, history: &mut session.history }
+    }
+
     fn arrival(&self, file: &Candidate, arrived_at: Timestamp) -> Arrival {
         Arrival {
             url: file.url.clone(),
@@ -34,35 +48,34 @@ impl Session<'_> {
     }
 
     /// Records the files that have loaded, and those that are there and have not.
-    pub fn follow_arrivals(&mut self, listing: &Listing, request: Request) -> Result<()> {
-        if self.state.expecting.is_none() {
+    pub fn follow(&mut self, listing: &Listing, dates: &Dates) -> Result<()> {
+        if self.history.state.expecting.is_none() {
             return Ok(());
         }
         let by_url = |arrival: Arrival| (arrival.url.clone(), arrival);
         let mut waiting: HashMap<_, _> =
-            self.ledger.arrivals_not_loaded(self.state.id)?.into_iter().map(by_url).collect();
+            self.history.ledger.arrivals_not_loaded(self.history.state.id)?.into_iter().map(by_url).collect();
         let (mut remove, mut add) = (Vec::new(), Vec::new());
         let new = self.new_deliveries(listing)?;
         let urls = BTreeSet::from_iter(new.iter().map(|(_, file)| &*file.url));
-        let earlier = self.ledger.arrivals_of_each(self.state.id, &Vec::from_iter(urls))?;
+        let earlier = self.history.ledger.arrivals_of_each(self.history.state.id, &Vec::from_iter(urls))?;
         for (loaded, file) in new {
             let before = waiting.remove(&file.url);
             remove.extend(before.clone());
             add.push(self.loaded_arrival(&loaded, &file, before, earlier.get(&file.url).cloned().unwrap_or_default()));
         }
-        // Neither one date nor a kept copy tells what else the source has, or had at the last poll.
-        let is_whole = request.other_window().is_none() && self.job.policy.version.is_none();
-        let not_before = self.state.last_good_poll.filter(|_| is_whole);
+        let is_whole = dates.is_own_window();
+        let not_before = self.history.state.last_good_poll.filter(|_| is_whole);
         for file in listing.candidates.iter().filter(|_| self.job.policy.version.is_none()) {
-            let is_held = match self.standing(file) {
+            let is_held = match self.history.standing(file) {
                 Standing::Done(FileState::Held) => true,
                 Standing::Due | Standing::Settling(_) => false,
                 _ => continue,
             };
             let before = waiting.remove(&file.url);
             let mut arrival = before.clone().filter(|before| before.stamp == file.stamp()).unwrap_or_else(|| {
-                let changed = changed_at(file, self.listed_at, not_before.is_none());
-                self.arrival(file, changed.max(not_before.unwrap_or(changed)).min(self.listed_at))
+                let changed = changed_at(file, self.history.listed_at, not_before.is_none());
+                self.arrival(file, changed.max(not_before.unwrap_or(changed)).min(self.history.listed_at))
             });
             arrival.is_held |= is_held;
             if before.as_ref() != Some(&arrival) {
@@ -71,10 +84,10 @@ impl Session<'_> {
             }
         }
         remove.extend(waiting.into_values().filter(|_| is_whole));
-        self.ledger.save_arrivals(self.state.id, &remove, &add)?;
-        if let Some(expecting) = &mut self.state.expecting {
-            expecting.last_delivery = self.sink_state.last_delivery;
-            expecting.last_load = self.sink_state.last_load;
+        self.history.ledger.save_arrivals(self.history.state.id, &remove, &add)?;
+        if let Some(expecting) = &mut self.history.state.expecting {
+            expecting.last_delivery = self.history.sink.last_delivery;
+            expecting.last_load = self.history.sink.last_load;
             expecting.next_deadline.take_if(|_| !remove.is_empty() || !add.is_empty());
         }
         Ok(())
@@ -82,19 +95,20 @@ impl Session<'_> {
 
     /// The job's own among those that the sink has gained, each with what its name says.
     fn new_deliveries(&self, listing: &Listing) -> Result<Vec<(Delivered, Candidate)>> {
-        let (select, sink) = (&self.job.select, &self.sink_state);
-        let Some(expecting) = self.state.expecting.as_ref().filter(|known| known.last_load != sink.last_load) else {
+        let (select, sink) = (&self.job.select, &self.history.sink);
+        let Some(expecting) = self.history.state.expecting.as_ref().filter(|known| known.last_load != sink.last_load)
+        else {
             return Ok(Vec::new());
         };
         let last = if expecting.last_delivery <= sink.last_delivery { expecting.last_delivery } else { 0 };
-        let since = self.listed_at.checked_sub(self.context.settings.keep_history).unwrap_or_default();
-        let mut new = self.ledger.deliveries_after(sink.id, last, since)?;
-        new.retain(|loaded| loaded.fate != Fate::Unloaded);
+        let since = self.history.listed_at.checked_sub(self.source.context.settings.keep_history).unwrap_or_default();
+        let mut new = self.history.ledger.deliveries_after(sink.id, last, since)?;
+        new.retain(|loaded| loaded.fate != Fate::Unloaded && loaded.job == self.history.state.id);
         let listed: HashMap<_, _> = listing.candidates.iter().map(|file| (file.url.as_str(), file)).collect();
         // `after` may have removed the file before the job had `[expect]`, or before the state was lost.
         let window = Window {
-            from: self.time.checked_sub(select.lookback).unwrap_or(self.time),
-            to: self.time,
+            from: self.source.time.checked_sub(select.lookback).unwrap_or(self.source.time),
+            to: self.source.time,
             is_chosen: false,
         };
         let recognise = std::cell::LazyCell::new(|| select.recogniser(window));
@@ -121,22 +135,23 @@ impl Session<'_> {
         if let Some(same) = same.find(|earlier| earlier.hash == *hash) {
             return Arrival { rows, ..same };
         }
-        let arrival =
-            waiting.unwrap_or_else(|| self.arrival(file, changed_at(file, self.listed_at, true).min(loaded.loaded_at)));
+        let arrival = waiting.unwrap_or_else(|| {
+            self.arrival(file, changed_at(file, self.history.listed_at, true).min(loaded.loaded_at))
+        });
         let freed_at = (arrival.is_held || is_replay).then_some(loaded.loaded_at);
         Arrival { hash: hash.clone(), rows, freed_at, is_held: false, ..arrival }
     }
 
-    pub fn unload_arrivals(&mut self, urls: &[String]) -> Result<()> {
-        let Some(expecting) = &mut self.state.expecting else { return Ok(()) };
+    pub fn unload(&mut self, urls: &[String]) -> Result<()> {
+        let Some(expecting) = &mut self.history.state.expecting else { return Ok(()) };
         expecting.next_deadline = None;
         for url in urls {
-            let mut arrivals = self.ledger.arrivals_of(self.state.id, url)?;
+            let mut arrivals = self.history.ledger.arrivals_of(self.history.state.id, url)?;
             arrivals.iter_mut().for_each(|arrival| arrival.rows = None);
-            self.ledger.save_arrivals(self.state.id, &[], &arrivals)?;
+            self.history.ledger.save_arrivals(self.history.state.id, &[], &arrivals)?;
         }
-        let as_of = self.state.last_good_poll.unwrap_or_default();
-        super::periods::judge(self.job, self.ledger, &mut self.state, as_of, self.time)?;
-        Ok(self.ledger.save_job(&self.state)?)
+        let as_of = self.history.state.last_good_poll.unwrap_or_default();
+        periods::judge(self.job, self.history.ledger, &mut self.history.state, as_of, self.source.time)?;
+        self.history.save_state()
     }
 }

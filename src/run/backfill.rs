@@ -6,9 +6,12 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 
-use super::poll::{run_with, wait_to_settle};
-use super::{Context, Report, Request, Turn};
+use super::actions::files_with_rows;
+use super::logins::logging_in;
+use super::poll::{poll, wait_to_settle};
+use super::session::{Access, run_as};
 use crate::config::{Destination, Job};
+use crate::context::{Context, Report, Request, Turn};
 use crate::select::Window;
 use crate::sink::Mode;
 
@@ -49,11 +52,11 @@ fn load_dates(
     loop {
         // Each turn adds what is still due.
         context.progress.total.store(context.progress.done.load(Relaxed), Relaxed);
-        let turn = run_with(job, &context, |session| {
-            session.reloading =
-                to_reload.take().map_or_else(|| session.logging_in(|own| own.files_with_rows(request)), Ok)?;
-            let polled = session.poll(request);
-            to_reload = Some(std::mem::take(&mut session.reloading));
+        let turn = run_as(job, &context, Access::Write, |session| {
+            session.history.reloading =
+                to_reload.take().map_or_else(|| logging_in(session, |own| files_with_rows(own, request)), Ok)?;
+            let polled = poll(session, request);
+            to_reload = Some(std::mem::take(&mut session.history.reloading));
             polled
         });
         report = turn.after(report);

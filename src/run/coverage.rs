@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::session::open_ledger;
-use super::{Context, Result};
 use crate::config::Job;
+use crate::context::{Context, Result, open_ledger};
+use crate::history::state_of;
 use crate::ledger::FileState;
 
 /// By name, the time up to which each job owes no poll. A job whose last poll failed, or left files settling, owes one
@@ -20,9 +20,9 @@ pub fn covered_until<'a>(
     if jobs.peek().is_none() {
         return Ok(covered);
     }
-    let ledger = open_ledger(context)?;
+    let ledger = open_ledger(&context.settings)?;
     for job in jobs {
-        let mut state = ledger.job(&job.name, &job.source_identity(), ledger.sink(&job.sink_identity())?.id)?;
+        let (mut state, _) = state_of(job, &context.settings, &ledger)?;
         if state.last_good_poll.is_none() && state.first_scheduled.is_none() {
             state.first_scheduled = Some(now);
             ledger.save_job(&state)?;

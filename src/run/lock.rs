@@ -1,104 +1,118 @@
-//! Taking turns: at a sink with other processes, and at a daemon's limits with other jobs.
+//! One writer at a time for each sink, taken in turn. The sink's numbered records keep apart any that this misses.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tracing::info;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::session::Session;
-use super::{Context, Error, Result, cluster};
+use crate::config::Job;
+use crate::context::{Context, Error, Result, create_folder};
+use crate::ledger::{Lease, Ledger};
 
-/// Given to a run whose caller runs it again if it ends `unfinished`.
-pub trait Turn: Send + Sync {
-    /// Whether it may now load files of so many bytes.
-    fn may_load(&self, _bytes: u64) -> bool {
-        true
-    }
+/// Lets go when it is dropped.
+pub enum Lock {
+    File { _open: File },
+    Lease(Lease),
+}
 
-    /// Whether other work waits for it to end. So does a run that waits for its sink.
-    fn is_wanted(&self) -> bool {
-        false
-    }
+/// The two locks of a sink: the `sink` itself, and the `queue`, which whoever is next holds while it waits. So a run
+/// that gives way cannot take the sink straight back. They are leases in a shared ledger, and otherwise files.
+pub struct SinkLocks {
+    sink: i64,
+    scratch: PathBuf,
+    tries: u32,
+    place: Option<Lock>,
+}
 
-    /// How long it loads before it gives way. The next turn lists again, so this bounds what turns cost.
-    fn length(&self, listing: Duration) -> Duration {
-        (listing * 4).max(Duration::from_secs(2))
+fn try_lock(path: &Path) -> Result<Option<Lock>> {
+    let file = File::create(path).map_err(Error::State)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(Lock::File { _open: file })),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(Error::State(error)),
     }
 }
 
-impl Session<'_> {
-    /// If not, the run is marked unfinished.
-    pub fn may_load(&mut self, bytes: u64) -> bool {
-        self.report.unfinished = self.context.turn.as_ref().is_some_and(|turn| !turn.may_load(bytes));
-        !self.report.unfinished
+impl SinkLocks {
+    pub fn new(job: &Job, context: &Context, sink: i64) -> Self {
+        let scratch = context.settings.state.join(format!("work/{:016x}", xxh3_64(job.sink_identity().as_bytes())));
+        Self { sink, scratch, tries: 0, place: None }
     }
 
-    /// If so, the run is marked unfinished. A turn always loads something, so the work comes to an end.
-    pub fn gives_way(&mut self) -> bool {
-        let Some(turn) = self.context.turn.as_ref().filter(|_| self.report.files_loaded > 0) else { return false };
-        let listing = self.listed_at.duration_since(self.opened_at).unsigned_abs();
-        let is_over = self.ledger.now().duration_since(self.listed_at).unsigned_abs() >= turn.length(listing);
-        self.report.unfinished = is_over && (turn.is_wanted() || self.is_awaited());
-        self.report.unfinished
-    }
-
-    fn is_awaited(&self) -> bool {
-        match self.ledger.is_shared() {
-            true => matches!(self.ledger.leased_for(&cluster::queue_name(self.sink_state.id)), Ok(Some(_))),
-            false => self.lock.is_some_and(SinkLock::is_awaited),
+    fn try_one(&self, ledger: &Ledger, name: &str, poll: i64) -> Result<Option<Lock>> {
+        match ledger.is_shared() {
+            true => Ok(ledger.take_lease(&format!("{name} {}", self.sink), poll)?.map(Lock::Lease)),
+            false => try_lock(&self.scratch.with_extension(if name == "sink" { "lock" } else { name })),
         }
     }
-}
 
-/// One writer per sink and state folder. The sink's numbered records keep apart any others.
-pub(super) struct SinkLock {
-    _held: File,
-    /// Whoever is next holds this while it waits, so a run that gives way cannot take the sink straight back.
-    queue: Option<File>,
-}
-
-impl SinkLock {
-    pub fn take(scratch: &Path, context: &Context) -> Result<Self> {
-        let mut tries = 0;
-        let mut lock = |extension| {
-            let file = File::create(scratch.with_extension(extension)).map_err(Error::State)?;
-            loop {
-                match file.try_lock() {
-                    Ok(()) => return Ok(file),
-                    Err(TryLockError::Error(error)) => return Err(Error::State(error)),
-                    Err(TryLockError::WouldBlock) if tries == 40 => {
-                        info!("waiting for another run that writes to this sink")
-                    }
-                    Err(TryLockError::WouldBlock) => context.check_stop()?,
-                }
-                tries += 1;
-                std::thread::sleep(Duration::from_millis(25));
-            }
-        };
-        let (queue, held) = (lock("queue")?, lock("lock")?);
-        queue.unlock().map_err(Error::State)?;
-        Ok(Self { _held: held, queue: Some(queue) })
+    /// The id of the job whose poll has the sink's lease.
+    pub fn leased_for(&self, ledger: &Ledger) -> Result<Option<i64>> {
+        Ok(ledger.leased_for(&format!("sink {}", self.sink))?)
     }
 
-    /// Where a lease guards the sink, a run needs only a scratch folder to itself. It takes the first that is free.
-    pub fn take_any(scratch: &mut PathBuf) -> Result<Self> {
-        let stem = scratch.file_name().unwrap_or_default().display().to_string();
-        let mut number = 0;
+    /// Whether a run is waiting for the sink.
+    pub fn is_awaited(&self, ledger: &Ledger) -> Result<bool> {
+        match ledger.is_shared() {
+            true => Ok(ledger.leased_for(&format!("queue {}", self.sink))?.is_some()),
+            false => Ok(self.try_one(ledger, "queue", 0)?.is_none()),
+        }
+    }
+
+    /// Takes the sink for the `poll` of the job with this id, or for other work if that is 0. It pauses before it gives
+    /// `None`.
+    pub fn try_take(&mut self, ledger: &Ledger, poll: i64, context: &Context) -> Result<Option<Lock>> {
+        if (self.place.is_some() || !self.is_awaited(ledger)?)
+            && let Some(lock) = self.try_one(ledger, "sink", poll)?
+        {
+            self.place = None;
+            return Ok(Some(lock));
+        }
+        if self.place.is_none() {
+            self.place = self.try_one(ledger, "queue", 0)?;
+        }
+        self.tries += 1;
+        if self.tries == 30 {
+            info!("waiting for another run that writes to this sink");
+        }
+        // Each try is a few queries to a shared ledger, so a long wait asks less often.
+        let steps = if ledger.is_shared() { 2 * self.tries.div_ceil(20).min(5) } else { 1 };
+        std::thread::sleep(Duration::from_millis(25) * steps);
+        context.check_stop().map(|()| None)
+    }
+
+    pub fn take(&mut self, ledger: &Ledger, context: &Context) -> Result<Lock> {
         loop {
-            scratch.set_file_name(format!("{stem}-{number}"));
-            let file = File::create(scratch.with_extension("lock")).map_err(Error::State)?;
-            match file.try_lock() {
-                Ok(()) => return Ok(Self { _held: file, queue: None }),
-                Err(TryLockError::Error(error)) => return Err(Error::State(error)),
-                Err(TryLockError::WouldBlock) => number += 1,
+            if let Some(lock) = self.try_take(ledger, 0, context)? {
+                return Ok(lock);
             }
         }
     }
 
-    fn is_awaited(&self) -> bool {
-        let is_taken =
-            |queue: &File| matches!(queue.try_lock().map(|()| queue.unlock()), Err(TryLockError::WouldBlock));
-        self.queue.as_ref().is_some_and(is_taken)
+    /// The scratch folder of a run that only reads.
+    pub fn scratch(&self) -> PathBuf {
+        self.scratch.clone()
+    }
+
+    /// An empty scratch folder for a run that writes. Under a lease several may be at work on one machine, so each
+    /// locks the first folder that is free.
+    pub fn claim_scratch(&self, ledger: &Ledger) -> Result<(PathBuf, Option<Lock>)> {
+        let (mut folder, mut lock) = (self.scratch(), None);
+        let stem = folder.file_name().unwrap_or_default().display().to_string();
+        for number in (0..).take_while(|_| ledger.is_shared()) {
+            folder.set_file_name(format!("{stem}-{number}"));
+            lock = try_lock(&folder.with_extension("lock"))?;
+            if lock.is_some() {
+                break;
+            }
+        }
+        // What a killed run left behind.
+        if std::fs::read_dir(&folder).ok().is_none_or(|mut entries| entries.next().is_some()) {
+            let _ = std::fs::remove_dir_all(&folder);
+            create_folder(&folder)?;
+        }
+        Ok((folder, lock))
     }
 }

@@ -2,9 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::session::{Session, open_ledger};
-use super::{Context, Error, Result, with_arguments};
+use super::session::Session;
 use crate::config::{Job, Login};
+use crate::context::{Context, Error, Result, open_ledger};
+use crate::diagnostic::with_arguments;
 use crate::sink::SinkError;
 use crate::store::{Secret, StoreError};
 
@@ -12,33 +13,31 @@ const PAUSE: SignedDuration = SignedDuration::from_mins(15);
 
 /// Lets the job log in again, and all others with its logins.
 pub fn allow_logins(job: &Job, context: &Context) -> Result<()> {
-    let ledger = open_ledger(context)?;
+    let ledger = open_ledger(&context.settings)?;
     Ok(job.logins().iter().try_for_each(|login| ledger.forget_refusal(&login.key()))?)
 }
 
-impl Session<'_> {
-    /// Does `work` unless a login is paused, and pauses one that is refused meanwhile.
-    pub fn logging_in<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let (job, [source, sink]) = (self.job, self.job.logins());
-        // A secret may be replaced during the work, and it is the old one that was refused.
-        let sides = [("source", source.key(), source), ("sink", sink.key(), sink)];
-        let is_on = |ends: Timestamp, now| now < ends && ends.duration_since(now) <= PAUSE * 2;
-        for (side, key, login) in &sides {
-            if let Some((ends, cause)) = self.ledger.refusal(key)?.filter(|(ends, _)| is_on(*ends, self.ledger.now())) {
-                return Err(Error::LoginPaused { stage: "run", text: explain(job, side, login, &cause, ends) });
-            }
+/// Does `work` unless a login is paused, and pauses one that is refused meanwhile.
+pub fn logging_in<'a, T>(session: &mut Session<'a>, work: impl FnOnce(&mut Session<'a>) -> Result<T>) -> Result<T> {
+    let (job, ledger, [source, sink]) = (session.job, session.history.ledger, session.job.logins());
+    // A secret may be replaced during the work, and it is the old one that was refused.
+    let sides = [("source", source.key(), source), ("sink", sink.key(), sink)];
+    let is_on = |ends: Timestamp, now| now < ends && ends.duration_since(now) <= PAUSE * 2;
+    for (side, key, login) in &sides {
+        if let Some((ends, cause)) = ledger.refusal(key)?.filter(|(ends, _)| is_on(*ends, ledger.now())) {
+            return Err(Error::LoginPaused { stage: "run", text: explain(job, side, login, &cause, ends) });
         }
-        let result = Error::catch(|| work(self));
-        let ((side, key, login), cause) = match &result {
-            Err(Error::Source(StoreError::LoginRefused(cause))) => (&sides[0], cause),
-            Err(Error::Sink(SinkError::Store(StoreError::LoginRefused(cause)))) => (&sides[1], cause),
-            _ => return result,
-        };
-        let ends = Timestamp::from_second(self.ledger.now().as_second() + PAUSE.as_secs()).unwrap_or_default();
-        match self.ledger.add_refusal(key, ends, cause) {
-            Ok(()) => Err(Error::LoginPaused { stage: side, text: explain(job, side, login, cause, ends) }),
-            Err(_) => result,
-        }
+    }
+    let result = Error::catch(|| work(session));
+    let ((side, key, login), cause) = match &result {
+        Err(Error::Source(StoreError::LoginRefused(cause))) => (&sides[0], cause),
+        Err(Error::Sink(SinkError::Store(StoreError::LoginRefused(cause)))) => (&sides[1], cause),
+        _ => return result,
+    };
+    let ends = Timestamp::from_second(ledger.now().as_second() + PAUSE.as_secs()).unwrap_or_default();
+    match ledger.add_refusal(key, ends, cause) {
+        Ok(()) => Err(Error::LoginPaused { stage: side, text: explain(job, side, login, cause, ends) }),
+        Err(_) => result,
     }
 }
 

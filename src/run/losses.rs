@@ -3,16 +3,16 @@
 use foldhash::{HashMap, HashSet};
 use tracing::warn;
 
-use super::advice::some_of;
-use super::dates::reach;
-use super::session::Session;
-use super::triage::has_grown;
-use super::{Result, records};
 use crate::config::{After, OnChange};
+use crate::context::Result;
+use crate::diagnostic::some_of;
+use crate::history::History;
 use crate::ledger::{Delivered, Fate, FileState, Ledger};
+use crate::load::outputs::recorded_deliveries;
 use crate::select::{Candidate, Narrowing};
 use crate::sink::{Delivery, Mode, Sink, SinkError};
-use crate::values::counted;
+use crate::source::{Detail, Source, has_grown, reach};
+use crate::values::{counted, natural_order};
 
 /// What the ledger has and the sink has not.
 struct Losses {
@@ -26,7 +26,7 @@ impl Losses {
     /// `last` is the last load that the sink has.
     fn find(ledger: &Ledger, id: i64, sink: &dyn Sink, last: u64) -> Result<Self> {
         let mut live_counts = HashMap::<(String, String), usize>::default();
-        for (Delivery { url, hash, .. }, is_live) in records::deliveries(sink, last)? {
+        for (Delivery { url, hash, .. }, is_live) in recorded_deliveries(sink, last)? {
             *live_counts.entry((url, hash)).or_default() += usize::from(is_live);
         }
         let (mut rows, mut unloads) = (Vec::new(), HashMap::default());
@@ -45,12 +45,24 @@ impl Losses {
     }
 }
 
-impl Session<'_> {
+/// Decides whether the job may load again what its sink has lost.
+pub(super) struct Refill<'s, 'a> {
+    pub source: Source<'a>,
+    pub sink: &'a dyn Sink,
+    pub history: &'s mut History<'a>,
+    pub accepts_losses: bool,
+}
+
+impl Refill<'_, '_> {
     /// Fails unless loading the source again brings back all that is lost, or the operator has accepted the loss.
-    pub fn deal_with_lost_loads(&mut self, last: u64) -> Result<()> {
+    pub fn prepare(&mut self, last: u64) -> Result<()> {
         // A snapshot is made of the files that are there now, whatever it held before.
-        let problem = match self.job.sink_options.mode {
-            Mode::Snapshot => None,
+        let problem = match self.source.job.sink_options.mode {
+            Mode::Snapshot => {
+                let rows = self.history.ledger.owners(self.history.sink.id)?.iter().map(|owner| owner.rows).max();
+                self.history.state.lost_snapshot_rows = rows.filter(|_| !self.accepts_losses).unwrap_or(0);
+                None
+            }
             Mode::Append | Mode::Merge => self.obstacle_to_refilling(last)?,
         };
         match problem {
@@ -67,24 +79,26 @@ impl Session<'_> {
             ),
         }
         // The files may be of any date.
-        (self.state.last_wide_poll, self.state.snapshot_settings) = (None, None);
-        Ok(self.ledger.save_job(&self.state)?)
+        (self.history.state.last_wide_poll, self.history.state.snapshot_settings, self.history.state.knows_removals) =
+            (None, None, false);
+        self.history.save_state()
     }
 
     fn obstacle_to_refilling(&mut self, last: u64) -> Result<Option<String>> {
-        let Losses { rows, unloads } = Losses::find(self.ledger, self.sink_state.id, self.sink, last)?;
-        if self.accepts_losses && !self.job.is_scratch {
-            rows.iter().try_for_each(|lost| self.spool.hold(&lost.url, &lost.hash))?;
+        let Losses { rows, unloads } = Losses::find(self.history.ledger, self.history.sink.id, self.sink, last)?;
+        if self.accepts_losses && !self.source.job.is_scratch {
+            rows.iter().try_for_each(|lost| self.source.spool.hold(&lost.url, &lost.hash))?;
         }
-        let select = &self.job.select;
+        let select = &self.source.job.select;
         let names = |deliveries: &[&Delivery]| {
-            let names: Vec<_> = deliveries.iter().map(|own| select.path(&own.url).unwrap_or(&own.url)).collect();
+            let names: Vec<_> = deliveries.iter().map(|own| select.name(&own.url)).collect();
             format!("{} ({})", counted(names.len(), "file"), some_of(&names))
         };
-        if !rows.is_empty() && !matches!(self.job.policy.after, After::Keep) {
+        if !rows.is_empty() && !matches!(self.source.job.policy.after, After::Keep) {
             return Ok(Some(format!("[source] after may have removed the {}", names(&Vec::from_iter(&rows)))));
         }
-        let listing = self.list_with(reach(self.job, &self.state, self.time), Narrowing::Dates)?;
+        let window = reach(self.source.job, &self.history.state, self.source.time);
+        let listing = self.source.list(self.history, window, Narrowing::Dates, Detail::AllFiles)?;
         let listed: HashMap<_, _> = listing.candidates.iter().map(|file| (&*file.url, file)).collect();
         let (mut gone, mut seen) = (Vec::new(), HashSet::default());
         for lost in rows.iter().rev() {
@@ -96,24 +110,47 @@ impl Session<'_> {
         let back = unloads.iter().filter(|(own, is_back)| *is_back || listed.contains_key(&*own.url));
         let back: Vec<_> = back.map(|(own, _)| own).collect();
         Ok(match (&gone[..], &back[..]) {
-            ([], []) => None,
+            ([], []) => self
+                .out_of_order(&rows, &listed)
+                .map(|name| format!("its files would load again in the order of their names, and {name} did not")),
             ([], _) => Some(format!("the unloading of {} would be undone", names(&back))),
             _ => Some(format!("the source no longer has {}", names(&gone))),
         })
     }
 
+    /// A lost file whose rows would lose to another's, although they had won.
+    fn out_of_order<'l>(&self, lost: &'l [Delivery], listed: &HashMap<&str, &Candidate>) -> Option<&'l str> {
+        let (job, mut last_by_name) = (self.source.job, HashMap::<_, &str>::default());
+        for (url, file) in listed {
+            if let Some(last) = file.identity(&job.select).map(|identity| last_by_name.entry(identity).or_insert(url)) {
+                *last = std::cmp::max_by(*last, url, |first, second| natural_order(first, second));
+            }
+        }
+        let is_overtaken = |own: &&Delivery| {
+            own.identity
+                .as_ref()
+                .and_then(|identity| last_by_name.get(identity))
+                .is_some_and(|last| *last != own.url && self.history.has_delivered(last))
+        };
+        let merged = lost.windows(2).filter(|_| job.sink_options.mode == Mode::Merge);
+        let late = merged.filter(|pair| natural_order(&pair[0].url, &pair[1].url).is_gt()).map(|pair| &pair[1]).next();
+        lost.iter().find(is_overtaken).or(late).map(|own| job.select.name(&own.url))
+    }
+
     /// Whether loading the file gives the rows of the lost delivery, or those that would have replaced them.
     fn has_rows_of(&self, file: &Candidate, lost: &Delivery) -> Result<bool> {
         let is_left_out = self
+            .history
             .ledger
-            .note(self.state.id, &file.url)?
+            .note(self.history.state.id, &file.url)?
             .is_some_and(|note| note.state != FileState::Delivered && note.hash.is_some());
         if lost.stamp.as_deref() == Some(&file.stamp())
-            || self.job.policy.on_change == OnChange::Replace && !is_left_out
+            || self.source.job.policy.on_change == OnChange::Replace && !is_left_out
         {
             return Ok(true);
         }
-        let fetched = self.source.fetch(&file.entry)??;
-        Ok(fetched.hash()? == lost.hash || self.job.policy.on_change != OnChange::Ignore && has_grown(lost, &fetched)?)
+        let fetched = self.source.fetcher.fetch(&file.entry)??;
+        Ok(fetched.hash()? == lost.hash
+            || self.source.job.policy.on_change != OnChange::Ignore && has_grown(lost, &fetched)?)
     }
 }

@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use tracing::{info, warn};
 
-use super::Result;
 use crate::config::Job;
+use crate::context::Result;
 use crate::expect::{self, Expect};
 use crate::ledger::{Expecting, JobState, Ledger, Period, PeriodState};
 

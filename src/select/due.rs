@@ -7,12 +7,13 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::{Candidate, SelectOptions};
-use crate::ledger::{FileNote, FileState, LastDelivery};
+use crate::ledger::{FileNote, FileState, LastDeliveries};
 
 /// What the ledger knows of a job's files.
 #[derive(Default)]
 pub struct Known {
-    pub deliveries: HashMap<String, LastDelivery>,
+    /// Of the files that are listed.
+    pub deliveries: LastDeliveries,
     pub notes: HashMap<String, FileNote>,
 }
 

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use indexmap::IndexMap;
 use jiff::{Timestamp, ZonedDateTime};
 use regex::Regex;
 
-use super::names::{is_temporary, natural_order};
+use super::names::is_temporary;
 use super::{Pick, SelectOptions, Window};
 use crate::store::{Entry, ReadStore, Scope, StoreError, file_name, join};
+use crate::values::natural_order;
 
 /// Ends the name under which `after` checks a file before it removes it.
 pub const CLAIM_SUFFIX: &str = ".ingestd-claimed";
@@ -91,6 +92,15 @@ pub struct Listing {
     /// In name order.
     pub candidates: Vec<Candidate>,
     pub passed_over: Vec<(Entry, PassedOver)>,
+    pub omitted: Omitted,
+}
+
+/// Counts of the files that need nothing done, which a poll drops as it lists because there can be millions.
+#[derive(Debug, Default)]
+pub struct Omitted {
+    pub matched: usize,
+    pub other_dates: usize,
+    pub unmatched: usize,
 }
 
 /// The times at which the job looks in one folder, by the text of the dates in its `match`.
@@ -102,38 +112,61 @@ struct Matcher<'a> {
     is_dated: bool,
 }
 
+/// The folders and prefixes in which a job's files of one window can be.
+pub struct Search<'a> {
+    matcher: Matcher<'a>,
+    folders: BTreeMap<String, Times>,
+    scopes: Vec<Scope>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(options: &'a SelectOptions, window: Window, narrowing: Narrowing) -> Result<Self, StoreError> {
+        let matcher = Matcher::new(options);
+        let folders = matcher.folders(window).map_err(StoreError::Refused)?;
+        // Markers can have any name.
+        let narrowing = if options.ready.is_some() { Narrowing::None } else { narrowing };
+        let scopes = folders.iter().flat_map(|(folder, times)| {
+            let scope = |prefix| Scope { folder: folder.clone(), prefix, recursive: options.recursive };
+            prefixes(options, times, narrowing).into_iter().map(scope)
+        });
+        Ok(Self { matcher, scopes: scopes.collect(), folders })
+    }
+
+    /// The parts of the listing, in any order. [Append](Listing::append) them all, then [finish](Listing::finish).
+    pub fn pages(&'a self, store: &'a dyn ReadStore) -> impl Stream<Item = Result<Listing, StoreError>> + Unpin + 'a {
+        let of_scope = move |scope: &'a Scope| {
+            store.pages(scope).map(move |page| match page {
+                // A dated folder comes into being with its first file.
+                Err(StoreError::NotFound(_)) if !scope.folder.is_empty() => Ok(Listing::default()),
+                page => page.map(|entries| self.judge(entries, &scope.folder)),
+            })
+        };
+        stream::iter(Vec::from_iter(self.scopes.iter().map(of_scope))).flatten_unordered(4)
+    }
+
+    fn judge(&self, entries: Vec<Entry>, folder: &str) -> Listing {
+        let (mut page, times) = (Listing::default(), &self.folders[folder]);
+        for entry in entries {
+            match self.matcher.judge(entry, folder, times) {
+                Ok(candidate) => page.candidates.push(candidate),
+                Err(passed) => page.passed_over.push(*passed),
+            }
+        }
+        page
+    }
+}
+
+/// The whole listing.
 pub async fn list(
     store: &dyn ReadStore,
     options: &SelectOptions,
     window: Window,
     narrowing: Narrowing,
 ) -> Result<Listing, StoreError> {
-    let matcher = Matcher::new(options);
-    let folders = matcher.folders(window).map_err(StoreError::Refused)?;
-    // Markers can have any name.
-    let narrowing = if options.ready.is_some() { Narrowing::None } else { narrowing };
-    let scopes = folders.iter().flat_map(|(folder, times)| {
-        prefixes(options, times, narrowing)
-            .into_iter()
-            .map(move |prefix| (Scope { folder: folder.clone(), prefix, recursive: options.recursive }, times))
-    });
-    let list_one = |(scope, times): (Scope, _)| async move {
-        match store.list(&scope).await {
-            // A dated folder comes into being with its first file.
-            Err(StoreError::NotFound(_)) if !scope.folder.is_empty() => Ok((scope, times, Vec::new())),
-            listed => listed.map(|entries| (scope, times, entries)),
-        }
-    };
-    let mut listed = stream::iter(scopes.collect::<Vec<_>>()).map(list_one).buffered(4);
-    let mut listing = Listing::default();
-    while let Some((scope, times, entries)) = listed.try_next().await? {
-        listing.candidates.reserve(entries.len());
-        for entry in entries {
-            match matcher.judge(entry, &scope.folder, times) {
-                Ok(candidate) => listing.candidates.push(candidate),
-                Err(passed) => listing.passed_over.push(*passed),
-            }
-        }
+    let (search, mut listing) = (Search::new(options, window, narrowing)?, Listing::default());
+    let mut pages = search.pages(store);
+    while let Some(page) = pages.try_next().await? {
+        listing.append(page);
     }
     listing.finish(store, options, window).await?;
     Ok(listing)
@@ -222,11 +255,25 @@ impl<'a> Matcher<'a> {
 
 impl Listing {
     pub fn listed(&self) -> usize {
-        self.candidates.len() + self.passed_over.len() - self.count(PassedOver::Gap)
+        let omitted = self.omitted.other_dates + self.omitted.unmatched;
+        self.matched() + self.passed_over.len() + omitted - self.count(PassedOver::Gap)
+    }
+
+    pub fn matched(&self) -> usize {
+        self.candidates.len() + self.omitted.matched
+    }
+
+    pub fn append(&mut self, mut page: Self) {
+        self.candidates.append(&mut page.candidates);
+        self.passed_over.append(&mut page.passed_over);
+        self.omitted.matched += page.omitted.matched;
+        self.omitted.other_dates += page.omitted.other_dates;
+        self.omitted.unmatched += page.omitted.unmatched;
     }
 
     pub fn count(&self, why: PassedOver) -> usize {
-        self.passed_over.iter().filter(|(_, other)| *other == why).count()
+        let omitted = if why == PassedOver::OtherDate { self.omitted.other_dates } else { 0 };
+        self.passed_over.iter().filter(|(_, other)| *other == why).count() + omitted
     }
 
     /// The paths of the files that the job would take at another time.
@@ -270,7 +317,8 @@ impl Listing {
         self.pass_over(PassedOver::NotLatest, |candidate| !kept.contains(&candidate.path));
     }
 
-    async fn finish(
+    /// Decides what takes the whole listing: the order, the latest file, and the markers.
+    pub async fn finish(
         &mut self,
         store: &dyn ReadStore,
         options: &SelectOptions,
@@ -327,6 +375,16 @@ impl SelectOptions {
         // Working out the window's dates is the dear part.
         let may_match = self.folder.is_dated() || self.pattern.as_ref().is_none_or(|own| own.find(path).is_some());
         may_match && self.recogniser(window)(path).is_some()
+    }
+
+    /// Whether the job would take this URL at some date, judging by its name alone.
+    pub fn may_take(&self, url: &str) -> bool {
+        let Some(path) = self.path(url) else { return false };
+        let below_dated_folder =
+            path.match_indices('/').map(|(at, _)| &path[at + 1..]).filter(|_| self.folder.is_dated());
+        [path].into_iter().chain(below_dated_folder).any(|name| {
+            (self.recursive || !name.contains('/')) && self.pattern.as_ref().is_none_or(|own| own.find(name).is_some())
+        })
     }
 
     /// Each date that a file of this window can have, earliest first.

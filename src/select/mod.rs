@@ -14,8 +14,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use due::{Known, Standing};
-pub use listing::{CLAIM_SUFFIX, Candidate, Listing, Narrowing, PassedOver, list};
-pub use names::{NamePattern, natural_order};
+pub use listing::{CLAIM_SUFFIX, Candidate, Listing, Narrowing, PassedOver, Search, list};
+pub use names::NamePattern;
 pub use template::{Params, Template};
 pub use window::Window;
 
@@ -60,6 +60,11 @@ impl SelectOptions {
 
     pub fn url(&self, path: &str) -> String {
         [self.base_url.trim_end_matches('/'), "/", path].concat()
+    }
+
+    /// What people call the file with this URL.
+    pub fn name<'a>(&self, url: &'a str) -> &'a str {
+        self.path(url).unwrap_or(url)
     }
 
     /// The path below the store's folder, for a URL that is inside it.

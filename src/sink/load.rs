@@ -183,9 +183,7 @@ impl Load {
                 "the load record {name} is from a newer ingestd; upgrade this one"
             )));
         }
-        let mut load = parsed.map_err(damaged)?;
-        load.memory.derive_history(&load.job, &load.source);
-        Ok(load)
+        parsed.map_err(damaged)
     }
 }
 

@@ -22,7 +22,7 @@ pub use abilities::Abilities;
 pub use delta::DeltaSink;
 pub use folder::{FolderSink, is_sink_file};
 pub use load::{Delivery, Load, Moved, Removal, Removed, load_number};
-pub use memory::{IS_MISSING, Memory, Owner, RecipeMemory};
+pub use memory::{IS_MISSING, Memory, RecipeMemory, Remembered};
 pub use outputs::{Checksum, MissingOutput, Written};
 pub use partition::partition_fault;
 pub use rejects::RejectsFolder;

@@ -4,18 +4,20 @@ use md5::Md5;
 use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Result;
+use super::Source;
 use super::fetch::{Fetched, hex};
-use super::session::Session;
 use crate::config::{Duplicates, OnChange};
+use crate::context::Result;
+use crate::history::{History, current};
 use crate::ledger::{By, Delivered, Fate, FileState};
-use crate::select::{Candidate, natural_order};
-use crate::sink::{Delivery, Mode};
+use crate::select::Candidate;
+use crate::sink::{Delivery, Mode, Sink};
 use crate::store::{self, Entry};
+use crate::values::natural_order;
 
 const CHECKSUM_FILE_BYTES: u64 = 16 << 20;
 
-pub(super) enum Verdict {
+pub enum Verdict {
     /// Load it, in place of these deliveries.
     Load(Vec<Delivery>),
     Hold(String),
@@ -23,66 +25,54 @@ pub(super) enum Verdict {
     Note(FileState, Option<String>),
 }
 
-impl Session<'_> {
-    /// Asks the ledger at once for all that [`Self::triage`] will want to know of these files.
-    pub fn read_ahead<'f>(
-        &self,
-        files: impl IntoIterator<Item = &'f Candidate> + Copy,
-        fetched: impl Iterator<Item = &'f Fetched>,
-    ) -> Result<()> {
-        let (ledger, sink, select) = (self.ledger, self.sink_state.id, &self.job.select);
-        let urls = files.into_iter().map(|file| &file.url);
-        ledger.read_ahead(sink, By::Url, urls.filter(|url| self.known.deliveries.contains_key(*url)))?;
-        ledger.read_ahead(sink, By::Identity, files.into_iter().filter_map(|file| file.identity(select)))?;
-        let compared = fetched.filter(|_| self.job.policy.duplicates == Some(Duplicates::Skip));
-        Ok(ledger.read_ahead(sink, By::Hash, compared.filter_map(|fetched| fetched.hash().ok()))?)
+/// Compares files with the job's earlier deliveries.
+pub struct Comparison<'s, 'a> {
+    pub source: Source<'a>,
+    pub history: &'s History<'a>,
+    pub sink: &'a dyn Sink,
+}
+
+impl Comparison<'_, '_> {
+    /// Asks the ledger at once for all that [`Self::verdict`] will want to know of these files.
+    pub fn read_ahead<'f>(&self, files: &[Candidate], fetched: impl Iterator<Item = &'f Fetched>) -> Result<()> {
+        let History { job, ledger, sink, state, .. } = self.history;
+        let urls = files.iter().map(|file| &file.url);
+        ledger.read_ahead(sink.id, By::Url, urls.filter(|url| self.history.has_delivered(url)))?;
+        ledger.read_ahead(
+            sink.id,
+            By::Identity(state.id),
+            files.iter().filter_map(|file| file.identity(&job.select)),
+        )?;
+        let compared = fetched.filter(|_| job.policy.duplicates == Some(Duplicates::Skip));
+        Ok(ledger.read_ahead(sink.id, By::Hash(state.id), compared.filter_map(|fetched| fetched.hash().ok()))?)
     }
 
     /// Hashes the file only if there is something to compare with, since decoding would hash it for free.
-    pub fn triage(&self, file: &Candidate, fetched: &Fetched) -> Result<Verdict> {
+    pub fn verdict(&self, file: &Candidate, fetched: &Fetched) -> Result<Verdict> {
+        let history = self.history;
         if fetched.entry.size == 0 {
             return Ok(Verdict::Note(FileState::Empty, None));
         }
-        let sink = self.sink_state.id;
-        let note =
-            self.known.notes.get(&file.url).filter(|note| matches!(note.state, FileState::Skipped | FileState::Seen));
+        let note = history
+            .known
+            .notes
+            .get(&file.url)
+            .filter(|note| matches!(note.state, FileState::Skipped | FileState::Seen));
         if let Some(skipped) = note.and_then(|note| note.hash.as_ref())
             && *skipped == fetched.hash()?
         {
             return Ok(Verdict::Note(FileState::Skipped, None));
         }
-        let earlier = if self.known.deliveries.contains_key(&file.url) {
-            self.ledger.deliveries_of(sink, &file.url)?
-        } else {
-            Vec::new()
-        };
-        let live: Vec<_> = earlier
-            .iter()
-            .filter(|earlier| earlier.fate == Fate::Live)
-            .map(|earlier| earlier.delivery.clone())
-            .collect();
-        let reloading = self.reloading.contains(&file.url);
+        let latest = if history.has_delivered(&file.url) { history.latest_of(&file.url)? } else { Vec::new() };
         let mut is_repeat = false;
-        if self.job.policy.version.is_some() {
-            // A kept copy is wanted in the sink, even if it has been there before.
+        if !latest.is_empty() && !history.is_asked_for(&file.url) {
             let hash = fetched.hash()?;
-            if let Some(same) = live.iter().rfind(|delivery| delivery.hash == hash) {
-                let is_there =
-                    self.sink.missing_outputs(std::slice::from_ref(same), self.sink_state.last_load)?.is_empty();
-                return Ok(if is_there {
-                    Verdict::Note(FileState::Delivered, None)
-                } else {
-                    Verdict::Load(vec![same.clone()])
-                });
-            }
-        } else if !earlier.is_empty() && !reloading {
-            let hash = fetched.hash()?;
-            match latest(&earlier).find(|last| last.delivery.hash == hash) {
+            match current(&latest).find(|last| last.delivery.hash == hash) {
                 None => {}
                 Some(same) if !is_another_copy(same, &file.entry) => {
                     return Ok(Verdict::Note(FileState::Delivered, None));
                 }
-                Some(_) if self.job.policy.duplicates == Some(Duplicates::Load) => is_repeat = true,
+                Some(_) if history.job.policy.duplicates == Some(Duplicates::Load) => is_repeat = true,
                 Some(_) => {
                     let reason =
                         "it has come again with the same bytes, which only [source] duplicates = \"load\" loads";
@@ -93,16 +83,63 @@ impl Session<'_> {
         if let Some(reason) = self.check_checksum(file, fetched)? {
             return Ok(Verdict::Hold(reason));
         }
-        let mut replaces = match (live.last(), self.job.policy.on_change) {
+        let mut replaces = match self.beside_own_name(file, fetched, &latest, is_repeat)? {
+            Verdict::Load(replaces) => replaces,
+            other => return Ok(other),
+        };
+        match self.beside_same_identity(file)? {
+            Verdict::Load(others) => replaces.extend(others),
+            other => return Ok(other),
+        }
+        let twin = if replaces.is_empty() { self.skipped_twin(file, fetched)? } else { None };
+        Ok(twin.map_or(Verdict::Load(replaces), |twin| {
+            Verdict::Note(
+                FileState::Duplicate,
+                Some(format!("it has the same bytes as {}", history.job.select.name(&twin))),
+            )
+        }))
+    }
+
+    /// Follows `on_change`.
+    fn beside_own_name(
+        &self,
+        file: &Candidate,
+        fetched: &Fetched,
+        latest: &[Delivered],
+        is_repeat: bool,
+    ) -> Result<Verdict> {
+        let History { job, ledger, sink, reloading, .. } = self.history;
+        let (reloading, is_snapshot) = (reloading.contains(&file.url), job.sink_options.mode == Mode::Snapshot);
+        // Appended deliveries pile up under one name, and only the last of them can be replaced.
+        let live = match job.policy.on_change {
+            _ if latest.is_empty() => Vec::new(),
+            OnChange::Append if !is_snapshot && job.policy.version.is_none() => {
+                latest.iter().filter(|own| own.fate == Fate::Live).map(|own| own.delivery.clone()).collect()
+            }
+            _ => ledger.live_of(sink.id, &file.url)?,
+        };
+        if job.policy.version.is_some() {
+            // A kept copy is wanted in the sink, even if it has been there before.
+            let hash = fetched.hash()?;
+            if let Some(same) = live.iter().rfind(|delivery| delivery.hash == hash) {
+                let is_there = self.sink.missing_outputs(std::slice::from_ref(same), sink.last_load)?.is_empty();
+                return Ok(if is_there {
+                    Verdict::Note(FileState::Delivered, None)
+                } else {
+                    Verdict::Load(vec![same.clone()])
+                });
+            }
+        }
+        Ok(Verdict::Load(match (live.last(), job.policy.on_change) {
             (None, _) => Vec::new(),
             (Some(last), on_change) if reloading && on_change == OnChange::Append => vec![last.clone()],
-            _ if reloading || self.job.sink_options.mode == Mode::Snapshot => live,
+            _ if reloading || is_snapshot => live,
             (_, OnChange::Ignore) => return Ok(Verdict::Note(FileState::Ignored, None)),
             (_, OnChange::Replace) => live,
             _ if is_repeat => Vec::new(),
             (Some(last), _) if has_grown(last, fetched)? => vec![last.clone()],
             (_, OnChange::Append) => Vec::new(),
-            (_, OnChange::Hold) if self.job.policy.version.is_some() => {
+            (_, OnChange::Hold) if job.policy.version.is_some() => {
                 let reason = "the sink has other rows of this file; pass --on-change replace or --on-change append";
                 return Ok(Verdict::Hold(reason.into()));
             }
@@ -113,45 +150,46 @@ impl Session<'_> {
                         .into(),
                 ));
             }
-        };
-        if let Some(identity) = file.identity(&self.job.select) {
-            let mut same = self.ledger.live_with_identity(sink, &identity)?;
-            same.retain(|other| other.delivery.url != file.url);
-            // This file was held or incomplete when its correction loaded, so it is the earlier of the two.
-            let has_overtaken = |other: &&Delivered| {
-                self.known.note(file).is_some_and(|note| note.since <= other.loaded_at)
-                    && natural_order(&file.url, &other.delivery.url).is_lt()
-            };
-            // A snapshot follows the source, and a kept copy has been asked for.
-            let goes_by_name = self.job.sink_options.mode != Mode::Snapshot && self.job.policy.version.is_none();
-            let is_later = |other: &&Delivered| {
-                has_overtaken(other) || goes_by_name && is_later_version(&other.delivery.url, &file.url)
-            };
-            if let Some(later) = same.iter().find(is_later).filter(|_| !reloading) {
-                return Ok(Verdict::Hold(format!(
-                    "{} has the same [source] identity and has loaded, and seems to be the later version; dismiss this one with \
-                     `ingestd skip`, or load it in that one's place with `ingestd reload`",
-                    self.short_name(&later.delivery.url)
-                )));
-            }
-            replaces.extend(same.into_iter().map(|other| other.delivery));
-        }
-        if replaces.is_empty()
-            && !reloading
-            && self.job.policy.duplicates == Some(Duplicates::Skip)
-            && let Some(twin) = self.ledger.live_with_hash(sink, &fetched.hash()?)?
-            && earlier.iter().all(|own| own.delivery.hash != twin.delivery.hash)
-        {
-            return Ok(Verdict::Note(
-                FileState::Duplicate,
-                Some(format!("it has the same bytes as {}", self.short_name(&twin.delivery.url))),
-            ));
-        }
-        Ok(Verdict::Load(replaces))
+        }))
     }
 
-    pub fn short_name<'u>(&self, url: &'u str) -> &'u str {
-        self.job.select.path(url).unwrap_or(url)
+    /// The file replaces those with its `identity`, unless one of them seems to be the later version.
+    fn beside_same_identity(&self, file: &Candidate) -> Result<Verdict> {
+        let History { job, ledger, sink, state, known, reloading, .. } = self.history;
+        let Some(identity) = file.identity(&job.select) else { return Ok(Verdict::Load(Vec::new())) };
+        let mut same = ledger.live_with_identity(sink.id, state.id, &identity)?;
+        same.retain(|other| other.delivery.url != file.url);
+        // This file was held or incomplete when its correction loaded, so it is the earlier of the two.
+        let has_overtaken = |other: &&Delivered| {
+            known.note(file).is_some_and(|note| note.since <= other.loaded_at)
+                && natural_order(&file.url, &other.delivery.url).is_lt()
+        };
+        // A snapshot follows the source, and a kept copy has been asked for.
+        let goes_by_name = job.sink_options.mode != Mode::Snapshot && job.policy.version.is_none();
+        let is_later = |other: &&Delivered| {
+            has_overtaken(other) || goes_by_name && is_later_version(&other.delivery.url, &file.url)
+        };
+        if let Some(later) = same.iter().find(is_later).filter(|_| !reloading.contains(&file.url)) {
+            return Ok(Verdict::Hold(format!(
+                "{} has the same [source] identity and has loaded, and seems to be the later version; dismiss this one with \
+                 `ingestd skip`, or load it in that one's place with `ingestd reload`",
+                job.select.name(&later.delivery.url)
+            )));
+        }
+        Ok(Verdict::Load(same.into_iter().map(|other| other.delivery).collect()))
+    }
+
+    /// Under `duplicates = "skip"`, the URL of another file with these bytes. A name may come back to its own.
+    fn skipped_twin(&self, file: &Candidate, fetched: &Fetched) -> Result<Option<String>> {
+        let History { job, ledger, sink, state, reloading, .. } = self.history;
+        if job.policy.duplicates != Some(Duplicates::Skip) || reloading.contains(&file.url) {
+            return Ok(None);
+        }
+        let hash = fetched.hash()?;
+        let Some(twin) = ledger.live_with_hash(sink.id, state.id, &hash)? else { return Ok(None) };
+        let has_had_them =
+            self.history.has_delivered(&file.url) && ledger.last_with_bytes(sink.id, &file.url, &hash)?.is_some();
+        Ok((!has_had_them).then_some(twin.delivery.url))
     }
 
     /// Why the file must be held, if its marker is a checksum that it does not have.
@@ -165,7 +203,7 @@ impl Session<'_> {
         let bytes = if marker.size > CHECKSUM_FILE_BYTES {
             Default::default()
         } else {
-            self.context.runtime.block_on(store::read_all(&*self.source.store, marker))?
+            self.source.wait(store::read_all(&**self.source.store(), marker))?
         };
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         Ok(match stated_checksum(&text, file.name(), found.len()) {
@@ -177,13 +215,6 @@ impl Session<'_> {
             None => Some(format!("{} has no checksum for it", marker.path)),
         })
     }
-}
-
-/// Of a name's deliveries, those that a file with the same bytes is no news to: the last, and the last from the source
-/// if copies have been replayed beside it.
-pub(super) fn latest(deliveries: &[Delivered]) -> impl Iterator<Item = &Delivered> {
-    let from_source = deliveries.iter().rfind(|own| !own.delivery.replayed).filter(|own| own.fate == Fate::Live);
-    from_source.into_iter().chain(deliveries.last())
 }
 
 /// Tells two uploads of the same bytes apart, which a stamp alone does not on an object store.
@@ -207,7 +238,8 @@ fn is_later_version(name: &str, of: &str) -> bool {
         && (later.starts_with(earlier) || letters(later) == letters(earlier) && natural_order(of, name).is_lt())
 }
 
-pub(super) fn has_grown(last: &Delivery, fetched: &Fetched) -> Result<bool> {
+/// Whether the file starts with the bytes of the `last` delivery, and goes on.
+pub fn has_grown(last: &Delivery, fetched: &Fetched) -> Result<bool> {
     if fetched.entry.size <= last.size {
         return Ok(false);
     }

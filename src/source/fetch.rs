@@ -17,25 +17,27 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::mailbox::Mailbox;
 use super::remote_blob::RemoteBlob;
-use super::{Context, Error, Progress, Result, room};
+use super::room;
+use crate::config::Job;
+use crate::context::{Context, Error, Progress, Result, open_spool};
 use crate::decode::{Blob, BlobReader, FileBlob};
 use crate::store::{self, Entry, Payload, Store, StoreError};
 use crate::sync::lock;
 
 /// Up to this size a file is fetched into memory, and shares a load with others.
-pub(super) const SMALL_BYTES: u64 = 8 << 20;
+pub const SMALL_BYTES: u64 = 8 << 20;
 const AHEAD_BYTES: u64 = 16 << 20;
 /// On an object store each is a connection.
 const AHEAD_FILES: usize = 64;
 const AHEAD_LOCAL_FILES: usize = 512;
 
-pub(super) fn hex(hash: u128) -> String {
+pub fn hex(hash: u128) -> String {
     format!("{hash:032x}")
 }
 
 /// A store, and what it takes to fetch from it.
 #[derive(Clone)]
-pub(super) struct Source<'a> {
+pub struct Fetcher<'a> {
     pub store: Arc<dyn Store>,
     /// The same store, if it is a server that may allow only one download.
     pub mailbox: Option<Arc<Mailbox>>,
@@ -45,7 +47,7 @@ pub(super) struct Source<'a> {
     pub lazy: bool,
 }
 
-pub(super) struct Fetched {
+pub struct Fetched {
     pub entry: Entry,
     content: Content,
 }
@@ -112,7 +114,19 @@ fn disk_error(path: &Path, error: &io::Error) -> StoreError {
     }
 }
 
-impl Source<'_> {
+impl<'a> Fetcher<'a> {
+    /// Wraps the job's `store` in a mailbox, if a download may remove a file from it.
+    pub fn new(job: &Job, store: Arc<dyn Store>, context: &'a Context, scratch: PathBuf) -> Result<Self> {
+        let plain = Self { store, mailbox: None, context, scratch, lazy: false };
+        if job.source.location.abilities().keeps_downloaded_files || job.policy.version.is_some() {
+            return Ok(plain);
+        }
+        let spool = open_spool(context).map_err(Error::Spool)?;
+        let opening = Mailbox::open(plain.store.clone(), &job.source.identity, spool, context.settings.state.clone());
+        let mailbox = Arc::new(context.runtime.block_on(opening).map_err(Error::Spool)?);
+        Ok(Self { store: mailbox.clone(), mailbox: Some(mailbox), ..plain })
+    }
+
     /// The inner error is about this file alone.
     pub fn fetch(&self, entry: &Entry) -> Result<store::Result<Fetched>> {
         if self.is_small(entry) {
@@ -207,7 +221,7 @@ impl Source<'_> {
     /// Fetches the files in order, the small ones side by side.
     pub fn fetch_all<I: IntoIterator<Item = Entry>>(&self, entries: I) -> Fetches<'_, I::IntoIter> {
         Fetches {
-            source: self,
+            fetcher: self,
             waiting: entries.into_iter().peekable(),
             started: VecDeque::new(),
             started_bytes: 0,
@@ -217,8 +231,8 @@ impl Source<'_> {
     }
 }
 
-pub(super) struct Fetches<'a, I: Iterator> {
-    source: &'a Source<'a>,
+pub struct Fetches<'a, I: Iterator> {
+    fetcher: &'a Fetcher<'a>,
     waiting: Peekable<I>,
     started: VecDeque<(u64, JoinHandle<store::Result<Fetched>>)>,
     started_bytes: u64,
@@ -231,27 +245,27 @@ pub(super) struct Fetches<'a, I: Iterator> {
 impl<I: Iterator<Item = Entry>> Fetches<'_, I> {
     /// The next file. A source that fails several in a row is down, which ends the run.
     pub fn next(&mut self) -> Result<store::Result<Fetched>> {
-        let source = self.source;
-        source.context.check_stop()?;
-        if source.store.abilities().reads_blocking {
+        let fetcher = self.fetcher;
+        fetcher.context.check_stop()?;
+        if fetcher.store.abilities().reads_blocking {
             return self.next_local();
         }
         while self.started.len() < AHEAD_FILES
             && self.started_bytes < AHEAD_BYTES
-            && let Some(entry) = self.waiting.next_if(|entry| source.is_small(entry))
+            && let Some(entry) = self.waiting.next_if(|entry| fetcher.is_small(entry))
         {
             self.started_bytes += entry.size;
-            self.started.push_back((entry.size, source.context.runtime.spawn(source.fetch_small(entry))));
+            self.started.push_back((entry.size, fetcher.context.runtime.spawn(fetcher.fetch_small(entry))));
         }
         let fetched = match self.started.pop_front() {
             Some((size, task)) => {
                 self.started_bytes -= size;
-                source.context.runtime.block_on(task).map_err(|failure| match failure.try_into_panic() {
+                fetcher.context.runtime.block_on(task).map_err(|failure| match failure.try_into_panic() {
                     Ok(panic) => std::panic::resume_unwind(panic),
                     Err(_) => Error::Stopped,
                 })?
             }
-            None => source.fetch(&self.next_waiting()?)?,
+            None => fetcher.fetch(&self.next_waiting()?)?,
         };
         self.failures = if matches!(fetched, Err(StoreError::Unavailable(_))) { self.failures + 1 } else { 0 };
         match fetched {
@@ -266,12 +280,12 @@ impl<I: Iterator<Item = Entry>> Fetches<'_, I> {
 
     /// Reads local files many at a time on the CPU pool: handing each to the runtime would cost more than the read.
     fn next_local(&mut self) -> Result<store::Result<Fetched>> {
-        let source = self.source;
+        let fetcher = self.fetcher;
         if self.read.is_empty() {
-            let (store, mut entries, mut bytes) = (&source.store, Vec::new(), 0);
+            let (store, mut entries, mut bytes) = (&fetcher.store, Vec::new(), 0);
             while entries.len() < AHEAD_LOCAL_FILES
                 && bytes < AHEAD_BYTES
-                && let Some(entry) = self.waiting.next_if(|entry| source.is_small(entry))
+                && let Some(entry) = self.waiting.next_if(|entry| fetcher.is_small(entry))
             {
                 bytes += entry.size;
                 entries.push(entry);
@@ -284,8 +298,8 @@ impl<I: Iterator<Item = Entry>> Fetches<'_, I> {
         }
         match self.read.pop_front() {
             Some(Ok(fetched)) => Ok(Ok(fetched)),
-            Some(Err(entry)) => source.fetch(&entry),
-            None => source.fetch(&self.next_waiting()?),
+            Some(Err(entry)) => fetcher.fetch(&entry),
+            None => fetcher.fetch(&self.next_waiting()?),
         }
     }
 }
@@ -293,9 +307,9 @@ impl<I: Iterator<Item = Entry>> Fetches<'_, I> {
 impl<I: Iterator> Drop for Fetches<'_, I> {
     fn drop(&mut self) {
         // A download that is given up could be the only one that the server allows.
-        let must_finish = self.source.mailbox.as_ref().is_some_and(|mailbox| !mailbox.is_empty());
+        let must_finish = self.fetcher.mailbox.as_ref().is_some_and(|mailbox| !mailbox.is_empty());
         for (_, task) in self.started.drain(..) {
-            if must_finish { drop(self.source.context.runtime.block_on(task)) } else { task.abort() }
+            if must_finish { drop(self.fetcher.context.runtime.block_on(task)) } else { task.abort() }
         }
     }
 }

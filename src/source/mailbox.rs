@@ -39,7 +39,7 @@ impl Download {
     }
 }
 
-pub(super) struct Mailbox {
+pub struct Mailbox {
     server: Arc<dyn Store>,
     spool: Arc<dyn Store>,
     /// In the spool. It goes by the source alone, so that a job finds what `init` or `preview` has downloaded.
@@ -107,7 +107,7 @@ impl Mailbox {
         let Entry { path, size, modified, stamp, .. } = entry.clone();
         let download = Download { path, size, modified, stamp, downloaded_at: Timestamp::now(), hides_another: false };
         let refused = |error: &dyn std::error::Error| StoreError::Refused(error.to_string());
-        super::create_private_folder(&self.state_folder).map_err(|error| refused(&error))?;
+        crate::context::create_private_folder(&self.state_folder).map_err(|error| refused(&error))?;
         let [data, unfinished, described] = ["data", "tmp", "json"].map(|extension| self.path_of(&download, extension));
         if let Err(error) = self.spool.write(&data, content).await {
             let _ = self.spool.delete(&data).await;

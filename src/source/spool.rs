@@ -2,65 +2,40 @@
 //!
 //! Version N is `<job>/N.data` with `N.json` beside it, from which a lost ledger is restored.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::fetch::{Fetched, Source};
-use super::session::open_store;
-use super::{Context, Error, Result, room};
+use super::fetch::{Fetched, Fetcher};
+use super::room;
 use crate::config::{Job, Keep};
+use crate::context::{Context, Error, Result, open_spool, rejects_folder, spool_folder};
 use crate::crash;
-use crate::ledger::{KeptFor, Ledger, LedgerSpool, Version};
+use crate::ledger::{KeptFor, Ledger, Version};
 use crate::select::Candidate;
-use crate::store::{self, Payload, Scope, Store, StoreError};
+use crate::store::{self, Entry, Payload, Scope, Store, StoreError, file_name, if_found};
 
 /// So long after its number was given out, a copy that is not described never will be.
 const LONGEST_COPY: SignedDuration = SignedDuration::from_hours(24);
 
-pub(super) fn open_spool(context: &Context) -> store::Result<Arc<dyn Store>> {
-    match &context.settings.shared_ledger {
-        Some(server) if context.settings.spool_is_in_ledger => Ok(Arc::new(LedgerSpool(server.clone()))),
-        _ => open_store(&context.settings.spool, context),
-    }
-}
-
-pub(super) struct Spool<'a> {
+pub struct Spool<'a> {
     job: &'a Job,
     context: &'a Context,
     ledger: &'a Ledger,
     /// The job's folder in the spool.
-    owner: String,
+    folder: String,
     store: OnceCell<Arc<dyn Store>>,
-    restored: Cell<bool>,
     /// Copies are dated no earlier than this.
     not_before: Option<Timestamp>,
 }
 
-fn owner(job: &Job) -> String {
-    let name = job.name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
-    format!("{name}-{:08x}", xxh3_64(format!("{}\n{}", job.name, job.source_identity()).as_bytes()) as u32)
-}
-
-/// Where in the spool a job's bad rows go, if not into its sink.
-pub(super) fn rejects_folder(job: &Job) -> String {
-    format!("rejects/{}", owner(job))
-}
-
 impl<'a> Spool<'a> {
-    pub fn new(job: &'a Job, context: &'a Context, ledger: &'a Ledger) -> Self {
-        Self {
-            job,
-            context,
-            ledger,
-            owner: owner(job),
-            store: OnceCell::new(),
-            restored: Cell::new(false),
-            not_before: None,
-        }
+    /// `name` is the one that the job's state is stored under.
+    pub fn new(job: &'a Job, name: &str, context: &'a Context, ledger: &'a Ledger) -> Self {
+        let folder = spool_folder(name, &job.source_identity());
+        Self { job, context, ledger, folder, store: OnceCell::new(), not_before: None }
     }
 
     /// Give the time of the run before. A copy dated by a clock that has been set back would soon look old.
@@ -85,20 +60,30 @@ impl<'a> Spool<'a> {
     }
 
     fn path(&self, number: u64, extension: &str) -> String {
-        format!("{}/{number:010}.{extension}", self.owner)
+        format!("{}/{number:010}.{extension}", self.folder)
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+        let (store, scope) = (self.store()?, Scope { folder: folder.to_owned(), ..Scope::default() });
+        Ok(self.wait(async { if_found(store.list(&scope).await) })?.unwrap_or_default())
+    }
+
+    /// Lists the spool only on a sign that the ledger is behind it: the highest number is always described, and the
+    /// next one is not.
+    fn restore_if_behind(&self) -> Result<()> {
+        let (store, known) = (self.store()?, self.ledger.last_version(&self.folder)?);
+        let is_described = |number| self.wait(store.stat(&self.path(number, "json"))).map(|found| found.is_some());
+        let is_behind = !is_described(known)?
+            || is_described(known + 1)?
+            || !self.ledger.reserved_versions(&self.folder)?.is_empty();
+        if is_behind { self.restore() } else { Ok(()) }
     }
 
     /// Takes in the copies that the ledger does not know: after it was lost, or after a crash.
     fn restore(&self) -> Result<()> {
-        if self.restored.replace(true) {
-            return Ok(());
-        }
-        let (store, known) = (self.store()?, self.ledger.last_version(&self.owner)?);
-        let entries = match self.wait(store.list(&Scope { folder: self.owner.clone(), ..Scope::default() })) {
-            Err(Error::Spool(StoreError::NotFound(_))) => Vec::new(),
-            listed => listed?,
-        };
-        let reserved = self.ledger.reserved_versions(&self.owner)?;
+        let (store, known, entries) =
+            (self.store()?, self.ledger.last_version(&self.folder)?, self.list(&self.folder)?);
+        let reserved = self.ledger.reserved_versions(&self.folder)?;
         let is_unknown = |path: &str| {
             path > &*self.path(known, "json") || reserved.iter().any(|(number, _)| path == self.path(*number, "json"))
         };
@@ -111,27 +96,31 @@ impl<'a> Spool<'a> {
             let data = self.path(version.number, "data");
             // Another machine may have made the copy while we listed.
             let is_there = entries.iter().any(|entry| entry.path == data) || self.wait(store.stat(&data))?.is_some();
-            self.ledger.save_version(&self.owner, &version, !is_there)?;
+            self.ledger.save_version(&self.folder, &version, !is_there)?;
         }
-        for (number, since) in self.ledger.reserved_versions(&self.owner)? {
+        for (number, since) in self.ledger.reserved_versions(&self.folder)? {
             if self.ledger.now().duration_since(since) > LONGEST_COPY {
                 self.wait(store.delete(&self.path(number, "data")))?;
-                self.ledger.give_up_version(&self.owner, number)?;
+                self.ledger.give_up_version(&self.folder, number)?;
             }
         }
         Ok(())
     }
 
+    /// Oldest first; of one file, or of all. It lists the whole spool.
     pub fn versions(&self, url: Option<&str>) -> Result<Vec<Version>> {
         self.restore()?;
-        Ok(self.ledger.versions(&self.owner, url)?)
+        Ok(self.ledger.versions(&self.folder, url)?)
+    }
+
+    pub fn find(&self, url: &str, hash: &str) -> Result<Option<Version>> {
+        self.restore_if_behind()?;
+        Ok(self.ledger.version_with(&self.folder, url, hash)?)
     }
 
     /// Says whether these bytes are kept already, and if so keeps them for this reason too.
     pub fn keep_again(&self, url: &str, hash: &str, kept_for: KeptFor) -> Result<bool> {
-        let Some(version) = self.versions(Some(url))?.into_iter().find(|version| version.hash == hash) else {
-            return Ok(false);
-        };
+        let Some(version) = self.find(url, hash)? else { return Ok(false) };
         if kept_for == KeptFor::Deleted || (kept_for == KeptFor::Held && version.kept_for != kept_for) {
             self.save(&Version { kept_for, kept_at: self.now(), ..version })?;
         }
@@ -144,12 +133,12 @@ impl<'a> Spool<'a> {
         fetched: &Fetched,
         hash: &str,
         kept_for: KeptFor,
-        source: &Source,
+        fetcher: &Fetcher,
     ) -> Result<()> {
         if self.keep_again(&file.url, hash, kept_for)? {
             return Ok(());
         }
-        let number = self.ledger.next_version(&self.owner)?;
+        let number = self.ledger.next_version(&self.folder)?;
         let (store, data) = (self.store()?, self.path(number, "data"));
         store.local_path(&data).map_or(Ok(()), |path| room::check(&path, fetched.entry.size)).map_err(Error::Spool)?;
         let copy = || {
@@ -157,7 +146,7 @@ impl<'a> Spool<'a> {
             if fetched.hash()? != hash {
                 return Err(StoreError::Changed(file.path.clone()).into());
             }
-            Ok(source.confirm(fetched)?)
+            Ok(fetcher.confirm(fetched)?)
         };
         // Half a copy would keep the disk full.
         copy().inspect_err(|_: &Error| drop(self.wait(store.delete(&data))))?;
@@ -181,7 +170,7 @@ impl<'a> Spool<'a> {
         self.wait(store.write(&unfinished, Payload::Bytes(json.into())))?;
         self.wait(store.rename(&unfinished, &self.path(version.number, "json")))?;
         crash::point("described a copy in the spool");
-        Ok(self.ledger.save_version(&self.owner, version, false)?)
+        Ok(self.ledger.save_version(&self.folder, version, false)?)
     }
 
     /// Keeps the copy of these bytes for good, if there is one, since the sink has lost their rows.
@@ -191,11 +180,7 @@ impl<'a> Spool<'a> {
 
     /// A held copy whose bytes have been skipped is no longer precious.
     pub fn release(&self, url: &str, hash: &str) -> Result<()> {
-        let held = self
-            .ledger
-            .versions(&self.owner, Some(url))?
-            .into_iter()
-            .find(|version| version.hash == hash && version.kept_for == KeptFor::Held);
+        let held = self.find(url, hash)?.filter(|version| version.kept_for == KeptFor::Held);
         held.map_or(Ok(()), |version| self.save(&Version { kept_for: KeptFor::Replay, ..version }))
     }
 
@@ -205,39 +190,77 @@ impl<'a> Spool<'a> {
         if policy.version.is_some() {
             return Ok(());
         }
-        let mut versions = self.ledger.versions(&self.owner, None)?;
-        for version in &mut versions {
-            if version.kept_for == KeptFor::Held && has_loaded(version)? {
-                version.kept_for = KeptFor::Replay;
-                self.save(version)?;
+        for held in self.ledger.versions_kept_for(&self.folder, KeptFor::Held, Timestamp::MAX)? {
+            if has_loaded(&held)? {
+                self.save(&Version { kept_for: KeptFor::Replay, ..held })?;
             }
         }
-        let last = self.ledger.last_version(&self.owner)?;
-        for (newer, version) in versions.iter().rev().filter(|version| version.kept_for != KeptFor::Held).enumerate() {
-            // It is in the future if the clock has been set back.
-            let age = now.duration_since(version.kept_at).try_into().unwrap_or(Duration::ZERO);
-            let wanted = match policy.keep_versions {
-                None => false,
-                Some(Keep::For(time)) => age < time,
-                Some(Keep::Last(count)) => newer < count,
-            };
-            if wanted || (version.kept_for == KeptFor::Deleted && age < policy.keep_deleted) {
-                continue;
+        let (wanted_for, newest_unwanted) = match policy.keep_versions {
+            None => (Duration::ZERO, u64::MAX),
+            Some(Keep::For(time)) => (time, u64::MAX),
+            Some(Keep::Last(count)) => (Duration::ZERO, self.ledger.version_behind(&self.folder, count as u64)?),
+        };
+        let expired_until = |kept_for| match wanted_for.max(if kept_for == KeptFor::Deleted {
+            policy.keep_deleted
+        } else {
+            Duration::ZERO
+        }) {
+            // Even one that is dated in the future, because the clock has been set back.
+            Duration::ZERO => Timestamp::MAX,
+            time => now.checked_sub(time).unwrap_or_default(),
+        };
+        let last = self.ledger.last_version(&self.folder)?;
+        for kept_for in [KeptFor::Replay, KeptFor::Deleted] {
+            for version in self.ledger.versions_kept_for(&self.folder, kept_for, expired_until(kept_for))? {
+                if version.kept_at > expired_until(version.kept_for) {
+                    self.ledger.save_version(&self.folder, &version, false)?;
+                } else if version.number <= newest_unwanted {
+                    self.delete(&version, last)?;
+                }
             }
-            let store = self.store()?;
-            self.wait(store.delete(&self.path(version.number, "data")))?;
-            crash::point("pruned a copy");
-            // The highest number stays on record, so that it is never given out again.
-            if version.number < last {
-                self.wait(store.delete(&self.path(version.number, "json")))?;
-            }
-            self.ledger.save_version(&self.owner, version, true)?;
         }
         Ok(())
     }
 
+    fn delete(&self, version: &Version, last: u64) -> Result<()> {
+        let store = self.store()?;
+        self.wait(store.delete(&self.path(version.number, "data")))?;
+        crash::point("pruned a copy");
+        // The highest number stays on record, so that it is never given out again.
+        if version.number < last {
+            self.wait(store.delete(&self.path(version.number, "json")))?;
+        }
+        Ok(self.ledger.save_version(&self.folder, version, true)?)
+    }
+
+    /// Moves here the copies and rejects that the job has under an `earlier` name. A copy keeps its number if that is
+    /// free. After a crash, a second call finishes the move.
+    pub fn take_over(&self, earlier: &str) -> Result<()> {
+        let (store, old) = (self.store()?, Self::new(self.job, earlier, self.context, self.ledger));
+        let rename = |from: &str, to: &str| self.wait(async { if_found(store.rename(from, to).await) });
+        self.restore()?;
+        for version in old.versions(None)? {
+            if self.keep_again(&version.url, &version.hash, version.kept_for)? {
+                continue;
+            }
+            let number = version.number.max(self.ledger.last_version(&self.folder)? + 1);
+            let data = self.path(number, "data");
+            rename(&old.path(version.number, "data"), &data)?;
+            crash::point("moved a copy to the job's new name");
+            if self.wait(store.stat(&data))?.is_some() {
+                self.save(&Version { number, ..version })?;
+            }
+        }
+        let [from, to] = [earlier, &self.job.name].map(|name| rejects_folder(name, &self.job.source_identity()));
+        for rejects in self.list(&from)? {
+            rename(&rejects.path, &format!("{to}/{}", file_name(&rejects.path)))?;
+        }
+        self.list(&old.folder)?.iter().try_for_each(|left| self.wait(store.delete(&left.path)))?;
+        Ok(self.ledger.forget_versions(&old.folder)?)
+    }
+
     pub fn forget_pruned(&self) -> Result<()> {
-        Ok(self.ledger.forget_pruned_versions(&self.owner)?)
+        Ok(self.ledger.forget_pruned_versions(&self.folder)?)
     }
 
     /// A kept version as a file to load, with the spool as its store.

@@ -4,6 +4,7 @@ pub mod calendar;
 pub mod json;
 pub mod moment;
 pub mod number;
+mod order;
 pub mod pattern;
 pub mod plain;
 mod reason;
@@ -11,6 +12,7 @@ pub mod render;
 mod scan;
 mod wording;
 
+pub use order::natural_order;
 pub use reason::Reason;
 pub use wording::{closest, counted, quoted};
 

@@ -1,77 +1,29 @@
 //! Which machine polls a job, when several share a ledger. The others skip the poll, or help with its files.
 
+mod overlap;
+pub(super) mod share;
+
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tracing::info;
 
-use super::poll::run_as;
-use super::session::{Access, ledger_of, open_ledger};
-use super::{Context, Error, Report, Request, Result};
+use super::lock::{Lock, SinkLocks};
+use super::poll::poll;
+use super::session::{Access, run_as};
 use crate::config::{Job, Schedule, Settings};
+use crate::context::{Context, Error, Report, Request, Result, open_ledger};
+use crate::history::state_of;
 use crate::ledger::{Call, Lease, Ledger, LedgerError, Poll};
 use crate::sync::lock;
-
-pub(super) const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
 /// By job, the last round in which this process has found nothing more to do.
 static HELPED: Mutex<BTreeMap<i64, String>> = Mutex::new(BTreeMap::new());
 
-pub(super) fn queue_name(sink: i64) -> String {
-    format!("queue {sink}")
-}
-
-/// A wait for the lease that stands in for a sink's lock.
-struct SinkQueue {
-    sink: i64,
-    tries: u32,
-    /// Whoever is next holds this, so a run that gives way cannot take the sink straight back.
-    place: Option<Lease>,
-}
-
-impl SinkQueue {
-    fn new(sink: i64) -> Self {
-        Self { sink, tries: 0, place: None }
-    }
-
-    fn name(&self) -> String {
-        format!("sink {}", self.sink)
-    }
-
-    /// Pauses before it gives `None`.
-    fn try_take(&mut self, ledger: &Ledger, poll: i64, context: &Context) -> Result<Option<Lease>> {
-        if self.place.is_none() && self.tries > 0 {
-            self.place = ledger.take_lease(&queue_name(self.sink), 0)?;
-        }
-        if (self.place.is_some() || ledger.leased_for(&queue_name(self.sink))?.is_none())
-            && let Some(lease) = ledger.take_lease(&self.name(), poll)?
-        {
-            self.place = None;
-            return Ok(Some(lease));
-        }
-        self.tries += 1;
-        if self.tries == 20 {
-            info!("waiting for another run that writes to this sink");
-        }
-        std::thread::sleep(LOOK_AGAIN * self.tries.div_ceil(20).min(5));
-        context.check_stop().map(|()| None)
-    }
-}
-
-pub(super) fn wait_for_sink(ledger: &Ledger, sink: i64, context: &Context) -> Result<Lease> {
-    let mut queue = SinkQueue::new(sink);
-    loop {
-        if let Some(lease) = queue.try_take(ledger, 0, context)? {
-            return Ok(lease);
-        }
-    }
-}
-
 /// The jobs that a daemon should run now, whatever its own timers say.
 pub fn calls(settings: &Settings) -> Result<Vec<Call>> {
-    Ok(ledger_of(settings)?.calls()?)
+    Ok(open_ledger(settings)?.calls()?)
 }
 
 pub(super) fn run(job: &Job, context: &Context, request: Request) -> Report {
@@ -84,9 +36,9 @@ pub(super) fn run(job: &Job, context: &Context, request: Request) -> Report {
 /// A command goes on until it has polled, and gathers in `helped` what it has loaded for others' polls meanwhile.
 fn take_part(job: &Job, context: &Context, request: Request, helped: &mut Report) -> Result<Report> {
     let span = tracing::error_span!("job", name = %job.name);
-    let ledger = open_ledger(context)?;
+    let ledger = open_ledger(&context.settings)?;
     let sink = ledger.sink(&job.sink_identity())?.id;
-    let id = ledger.job(&job.name, &job.source_identity(), sink)?.id;
+    let id = state_of(job, &context.settings, &ledger)?.0.id;
     if let Some(since) = request.asked_at {
         ledger.ask_for_poll(id, ledger.its_time(since))?;
     }
@@ -97,11 +49,11 @@ fn take_part(job: &Job, context: &Context, request: Request, helped: &mut Report
     };
     // A replay is no poll of the source.
     let poll = if job.policy.version.is_none() || request.is_scheduled { id } else { 0 };
-    let mut queue = SinkQueue::new(sink);
+    let mut queue = SinkLocks::new(job, context, sink);
     let lease = loop {
         let all_helped = || lock(&HELPED);
         if let Some(round) = ledger.round(id)?.filter(|round| poll > 0 && all_helped().get(&id) != Some(round)) {
-            queue = SinkQueue::new(sink);
+            queue = SinkLocks::new(job, context, sink);
             let report = help(job, context, &ledger, &round)?;
             if !report.unfinished && report.error.is_none() {
                 all_helped().insert(id, round);
@@ -111,13 +63,13 @@ fn take_part(job: &Job, context: &Context, request: Request, helped: &mut Report
             }
             *helped = Report { seconds: report.seconds + helped.seconds, ..report.after(std::mem::take(helped)) };
         }
-        if request.is_scheduled && ledger.leased_for(&queue.name())? == Some(id) {
+        if request.is_scheduled && queue.leased_for(&ledger)? == Some(id) {
             return Ok(skipped(None));
         }
         if let Some(wait) = wait(&ledger)? {
             return Ok(skipped(Some(wait)));
         }
-        if let Some(lease) = span.in_scope(|| queue.try_take(&ledger, poll, context))? {
+        if let Some(Lock::Lease(lease)) = span.in_scope(|| queue.try_take(&ledger, poll, context))? {
             break lease;
         }
     };
@@ -129,7 +81,7 @@ fn take_part(job: &Job, context: &Context, request: Request, helped: &mut Report
 
 fn help(job: &Job, context: &Context, ledger: &Ledger, round: &str) -> Result<Report> {
     let lease = ledger.take_lease(&format!("helper {}", uuid::Uuid::new_v4()), 0)?.ok_or(LedgerError::LeaseLost)?;
-    Ok(run_as(job, context, Access::Help(&lease), |session| session.help(round)))
+    Ok(run_as(job, context, Access::Help(&lease), |session| share::help(session, round)))
 }
 
 fn lead(
@@ -139,14 +91,14 @@ fn lead(
     (mut ledger, id): (Ledger, i64),
     lease: &Lease,
 ) -> Result<Report> {
-    let poll = || run_as(job, context, Access::Lead(lease), |session| session.poll(request));
+    let run = || run_as(job, context, Access::Lead(lease), |session| poll(session, request));
     if !request.is_scheduled {
-        return Ok(poll());
+        return Ok(run());
     }
     ledger.write_under(lease);
     let (began, failures) = (ledger.now(), ledger.last_poll(id)?.failures);
     ledger.begin_poll(id, began)?;
-    let mut report = poll();
+    let mut report = run();
     if report.was_stopped() {
         return Ok(report);
     }

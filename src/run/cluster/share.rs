@@ -6,13 +6,16 @@ use std::time::{Duration, Instant};
 
 use tracing::{debug, info};
 
-use super::append::{FIRST_LOAD_FILES, LOAD_BYTES, LOAD_FILES};
-use super::cluster::LOOK_AGAIN;
-use super::session::Session;
-use super::{Request, Result};
+use super::overlap::{commit_among_others, take_in_new_loads};
+use crate::config::Job;
+use crate::context::{Request, Result};
 use crate::ledger::{Claim, LedgerError};
+use crate::load::{Append, FIRST_LOAD_FILES, LOAD_BYTES, LOAD_FILES, Loader, Step, next_batch};
+use crate::run::logins::logging_in;
+use crate::run::session::Session;
 use crate::select::{Candidate, Listing, Narrowing, Standing};
 use crate::sink::Mode;
+use crate::source::{Dates, Detail, sort_out};
 use crate::values::counted;
 
 /// Fewer files than this are shared only if they are too large for one load.
@@ -22,141 +25,157 @@ const LEAST_CLAIM: usize = 8;
 /// Claims start short, while help is on its way, and grow until a commit's cost is small beside them.
 const SHORTEST_CLAIM: Duration = Duration::from_secs(1);
 const LONGEST_CLAIM: Duration = Duration::from_secs(10);
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
-impl Session<'_> {
-    /// Whether the order of its new files decides nothing.
-    fn may_share(&self, request: Request) -> bool {
-        self.ledger.is_shared()
-            && request.other_window().is_none()
-            && self.job.sink_options.mode == Mode::Append
-            && self.job.select.identity.is_empty()
-            && self.job.policy.version.is_none()
+/// Whether the order of the job's new files decides nothing.
+pub fn is_possible(job: &Job) -> bool {
+    job.sink_options.mode == Mode::Append && job.select.identity.is_empty() && job.policy.version.is_none()
+}
+
+fn append(loader: &mut Loader, due: Vec<&Candidate>) -> Result<Step> {
+    Append::new(loader, false).run(due)
+}
+
+/// Loads the new files together with any machine that comes to help, and then the rest alone. Gives the number of files
+/// that are left for another look.
+pub fn lead(session: &mut Session, listing: &Listing, dates: &Dates, due: Vec<&Candidate>) -> Result<usize> {
+    let mut loader = session.loader();
+    let had_help = load_round(&mut loader, due)?;
+    let deferred = loader.deferred;
+    if !had_help {
+        return Ok(deferred);
     }
+    // What the others have held or could not fetch is this poll's to report.
+    session.report.start_look();
+    session.catch_up()?;
+    session.history.look_up(&Vec::from_iter(listing.candidates.iter().map(|file| file.url.as_str())))?;
+    let rest = sort_out(&mut session.history, listing, dates, &mut session.report)?;
+    let mut loader = session.loader();
+    append(&mut loader, rest).map(|_| deferred + loader.deferred)
+}
 
-    fn is_new(&self, file: &Candidate) -> bool {
-        !self.known.deliveries.contains_key(&file.url)
+/// Says whether other machines have taken part, in which case the files that are not new are still to load.
+fn load_round(loader: &mut Loader, mut due: Vec<&Candidate>) -> Result<bool> {
+    // The files of a first load decide the types together.
+    while loader.history.has_no_columns() && !due.is_empty() {
+        let rest = due.split_off(due.len().min(FIRST_LOAD_FILES));
+        if append(loader, std::mem::replace(&mut due, rest))? == Step::StartOver || loader.report.unfinished {
+            return Ok(false);
+        }
     }
-
-    /// Loads the new files together with any machine that comes to help, and then the rest alone.
-    pub fn append_with_help(&mut self, listing: &Listing, mut due: Vec<&Candidate>, request: Request) -> Result<()> {
-        if !self.may_share(request) {
-            return self.append(due, request);
-        }
-        // The files of a first load decide the types together.
-        while self.memory.schema.columns.is_empty() && !due.is_empty() && !self.report.unfinished {
-            let rest = due.split_off(due.len().min(FIRST_LOAD_FILES));
-            self.append(std::mem::replace(&mut due, rest), request)?;
-        }
-        if self.report.unfinished {
-            return Ok(());
-        }
-        let (new, known): (Vec<_>, Vec<_>) = due.iter().copied().partition(|file| self.is_new(file));
-        let bytes = new.iter().map(|file| file.entry.size).sum();
-        if new.len() < 2 || (new.len() < FEW_FILES && bytes <= LOAD_BYTES) || !self.sink.allows_several_writers()? {
-            return self.append(due, request);
-        }
-        if !self.may_load(bytes) {
-            return Ok(());
-        }
-        let round = self.ledger.open_round(self.state.id)?;
-        let loaded = self.load_claims(&new, &round, true);
-        let closed = self.ledger.close_round(&round);
-        let had_help = loaded.and_then(|had_help| Ok(closed.map(|()| had_help)?))?;
-        if self.report.unfinished || !had_help {
-            return if self.report.unfinished { Ok(()) } else { self.append(known, request) };
-        }
-        // What the others have held or could not fetch is this poll's to report.
-        self.take_in_new_loads()?;
-        self.start_look()?;
-        let rest = self.sort_out(listing, request)?;
-        self.append(rest, request)
+    let (known, new): (Vec<_>, Vec<_>) = due.iter().copied().partition(|file| loader.history.has_delivered(&file.url));
+    let bytes = new.iter().map(|file| file.entry.size).sum();
+    if new.len() < 2
+        || (new.len() < FEW_FILES && bytes <= LOAD_BYTES)
+        || !loader.writer.sink.allows_several_writers()?
+    {
+        return append(loader, due).map(|_| false);
     }
-
-    /// Loads files for another machine's poll, and leaves all else to that one.
-    pub fn help(&mut self, round: &str) -> Result<()> {
-        let request = Request::default();
-        self.logging_in(Self::catch_up)?;
-        if !self.may_share(request) || self.memory.schema.columns.is_empty() {
-            return Ok(());
-        }
-        let listing = self.list_with(self.window(request), Narrowing::Dates)?;
-        let is_due = |file: &&Candidate| {
-            self.is_new(file)
-                && file.entry.unreadable.is_none()
-                && self.standing(file) == Standing::Due
-                && self.ledger.can_hold(&file.url)
-        };
-        let new: Vec<_> = listing.candidates.iter().filter(is_due).collect();
-        debug!("helping with {}", counted(new.len(), "file"));
-        self.load_claims(&new, round, false).map(drop)
+    if !loader.may_load(bytes) {
+        return Ok(false);
     }
+    let ledger = loader.history.ledger;
+    let round = ledger.open_round(loader.history.state.id)?;
+    let loaded = load_claims(loader, &new, &round, true);
+    let closed = ledger.close_round(&round);
+    let had_help = loaded.and_then(|had_help| Ok(closed.map(|()| had_help)?))?;
+    match (loader.report.unfinished, had_help) {
+        (true, _) => Ok(false),
+        (false, true) => take_in_new_loads(loader).map(|_| true),
+        (false, false) => append(loader, known).map(|_| false),
+    }
+}
 
-    /// The one that `leads` waits for all claims, and takes over those of dead machines. Says whether others had any.
-    fn load_claims(&mut self, files: &[&Candidate], round: &str, leads: bool) -> Result<bool> {
-        let (job, mut most, mut had_help, mut has_waited) = (self.state.id, FIRST_CLAIM, false, false);
-        while !self.gives_way() && (leads || self.ledger.round(job)?.is_some_and(|open| open == round)) {
-            self.context.check_stop()?;
-            let (mut batch, mut is_last, mut others) = (&files[..0], true, 0);
-            self.ledger.claim(job, |claims| {
-                had_help |= claims.iter().any(|claim| !claim.is_own);
-                others = claims.iter().filter(|claim| !claim.is_done).count();
-                let free = unclaimed(files, claims);
-                let count: usize = free.iter().map(Range::len).sum();
-                let fair = if others == 0 { count } else { (count / (others + 1)).max(LEAST_CLAIM) };
-                let first = &files[free.first()?.clone()];
-                batch = &first
-                    [..self.next_batch(&mut first.iter().copied().take(most.min(fair)).cloned().peekable()).len()];
-                is_last = batch.len() == count;
-                Some((&*batch.first()?.path, &*batch.last()?.path))
-            })?;
-            if is_last && (leads || !batch.is_empty()) {
-                self.ledger.close_round(round)?;
+/// Loads files for another machine's poll, and leaves all else to that one.
+pub fn help(session: &mut Session, round: &str) -> Result<()> {
+    logging_in(session, Session::catch_up)?;
+    let Session { job, source, history, .. } = session;
+    if !is_possible(job) || history.has_no_columns() {
+        return Ok(());
+    }
+    let window = Dates::new(history, source.time, Request::default()).window;
+    let listing = source.list(history, window, Narrowing::Dates, Detail::OpenFiles)?;
+    let is_due = |file: &&Candidate| {
+        !history.has_delivered(&file.url)
+            && file.entry.unreadable.is_none()
+            && history.standing(file) == Standing::Due
+            && history.ledger.can_hold(&file.url)
+    };
+    let new: Vec<_> = listing.candidates.iter().filter(is_due).collect();
+    debug!("helping with {}", counted(new.len(), "file"));
+    load_claims(&mut session.loader(), &new, round, false).map(drop)
+}
+
+/// The one that `leads` waits for all claims, and takes over those of dead machines. Says whether others had any.
+fn load_claims(loader: &mut Loader, files: &[&Candidate], round: &str, leads: bool) -> Result<bool> {
+    let (job, mut most, mut had_help, mut has_waited) = (loader.history.state.id, FIRST_CLAIM, false, false);
+    while !loader.gives_way() && (leads || loader.history.ledger.round(job)?.is_some_and(|open| open == round)) {
+        loader.source.context.check_stop()?;
+        let (mut batch, mut is_last, mut others) = (&files[..0], true, 0);
+        loader.history.ledger.claim(job, |claims| {
+            had_help |= claims.iter().any(|claim| !claim.is_own);
+            others = claims.iter().filter(|claim| !claim.is_done).count();
+            let free = unclaimed(files, claims);
+            let count: usize = free.iter().map(Range::len).sum();
+            let fair = if others == 0 { count } else { (count / (others + 1)).max(LEAST_CLAIM) };
+            let first = &files[free.first()?.clone()];
+            batch =
+                &first[..next_batch(loader, &mut first.iter().copied().take(most.min(fair)).cloned().peekable()).len()];
+            is_last = batch.len() == count;
+            Some((&*batch.first()?.path, &*batch.last()?.path))
+        })?;
+        if is_last && (leads || !batch.is_empty()) {
+            loader.history.ledger.close_round(round)?;
+        }
+        if !batch.is_empty() {
+            let started = Instant::now();
+            let step = load_claim(loader, batch, leads)?;
+            if step == Step::StartOver {
+                return Ok(had_help);
             }
-            if !batch.is_empty() {
-                let started = Instant::now();
-                self.load_claim(batch, leads)?;
-                let took = started.elapsed();
-                let in_time =
-                    batch.len() as f64 * (took * 3).clamp(SHORTEST_CLAIM, LONGEST_CLAIM).div_duration_f64(took);
-                most = (in_time as usize).clamp(LEAST_CLAIM, LOAD_FILES);
-            } else if leads && others > 0 {
-                if !std::mem::replace(&mut has_waited, true) {
-                    info!("waiting for {} to finish", counted(others, "other node"));
-                }
-                std::thread::sleep(LOOK_AGAIN * 2);
-            } else {
-                break;
+            let took = started.elapsed();
+            let in_time = batch.len() as f64 * (took * 3).clamp(SHORTEST_CLAIM, LONGEST_CLAIM).div_duration_f64(took);
+            most = (in_time as usize).clamp(LEAST_CLAIM, LOAD_FILES);
+        } else if leads && others > 0 {
+            if !std::mem::replace(&mut has_waited, true) {
+                info!("waiting for {} to finish", counted(others, "other node"));
             }
-            if self.report.unfinished {
-                break;
-            }
+            std::thread::sleep(LOOK_AGAIN);
+        } else {
+            break;
         }
-        Ok(had_help)
+        if loader.report.unfinished {
+            break;
+        }
     }
+    Ok(had_help)
+}
 
-    fn load_claim(&mut self, batch: &[&Candidate], leads: bool) -> Result<()> {
-        if !leads {
-            self.context.progress.total.fetch_add(batch.iter().map(|file| file.entry.size).sum(), Ordering::Relaxed);
-        }
-        self.is_sharing = true;
-        // A dead machine may have committed these files before it could say so.
-        let loaded = self.take_in_new_loads().and_then(|_| {
-            self.append(batch.iter().copied().filter(|file| self.is_new(file)).collect(), Request::default())?;
-            self.save_notes()
-        });
-        self.is_sharing = false;
-        let ended = match loaded.is_ok() && !self.report.unfinished {
-            true => self.ledger.finish_claim(self.state.id),
-            false => self.ledger.give_up_claim(self.state.id),
-        };
-        // Whoever has taken over may have swept away what we had staged, and that is not the cause to report.
-        if loaded.is_err()
-            && let Err(lost @ LedgerError::LeaseLost) = self.ledger.check_lease()
-        {
-            return Err(lost.into());
-        }
-        loaded.and(ended.map_err(Into::into))
+fn load_claim(loader: &mut Loader, batch: &[&Candidate], leads: bool) -> Result<Step> {
+    let (ledger, job) = (loader.history.ledger, loader.history.state.id);
+    if !leads {
+        loader
+            .source
+            .context
+            .progress
+            .total
+            .fetch_add(batch.iter().map(|file| file.entry.size).sum(), Ordering::Relaxed);
     }
+    // A dead machine may have committed these files before it could say so.
+    let loaded = take_in_new_loads(loader).and_then(|_| {
+        let new = batch.iter().copied().filter(|file| !loader.history.has_delivered(&file.url)).collect();
+        let step = Append::new(loader, false).committing_with(commit_among_others).run(new)?;
+        loader.history.save_notes().map(|()| step)
+    });
+    let is_done = matches!(loaded, Ok(Step::Continue)) && !loader.report.unfinished;
+    let ended = if is_done { ledger.finish_claim(job) } else { ledger.give_up_claim(job) };
+    // Whoever has taken over may have swept away what we had staged, and that is not the cause to report.
+    if loaded.is_err()
+        && let Err(lost @ LedgerError::LeaseLost) = ledger.check_lease()
+    {
+        return Err(lost.into());
+    }
+    loaded.and_then(|step| Ok(ended.map(|()| step)?))
 }
 
 /// The stretches of `files` that lie between the claims. Both are in the order of their paths.

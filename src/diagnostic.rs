@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
 
-use super::Problem;
+use crate::context::Problem;
 
 const NAMED_FILES: usize = 3;
 
@@ -41,7 +41,7 @@ impl Alike<'_> {
     }
 }
 
-pub(super) fn some_of(files: &[&str]) -> String {
+pub fn some_of(files: &[&str]) -> String {
     match files.split_at_checked(NAMED_FILES) {
         Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
         _ => files.join(", "),

@@ -1,0 +1,19 @@
+//! Looks at a job's files, sink and past, and changes none of them.
+
+mod dated_pattern;
+mod inspect;
+mod listed_source;
+mod look;
+mod name_pattern;
+mod probe;
+mod records;
+mod suggest;
+
+pub use dated_pattern::selection_of;
+pub use inspect::{FILE_STATES, FileLine, files, passed_over_because, versions};
+pub use listed_source::ListedSource;
+pub use look::{FileRead, Files, Look, Sample, look, matching_files, subfolders};
+pub use name_pattern::{generalise, same_shape};
+pub use probe::{probe, probe_database};
+pub use records::{SchemaHistory, rejects, schema_history};
+pub use suggest::{agreed, is_data_file, remedy};

@@ -1,0 +1,77 @@
+//! Tells another job on the same sink from the same job under an earlier name.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::config::{Job, Overrides, Settings, job_files};
+use crate::context::{Context, Result, spool_folder};
+use crate::ledger::{JobState, Ledger, Owner};
+
+/// The jobs that are configured beside one job. Their files are read only when a question needs them.
+#[derive(Clone, Copy)]
+pub struct Neighbours<'a> {
+    pub job: &'a Job,
+    pub settings: &'a Settings,
+    /// Those that are loaded already.
+    pub loaded: &'a [Arc<Job>],
+}
+
+impl<'a> Neighbours<'a> {
+    pub fn of(job: &'a Job, context: &'a Context) -> Self {
+        Self { job, settings: &context.settings, loaded: &context.siblings }
+    }
+
+    /// The job that `owner` stands for: `None` if there is none any more, and `Some(None)` if its file cannot be loaded.
+    pub fn find(&self, owner: &Owner) -> Option<Option<Arc<Job>>> {
+        let is_it = |job: &Job| {
+            job.name == owner.name
+                && job.source_identity() == owner.source
+                && job.sink_identity() == self.job.sink_identity()
+        };
+        if let Some(job) = self.loaded.iter().find(|job| is_it(job)) {
+            return Some(Some(job.clone()));
+        }
+        let folders = [self.job.path.parent(), self.settings.folder.as_deref()].into_iter().flatten();
+        let files = folders.flat_map(|folder| job_files(folder).unwrap_or_default());
+        files.filter(|file| *file != self.job.path && name_in(file).as_ref() == Some(&owner.name)).find_map(|file| {
+            match Job::load(&file, &Overrides::default(), self.settings) {
+                Ok(job) => is_it(&job).then(|| Some(Arc::new(job))),
+                Err(_) => Some(None),
+            }
+        })
+    }
+
+    /// Of a sink's owners, this job under its earlier names: they have its source and its files, and no job file.
+    pub fn predecessors<'o>(&self, ledger: &Ledger, owners: &'o [Owner]) -> Result<Vec<&'o Owner>> {
+        let (source, mut found) = (self.job.source_identity(), Vec::new());
+        for owner in owners.iter().filter(|owner| owner.source == source && owner.name != self.job.name) {
+            let sample = match &owner.greatest_url {
+                None => ledger.sample_url(owner.id, &spool_folder(&owner.name, &source))?,
+                url => url.clone(),
+            };
+            if sample.is_some_and(|url| self.job.select.may_take(&url)) && self.find(owner).is_none() {
+                found.push(owner);
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// The name of the job in a file, which need not be a valid job.
+fn name_in(file: &Path) -> Option<String> {
+    let table = std::fs::read_to_string(file).ok()?.parse::<toml::Table>().unwrap_or_default();
+    table.get("name").and_then(toml::Value::as_str).or(file.file_stem()?.to_str()).map(str::to_owned)
+}
+
+/// The job's state, and the name that it is stored under. That is its earlier name from a rename until its next run.
+pub fn state_of(job: &Job, settings: &Settings, ledger: &Ledger) -> Result<(JobState, String)> {
+    let (sink, source) = (ledger.sink(&job.sink_identity())?.id, job.source_identity());
+    let state = ledger.job(&job.name, &source, sink)?;
+    if state.last_run.is_none() {
+        let (owners, neighbours) = (ledger.owners(sink)?, Neighbours { job, settings, loaded: &[] });
+        if let Some(earlier) = neighbours.predecessors(ledger, &owners)?.into_iter().rfind(|owner| owner.has_run) {
+            return Ok((ledger.job(&earlier.name, &source, sink)?, earlier.name.clone()));
+        }
+    }
+    Ok((state, job.name.clone()))
+}

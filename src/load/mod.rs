@@ -1,0 +1,25 @@
+//! Turns files into rows and commits them: the read loop, the writer of a sink, and the three modes.
+
+mod append;
+mod column_checks;
+mod loader;
+mod merge;
+pub mod notes;
+pub mod outputs;
+mod pass;
+mod reader;
+mod restore;
+mod snapshot;
+mod staging;
+mod twins;
+mod unit;
+mod writer;
+
+pub use append::{Append, FIRST_LOAD_FILES, LOAD_BYTES, LOAD_FILES, next_batch};
+pub use loader::{Loader, Setbacks, Step};
+pub use merge::merge;
+pub use reader::Reader;
+pub use snapshot::Snapshot;
+pub use staging::Staging;
+pub use unit::{Failure, Findings, Item, Output, Plans, Unit};
+pub use writer::Writer;

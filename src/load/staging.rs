@@ -1,0 +1,79 @@
+//! A sink's stage, fed with rows that have their lineage added.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray};
+use arrow::datatypes::SchemaRef;
+use jiff::Timestamp;
+
+use super::unit::{Output, Plans};
+use crate::context::{Error, Result};
+use crate::crash;
+use crate::decode::Rows;
+use crate::schema::{Column, Type, UniqueNames};
+use crate::select::Candidate;
+use crate::sink::{BadRows, Sink, Stage};
+
+pub struct Staging<'a> {
+    pub(super) stage: Box<dyn Stage + 'a>,
+    /// The schema with `_source_file` and `_loaded_at`, and that time.
+    lineage: Option<(SchemaRef, Timestamp)>,
+    /// The earlier deliveries whose rows are staged again, each with the name that they are staged under.
+    pub(super) restoring: Vec<(String, u64)>,
+    /// The rows that come now are those of the last of these.
+    is_restoring: bool,
+}
+
+impl<'a> Staging<'a> {
+    pub fn new(stage: Box<dyn Stage + 'a>) -> Self {
+        Self { stage, lineage: None, restoring: Vec::new(), is_restoring: false }
+    }
+
+    pub fn open(sink: &'a dyn Sink, number: u64, plan: &Plans, has_lineage: bool) -> Result<Self> {
+        let lineage = has_lineage.then(|| {
+            let (mut schema, mut names) = (plan.schema().clone(), UniqueNames::default());
+            schema.columns.iter().for_each(|column| drop(names.next(&column.name)));
+            schema.columns.extend(
+                [("_source_file", Type::Text), ("_loaded_at", Type::Timestamptz)]
+                    .map(|(name, kind)| Column::new(&names.next(name), kind)),
+            );
+            (schema.arrow(), Timestamp::now())
+        });
+        let schema = lineage.as_ref().map_or(plan.arrow(), |(schema, _)| schema).clone();
+        Ok(Self { lineage, ..Self::new(sink.stage(number, schema)?) })
+    }
+
+    /// Says that the next rows are those of this earlier delivery, or of none.
+    pub fn restore(&mut self, id: Option<u64>) {
+        self.restoring.extend(id.map(|id| (format!("delivery {id}"), id)));
+        self.is_restoring = id.is_some();
+    }
+
+    pub fn seal(&mut self) -> Result<()> {
+        Ok(self.stage.seal()?)
+    }
+}
+
+impl Output for Staging<'_> {
+    fn write(&mut self, file: &Candidate, mut rows: Rows) -> Result<()> {
+        if let Some((schema, at)) = &self.lineage {
+            let count = rows.batch.num_rows();
+            let lineage: [ArrayRef; 2] = [
+                Arc::new(StringArray::new_repeated(&file.url, count)),
+                Arc::new(TimestampMicrosecondArray::from_value(at.as_microsecond(), count).with_timezone_utc()),
+            ];
+            rows.batch = RecordBatch::try_new(schema.clone(), [rows.batch.columns(), &lineage].concat())
+                .map_err(|error| Error::Refused(error.to_string()))?;
+        }
+        crash::panic_point("staging rows");
+        match self.restoring.last().filter(|_| self.is_restoring) {
+            // Its rejects were written when it loaded.
+            Some((name, _)) => Ok(self.stage.write(name, Rows { rejects: Vec::new(), ..rows })?),
+            None => Ok(self.stage.write(&file.url, rows)?),
+        }
+    }
+
+    fn take_bad_rows(&mut self) -> Result<Vec<BadRows>> {
+        Ok(self.stage.take_bad_rows()?)
+    }
+}

@@ -1,0 +1,205 @@
+//! Follows a sink's loads, and adds the next one. The ledger hears of each only after the sink has it.
+
+use std::collections::BTreeSet;
+
+use tracing::debug;
+
+use super::outputs;
+use super::staging::Staging;
+use super::unit::Plans;
+use crate::config::{Destination, Job};
+use crate::context::{Context, Result, rejects_folder};
+use crate::crash;
+use crate::history::History;
+use crate::ledger::{Attribution, Fate};
+use crate::schema::name_key;
+use crate::sink::{Delivery, LateFiles, Load, Memory, Mode, Placement, Sink, SinkError};
+use crate::store::file_name;
+use crate::values::{counted, natural_order};
+
+#[derive(Clone, Copy)]
+pub struct Writer<'a> {
+    pub job: &'a Job,
+    pub context: &'a Context,
+    pub sink: &'a dyn Sink,
+    /// It may change the sink. Otherwise it only reads the records.
+    pub is_locked: bool,
+}
+
+impl<'a> Writer<'a> {
+    /// The last load that the ledger knows, unless there is none or the sink has lost it.
+    pub fn last_known_load(&self, history: &History) -> Result<Option<Load>> {
+        let record = (history.sink.last_load > 0).then(|| self.sink.load(history.sink.last_load)).transpose()?;
+        Ok(record.flatten().filter(|load| load.token == history.sink.last_token))
+    }
+
+    /// Tells a ledger of the first release which job made each load, up to the `last` that it knows.
+    pub fn attribute(&self, history: &History, last: &Load) -> Result<()> {
+        let owners = history.ledger.owners(history.sink.id)?;
+        if owners.iter().any(|owner| owner.last_load > 0) {
+            return Ok(());
+        }
+        // With one job, the first and the last record tell all.
+        let has_one_job =
+            owners.iter().all(|owner| !owner.has_run || owner.name == last.job && owner.source == last.source);
+        let first = self.sink.load(1)?.filter(|first| first.job == last.job && first.source == last.source);
+        let numbers = if has_one_job && first.is_some() || last.mode == Mode::Snapshot {
+            1..last.number.min(2)
+        } else {
+            1..last.number
+        };
+        let mut attribution = Attribution::default();
+        for number in numbers {
+            self.sink.load(number)?.into_iter().for_each(|load| attribution.add(load));
+        }
+        attribution.add(last.clone());
+        attribution.extend_to(history.sink.last_delivery);
+        Ok(history.ledger.attribute(history.sink.id, attribution)?)
+    }
+
+    /// Takes in the loads after the history's last, which is `last`, and shows each to `see`. No record up to `known_end`
+    /// may be missing. It finishes the newest load if its writer did not: only that one can be unfinished, because each
+    /// writer does this before it commits.
+    pub fn follow(
+        &self,
+        history: &mut History,
+        mut last: Option<Load>,
+        known_end: u64,
+        mut see: impl FnMut(&Load),
+    ) -> Result<()> {
+        let applied = history.ledger.check_has_load(history.sink.id, history.sink.last_load)?;
+        for number in history.sink.last_load + 1.. {
+            let Some(load) = self.sink.load(number)? else {
+                if number < known_end {
+                    return Err(SinkError::lacks_record(number, known_end).into());
+                }
+                break;
+            };
+            if number > applied {
+                history.ledger.apply(history.sink.id, &load)?;
+            }
+            history.advance(&load);
+            see(last.insert(load));
+        }
+        let Some(last) = last else { return Ok(()) };
+        self.check_fits(&last)?;
+        Ok(if self.is_locked { self.sink.recover(&last) } else { Ok(()) }?)
+    }
+
+    fn check_fits(&self, last: &Load) -> Result<()> {
+        let (job, options) = (self.job, &self.job.sink_options);
+        let problem = if last.format != options.format {
+            format!("holds {} files, and [sink] format is {}", last.format.extension(), options.format.extension())
+        } else if last.mode != options.mode {
+            "was written in another [sink] mode".to_owned()
+        } else if !last
+            .partition_by
+            .iter()
+            .map(|name| name_key(name))
+            .eq(options.partition_by.iter().map(|name| name_key(name)))
+        {
+            format!("was written with [sink] partition_by = {:?}", last.partition_by)
+        } else if options.mode == Mode::Snapshot && last.job != job.name && last.source != job.source_identity() {
+            format!("holds the snapshot of job {:?}", last.job)
+        } else {
+            return Ok(());
+        };
+        Err(SinkError::Inconsistent(format!("the sink {problem}; give this job a sink of its own")).into())
+    }
+
+    /// A load that would be the sink's next, with nothing in it yet.
+    pub fn next_load(&self, history: &History, memory: Memory) -> Load {
+        let options = &self.job.sink_options;
+        Load::new(
+            history.sink.last_load + 1,
+            &self.job.name,
+            &self.job.source_identity(),
+            history.ledger.now(),
+            options,
+            memory,
+        )
+    }
+
+    /// A stage for the load that comes `position` loads after the next.
+    pub fn stage(&self, history: &History, position: usize, plans: &Plans) -> Result<Staging<'a>> {
+        Staging::open(self.sink, history.sink.last_load + 1 + position as u64, plans, self.job.lineage)
+    }
+
+    /// What the sink must know to take out the rows of `removed`.
+    pub fn placement(&self, history: &History, load: &Load, removed: &[Delivery], folder: String) -> Result<Placement> {
+        let (ledger, sink) = (history.ledger, history.sink.id);
+        let mut placement = Placement {
+            folder,
+            late: self.late_files(history, load),
+            hides_values: self.job.hides_values(),
+            ..Placement::default()
+        };
+        for part in removed.iter().filter_map(|old| old.part.as_deref()).collect::<BTreeSet<_>>() {
+            placement.neighbours.extend(ledger.live_in_part(sink, part)?.into_iter().map(|old| old.delivery));
+        }
+        for path in removed.iter().flat_map(Delivery::outputs).map(|(path, _)| path).collect::<BTreeSet<_>>() {
+            placement.checksums.extend(ledger.checksum(sink, &path)?.map(|checksum| (path, checksum)));
+        }
+        if !placement.neighbours.is_empty() && load.added.iter().all(|new| history.is_asked_for(&new.url)) {
+            placement.missing = outputs::to_do_without(self.sink, ledger, &history.sink, removed)?;
+        }
+        if load.mode == Mode::Merge && !removed.is_empty() {
+            for page in ledger.delivery_pages(sink) {
+                placement.staying.extend(page?.iter().filter(|own| own.fate == Fate::Live).map(|own| own.delivery.id));
+            }
+            removed.iter().for_each(|old| _ = placement.staying.remove(&old.id));
+        }
+        Ok(placement)
+    }
+
+    /// Only the sink can tell whether they touch a later file's rows. With `order_by` the rows decide, and with
+    /// `reload` the operator has.
+    fn late_files(&self, history: &History, load: &Load) -> Option<LateFiles> {
+        let (Destination::Table(table), select) = (&self.job.sink, &self.job.select) else { return None };
+        table.merge.as_ref().filter(|merge| merge.order_by.is_none())?;
+        let last = select.path(history.own()?.greatest_url.as_ref()?)?;
+        let is_late = |url: &&String| {
+            !history.reloading.contains(*url) && select.path(url).is_some_and(|path| natural_order(path, last).is_lt())
+        };
+        let urls = load.added.iter().map(|added| &added.url).filter(is_late).cloned().collect();
+        Some(LateFiles { urls, base_url: select.url(""), name_order: natural_order })
+    }
+
+    /// Publishes the staged rows as `load`, and tells the ledger.
+    pub fn commit(
+        &self,
+        history: &mut History,
+        staging: Staging,
+        load: &mut Load,
+        placement: &Placement,
+    ) -> Result<()> {
+        history.ledger.check_has_load(history.sink.id, history.sink.last_load)?;
+        history.ledger.check_lease()?;
+        crash::freeze_point("ready to commit");
+        staging.stage.commit(load, placement)?;
+        crash::point("published the load");
+        history.ledger.apply(history.sink.id, load)?;
+        crash::point("told the ledger");
+        history.advance(load);
+        history.state.last_loaded = Some(load.at);
+        if load.number == 1 {
+            history.state.last_output_check = Some(load.at);
+        }
+        debug!("committed load {} with {}", load.number, counted(load.added.len(), "file"));
+        history.refresh_owners()
+    }
+
+    /// Where a file that a load has published lies, for people.
+    pub fn place_of(&self, path: &str) -> String {
+        let (job, settings) = (self.job, &self.context.settings);
+        let is_rejects =
+            !job.sink_abilities().holds_files || path.starts_with(&format!("{}/", job.sink_options.rejects_folder()));
+        let in_spool = format!("{}/{}", rejects_folder(&job.name, &job.source_identity()), file_name(path));
+        match &job.rejects {
+            _ if !is_rejects || job.has_rejects_in_sink() => format!("{}/{path}", job.sink),
+            Some(own) => format!("{}/{}", own.location, file_name(path)),
+            None if settings.spool_is_in_ledger => format!("{in_spool} in the ledger's spool"),
+            None => format!("{}/{in_spool}", settings.spool.location),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Sorts a listing into the files that are due and those that wait, are held or are done.
+
+use foldhash::HashSet;
+
+use super::dates::{Dates, may_be_backfilling, reach, takes_late_files};
+use crate::config::After;
+use crate::context::{Error, Problem, Report, Result};
+use crate::history::{History, Neighbours};
+use crate::ledger::{FileNote, FileState, LONGEST_SHARED_URL};
+use crate::select::{Candidate, Listing, PassedOver, Standing};
+
+/// Gives the files that are due, and reports the others.
+pub fn sort_out<'l>(
+    history: &mut History,
+    listing: &'l Listing,
+    dates: &Dates,
+    report: &mut Report,
+) -> Result<Vec<&'l Candidate>> {
+    let mut due = Vec::new();
+    let gaps = listing.passed_over.iter().filter(|(_, why)| *why == PassedOver::Gap);
+    report.failed.extend(
+        gaps.map(|(gap, _)| Problem { file: gap.path.clone(), reason: gap.unreadable.clone().unwrap_or_default() }),
+    );
+    for file in &listing.candidates {
+        if !history.ledger.can_hold(&file.url) {
+            let reason = format!("a shared ledger takes no URL of over {LONGEST_SHARED_URL} bytes; shorten its path");
+            report.failed.push(Problem { file: file.path.clone(), reason });
+            continue;
+        }
+        let standing = history.standing(file);
+        let is_dealt_with = matches!(standing, Standing::Done(FileState::Delivered | FileState::Skipped));
+        if let Some(reason) = file.entry.unreadable.clone().filter(|_| !is_dealt_with) {
+            // Without settings, the note stops holding the file as soon as it can be read.
+            let note = FileNote::new(
+                FileState::Held,
+                &file.stamp(),
+                history.known.note(file).map_or(history.listed_at, |note| note.since),
+            );
+            history.set_note(&file.url, Some(FileNote { reason: Some(reason.clone()), ..note }));
+            report.held.push(Problem { file: file.path.clone(), reason });
+            continue;
+        }
+        match standing {
+            Standing::Due => due.push(file),
+            Standing::Done(_) if history.known.needs_second_hash(file, history.listed_at) => due.push(file),
+            Standing::Settling(wait) => {
+                note_seen(history, file);
+                report.files_waiting += 1;
+                report.next_ready = Some(report.next_ready.map_or(wait, |other| other.min(wait)));
+            }
+            Standing::AwaitingMarker => report.files_waiting += 1,
+            Standing::Done(FileState::Held) => {
+                let reason = history.known.note(file).and_then(|note| note.reason.clone()).unwrap_or_default();
+                report.held.push(Problem { file: file.path.clone(), reason });
+            }
+            // A note about other bytes, as a replay leaves one, would go on counting as held.
+            Standing::Done(_) if history.known.note(file).is_none() => history.set_note(&file.url, None),
+            Standing::Done(_) => {}
+        }
+    }
+    if dates.is_own_window() && listing.count(PassedOver::Gap) == 0 && !history.known.notes.is_empty() {
+        forget_unlisted(history, listing, dates);
+    }
+    history.save_notes()?;
+    Ok(due)
+}
+
+/// Drops the notes about files that have left the source.
+fn forget_unlisted(history: &mut History, listing: &Listing, dates: &Dates) {
+    let listed: HashSet<_> = listing.candidates.iter().map(|file| file.url.as_str()).collect();
+    // What is noted of earlier dates saves the next sweep from fetching their files again.
+    let has_seen_all = !takes_late_files(history.job) || dates.is_sweep;
+    let is_stale = |(url, note): &(&String, &FileNote)| {
+        !matches!(note.state, FileState::Skipped | FileState::Outside)
+            && (has_seen_all || matches!(note.state, FileState::Held | FileState::Seen))
+            && !listed.contains(url.as_str())
+            && !may_be_backfilling(history, note)
+    };
+    let stale: Vec<_> = history.known.notes.iter().filter(is_stale).map(|(url, _)| url.clone()).collect();
+    stale.iter().for_each(|url| history.set_note(url, None));
+}
+
+/// Starts our own clock on a version of a file. Of the note before, only a skipped file's hash matters still.
+fn note_seen(history: &mut History, file: &Candidate) {
+    if history.known.note(file).is_none() {
+        let skipped = history
+            .known
+            .notes
+            .get(&file.url)
+            .filter(|note| matches!(note.state, FileState::Skipped | FileState::Seen));
+        let hash = skipped.and_then(|note| note.hash.clone());
+        history.set_note(
+            &file.url,
+            Some(FileNote { hash, ..FileNote::new(FileState::Seen, &file.stamp(), history.listed_at) }),
+        );
+    }
+}
+
+/// Notes once which loaded files have left the source, so that one which comes again is seen to be a new copy. From then
+/// on `after` notes each. A dated job does not list all of its files, so it cannot tell.
+pub fn note_removals(history: &mut History, listing: &Listing, dates: &Dates) -> Result<()> {
+    let (job, is_whole) = (history.job, dates.is_own_window() && listing.count(PassedOver::Gap) == 0);
+    if history.state.knows_removals || !is_whole || job.select.is_dated() || matches!(job.policy.after, After::Keep) {
+        return Ok(());
+    }
+    let passed_over: Vec<_> = listing.passed_over.iter().map(|(entry, _)| job.select.url(&entry.path)).collect();
+    let listed = listing.candidates.iter().map(|file| &file.url).chain(&passed_over).map(String::as_str);
+    history.ledger.set_removed_except(history.sink.id, history.state.id, &Vec::from_iter(listed))?;
+    history.state.knows_removals = true;
+    Ok(())
+}
+
+/// A sink has one history for each URL, so of two jobs that take the same file into it, the second would load nothing.
+pub fn refuse_shared_files(history: &History, listing: &Listing, neighbours: Neighbours) -> Result<()> {
+    if history.others().next().is_none() || history.job.policy.version.is_some() {
+        return Ok(());
+    }
+    let is_news =
+        |file: &&Candidate| history.known.deliveries.get(&file.url).is_none_or(|last| last.job != history.state.id);
+    let files: Vec<_> = listing.candidates.iter().filter(is_news).collect();
+    for owner in history.others() {
+        // A source's dates are in braces.
+        let folder = owner.source.split('{').next().unwrap_or_default();
+        let mut within = files.iter().filter(|file| file.url.starts_with(folder)).peekable();
+        let Some(other) = within.peek().and_then(|_| neighbours.find(owner)).flatten() else { continue };
+        let state = history.ledger.job(&owner.name, &owner.source, history.sink.id)?;
+        let recognise = other.select.recogniser(reach(&other, &state, history.listed_at));
+        let is_shared = |file: &&&Candidate| other.select.path(&file.url).and_then(&recognise).is_some();
+        if let Some(file) = within.find(is_shared).filter(|_| other.policy.version.is_none()) {
+            return Err(Error::Refused(format!(
+                "job {} takes {} into the same sink; if both jobs should load it, as for two sheets of a workbook, give \
+                 the newer one a [source] id of its own, and otherwise narrow one's [source] match",
+                other.name, file.path
+            )));
+        }
+    }
+    Ok(())
+}
