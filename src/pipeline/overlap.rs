@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
                 self.set_failures_aside(&mut unit.items)?;
             }
             match self.commit_unit(&mut unit, &plans) {
-                Err(Error::Sink(SinkError::LostRace)) => {}
+                Err(Error::Sink(error)) if error.is_conflict() => {}
                 committed => return committed,
             }
         }

@@ -14,7 +14,7 @@ use super::{Context, Error, Problem, Report, Request, Result, cluster, history, 
 use crate::config::Job;
 use crate::ledger::{FileNote, FileState, LONGEST_SHARED_URL, LastRun};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Standing, Window};
-use crate::sink::{Mode, SinkError};
+use crate::sink::Mode;
 use crate::values::counted;
 
 /// How long after its files have settled a backfill may take to come back to them.
@@ -113,7 +113,9 @@ impl Session<'_> {
                 Mode::Snapshot => self.snapshot(&listing, due),
             };
             match loaded {
-                Err(Error::Sink(SinkError::LostRace)) if fruitless < MOST_FRUITLESS_LOOKS => self.look_again = true,
+                Err(Error::Sink(error)) if error.is_conflict() && fruitless < MOST_FRUITLESS_LOOKS => {
+                    self.look_again = true
+                }
                 other => other?,
             }
             self.follow_arrivals(&listing, request)?;

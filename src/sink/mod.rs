@@ -8,7 +8,9 @@ mod load;
 mod memory;
 mod outputs;
 mod partition;
+mod race;
 mod rejects;
+mod scratch;
 mod table;
 
 use std::collections::BTreeMap;
@@ -84,6 +86,10 @@ pub enum SinkError {
     /// Another writer has taken the load's number: catch up, and work out what is due again.
     #[error("another writer committed to the sink first")]
     LostRace,
+    /// Nothing was committed, and the number may still be free. The table or its files have changed under the stage,
+    /// or the database has rolled it back, so stage the rows again.
+    #[error("the table changed while the load was being written")]
+    StaleStage,
     /// The earlier rows cannot be taken out, so the file that would replace them is held.
     #[error("{0}")]
     CannotReplace(String),
@@ -109,6 +115,11 @@ pub enum SinkError {
 }
 
 impl SinkError {
+    /// Whether another writer was in the way, so that the load is worth staging again after catching up.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::LostRace | Self::StaleStage)
+    }
+
     pub fn lacks_record(number: u64, last: u64) -> Self {
         Self::Inconsistent(format!(
             "the sink lacks the record of load {number} of {last}, so its files could load twice; restore it from a backup"
@@ -118,15 +129,16 @@ impl SinkError {
 
 pub type Result<T> = std::result::Result<T, SinkError>;
 
-/// The calls block, and belong on a thread of their own.
+/// A destination for numbered loads. The calls block, and belong on a thread of their own.
 pub trait Sink {
-    /// The record of this load, if the sink has one.
+    /// The record of the load that was committed under this number, by any writer, or `None` while the number is free.
     fn load(&self, number: u64) -> Result<Option<Load>>;
 
-    /// The highest number that a load has, or 0.
+    /// The highest number that a load has, or 0. Numbers start at 1 and leave no gaps.
     fn last_number(&self) -> Result<u64>;
 
     /// Makes the last load visible if its writer did not live to, and sweeps away what can no longer be committed.
+    /// Call it after catching up and before staging. Calling it twice does no harm.
     fn recover(&self, last: &Load) -> Result<()>;
 
     /// Deletes the rejects of this job's loads from before this time, and counts their files.
@@ -157,9 +169,10 @@ pub trait Sink {
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>>;
 }
 
-/// Dropping a stage aborts it.
+/// One load in the making, which no reader sees before its commit. Dropping a stage aborts it.
 pub trait Stage {
-    /// `file` is the URL of the delivery that the rows are from.
+    /// Adds rows and their rejects. `file` is the URL of their delivery, and all rows of one delivery must come together.
+    /// After an error the stage can only be dropped.
     fn write(&mut self, file: &str, rows: Rows) -> Result<()>;
 
     /// After the last write: the rows that the sink cannot hold, and has put among the rejects.
@@ -172,6 +185,8 @@ pub trait Stage {
 
     /// Adds the written rows, which are those of `load.added` in order, and takes out those of `load.removed`,
     /// all or nothing. Fills in where the rows are.
+    /// After a [conflict](SinkError::is_conflict) nothing is committed. After a failure of the store or the disk the
+    /// load may be, which the record under its number tells.
     fn commit(self: Box<Self>, load: &mut Load, placement: &Placement) -> Result<()>;
 }
 

@@ -1,4 +1,5 @@
-//! Rejects that lie outside their sink. Each file is staged before its load commits, and renamed after.
+//! The bad rows of a load, as JSON Lines, and their folder if it lies outside the sink. Each file is staged before its
+//! load commits, and renamed after.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,9 +9,22 @@ use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::load::Publication;
+use super::scratch::Scratch;
 use super::{Load, Result, load_number};
 use crate::crash;
+use crate::decode::Reject;
 use crate::store::{Payload, Scope, Store, StoreError, file_name, if_found, join};
+
+/// Appends the rejects of the delivery at `url`.
+pub(super) fn append(lines: &mut Scratch, url: &str, rejects: &[Reject]) -> Result<()> {
+    lines.append(rejects.iter().map(|reject| reject.json_line(url)).collect::<String>().as_bytes())?;
+    Ok(())
+}
+
+/// The name of a load's rejects, without its extension.
+pub(super) fn file_stem(load: &Load) -> String {
+    format!("{:010}-{}", load.number, &load.token[..6])
+}
 
 pub struct RejectsFolder {
     store: Arc<dyn Store>,
@@ -26,12 +40,14 @@ impl RejectsFolder {
         Self { store, folder, staging, runtime }
     }
 
-    pub(super) fn stage(&self, file: &Path, load: &Load) -> Result<Publication> {
-        let name = format!("{:010}-{}", load.number, &load.token[..6]);
+    /// Gives what the load must publish, if it has any rejects.
+    pub(super) fn stage(&self, lines: &Scratch, load: &Load) -> Result<Option<Publication>> {
+        let Some(file) = lines.path() else { return Ok(None) };
+        let name = file_stem(load);
         let staged = format!("{}/{name}.tmp", self.staging);
         self.runtime.block_on(self.store.write(&staged, Payload::File(file.to_owned())))?;
         crash::point("staged a file");
-        Ok(Publication::new(staged, join(&self.folder, &format!("{name}.jsonl"))))
+        Ok(Some(Publication::new(staged, join(&self.folder, &format!("{name}.jsonl")))))
     }
 
     /// Writes a file under its final name.

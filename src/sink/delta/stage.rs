@@ -18,7 +18,7 @@ use crate::decode::Rows;
 use crate::schema::name_key;
 use crate::sink::folder::{Output, Rejects, StagedFile, side_by_side};
 use crate::sink::load::{Publication, random_token};
-use crate::sink::{Load, MissingOutput, Mode, Placement, Result, Sink, SinkError, Stage};
+use crate::sink::{Load, MissingOutput, Mode, Placement, Result, Sink, SinkError, Stage, race};
 use crate::store::{StoreError, join};
 
 /// So often a commit may find its version taken by other programs before the load starts over.
@@ -84,7 +84,7 @@ impl DeltaSink {
         let (ids, mut marks): (HashSet<_>, HashSet<_>) =
             (load.removed.iter().map(|old| old.id).collect(), HashSet::default());
         for number in loads_of(&placement.neighbours) {
-            let added = self.load(number)?.ok_or(SinkError::LostRace)?.added;
+            let added = self.load(number)?.ok_or(SinkError::StaleStage)?.added;
             marks.extend(added.iter().filter(|old| ids.contains(&old.id)).filter_map(|old| old.mark));
         }
         Ok(marks)
@@ -92,10 +92,7 @@ impl DeltaSink {
 
     /// Whether the load has been committed. It fails if another one has in its place.
     fn has_committed(&self, load: &Load) -> Result<bool> {
-        match self.load(load.number)? {
-            Some(winner) if winner.token != load.token => Err(SinkError::LostRace),
-            winner => Ok(winner.is_some()),
-        }
+        race::has_committed(load, self.load(load.number)?)
     }
 }
 
@@ -127,13 +124,16 @@ impl<'a> DeltaStage<'a> {
 
     fn end_writing(&mut self) -> Result<()> {
         self.files.extend(files::finish(&mut self.output, &self.shape)?);
-        self.rejects.finish()
+        self.rejects.close();
+        Ok(())
     }
 
     fn premises(&self, log: &Log, load: &Load) -> Result<Premises> {
         let (before, after, shape) = self.sink.columns_for(log, &self.rows)?;
-        if log.last_load().0 + 1 != load.number || shape.schema != self.shape.schema {
+        if log.last_load().0 + 1 != load.number {
             return Err(SinkError::LostRace);
+        } else if shape.schema != self.shape.schema {
+            return Err(SinkError::StaleStage);
         }
         let (rewrite, is_snapshot) =
             (self.sink.rewrite(load, &self.removed, &before, &after), load.mode == Mode::Snapshot);
@@ -269,10 +269,10 @@ impl<'a> DeltaStage<'a> {
             if version != log.next_version
                 && (settings != log.metadata.as_ref().map(|table| table.configuration.clone()) || !is_same()?)
             {
-                return Err(SinkError::LostRace);
+                return Err(SinkError::StaleStage);
             }
             // A VACUUM takes files that the log does not name yet, and a winner sweeps ours.
-            let is_there = |file: &Publication| folder.stat(&file.path)?.map(drop).ok_or(SinkError::LostRace);
+            let is_there = |file: &Publication| folder.stat(&file.path)?.map(drop).ok_or(SinkError::StaleStage);
             side_by_side(load.publish[..self.files.len()].iter(), is_there)?;
             version = log.next_version;
             let mut entry = self.heading(load, &premises.after, &log, premises.touched.is_empty())?;
@@ -285,7 +285,7 @@ impl<'a> DeltaStage<'a> {
                 Err(error) => return Err(error.into()),
             }
         }
-        if sink.has_committed(load)? { Ok(()) } else { Err(SinkError::LostRace) }
+        race::settle(load, sink.load(load.number)?, SinkError::StaleStage)
     }
 }
 
@@ -309,15 +309,10 @@ impl Stage for DeltaStage<'_> {
         let sink = self.sink;
         (self.removed, self.missing) = (sink.marks_removed(load, placement)?, placement.missing.clone());
         let committed = match self.commit_entry(load) {
-            // The winner of a race sweeps our staged files, which we notice first.
-            Err(SinkError::Write(_) | SinkError::CannotReplace(_) | SinkError::Store(StoreError::NotFound(_)))
-                if matches!(sink.has_committed(load), Err(SinkError::LostRace)) =>
-            {
-                Err(SinkError::LostRace)
-            }
+            Err(error) if race::may_be_from_rival(&error) => race::settle(load, sink.load(load.number)?, error),
             committed => committed,
         };
-        if matches!(committed, Err(SinkError::LostRace)) && !load.publish.is_empty() {
+        if committed.as_ref().is_err_and(SinkError::is_conflict) && !load.publish.is_empty() {
             sink.discard(load)?;
         }
         committed?;

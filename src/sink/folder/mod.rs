@@ -29,7 +29,7 @@ pub(super) use rejects::Rejects;
 pub(super) use staged::StagedFile;
 
 use super::load::{Publication, random_token};
-use super::{Delivery, Load, MissingOutput, RejectsFolder, Result, Sink, SinkError, SinkOptions, Stage, Written};
+use super::{Delivery, Load, MissingOutput, RejectsFolder, Result, Sink, SinkError, SinkOptions, Stage, Written, race};
 use crate::crash;
 use crate::store::{self, Entry, Payload, Scope, Store, StoreError};
 
@@ -111,10 +111,13 @@ impl FolderSink {
         format!("{name}{}", self.options.namespace)
     }
 
-    /// Names the disk that output is written on, which for a remote sink is not the sink's.
+    /// The local folder that output is written in, which for a remote sink is not the sink's.
+    fn output_folder(&self) -> PathBuf {
+        self.store.local_path(&self.folder(STAGING)).unwrap_or_else(|| self.scratch.clone())
+    }
+
     fn write_failed(&self, error: std::io::Error) -> SinkError {
-        let folder = self.store.local_path(&self.folder(STAGING)).unwrap_or_else(|| self.scratch.clone());
-        std::io::Error::new(error.kind(), format!("{}: {error}", folder.display())).into()
+        std::io::Error::new(error.kind(), format!("{}: {error}", self.output_folder().display())).into()
     }
 
     pub(super) fn record_path(&self, number: u64) -> String {
@@ -211,11 +214,10 @@ impl FolderSink {
         let json = serde_json::to_vec(load).map_err(std::io::Error::other)?;
         match self.create(&self.record_path(load.number), json.into()) {
             // A create whose reply was lost is tried again, and then meets its own record.
-            Err(StoreError::AlreadyExists(name)) => match self.load(load.number)? {
-                Some(stored) if stored.token == load.token => Ok(()),
-                Some(_) => Err(SinkError::LostRace),
-                None => Err(StoreError::Unavailable(format!("{name} exists, but cannot be read now")).into()),
-            },
+            Err(StoreError::AlreadyExists(name)) => {
+                let unreadable = StoreError::Unavailable(format!("{name} exists, but cannot be read now"));
+                race::settle(load, self.load(load.number)?, unreadable.into())
+            }
             created => Ok(created?),
         }
     }

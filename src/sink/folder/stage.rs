@@ -8,8 +8,8 @@ use super::{FolderSink, Output, Rejects, StagedFile, file_name, is_numbered, sid
 use crate::crash;
 use crate::decode::Rows;
 use crate::sink::load::{Publication, path_in};
-use crate::sink::{Load, Mode, Placement, Result, Sink, SinkError, Stage};
-use crate::store::{Scope, StoreError, join};
+use crate::sink::{Load, Mode, Placement, Result, Sink, SinkError, Stage, race};
+use crate::store::{Scope, join};
 
 /// Files to publish, each with its final path.
 type Placed<'a> = Vec<(StagedFile<'a>, String)>;
@@ -92,7 +92,7 @@ impl<'a> FolderStage<'a> {
         }
         self.data.check()?;
         self.data.finish()?;
-        self.rejects.finish()?;
+        self.rejects.close();
         let mut files = self.place(load, placement)?;
         StagedFile::make_durable(files.iter_mut().map(|(file, _)| file).chain(&mut self.rejects.file))?;
         for (file, path) in &files {
@@ -115,13 +115,11 @@ impl FolderSink {
         if self.stat(path)?.is_none() {
             return Ok(());
         }
-        Err(match self.load(load.number)? {
-            Some(_) => SinkError::LostRace,
-            None => SinkError::Inconsistent(format!(
-                "the sink has {path} but no record of its load, so its rows could load twice; restore the sink's {} folder, or use an empty sink",
-                self.folder(super::LOADS)
-            )),
-        })
+        race::has_committed(load, self.load(load.number)?)?;
+        Err(SinkError::Inconsistent(format!(
+            "the sink has {path} but no record of its load, so its rows could load twice; restore the sink's {} folder, or use an empty sink",
+            self.folder(super::LOADS)
+        )))
     }
 }
 
@@ -133,20 +131,13 @@ impl Stage for FolderStage<'_> {
 
     fn seal(&mut self) -> Result<()> {
         self.data.finish()?;
-        self.rejects.finish()?;
+        self.rejects.close();
         StagedFile::make_durable(self.data.files.iter_mut().chain(&mut self.rejects.file))
     }
 
     fn commit(mut self: Box<Self>, load: &mut Load, placement: &Placement) -> Result<()> {
         match self.commit_record(load, placement) {
-            // The winner of a race sweeps our staged files and rewrites the ones that we read, which we notice first.
-            Err(
-                SinkError::Write(_)
-                | SinkError::CannotReplace(_)
-                | SinkError::Store(StoreError::Changed(_) | StoreError::NotFound(_)),
-            ) if self.sink.load(load.number)?.is_some() => {
-                return Err(SinkError::LostRace);
-            }
+            Err(error) if race::may_be_from_rival(&error) => race::settle(load, self.sink.load(load.number)?, error)?,
             committed => committed?,
         }
         crash::point("created the load record");

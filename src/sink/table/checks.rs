@@ -1,11 +1,12 @@
 //! Refusals of a load that the database would take, and that would double, lose or misorder rows.
 
+use arrow::datatypes::Schema;
+
 use super::DELIVERY;
 use super::database::Database;
 use super::kind::{Kind, column_of};
-use super::layout::{Plan, has_any};
+use super::layout::{Layout, Plan, has_any};
 use super::records::{Records, unfound};
-use super::stage::TableStage;
 use crate::schema::{Type, name_key};
 use crate::sink::{Load, Removal, Result, SinkError};
 
@@ -52,32 +53,29 @@ fn cascade(database: &mut dyn Database, counts_own: bool) -> Result<Option<Strin
     }))
 }
 
-impl TableStage<'_> {
-    pub fn check_can_remove(&self, load: &Load) -> Result<()> {
-        if load.removed.is_empty() || self.encoder.layout.delivery.is_some() {
-            return Ok(());
-        }
-        let reason = format!(
-            "the table has no integer column {DELIVERY} of 32 bits or more, so the file's earlier rows cannot be found; add \
-             that column for later loads, or set [source] on_change to \"append\" or \"ignore\""
-        );
-        Err(unfound(load, &reason, |_| true))
+/// Before a load takes rows out, which it finds by their `_delivery`.
+pub fn check_can_remove(layout: &Layout, load: &Load) -> Result<()> {
+    if load.removed.is_empty() || layout.delivery.is_some() {
+        return Ok(());
     }
+    let reason = format!(
+        "the table has no integer column {DELIVERY} of 32 bits or more, so the file's earlier rows cannot be found; add \
+         that column for later loads, or set [source] on_change to \"append\" or \"ignore\""
+    );
+    Err(unfound(load, &reason, |_| true))
+}
 
-    /// Dates or numbers that stay text, because their spelling is in doubt, do not sort as what they are.
-    pub fn check_can_order(&self, load: &Load) -> Result<()> {
-        let layout = &self.encoder.layout;
-        let target = layout.targets.iter().find(|target| Some(&target.name) == layout.order_by.as_ref());
-        let Some(target) = target.filter(|target| matches!(target.kind, Kind::Text(_))) else { return Ok(()) };
-        let written = column_of(self.schema.field(target.source));
-        let read = load.memory.schema.columns.iter().find(|read| name_key(&read.name) == name_key(&written.name));
-        match read.and_then(|read| read.doubt) {
-            Some(doubt) if written.kind == Type::Text && !load.added.is_empty() => {
-                let reason =
-                    format!("[sink] order_by would sort {:?} as text, because {}", written.name, doubt.advice());
-                Err(SinkError::Hold(load.added.iter().map(|added| (added.url.clone(), reason.clone())).collect()))
-            }
-            _ => Ok(()),
+/// Dates or numbers that stay text, because their spelling is in doubt, do not sort as what they are.
+pub fn check_can_order(layout: &Layout, schema: &Schema, load: &Load) -> Result<()> {
+    let target = layout.targets.iter().find(|target| Some(&target.name) == layout.order_by.as_ref());
+    let Some(target) = target.filter(|target| matches!(target.kind, Kind::Text(_))) else { return Ok(()) };
+    let written = column_of(schema.field(target.source));
+    let read = load.memory.schema.columns.iter().find(|read| name_key(&read.name) == name_key(&written.name));
+    match read.and_then(|read| read.doubt) {
+        Some(doubt) if written.kind == Type::Text && !load.added.is_empty() => {
+            let reason = format!("[sink] order_by would sort {:?} as text, because {}", written.name, doubt.advice());
+            Err(SinkError::Hold(load.added.iter().map(|added| (added.url.clone(), reason.clone())).collect()))
         }
+        _ => Ok(()),
     }
 }

@@ -9,64 +9,27 @@ use super::late::LateFiles;
 use super::overlap::Leaving;
 use super::records::Records;
 use super::rows::Finisher;
-use super::stage::{StagedFile, TableStage};
-use super::stream::Stream;
+use super::spill::SpilledFile;
+use super::target::TargetTable;
 use super::{DELIVERY, checks, merge, spill};
 use crate::crash;
-use crate::sink::{Load, Placement, Result, Sink, SinkError};
+use crate::sink::scratch::Scratch;
+use crate::sink::{Load, Placement, Result, SinkError};
 
 /// A file's waiting rows, and its value of `_delivery`.
-type Waiting<'a> = (&'a StagedFile, i64);
+type Waiting<'a> = (&'a SpilledFile, i64);
 
-impl TableStage<'_> {
-    pub fn commit_load(&mut self, load: &mut Load, placement: &Placement) -> Result<()> {
-        self.check_can_remove(load)?;
-        self.check_can_order(load)?;
-        load.publish.extend(self.rejects.path().map(|path| self.sink.rejects.stage(path, load)).transpose()?);
-        let delivery = self.stream.as_ref().map(|stream| stream.delivery);
-        let streamed = match self.refusal.take() {
-            Some(reason) => Err(SinkError::Unfit(reason)),
-            None => self.stream.take().map(Stream::end).transpose(),
-        };
-        let result = match streamed {
-            Err(SinkError::Unfit(reason)) => {
-                Err(SinkError::Hold(vec![(self.files[0].url.clone(), explain(&reason, placement))]))
-            }
-            streamed => streamed.and_then(|streamed| self.transact(load, streamed.zip(delivery), placement)),
-        };
-        if let Err(error) = result {
-            if matches!(error, SinkError::LostRace) {
-                return Err(error);
-            }
-            // A reply can be lost after the commit, and a rival's rows can make ours look like duplicates.
-            match (self.settled(load.number).ok().flatten(), error) {
-                (Some(stored), _) if stored.token == load.token => {}
-                (Some(_), _) => return Err(SinkError::LostRace),
-                (None, SinkError::Unfit(reason)) if load.added.is_empty() => {
-                    return Err(SinkError::CannotReplace(reason));
-                }
-                (None, SinkError::Unfit(reason)) => return Err(SinkError::Unattributed(explain(&reason, placement))),
-                (None, error) => return Err(error),
-            }
-        }
-        crash::point("created the load record");
-        self.sink.recover(load)
-    }
+pub struct Transaction<'a> {
+    pub table: &'a TargetTable<'a>,
+    pub files: &'a [SpilledFile],
+    pub rows: &'a Scratch,
+}
 
-    /// The record of this number, once a commit that is still on its way has ended.
-    fn settled(&self, number: u64) -> Result<Option<Load>> {
-        self.sink.read(|database| {
-            let name = database.table_name().to_owned();
-            database.begin()?;
-            database.lock(&name)?;
-            let load = Records(database).load(number)?;
-            database.commit().map(|()| load)
-        })
-    }
-
-    fn transact(&self, load: &Load, streamed: Option<(Box<dyn Database>, i64)>, placement: &Placement) -> Result<()> {
+impl Transaction<'_> {
+    /// `streamed` is the open transaction that has the first file's rows already, with their value of `_delivery`.
+    pub fn commit(&self, load: &Load, streamed: Option<(Box<dyn Database>, i64)>, placement: &Placement) -> Result<()> {
         let (open, streamed) = streamed.unzip();
-        let mut connection = open.map_or_else(|| self.sink.connect(), Ok)?;
+        let mut connection = open.map_or_else(|| self.table.sink.connect(), Ok)?;
         let database = &mut *connection;
         if streamed.is_none() {
             Records(database).prepare()?;
@@ -76,16 +39,16 @@ impl TableStage<'_> {
         if Records(database).last_number()? + 1 != load.number {
             return Err(SinkError::LostRace);
         }
-        if !self.encoder.is_merge {
+        if !self.table.encoder.is_merge {
             checks::check_can_replace(database, load)?;
         }
-        let plan = self.plan(database)?;
+        let plan = self.table.plan(database)?;
         if streamed.is_none() {
             plan.apply(database)?;
             crash::point("prepared the table");
-            self.clear_snapshot(database)?;
+            self.table.clear_snapshot(database)?;
         } else if !plan.changes.is_empty() {
-            return Err(SinkError::LostRace);
+            return Err(SinkError::StaleStage);
         }
 
         let streamed = streamed.map(|delivery| (self.files[0].url.as_str(), delivery));
@@ -97,11 +60,11 @@ impl TableStage<'_> {
             load.added.iter().map(|added| added.url.as_str()).zip(deliveries.iter().copied()).collect();
         let mut restoring = Vec::new();
         for (name, id) in &placement.restoring {
-            let delivery = Records(database).delivery_of(*id)?.ok_or(SinkError::LostRace)?;
+            let delivery = Records(database).delivery_of(*id)?.ok_or(SinkError::StaleStage)?;
             by_url.insert(name, delivery);
             restoring.push(delivery);
         }
-        let has_rows = |file: &&StagedFile| !file.spans.is_empty();
+        let has_rows = |file: &&SpilledFile| !file.spans.is_empty();
         let waiting: Vec<_> =
             self.files.iter().filter(has_rows).filter_map(|file| Some((file, *by_url.get(&*file.url)?))).collect();
 
@@ -109,11 +72,11 @@ impl TableStage<'_> {
         let remove =
             removed.as_ref().map(|list| format!("DELETE FROM {} WHERE {DELIVERY} IN ({list})", database.table()));
         // A merge first updates the rows that stay, so that they keep the columns which the job does not fill.
-        let (before, after) = if self.encoder.is_merge { (None, remove) } else { (remove, None) };
+        let (before, after) = if self.table.encoder.is_merge { (None, remove) } else { (remove, None) };
         before.iter().try_for_each(|sql| database.execute(sql))?;
         // Without `order_by` the later file wins, so it has no row hidden behind an earlier file's.
         let last_removed = load.removed.iter().map(|removed| removed.id).max();
-        let may_have_lost = |id: &u64| self.encoder.layout.order_by.is_some() || Some(*id) < last_removed;
+        let may_have_lost = |id: &u64| self.table.encoder.layout.order_by.is_some() || Some(*id) < last_removed;
         let others = placement.staying.iter().copied().filter(may_have_lost).collect();
         let leaving = removed.as_deref().map(|list| Leaving { list, others, restoring });
         if waiting.is_empty() {
@@ -121,10 +84,10 @@ impl TableStage<'_> {
         }
         self.add_or_blame(database, &waiting, leaving.as_ref(), placement)?;
         after.iter().try_for_each(|sql| database.execute(sql))?;
-        Records(database).add(load, &deliveries, self.encoder.layout.delivery.is_some())?;
+        Records(database).add(load, &deliveries, self.table.encoder.layout.delivery.is_some())?;
         crash::point("wrote the rows");
         database.commit()?;
-        self.sink.release(connection);
+        self.table.sink.release(connection);
         Ok(())
     }
 
@@ -162,10 +125,10 @@ impl TableStage<'_> {
         leaving: Option<&Leaving>,
         late: Option<&LateFiles>,
     ) -> Result<()> {
-        let (layout, is_merge) = (&self.encoder.layout, self.encoder.is_merge);
-        let columns = self.columns(if is_merge { &merge::OWN_COLUMNS } else { &[] });
+        let (layout, is_merge) = (&self.table.encoder.layout, self.table.encoder.is_merge);
+        let columns = self.table.columns(if is_merge { &merge::OWN_COLUMNS } else { &[] });
         let spans = files.iter().flat_map(|(file, delivery)| file.spans.iter().map(|span| (*span, *delivery)));
-        let pieces = &mut spill::pieces(&self.rows, spans, Finisher::new(layout, columns.len(), is_merge))?;
+        let pieces = &mut spill::pieces(self.rows, spans, Finisher::new(layout, columns.len(), is_merge))?;
         let urls = files.iter().map(|(file, delivery)| (*delivery, file.url.as_str()));
         match is_merge {
             true => merge::merge(database, layout, &columns, pieces, leaving, late.and_then(|late| late.among(urls))),
@@ -174,7 +137,7 @@ impl TableStage<'_> {
     }
 }
 
-fn explain(reason: &str, placement: &Placement) -> String {
+pub fn explain(reason: &str, placement: &Placement) -> String {
     let reason = if placement.hides_values { "the job hides values, so the reason is left out" } else { reason };
     format!("the table turns down its rows: {reason}; correct the file, or change the table and run `ingestd retry`")
 }

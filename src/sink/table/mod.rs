@@ -15,6 +15,7 @@ mod rows;
 mod spill;
 mod stage;
 mod stream;
+mod target;
 
 use std::cell::Cell;
 use std::fmt;
@@ -107,6 +108,17 @@ impl TableSink {
 
     fn release(&self, database: Box<dyn Database>) {
         self.idle.set(Some((database, Instant::now())));
+    }
+
+    /// The record of this number, once a commit that is still on its way has ended.
+    fn settled(&self, number: u64) -> Result<Option<Load>> {
+        self.read(|database| {
+            let name = database.table_name().to_owned();
+            database.begin()?;
+            database.lock(&name)?;
+            let load = Records(database).load(number)?;
+            database.commit().map(|()| load)
+        })
     }
 
     fn read<T>(&self, work: impl FnOnce(&mut dyn Database) -> Result<T>) -> Result<T> {

@@ -99,7 +99,7 @@ impl Records<'_> {
         let (table, ours) = (self.0.qualified(TABLES), self.ours());
         self.0.execute(&format!("UPDATE {table} SET last_delivery = last_delivery + {count} WHERE {ours}"))?;
         let last = self.0.query(&format!("SELECT last_delivery FROM {table} WHERE {ours}"))?.concat().concat();
-        last.parse().map(|last: i64| last + 1 - count as i64).map_err(|_| SinkError::LostRace)
+        last.parse().map(|last: i64| last + 1 - count as i64).map_err(|_| SinkError::StaleStage)
     }
 
     /// Before the table is created: forgets any earlier one of its name.

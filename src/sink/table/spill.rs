@@ -1,50 +1,22 @@
 //! Encoded rows that wait on the local disk for their commit.
 
 use std::fs::File;
-use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use tempfile::{NamedTempFile, TempPath};
 
 use super::rows::Finisher;
-use crate::sink::Result;
+use crate::sink::scratch::Scratch;
+use crate::sink::{BadRows, Result};
 
 /// Well below the smallest packet limit that a MySQL server has by default.
 pub const PIECE_BYTES: usize = 512 << 10;
 
-/// A scratch file that is made on its first write, and keeps no handle once closed.
-pub struct Scratch {
-    folder: PathBuf,
-    file: Option<File>,
-    path: Option<TempPath>,
-    length: u64,
-}
-
-impl Scratch {
-    pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), file: None, path: None, length: 0 }
-    }
-
-    /// Gives where the bytes start.
-    pub fn append(&mut self, bytes: &[u8]) -> io::Result<u64> {
-        let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", self.folder.display()));
-        if self.path.is_none() && !bytes.is_empty() {
-            (self.file, self.path) = Some(NamedTempFile::new_in(&self.folder).map_err(named)?.into_parts()).unzip();
-        }
-        self.file.as_mut().map_or(Ok(()), |file| file.write_all(bytes)).map_err(named)?;
-        self.length += bytes.len() as u64;
-        Ok(self.length - bytes.len() as u64)
-    }
-
-    pub fn close(&mut self) {
-        self.file = None;
-    }
-
-    pub fn path(&self) -> Option<&Path> {
-        self.path.as_deref()
-    }
+/// The rows of one delivery.
+pub struct SpilledFile {
+    pub url: String,
+    pub spans: Vec<Span>,
+    pub bad_rows: Option<BadRows>,
 }
 
 /// One encoded batch in a scratch file.

@@ -1,4 +1,4 @@
-//! One load into a table, from its first row until it is ready to commit.
+//! One load into a table, from its first row to its commit.
 //!
 //! Rows are encoded on the CPU pool and wait on the local disk, so that the commit's transaction is short. Where it
 //! can, a large first file goes straight into an open transaction instead.
@@ -8,41 +8,36 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 
+use super::commit::{Transaction, explain};
 use super::database::Database;
-use super::kind::Kind;
 use super::layout::Plan;
 use super::records::Records;
 use super::rows::{Encoded, Encoder, Finisher};
-use super::spill::{Scratch, Span};
+use super::spill::{Span, SpilledFile};
 use super::stream::Stream;
-use super::{DELIVERY, TableSink, checks};
+use super::target::TargetTable;
+use super::{TableSink, checks};
 use crate::cpu::Ordered;
+use crate::crash;
 use crate::decode::Rows;
-use crate::sink::{BadRows, Load, Mode, Placement, Result, SinkError, Stage};
+use crate::sink::scratch::Scratch;
+use crate::sink::{BadRows, Load, Mode, Placement, Result, Sink, SinkError, Stage, race, rejects};
 
 /// A file streams once it has so many encoded bytes.
 const STREAM_BYTES: usize = 2 << 20;
 
-pub struct StagedFile {
-    pub url: String,
-    pub spans: Vec<Span>,
-    bad_rows: Option<BadRows>,
-}
-
 pub struct TableStage<'a> {
-    pub sink: &'a TableSink,
-    pub schema: SchemaRef,
-    pub encoder: Arc<Encoder>,
+    table: TargetTable<'a>,
     encoding: Ordered<(usize, Encoded)>,
-    pub files: Vec<StagedFile>,
-    pub rows: Scratch,
-    pub rejects: Scratch,
+    files: Vec<SpilledFile>,
+    rows: Scratch,
+    rejects: Scratch,
     /// The number that it was staged under, while it may still start to stream.
     may_stream: Option<u64>,
     /// Of the first file.
-    pub stream: Option<Stream>,
+    stream: Option<Stream>,
     /// Why the table turned down the rows that were streamed.
-    pub refusal: Option<String>,
+    refusal: Option<String>,
 }
 
 impl<'a> TableStage<'a> {
@@ -65,9 +60,7 @@ impl<'a> TableStage<'a> {
         // Another stage of ours may have to commit first, and would wait for this one's locks.
         let is_alone = sink.open_stages.replace(sink.open_stages.get() + 1) == 0;
         Ok(Self {
-            sink,
-            schema,
-            encoder: Arc::new(encoder),
+            table: TargetTable { sink, schema, encoder: Arc::new(encoder) },
             encoding: Ordered::per_thread(2 << 20, 12 << 20),
             files: Vec::new(),
             rows: Scratch::new(&sink.scratch),
@@ -78,24 +71,9 @@ impl<'a> TableStage<'a> {
         })
     }
 
-    /// Those of a whole row. A merge has some of its own in `between`.
-    pub fn columns(&self, between: &[&str]) -> Vec<(String, Kind)> {
-        let layout = &self.encoder.layout;
-        let targets = layout.targets.iter().map(|target| (target.name.clone(), target.kind.clone()));
-        let delivery = layout.delivery.clone().map(|kind| (DELIVERY.to_owned(), kind));
-        targets.chain(between.iter().map(|name| ((*name).to_owned(), Kind::signed(8)))).chain(delivery).collect()
-    }
-
-    /// Looks at the table again. If another writer has changed it, the rows must be encoded afresh.
-    pub fn plan(&self, database: &mut dyn Database) -> Result<Plan> {
-        let plan = Plan::new(database, self.schema.fields(), self.sink.options.merge.as_ref())?;
-        if plan.layout == self.encoder.layout { Ok(plan) } else { Err(SinkError::LostRace) }
-    }
-
     fn take(&mut self, (index, encoded): (usize, Encoded)) -> Result<()> {
         let file = &mut self.files[index];
-        let lines: String = encoded.rejects.iter().map(|reject| reject.json_line(&file.url)).collect();
-        self.rejects.append(lines.as_bytes())?;
+        rejects::append(&mut self.rejects, &file.url, &encoded.rejects)?;
         if let Some(first) = encoded.first_bad_row {
             let bad = file.bad_rows.get_or_insert(BadRows { file: file.url.clone(), first, count: 0, rows_lost: 0 });
             (bad.count, bad.rows_lost) = (bad.count + encoded.bad_rows, bad.rows_lost + encoded.rows_lost);
@@ -123,14 +101,14 @@ impl<'a> TableStage<'a> {
     }
 
     fn start_stream(&mut self, number: u64) -> Result<()> {
-        let mut database = self.sink.connect()?;
+        let mut database = self.table.sink.connect()?;
         let delivery = match self.open_transaction(&mut *database, number) {
             Ok(Some(delivery)) => delivery,
             // The commit comes upon the same refusal, and holds the file for it.
             Ok(None) | Err(SinkError::Unfit(_)) => return Ok(()),
             Err(error) => return Err(error),
         };
-        let (columns, layout) = (self.columns(&[]), &self.encoder.layout);
+        let (columns, layout) = (self.table.columns(&[]), &self.table.encoder.layout);
         let finisher = Finisher::new(layout, columns.len(), false);
         self.stream = Some(Stream::start(database, columns, layout.wire, finisher, delivery)?);
         let Some(file) = self.rows.path().map(std::fs::File::open).transpose()? else { return Ok(()) };
@@ -144,7 +122,7 @@ impl<'a> TableStage<'a> {
 
     /// Gives the file's value of `_delivery`, unless its rows must wait for the commit.
     fn open_transaction(&self, database: &mut dyn Database, number: u64) -> Result<Option<i64>> {
-        let (plan, is_snapshot) = (self.plan(database)?, self.sink.mode == Mode::Snapshot);
+        let (plan, is_snapshot) = (self.table.plan(database)?, self.table.sink.mode == Mode::Snapshot);
         // Readers would wait on an altered table all the while. Rows to be replaced must go before a unique index sees ours.
         let alters = !plan.is_new && !plan.changes.is_empty();
         let may_clash = plan.has_unique_index && plan.layout.delivery.is_some() && !is_snapshot;
@@ -159,23 +137,13 @@ impl<'a> TableStage<'a> {
         }
         let delivery = Records(database).reserve(1)?;
         if keeps_lock {
-            self.plan(database)?.apply(database)?;
-            self.clear_snapshot(database)?;
+            self.table.plan(database)?.apply(database)?;
+            self.table.clear_snapshot(database)?;
         } else {
             database.commit()?;
             database.begin()?;
         }
         Ok(Some(delivery))
-    }
-
-    /// Unlike `TRUNCATE`, this leaves readers the old rows until the commit.
-    pub fn clear_snapshot(&self, database: &mut dyn Database) -> Result<()> {
-        if self.sink.mode == Mode::Snapshot {
-            checks::check_can_clear(database)?;
-            database.execute(&format!("DELETE FROM {}", database.table()))
-        } else {
-            Ok(())
-        }
     }
 
     fn drain(&mut self) -> Result<()> {
@@ -189,9 +157,9 @@ impl<'a> TableStage<'a> {
 impl Stage for TableStage<'_> {
     fn write(&mut self, file: &str, rows: Rows) -> Result<()> {
         if self.files.last().is_none_or(|last| last.url != file) {
-            self.files.push(StagedFile { url: file.to_owned(), spans: Vec::new(), bad_rows: None });
+            self.files.push(SpilledFile { url: file.to_owned(), spans: Vec::new(), bad_rows: None });
         }
-        let (index, encoder) = (self.files.len() - 1, self.encoder.clone());
+        let (index, encoder) = (self.files.len() - 1, self.table.encoder.clone());
         let bytes = rows.batch.get_array_memory_size().max(64 << 10);
         self.encoding.push(bytes, move || (index, encoder.encode(rows)));
         while let Some(encoded) = self.encoding.pop_due() {
@@ -214,12 +182,40 @@ impl Stage for TableStage<'_> {
 
     fn commit(mut self: Box<Self>, load: &mut Load, placement: &Placement) -> Result<()> {
         self.seal()?;
-        self.commit_load(load, placement)
+        checks::check_can_remove(&self.table.encoder.layout, load)?;
+        checks::check_can_order(&self.table.encoder.layout, &self.table.schema, load)?;
+        load.publish.extend(self.table.sink.rejects.stage(&self.rejects, load)?);
+        let delivery = self.stream.as_ref().map(|stream| stream.delivery);
+        let streamed = match self.refusal.take() {
+            Some(reason) => Err(SinkError::Unfit(reason)),
+            None => self.stream.take().map(Stream::end).transpose(),
+        };
+        let transaction = Transaction { table: &self.table, files: &self.files, rows: &self.rows };
+        let result = match streamed {
+            Err(SinkError::Unfit(reason)) => {
+                Err(SinkError::Hold(vec![(self.files[0].url.clone(), explain(&reason, placement))]))
+            }
+            streamed => streamed.and_then(|streamed| transaction.commit(load, streamed.zip(delivery), placement)),
+        };
+        // A reply can be lost after the commit, and a rival's rows can make ours look like duplicates.
+        let result = match result {
+            Err(error) if !error.is_conflict() => {
+                race::settle(load, self.table.sink.settled(load.number).ok().flatten(), error)
+            }
+            result => result,
+        };
+        result.map_err(|error| match error {
+            SinkError::Unfit(reason) if load.added.is_empty() => SinkError::CannotReplace(reason),
+            SinkError::Unfit(reason) => SinkError::Unattributed(explain(&reason, placement)),
+            error => error,
+        })?;
+        crash::point("created the load record");
+        self.table.sink.recover(load)
     }
 }
 
 impl Drop for TableStage<'_> {
     fn drop(&mut self) {
-        self.sink.open_stages.set(self.sink.open_stages.get() - 1);
+        self.table.sink.open_stages.set(self.table.sink.open_stages.get() - 1);
     }
 }

@@ -52,7 +52,7 @@ impl Stream {
     /// Gives the connection back, still in its transaction.
     pub fn end(mut self) -> Result<Box<dyn Database>> {
         self.sender = None;
-        let writer = self.writer.take().ok_or(SinkError::LostRace)?;
+        let writer = self.writer.take().ok_or(SinkError::StaleStage)?;
         writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }

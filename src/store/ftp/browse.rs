@@ -8,7 +8,7 @@ use jiff::tz::Offset;
 
 use super::listing::{self, Item, Line, Time};
 use super::reply::Reply;
-use super::session::Session;
+use super::session::{Neighbours, Session};
 use crate::connect::if_found;
 use crate::store::server::Folder;
 use crate::store::{Entry, Result, StoreError, path};
@@ -24,13 +24,6 @@ const UNOPENED: &[&str] = &["failed to open"];
 /// Pure-FTPd stops at 10,000 names by default, also with a reply of success.
 const CUT: &[&str] = &["truncated"];
 const NEIGHBOURS_LAST: Duration = Duration::from_secs(10);
-
-/// The subfolders of a folder, kept because a poll may ask about many dated folders that are not among them.
-pub struct Neighbours {
-    parent: String,
-    names: Vec<String>,
-    listed: Instant,
-}
 
 /// What a command for a listing brought, which is nothing if it was declined, and the last reply to it.
 struct Fetched {

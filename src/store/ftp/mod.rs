@@ -4,6 +4,7 @@ mod browse;
 mod download;
 mod listing;
 mod login;
+mod pipelined_download;
 mod pipelining;
 mod reply;
 mod session;

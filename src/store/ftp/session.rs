@@ -1,6 +1,7 @@
 //! One control connection: commands, replies and transfers, each under a deadline.
 
 use std::io::ErrorKind;
+use std::time::Instant;
 
 use bytes::{Bytes, BytesMut};
 use encoding_rs::Encoding;
@@ -13,7 +14,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_util::either::Either;
 
-use super::browse::Neighbours;
 use super::pipelining::Pipelining;
 use super::reply::{Reply, classify};
 use crate::connect::Deadline;
@@ -34,6 +34,13 @@ pub struct Session {
     /// The login folder. Commands name absolute paths, so no name is taken for an option or loses a leading space.
     pub home: String,
     pub neighbours: Option<Neighbours>,
+}
+
+/// The subfolders of a folder, kept because a poll may ask about many dated folders that are not among them.
+pub struct Neighbours {
+    pub parent: String,
+    pub names: Vec<String>,
+    pub listed: Instant,
 }
 
 /// An upload, or a download. Those are opened here, since the library drops the words of their final reply.
@@ -83,6 +90,16 @@ impl Session {
             Ok(response) => Reply::parse(&response.body, self.names),
             Err(reply) => reply,
         })
+    }
+
+    /// Leaves the session busy, since more replies may be due.
+    pub async fn next_reply(&mut self, deadline: Deadline, name: &str) -> Result<Reply> {
+        self.health = Health::Busy;
+        if let Some(reply) = self.pipelining.early.pop_front() {
+            return Ok(reply);
+        }
+        let outcome = deadline.wait(name, self.ftp.read_response_in(&[])).await;
+        self.reply(outcome, name).inspect(|_| self.health = Health::Busy)
     }
 
     pub async fn ask_about(&mut self, verb: &str, path: &str) -> Result<Reply> {

@@ -36,6 +36,9 @@ pub trait Dialer: Send + Sync + 'static {
     fn adopt(&self, _session: &mut Self::Session) {}
 }
 
+/// Sessions, each with the time of its last use.
+type Idle<S> = Vec<(S, Instant)>;
+
 pub struct Pool<D: Dialer> {
     dialer: D,
     origin: String,
@@ -44,7 +47,7 @@ pub struct Pool<D: Dialer> {
     /// Has room for all slots but one.
     parking: Arc<Semaphore>,
     /// The only part that outlives a poll.
-    idle: Kept<Mutex<Vec<(D::Session, Instant)>>>,
+    idle: Kept<Mutex<Idle<D::Session>>>,
     leased: AtomicUsize,
     /// Each call that waits for a session holds a clone.
     waiting: Arc<()>,
@@ -154,7 +157,7 @@ impl<D: Dialer> Pool<D> {
         idle.pop().map(|(session, _)| session)
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<(D::Session, Instant)>> {
+    fn idle(&self) -> MutexGuard<'_, Idle<D::Session>> {
         lock(&self.idle)
     }
 }

@@ -50,34 +50,36 @@ pub type Pieces<'a> = &'a mut dyn Iterator<Item = Result<Bytes>>;
 
 /// One connection, to one table. The calls block. Rows that the database turns down give `SinkError::Unfit`.
 pub trait Database: Dialect + Send {
-    /// For a short statement. Values come as text, and a null is empty.
+    /// Runs a short statement within `timeout`, and gives its rows. Values come as text, and a null is empty.
     fn query(&mut self, sql: &str) -> Result<Vec<Vec<String>>>;
 
-    /// For a query that may take long.
+    /// Like `query`, with time to read a whole table.
     fn scan(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
         self.query(sql)
     }
 
-    /// For a statement that may take long.
+    /// Runs a statement that gives no rows, with time to change a whole table.
     fn execute(&mut self, sql: &str) -> Result<()>;
 
+    /// Starts a transaction. Dropping the connection before `commit` rolls it back.
     fn begin(&mut self) -> Result<()>;
 
     /// Waits until no other transaction has a lock of this name. Later statements see what those committed.
     fn lock(&mut self, name: &str) -> Result<()>;
 
-    /// Also gives up the locks.
+    /// Makes the transaction durable, and gives up its locks. After an error it may have committed all the same.
     fn commit(&mut self) -> Result<()>;
 
     /// Whether all these tables exist, in the schema of ours.
     fn exist(&mut self, tables: &[&str]) -> Result<bool>;
 
+    /// The table as it is now, or `None` if it does not exist. It fails for one that cannot be a sink.
     fn describe(&mut self) -> Result<Option<Table>>;
 
     /// A key for each name, the same for those that a table cannot have together.
     fn name_keys(&mut self, names: &[String]) -> Result<Vec<String>>;
 
-    /// `table` is SQL, and the columns are plain names.
+    /// Adds rows in bulk, within the open transaction. `table` is SQL, and the columns are plain names.
     fn copy(&mut self, table: &str, columns: &[(String, Kind)], wire: Wire, pieces: Pieces) -> Result<()>;
 }
 
@@ -91,25 +93,32 @@ pub trait Dialect {
         self.quoted(table)
     }
 
+    /// Our table, with its schema.
     fn table(&self) -> String {
         self.qualified(self.table_name())
     }
 
+    /// A name that is taken as it is spelled.
     fn quoted(&self, name: &str) -> String {
         format!("\"{}\"", name.replace('"', "\"\""))
     }
 
+    /// A text value, escaped.
     fn literal(&self, text: &str) -> String {
         format!("'{}'", text.replace('\'', "''"))
     }
 
+    /// Whether a column can have this name.
     fn is_valid_name(&self, name: &str) -> bool;
 
+    /// The type of a new column.
     /// `key_columns` is the size of the primary key if the column is part of it, and otherwise 0.
     fn type_for(&self, kind: Type, key_columns: usize) -> String;
 
+    /// What a column of this type can hold.
     fn kind_of(&self, sql_type: &str) -> Kind;
 
+    /// The format in which `copy` takes columns of these kinds.
     fn wire(&self, kinds: &[&Kind]) -> Wire;
 
     /// Whether others can write while a transaction is open.
@@ -117,7 +126,7 @@ pub trait Dialect {
         true
     }
 
-    /// In the [`Wire`] format.
+    /// The size of the largest row that the server takes, in the [`Wire`] format.
     fn most_row_bytes(&self) -> usize {
         usize::MAX
     }
@@ -149,8 +158,10 @@ pub trait Dialect {
         ""
     }
 
+    /// The statements that give a column of our table another type.
     fn retype(&self, column: &str, sql_type: &str, has_values: bool) -> Vec<String>;
 
+    /// The statement that drops a temporary table without ending the transaction.
     fn drop_temporary(&self, table: &str) -> String;
 
     /// Tells the planner about a temporary table, if it needs telling.
@@ -173,6 +184,7 @@ pub trait Dialect {
         )
     }
 
+    /// The names, quoted and with commas between them.
     fn list(&self, names: &mut dyn Iterator<Item = &str>) -> String {
         names.map(|name| self.quoted(name)).collect::<Vec<_>>().join(", ")
     }

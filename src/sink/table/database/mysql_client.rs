@@ -54,7 +54,7 @@ pub fn classify(url: &DatabaseUrl, error: Error) -> SinkError {
     };
     let message = format!("{url}: {}", reply.message);
     match (reply.code, reply.state.get(..2)) {
-        (1213, _) => SinkError::LostRace,
+        (1213, _) => SinkError::StaleStage,
         (1045, _) => StoreError::LoginRefused(message).into(),
         // The server's own advice is to use the types that we have used.
         (1118, _) => SinkError::Unfit(

@@ -82,7 +82,7 @@ impl Postgres {
 
     fn wait<T>(&self, deadline: Deadline, call: impl Future<Output = std::result::Result<T, Error>>) -> Result<T> {
         self.runtime.block_on(deadline.wait(&self.url, call))?.map_err(|error| match error.as_db_error() {
-            Some(reply) if *reply.code() == SqlState::T_R_DEADLOCK_DETECTED => SinkError::LostRace,
+            Some(reply) if *reply.code() == SqlState::T_R_DEADLOCK_DETECTED => SinkError::StaleStage,
             // Bad data, a constraint, a row past a limit, a trigger's own error.
             Some(reply) if matches!(reply.code().code().get(..2), Some("22" | "23" | "54" | "P0")) => {
                 let detail = reply.detail().map(|detail| format!(" ({detail:.200})")).unwrap_or_default();
