@@ -6,8 +6,8 @@ use crate::proxy::Proxy;
 use crate::servers::Folder;
 use crate::servers::Server::{Asyncssh, Azurite, Gcs, Local, Minio, Mlsd, Openssh, Vsftpd};
 
-fn serve(rig: &Rig, source: &Folder) -> Served {
-    rig.write("job.toml", format!("schedule = '200ms'\n{}", job(source, &rig.sink.folder, "", "")));
+fn serve(rig: &Rig, source: &Folder, keys: &str) -> Served {
+    rig.write("job.toml", format!("schedule = '200ms'\n{}", job(source, &rig.sink.folder, keys, "")));
     Served::start(rig, ".")
 }
 
@@ -17,10 +17,6 @@ fn load(rig: &Rig, id: &str) {
     eventually(|| rig.sink.ids().iter().any(|loaded| loaded == id));
 }
 
-fn file(rig: &Rig, name: &str) -> toml::Table {
-    toml::Table::from_iter([("file".to_owned(), rig.path(name).to_str().unwrap().into())])
-}
-
 #[test]
 #[ignore = "needs the test servers"]
 fn polls_share_a_login_and_a_dropped_one_fails_none() {
@@ -28,7 +24,7 @@ fn polls_share_a_login_and_a_dropped_one_fails_none() {
         let rig = Rig::new(server, Local, "", "");
         rig.put("a.csv", &["a"]);
         let (proxy, source) = Proxy::before(&rig.source.folder.clone().with("connections", 1));
-        let daemon = serve(&rig, &source);
+        let daemon = serve(&rig, &source, "");
         ["b", "c", "d"].iter().for_each(|id| load(&rig, id));
         // FTP has a data connection for each listing, and an HTTP client one for each request under way.
         let most = if matches!(server, Openssh | Asyncssh) { 1 } else { 3 };
@@ -44,7 +40,7 @@ fn polls_share_a_login_and_a_dropped_one_fails_none() {
 fn ftp_polls_send_the_password_once() {
     let (mock, source) = crate::stores::ftp_mock::FtpMock::start(Default::default());
     let rig = Rig::local("");
-    let daemon = serve(&rig, &source.with("connections", 1));
+    let daemon = serve(&rig, &source.with("connections", 1), "");
     eventually(|| mock.count("LIST -a") >= 8);
     daemon.stop();
     assert_eq!(mock.count("PASS"), 1);
@@ -57,7 +53,7 @@ fn a_changed_secret_is_used_at_the_next_poll() {
         let rig = Rig::new(server, Local, "", "");
         let right = rig.source.folder.key(key).unwrap();
         rig.put("a.csv", &["a"]).write("secret", right);
-        let daemon = serve(&rig, &rig.source.folder.clone().with(key, file(&rig, "secret")));
+        let daemon = serve(&rig, &rig.source.folder.clone().without(key), &format!("{key} = {{ file = 'secret' }}"));
         load(&rig, "b");
         rig.write("secret", "wrong");
         daemon.logs("may be wrong or have expired", 1);
@@ -74,7 +70,7 @@ fn a_host_key_that_is_no_longer_known_ends_its_session() {
     let port = url::Url::parse(&rig.source.folder.url).unwrap().port().unwrap();
     rig.put("a.csv", &["a"]).write("hosts", format!("[127.0.0.1]:{port} {key}"));
     let source = rig.source.folder.clone().without("host_key").with("known_hosts", rig.path("hosts").to_str().unwrap());
-    let daemon = serve(&rig, &source);
+    let daemon = serve(&rig, &source, "");
     load(&rig, "b");
     rig.write("hosts", "");
     daemon.logs("is not in", 1);
