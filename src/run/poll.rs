@@ -17,7 +17,7 @@ use crate::ledger::LastRun;
 use crate::load::outputs::{self, Missing};
 use crate::load::{Append, Snapshot, merge};
 use crate::select::{Candidate, Listing, Narrowing, PassedOver, Standing};
-use crate::sink::{Mode, SinkError};
+use crate::sink::Mode;
 use crate::source::{Cleanup, Dates, Detail, note_removals, refuse_shared_files, sort_out, takes_late_files};
 use crate::values::counted;
 
@@ -82,7 +82,7 @@ impl Poll<'_, '_> {
 
             let last_load = self.session.history.sink.last_load;
             let deferred = match self.load(&listing, &dates, due) {
-                Err(Error::Sink(SinkError::LostRace)) if !patience.is_spent() => 1,
+                Err(Error::Sink(error)) if error.is_conflict() && !patience.is_spent() => 1,
                 loaded => loaded?,
             };
             Arrivals::of(self.session).follow(&listing, &dates)?;

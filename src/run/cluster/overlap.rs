@@ -74,7 +74,7 @@ pub(super) fn commit_among_others<'a>(
             loader.set_failures_aside(&mut unit.items)?;
         }
         match loader.commit_unit(&mut unit, &plans, others_are_staging(loader)?) {
-            Err(Error::Sink(SinkError::LostRace)) => {}
+            Err(Error::Sink(error)) if error.is_conflict() => {}
             committed => return committed,
         }
     }
