@@ -1,6 +1,5 @@
 //! Loads the files that partners drop, every row exactly once. `docs/architecture.md` shows how the parts fit.
 
-pub mod alerts;
 pub mod cli;
 pub mod config;
 pub mod console;
@@ -9,9 +8,10 @@ mod crash;
 pub mod daemon;
 pub mod database;
 pub mod decode;
+pub mod diagnostic;
 pub mod expect;
-pub mod health;
 pub mod ledger;
+pub mod monitor;
 pub mod pipeline;
 pub mod profile;
 pub mod recipe;

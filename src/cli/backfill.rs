@@ -3,7 +3,7 @@
 use super::args::Backfill;
 use super::{App, Failure, Result, terminal};
 use crate::config::{Job, parse_end, parse_time};
-use crate::health::Occasion;
+use crate::monitor::Trigger;
 use crate::pipeline;
 use crate::select::Window;
 
@@ -24,7 +24,7 @@ impl App {
         let (dates, load) = (dates(job, from, to)?, if *reload { pipeline::reload_dates } else { pipeline::backfill });
         let report = terminal::with_progress(&job.name, &context.progress, || load(job, &context, dates));
         let report = report.map_err(Failure::Usage)?;
-        self.alert(job, &context, &report, Occasion::Command);
+        self.alert(job, &context, &report, Trigger::Command);
         let hint = if report.files_matched > report.files_held && !reload {
             " (loaded rows keep the recipe that they had, and --reload loads them afresh)"
         } else {

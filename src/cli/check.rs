@@ -8,7 +8,7 @@ use super::jobs::Loaded;
 use super::terminal::{has_color, print, print_json, printable};
 use super::{App, Failure, Result};
 use crate::config::{ConfigError, Destination};
-use crate::health::{Cause, Daemon};
+use crate::monitor::{Cause, Daemon};
 use crate::pipeline;
 use crate::values::counted;
 
@@ -27,16 +27,16 @@ pub(super) fn show_problems(error: &ConfigError, json: bool) {
 }
 
 impl App {
-    fn probe(&self, Loaded { job, settings }: &Loaded) -> std::result::Result<(usize, usize, Option<String>), String> {
+    fn probe(&self, Loaded { job, settings }: &Loaded) -> std::result::Result<(usize, usize, Option<String>), Cause> {
         let context = self.context(settings.clone());
         let counts = pipeline::probe(job, &context)
-            .map_err(|error| Cause::of_failure(&error.to_string(), &job.path, settings).to_string())?;
+            .map_err(|error| Cause::of_failure(&error.diagnostic(), &job.path, settings))?;
         // The logins work, so nothing need wait any more. Whoever checks may have no state folder, or no access to it.
         if settings.state.join("work").is_dir() && pipeline::allow_logins(job, &context).is_ok() {
             Daemon::nudge(&settings.state);
         }
         let folder = if let Destination::Folder(sink) = &job.sink { sink.location.local_folder() } else { None };
-        folder.and_then(Cause::of_full_sink).map_or(Ok(counts), |full| Err(full.to_string()))
+        folder.and_then(Cause::of_full_sink).map_or(Ok(counts), Err)
     }
 
     pub fn check(&self, paths: &[PathBuf], connect: bool) -> Result {
@@ -46,10 +46,11 @@ impl App {
             let probed = connect.then(|| self.probe(loaded)).transpose();
             failed |= probed.is_err();
             if self.global.json {
+                let (error, code) = probed.as_ref().err().map(|cause| (cause.to_string(), cause.code)).unzip();
                 let (listed, matched) =
                     probed.clone().ok().flatten().map(|(listed, matched, _)| (listed, matched)).unzip();
                 print_json(
-                    &json!({ "job": loaded.job.name, "ok": probed.is_ok(), "files_listed": listed, "files_matched": matched, "error": probed.err() }),
+                    &json!({ "job": loaded.job.name, "ok": probed.is_ok(), "files_listed": listed, "files_matched": matched, "error": error, "code": code }),
                 );
                 continue;
             }
@@ -57,7 +58,7 @@ impl App {
                 Ok(None) => "ok".to_owned(),
                 Ok(Some((listed, matched, None))) => format!("ok; {listed} listed, {matched} matched"),
                 Ok(Some((listed, matched, Some(dates)))) => format!("ok; {listed} listed, {matched} matched; {dates}"),
-                Err(error) => error,
+                Err(error) => error.to_string(),
             };
             print(printable(&format!("{}: {verdict}", loaded.job.name)));
         }

@@ -12,7 +12,8 @@ use super::jobs::{PASSWORD_VARIABLE, password_reference};
 use super::terminal::{self, print, print_json, printable};
 use super::{App, Failure, Result};
 use crate::config::{Job, names_database};
-use crate::pipeline::{self, Look, Problem, agreed, remedy};
+use crate::diagnostic::by_cause;
+use crate::pipeline::{self, Look, Problem, agreed, suggested_setting};
 use crate::schema::{Column, Type};
 use crate::values::counted;
 
@@ -38,8 +39,8 @@ impl App {
             })?)
         };
         let mut found = look(&tables)?;
-        while let Some((key, value)) = remedy(&found, &tables.1) {
-            tables.1.insert(key.into(), value);
+        while let Some((key, value)) = suggested_setting(&found, &tables.1) {
+            tables.1.insert(key, value);
             found = look(&tables)?;
         }
         found.notes.iter().for_each(pipeline::log_note);
@@ -56,7 +57,7 @@ impl App {
 
 /// A line for each distinct cause.
 fn causes(held: &[Problem]) -> Vec<String> {
-    let causes = pipeline::by_cause(held);
+    let causes = by_cause(held);
     let more =
         (causes.len() > MOST_CAUSES).then(|| format!("and {}", counted(causes.len() - MOST_CAUSES, "more cause")));
     causes.iter().take(MOST_CAUSES).map(|alike| alike.line(" would be held")).chain(more).collect()

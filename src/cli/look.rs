@@ -10,6 +10,7 @@ use super::rows::{columns_json, print_rows, print_rows_json, summary};
 use super::terminal::{self, cell, number, print, print_json, print_table, printable, shortened};
 use super::{App, Failure, Result};
 use crate::decode::Rows;
+use crate::diagnostic::by_cause;
 use crate::pipeline::{self, Look, Output};
 use crate::profile::{ColumnProfile, Profile};
 use crate::schema::Schema;
@@ -51,7 +52,7 @@ impl App {
             pipeline::look(&loaded.job, &context, at, sample, open)
         })?;
         look.notes.iter().for_each(pipeline::log_note);
-        pipeline::by_cause(&look.held).iter().for_each(|alike| warn!("{}", alike.line(" would be held")));
+        by_cause(&look.held).iter().for_each(|alike| warn!("{}", alike.line(" would be held")));
         let any_held = !look.held.is_empty();
         if self.global.json || !any_held || !look.files.is_empty() {
             show(look);

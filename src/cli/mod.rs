@@ -27,6 +27,7 @@ use tokio::runtime::Handle;
 
 use crate::config::ConfigError;
 use crate::daemon::{self, Origin, ServeError};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::pipeline::{self, Action};
 use args::{Args, Command, Global, When};
 
@@ -35,6 +36,7 @@ enum Failure {
     /// A file is held or a run failed, and that has been said.
     Reported,
     Failed(String),
+    Run(Diagnostic),
     Usage(String),
     Config(ConfigError),
 }
@@ -49,7 +51,7 @@ impl From<ConfigError> for Failure {
 
 impl From<pipeline::Error> for Failure {
     fn from(error: pipeline::Error) -> Self {
-        Self::Failed(error.to_string())
+        Self::Run(error.diagnostic())
     }
 }
 
@@ -82,11 +84,13 @@ pub fn main() -> ExitCode {
 }
 
 fn exit_code(result: Result, json: bool) -> ExitCode {
+    let kind = if let Err(Failure::Run(error)) = &result { error.code } else { Code::Other };
     let (code, message) = match result {
         Ok(()) => (0, None),
         Err(Failure::Reported) => (1, None),
         Err(Failure::Config(error)) if error.problems.is_empty() => (78, None),
         Err(Failure::Failed(message)) => (1, Some(message)),
+        Err(Failure::Run(error)) => (1, Some(error.to_string())),
         Err(Failure::Usage(message)) => (2, Some(message)),
         Err(Failure::Config(error)) => {
             check::show_problems(&error, json);
@@ -96,7 +100,7 @@ fn exit_code(result: Result, json: bool) -> ExitCode {
     if let Some(message) = message {
         tracing::error!("{message}");
         if json {
-            terminal::print_json(&serde_json::json!({ "error": message }));
+            terminal::print_json(&serde_json::json!({ "error": message, "code": kind }));
         }
     }
     ExitCode::from(code)

@@ -10,9 +10,8 @@ use super::args::{Replay, Target, When};
 use super::jobs::Loaded;
 use super::terminal::{self, cell, number, print, print_json, printable};
 use super::{App, Failure, Result};
-use crate::alerts::Kind;
 use crate::config::{Job, Overrides, Settings, job_files};
-use crate::health::{Cause, Daemon, Occasion, Watch};
+use crate::monitor::{Cause, Daemon, Monitor, Trigger};
 use crate::pipeline::{self, Action, Context, Report};
 use crate::sink::Mode;
 use crate::values::counted;
@@ -30,7 +29,7 @@ impl App {
                 pipeline::run(&loaded.job, &context, request)
             });
             results.push(self.show(&loaded.job, &context, &report, "nothing new"));
-            self.alert(&loaded.job, &context, &report, Occasion::Once);
+            self.alert(&loaded.job, &context, &report, Trigger::Once);
         }
         results.into_iter().collect()
     }
@@ -60,7 +59,7 @@ impl App {
             Action::Unload => format!("unloaded {}", counted(files.len(), "file")),
             Action::Retry | Action::Reload | Action::Resync => "nothing loaded".into(),
         };
-        self.alert(&loaded.job, &context, &report, Occasion::Command);
+        self.alert(&loaded.job, &context, &report, Trigger::Command);
         self.show(&loaded.job, &context, &report, &otherwise)
     }
 
@@ -97,9 +96,8 @@ impl App {
         self.show(job, &context, &pipeline::reset_schema(job, &context), "the next load decides the columns afresh")
     }
 
-    pub fn alert(&self, job: &Job, context: &Context, report: &Report, occasion: Occasion) {
-        let _span = tracing::error_span!("job", name = %job.name).entered();
-        Watch::new(context.settings.clone()).polled_once(job, report, occasion, &self.runtime);
+    pub fn alert(&self, job: &Job, context: &Context, report: &Report, trigger: Trigger) {
+        Monitor::new(context.settings.clone()).alert_after_run(job, report, trigger, &self.runtime);
     }
 
     fn alert_of_broken(&self, paths: &[PathBuf]) {
@@ -107,11 +105,8 @@ impl App {
             |path: &PathBuf| if path.is_dir() { job_files(path).unwrap_or_default() } else { vec![path.clone()] };
         // At a terminal, the person who made the edit sees the problem.
         for file in paths.iter().flat_map(files).filter(|file| file.exists() && !std::io::stderr().is_terminal()) {
-            let Ok(settings) = Settings::for_job(&file, self.global.state.as_deref()) else { continue };
-            if let Some(error) =
-                Job::load(&file, &self.overrides(), &settings).err().filter(|_| settings.alerts.tells(Kind::Config))
-            {
-                Watch::new(Arc::new(settings)).broken_once(&file, &error, &self.runtime);
+            if let Ok(settings) = Settings::for_job(&file, self.global.state.as_deref()) {
+                Monitor::new(Arc::new(settings)).alert_if_broken(&file, &self.overrides(), &self.runtime);
             }
         }
     }

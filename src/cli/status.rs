@@ -12,9 +12,9 @@ use super::jobs::{job_file, usual_config};
 use super::terminal::{ago, cell, number, print, print_json, print_table, printable};
 use super::{App, Failure, Result};
 use crate::config::{ConfigError, Job, SETTINGS_FILE, Settings, folder_of, job_files};
-use crate::health::{Cause, Daemon, Health, Status, Watch};
+use crate::diagnostic::with_arguments;
 use crate::ledger::{Period, PeriodState, Run};
-use crate::pipeline::with_arguments;
+use crate::monitor::{Cause, Daemon, Health, Monitor, Status};
 use crate::values::counted;
 
 impl App {
@@ -32,15 +32,15 @@ impl App {
             let first = files.first().cloned().unwrap_or_else(|| path.join("job"));
             let folder = folder_of(&first);
             let (settings, broken) = self.settings_in_force(&folder)?;
-            let watch = Watch::new(Arc::new(settings));
-            let surroundings = watch.surroundings(&folder, broken.as_ref());
+            let monitor = Monitor::new(Arc::new(settings));
+            let surroundings = monitor.surroundings(&folder, broken.as_ref());
             is_broken |= surroundings.troubles.iter().any(|trouble| trouble.kind == "config");
             daemons.extend(surroundings.daemon.clone().filter(|daemon| !daemons.contains(daemon)));
             for file in files.iter().filter(|file| !file.ends_with(SETTINGS_FILE)) {
-                let status = match Job::load(file, &self.overrides(), &watch.settings()) {
-                    Ok(job) => watch.status(&job, Timestamp::now()),
+                let status = match Job::load(file, &self.overrides(), &monitor.settings()) {
+                    Ok(job) => monitor.status(&job, Timestamp::now()),
                     Err(error) if !file.exists() => return Err(error.into()),
-                    Err(error) => watch.status_of_broken(file, &error, &surroundings),
+                    Err(error) => monitor.status_of_broken(file, &error, &surroundings),
                 };
                 statuses.push(status.amid(&surroundings));
             }
@@ -76,7 +76,7 @@ impl App {
 
     pub fn history(&self, path: &Path, most: u32) -> Result {
         let loaded = self.load_job(path, &self.overrides())?;
-        let history = Watch::new(loaded.settings).history(&loaded.job, most)?;
+        let history = Monitor::new(loaded.settings).history(&loaded.job, most)?;
         if self.global.json {
             print_json(&json!({ "job": loaded.job.name, "runs": history.runs, "periods": history.periods }));
             return Ok(());
@@ -104,10 +104,10 @@ impl App {
 fn run_row(run: &Run) -> Vec<Cell> {
     let times = if run.times > 1 { format!("{} times: ", run.times) } else { String::new() };
     // The remedy is for `status`, while the failure lasts.
-    let cause = run.error.as_deref().and_then(|error| error.split("; ").next()).unwrap_or_default();
+    let cause = run.error.as_ref().map(|error| error.cause_and_remedy(None).0).unwrap_or_default();
     let counts = [run.files_loaded, run.files_held, run.rows, run.rows_rejected].map(number);
     let start = [cell(format!("{:.0}", run.at)), cell(format!("{:.2}", run.seconds))];
-    let end = [cell(HumanBytes(run.bytes)), cell(times + cause)];
+    let end = [cell(HumanBytes(run.bytes)), cell(times + cause.as_str())];
     start.into_iter().chain(counts).chain(end).collect()
 }
 
@@ -197,6 +197,6 @@ fn show_statuses(statuses: &[Status]) {
     if let Some(daemon) = statuses.iter().filter(is_retried).find_map(|own| own.daemon.as_ref().filter(|it| it.running))
     {
         let advice = "The daemon keeps trying. Once the cause is mended, `ingestd retry` spares you the wait.";
-        print(format!("\n{}", printable(&with_arguments(advice, &daemon.folder, None))));
+        print(format!("\n{}", printable(&with_arguments(advice, (&daemon.folder, None)))));
     }
 }

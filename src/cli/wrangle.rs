@@ -93,6 +93,7 @@ impl Session<'_> {
             // A script must not go on to save a recipe that lacks one of its steps.
             match done {
                 Err(Failure::Config(problems)) if is_person => complain(problems),
+                Err(Failure::Run(error)) if is_person => error!("{error}"),
                 Err(Failure::Failed(message) | Failure::Usage(message)) if is_person => error!("{message}"),
                 done => done?,
             }

@@ -1,9 +1,14 @@
 //! `[alerts]`, in `ingestd.toml` and in a job.
 
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
 use super::keys::table;
 use super::section::Section;
 use super::{endpoint, shapes, units};
-use crate::alerts::{AlertOptions, Format, Kind, check_url};
 use crate::store::Secret;
 
 table! {
@@ -12,9 +17,9 @@ table! {
         /// The URL that alerts are posted to.
         WEBHOOK: shapes::Secret = Optional,
         /// The shape of the messages.
-        FORMAT: Format = Otherwise("`\"slack\"` for `hooks.slack.com`, else `\"json\"`"),
+        FORMAT: WebhookFormat = Otherwise("`\"slack\"` for `hooks.slack.com`, else `\"json\"`"),
         /// The kinds to send, of `"missing"`, `"held"`, `"drift"`, `"failing"` and `"config"`. `[]` sends none.
-        ON: Vec<Kind> = Otherwise("All"),
+        ON: Vec<AlertKind> = Otherwise("All"),
         /// How long a job under `serve` must keep failing before that is sent. A refused login is sent at once.
         FAILING_AFTER: shapes::Duration = Otherwise("`\"2m\"`"),
         /// The least time between two alerts of one job and kind. What comes up meanwhile goes into the next.
@@ -22,10 +27,67 @@ table! {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "Kind")]
+pub enum AlertKind {
+    Config,
+    Failing,
+    Missing,
+    Held,
+    Drift,
+}
+
+impl AlertKind {
+    pub const ALL: [Self; 5] = [Self::Config, Self::Failing, Self::Missing, Self::Held, Self::Drift];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "Format")]
+pub enum WebhookFormat {
+    Json,
+    Slack,
+}
+
+/// `[alerts]`: a job's keys over those of `ingestd.toml`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AlertOptions {
+    pub webhook: Option<Secret>,
+    /// `None` goes by the URL.
+    pub format: Option<WebhookFormat>,
+    pub on: Vec<AlertKind>,
+    pub failing_after: Duration,
+    pub pause: Duration,
+}
+
+impl Default for AlertOptions {
+    fn default() -> Self {
+        let (failing_after, pause) = (Duration::from_secs(120), Duration::from_secs(300));
+        Self { webhook: None, format: None, on: AlertKind::ALL.to_vec(), failing_after, pause }
+    }
+}
+
+impl AlertOptions {
+    /// Whether alerts of this kind go to a webhook.
+    pub fn sends(&self, kind: AlertKind) -> bool {
+        self.webhook.is_some() && self.on.contains(&kind)
+    }
+
+    pub fn has_webhook_of(&self, other: &Self) -> bool {
+        (&self.webhook, self.format) == (&other.webhook, other.format)
+    }
+}
+
+pub fn webhook_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| "the webhook is not a URL; give one that starts with https:// or http://".into())
+}
+
 pub(super) fn read(section: &mut Section, shared: &AlertOptions) -> AlertOptions {
     let base = section.document.folder.clone();
     let webhook = section.parse(AlertKeys::WEBHOOK, |value| match endpoint::secret(value, &base)? {
-        Secret::Literal(url) => check_url(&url).map(|_| Secret::Literal(url)),
+        Secret::Literal(url) => webhook_url(&url).map(|_| Secret::Literal(url)),
         reference => Ok(reference),
     });
     AlertOptions {

@@ -3,10 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jiff::tz::TimeZone;
-use toml::Value;
-use xxhash_rust::xxh3::xxh3_64;
-
+use super::alerts::{self, AlertOptions};
 use super::destination::{self, Destination, Surroundings};
 use super::endpoint::{self, CONNECTION_KEYS};
 use super::job_keys::{JobKeys, SinkKeys};
@@ -17,8 +14,7 @@ use super::source::SourceKeys;
 use super::{
     After, Endpoint, MaxShrink, Policy, Result, Schedule, Settings, Transform, columns, read, source, transform,
 };
-use super::{alerts, expect, units};
-use crate::alerts::AlertOptions;
+use super::{expect, fingerprint, units};
 use crate::decode::{Decryption, ReadOptions};
 use crate::expect::Expect;
 use crate::recipe::Gate;
@@ -26,6 +22,8 @@ use crate::schema::{OtherColumns, name_key};
 use crate::select::{Params, SelectOptions, Template};
 use crate::sink::{Format, Mode, SinkOptions, partition_fault};
 use crate::store::{self, Secret};
+use jiff::tz::TimeZone;
+use toml::Value;
 
 /// What a command line changes about a job.
 #[derive(Clone, Debug, Default)]
@@ -159,22 +157,19 @@ impl Job {
         if select.base_url.is_empty() {
             select.base_url.clone_from(&source.identity);
         }
-        let imported: String = read
-            .rules
-            .declared
-            .iter()
-            .map(|column| format!("{}{:?}{:?}{}", column.name, column.from, column.kind, column.optional))
-            .collect();
+        let imported: String = read.rules.declared.iter().map(fingerprint::column).collect();
         let reading = format!(
-            "{}{}{imported}{lineage}{:?}{}",
+            "{}{}{imported}{lineage}{}{}",
             read_table.content(&["decrypt".into()]),
             columns_table.content(&[]),
-            source_table.content(&CONNECTION_KEYS),
+            fingerprint::quoted(&source_table.content(&CONNECTION_KEYS)),
             transform.as_ref().map(Transform::fingerprint).unwrap_or_default()
         );
         // Sixteen bits tell that a secret has changed, and nothing about it.
         let secrets = decrypt.as_ref().map(|decrypt| secrets_check(decrypt.key.iter().chain(&decrypt.passphrase)));
-        let merging = if let Destination::Table(table) = &sink { table.merge.clone() } else { None };
+        let merging = if let Destination::Table(table) = &sink { table.merge.as_ref() } else { None };
+        let writing = fingerprint::writing(format, &partition_by, merging, max_shrink);
+        let secrets = secrets.map(|check| check.to_string()).unwrap_or_default();
         let namespace = sink_folder.is_dated().then(|| {
             format!(
                 "-{}",
@@ -186,17 +181,8 @@ impl Job {
         });
         let mut job = Self {
             path: document.folder.join(document.path.file_name().unwrap_or_default()),
-            settings: format!(
-                "{:016x}",
-                xxh3_64(
-                    format!(
-                        "{reading}{secrets:?}{format:?}{partition_by:?}{merging:?}{max_shrink:?}{}",
-                        env!("CARGO_PKG_VERSION")
-                    )
-                    .as_bytes()
-                )
-            ),
-            reading_settings: format!("{:016x}", xxh3_64(reading.as_bytes())),
+            settings: fingerprint::hash(&format!("{reading} {secrets} {writing} {}", env!("CARGO_PKG_VERSION"))),
+            reading_settings: fingerprint::hash(&reading),
             sink_options: SinkOptions { format, mode, partition_by, namespace: namespace.unwrap_or_default() },
             read: Arc::new(read),
             is_bare: false,

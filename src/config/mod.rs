@@ -7,6 +7,7 @@ mod destination;
 mod edit;
 mod endpoint;
 mod expect;
+mod fingerprint;
 mod job;
 mod job_keys;
 mod keys;
@@ -26,6 +27,7 @@ mod state;
 mod transform;
 mod units;
 
+pub use alerts::{AlertKind, AlertOptions, WebhookFormat, webhook_url};
 pub use console::{ConsoleOptions, parse_connection};
 pub use destination::{Destination, SERVER_KEYS, names_database};
 pub use edit::{recipe_value, replace_file, save_recipe};

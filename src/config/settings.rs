@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::alerts::{self, AlertKeys};
+use super::alerts::{self, AlertKeys, AlertOptions};
 use super::console::{self, ConsoleKeys, ConsoleOptions, NamedKeys};
 use super::endpoint::ConnectionKeys;
 use super::keys::{Named, table};
@@ -15,7 +15,6 @@ use super::shapes::{self, Either};
 use super::state::{self, StateKeys};
 use super::units;
 use super::{Endpoint, Problem, Result, endpoint};
-use crate::alerts::AlertOptions;
 use crate::ledger::Server;
 use crate::store::{Connection, Location};
 

@@ -18,7 +18,7 @@ use super::Console;
 use super::failure::{Failure, Result};
 use crate::config::{self, Job, SETTINGS_FILE, Settings};
 use crate::daemon::View;
-use crate::health::{Surroundings, Watch};
+use crate::monitor::{Monitor, Surroundings};
 use crate::pipeline::Context;
 
 const MOST_BODY_BYTES: usize = 2 << 20;
@@ -98,7 +98,7 @@ impl Console {
             let _permit = permit;
             let stopping = || Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping");
             let view = self.control.view().ok_or_else(stopping)?;
-            self.watch.set_settings(view.context.settings.clone());
+            self.monitor.set_settings(view.context.settings.clone());
             work(Call::new(self, view))
         });
         called.await.map_err(|_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the call crashed; see the log"))?
@@ -129,12 +129,12 @@ impl Call {
         &self.view.context.settings
     }
 
-    pub fn watch(&self) -> &Watch {
-        &self.console.watch
+    pub fn monitor(&self) -> &Monitor {
+        &self.console.monitor
     }
 
     pub fn surroundings(&self) -> &Surroundings {
-        self.surroundings.get_or_init(|| self.watch().surroundings(&self.jobs_folder(), None))
+        self.surroundings.get_or_init(|| self.monitor().surroundings(&self.jobs_folder(), None))
     }
 
     /// With a progress of its own.

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::call::{Call, no_such_job};
 use super::failure::Result;
 use crate::config::Job;
-use crate::health::{Cause, Status};
 use crate::ledger::Period;
+use crate::monitor::{Cause, Status};
 use crate::pipeline::check_backfill;
 use crate::select::Window;
 use crate::sync::lock;
@@ -58,10 +58,10 @@ fn runs_of(call: &Call, job: &Job) -> u64 {
 impl Summary {
     pub fn read(call: &Call, job: &Arc<Job>) -> Arc<Self> {
         let (made, first_day, troubles) = (Instant::now(), first_day(), call.surroundings().troubles.clone());
-        let mut status = call.watch().status(job, Timestamp::now()).amid(call.surroundings());
+        let mut status = call.monitor().status(job, Timestamp::now()).amid(call.surroundings());
         status.held.truncate(MOST_HELD);
         // The status already says so if the ledger cannot be read.
-        let (rows_per_day, periods) = call.watch().trend(job, first_day, DAYS).unwrap_or_default();
+        let (rows_per_day, periods) = call.monitor().trend(job, first_day, DAYS).unwrap_or_default();
         let (file, runs) = (job.path.clone(), runs_of(call, job));
         let summary = Arc::new(Self {
             job: Some(job.clone()),
@@ -90,7 +90,7 @@ impl Summary {
     }
 
     fn of_broken(call: &Call, file: &Path) -> Arc<Self> {
-        let status = Status { job: call.name_of_broken(file), ..call.watch().status_as_served(file) };
+        let status = Status { job: call.name_of_broken(file), ..call.monitor().status_as_served(file) };
         let (rows_per_day, periods, made) = (vec![0; DAYS as usize], Vec::new(), Instant::now());
         Arc::new(Self {
             job: None,

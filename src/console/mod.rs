@@ -36,7 +36,7 @@ use tokio::sync::Semaphore;
 
 use crate::config::Settings;
 use crate::daemon::Control;
-use crate::health::Watch;
+use crate::monitor::Monitor;
 use call::blocking;
 use recent::Recent;
 
@@ -48,7 +48,7 @@ struct Console {
     control: Control,
     access: access::Access,
     /// A ledger connection of its own, so that no page makes a run wait.
-    watch: Watch,
+    monitor: Monitor,
     calls: Arc<Semaphore>,
     /// Held from the check of a file to its write.
     writing: Mutex<()>,
@@ -66,7 +66,7 @@ pub fn routes(control: Control, settings: Arc<Settings>) -> Router {
     let console = Arc::new(Console {
         control,
         access: access::Access::new(&settings.state),
-        watch: Watch::new(settings),
+        monitor: Monitor::new(settings),
         calls: Arc::new(Semaphore::new(MOST_CALLS)),
         writing: Mutex::default(),
         closed: Default::default(),

@@ -96,7 +96,7 @@ fn is_wrong_type(reject: &Reject, column: &Column) -> bool {
         Some(step) if step.starts_with("set-type") || step.starts_with("parse-") => {
             format!("{step} ").contains(&format!(" {} ", column_token(&column.name)))
         }
-        _ => reject.reason.contains(&format!(" column {:?}", column.name)),
+        _ => reject.reason.place.column.as_ref() == Some(&column.name),
     }
 }
 
@@ -124,7 +124,7 @@ fn grid(draft: &Draft, look: &Look<Sample>, steps: Vec<Value>) -> Value {
             "valid": count - blank, "blank": blank, "wrong": wrong.count(),
         }));
     }
-    let reject = |(file, reject): &(String, Reject)| json!({ "file": file, "line": reject.line, "reason": reject.reason, "raw": shortened(&reject.record) });
+    let reject = |(file, reject): &(String, Reject)| json!({ "file": file, "line": reject.line, "reason": reject.reason.to_string(), "code": reject.reason.code, "raw": shortened(&reject.record) });
     let for_bad_rows = look
         .files
         .iter()
@@ -146,7 +146,7 @@ fn grid(draft: &Draft, look: &Look<Sample>, steps: Vec<Value>) -> Value {
             "format": detected.format, "delimiter": detected.delimiter, "header_row": detected.header_row,
             "sheets": detected.sheets, "records": detected.records,
         },
-        "suggest": pipeline::remedy(look, &read).map(|(key, value)| json!({ key: value })),
+        "suggest": pipeline::suggested_setting(look, &read).map(|(key, value)| json!({ key: value })),
         "steps": steps,
     });
     answer["rows"] = rows.into_iter().map(Value::Array).collect();

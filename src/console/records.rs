@@ -24,7 +24,7 @@ pub(super) struct Listing {
 }
 
 pub(super) fn runs(call: &Call) -> Result {
-    let runs = call.watch().history(call.job()?, MOST_RUNS)?.runs;
+    let runs = call.monitor().history(call.job()?, MOST_RUNS)?.runs;
     Ok(json!({ "total": runs.len(), "runs": call.query.page(&runs) }))
 }
 

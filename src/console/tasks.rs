@@ -13,7 +13,8 @@ use tracing::info;
 use super::call::Call;
 use super::failure::{Failure, Result};
 use crate::config::{Job, parse_end, parse_time};
-use crate::health::Cause;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::monitor::Cause;
 use crate::pipeline::{self, Action, Context, Progress, Report, Request};
 use crate::select::Window;
 use crate::sync::lock;
@@ -75,7 +76,7 @@ pub(super) fn resume(call: &Call) -> Result {
 
 fn set_paused(call: &Call, is_paused: bool) -> Result {
     let job = call.job()?;
-    call.watch().set_paused(job, is_paused)?;
+    call.monitor().set_paused(job, is_paused)?;
     lock(&call.console.summaries).remove(&job.path);
     info!("job {} is {}", job.name, if is_paused { "paused" } else { "resumed" });
     Ok(json!({}))
@@ -105,11 +106,13 @@ pub(super) fn backfill(call: &Call) -> Result {
     let to = parse_end(&to, &job.select.timezone).map_err(|error| Failure::bad_input(error).at("to"))?;
     let dates = Window::each_date(from, to);
     pipeline::check_backfill(job, dates).map_err(Failure::bad_input)?;
-    start(call, "backfill", move |job, context| pipeline::backfill(job, context, dates).unwrap_or_else(failed))
+    start(call, "backfill", move |job, context| {
+        pipeline::backfill(job, context, dates).unwrap_or_else(|why| failed(Code::Refused, &why))
+    })
 }
 
-fn failed(error: String) -> Report {
-    Report { error: Some(error), ..Report::default() }
+fn failed(code: Code, error: &str) -> Report {
+    Report { error: Some(Diagnostic::new(code, error)), ..Report::default() }
 }
 
 fn start(call: &Call, kind: &'static str, work: impl FnOnce(&Job, &Context) -> Report + Send + 'static) -> Result {
@@ -124,13 +127,13 @@ fn start(call: &Call, kind: &'static str, work: impl FnOnce(&Job, &Context) -> R
     tasks.insert(job.name.clone(), task);
     context.runtime.clone().spawn_blocking(move || {
         let report = catch_unwind(AssertUnwindSafe(|| work(&job, &context)));
-        let mut report = report.unwrap_or_else(|_| failed("the run crashed".into()));
+        let mut report = report.unwrap_or_else(|_| failed(Code::Bug, "the run crashed"));
         info!("the {kind} of job {} ended, having loaded {}", job.name, counted(report.files_loaded, "file"));
         // The person who asked sees a failure, and it is not the job's own.
         if report.error.is_none() {
             console.control.record(job.clone(), report.clone());
         }
-        report.error = Cause::of_run(&report, &job.path, &context.settings).last().map(Cause::to_string);
+        report.error = Cause::of_run(&report, &job.path, &context.settings).pop().map(Into::into);
         report.outputs.clear();
         report.held.truncate(MOST_PROBLEMS);
         report.failed.truncate(MOST_PROBLEMS);

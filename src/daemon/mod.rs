@@ -1,13 +1,9 @@
 //! `serve`: runs each job on its schedule, and follows the config as it changes, until it is told to stop.
 
-mod alerts;
 mod allocator;
 mod budget;
 mod calls;
 mod control;
-mod http;
-mod metrics;
-mod monitor;
 mod reload;
 mod run;
 mod scheduler;

@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use tracing::{error, info, warn};
 
 use super::OnReport;
-use super::monitor::Monitor;
 use super::watch::Watcher;
 use crate::config::Job;
-use crate::health::Cause;
-use crate::pipeline::{self, Context, Problem, Report, Request, by_cause};
+use crate::diagnostic::{Code, Diagnostic, Problem, by_cause};
+use crate::monitor::{Cause, Service};
+use crate::pipeline::{self, Context, Report, Request};
 use crate::values::counted;
 
 /// Files that trickle in and are held for a cause that the log has just had are gathered for this long.
@@ -23,25 +23,25 @@ pub(super) struct Run {
     pub context: Context,
     pub ignores_pause: bool,
     pub asked_at: Option<Timestamp>,
-    pub told: Option<Told>,
+    pub logged: Option<Logged>,
     pub watcher: Arc<Watcher>,
-    pub monitor: Monitor,
+    pub monitor: Service,
     pub on_report: OnReport,
 }
 
 /// The problems that the log has already.
 #[derive(Default)]
-pub(super) struct Told {
+pub(super) struct Logged {
     held: Vec<Problem>,
     held_at: Option<Instant>,
     failed: Vec<Problem>,
-    error: Option<String>,
+    error: Option<Diagnostic>,
 }
 
 pub(super) struct Ran {
     pub report: Report,
-    pub next_look: Option<Timestamp>,
-    pub told: Option<Told>,
+    pub next_extra_poll: Option<Timestamp>,
+    pub logged: Option<Logged>,
 }
 
 impl Run {
@@ -49,7 +49,7 @@ impl Run {
     pub fn run(self) -> Ran {
         if !self.ignores_pause && self.monitor.is_paused(&self.job) {
             let report = Report { job: self.job.name.clone(), ..Report::default() };
-            return Ran { report, next_look: None, told: self.told };
+            return Ran { report, next_extra_poll: None, logged: self.logged };
         }
         let poll = || {
             self.watcher.watch(&self.job);
@@ -60,26 +60,29 @@ impl Run {
                 Request { is_scheduled: true, asked_at: self.asked_at, ..Request::default() },
             )
         };
-        let crashed =
-            |_| Report { job: self.job.name.clone(), error: Some("the run crashed".into()), ..Report::default() };
+        let crashed = |_| Report {
+            job: self.job.name.clone(),
+            error: Some(Diagnostic::new(Code::Bug, "the run crashed")),
+            ..Report::default()
+        };
         let mut report = catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(crashed);
         let is_stopped = report.was_stopped();
         report.error.take_if(|_| is_stopped);
         if report.is_elsewhere {
-            self.tell_of_help(&report);
-            self.monitor.polled(&self.job, &self.context, &report);
-            return Ran { report, next_look: self.monitor.next_look(&self.job), told: self.told };
+            self.log_help(&report);
+            self.monitor.polled(&self.job, &report);
+            return Ran { report, next_extra_poll: self.monitor.next_extra_poll(&self.job), logged: self.logged };
         }
         if report.files_loaded == 0 && (is_stopped || report.unfinished && !report.has_failed()) {
-            return Ran { report, next_look: None, told: self.told };
+            return Ran { report, next_extra_poll: None, logged: self.logged };
         }
-        let told = self.tell(&report);
-        self.monitor.polled(&self.job, &self.context, &report);
-        Ran { report, next_look: self.monitor.next_look(&self.job), told: Some(told) }
+        let logged = self.log_news(&report);
+        self.monitor.polled(&self.job, &report);
+        Ran { report, next_extra_poll: self.monitor.next_extra_poll(&self.job), logged: Some(logged) }
     }
 
-    /// The machine that polls tells of held and failed files.
-    fn tell_of_help(&self, report: &Report) {
+    /// Logs a share of another machine's poll. That machine logs the held and failed files.
+    fn log_help(&self, report: &Report) {
         let _span = tracing::error_span!("job", name = %self.job.name).entered();
         report.error.iter().for_each(|cause| warn!("{cause}"));
         if report.files_loaded > 0 {
@@ -89,15 +92,15 @@ impl Run {
         }
     }
 
-    /// Says what is new since the run before.
-    fn tell(&self, report: &Report) -> Told {
+    /// Logs what is new since the run before.
+    fn log_news(&self, report: &Report) -> Logged {
         let _span = tracing::error_span!("job", name = %self.job.name).entered();
-        let nothing = Told::default();
-        let last = self.told.as_ref().unwrap_or(&nothing);
+        let nothing = Logged::default();
+        let last = self.logged.as_ref().unwrap_or(&nothing);
         // Both are in name order.
         let is_new = |problem: &&Problem| {
             last.held
-                .binary_search_by(|told| told.file.cmp(&problem.file))
+                .binary_search_by(|logged| logged.file.cmp(&problem.file))
                 .map_or(true, |at| last.held[at] != **problem)
         };
         let (mut newly_held, known): (Vec<_>, Vec<_>) = report.held.iter().partition(is_new);
@@ -121,13 +124,13 @@ impl Run {
                 counted(report.files_loaded, "file"),
                 report.seconds
             );
-        } else if let Some(passed_over) = report.passed_over.as_ref().filter(|_| self.told.is_none()) {
+        } else if let Some(passed_over) = report.passed_over.as_ref().filter(|_| self.logged.is_none()) {
             info!("{passed_over}");
         }
         if report.files_loaded > 0 || failure_is_new || !newly_held.is_empty() {
             (self.on_report)(report);
         }
         let held_at = if newly_held.is_empty() { last.held_at } else { Some(Instant::now()) };
-        Told { held, held_at, failed: report.failed.clone(), error: report.error.clone() }
+        Logged { held, held_at, failed: report.failed.clone(), error: report.error.clone() }
     }
 }

@@ -17,9 +17,8 @@ use tracing::{info, warn};
 use super::allocator::give_memory_back;
 use super::calls;
 use super::control::{Activity, Control, Order, View};
-use super::monitor::Monitor;
 use super::reload::{Config, Origin};
-use super::run::{Ran, Run, Told};
+use super::run::{Logged, Ran, Run};
 use super::scheduler::Scheduler;
 use super::systemd::Systemd;
 use super::timing::later;
@@ -27,13 +26,14 @@ use super::updates::{ReadJob, Update, Updates};
 use super::watch::Watcher;
 use super::{OnReport, ServeError};
 use crate::config::Settings;
+use crate::monitor::Service;
 use crate::pipeline::Context;
 use crate::values::counted;
 
 /// The clock can be set and the machine can sleep, so it is read again at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
-/// A look that the monitor keeps asking for must not make a job spin.
-const LEAST_LOOK_PAUSE: Duration = Duration::from_secs(1);
+/// An extra poll that the monitor keeps asking for must not make a job spin.
+const LEAST_POLL_PAUSE: Duration = Duration::from_secs(1);
 /// From a load or a reload until its memory is given back. The runtime keeps a run's thread for ten seconds.
 const TIDY_AFTER: Duration = Duration::from_secs(12);
 /// How long runs have to notice that they must stop.
@@ -45,7 +45,7 @@ struct Supervisor {
     context: Context,
     broken_files: usize,
     runs: JoinSet<Ran>,
-    told: BTreeMap<String, Told>,
+    logged: BTreeMap<String, Logged>,
     activity: BTreeMap<String, Activity>,
     /// When memory is next given back, and when all the work so far will have let go of its own.
     tidy_at: Option<(Instant, Instant)>,
@@ -53,7 +53,7 @@ struct Supervisor {
     asked: BTreeMap<String, Timestamp>,
     stop: Arc<AtomicBool>,
     watcher: Arc<Watcher>,
-    monitor: Monitor,
+    monitor: Service,
     systemd: Systemd,
     on_report: OnReport,
 }
@@ -90,7 +90,7 @@ pub fn serve(
     let (config, changes) = Config::open(origin).map_err(ServeError::Config)?;
     let folder = control.folder.clone();
     let routes = routes(control, config.settings.clone());
-    let monitor = Monitor::start(config.settings.clone(), &folder, address, routes, runtime)
+    let monitor = Service::start(config.settings.clone(), &folder, address, routes, runtime)
         .map_err(|error| ServeError::Failed(error.to_string()))?;
     let updates = Updates {
         config,
@@ -105,7 +105,7 @@ pub fn serve(
         context: first.context.clone(),
         broken_files: 0,
         runs: JoinSet::new(),
-        told: BTreeMap::new(),
+        logged: BTreeMap::new(),
         activity: BTreeMap::new(),
         tidy_at: None,
         asked: BTreeMap::new(),
@@ -169,7 +169,7 @@ impl Supervisor {
                     self.asked.insert(name, Timestamp::now());
                 },
                 () = self.monitor.nudged() => for name in Vec::from_iter(self.scheduler.failing().cloned()) {
-                    self.look_by(&name, Timestamp::now());
+                    self.poll_by(&name, Timestamp::now());
                 },
                 Some(calls) = called.recv() => for job in self.context.siblings.iter() {
                     if calls::is_called(job, &calls) {
@@ -191,14 +191,14 @@ impl Supervisor {
                 let _ = reply.send(View { context, activity: self.scheduler.next_runs().map(with_next).collect() });
             }
             Order::Run(name) => {
-                self.scheduler.look_by(&name, Timestamp::now());
+                self.scheduler.poll_by(&name, Timestamp::now());
                 self.asked.insert(name.clone(), Timestamp::now());
                 self.activity.entry(name).or_default().is_asked_for = true;
             }
             Order::LookAtConfig => written.notify_one(),
             Order::Record(job, report) => {
-                let (monitor, context) = (self.monitor.clone(), self.context.clone());
-                tokio::task::spawn_blocking(move || monitor.polled(&job, &context, &report));
+                let monitor = self.monitor.clone();
+                tokio::task::spawn_blocking(move || monitor.polled(&job, &report));
             }
         }
     }
@@ -207,12 +207,12 @@ impl Supervisor {
         let (now, names) = (Timestamp::now(), BTreeSet::from_iter(context.siblings.iter().map(|job| &*job.name)));
         self.scheduler.set_limits(context.settings.limits);
         self.scheduler.keep_only(|name| names.contains(name));
-        self.told.retain(|name, _| names.contains(&**name));
+        self.logged.retain(|name, _| names.contains(&**name));
         self.activity.retain(|name, _| names.contains(&**name));
-        for ReadJob { job, is_edited, covered_until, next_look } in read {
+        for ReadJob { job, is_edited, covered_until, next_extra_poll } in read {
             self.scheduler.set_job(job.clone(), is_edited, covered_until, now);
             self.asked.extend(covered_until.is_none().then(|| (job.name.clone(), now)));
-            next_look.into_iter().for_each(|time| self.look_by(&job.name, time));
+            next_extra_poll.into_iter().for_each(|time| self.poll_by(&job.name, time));
         }
         (self.context, self.broken_files) = (context, broken_files);
         self.tidy_later();
@@ -222,8 +222,8 @@ impl Supervisor {
         }
     }
 
-    fn look_by(&mut self, name: &str, time: Timestamp) {
-        self.scheduler.look_by(name, time);
+    fn poll_by(&mut self, name: &str, time: Timestamp) {
+        self.scheduler.poll_by(name, time);
         self.asked.entry(name.to_owned()).or_insert(time);
     }
 
@@ -237,7 +237,7 @@ impl Supervisor {
             };
             let activity = self.activity.entry(job.name.clone()).or_default();
             activity.progress = Some(context.progress.clone());
-            let (ignores_pause, told) = (std::mem::take(&mut activity.is_asked_for), self.told.remove(&job.name));
+            let (ignores_pause, logged) = (std::mem::take(&mut activity.is_asked_for), self.logged.remove(&job.name));
             let (watcher, monitor) = (self.watcher.clone(), self.monitor.clone());
             let asked_at = self.asked.remove(&job.name).filter(|time| *time <= now);
             let run = Run {
@@ -245,7 +245,7 @@ impl Supervisor {
                 context,
                 ignores_pause,
                 asked_at,
-                told,
+                logged,
                 watcher,
                 monitor,
                 on_report: self.on_report.clone(),
@@ -260,17 +260,17 @@ impl Supervisor {
         self.tidy_at = Some((self.tidy_at.map_or(last, |(soonest, _)| soonest), last));
     }
 
-    fn finish(&mut self, Ran { report, next_look, told }: Ran) {
+    fn finish(&mut self, Ran { report, next_extra_poll, logged }: Ran) {
         let now = Timestamp::now();
         self.scheduler.finish(&report.job, &report, now);
         if let Some(activity) = self.activity.get_mut(&report.job) {
             (activity.progress, activity.runs) = (None, activity.runs + 1);
         }
-        next_look.into_iter().for_each(|time| self.look_by(&report.job, time.max(later(now, LEAST_LOOK_PAUSE))));
+        next_extra_poll.into_iter().for_each(|time| self.poll_by(&report.job, time.max(later(now, LEAST_POLL_PAUSE))));
         if report.files_loaded > 0 || report.newly_held > 0 {
             self.tidy_later();
         }
-        self.told.extend(told.map(|told| (report.job, told)));
+        self.logged.extend(logged.map(|logged| (report.job, logged)));
     }
 
     fn status(&self) -> String {

@@ -9,10 +9,10 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
 use tracing::warn;
 
-use super::monitor::Monitor;
 use super::reload::{Changes, Config};
 use super::watch::Watcher;
 use crate::config::{Job, Schedule};
+use crate::monitor::Service;
 use crate::pipeline::{self, Context};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
@@ -33,13 +33,13 @@ pub(super) struct ReadJob {
     pub job: Arc<Job>,
     pub is_edited: bool,
     pub covered_until: Option<Timestamp>,
-    pub next_look: Option<Timestamp>,
+    pub next_extra_poll: Option<Timestamp>,
 }
 
 pub(super) struct Updates {
     pub config: Config,
     pub watcher: Arc<Watcher>,
-    pub monitor: Monitor,
+    pub monitor: Service,
     pub runtime: Handle,
     /// Someone has just written to the config.
     pub written: Arc<Notify>,
@@ -66,7 +66,7 @@ impl Updates {
         });
         let read = |(job, is_edited): (Arc<Job>, _)| ReadJob {
             covered_until: covered.get(&job.name).copied(),
-            next_look: self.monitor.next_look(&job),
+            next_extra_poll: self.monitor.next_extra_poll(&job),
             job,
             is_edited,
         };

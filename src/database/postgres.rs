@@ -6,6 +6,7 @@ use tokio_postgres::{Client, Config, Error, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{DatabaseUrl, FROZEN_SECONDS, SslMode};
+use crate::diagnostic::Code;
 use crate::store::{Connection, Deadline, Result, StoreError, Tls, with_causes};
 
 /// How long a setting holds. Behind a pooler, a session may go on to serve other programs.
@@ -75,6 +76,7 @@ pub fn classify(url: &DatabaseUrl, error: &Error) -> StoreError {
         _ if *code == SqlState::INVALID_PASSWORD => StoreError::LoginRefused(format!(
             "{message}; PostgreSQL also says that once the role's VALID UNTIL has passed"
         )),
+        _ if *code == SqlState::DISK_FULL => StoreError::coded(Code::DiskFull, message),
         Some("28") => StoreError::LoginRefused(message),
         // The connection, a deadlock, resources, a lock, a shutdown.
         Some("08" | "40" | "53" | "55" | "57") => StoreError::Unavailable(message),

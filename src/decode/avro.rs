@@ -14,7 +14,7 @@ use super::feed::Feed;
 use super::table::Table;
 use super::unpack::Content;
 use super::{Result, Stop, limits, unreadable};
-use crate::values::Reason;
+use crate::diagnostic::{Code, Diagnostic};
 
 /// Packed bytes per task: they unpack to several times that.
 const TASK_BYTES: usize = 256 << 10;
@@ -25,11 +25,15 @@ struct Block {
 }
 
 fn damaged(error: impl std::fmt::Display) -> Stop {
-    Stop::Unreadable(Reason::with_detail("it is not a whole Avro file", error))
+    Stop::Unreadable(Diagnostic::with_detail(Code::Damaged, "it is not a whole Avro file", error))
 }
 
 fn too_large() -> Stop {
-    unreadable(format!("an Avro block is larger than {}, which is the limit", HumanBytes(limits::BLOB_BYTES)))
+    unreadable(
+        Code::Limit,
+        format!("an Avro block is larger than {}, which is the limit", HumanBytes(limits::BLOB_BYTES)),
+        "",
+    )
 }
 
 pub(super) fn read(content: Content, feed: &mut Feed) -> Result<()> {

@@ -4,11 +4,12 @@ use std::io::{ErrorKind, Read};
 
 use indicatif::HumanBytes;
 
+use super::Result;
 use super::feed::Feed;
 use super::limits::{BATCH_CELLS, RECORD_BYTES};
 use super::text::{check_no_zero_bytes, count_lines, utf8_reader};
 use super::unpack::Content;
-use super::{Result, unreadable};
+use crate::diagnostic::{Code, Diagnostic};
 
 /// The last chunk has at least this much of the file, so that it holds the whole footer.
 const TAIL_BYTES: usize = 32 << 10;
@@ -55,11 +56,13 @@ impl<'a> Chunks<'a> {
             let mut filled = self.buffer.len();
             self.buffer.resize(filled + (bytes - filled).max(4096).min(self.step) + LEAST_ROOM, 0);
             while self.buffer.len() - filled >= LEAST_ROOM && !self.at_end {
-                let count = self.reader.read(&mut self.buffer[filled..]).map_err(|error| match error.kind() {
-                    ErrorKind::InvalidData => {
-                        unreadable(format!("line {}: {error}", self.line + count_lines(&self.buffer[..filled])))
+                let count = self.reader.read(&mut self.buffer[filled..]).map_err(|error| {
+                    let problem =
+                        super::carried_by(&error).unwrap_or_else(|| Diagnostic::new(Code::Damaged, error.to_string()));
+                    match error.kind() {
+                        ErrorKind::InvalidData => problem.at_line(self.line + count_lines(&self.buffer[..filled])),
+                        _ => problem,
                     }
-                    _ => unreadable(error.to_string()),
                 })?;
                 self.at_end = count == 0;
                 filled += count;
@@ -125,11 +128,9 @@ impl<'a> Chunks<'a> {
     }
 
     pub fn record_too_long(&self) -> super::Stop {
-        unreadable(format!(
-            "line {}: a record is longer than {}, which is the limit; if a quote never closes, check [read] quote and escape",
-            self.line,
-            HumanBytes(RECORD_BYTES as u64)
-        ))
+        let cause = format!("a record is longer than {}, which is the limit", HumanBytes(RECORD_BYTES as u64));
+        let remedy = "if a quote never closes, check [read] quote and escape";
+        Diagnostic::new(Code::Limit, cause).advise(remedy).at_line(self.line).into()
     }
 }
 

@@ -8,6 +8,7 @@ use pgp::composed::{DecryptionOptions, Deserializable, Message, SignedSecretKey,
 use pgp::types::{Password, Seipdv1ReadMode};
 
 use super::{Blob, BlobReader, Result, unreadable};
+use crate::diagnostic::Code;
 
 pub(super) const EXTENSIONS: [&str; 3] = ["pgp", "gpg", "asc"];
 /// Up to this size a message is checked before it is read, so that damage is not taken for a fault of its content.
@@ -41,7 +42,7 @@ impl Decryption {
 
     /// The stream fails at its end if the message was tampered with, which is before any of it is committed.
     pub(super) fn open(&self, blob: Arc<dyn Blob>) -> Result<Box<dyn Read>> {
-        let damaged = |error| unreadable(format!("{DAMAGED} ({error})"));
+        let damaged = |error| unreadable(Code::Damaged, format!("{DAMAGED} ({error})"), "");
         let read_mode = match blob.size() {
             ..=CHECKED_FIRST_BYTES => Seipdv1ReadMode::CheckFirst { max_message_size: CHECKED_FIRST_BYTES as usize },
             _ => Seipdv1ReadMode::Streaming,
@@ -58,7 +59,11 @@ impl Decryption {
         };
         let wrong_key = |error| match error {
             pgp::errors::Error::IO { .. } | pgp::errors::Error::MdcError => damaged(error),
-            _ => unreadable(format!("it cannot be decrypted with the key and passphrase of [read] decrypt ({error})")),
+            _ => unreadable(
+                Code::Encrypted,
+                format!("it cannot be decrypted with the key and passphrase of [read] decrypt ({error})"),
+                "",
+            ),
         };
         let (mut message, _) = message.decrypt_the_ring(ring, true).map_err(wrong_key)?;
         for _ in 0..super::limits::PACKING_LAYERS {

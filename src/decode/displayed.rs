@@ -24,7 +24,7 @@ pub type DisplayedCell = ((u32, u32), Displayed);
 /// The cells that have something in them. `sheet` is a name, or an index.
 pub fn displayed_cells(workbook: Bytes, sheet: &str) -> Result<Vec<DisplayedCell>, String> {
     if let Err(Stop::Unreadable(reason)) = excel::check_limits(Arc::new(workbook.clone())) {
-        return Err(reason.full);
+        return Err(reason.to_string());
     }
     let damaged = |error| format!("it is not a whole xlsx workbook: {error}");
     let mut book = Xlsx::new(Cursor::new(workbook)).map_err(damaged)?;

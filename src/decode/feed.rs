@@ -14,6 +14,7 @@ use super::{
     Stop, limits, unreadable,
 };
 use crate::cpu::Ordered;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{MarkHint, Survey, TableNames, UniqueNames, name_key};
 use crate::values::counted;
 
@@ -114,16 +115,16 @@ impl<'a> Feed<'a> {
         &mut self.outcome.detected
     }
 
-    pub fn info(&mut self, text: String) {
-        self.outcome.notes.push(Note::Info(self.in_part(text)));
+    pub fn info(&mut self, note: Diagnostic) {
+        self.outcome.notes.push(Note::Info(self.in_part(note)));
     }
 
-    pub fn warn(&mut self, text: String) {
-        self.outcome.notes.push(Note::Warning(self.in_part(text)));
+    pub fn warn(&mut self, note: Diagnostic) {
+        self.outcome.notes.push(Note::Warning(self.in_part(note)));
     }
 
-    fn in_part(&self, text: String) -> String {
-        self.part.label.as_ref().map_or_else(|| text.clone(), |label| format!("{label}: {text}"))
+    fn in_part(&self, problem: Diagnostic) -> Diagnostic {
+        problem.in_part(self.part.label.as_deref())
     }
 
     pub fn start_member(&mut self, label: Option<String>, format: Format) {
@@ -232,13 +233,15 @@ impl<'a> Feed<'a> {
                 && self.input.sample.is_none()
             {
                 self.part.label = None;
-                return Err(unreadable(self.outcome.bad_rows_message(self.options().max_bad_rows, "at least ")));
+                return Err(self.outcome.bad_rows_problem(self.options().max_bad_rows, "at least ").into());
             }
             if let Some(stated) = piece.stated_rows.filter(|stated| *stated != self.part.rows_read) {
                 let (stated, found) = (counted(stated, "row"), self.part.rows_read);
-                return Err(unreadable(format!(
-                    "its trailer says {stated}, but it has {found}; it is incomplete, or [read] trailer is wrong"
-                )));
+                return Err(unreadable(
+                    Code::Trailer,
+                    format!("its trailer says {stated}, but it has {found}"),
+                    "it is incomplete, or [read] trailer is wrong",
+                ));
             }
             if let Some(batch) = piece.batch.filter(|_| !self.outcome.disproved) {
                 self.is_in_out = true;
@@ -267,12 +270,13 @@ impl<'a> Feed<'a> {
             .find(|declared| !declared.optional && survey.get(&declared.name).is_none());
         if let Some(declared) = lacking.filter(|_| has_columns) {
             let wanted = declared.sources().next().unwrap_or_default();
-            return Err(unreadable(format!(
-                "it lacks the declared column {wanted:?}; correct its name or `from` in [columns], or mark it `optional = true`"
-            )));
+            return Err(Diagnostic::new(Code::ColumnMissing, format!("it lacks the declared column {wanted:?}"))
+                .in_column(wanted)
+                .advise("correct its name or `from` in [columns], or mark it `optional = true`")
+                .into());
         }
         if survey.columns().is_empty() && self.part.rows_read > self.malformed {
-            return Err(unreadable("its rows have no columns"));
+            return Err(unreadable(Code::ColumnMissing, "its rows have no columns", ""));
         }
         self.keep_survey();
         Ok(())
@@ -306,7 +310,7 @@ impl<'a> Feed<'a> {
                 self.keep_survey();
             }
             Err(Stop::Unreadable(reason)) => {
-                return Err(DecodeError::Unreadable(self.in_part(reason.shown(self.outcome.hides_values))));
+                return Err(DecodeError::Unreadable(self.in_part(reason.redacted(self.outcome.hides_values))));
             }
             Err(Stop::Scratch(error)) => return Err(DecodeError::Scratch(error)),
         }
@@ -316,17 +320,19 @@ impl<'a> Feed<'a> {
 
 impl Outcome {
     /// Where in this file a row is and why it was rejected, in words that the job may log.
-    pub fn describe(&self, reject: &Reject) -> String {
+    pub fn describe(&self, reject: &Reject) -> Diagnostic {
         reject.describe(self.detected.format.unwrap_or(Format::Text), self.hides_values)
     }
 
     /// Why the file must be held, if it has more bad rows than `limit` allows.
-    pub fn too_many_bad_rows(&self, limit: MaxBadRows) -> Option<String> {
-        (!limit.allows(self.bad_rows, self.rows_read)).then(|| self.bad_rows_message(limit, ""))
+    pub fn too_many_bad_rows(&self, limit: MaxBadRows) -> Option<Diagnostic> {
+        (!limit.allows(self.bad_rows, self.rows_read)).then(|| self.bad_rows_problem(limit, ""))
     }
 
-    fn bad_rows_message(&self, limit: MaxBadRows, qualifier: &str) -> String {
-        let first = self.first_bad_row.as_deref().unwrap_or_default();
-        format!("{first} ({qualifier}{}, and [read] max_bad_rows is {limit})", counted(self.bad_rows, "bad row"))
+    fn bad_rows_problem(&self, limit: MaxBadRows, qualifier: &str) -> Diagnostic {
+        let (mut first, count) = (self.first_bad_row.clone().unwrap_or_default(), counted(self.bad_rows, "bad row"));
+        first.remark += &format!(" ({qualifier}{count}, and [read] max_bad_rows is {limit})");
+        first.exceeds_max_bad_rows = true;
+        first
     }
 }

@@ -6,8 +6,9 @@ use super::grid::{Cell, Grid};
 use super::table::{Body, Table};
 use super::totals::{TOTAL_ROWS, is_footer, is_footer_line, is_total, lone_text};
 use super::{Footer, ReadOptions, Reject, Result, Stop, unreadable};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::Origin;
-use crate::values::Reason;
+use crate::values::quoted;
 
 /// Which piece of its file a grid is.
 #[derive(Clone, Copy)]
@@ -27,7 +28,9 @@ pub(super) fn table(mut grid: Grid, names: Arc<Vec<String>>, place: Place, optio
                     break;
                 }
                 return Err(unreadable(
+                    Code::Limit,
                     "the rows that [read] skip_footer drops are longer than 1 KiB each, which is the limit",
+                    "",
                 ));
             }
         }
@@ -52,10 +55,9 @@ fn take_trailer(grid: &mut Grid, options: &ReadOptions) -> Result<Option<u64>> {
     let Some(trailer) = &options.trailer else { return Ok(None) };
     let last = std::iter::from_fn(|| pop_record(grid)).find(|record| !record.trim().is_empty()).unwrap_or_default();
     let mismatch = || {
-        let word =
-            |line: &str| format!("its last line, {line}, does not match [read] trailer; the file may be incomplete");
-        let without_values = Some("its last line does not match [read] trailer; the file may be incomplete".to_owned());
-        Stop::Unreadable(Reason { without_values, ..Reason::about(last.as_bytes(), word) })
+        let cause = format!("its last line, {}, does not match [read] trailer", quoted(last.as_bytes()));
+        let problem = Diagnostic::with_values(Code::Trailer, cause, "its last line does not match [read] trailer");
+        Stop::from(problem.advise("the file may be incomplete"))
     };
     let groups = trailer.captures(last.trim_end()).ok_or_else(mismatch)?;
     groups
@@ -86,14 +88,10 @@ fn reject_totals(grid: &mut Grid, whole_file: bool, options: &ReadOptions) {
             false => continue,
         };
         if !drops {
-            let reason = format!(
-                "this row is {what}, not data; set [read] skip_footer = \"totals\" to drop such rows, or to 0 if it is data"
-            );
-            let reject = Reject {
-                line: grid.rows[row].line,
-                record: grid.record(row),
-                ..Reject::because(Reason::plain(reason))
-            };
+            let reason = Diagnostic::new(Code::TotalRow, format!("this row is {what}, not data"))
+                .advise("set [read] skip_footer = \"totals\" to drop such rows, or to 0 if it is data")
+                .suggest("skip_footer", "totals");
+            let reject = Reject { line: grid.rows[row].line, record: grid.record(row), ..Reject::because(reason) };
             let at = grid.rejects.partition_point(|earlier| earlier.line < reject.line);
             grid.rejects.insert(at, reject);
         }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Reject;
+use crate::diagnostic::Diagnostic;
 use crate::schema::Origin;
-use crate::values::Reason;
 
 /// Bytes kept after the text, so that short cells can be copied in one fixed-size move.
 pub(super) const PADDING: usize = 32;
@@ -121,9 +121,8 @@ impl Grid {
         String::from_utf8_lossy(&self.text[raw.start as usize..raw.end as usize]).into_owned()
     }
 
-    /// For a reason that has no cell's value in it.
-    pub fn reject(&mut self, line: u64, reason: String, record: &[u8]) {
+    pub fn reject(&mut self, line: u64, reason: Diagnostic, record: &[u8]) {
         let record = String::from_utf8_lossy(record).into_owned();
-        self.rejects.push(Reject { line, record, ..Reject::because(Reason::plain(reason)) });
+        self.rejects.push(Reject { line, record, ..Reject::because(reason) });
     }
 }

@@ -1,5 +1,7 @@
 //! Past these limits a file is held at once, before it can exhaust the machine.
 
+use crate::diagnostic::Code;
+
 pub use crate::values::json::MAX_DEPTH as JSON_DEPTH;
 
 pub const RECORD_BYTES: usize = 32 << 20;
@@ -23,7 +25,11 @@ pub(super) const BATCH_CELLS: usize = 1 << 19;
 
 pub(super) fn check_columns(count: usize) -> super::Result<()> {
     if count > COLUMNS {
-        return Err(super::unreadable(format!("it has more than {COLUMNS} columns, which is the limit")));
+        return Err(super::unreadable(
+            Code::Limit,
+            format!("it has more than {COLUMNS} columns, which is the limit"),
+            "",
+        ));
     }
     Ok(())
 }

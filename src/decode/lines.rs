@@ -14,6 +14,7 @@ use super::grid::{Cell, Grid, Row};
 use super::text::{check_utf8, is_blank, line_break};
 use super::unpack::{Content, read_up_to};
 use super::{Format, Header, Result, limits, unreadable};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Origin, name_key};
 
 /// Each line's place in the text, without its line break.
@@ -85,7 +86,11 @@ fn split(chunk: Chunk, positions: &[Range<usize>], header_lines: u64) -> Grid {
             let lacks_a_field = || positions.iter().any(|position| position.start >= length);
             let others_are_full = || grid.rows.len() >= 3 && grid.rows.iter().all(|row| row.raw.len() >= full_length);
             if length < full_length && raw.end == chunk.text.len() && (lacks_a_field() || others_are_full()) {
-                grid.reject(line, "the last line is short and has no line break, so the file may be cut off; if it is a footer, set [read] skip_footer".into(), text);
+                let reason = Diagnostic::new(
+                    Code::Damaged,
+                    "the last line is short and has no line break, so the file may be cut off",
+                );
+                grid.reject(line, reason.advise("if it is a footer, set [read] skip_footer"), text);
                 continue;
             }
             grid.cells.extend(positions.iter().map(|position| {
@@ -100,8 +105,13 @@ fn split(chunk: Chunk, positions: &[Range<usize>], header_lines: u64) -> Grid {
 }
 
 pub(super) fn read_whole(content: Content, feed: &mut Feed) -> Result<()> {
-    let too_large =
-        || unreadable(format!("it is larger than {}, which is the limit for a blob", HumanBytes(limits::BLOB_BYTES)));
+    let too_large = || {
+        unreadable(
+            Code::Limit,
+            format!("it is larger than {}, which is the limit for a blob", HumanBytes(limits::BLOB_BYTES)),
+            "",
+        )
+    };
     if content.size() > Some(limits::BLOB_BYTES) {
         return Err(too_large());
     }
@@ -111,6 +121,7 @@ pub(super) fn read_whole(content: Content, feed: &mut Feed) -> Result<()> {
     }
     let size = bytes.len();
     let body: ArrayRef = Arc::new(BinaryArray::new(OffsetBuffer::from_lengths([size]), bytes.into(), None));
-    let batch = RecordBatch::try_from_iter([("body", body)]).map_err(|error| unreadable(error.to_string()))?;
+    let batch = RecordBatch::try_from_iter([("body", body)])
+        .map_err(|error| unreadable(Code::Damaged, error.to_string(), ""))?;
     feed.push_batches(batch.schema(), [Ok(batch)])
 }

@@ -47,8 +47,8 @@ pub use plan::{Plan, Spelled};
 pub use unpack::without_packing;
 pub use whole::{Whole, read_whole};
 
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Survey, TableNames};
-use crate::values::Reason;
 use feed::Feed;
 use unpack::Content;
 
@@ -79,18 +79,16 @@ pub struct Reject {
     /// The archive member or sheet, where the file has them.
     pub part: Option<String>,
     pub line: u64,
-    pub reason: String,
-    /// As in [`Reason::without_values`].
-    pub reason_without_values: Option<String>,
+    pub reason: Diagnostic,
     pub record: String,
     /// The recipe's statement that rejected it.
     pub directive: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Note {
-    Info(String),
-    Warning(String),
+pub enum Note<T = String> {
+    Info(T),
+    Warning(T),
 }
 
 /// What was worked out from the file rather than set by the job.
@@ -118,7 +116,7 @@ pub struct Outcome {
     pub rows_read: u64,
     pub bad_rows: u64,
     /// Where the first one is, and why.
-    pub first_bad_row: Option<String>,
+    pub first_bad_row: Option<Diagnostic>,
     /// A value contradicted the plan, so some rows were not passed on.
     pub disproved: bool,
     /// The file has neither a header nor rows.
@@ -129,7 +127,7 @@ pub struct Outcome {
     pub partial: bool,
     /// From [`ReadOptions::hides_values`], for those who describe its bad rows later.
     pub hides_values: bool,
-    pub notes: Vec<Note>,
+    pub notes: Vec<Note<Diagnostic>>,
     pub detected: Detected,
 }
 
@@ -137,7 +135,7 @@ pub struct Outcome {
 pub enum DecodeError {
     /// The file's fault: hold it.
     #[error("{0}")]
-    Unreadable(String),
+    Unreadable(Diagnostic),
     /// This machine's fault, such as a full disk: try again.
     #[error("cannot unpack into the state folder: {0}")]
     Scratch(std::io::Error),
@@ -147,15 +145,26 @@ pub enum DecodeError {
 #[derive(Debug)]
 enum Stop {
     Enough,
-    Unreadable(Reason),
+    Unreadable(Diagnostic),
     Scratch(std::io::Error),
 }
 
 type Result<T> = std::result::Result<T, Stop>;
 
-/// For a reason that has no cell's value in it. Any other needs a [`Reason`] of its own.
-fn unreadable(reason: impl Into<String>) -> Stop {
-    Stop::Unreadable(Reason::plain(reason))
+impl From<Diagnostic> for Stop {
+    fn from(reason: Diagnostic) -> Self {
+        Self::Unreadable(reason)
+    }
+}
+
+/// For a cause that has no cell's value in it. The remedy may be empty.
+fn unreadable(code: Code, cause: impl Into<String>, remedy: impl Into<String>) -> Stop {
+    Diagnostic::new(code, cause).advise(remedy).into()
+}
+
+/// The readers that unpack and transcode pass their diagnostics on inside an `io::Error`.
+fn carried_by(error: &std::io::Error) -> Option<Diagnostic> {
+    error.get_ref()?.downcast_ref().cloned()
 }
 
 /// Reads a file and hands its rows to `out`, which may end the reading. A panic in `out` is no fault of the file, and
@@ -174,7 +183,7 @@ pub fn decode(
         }
         let detail = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         let cause = "the file is damaged in a way that its reader cannot handle";
-        Err(Stop::Unreadable(Reason::with_detail(cause, detail.unwrap_or("no detail"))))
+        Err(Stop::Unreadable(Diagnostic::with_detail(Code::Damaged, cause, detail.unwrap_or("no detail"))))
     });
     feed.finish(result)
 }

@@ -2,7 +2,8 @@
 
 use super::table::Body;
 use super::{Format, Reject};
-use crate::values::{Reason, render};
+use crate::diagnostic::Diagnostic;
+use crate::values::render;
 
 /// Of the rows of one batch.
 pub struct Origins {
@@ -35,7 +36,7 @@ impl Origins {
         self.records.as_ref().map_or(row, |records| records[row] as usize)
     }
 
-    pub fn reject(&self, row: usize, reason: Reason) -> Reject {
+    pub fn reject(&self, row: usize, reason: Diagnostic) -> Reject {
         let row = self.record(row);
         let row = row + self.left_out.partition_point(|before| *before <= row);
         Reject { part: self.part.clone(), ..self.body.reject(row, reason) }
@@ -43,7 +44,7 @@ impl Origins {
 }
 
 impl Body {
-    pub(super) fn reject(&self, row: usize, reason: Reason) -> Reject {
+    pub(super) fn reject(&self, row: usize, reason: Diagnostic) -> Reject {
         let (line, record) = match self {
             Self::Grid(grid) => (grid.rows[row].line, grid.record(row)),
             Self::Arrow(batch, first_row) => {
@@ -57,8 +58,8 @@ impl Body {
 }
 
 impl Reject {
-    pub fn because(reason: Reason) -> Self {
-        Self { reason: reason.full, reason_without_values: reason.without_values, ..Self::default() }
+    pub fn because(reason: Diagnostic) -> Self {
+        Self { reason, ..Self::default() }
     }
 
     /// Its line in a file of rejects.
@@ -67,23 +68,23 @@ impl Reject {
         struct Line<'a> {
             file: &'a str,
             line: u64,
-            reason: &'a str,
+            reason: String,
             record: &'a str,
             #[serde(skip_serializing_if = "Option::is_none")]
             part: &'a Option<String>,
             #[serde(skip_serializing_if = "Option::is_none")]
             directive: &'a Option<String>,
         }
-        let Self { line, reason, record, part, directive, .. } = self;
+        let Self { line, reason, record, part, directive } = self;
+        let reason = reason.to_string();
         serde_json::to_string(&Line { file, line: *line, reason, record, part, directive }).unwrap_or_default() + "\n"
     }
 
     /// Where it is in a file of this format, and why it was rejected.
-    pub(super) fn describe(&self, format: Format, hides_values: bool) -> String {
-        let reason = Reason { full: self.reason.clone(), without_values: self.reason_without_values.clone() };
-        let place = (self.line > 0).then(|| format!("{} {}", format.position_word(), self.line));
-        let step = self.directive.as_ref().map(|directive| format!("`{directive}`"));
-        [&self.part, &place, &step].into_iter().flatten().map(|word| format!("{word}: ")).collect::<String>()
-            + reason.shown(hides_values).as_str()
+    pub(super) fn describe(&self, format: Format, hides_values: bool) -> Diagnostic {
+        let mut reason = self.reason.clone().redacted(hides_values).in_part(self.part.as_deref());
+        reason.place.line = (self.line > 0).then(|| (format.position_word().into(), self.line));
+        reason.place.step.clone_from(&self.directive);
+        reason
     }
 }

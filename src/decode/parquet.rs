@@ -17,13 +17,13 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::feed::Feed;
 use super::unpack::{too_large, unpacked_limit};
-use super::{Blob, BlobReader, Result, Stop, limits, unreadable};
-use crate::values::Reason;
+use super::{Blob, BlobReader, Result, Stop, limits};
+use crate::diagnostic::{Code, Diagnostic};
 
 const BATCH_BYTES: i64 = 1 << 20;
 
 fn damaged(error: impl std::fmt::Display) -> Stop {
-    Stop::Unreadable(Reason::with_detail("it is not a whole Parquet file", error))
+    Stop::Unreadable(Diagnostic::with_detail(Code::Damaged, "it is not a whole Parquet file", error))
 }
 
 pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
@@ -36,7 +36,7 @@ pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
         .flat_map(|group| group.columns())
         .fold(0u64, |sum, column| sum.saturating_add(column.uncompressed_size().unsigned_abs()));
     if size > limit {
-        return Err(unreadable(too_large(limit)));
+        return Err(too_large(limit).into());
     }
     let row_bytes =
         groups.iter().map(|group| group.total_byte_size() / group.num_rows().max(1)).max().unwrap_or(1).max(1);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use foldhash::{HashMap, HashSet};
 
-use super::{Outcome, ReadOptions, Result, unreadable};
+use super::{Outcome, ReadOptions, Result};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Column, Declared, Findings, OtherColumns, Schema, Survey, Type, UniqueNames, name_key};
 use crate::values::number::Mark;
 
@@ -226,9 +227,9 @@ impl Plan {
                 OtherColumns::Hold
                     if source < own.len() && (is_new || (undeclared && self.names.remembered.is_empty())) =>
                 {
-                    return Err(unreadable(format!(
-                        "it has a new column {name:?}, and [read] other_columns is \"hold\"; add the column to [columns], or set \"keep\" or \"drop\""
-                    )));
+                    let cause = format!("it has a new column {name:?}, and [read] other_columns is \"hold\"");
+                    let remedy = "add the column to [columns], or set \"keep\" or \"drop\"";
+                    return Err(Diagnostic::new(Code::ColumnChanged, cause).in_column(name).advise(remedy).into());
                 }
                 // A rename has taken this column's name.
                 _ if self.names.declared.contains(&key) => add(&format!("{name}_1"), None),

@@ -11,8 +11,9 @@ use super::convert::{Reading, from_array, from_cells, normalise, why_misfit};
 use super::grid::{Cell, Cells, Grid, PADDING};
 use super::plan::{Binding, Plan};
 use super::{Origins, Reject, Result, Stop};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Column, Findings, Origin, Survey, Type};
-use crate::values::{Reason, render};
+use crate::values::render;
 
 pub(super) type Constants = Vec<(String, Option<String>)>;
 
@@ -73,8 +74,9 @@ impl Table {
                 (grid.rows.len(), std::mem::take(&mut grid.rejects))
             }
             Body::Arrow(batch, _) => {
-                *batch = normalise(batch)
-                    .map_err(|error| Stop::Unreadable(Reason::with_detail("a value is out of range", error)))?;
+                *batch = normalise(batch).map_err(|error| {
+                    Stop::from(Diagnostic::with_detail(Code::TypeMismatch, "a value is out of range", error))
+                })?;
                 (batch.num_rows(), Vec::new())
             }
         };
@@ -106,7 +108,9 @@ impl Table {
         }
         let (mut batch, mut origins) = (None, None);
         if !disproved {
-            let unfit = |error| Stop::Unreadable(Reason::with_detail("its values do not fit their columns", error));
+            let unfit = |error| {
+                Stop::from(Diagnostic::with_detail(Code::TypeMismatch, "its values do not fit their columns", error))
+            };
             batch = Some(assemble(plan, arrays, rows, &reasons).map_err(unfit)?);
             let left_out = reasons.keys().copied().collect();
             rejects.extend(reasons.into_iter().map(|(row, reason)| self.body.reject(row, reason)));
@@ -135,7 +139,7 @@ fn convert_column(
     plan: &Plan,
     binding: &Binding,
     source: &Source,
-    reasons: Option<&mut BTreeMap<usize, Reason>>,
+    reasons: Option<&mut BTreeMap<usize, Diagnostic>>,
 ) -> (ArrayRef, Findings, bool) {
     let rules = &plan.options().rules;
     let unplanned = Column::default();
@@ -188,7 +192,7 @@ fn assemble(
     plan: &Plan,
     arrays: Vec<Option<ArrayRef>>,
     rows: usize,
-    bad: &BTreeMap<usize, Reason>,
+    bad: &BTreeMap<usize, Diagnostic>,
 ) -> arrow::error::Result<RecordBatch> {
     let filled = arrays.into_iter().zip(plan.arrow().fields());
     let arrays =

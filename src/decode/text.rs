@@ -6,6 +6,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 use super::unpack::read_up_to;
 use super::{Format, Result, unreadable};
+use crate::diagnostic::{Code, Diagnostic};
 
 /// Decodes other encodings. UTF-8 passes through, to be checked in parallel by [`check_utf8`].
 pub(super) fn utf8_reader<'a>(
@@ -63,22 +64,17 @@ impl<R: Read> Read for Transcoder<R> {
     }
 }
 
-fn wrong_encoding(encoding: &'static Encoding) -> String {
-    format!(
-        "the text is not valid {}; if all the files are like it, set [read] encoding to theirs, such as \
-         \"windows-1252\", \"gb18030\" or \"utf-16le\", and otherwise have it sent again like the others",
-        encoding.name()
+fn wrong_encoding(encoding: &'static Encoding) -> Diagnostic {
+    Diagnostic::new(Code::Encoding, format!("the text is not valid {}", encoding.name())).advise(
+        "if all the files are like it, set [read] encoding to theirs, such as \"windows-1252\", \"gb18030\" or \
+         \"utf-16le\", and otherwise have it sent again like the others",
     )
 }
 
 pub(super) fn check_utf8(text: &[u8], first_line: u64) -> Result<()> {
-    simdutf8::compat::from_utf8(text).map(drop).map_err(|error| {
-        unreadable(format!(
-            "line {}: {}",
-            first_line + count_lines(&text[..error.valid_up_to()]),
-            wrong_encoding(UTF_8)
-        ))
-    })
+    simdutf8::compat::from_utf8(text)
+        .map(drop)
+        .map_err(|error| wrong_encoding(UTF_8).at_line(first_line + count_lines(&text[..error.valid_up_to()])).into())
 }
 
 /// UTF-16 without a byte order mark is often valid UTF-8, but no real first line has a zero byte.
@@ -86,7 +82,9 @@ pub(super) fn check_no_zero_bytes(head: &[u8]) -> Result<()> {
     let first_line = &head[..memchr::memchr(b'\n', head).map_or(head.len(), |end| head.len().min(end + 2))];
     if first_line.contains(&0) {
         return Err(unreadable(
-            "line 1 has zero bytes, so it is not text in this encoding; for UTF-16 set [read] encoding = \"utf-16le\" or \"utf-16be\"",
+            Code::Encoding,
+            "line 1 has zero bytes, so it is not text in this encoding",
+            "for UTF-16 set [read] encoding = \"utf-16le\" or \"utf-16be\"",
         ));
     }
     Ok(())
@@ -131,7 +129,7 @@ pub(super) fn is_error_message(line: &[u8]) -> bool {
 }
 
 /// Refuses what a failed download or a wrong export leaves under a data file's name.
-pub(super) fn refuse_impostor(head: &[u8], format: Option<Format>) -> std::result::Result<(), String> {
+pub(super) fn refuse_impostor(head: &[u8], format: Option<Format>) -> std::result::Result<(), Diagnostic> {
     let start = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().to_ascii_lowercase();
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| start.starts_with(prefix.as_bytes()));
     let is_delimited = matches!(format, Some(Format::Csv | Format::Tsv | Format::Delimited));
@@ -141,11 +139,14 @@ pub(super) fn refuse_impostor(head: &[u8], format: Option<Format>) -> std::resul
         .split(' ')
         .any(|tag| starts(&[tag]))
     {
-        return Err("it is an HTML page, not data; the sender's export or download probably failed".into());
+        return Err(Diagnostic::new(Code::WrongFormat, "it is an HTML page, not data")
+            .advise("the sender's export or download probably failed"));
     } else if starts(&["<?xml", "<error"]) {
-        return Err("it is an XML or HTML document, not data; the sender's export or download probably failed".into());
+        return Err(Diagnostic::new(Code::WrongFormat, "it is an XML or HTML document, not data")
+            .advise("the sender's export or download probably failed"));
     } else if matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")) && head.contains(&0) {
-        return Err("it is a tar archive, which is not unpacked; ask the sender for zip, or for each file alone".into());
+        return Err(Diagnostic::new(Code::WrongFormat, "it is a tar archive, which is not unpacked")
+            .advise("ask the sender for zip, or for each file alone"));
     } else if head.starts_with(b"\xd0\xcf\x11\xe0") {
         ("a workbook", "excel")
     } else if head.starts_with(b"PAR1\x15") {
@@ -158,10 +159,8 @@ pub(super) fn refuse_impostor(head: &[u8], format: Option<Format>) -> std::resul
         return Ok(());
     };
     if is_delimited {
-        Err(format!(
-            "it is {}, whatever its name says; if it is the data, set [read] format = \"{}\"",
-            actual.0, actual.1
-        ))
+        let problem = Diagnostic::new(Code::WrongFormat, format!("it is {}, whatever its name says", actual.0));
+        Err(problem.advise(format!("if it is the data, set [read] format = {:?}", actual.1)))
     } else {
         Ok(())
     }

@@ -11,6 +11,7 @@ use zip::ZipArchive;
 
 use super::blob::{Blob, BlobReader, FileBlob};
 use super::{Format, Input, ReadOptions, Result, Stop, decrypt, limits, unreadable};
+use crate::diagnostic::{Code, Diagnostic};
 
 const BUFFER_BYTES: usize = 128 << 10;
 /// Enough to know a file by.
@@ -41,8 +42,12 @@ pub fn without_packing(name: &str) -> &str {
     std::iter::successors(Some(name), |name| Some(split_packing(name)?.0)).last().unwrap_or(name)
 }
 
-pub(super) fn damaged(error: impl std::fmt::Display) -> Stop {
-    unreadable(format!("it cannot be unpacked: {error}"))
+pub(super) fn damaged(error: impl Into<io::Error>) -> Stop {
+    let error = error.into();
+    super::carried_by(&error)
+        .unwrap_or_else(|| Diagnostic::new(Code::Damaged, error.to_string()))
+        .within("it cannot be unpacked")
+        .into()
 }
 
 impl<'a> Content<'a> {
@@ -102,8 +107,9 @@ pub(super) fn unpacked_limit(options: &ReadOptions, packed: u64) -> u64 {
     options.max_unpacked.unwrap_or(limits::unpacked_bytes(packed))
 }
 
-pub(super) fn too_large(limit: u64) -> String {
-    format!("it unpacks to more than {}; if that is right, raise [read] max_unpacked", HumanBytes(limit))
+pub(super) fn too_large(limit: u64) -> Diagnostic {
+    Diagnostic::new(Code::Limit, format!("it unpacks to more than {}", HumanBytes(limit)))
+        .advise("if that is right, raise [read] max_unpacked")
 }
 
 /// Calls `visit` with the file itself or, in name order, with each member of the archive that it is.
@@ -172,25 +178,29 @@ impl Unpacker<'_> {
             _ => true,
         });
         let Some(packing) = packing else {
-            let in_member =
-                |reason: String| unreadable(label.map_or(reason.clone(), |label| format!("{label}: {reason}")));
+            let in_member = |reason: Diagnostic| Stop::from(reason.in_part(label));
             // Some senders' tools unpack a file and leave its name, but no data is as short as this.
             if stem.is_some() && head.len() < 10 && !head.contains(&b'\n') {
-                return Err(in_member("the archive is cut off after its first bytes".into()));
+                return Err(in_member(Diagnostic::new(Code::Damaged, "the archive is cut off after its first bytes")));
             }
             if !matches!(format, Some(Format::Text | Format::Blob)) {
                 super::text::refuse_impostor(&head, format).map_err(in_member)?;
             }
             let format = format.ok_or_else(|| {
                 let leave_out = if label.is_some() { "[read] member" } else { "[source] match" };
-                in_member(format!(
-                    "its name does not tell its format; set [read] format, or leave it out with {leave_out}"
-                ))
+                in_member(
+                    Diagnostic::new(Code::WrongFormat, "its name does not tell its format")
+                        .advise(format!("set [read] format, or leave it out with {leave_out}")),
+                )
             })?;
             return visit(Member { label: label.map(str::to_owned), format, content });
         };
         if layer == limits::PACKING_LAYERS {
-            return Err(unreadable(format!("it is packed more than {layer} times over, which is the limit")));
+            return Err(unreadable(
+                Code::Limit,
+                format!("it is packed more than {layer} times over, which is the limit"),
+                "",
+            ));
         }
         if packing == Packing::Zip {
             return self.open_zip(content.into_blob(self.scratch)?, layer, visit);
@@ -200,7 +210,7 @@ impl Unpacker<'_> {
                 .options
                 .decrypt
                 .as_ref()
-                .ok_or_else(|| unreadable("it is encrypted with PGP; set [read] decrypt"))?;
+                .ok_or_else(|| unreadable(Code::Encrypted, "it is encrypted with PGP", "set [read] decrypt"))?;
             let stream = decryption.open(content.into_blob(self.scratch)?)?;
             return self.open(inner_name, label, self.limited(stream, layer), layer + 1, visit);
         }
@@ -219,7 +229,7 @@ impl Unpacker<'_> {
     }
 
     fn open_zip(&self, blob: Arc<dyn Blob>, layer: usize, visit: &mut dyn FnMut(Member) -> Result<()>) -> Result<()> {
-        let cut_off = |error| damaged(format!("the zip archive is cut off or damaged ({error})"));
+        let cut_off = |error| damaged(io::Error::other(format!("the zip archive is cut off or damaged ({error})")));
         let mut archive =
             ZipArchive::new(BufReader::with_capacity(BUFFER_BYTES, BlobReader::new(blob, 0))).map_err(cut_off)?;
         let mut members = Vec::new();
@@ -228,7 +238,11 @@ impl Unpacker<'_> {
             let entry = archive.by_index_raw(index).map_err(cut_off)?;
             let name = entry.name().map_err(cut_off)?.replace('\\', "/");
             if name == "[Content_Types].xml" || name == "META-INF/manifest.xml" {
-                return Err(unreadable("it is a workbook, whatever its name says; set [read] format = \"excel\""));
+                return Err(unreadable(
+                    Code::WrongFormat,
+                    "it is a workbook, whatever its name says",
+                    "set [read] format = \"excel\"",
+                ));
             }
             let base_name = name.rsplit('/').next().unwrap_or_default();
             let hidden = name
@@ -238,21 +252,25 @@ impl Unpacker<'_> {
                 self.options.member.as_ref().is_none_or(|member| member.is_match(&name) || member.is_match(base_name));
             if wanted && !hidden && !base_name.is_empty() {
                 if entry.encrypted() {
-                    return Err(unreadable(format!("{name} is protected by a password")));
+                    return Err(unreadable(Code::Encrypted, format!("{name} is protected by a password"), ""));
                 }
                 let is_prose = matches!(self.options.format, Some(Format::Text | Format::Blob));
                 if self.options.member.is_none() && !is_prose && base_name.to_lowercase().starts_with("readme.") {
-                    return Err(unreadable(format!("{name} is a note, not data; name the data with [read] member")));
+                    return Err(unreadable(
+                        Code::WrongFormat,
+                        format!("{name} is a note, not data"),
+                        "name the data with [read] member",
+                    ));
                 }
                 size = size.saturating_add(entry.size());
                 members.push((name, index));
             }
         }
         if size > self.limit {
-            return Err(unreadable(too_large(self.limit)));
+            return Err(too_large(self.limit).into());
         }
         if members.is_empty() && self.options.member.is_some() {
-            return Err(unreadable("no member of the archive matches [read] member"));
+            return Err(unreadable(Code::WrongFormat, "no member of the archive matches [read] member", ""));
         }
         members.sort();
         for (name, index) in members {

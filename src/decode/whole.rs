@@ -41,7 +41,7 @@ pub fn read_whole(name: &str, blob: Arc<dyn Blob>, options: ReadOptions, most_by
         let next = plan_for(&outcome.survey, false);
         if plan.reads_like(&next, &outcome) {
             let whole = Whole { schema: next.schema().clone(), survey: outcome.survey, rows };
-            return outcome.first_bad_row.map_or(Ok(whole), Err);
+            return outcome.first_bad_row.map_or(Ok(whole), |reason| Err(reason.to_string()));
         }
         plan = next;
     }

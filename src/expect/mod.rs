@@ -88,12 +88,12 @@ impl Expect {
 
     /// When to poll, whatever the schedule says: around the next deadline, and ever more slowly after the last one
     /// that is `outstanding`.
-    pub fn next_look(&self, last_look: Timestamp, outstanding: Option<Timestamp>) -> Option<Timestamp> {
+    pub fn next_extra_poll(&self, last_poll: Timestamp, outstanding: Option<Timestamp>) -> Option<Timestamp> {
         let around = self
-            .deadline_after(last_look)
-            .map(|deadline| deadline.checked_sub(LAST_CALL).ok().filter(|call| *call > last_look).unwrap_or(deadline));
+            .deadline_after(last_poll)
+            .map(|deadline| deadline.checked_sub(LAST_CALL).ok().filter(|call| *call > last_poll).unwrap_or(deadline));
         let again = outstanding.and_then(|deadline| {
-            last_look.checked_add((last_look.duration_since(deadline) / 10).clamp(QUICKEST_LOOK, SLOWEST_LOOK)).ok()
+            last_poll.checked_add((last_poll.duration_since(deadline) / 10).clamp(QUICKEST_LOOK, SLOWEST_LOOK)).ok()
         });
         around.into_iter().chain(again).min()
     }

@@ -144,10 +144,10 @@ fn each_day_has_one_deadline_when_the_clocks_change() {
 #[test]
 fn looks_around_a_deadline_and_ever_more_slowly_after_it() {
     let (daily, missed) = (expect("0 7 * * *"), Some(at("02T07:00")));
-    assert_eq!(daily.next_look(at("02T06:00"), None), Some(at("02T06:59")));
-    assert_eq!(daily.next_look(at("02T06:59"), None), missed);
-    assert_eq!(daily.next_look(at("02T07:00"), missed), Some(at("02T07:00:10")));
-    assert_eq!(daily.next_look(at("02T17:00"), missed), Some(at("02T17:15")));
+    assert_eq!(daily.next_extra_poll(at("02T06:00"), None), Some(at("02T06:59")));
+    assert_eq!(daily.next_extra_poll(at("02T06:59"), None), missed);
+    assert_eq!(daily.next_extra_poll(at("02T07:00"), missed), Some(at("02T07:00:10")));
+    assert_eq!(daily.next_extra_poll(at("02T17:00"), missed), Some(at("02T17:15")));
 }
 
 #[test]

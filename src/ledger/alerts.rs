@@ -1,4 +1,4 @@
-//! What each job's operators have been told, and the messages on their way to them.
+//! Each job's open alerts, and the outbox of messages that wait for their webhook.
 //!
 //! `home` is the config folder, since several can share a ledger. A `route` stands for a webhook, whose URL is a secret.
 
@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Ledger, Result, Row, from_json, params};
+use crate::diagnostic::Diagnostic;
 
 #[derive(Clone, Debug)]
 pub struct Queued<M> {
@@ -15,14 +16,13 @@ pub struct Queued<M> {
 }
 
 /// The messages that wait on one route.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Backlog {
-    #[serde(skip)]
     pub route: String,
     pub messages: u64,
     pub since: Timestamp,
     /// Why the last attempt failed.
-    pub error: Option<String>,
+    pub error: Option<Diagnostic>,
 }
 
 impl Ledger {
@@ -108,8 +108,9 @@ impl Ledger {
     }
 
     /// Ends the claim.
-    pub fn message_failed(&self, id: i64, error: &str) -> Result<()> {
-        self.database.execute("UPDATE outbox SET claimed_until = 0, error = ? WHERE id = ?", params![error, id])?;
+    pub fn message_failed(&self, id: i64, error: &Diagnostic) -> Result<()> {
+        self.database
+            .execute("UPDATE outbox SET claimed_until = 0, error = ? WHERE id = ?", params![error.to_stored(), id])?;
         Ok(())
     }
 

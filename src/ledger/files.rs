@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Ledger, Result, Row, from_word, params, to_word};
+use crate::diagnostic::Diagnostic;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -38,7 +39,7 @@ pub struct FileNote {
     pub hash: Option<String>,
     /// The job's settings when it was judged.
     pub settings: Option<String>,
-    pub reason: Option<String>,
+    pub reason: Option<Diagnostic>,
 }
 
 impl FileNote {

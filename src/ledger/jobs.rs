@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Ledger, Result, from_json, params};
+use crate::diagnostic::Diagnostic;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -55,7 +56,7 @@ pub struct Expecting {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LastRun {
     pub at: Timestamp,
-    pub error: Option<String>,
+    pub error: Option<Diagnostic>,
 }
 
 impl Ledger {
@@ -74,9 +75,9 @@ impl Ledger {
         }
     }
 
-    /// A pause goes by the job's file, so that it outlasts any edit.
-    pub fn is_paused(&self, file: &str) -> Result<bool> {
-        Ok(self.database.number("SELECT count(*) FROM pauses WHERE file = ?", params![file])? > 0)
+    /// The key of each paused job. The monitor makes the keys, and matches them with jobs.
+    pub fn pauses(&self) -> Result<Vec<String>> {
+        self.database.query("SELECT file FROM pauses", [], |row| row.get(0))
     }
 
     pub fn set_paused(&self, file: &str, is_paused: bool) -> Result<()> {

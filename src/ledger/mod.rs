@@ -37,6 +37,7 @@ use sql::{Database, Lane, Row, params};
 pub use transfer::Transferred;
 pub use versions::{KeptFor, Version};
 
+use crate::diagnostic::{Code, Diagnostic};
 use crate::store::StoreError;
 
 pub const LONGEST_SHARED_URL: usize = 2000;
@@ -44,7 +45,7 @@ const FILE: &str = "ledger.sqlite";
 
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
-    #[error("the ledger: {0}{advice}", advice = advice(.0))]
+    #[error("{}", of_sqlite(.0))]
     Sqlite(#[from] rusqlite::Error),
     #[error("the ledger: {0}")]
     Server(#[from] StoreError),
@@ -62,17 +63,23 @@ pub enum LedgerError {
     TooNew(usize),
 }
 
-fn advice(error: &rusqlite::Error) -> &'static str {
-    use rusqlite::ErrorCode::*;
-    match error.sqlite_error_code() {
-        Some(SystemIoFailure | DiskFull | CannotOpen | ReadOnly) => {
-            "; check that the state folder has room and is writable"
+impl LedgerError {
+    pub fn diagnostic(&self) -> Diagnostic {
+        match self {
+            Self::Sqlite(error) => of_sqlite(error),
+            Self::Server(error) => error.diagnostic().within("the ledger"),
+            _ => Diagnostic::from_text(Code::Ledger, &self.to_string()),
         }
-        Some(DatabaseCorrupt | NotADatabase) => {
-            "; remove ledger.sqlite* from the state folder, and the sinks restore it"
-        }
-        _ => "",
     }
+}
+
+fn of_sqlite(error: &rusqlite::Error) -> Diagnostic {
+    use rusqlite::ErrorCode::*;
+    Diagnostic::new(Code::Ledger, error.to_string()).within("the ledger").advise(match error.sqlite_error_code() {
+        Some(SystemIoFailure | DiskFull | CannotOpen | ReadOnly) => Code::StateFolder.usual_remedy(),
+        Some(DatabaseCorrupt | NotADatabase) => "remove ledger.sqlite* from the state folder, and the sinks restore it",
+        _ => "",
+    })
 }
 
 pub type Result<T> = std::result::Result<T, LedgerError>;

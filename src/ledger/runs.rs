@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Ledger, Result, Row, params};
+use crate::diagnostic::Diagnostic;
 
 /// Bounds the history of a busy job, whatever its age.
 const MOST_RUNS: i64 = 10_000;
@@ -19,7 +20,8 @@ pub struct Run {
     pub rows_rejected: u64,
     pub rows_removed: u64,
     pub bytes: u64,
-    pub error: Option<String>,
+    #[serde(flatten, serialize_with = "crate::diagnostic::json::error")]
+    pub error: Option<Diagnostic>,
     /// How many runs in a row failed in this way and did nothing else. `at` is then the last one's.
     pub times: u64,
 }

@@ -70,7 +70,7 @@ impl Session<'_> {
     }
 
     fn refusal(&self, url: &str, why: &str) -> Error {
-        Error::Refused(format!("{} {why}; `ingestd files` lists the files and their states", self.short_name(url)))
+        Error::refused(format!("{} {why}", self.short_name(url)), "`ingestd files` lists the files and their states")
     }
 
     /// The job's files in the source, by URL.
@@ -139,7 +139,7 @@ impl Session<'_> {
         if let Some(file) = file {
             // A file that cannot be fetched is dismissed until its stamp changes.
             let hash = match self.source.fetch(&file.entry)?.and_then(|fetched| fetched.hash()) {
-                Err(StoreError::Refused(_)) => None,
+                Err(StoreError::Refused(_) | StoreError::Diagnosed(_)) => None,
                 hashed => Some(hashed?),
             };
             self.set_note(
@@ -152,9 +152,9 @@ impl Session<'_> {
 
     fn unload(&mut self, urls: &[String]) -> Result<()> {
         if self.job.sink_options.mode == Mode::Snapshot {
-            return Err(Error::Refused(
-                "a snapshot follows its files; remove the file from the source, or leave it out with [source] match"
-                    .into(),
+            return Err(Error::refused(
+                "a snapshot follows its files",
+                "remove the file from the source, or leave it out with [source] match",
             ));
         }
         let mut removed = Vec::new();

@@ -11,6 +11,7 @@ use tracing::{debug, info};
 
 use super::fetch::Fetched;
 use super::session::Session;
+use super::spool::not_kept;
 use super::triage::{copy_name, latest};
 use super::{Error, Problem, Result};
 use crate::config::{After, Job};
@@ -56,14 +57,14 @@ impl Session<'_> {
                 Err(Error::Source(StoreError::Changed(_) | StoreError::NotFound(_))) | Ok(()) => continue,
                 Err(Error::Source(error)) if !matches!(error, StoreError::LoginRefused(_)) => {
                     failures += 1;
-                    error.to_string()
+                    error.diagnostic()
                 }
-                Err(Error::Spool(StoreError::Refused(why))) => format!(
-                    "no copy of it could be kept in the spool: {why}; free space there, or set [source] keep_deleted = \"0s\""
-                ),
+                Err(Error::Spool(why @ (StoreError::Refused(_) | StoreError::Diagnosed(_)))) => {
+                    not_kept(&why).advise("free space there, or set [source] keep_deleted = \"0s\"")
+                }
                 Err(error) => return Err(error),
             };
-            let reason = format!("it has loaded, but [source] after failed and will be tried again: {failure}");
+            let reason = failure.within("it has loaded, but [source] after failed and will be tried again");
             self.report.failed.push(Problem { file: file.path.clone(), reason });
             if failures == MOST_FAILURES {
                 break;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::advice::some_of;
 use super::unit::Item;
 use crate::decode::SHEET_COLUMN;
+use crate::diagnostic::{Code, Diagnostic, some_of};
 use crate::recipe::{self, Guard, Purpose, Recipe};
 use crate::schema::{History, OtherColumns, Rules, TableNames, Tracker, is_near, name_key};
 
@@ -44,7 +44,7 @@ impl Group<'_> {
 
 impl<'a> ColumnChecks<'a> {
     /// For each file, in order, why it must be held.
-    pub fn reasons(&self, files: &'a [Judged<'a>]) -> Vec<Option<String>> {
+    pub fn reasons(&self, files: &'a [Judged<'a>]) -> Vec<Option<Diagnostic>> {
         let mut tracker = Tracker::new(self.history, self.rules);
         let mut reasons = self.unguarded(files, &tracker);
         for (file, reason) in files.iter().zip(&mut reasons) {
@@ -65,7 +65,7 @@ impl<'a> ColumnChecks<'a> {
     }
 
     /// For each file, which of the recipe's protective steps could not do its work.
-    fn unguarded(&self, files: &'a [Judged<'a>], tracker: &Tracker<'a>) -> Vec<Option<String>> {
+    fn unguarded(&self, files: &'a [Judged<'a>], tracker: &Tracker<'a>) -> Vec<Option<Diagnostic>> {
         let read: Vec<_> = self.history.written().map(|name| tracker.column(name).to_owned()).collect();
         let guards = self.recipe.map(|(recipe, plan)| recipe.guards(plan, &read, &self.history.found));
         let Some(guards) = guards.filter(|guards| !guards.is_empty()) else { return vec![None; files.len()] };
@@ -87,10 +87,10 @@ impl<'a> ColumnChecks<'a> {
         };
         let reasons_of = |group: &Group| {
             let first = group.files[0].item;
-            let find = |reason: &dyn Fn(usize, &Guard, &Shape) -> Option<String>| {
+            let find = |reason: &dyn Fn(usize, &Guard, &Shape) -> Option<Diagnostic>| {
                 group.shapes.iter().find_map(|shape| {
                     let reason = guards.iter().enumerate().find_map(|(index, guard)| reason(index, guard, shape))?;
-                    Some(in_table(shape.label, reason))
+                    Some(reason.in_part(shape.label))
                 })
             };
             let leak = find(&|index, guard, shape| {
@@ -106,12 +106,15 @@ impl<'a> ColumnChecks<'a> {
         groups.iter().flat_map(reasons_of).collect()
     }
 
-    fn explain_rename(&self, table: &TableNames, old: &str, new: &str, tracker: &Tracker) -> String {
+    fn explain_rename(&self, table: &TableNames, old: &str, new: &str, tracker: &Tracker) -> Diagnostic {
         let cause = format!("it lacks the column {old:?}, which all earlier files had, and has {new:?} in its place");
-        in_table(table.label.as_deref(), format!("{cause}; {}", self.remedies(old, new, tracker)))
+        Diagnostic::new(Code::ColumnRenamed, cause)
+            .in_part(table.label.as_deref())
+            .in_column(old)
+            .advise(self.remedies(old, new, tracker))
     }
 
-    fn explain_leak(&self, guard: &Guard, old: &str, all_new: &[String], tracker: &Tracker) -> String {
+    fn explain_leak(&self, guard: &Guard, old: &str, all_new: &[String], tracker: &Tracker) -> Diagnostic {
         let (new, others) = (&all_new[0], Vec::from_iter(all_new[1..].iter().map(String::as_str)));
         let others = if others.is_empty() { String::new() } else { format!(" (as may {})", some_of(&others)) };
         let is_found = |name: &str| {
@@ -126,11 +129,12 @@ impl<'a> ColumnChecks<'a> {
             ),
             false => self.remedies(old, new, tracker),
         };
-        format!(
+        let cause = format!(
             "it lacks the column {old:?}, which `{}` hides, and has the new column {new:?}, which may hold the same \
-             values in the clear{others}; {remedies}",
+             values in the clear{others}",
             guard.statement
-        )
+        );
+        Diagnostic::new(Code::ColumnExposed, cause).in_column(old).advise(remedies)
     }
 
     fn remedies(&self, old: &str, new: &str, tracker: &Tracker) -> String {
@@ -197,7 +201,7 @@ impl Load<'_> {
     }
 
     /// Says so if the step names a column that no file of the job has had.
-    fn unknown_column(&self, guard: &Guard, shape: &Shape) -> Option<String> {
+    fn unknown_column(&self, guard: &Guard, shape: &Shape) -> Option<Diagnostic> {
         let has_had = |input: &String| self.had.contains(&name_key(input)) || shape.keys.contains(&name_key(input));
         if guard.step >= self.steps_reached || guard.input.as_ref().is_some_and(has_had) {
             return None;
@@ -211,12 +215,10 @@ impl Load<'_> {
         }
         let (name, hint) =
             (guard.name, alike.map(|(name, _)| format!(" (did you mean {name:?}?)")).unwrap_or_default());
-        Some(format!(
-            "`{}`: no file of the job has had a column {name:?} at this step{hint}; correct the name, or if files may \
-             lack the column, put {} in [columns]",
-            guard.statement,
-            optional(guard.input.as_deref().unwrap_or(name))
-        ))
+        let cause = format!("`{}`: no file of the job has had a column {name:?} at this step{hint}", guard.statement);
+        let optional = optional(guard.input.as_deref().unwrap_or(name));
+        let remedy = format!("correct the name, or if files may lack the column, put {optional} in [columns]");
+        Some(Diagnostic::new(Code::ColumnMissing, cause).in_column(name).advise(remedy))
     }
 }
 
@@ -235,10 +237,6 @@ fn group<'a>(files: &'a [Judged<'a>]) -> Group<'a> {
         Shape { label: table.label.as_deref(), keys: names.iter().map(|name| name_key(name)).collect(), names }
     };
     Group { files, shapes: item.tables().iter().map(shape).collect() }
-}
-
-fn in_table(label: Option<&str>, reason: String) -> String {
-    label.map(|label| format!("{label}: {reason}")).unwrap_or(reason)
 }
 
 fn in_toml(name: &str) -> String {

@@ -10,11 +10,12 @@ use tracing::{debug, info, warn};
 
 use super::reader::Reader;
 use super::session::Session;
-use super::spool::rejects_folder;
+use super::spool::{not_kept, rejects_folder};
 use super::unit::{Failure, Item, Output, Plans, Unit};
 use super::{Error, Problem, Result, notes, outputs};
 use crate::crash;
 use crate::decode::Rows;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::ledger::{Fate, FileNote, FileState, KeptFor, LastDelivery};
 use crate::schema::{Column, Type, UniqueNames};
 use crate::select::Candidate;
@@ -22,8 +23,10 @@ use crate::sink::{BadRows, Delivery, Load, Memory, Mode, Placement, Removal, Rem
 use crate::store::{StoreError, file_name};
 use crate::values::counted;
 
-pub(super) const TOO_FEW: &str = "which is more loss than [sink] max_shrink allows; have the whole file sent again, or if \
-                                  it is right, accept it with `ingestd reload`";
+pub(super) fn too_few(loss: &str) -> Diagnostic {
+    Diagnostic::new(Code::Shrunk, format!("{loss}, which is more loss than [sink] max_shrink allows"))
+        .instruct("have the whole file sent again, or if it is right, accept it with `ingestd reload`")
+}
 
 /// A sink's stage, fed with rows that have their lineage added.
 pub(super) struct Staging<'a> {
@@ -61,7 +64,7 @@ impl Output for Staging<'_> {
                 Arc::new(TimestampMicrosecondArray::from_value(at.as_microsecond(), count).with_timezone_utc()),
             ];
             rows.batch = RecordBatch::try_new(schema.clone(), [rows.batch.columns(), &lineage].concat())
-                .map_err(|error| Error::Refused(error.to_string()))?;
+                .map_err(|error| Error::refused(error.to_string(), ""))?;
         }
         crash::panic_point("staging rows");
         match self.restoring.last().filter(|_| self.is_restoring) {
@@ -175,7 +178,7 @@ impl<'a> Session<'a> {
         }
         notes::of_files(items).iter().chain(&notes::of_rejects(items)).for_each(notes::log);
         for change in self.report.drift.iter().skip(earlier_changes) {
-            self.report.drift_origins.insert(change.clone(), notes::origin_of(change, &load.memory.schema, items));
+            self.report.drift_origins.insert(change.to_string(), notes::origin_of(change, items));
         }
         for (item, delivery) in items.iter().zip(&load.added) {
             self.record_delivery(item, delivery);
@@ -189,7 +192,7 @@ impl<'a> Session<'a> {
         let reason = |item: &Item| {
             let (before, after) = (item.replaces.iter().map(|old| old.rows).sum(), item.counts().0);
             let is_accepted = self.job.max_shrink.allows(before, after) || self.is_asked_for(&item.file.url);
-            let reason = || format!("it has {} and would replace {before}, {TOO_FEW}", counted(after, "row"));
+            let reason = || too_few(&format!("it has {} and would replace {before}", counted(after, "row")));
             (!is_accepted).then(|| (item.file.url.clone(), reason()))
         };
         let held: Vec<_> = items.iter().filter_map(reason).collect();
@@ -301,7 +304,7 @@ impl<'a> Session<'a> {
     }
 
     /// Reports how the columns have changed, and gives the changes.
-    pub fn remember(&mut self, memory: &Memory) -> Vec<String> {
+    pub fn remember(&mut self, memory: &Memory) -> Vec<Diagnostic> {
         let changes = self.memory.drift_to(memory);
         self.report.drift.extend(changes.clone());
         self.memory = memory.clone();
@@ -335,7 +338,7 @@ impl<'a> Session<'a> {
         self.known.quiet_for(file, self.listed_at) >= file.entry.tick
     }
 
-    fn note(&self, item: &Item, state: FileState, reason: Option<String>) -> FileNote {
+    fn note(&self, item: &Item, state: FileState, reason: Option<Diagnostic>) -> FileNote {
         let since = self.known.note(&item.file).map_or(self.listed_at, |note| note.since);
         let settings = Some(self.job.settings.clone());
         FileNote {
@@ -348,7 +351,7 @@ impl<'a> Session<'a> {
     }
 
     /// Notes a file that loads nothing, and says so the first time.
-    pub fn pass_over(&mut self, item: &Item, state: FileState, reason: Option<String>) {
+    pub fn pass_over(&mut self, item: &Item, state: FileState, reason: Option<Diagnostic>) {
         let (path, url) = (&item.file.path, &item.file.url);
         if self.known.notes.get(url).is_none_or(|note| note.state != state || note.hash != item.hash) {
             self.report.newly_held += u64::from(state == FileState::Held);
@@ -358,7 +361,7 @@ impl<'a> Session<'a> {
                 FileState::Ignored => {
                     info!("{path}: changed since it was loaded, which [source] on_change says to ignore")
                 }
-                FileState::Duplicate => info!("{path}: skipped, because {}", reason.as_deref().unwrap_or_default()),
+                FileState::Duplicate => info!("{path}: skipped, because {}", reason.clone().unwrap_or_default()),
                 _ => debug!("{path}: nothing new"),
             }
         }
@@ -385,7 +388,7 @@ impl<'a> Session<'a> {
                 info!("{file}: changed while it was being read, and will be read again");
                 self.look_again = true;
             }
-            Some(Failure::Unfetched(error)) => self.report.failed.push(Problem { file, reason: error.to_string() }),
+            Some(Failure::Unfetched(error)) => self.report.failed.push(Problem { file, reason: error.diagnostic() }),
         }
         Ok(())
     }
@@ -395,7 +398,7 @@ impl<'a> Session<'a> {
         for item in items.iter_mut().filter(|item| self.job.policy.keep_versions.is_some() && item.failure.is_none()) {
             self.keep(item, KeptFor::Replay)?;
             if let Some(Failure::Unfetched(error)) = item.failure.take() {
-                return Err(Error::Refused(format!("{}: {error}", item.file.path)));
+                return Err(Error::Refused(error.diagnostic().within(&item.file.path)));
             }
         }
         Ok(())
@@ -417,16 +420,12 @@ impl<'a> Session<'a> {
         {
             Err(Error::Source(error)) => item.failure = Some(Failure::Unfetched(error)),
             // Smaller files may still fit. This one is not noted as held, so that the next run tries to copy it again.
-            Err(Error::Spool(StoreError::Refused(why))) => {
-                let held = if let Some(Failure::Held(reason)) = &item.failure {
-                    format!(". It cannot load, because {reason}")
-                } else {
-                    String::new()
-                };
-                let reason = format!(
-                    "no copy of it could be kept in the spool: {why}; free space there, or run `ingestd skip`{held}"
-                );
-                item.failure = Some(Failure::Unfetched(StoreError::Refused(reason)));
+            Err(Error::Spool(why @ (StoreError::Refused(_) | StoreError::Diagnosed(_)))) => {
+                let mut reason = not_kept(&why).instruct("free space there, or run `ingestd skip`");
+                if let Some(Failure::Held(held)) = &item.failure {
+                    reason.remark = format!(". It cannot load, because {held}");
+                }
+                item.failure = Some(Failure::Unfetched(StoreError::Diagnosed(reason)));
             }
             kept => kept?,
         }

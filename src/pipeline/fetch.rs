@@ -19,6 +19,7 @@ use super::mailbox::Mailbox;
 use super::remote_blob::RemoteBlob;
 use super::{Context, Error, Progress, Result, room};
 use crate::decode::{Blob, BlobReader, FileBlob};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::store::{self, Entry, Payload, Store, StoreError};
 use crate::sync::lock;
 
@@ -108,7 +109,7 @@ impl Fetched {
 fn disk_error(path: &Path, error: &io::Error) -> StoreError {
     match error.kind() {
         io::ErrorKind::NotFound => StoreError::NotFound(path.display().to_string()),
-        _ => StoreError::Refused(format!("cannot read {}: {error}", path.display())),
+        _ => StoreError::coded(Code::of_io(error), format!("cannot read {}: {error}", path.display())),
     }
 }
 
@@ -162,7 +163,8 @@ impl Source<'_> {
         let does_not_fit = |why: &dyn std::fmt::Display| {
             let folder = self.scratch.display();
             let remedy = "free space on that disk, or dismiss the file with `ingestd skip`";
-            StoreError::Refused(format!("it cannot be downloaded into {folder}: {why}; {remedy}"))
+            let cause = format!("it cannot be downloaded into {folder}: {why}");
+            StoreError::Diagnosed(Diagnostic::new(Code::DiskFull, cause).instruct(remedy))
         };
         let copied = self.context.runtime.block_on(async {
             room::check(&self.scratch, entry.size).map_err(|error| does_not_fit(&error))?;

@@ -38,7 +38,7 @@ pub(super) fn record(ledger: &Ledger, before: &JobState, report: &Report, at: Ti
 pub(super) fn record_failure_to_open(job: &Job, ledger: &Ledger, state: &mut JobState, error: &Error) -> Result<()> {
     let now = Timestamp::now();
     record(ledger, state, &Report::default().ended(Some(error), 0.0), now)?;
-    state.last_run = Some(LastRun { at: now, error: Some(error.to_string()) });
+    state.last_run = Some(LastRun { at: now, error: Some(error.diagnostic()) });
     periods::begin(job, state, now);
     periods::judge(job, ledger, state, now, now)?;
     Ok(ledger.save_job(state)?)

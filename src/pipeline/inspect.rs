@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::session::{Access, Session, with_session};
-use super::{Context, Request, Result, outputs, with_arguments};
+use super::{Context, Request, Result, outputs};
 use crate::config::{After, Job};
+use crate::diagnostic::{Diagnostic, Piece, with_arguments};
 use crate::ledger::{By, Fate, FileState, KeptFor, Version};
 use crate::select::{Candidate, Narrowing, PassedOver, Standing};
 use crate::values::counted;
@@ -33,6 +34,9 @@ pub struct FileLine {
     pub file: String,
     pub state: &'static str,
     pub reason: String,
+    /// Why it was held or left out, if it was.
+    #[serde(flatten, serialize_with = "crate::diagnostic::json::code_and_commands")]
+    pub problem: Option<Diagnostic>,
     pub size: u64,
     pub modified: Option<Timestamp>,
     pub rows: Option<u64>,
@@ -60,7 +64,8 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
             let (state, reason, rows) = match why {
                 _ if let Some(held) = held => {
                     copies.remove(held);
-                    let noted = session.known.notes.get(&url).and_then(|note| note.reason.as_deref());
+                    let noted = session.known.notes.get(&url).and_then(|note| note.reason.as_ref());
+                    let noted = noted.map(|reason| reason.render(Some((&job.path, Some(&entry.path)))));
                     let remedy = "it is dated outside the window, so `run --at` or `backfill` tries it again";
                     ("held", noted.map_or(remedy.to_owned(), |cause| format!("{cause}; {remedy}")), None)
                 }
@@ -77,6 +82,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
                 file: entry.path.clone(),
                 state,
                 reason,
+                problem: session.known.notes.get(&url).and_then(|note| note.reason.clone()),
                 size: entry.size,
                 modified: entry.modified,
                 rows,
@@ -95,15 +101,20 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
             }
             let deliveries = session.ledger.deliveries_of(session.sink_state.id, &copy.url)?;
             let reason = if deliveries.iter().any(|later| later.fate == Fate::Live && later.loaded_at >= copy.kept_at) {
-                "held, and superseded by a version that has loaded; `ingestd skip` dismisses the kept copy".into()
+                session.completed(
+                    "held, and superseded by a version that has loaded; `ingestd skip` dismisses the kept copy",
+                    &copy.url,
+                )
             } else {
-                let number = copy.number;
-                format!("held, and since overwritten or gone; `ingestd replay --version {number}` loads the kept copy")
+                let replay =
+                    Piece::Command(format!("replay --version {}", copy.number)).render(Some((&job.path, None)));
+                format!("held, and since overwritten or gone; {replay} loads the kept copy")
             };
             lines.push(FileLine {
                 file: session.short_name(&copy.url).into(),
                 state: "kept",
                 reason,
+                problem: None,
                 size: copy.size,
                 modified: Some(copy.kept_at),
                 rows: None,
@@ -111,7 +122,6 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
             });
         }
         session.mark_missing(&mut lines)?;
-        lines.iter_mut().for_each(|line| line.reason = with_arguments(&line.reason, &job.path, Some(&line.file)));
         lines.sort_by(|first, second| first.file.cmp(&second.file));
         Ok((lines, session.dates_covered(&listing, request)))
     })
@@ -134,6 +144,11 @@ pub fn passed_over_because(why: PassedOver) -> &'static str {
 type Explanation = (&'static str, String, Option<u64>);
 
 impl Session<'_> {
+    /// Puts the job and the file at `url` into the commands of a sentence.
+    fn completed(&self, literal: &'static str, url: &str) -> String {
+        with_arguments(literal, (&self.job.path, Some(self.short_name(url))))
+    }
+
     /// Changes or adds the line of each file whose output is gone.
     fn mark_missing(&self, lines: &mut Vec<FileLine>) -> Result<()> {
         let all = if self.job.check_output {
@@ -145,18 +160,20 @@ impl Session<'_> {
             .iter()
             .flat_map(|output| output.deliveries.iter().map(|own| (&*own.url, (own, &output.path))))
             .collect();
-        let reason =
-            |path: &str, remedy: &str| format!("its rows were in {path}, which is missing from the sink; {remedy}");
+        let reason = |path: &str, remedy, url: &str| {
+            format!("its rows were in {path}, which is missing from the sink; {}", self.completed(remedy, url))
+        };
         for line in lines.iter_mut() {
             if let Some((_, path)) = missing.remove(&*line.url).filter(|_| line.state == "loaded") {
-                (line.state, line.reason) = ("missing", reason(path, "`ingestd reload` loads it again"));
+                (line.state, line.reason) = ("missing", reason(path, "`ingestd reload` loads it again", &line.url));
             }
         }
         let remedy = "load it again with `ingestd replay` or, once it is in the source, `ingestd reload`. `ingestd unload` gives it up";
         lines.extend(missing.into_values().map(|(delivery, path)| FileLine {
             file: self.short_name(&delivery.url).into(),
             state: "missing",
-            reason: reason(path, remedy),
+            reason: reason(path, remedy, &delivery.url),
+            problem: None,
             size: delivery.size,
             modified: None,
             rows: Some(delivery.rows),
@@ -166,10 +183,14 @@ impl Session<'_> {
     }
 
     fn explain(&self, file: &Candidate) -> Result<FileLine> {
-        let noted = self.known.notes.get(&file.url).and_then(|note| note.reason.clone()).unwrap_or_default();
+        let problem = self.known.notes.get(&file.url).and_then(|note| note.reason.clone());
+        let noted =
+            problem.as_ref().map(|own| own.render(Some((&self.job.path, Some(&file.path))))).unwrap_or_default();
         let plain = |state, reason: &str| (state, reason.to_owned(), None);
         let (state, mut reason, rows) = match (&file.entry.unreadable, self.standing(file)) {
-            (_, Standing::Done(FileState::Skipped)) => plain("skipped", "dismissed by `ingestd skip` until it changes"),
+            (_, Standing::Done(FileState::Skipped)) => {
+                plain("skipped", &self.completed("dismissed by `ingestd skip` until it changes", &file.url))
+            }
             (Some(reason), standing) if standing != Standing::Done(FileState::Delivered) => plain("held", reason),
             (_, Standing::Due) if !noted.is_empty() => {
                 ("due", format!("the next run tries it again; it was held because {noted}"), None)
@@ -209,6 +230,7 @@ impl Session<'_> {
             file: file.path.clone(),
             state,
             reason,
+            problem: file.entry.refusal().filter(|_| state == "held").or(problem),
             size: file.entry.size,
             modified: file.entry.modified,
             rows,
@@ -222,7 +244,9 @@ impl Session<'_> {
         };
         let delivery = &last.delivery;
         Ok(match last.fate {
-            Fate::Unloaded => ("unloaded", "its rows were taken out; `ingestd reload` loads it again".into(), None),
+            Fate::Unloaded => {
+                ("unloaded", self.completed("its rows were taken out; `ingestd reload` loads it again", url), None)
+            }
             Fate::Replaced => ("replaced", "a later file of the same identity took its place".into(), None),
             Fate::Live => {
                 let place = match (&delivery.part, delivery.partitions.len()) {

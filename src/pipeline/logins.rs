@@ -3,8 +3,9 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::session::{Session, open_ledger};
-use super::{Context, Error, Result, with_arguments};
+use super::{Context, Error, Result};
 use crate::config::{Job, Login};
+use crate::diagnostic::{Code, Diagnostic, with_arguments};
 use crate::sink::SinkError;
 use crate::store::{Secret, StoreError};
 
@@ -25,7 +26,7 @@ impl Session<'_> {
         let is_on = |ends: Timestamp, now| now < ends && ends.duration_since(now) <= PAUSE * 2;
         for (side, key, login) in &sides {
             if let Some((ends, cause)) = self.ledger.refusal(key)?.filter(|(ends, _)| is_on(*ends, self.ledger.now())) {
-                return Err(Error::LoginPaused { stage: "run", text: explain(job, side, login, &cause, ends) });
+                return Err(Error::LoginPaused { stage: "run", reason: explain(job, side, login, &cause, ends) });
             }
         }
         let result = Error::catch(|| work(self));
@@ -36,13 +37,13 @@ impl Session<'_> {
         };
         let ends = Timestamp::from_second(self.ledger.now().as_second() + PAUSE.as_secs()).unwrap_or_default();
         match self.ledger.add_refusal(key, ends, cause) {
-            Ok(()) => Err(Error::LoginPaused { stage: side, text: explain(job, side, login, cause, ends) }),
+            Ok(()) => Err(Error::LoginPaused { stage: side, reason: explain(job, side, login, cause, ends) }),
             Err(_) => result,
         }
     }
 }
 
-fn explain(job: &Job, side: &str, login: &Login, refusal: &str, ends: Timestamp) -> String {
+fn explain(job: &Job, side: &str, login: &Login, refusal: &str, ends: Timestamp) -> Diagnostic {
     let place = |secret: &&Secret| match secret {
         Secret::Literal(_) => None,
         Secret::File(path) => Some(format!(" in {}", path.display())),
@@ -50,10 +51,11 @@ fn explain(job: &Job, side: &str, login: &Login, refusal: &str, ends: Timestamp)
         Secret::Credential(name) => Some(format!(" in the credential {name}")),
     };
     let place = login.secrets.iter().filter_map(place).collect::<Vec<_>>().join(" or");
-    let joint = if refusal.contains("; ") { ". The" } else { "; the" };
-    let retry = with_arguments("`ingestd retry`", &job.path, None);
-    format!(
-        "the {side}: {refusal}{joint} secret{place} may be wrong or have expired. Replace it, or mend the account and \
-         run {retry}. So that the account is not locked, this login is not tried again until {ends}"
-    )
+    let refusal = Diagnostic::from_text(Code::LoginRefused, refusal).within(format!("the {side}"));
+    let (the, retry) =
+        (if refusal.remedy.is_empty() { "the" } else { ". The" }, with_arguments("`ingestd retry`", (&job.path, None)));
+    refusal.advise(format!(
+        "{the} secret{place} may be wrong or have expired. Replace it, or mend the account and run {retry}. So that \
+         the account is not locked, this login is not tried again until {ends}"
+    ))
 }

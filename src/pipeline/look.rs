@@ -6,7 +6,6 @@ use arrow::array::RecordBatch;
 use jiff::Timestamp;
 use tracing::warn;
 
-use super::advice::by_cause;
 use super::fetch::{Fetched, Source};
 use super::mailbox::Mailbox;
 use super::reader::Reader;
@@ -15,6 +14,7 @@ use super::unit::{Failure, Findings, Item, Output, Plans, Unit};
 use super::{Context, Error, Problem, Result, notes};
 use crate::config::Job;
 use crate::decode::{Detected, MaxBadRows, Note, Reject, Rows};
+use crate::diagnostic::{Diagnostic, by_cause};
 use crate::schema::{Schema, Survey};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Window};
 use crate::sink::{Memory, Mode};
@@ -42,7 +42,7 @@ pub struct FileRead {
     pub detected: Detected,
     pub survey: Survey,
     /// Why a load would hold it, though this look ignores bad rows.
-    pub too_many_bad_rows: Option<String>,
+    pub too_many_bad_rows: Option<Diagnostic>,
 }
 
 /// What the job's files hold.
@@ -108,7 +108,7 @@ impl Files {
             let dates = Some(listing.count(PassedOver::OtherDate)).filter(|count| *count > 0);
             let hint =
                 dates.map(|count| format!("; {count} differ only by date, which --at reaches")).unwrap_or_default();
-            return Err(Error::Refused(format!("no file in {} matches{hint}", job.source.location)));
+            return Err(Error::refused(format!("no file in {} matches{hint}", job.source.location), ""));
         }
         let total: u64 = listing.candidates.iter().map(|file| file.entry.size).sum();
         context.progress.total.store(total, std::sync::atomic::Ordering::Relaxed);
@@ -216,7 +216,7 @@ fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize, l
 }
 
 fn item((file, fetched): (Candidate, Option<Arc<Fetched>>)) -> Item {
-    let failure = file.entry.unreadable.clone().map(Failure::Held);
+    let failure = file.entry.refusal().map(Failure::Held);
     let mut item = Item::new(file, fetched);
     item.failure = failure;
     item

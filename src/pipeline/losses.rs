@@ -3,12 +3,12 @@
 use foldhash::{HashMap, HashSet};
 use tracing::warn;
 
-use super::advice::some_of;
 use super::dates::reach;
 use super::session::Session;
 use super::triage::has_grown;
 use super::{Result, records};
 use crate::config::{After, OnChange};
+use crate::diagnostic::{Code, Diagnostic, some_of};
 use crate::ledger::{Delivered, Fate, FileState, Ledger};
 use crate::select::{Candidate, Narrowing};
 use crate::sink::{Delivery, Mode, Sink, SinkError};
@@ -55,11 +55,11 @@ impl Session<'_> {
         };
         match problem {
             Some(problem) if !self.accepts_losses => {
-                return Err(SinkError::Inconsistent(format!(
-                    "the sink lacks loads that were made into it, and {problem}; mount or restore the sink as it was, or go \
-                     on from what it has now with `ingestd resync`"
-                ))
-                .into());
+                let cause = format!("the sink lacks loads that were made into it, and {problem}");
+                let remedy = "mount or restore the sink as it was, or go on from what it has now with `ingestd resync`";
+                return Err(
+                    SinkError::LostLoads(Diagnostic::new(Code::SinkInconsistent, cause).instruct(remedy)).into()
+                );
             }
             Some(problem) => warn!("going on from what the sink has, although {problem}"),
             None => warn!(

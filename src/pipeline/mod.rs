@@ -3,7 +3,6 @@
 //! These calls block. They run on a thread of their own, and hand network calls to the runtime.
 
 mod actions;
-mod advice;
 mod after;
 mod append;
 mod arrivals;
@@ -56,7 +55,6 @@ use jiff::Timestamp;
 use tokio::runtime::Handle;
 
 pub use actions::{Action, act, reset_schema};
-pub use advice::{Alike, by_cause, with_arguments};
 pub use backfill::{backfill, check_backfill, reload_dates};
 pub use cluster::calls;
 pub use coverage::covered_until;
@@ -71,13 +69,15 @@ pub use periods::outstanding;
 pub use poll::run;
 pub use probe::{probe, probe_database};
 pub use records::{SchemaHistory, rejects, schema_history};
-pub use report::{FULL_DISK_SIGNS, Fault, Problem, Progress, Report, is_full_disk};
+pub use report::{Fault, Progress, Report};
 pub(crate) use session::{create_private_folder, ledger_of};
-pub use suggest::{agreed, is_data_file, remedy};
+pub use suggest::{agreed, is_data_file, suggested_setting};
 pub use turn::Turn;
 pub use unit::Output;
 
 use crate::config::{BrokenJob, Job, Settings};
+pub use crate::diagnostic::Problem;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::ledger::{Ledger, LedgerError};
 use crate::select::Window;
 use crate::sink::SinkError;
@@ -135,32 +135,53 @@ impl Request {
 /// Why a run ended early. None of these holds a file: the next run tries again.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the source: {0}")]
     Source(#[from] StoreError),
-    #[error(transparent)]
     Sink(#[from] SinkError),
-    #[error("the spool: {0}")]
     Spool(StoreError),
-    #[error(transparent)]
     Ledger(#[from] LedgerError),
-    #[error("the state folder: {0}")]
     State(std::io::Error),
     /// The source or the sink has refused the login, which is not being tried for now.
-    #[error("{text}")]
-    LoginPaused { stage: &'static str, text: String },
+    LoginPaused {
+        stage: &'static str,
+        reason: Diagnostic,
+    },
     /// In a merge, a load would pass a file that has just failed.
-    #[error("an earlier file has not loaded")]
     OutOfOrder,
     /// A panic, with its message.
-    #[error("ingestd has failed by a fault of its own ({0}); nothing is lost, so please report it")]
     Bug(String),
-    #[error("stopped")]
     Stopped,
-    #[error("{0}")]
-    Refused(String),
+    Refused(Diagnostic),
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.diagnostic().fmt(f)
+    }
 }
 
 impl Error {
+    pub fn diagnostic(&self) -> Diagnostic {
+        match self {
+            Self::Source(error) => error.diagnostic().within("the source"),
+            Self::Sink(error) => error.diagnostic(),
+            Self::Spool(error) => error.diagnostic().within("the spool"),
+            Self::Ledger(error) => error.diagnostic(),
+            Self::State(error) => Diagnostic::new(Code::StateFolder, error.to_string()).within("the state folder"),
+            Self::LoginPaused { reason, .. } | Self::Refused(reason) => reason.clone(),
+            Self::OutOfOrder => Diagnostic::new(Code::Refused, "an earlier file has not loaded"),
+            Self::Bug(panic) => {
+                Diagnostic::new(Code::Bug, format!("ingestd has failed by a fault of its own ({panic})"))
+                    .advise("nothing is lost, so please report it")
+            }
+            Self::Stopped => Diagnostic::new(Code::Other, "stopped"),
+        }
+    }
+
+    /// The remedy may be empty.
+    fn refused(cause: impl Into<String>, remedy: &'static str) -> Self {
+        Self::Refused(Diagnostic::new(Code::Refused, cause).instruct(remedy))
+    }
+
     /// Turns a panic in `work` into an error, so that it is recorded and told like any other failure.
     fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
@@ -174,7 +195,7 @@ impl Error {
             StoreError::LoginRefused(_) => "login",
             StoreError::Unavailable(_) => "unavailable",
             StoreError::NotFound(_) => "not_found",
-            StoreError::Refused(_) => "refused",
+            StoreError::Refused(_) | StoreError::Diagnosed(_) => "refused",
             StoreError::Changed(_) | StoreError::AlreadyExists(_) => "other",
         };
         let (stage, kind) = match self {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use tracing::{info, warn};
 
-use super::Problem;
-use super::advice::{by_cause, some_of};
 use super::unit::Item;
 use crate::decode::Note;
+use crate::diagnostic::{Code, Diagnostic, Problem, SameCause, by_cause, some_of};
 use crate::schema::Schema;
-use crate::sink::IS_MISSING;
 use crate::values::counted;
 
 pub(super) fn of_doubts(schema: &Schema) -> impl Iterator<Item = Note> {
@@ -39,11 +38,15 @@ pub(super) fn of_files(items: &[Item]) -> Vec<Note> {
 }
 
 pub(super) fn of_rejects(items: &[Item]) -> Vec<Note> {
-    let problem = |item: &Item| {
-        let (first, count) = (item.outcome()?.first_bad_row.as_ref()?, counted(item.outcome()?.bad_rows, "bad row"));
-        Some(Problem { file: item.file.path.clone(), reason: format!("rejected {count}; the first is {first}") })
+    let problem =
+        |item: &Item| Some(Problem { file: item.file.path.clone(), reason: item.outcome()?.first_bad_row.clone()? });
+    let bad_rows: HashMap<_, _> =
+        items.iter().filter_map(|item| Some((&*item.file.path, item.outcome()?.bad_rows))).collect();
+    let note = |alike: &SameCause| {
+        let count = counted(alike.files.first().and_then(|file| bad_rows.get(file)).copied().unwrap_or(0), "bad row");
+        Note::Warning(format!("{}: rejected {count}; the first is {}", alike.subject(""), alike.reason))
     };
-    lines(&Vec::from_iter(items.iter().filter_map(problem))).map(Note::Warning).collect()
+    by_cause(&Vec::from_iter(items.iter().filter_map(problem))).iter().map(note).collect()
 }
 
 fn lines(problems: &[Problem]) -> impl Iterator<Item = String> {
@@ -52,10 +55,10 @@ fn lines(problems: &[Problem]) -> impl Iterator<Item = String> {
 
 /// The files of a load that can have made a `change` of its columns: those that have the column, or that lack
 /// one that is missing, if any do.
-pub(super) fn origin_of(change: &str, schema: &Schema, items: &[Item]) -> String {
-    let column = schema.columns.iter().find(|column| change.starts_with(&format!("column {:?} ", column.name)));
-    let has_it = |item: &Item| item.outcome().zip(column).is_some_and(|(own, it)| own.survey.get(&it.name).is_some());
-    let made_it = |item: &Item| has_it(item) != change.ends_with(IS_MISSING);
+pub(super) fn origin_of(change: &Diagnostic, items: &[Item]) -> String {
+    let column = change.place.column.as_ref();
+    let has_it = |item: &Item| item.outcome().zip(column).is_some_and(|(own, it)| own.survey.get(it).is_some());
+    let made_it = |item: &Item| has_it(item) != (change.code == Code::ColumnMissing);
     let any_made_it = items.iter().any(made_it);
     let files: Vec<_> =
         items.iter().filter(|item| !any_made_it || made_it(item)).map(|item| &*item.file.path).collect();

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::advice::some_of;
 use super::{Result, records};
 use crate::config::Job;
+use crate::diagnostic::{Code, Diagnostic, some_of};
 use crate::ledger::{Fate, Ledger, SinkState};
 use crate::sink::{Delivery, MissingOutput, Mode, Sink, SinkError, Written};
 use crate::values::counted;
@@ -52,21 +52,21 @@ pub(super) fn missing_by_records(sink: &dyn Sink, last: u64) -> Result<Vec<Missi
 }
 
 /// What follows the first one's path in a message.
-pub(super) fn explain(job: &Job, missing: &[Missing]) -> String {
+pub(super) fn explain(job: &Job, missing: &[Missing]) -> Diagnostic {
     let others = missing.len().checked_sub(1).filter(|count| *count > 0);
     let others = others.map(|count| format!(", like {}", counted(count, "other"))).unwrap_or_default();
     if job.sink_options.mode == Mode::Snapshot {
-        return format!("this file of the snapshot is missing{others}; a run writes it again once its files can load");
+        let cause = format!("this file of the snapshot is missing{others}");
+        return Diagnostic::new(Code::OutputMissing, cause).advise("a run writes it again once its files can load");
     }
     let urls = missing.iter().flat_map(|missing| &missing.deliveries).map(|delivery| &delivery.url);
     let mut names: Vec<_> = urls.map(|url| job.select.path(url).unwrap_or(url)).collect();
     names.sort_unstable();
     names.dedup();
-    format!(
-        "this output file is missing from the sink{others}, with rows of {}; put it back, or load those files again with \
-         `ingestd reload` (`ingestd files --only missing` lists them). If another program moves or compacts the output, set \
-         [sink] check_output = false",
-        some_of(&names)
+    let cause = format!("this output file is missing from the sink{others}, with rows of {}", some_of(&names));
+    Diagnostic::new(Code::OutputMissing, cause).instruct(
+        "put it back, or load those files again with `ingestd reload` (`ingestd files --only missing` lists them). If \
+         another program moves or compacts the output, set [sink] check_output = false",
     )
 }
 
@@ -93,11 +93,19 @@ pub(super) fn to_do_without(
         known.checksum = ledger.checksum(state.id, path)?;
     }
     if let Some(foreign) = sink.foreign_output(&written)? {
-        return Err(SinkError::CannotReplace(format!(
-            "{} is no longer in the sink, and its rows may be in {foreign}, which another program has written; put the \
+        return Err(SinkError::CannotReplace(
+            Diagnostic::new(
+                Code::CannotReplace,
+                format!(
+                    "{} is no longer in the sink, and its rows may be in {foreign}, which another program has written",
+                    gone.path
+                ),
+            )
+            .instruct(
+                "put the \
              sink's own files back in that one's place, or dismiss this file with `ingestd skip`",
-            gone.path
-        ))
+            ),
+        )
         .into());
     }
     let ids = |deliveries: Vec<Delivery>| deliveries.iter().map(|delivery| delivery.id).collect();

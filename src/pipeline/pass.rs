@@ -11,6 +11,7 @@ use super::unit::{Failure, Item, Output, Plans, Transformed, count_bad_rows, rea
 use super::{Error, Result};
 use crate::cpu::Ordered;
 use crate::decode::{self, DecodeError, Input, Outcome, Plan, Rows};
+use crate::diagnostic::Code;
 use crate::recipe::{Layout, Run, Tally};
 use crate::schema::{SharedSurveys, TableNames};
 use crate::select::Candidate;
@@ -94,7 +95,7 @@ fn read_file(
 /// A file whose rows the sink cannot hold is held like one that cannot be read.
 fn unless_unfit(written: Result<()>, decoded: Decoded) -> Result<Decoded> {
     match written {
-        Err(Error::Sink(SinkError::Unfit(reason))) => Ok(Err(DecodeError::Unreadable(reason))),
+        Err(Error::Sink(unfit @ SinkError::Unfit(_))) => Ok(Err(DecodeError::Unreadable(unfit.diagnostic()))),
         written => written.map(|()| decoded),
     }
 }
@@ -250,7 +251,7 @@ impl<O: Output> Pass<'_, O> {
             }
             // Smaller files may still fit.
             (_, Err(error @ DecodeError::Scratch(_))) => {
-                Some(Failure::Unfetched(StoreError::Refused(error.to_string())))
+                Some(Failure::Unfetched(StoreError::coded(Code::StateFolder, error.to_string())))
             }
             (Ok(hash), Err(DecodeError::Unreadable(reason))) => {
                 item.hash = Some(hash);

@@ -12,6 +12,7 @@ use super::outputs::Missing;
 use super::session::{Access, Session, with_session};
 use super::{Context, Error, Problem, Report, Request, Result, cluster, history, outputs, periods};
 use crate::config::Job;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::ledger::{FileNote, FileState, LONGEST_SHARED_URL, LastRun};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Standing, Window};
 use crate::sink::{Mode, SinkError};
@@ -64,7 +65,7 @@ impl Session<'_> {
         if matches!(result, Err(Error::Stopped)) {
             return result;
         }
-        let error = result.as_ref().err().map(Error::to_string).or(self.report.failure());
+        let error = result.as_ref().err().map(Error::diagnostic).or(self.report.failure());
         // Neither one date nor a kept copy tells what the source has in the window.
         if request.other_window().is_none() && self.job.policy.version.is_none() {
             state.first_run.get_or_insert(now);
@@ -212,19 +213,22 @@ impl Session<'_> {
     pub fn sort_out<'l>(&mut self, listing: &'l Listing, request: Request) -> Result<Vec<&'l Candidate>> {
         let mut due = Vec::new();
         let gaps = listing.passed_over.iter().filter(|(_, why)| *why == PassedOver::Gap);
-        self.report.failed.extend(
-            gaps.map(|(gap, _)| Problem { file: gap.path.clone(), reason: gap.unreadable.clone().unwrap_or_default() }),
-        );
+        self.report
+            .failed
+            .extend(gaps.map(|(gap, _)| Problem { file: gap.path.clone(), reason: gap.refusal().unwrap_or_default() }));
         for file in &listing.candidates {
             if !self.ledger.can_hold(&file.url) {
-                let reason =
-                    format!("a shared ledger takes no URL of over {LONGEST_SHARED_URL} bytes; shorten its path");
+                let reason = Diagnostic::new(
+                    Code::Limit,
+                    format!("a shared ledger takes no URL of over {LONGEST_SHARED_URL} bytes"),
+                )
+                .advise("shorten its path");
                 self.report.failed.push(Problem { file: file.path.clone(), reason });
                 continue;
             }
             let standing = self.standing(file);
             let is_dealt_with = matches!(standing, Standing::Done(FileState::Delivered | FileState::Skipped));
-            if let Some(reason) = file.entry.unreadable.clone().filter(|_| !is_dealt_with) {
+            if let Some(reason) = file.entry.refusal().filter(|_| !is_dealt_with) {
                 // Without settings, the note stops holding the file as soon as it can be read.
                 let note = FileNote::new(
                     FileState::Held,

@@ -8,6 +8,7 @@ use super::session::{open_ledger, open_sink, open_store};
 use super::spool::open_spool;
 use super::{Context, Error, Result, outputs};
 use crate::config::Job;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::ledger::Ledger;
 use crate::select::{self, Narrowing, Window};
 use crate::sink::{Mode, RejectsFolder, Sink, TableOptions, TableSink};
@@ -38,16 +39,16 @@ fn check_sink(job: &Job, context: &Context) -> Result<()> {
     let known = ledger.as_ref().map(|ledger| ledger.sink(&job.sink_identity())).transpose()?.unwrap_or_default();
     if known.last_load > 0 && sink.load(known.last_load)?.is_none_or(|load| load.token != known.last_token) {
         let remedy = "check that it is mounted, and see with `ingestd files` whether it can be filled again";
-        return Err(Error::Refused(format!("the sink lacks loads that were made into it; {remedy}")));
+        return Err(Error::Refused(
+            Diagnostic::new(Code::SinkInconsistent, "the sink lacks loads that were made into it").instruct(remedy),
+        ));
     }
     let missing = match ledger {
         _ if !job.check_output => return Ok(()),
         Some(ledger) if known.last_load == last => outputs::missing(&*sink, &ledger, &known)?,
         _ => outputs::missing_by_records(&*sink, last)?,
     };
-    missing
-        .first()
-        .map_or(Ok(()), |first| Err(Error::Refused(format!("{}: {}", first.path, outputs::explain(job, &missing)))))
+    missing.first().map_or(Ok(()), |first| Err(Error::Refused(outputs::explain(job, &missing).within(&first.path))))
 }
 
 pub fn probe_database(table: &Arc<TableOptions>, context: &Context) -> crate::sink::Result<()> {

@@ -12,6 +12,7 @@ use super::unit::{Failure, Findings, Item, Output, Plans, Unit, reason_to_hold};
 use super::{Error, Result};
 use crate::config::{Job, Transform};
 use crate::decode::{self, Input, Plan, ReadOptions, Rows};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::{self, Inputs, Layout, Recipe, Run};
 use crate::schema::{Column, History, Schema, Tracker, Type, name_key, unite};
 use crate::select::Candidate;
@@ -99,7 +100,10 @@ impl<'a> Reader<'a> {
 
     /// The job's recipe, with the file's date in it.
     pub fn recipe_for(&self, file: &Candidate) -> Result<Option<Arc<Recipe>>> {
-        self.transform.map(|transform| transform.at(file.date.unwrap_or(self.time))).transpose().map_err(Error::Refused)
+        self.transform
+            .map(|transform| transform.at(file.date.unwrap_or(self.time)))
+            .transpose()
+            .map_err(|why| Error::Refused(Diagnostic::from_text(Code::Config, &why)))
     }
 
     fn plans(&self, findings: &Findings, tentative: bool) -> Plans {
@@ -225,7 +229,7 @@ impl<'a> Reader<'a> {
             }
         }
         let remedy = if self.transform.is_some() { "fix them with `set-type`" } else { "declare them in [columns]" };
-        Err(Error::Refused(format!("the column types do not settle; {remedy}")))
+        Err(Error::refused("the column types do not settle", remedy))
     }
 
     /// Says whether it has held any file.
@@ -253,12 +257,16 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn reason_for_rows(&self, item: &Item) -> Option<String> {
+    fn reason_for_rows(&self, item: &Item) -> Option<Diagnostic> {
         reason_to_hold(item.outcome()?, item.tally(), self.options.max_bad_rows)
     }
 
     /// For each of a load's files, why its columns hold it.
-    pub fn reasons_for_columns<'i>(&self, items: impl Iterator<Item = &'i Item>, plans: &Plans) -> Vec<Option<String>> {
+    pub fn reasons_for_columns<'i>(
+        &self,
+        items: impl Iterator<Item = &'i Item>,
+        plans: &Plans,
+    ) -> Vec<Option<Diagnostic>> {
         let files: Vec<_> = items.map(|item| Judged { item, counts: self.reason_for_rows(item).is_none() }).collect();
         let recipe = self.transform.map(|transform| &*transform.recipe).zip(plans.recipe.as_deref());
         let mut reasons = ColumnChecks { rules: &self.options.rules, history: &self.history, recipe }.reasons(&files);

@@ -82,7 +82,11 @@ fn outline(schema: &Schema) -> Vec<(String, String)> {
 
 fn changes(before: &Schema, now: &Schema) -> Vec<String> {
     let gone = before.columns.iter().filter(|old| now.columns.iter().all(|column| column.name != old.name));
-    drift(before, now).into_iter().chain(gone.map(|column| format!("column {:?} was removed", column.name))).collect()
+    drift(before, now)
+        .iter()
+        .map(ToString::to_string)
+        .chain(gone.map(|column| format!("column {:?} was removed", column.name)))
+        .collect()
 }
 
 /// Up to `most` of the job's rejects as the sink keeps them, from the newest load back, and whether there may be more.

@@ -7,24 +7,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::Error;
+use crate::diagnostic::{Code, Diagnostic, Problem};
 use crate::ledger::LedgerError;
 
-/// How the system, SQLite and servers say it, in lower case.
-pub const FULL_DISK_SIGNS: &[&str] =
-    &["no space left", "disk is full", "quota exceeded", "file too large", "insufficient storage"];
 /// 16 seconds.
 const LAST_QUICK_STEP: u32 = 4;
-
-pub fn is_full_disk(error: &str) -> bool {
-    let error = error.to_lowercase();
-    FULL_DISK_SIGNS.iter().any(|sign| error.contains(sign))
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Problem {
-    pub file: String,
-    pub reason: String,
-}
 
 /// Where and how a run failed, in words that are few enough to label a metric.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,14 +45,16 @@ pub struct Report {
     /// What the recipe's `send-to-error` steps counted, by their metric.
     pub counters: BTreeMap<String, u64>,
     /// How the columns changed.
-    pub drift: Vec<String>,
+    #[serde(serialize_with = "crate::diagnostic::json::texts")]
+    pub drift: Vec<Diagnostic>,
     /// Where each of those changes came from.
     #[serde(skip)]
     pub drift_origins: BTreeMap<String, String>,
     pub held: Vec<Problem>,
     /// Files that could not be fetched or removed, and will be tried again.
     pub failed: Vec<Problem>,
-    pub error: Option<String>,
+    #[serde(flatten, serialize_with = "crate::diagnostic::json::error")]
+    pub error: Option<Diagnostic>,
     pub seconds: f64,
     #[serde(skip)]
     pub fault: Option<Fault>,
@@ -123,8 +112,8 @@ impl Report {
     }
 
     /// The error, or else that of the first file that failed.
-    pub fn failure(&self) -> Option<String> {
-        let of_a_file = || self.failed.first().map(|problem| format!("{}: {}", problem.file, problem.reason));
+    pub fn failure(&self) -> Option<Diagnostic> {
+        let of_a_file = || self.failed.first().map(|problem| problem.reason.clone().within(&problem.file));
         self.error.clone().or_else(of_a_file)
     }
 
@@ -142,11 +131,11 @@ impl Report {
         let of_a_file = self.failed.first().map(|_| Fault { stage: "source", kind: "file" });
         let retries_soon = error.is_some_and(|error| {
             matches!(error, Error::LoginPaused { .. } | Error::State(_) | Error::Ledger(LedgerError::Sqlite(_)))
-                || is_full_disk(&error.to_string())
+                || error.diagnostic().code == Code::DiskFull
         });
         Self {
             retries_soon,
-            error: error.map(ToString::to_string),
+            error: error.map(Error::diagnostic),
             fault: error.map(Error::fault).or(of_a_file),
             seconds,
             ..self
@@ -172,8 +161,8 @@ mod tests {
     #[test]
     fn the_pause_stays_short_for_a_full_disk_and_a_paused_login() {
         let step = |error| Report::default().ended(Some(&error), 0.0).backoff_step(9);
-        assert_eq!(step(Error::Refused("/out: No space left on device".into())), LAST_QUICK_STEP);
-        assert_eq!(step(Error::LoginPaused { stage: "run", text: String::new() }), LAST_QUICK_STEP);
-        assert_eq!(step(Error::Refused("no answer".into())), 9);
+        assert_eq!(step(Error::Sink(std::io::Error::from(std::io::ErrorKind::StorageFull).into())), LAST_QUICK_STEP);
+        assert_eq!(step(Error::LoginPaused { stage: "run", reason: Diagnostic::default() }), LAST_QUICK_STEP);
+        assert_eq!(step(Error::refused("no space left.csv", "")), 9);
     }
 }

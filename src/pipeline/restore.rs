@@ -1,12 +1,12 @@
 //! In a merge, reads earlier files again, so that a key which a removed file wrote last falls back to theirs.
 
-use super::advice::some_of;
 use super::commit::Staging;
 use super::fetch::Source;
 use super::reader::Reader;
 use super::session::Session;
 use super::unit::{Failure, Item, Plans, reason_to_hold};
 use super::{Error, Result, pass};
+use crate::diagnostic::{Code, Diagnostic, some_of};
 use crate::ledger::Delivered;
 use crate::select::{Candidate, Window};
 use crate::sink::SinkError;
@@ -81,8 +81,6 @@ impl<'a> Session<'a> {
 
 fn refusal(files: &str, why: &str) -> Error {
     let remedy = "put that back and try again, or first delete from the table the rows that should go";
-    SinkError::CannotReplace(format!(
-        "taking out its rows would delete keys that may also be in {files}, {why}; {remedy}"
-    ))
-    .into()
+    let cause = format!("taking out its rows would delete keys that may also be in {files}, {why}");
+    SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, cause).advise(remedy)).into()
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use indicatif::HumanBytes;
 
+use crate::diagnostic::Code;
 use crate::store::{self, StoreError};
 
 /// What a large file must leave free for the ledger and for other files.
@@ -17,7 +18,10 @@ pub(super) fn check(path: &Path, size: u64) -> store::Result<()> {
     if needed <= free || disk.f_blocks == 0 {
         return Ok(());
     }
-    Err(StoreError::Refused(format!("it needs {}, and the disk has no room for that", HumanBytes(needed))))
+    Err(StoreError::coded(
+        Code::DiskFull,
+        format!("it needs {}, and the disk has no room for that", HumanBytes(needed)),
+    ))
 }
 
 #[cfg(test)]

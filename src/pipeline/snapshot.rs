@@ -4,12 +4,12 @@ use foldhash::HashSet;
 use tracing::warn;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::advice::some_of;
-use super::commit::TOO_FEW;
+use super::commit::too_few;
 use super::fetch::hex;
 use super::session::Session;
 use super::unit::{Failure, Findings, Item, Unit};
 use super::{Problem, Result, outputs};
+use crate::diagnostic::{Diagnostic, some_of};
 use crate::ledger::{By, FileState};
 use crate::select::{Candidate, Listing, Standing};
 use crate::values::counted;
@@ -132,7 +132,7 @@ impl Session<'_> {
     }
 
     /// Why the snapshot must be held, if these files would take too many rows from it.
-    fn shrinking(&self, items: &[Item], folder: &str) -> Result<Option<String>> {
+    fn shrinking(&self, items: &[Item], folder: &str) -> Result<Option<Diagnostic>> {
         let ((_, before), after) =
             (self.ledger.totals(self.sink_state.id)?, items.iter().map(|item| item.counts().0).sum());
         if self.job.max_shrink.allows(before, after) || !self.reloading.is_empty() || self.job.policy.version.is_some()
@@ -149,7 +149,7 @@ impl Session<'_> {
         let gone = earlier.iter().map(|earlier| &earlier.delivery.url).filter(|url| !staying.contains(url));
         let gone: Vec<_> = gone.map(|url| self.short_name(url)).collect();
         let without = if gone.is_empty() { String::new() } else { format!(" without {}", some_of(&gone)) };
-        Ok(Some(format!("the snapshot would go from {} to {after}{without}, {TOO_FEW}", counted(before, "row"))))
+        Ok(Some(too_few(&format!("the snapshot would go from {} to {after}{without}", counted(before, "row")))))
     }
 
     fn hides_loaded_files(&self, listing: &Listing) -> bool {

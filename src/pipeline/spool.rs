@@ -14,6 +14,7 @@ use super::session::open_store;
 use super::{Context, Error, Result, room};
 use crate::config::{Job, Keep};
 use crate::crash;
+use crate::diagnostic::Diagnostic;
 use crate::ledger::{KeptFor, Ledger, LedgerSpool, Version};
 use crate::select::Candidate;
 use crate::store::{self, Payload, Scope, Store, StoreError};
@@ -107,7 +108,7 @@ impl<'a> Spool<'a> {
         unknown.sort_by_key(|entry| &entry.path);
         for entry in unknown {
             let version: Version = serde_json::from_slice(&self.wait(store::read_all(&*store, entry))?)
-                .map_err(|error| Error::Refused(format!("{} in the spool is damaged: {error}", entry.path)))?;
+                .map_err(|error| Error::refused(format!("{} in the spool is damaged: {error}", entry.path), ""))?;
             let data = self.path(version.number, "data");
             // Another machine may have made the copy while we listed.
             let is_there = entries.iter().any(|entry| entry.path == data) || self.wait(store.stat(&data))?.is_some();
@@ -243,7 +244,7 @@ impl<'a> Spool<'a> {
     /// A kept version as a file to load, with the spool as its store.
     pub fn candidate(&self, number: u64) -> Result<Candidate> {
         let missing =
-            || Error::Refused(format!("version {number} is not kept; `ingestd versions` lists those that are"));
+            || Error::refused(format!("version {number} is not kept"), "`ingestd versions` lists those that are");
         let version = self.versions(None)?.into_iter().find(|version| version.number == number).ok_or_else(missing)?;
         let entry = self
             .wait(self.store()?.stat(&self.path(number, "data")))?
@@ -260,4 +261,9 @@ impl<'a> Spool<'a> {
             marker: None,
         })
     }
+}
+
+/// The spool has refused the copy of a file. The caller adds the remedy.
+pub(super) fn not_kept(why: &StoreError) -> Diagnostic {
+    Diagnostic::new(why.diagnostic().code, format!("no copy of it could be kept in the spool: {why}"))
 }

@@ -2,35 +2,29 @@
 
 use toml::{Table, Value};
 
-use super::{Look, Problem};
+use super::Look;
 use crate::decode::{Detected, Format, without_packing};
+use crate::diagnostic::{Code, Problem};
 
 /// Whether the extension is one that can be read without `format`.
 pub fn is_data_file(name: &str) -> bool {
     Format::from_name(without_packing(name)).is_some() || name.to_lowercase().ends_with(".zip")
 }
 
-/// A `[read]` key that all the files plainly need. It goes by the words of `decode/header/` and `decode/footer.rs`.
-pub fn remedy<O>(look: &Look<O>, read: &Table) -> Option<(&'static str, Value)> {
-    let all_say = |words: &[&str]| {
-        let says = |reason: &str| words.iter().any(|words| reason.contains(words));
-        look.files.is_empty() && !look.held.is_empty() && look.held.iter().all(|problem| says(&problem.reason))
+/// A `[read]` key that the job lacks, and that the files plainly need.
+pub fn suggested_setting<O>(look: &Look<O>, read: &Table) -> Option<(String, Value)> {
+    // To drop totals does no harm to a file without them. Any other setting must suit every file.
+    let suits_all = |own: &&Problem| {
+        own.reason.code == Code::TotalRow
+            || look.files.is_empty() && look.held.iter().all(|other| other.reason.setting == own.reason.setting)
     };
-    if all_say(&["header = false"]) && !read.contains_key("header") {
-        return Some(("header", false.into()));
-    }
-    let joined = look.held.first().and_then(|problem| problem.reason.split_once("header = [")?.1.split_once(']'));
-    if let Some((rows, _)) = joined.filter(|(rows, _)| all_say(&[&format!("header = [{rows}]")])) {
-        let rows = Vec::from_iter(rows.split(", ").filter_map(|row| row.parse::<i64>().ok()));
-        return (!read.contains_key("header")).then(|| ("header", rows.into()));
-    }
-    let has_totals = |problem: &Problem| problem.reason.contains("skip_footer = \"totals\"");
-    if look.held.iter().any(has_totals) && !read.contains_key("skip_footer") {
-        return Some(("skip_footer", "totals".into()));
+    let mut settings = look.held.iter().filter(suits_all).filter_map(|problem| problem.reason.setting.as_ref());
+    if let Some(setting) = settings.find(|setting| !read.contains_key(&setting.key)) {
+        return Some((setting.key.clone(), Value::try_from(&setting.value).ok()?));
     }
     agreed(look, |file| file.records.clone())
         .filter(|_| !read.contains_key("records") && look.files.iter().all(|file| file.detected.records.is_some()))
-        .map(|pointer| ("records", pointer.into()))
+        .map(|pointer| ("records".into(), pointer.into()))
 }
 
 /// The value that the files which have one agree on.

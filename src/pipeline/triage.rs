@@ -8,6 +8,7 @@ use super::Result;
 use super::fetch::{Fetched, hex};
 use super::session::Session;
 use crate::config::{Duplicates, OnChange};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::ledger::{By, Delivered, Fate, FileState};
 use crate::select::{Candidate, natural_order};
 use crate::sink::{Delivery, Mode};
@@ -18,9 +19,9 @@ const CHECKSUM_FILE_BYTES: u64 = 16 << 20;
 pub(super) enum Verdict {
     /// Load it, in place of these deliveries.
     Load(Vec<Delivery>),
-    Hold(String),
+    Hold(Diagnostic),
     /// Nothing loads.
-    Note(FileState, Option<String>),
+    Note(FileState, Option<Diagnostic>),
 }
 
 impl Session<'_> {
@@ -86,7 +87,7 @@ impl Session<'_> {
                 Some(_) => {
                     let reason =
                         "it has come again with the same bytes, which only [source] duplicates = \"load\" loads";
-                    return Ok(Verdict::Note(FileState::Duplicate, Some(reason.into())));
+                    return Ok(Verdict::Note(FileState::Duplicate, Some(Diagnostic::new(Code::Duplicate, reason))));
                 }
             }
         }
@@ -103,15 +104,15 @@ impl Session<'_> {
             (Some(last), _) if has_grown(last, fetched)? => vec![last.clone()],
             (_, OnChange::Append) => Vec::new(),
             (_, OnChange::Hold) if self.job.policy.version.is_some() => {
-                let reason = "the sink has other rows of this file; pass --on-change replace or --on-change append";
-                return Ok(Verdict::Hold(reason.into()));
+                let reason = Diagnostic::new(Code::Changed, "the sink has other rows of this file");
+                return Ok(Verdict::Hold(reason.advise("pass --on-change replace or --on-change append")));
             }
             (_, OnChange::Hold) => {
-                return Ok(Verdict::Hold(
-                    "it has changed since it was loaded, which may be a correction or a new export; set [source] on_change to \
-                     \"replace\", \"append\" or \"ignore\", or replace this file's rows with `ingestd reload`"
-                        .into(),
-                ));
+                let cause = "it has changed since it was loaded, which may be a correction or a new export";
+                return Ok(Verdict::Hold(Diagnostic::new(Code::Changed, cause).instruct(
+                    "set [source] on_change to \"replace\", \"append\" or \"ignore\", or replace this file's rows with \
+                     `ingestd reload`",
+                )));
             }
         };
         if let Some(identity) = file.identity(&self.job.select) {
@@ -128,11 +129,12 @@ impl Session<'_> {
                 has_overtaken(other) || goes_by_name && is_later_version(&other.delivery.url, &file.url)
             };
             if let Some(later) = same.iter().find(is_later).filter(|_| !reloading) {
-                return Ok(Verdict::Hold(format!(
-                    "{} has the same [source] identity and has loaded, and seems to be the later version; dismiss this one with \
-                     `ingestd skip`, or load it in that one's place with `ingestd reload`",
-                    self.short_name(&later.delivery.url)
-                )));
+                let later = self.short_name(&later.delivery.url);
+                let cause =
+                    format!("{later} has the same [source] identity and has loaded, and seems to be the later version");
+                let remedy =
+                    "dismiss this one with `ingestd skip`, or load it in that one's place with `ingestd reload`";
+                return Ok(Verdict::Hold(Diagnostic::new(Code::Superseded, cause).instruct(remedy)));
             }
             replaces.extend(same.into_iter().map(|other| other.delivery));
         }
@@ -144,7 +146,10 @@ impl Session<'_> {
         {
             return Ok(Verdict::Note(
                 FileState::Duplicate,
-                Some(format!("it has the same bytes as {}", self.short_name(&twin.delivery.url))),
+                Some(Diagnostic::new(
+                    Code::Duplicate,
+                    format!("it has the same bytes as {}", self.short_name(&twin.delivery.url)),
+                )),
             ));
         }
         Ok(Verdict::Load(replaces))
@@ -155,7 +160,7 @@ impl Session<'_> {
     }
 
     /// Why the file must be held, if its marker is a checksum that it does not have.
-    fn check_checksum(&self, file: &Candidate, fetched: &Fetched) -> Result<Option<String>> {
+    fn check_checksum(&self, file: &Candidate, fetched: &Fetched) -> Result<Option<Diagnostic>> {
         let Some(marker) = file.marker_entry().filter(|_| file.has_checksum()) else { return Ok(None) };
         let found = if marker.path.to_ascii_lowercase().ends_with("md5") {
             digest::<Md5>(fetched)?
@@ -170,11 +175,11 @@ impl Session<'_> {
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         Ok(match stated_checksum(&text, file.name(), found.len()) {
             Some(stated) if stated.eq_ignore_ascii_case(&found) => None,
-            Some(stated) => Some(format!(
-                "its checksum is {found}, but {} says {stated}; the upload may be incomplete",
-                marker.path
-            )),
-            None => Some(format!("{} has no checksum for it", marker.path)),
+            Some(stated) => Some(
+                Diagnostic::new(Code::Checksum, format!("its checksum is {found}, but {} says {stated}", marker.path))
+                    .advise("the upload may be incomplete"),
+            ),
+            None => Some(Diagnostic::new(Code::Checksum, format!("{} has no checksum for it", marker.path))),
         })
     }
 }

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::session::Session;
 use super::{Error, Result};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::ledger::By;
 use crate::sink::{Delivery, Load, Mode};
 
@@ -39,10 +40,16 @@ impl Session<'_> {
         let is_in_doubt = |_: &&str| self.job.policy.duplicates.is_none() && !is_own(old_url) && is_new();
         match old_url.strip_suffix(name).and_then(|folder| folder.strip_suffix('/')).filter(is_in_doubt) {
             None => Ok(()),
-            Some(folder) => Err(Error::Refused(format!(
-                "the sink already has {name}, with the same bytes, from {folder}; if the source has moved, set [source] \
+            Some(folder) => Err(Error::Refused(
+                Diagnostic::new(
+                    Code::Duplicate,
+                    format!("the sink already has {name}, with the same bytes, from {folder}"),
+                )
+                .advise(format!(
+                    "if the source has moved, set [source] \
                  id = {folder:?} to keep its history, and if it is another source, set duplicates = \"load\""
-            ))),
+                )),
+            )),
         }
     }
 }

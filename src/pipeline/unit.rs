@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 use super::Result;
 use super::fetch::Fetched;
 use crate::decode::{Format, MaxBadRows, Outcome, Plan, Rows};
+use crate::diagnostic::Diagnostic;
 use crate::recipe::{self, Layout, Tally};
 use crate::schema::{Schema, Survey, TableNames};
 use crate::select::Candidate;
@@ -24,7 +25,7 @@ pub trait Output {
 }
 
 pub(super) enum Failure {
-    Held(String),
+    Held(Diagnostic),
     Empty,
     Unfetched(StoreError),
 }
@@ -119,7 +120,7 @@ impl Item {
 }
 
 /// Why a file must be held, if the plans that it was read under are the right ones.
-pub(super) fn reason_to_hold(outcome: &Outcome, tally: Option<&Tally>, limit: MaxBadRows) -> Option<String> {
+pub(super) fn reason_to_hold(outcome: &Outcome, tally: Option<&Tally>, limit: MaxBadRows) -> Option<Diagnostic> {
     let halted = tally.and_then(|tally| tally.hold.as_ref()).map(|reject| outcome.describe(reject));
     halted.or_else(|| outcome.too_many_bad_rows(limit))
 }

@@ -11,7 +11,7 @@ use super::limits::too_large;
 use crate::schema::{Column, name_key};
 
 pub struct Condition {
-    source: String,
+    pub source: String,
     expression: Expression,
     /// The columns that it reads.
     names: Vec<String>,

@@ -10,8 +10,9 @@ use super::definition::Use;
 use super::widen::Made;
 use super::{Plan, Step, Tally};
 use crate::decode::{Origins, Reject, Rows};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::name_key;
-use crate::values::{Reason, closest};
+use crate::values::closest;
 
 enum Records {
     File(Option<Origins>),
@@ -51,7 +52,8 @@ impl Piece {
         // Directives lean on libraries, and one value must not end the daemon.
         if catch_unwind(AssertUnwindSafe(|| apply(&mut self.frame))).is_err() {
             let reason =
-                Reason::plain("the step crashed, which is a fault of ingestd and not of the file; please report it");
+                Diagnostic::new(Code::Bug, "the step crashed, which is a fault of ingestd and not of the file")
+                    .advise("please report it");
             self.tally.hold = Some(Reject { directive: Some(step.text.clone()), ..Reject::because(reason) });
             return;
         }
@@ -74,7 +76,7 @@ impl Piece {
         }
     }
 
-    fn reject(&self, record: usize, reason: Reason) -> Reject {
+    fn reject(&self, record: usize, reason: Diagnostic) -> Reject {
         match &self.records {
             Records::File(Some(origins)) => origins.reject(record, reason),
             Records::File(None) => Reject::because(reason),
@@ -154,7 +156,10 @@ impl Piece {
         };
         match batch {
             Ok(batch) => (Some(Rows { batch, rejects: self.rejects, origins }), self.tally),
-            Err(reason) => (None, Tally { hold: Some(Reject::because(Reason::plain(reason))), ..self.tally }),
+            Err(reason) => (
+                None,
+                Tally { hold: Some(Reject::because(Diagnostic::from_text(Code::Recipe, &reason))), ..self.tally },
+            ),
         }
     }
 }

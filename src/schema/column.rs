@@ -127,17 +127,22 @@ pub enum Doubt {
 }
 
 impl Doubt {
-    pub fn advice(self) -> &'static str {
+    pub fn advice(self) -> String {
+        let (cause, remedy) = self.cause_and_remedy();
+        format!("{cause}; {remedy}")
+    }
+
+    pub fn cause_and_remedy(self) -> (&'static str, &'static str) {
         match self {
-            Self::DateOrder => {
-                "the values do not prove whether the day or the month comes first; \
-                 set [read] date_format, such as \"dd/MM/yyyy\" or \"MM/dd/yyyy\""
-            }
-            Self::TwoDigitYear => "the dates have two-digit years; set [read] date_format, such as \"dd/MM/yy\"",
-            Self::DecimalMark => {
-                "the values do not prove which mark is the decimal one and which separates thousands; \
-                 set [read] decimal to \".\" or \",\""
-            }
+            Self::DateOrder => (
+                "the values do not prove whether the day or the month comes first",
+                "set [read] date_format, such as \"dd/MM/yyyy\" or \"MM/dd/yyyy\"",
+            ),
+            Self::TwoDigitYear => ("the dates have two-digit years", "set [read] date_format, such as \"dd/MM/yy\""),
+            Self::DecimalMark => (
+                "the values do not prove which mark is the decimal one and which separates thousands",
+                "set [read] decimal to \".\" or \",\"",
+            ),
         }
     }
 }
@@ -215,14 +220,15 @@ impl Column {
     }
 
     /// What is known of how its values are written, in words.
-    pub fn reading(&self) -> &'static str {
+    pub fn reading(&self) -> String {
         match (self.doubt, self.order, self.mark) {
-            (Some(doubt), ..) => doubt.advice(),
+            (Some(doubt), ..) => return doubt.advice(),
             (_, Some(DateOrder::DayFirst), _) => "day first",
             (_, Some(DateOrder::MonthFirst), _) => "month first",
             (.., Some(Mark::Comma)) => "decimal comma",
             _ => "",
         }
+        .into()
     }
 
     /// The type with its nested parts, such as `list<struct<id: int>>`.

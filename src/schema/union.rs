@@ -7,6 +7,7 @@ use super::infer::{adapt, infer, widen};
 use super::names::name_key;
 use super::rules::{Declared, OtherColumns, Rules};
 use super::survey::{Findings, Survey};
+use crate::diagnostic::{Code, Diagnostic};
 
 /// Remembered columns keep their place and spelling, and new ones follow in order of appearance.
 pub fn unite(rules: &Rules, memory: &Schema, survey: &Survey) -> Schema {
@@ -57,7 +58,7 @@ fn decide(
 }
 
 /// How `now` differs from `before`, in words for the log.
-pub fn drift(before: &Schema, now: &Schema) -> Vec<String> {
+pub fn drift(before: &Schema, now: &Schema) -> Vec<Diagnostic> {
     let known: HashMap<_, _> = before.columns.iter().map(|column| (name_key(&column.name), column)).collect();
     let change = |column: &Column| match known.get(&name_key(&column.name)) {
         None if known.is_empty() => None,
@@ -67,5 +68,7 @@ pub fn drift(before: &Schema, now: &Schema) -> Vec<String> {
             Some(format!("column {:?} changed from {} to {}", column.name, old.type_name(), column.type_name()))
         }
     };
-    now.columns.iter().filter_map(change).collect()
+    let diagnose =
+        |column: &Column| Some(Diagnostic::new(Code::ColumnChanged, change(column)?).in_column(&column.name));
+    now.columns.iter().filter_map(diagnose).collect()
 }

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::Layout;
 use crate::schema::{History, Schema, drift};
 
 /// Ends the line of drift for a column that a file lacks.
-pub const IS_MISSING: &str = "is missing, though the earlier files had it";
+const IS_MISSING: &str = "is missing, though the earlier files had it";
 
 /// What a job knows of its columns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,12 +52,15 @@ impl Memory {
     }
 
     /// How the columns of a `later` load differ, as they are read and as they are written.
-    pub fn drift_to(&self, later: &Self) -> Vec<String> {
+    pub fn drift_to(&self, later: &Self) -> Vec<Diagnostic> {
         let mut changes = drift(&self.schema, &later.schema);
         let after_recipe = drift(&self.output(), &later.output());
         changes.extend(after_recipe.into_iter().filter(|change| !changes.contains(change)).collect::<Vec<_>>());
         let news = later.histories.iter().filter(|history| !self.histories.contains(history));
-        changes.extend(news.flat_map(|own| &own.columns.missing).map(|name| format!("column {name:?} {IS_MISSING}")));
+        let missing = |name: &String| {
+            Diagnostic::new(Code::ColumnMissing, format!("column {name:?} {IS_MISSING}")).in_column(name)
+        };
+        changes.extend(news.flat_map(|own| &own.columns.missing).map(missing));
         changes
     }
 

@@ -20,13 +20,14 @@ use serde::{Deserialize, Serialize};
 pub use delta::DeltaSink;
 pub use folder::{FolderSink, is_sink_file};
 pub use load::{Delivery, Load, Moved, Removal, Removed, load_number};
-pub use memory::{IS_MISSING, Memory, Owner, RecipeMemory};
+pub use memory::{Memory, Owner, RecipeMemory};
 pub use outputs::{Checksum, MissingOutput, Written};
 pub use partition::partition_fault;
 pub use rejects::RejectsFolder;
 pub use table::{Address, LateFiles, MergeOptions, TableOptions, TableSink};
 
 use crate::decode::{Reject, Rows};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::store::StoreError;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -84,16 +85,16 @@ pub enum SinkError {
     LostRace,
     /// The earlier rows cannot be taken out, so the file that would replace them is held.
     #[error("{0}")]
-    CannotReplace(String),
+    CannotReplace(Diagnostic),
     /// The sink cannot hold the rows that were just written, so their file is held and the stage is made again.
     #[error("{0}")]
     Unfit(String),
     /// At the commit, the sink has turned down these files, each with its reason. The others can be staged again.
-    #[error("{}", .0.first().map_or("", |(_, reason)| reason))]
-    Hold(Vec<(String, String)>),
+    #[error("{}", .0.first().map(|(_, reason)| reason.to_string()).unwrap_or_default())]
+    Hold(Vec<(String, Diagnostic)>),
     /// At the commit, the sink has turned down the load, and cannot tell for which of its files.
     #[error("{0}")]
-    Unattributed(String),
+    Unattributed(Diagnostic),
     /// A merge would delete keys that these deliveries may have too. Stage their rows again, as `Placement::restoring`.
     #[error("other files may have the keys whose rows would be deleted")]
     Overlap(Vec<u64>),
@@ -104,9 +105,24 @@ pub enum SinkError {
     /// The sink is not as this job left it, and a person must look.
     #[error("{0}")]
     Inconsistent(String),
+    /// The sink lacks loads that the ledger knows, and loading the source again would not bring them all back.
+    #[error("{0}")]
+    LostLoads(Diagnostic),
 }
 
 impl SinkError {
+    pub fn diagnostic(&self) -> Diagnostic {
+        match self {
+            Self::CannotReplace(reason) | Self::Unattributed(reason) | Self::LostLoads(reason) => reason.clone(),
+            Self::Hold(held) => held.first().map(|(_, reason)| reason.clone()).unwrap_or_default(),
+            Self::Store(error) => error.diagnostic().within("the sink"),
+            Self::Write(error) => Diagnostic::new(Code::of_io(error), self.to_string()),
+            Self::Unfit(text) => Diagnostic::from_text(Code::SinkRejected, text),
+            Self::Inconsistent(text) => Diagnostic::from_text(Code::SinkInconsistent, text),
+            _ => Diagnostic::new(Code::Refused, self.to_string()),
+        }
+    }
+
     pub fn lacks_record(number: u64, last: u64) -> Self {
         Self::Inconsistent(format!(
             "the sink lacks the record of load {number} of {last}, so its files could load twice; restore it from a backup"

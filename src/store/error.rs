@@ -2,6 +2,8 @@ use std::error::Error;
 use std::io;
 use std::path::Path;
 
+use crate::diagnostic::{Code, Diagnostic};
+
 /// Classed by what the caller does next. No message holds a secret.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -15,15 +17,33 @@ pub enum StoreError {
     /// Try again only slowly, or the account gets locked.
     #[error("{0}")]
     LoginRefused(String),
-    /// A person must act: a permission, a certificate, a missing secret, a full disk.
+    /// A person must act, as for a certificate that is not trusted.
     #[error("{0}")]
     Refused(String),
+    /// A refusal whose code is known: a permission, a missing secret, a full disk.
+    #[error("{0}")]
+    Diagnosed(Diagnostic),
     /// Worth another try soon.
     #[error("{0}")]
     Unavailable(String),
 }
 
 impl StoreError {
+    pub fn diagnostic(&self) -> Diagnostic {
+        match self {
+            Self::Diagnosed(diagnostic) => diagnostic.clone(),
+            Self::NotFound(_) => Diagnostic::new(Code::NotFound, self.to_string()),
+            Self::AlreadyExists(_) | Self::Changed(_) => Diagnostic::new(Code::Refused, self.to_string()),
+            Self::LoginRefused(text) => Diagnostic::from_text(Code::LoginRefused, text),
+            Self::Refused(text) => Diagnostic::from_text(Code::Refused, text),
+            Self::Unavailable(text) => Diagnostic::from_text(Code::Unavailable, text),
+        }
+    }
+
+    pub(crate) fn coded(code: Code, cause: String) -> Self {
+        Self::Diagnosed(Diagnostic::new(code, cause))
+    }
+
     /// Classes the failure of a local file operation on `path`.
     pub(super) fn from_disk(path: &Path, error: &io::Error) -> Self {
         use io::ErrorKind::*;
@@ -33,7 +53,7 @@ impl StoreError {
             Interrupted | TimedOut | ResourceBusy | StaleNetworkFileHandle => {
                 Self::Unavailable(format!("{path}: {error}"))
             }
-            _ => Self::Refused(format!("{path}: {error}")),
+            _ => Self::coded(Code::of_io(error), format!("{path}: {error}")),
         }
     }
 }

@@ -143,12 +143,16 @@ impl Store for Guard {
     }
 }
 
-#[derive(Default)]
 struct Backoff {
     failures: usize,
+    started: std::time::Instant,
 }
 
 impl Backoff {
+    fn new() -> Self {
+        Self { failures: 0, started: std::time::Instant::now() }
+    }
+
     /// Pauses if `error` is worth another try, and otherwise hands it back.
     async fn after(&mut self, error: StoreError) -> Result<()> {
         let (StoreError::Unavailable(_), Some(pause)) = (&error, PAUSES.get(self.failures)) else {
@@ -156,7 +160,7 @@ impl Backoff {
         };
         self.failures += 1;
         // With its repeats, a server that hangs takes minutes to fail the run.
-        if self.failures == 1 && error.to_string().contains("no answer within") {
+        if self.failures == 1 && self.started.elapsed().as_secs() >= 1 {
             tracing::warn!("trying again: {error}");
         } else {
             tracing::debug!("trying again: {error}");
@@ -168,7 +172,7 @@ impl Backoff {
 }
 
 pub async fn retry<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
-    let mut backoff = Backoff::default();
+    let mut backoff = Backoff::new();
     loop {
         match attempt().await {
             Ok(value) => return Ok(value),
@@ -189,7 +193,7 @@ struct Download {
 impl Download {
     /// Each chunk starts a fresh count of failures, so a download that keeps advancing is never given up.
     async fn next(&mut self) -> Result<Option<Bytes>> {
-        let mut backoff = Backoff::default();
+        let mut backoff = Backoff::new();
         loop {
             match self.try_next().await {
                 Ok(chunk) => return Ok(chunk),

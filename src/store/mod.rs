@@ -35,6 +35,8 @@ pub use error::StoreError;
 pub(crate) use error::{if_found, with_causes};
 pub use location::Location;
 use location::{Kind, Service};
+
+use crate::diagnostic::{Code, Diagnostic};
 pub use path::{fault, file_name, join};
 pub use secret::Secret;
 pub(crate) use tls::Tls;
@@ -63,6 +65,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Why it cannot be read, if the listing has shown that.
+    pub fn refusal(&self) -> Option<Diagnostic> {
+        self.unreadable.as_ref().map(|text| Diagnostic::from_text(Code::Refused, text))
+    }
+
     /// A readable file that changes only as a whole. `version` is whatever the store has to tell versions apart.
     pub(crate) fn new(path: String, size: u64, modified: Option<Timestamp>, version: &str) -> Self {
         let stamp = format!("{size} {version}");

@@ -2,6 +2,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::{Result, StoreError};
+use crate::diagnostic::Code;
 
 /// A secret, or where to find one. References are followed at each use, so a rotated secret needs no restart.
 #[derive(Clone, PartialEq, Eq)]
@@ -17,13 +18,15 @@ impl Secret {
     pub fn reveal(&self) -> Result<String> {
         match self {
             Self::Literal(value) => Ok(value.clone()),
-            Self::Env(name) => std::env::var(name)
-                .map_err(|_| StoreError::Refused(format!("the environment variable {name} is not set"))),
+            Self::Env(name) => std::env::var(name).map_err(|_| {
+                StoreError::coded(Code::SecretUnset, format!("the environment variable {name} is not set"))
+            }),
             Self::File(path) => match std::fs::read_to_string(path) {
                 Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).to_owned()),
-                Err(error) => {
-                    Err(StoreError::Refused(format!("cannot read the secret in {}: {error}", path.display())))
-                }
+                Err(error) => Err(StoreError::coded(
+                    Code::SecretUnreadable,
+                    format!("cannot read the secret in {}: {error}", path.display()),
+                )),
             },
             Self::Credential(name) => Self::File(credential(name)?).reveal(),
         }

@@ -6,12 +6,10 @@ pub mod moment;
 pub mod number;
 pub mod pattern;
 pub mod plain;
-mod reason;
 pub mod render;
 mod scan;
 mod wording;
 
-pub use reason::Reason;
 pub use wording::{closest, counted, quoted};
 
 /// `true` or `false` in any case: the only spellings that prove a column to be boolean.

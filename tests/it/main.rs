@@ -3,6 +3,7 @@
 
 mod console;
 mod delivery;
+mod diagnostics;
 mod examples;
 mod project;
 mod proxy;

@@ -2,7 +2,7 @@
 
 type Table = Record<string, unknown>;
 type Problem = { message: string; fix: string | null; key: string | null; recipe_line: number | null };
-type Held = { file: string; reason: string };
+type Held = { file: string; reason: string; code: string | null };
 type Reject = Held & { line: number | null; raw: string | null };
 type Field = { name: string; type: string };
 
@@ -38,11 +38,17 @@ type Progress = { done: number; total: number };
 type Outcome = { files_loaded: number; files_held: number; rows: number; rows_rejected: number; error: string | null };
 type Run = Outcome & { at: string; seconds: number; bytes: number; times: number };
 type Task = Progress & { kind: string; state: "running" | "done" | "failed"; started: string; result: Outcome | null };
-type SourceFile = Held & { state: string; size: number | null; modified: string | null; rows: number | null };
+type SourceFile = Held & {
+  state: string;
+  size: number | null;
+  modified: string | null;
+  rows: number | null;
+  commands: string[];
+};
 type SchemaChange = { load: number; at: string; columns: Field[]; changes: string[] };
 type KeptVersion = { version: number; file: string; size: number; kept_at: string; kept_for: string };
 
-type Cause = { kind: string; cause: string; remedy: string };
+type Cause = { kind: string; code: string; cause: string; remedy: string };
 
 interface Job {
   job: string;

@@ -109,7 +109,7 @@ impl Scheduler {
     }
 
     /// Asks for a run beyond the schedule.
-    pub fn look_by(&mut self, name: &str, time: Timestamp) {
+    pub fn poll_by(&mut self, name: &str, time: Timestamp) {
         if let Some(entry) = self.entries.get_mut(name) {
             entry.next = entry.next.min(time);
         }

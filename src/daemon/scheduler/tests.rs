@@ -20,7 +20,7 @@ fn time(text: &str) -> Timestamp {
 }
 
 fn failed() -> Report {
-    Report { error: Some("down".into()), ..Report::default() }
+    Report { error: Some(Default::default()), ..Report::default() }
 }
 
 fn unfinished(files_loaded: usize) -> Report {

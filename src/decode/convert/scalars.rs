@@ -1,11 +1,12 @@
 //! Any one value into a type: the careful path, for what the quick ones in `cells` pass over.
 
 use super::Reading;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Doubt, Origin, Type};
 use crate::values::calendar::SECONDS_PER_DAY;
 use crate::values::moment::{Moment, MomentKind};
 use crate::values::number::{Form, Number};
-use crate::values::{Reason, parse_bool, parse_yes_no};
+use crate::values::{parse_bool, parse_yes_no};
 
 /// The chosen reading or, where none is chosen, the only one there is.
 fn choose<T>(readings: [Option<T>; 2], choice: Option<usize>, same: impl Fn(&T, &T) -> bool) -> Option<T> {
@@ -66,31 +67,30 @@ impl Reading<'_> {
 }
 
 /// Says why a value is a bad one, and names the setting that would accept it.
-pub(in crate::decode) fn why_misfit((value, origin): (&[u8], Origin), reading: &Reading) -> Reason {
+pub(in crate::decode) fn why_misfit((value, origin): (&[u8], Origin), reading: &Reading) -> Diagnostic {
     let (column, text) = (reading.column, value.trim_ascii());
     let is_number = column.kind.is_number() && reading.spelling.numbers(text, origin).iter().any(Option::is_some);
     let is_moment =
         column.kind.moment_kind().is_some() && reading.spelling.moments(text, origin).iter().any(Option::is_some);
     let lenient = Reading { declared: true, ..*reading };
-    let advice = match (reading.mark, column.order) {
-        (None, _) if is_number && lenient.number(text, origin).is_none() => Doubt::DecimalMark.advice(),
+    let (why, remedy) = match (reading.mark, column.order) {
+        (None, _) if is_number && lenient.number(text, origin).is_none() => Doubt::DecimalMark.cause_and_remedy(),
         (Some(_), _) if is_number && lenient.number(text, origin).is_none() => {
-            "its decimal mark is not the column's; check [read] decimal"
+            ("its decimal mark is not the column's", "check [read] decimal")
         }
-        (_, None) if is_moment && reading.moment(text, origin).is_none() => Doubt::DateOrder.advice(),
+        (_, None) if is_moment && reading.moment(text, origin).is_none() => Doubt::DateOrder.cause_and_remedy(),
         (_, Some(_)) if is_moment && reading.moment(text, origin).is_none() => {
-            "its day and month are in the other order; check [read] date_format"
+            ("its day and month are in the other order", "check [read] date_format")
         }
         _ if is_moment && column.kind == Type::Timestamptz => {
-            "it has no time zone; correct the value, or set the column's type to \"timestamp\" in [columns]"
+            ("it has no time zone", "correct the value, or set the column's type to \"timestamp\" in [columns]")
         }
-        _ if origin == Origin::Short => "the row has too few fields; if it is a footer, set [read] skip_footer",
+        _ if origin == Origin::Short => ("the row has too few fields", "if it is a footer, set [read] skip_footer"),
         _ if column.kind.moment_kind().is_some() && !is_moment => {
-            "correct the value, or set the column's type or format in [columns]"
+            ("correct the value, or set the column's type or format in [columns]", "")
         }
-        _ => "correct the value, or set the column's type in [columns]",
+        _ => ("correct the value, or set the column's type in [columns]", ""),
     };
-    Reason::about(value, |value| {
-        format!("{value} does not fit the {} column {:?}: {advice}", column.type_name(), column.name)
-    })
+    let word = |value: &str| format!("{value} does not fit the {} column {:?}: {why}", column.type_name(), column.name);
+    Diagnostic::about(Code::TypeMismatch, value, word).in_column(&column.name).advise(remedy)
 }

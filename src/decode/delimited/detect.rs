@@ -5,6 +5,7 @@ use super::forgiving::{Fault, Records};
 use crate::decode::header::{Head, HeadRow, LOOK_AHEAD};
 use crate::decode::text::line_break;
 use crate::decode::{Format, ReadOptions, Result, unreadable};
+use crate::diagnostic::Code;
 
 /// On a tie the earlier one wins: it is the less likely to be part of a value.
 const CANDIDATES: [u8; 4] = *b"\t;|,";
@@ -129,7 +130,9 @@ pub(super) fn check_delimiter(head: &Head, row: usize, dialect: &Dialect) -> Res
         };
         char::from(*byte).to_string()
     };
-    Err(unreadable(format!(
-        "its fields seem to be separated by {actual:?}, which is never detected; set [read] delimiter"
-    )))
+    Err(unreadable(
+        Code::Delimiter,
+        format!("its fields seem to be separated by {actual:?}, which is never detected"),
+        "set [read] delimiter",
+    ))
 }

@@ -6,6 +6,7 @@ use super::Dialect;
 use super::rows::RowBuilder;
 use crate::decode::grid::Cell;
 use crate::decode::text::{count_lines, line_break};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::Origin;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,16 +18,14 @@ pub(super) enum Fault {
 }
 
 impl Fault {
-    pub fn advice(self) -> &'static str {
+    pub fn diagnostic(self) -> Diagnostic {
         match self {
-            Self::Unclosed | Self::Stray => {
-                "a quote opens and never closes; set [read] quote = \"\" if quotes are data in this file, \
-                 or escape if it escapes them"
-            }
-            Self::TextAfterQuote => {
-                "text follows a closing quote; set [read] escape = \"\\\\\" if the file escapes quotes with a backslash, \
-                 or quote = \"\" if its quotes are data"
-            }
+            Self::Unclosed | Self::Stray => Diagnostic::new(Code::Quote, "a quote opens and never closes")
+                .advise("set [read] quote = \"\" if quotes are data in this file, or escape if it escapes them"),
+            Self::TextAfterQuote => Diagnostic::new(Code::Quote, "text follows a closing quote").advise(
+                "set [read] escape = \"\\\\\" if the file escapes quotes with a backslash, or quote = \"\" if its \
+                 quotes are data",
+            ),
         }
     }
 }

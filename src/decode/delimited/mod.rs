@@ -19,7 +19,7 @@ use super::grid::Grid;
 use super::header::{self, Head, HeadRow};
 use super::text::{check_utf8, count_lines};
 use super::unpack::Content;
-use super::{Format, Header, Result, limits, unreadable};
+use super::{Format, Header, Result, limits};
 use crate::schema::MarkHint;
 pub use fields::{Fields, Splitter};
 use forgiving::{Fault, Records};
@@ -115,7 +115,7 @@ fn read_head(
         {
             return match fault {
                 Some((start, fault)) if options.header != Header::None || head.rows.is_empty() => {
-                    Err(unreadable(format!("line {}: {}", first_line + count_lines(&text[..start]), fault.advice())))
+                    Err(fault.diagnostic().at_line(first_line + count_lines(&text[..start])).into())
                 }
                 _ => Ok((!head.rows.is_empty()).then_some((dialect, head, ends))),
             };

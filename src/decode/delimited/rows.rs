@@ -7,6 +7,7 @@ use super::forgiving::Fault;
 use crate::decode::chunks::Chunk;
 use crate::decode::grid::{Cell, Grid, Row};
 use crate::decode::text;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::Origin;
 
 pub(super) struct Shape {
@@ -71,13 +72,12 @@ impl<'a> RowBuilder<'a> {
         }
         let (count, header) = (cells.len(), &self.shape.header);
         let reason = if count > width && !is_blank(&cells[width..], text, &self.unescaped) {
-            format!(
-                "the row has {count} fields where {width} are expected; a value may hold an unquoted delimiter, or check [read] delimiter, quote and header"
-            )
+            Diagnostic::new(Code::FieldCount, format!("the row has {count} fields where {width} are expected"))
+                .advise("a value may hold an unquoted delimiter, or check [read] delimiter, quote and header")
         } else if count < width && !terminated {
-            format!(
-                "the last row has {count} of {width} fields and no line break, so the file may be cut off; if it is a footer, set [read] skip_footer"
-            )
+            let cause =
+                format!("the last row has {count} of {width} fields and no line break, so the file may be cut off");
+            Diagnostic::new(Code::FieldCount, cause).advise("if it is a footer, set [read] skip_footer")
         } else if count >= width
             && !header.is_empty()
             && header
@@ -85,7 +85,7 @@ impl<'a> RowBuilder<'a> {
                 .zip(&*cells)
                 .all(|(name, cell)| cell_text(*cell, text, &self.unescaped).trim_ascii() == name)
         {
-            "the row repeats the header, as when files are joined".into()
+            Diagnostic::new(Code::Header, "the row repeats the header, as when files are joined")
         } else {
             for cell in cells.iter_mut().filter(|cell| count < width && cell.origin() == Origin::Plain) {
                 *cell = Cell::new(cell.span(), Origin::Short);
@@ -99,7 +99,7 @@ impl<'a> RowBuilder<'a> {
 
     pub fn reject(&mut self, text: &[u8], raw: Range<usize>, line: u64, fault: Fault) {
         self.grid.cells.truncate(self.row_start);
-        self.grid.reject(line, fault.advice().into(), &text[raw]);
+        self.grid.reject(line, fault.diagnostic(), &text[raw]);
     }
 
     pub fn finish(mut self, mut text: Vec<u8>) -> Grid {

@@ -3,17 +3,21 @@
 use std::fmt::Display;
 
 use crate::decode::{Stop, unreadable};
-use crate::values::Reason;
+use crate::diagnostic::{Code, Diagnostic};
 
 #[cold]
 pub(super) fn damaged(error: impl Display) -> Stop {
-    Stop::Unreadable(Reason::with_detail("the workbook is cut off or damaged", error))
+    Stop::Unreadable(Diagnostic::with_detail(Code::Damaged, "the workbook is cut off or damaged", error))
 }
 
 /// The libraries have an error of their own for a password, one for each kind of workbook.
 pub(super) fn locked_or_damaged(error: impl Display) -> Stop {
     if error.to_string().contains("password") {
-        return unreadable("the workbook is protected by a password; ask the sender for an open copy");
+        return unreadable(
+            Code::Encrypted,
+            "the workbook is protected by a password",
+            "ask the sender for an open copy",
+        );
     }
     damaged(error)
 }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use super::feed::Feed;
 use super::{Blob, Result, Sheet, unreadable};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::name_key;
 pub use cells::column_letters;
 use workbook::Workbook;
@@ -32,7 +33,11 @@ pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
         Sheet::Matching(regex) => all.iter().filter(|sheet| regex.is_match(sheet)).collect(),
     };
     if chosen.is_empty() {
-        return Err(unreadable(format!("it has no sheet that [read] sheet names; its sheets are {all:?}")));
+        return Err(unreadable(
+            Code::Sheet,
+            "it has no sheet that [read] sheet names",
+            format!("its sheets are {all:?}"),
+        ));
     }
     for name in chosen {
         if let Sheet::Matching(_) = options.sheet {
@@ -42,13 +47,15 @@ pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
         if let (Sheet::First, [first, others @ ..]) = (&options.sheet, &visible[..]) {
             for other in others.iter().filter(|_| !has_cells) {
                 if sheet::has_cells(&mut workbook, other)? {
-                    return Err(unreadable(format!(
-                        "its first sheet, {first:?}, is empty; set [read] sheet = {other:?} if the data is there"
-                    )));
+                    let problem = Diagnostic::new(Code::Sheet, format!("its first sheet, {first:?}, is empty"));
+                    return Err(problem.advise(format!("set [read] sheet = {other:?} if the data is there")).into());
                 }
             }
             if has_cells && !others.is_empty() {
-                feed.info(format!("read sheet {first:?} and not {others:?}; [read] sheet chooses others"));
+                feed.info(
+                    Diagnostic::new(Code::Sheet, format!("read sheet {first:?} and not {others:?}"))
+                        .advise("[read] sheet chooses others"),
+                );
             }
         }
         feed.end_part()?;

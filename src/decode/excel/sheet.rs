@@ -13,6 +13,7 @@ use crate::decode::grid::{Cell, Grid, Row};
 use crate::decode::header::{self, Head, HeadRow, Layout};
 use crate::decode::totals::TOTAL_ROWS;
 use crate::decode::{Result, limits, unreadable};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::values::counted;
 
 /// The sheet's columns that are read, from `first` on.
@@ -73,10 +74,16 @@ pub(super) fn read(workbook: &mut Workbook, sheet: &str, feed: &mut Feed) -> Res
     })?;
     rows.finish()?;
     if let Some(cells) = errors.describe() {
-        feed.warn(format!("{cells} with an error or an uncalculated formula became null"));
+        feed.warn(Diagnostic::new(
+            Code::Sheet,
+            format!("{cells} with an error or an uncalculated formula became null"),
+        ));
     }
     if let Some(cells) = outside.describe() {
-        feed.warn(format!("left out {cells} right of the last header; set [read] range to read more columns"));
+        feed.warn(
+            Diagnostic::new(Code::Sheet, format!("left out {cells} right of the last header"))
+                .advise("set [read] range to read more columns"),
+        );
     }
     Ok(true)
 }
@@ -192,7 +199,7 @@ impl<'a, 'b> Rows<'a, 'b> {
         self.grid.cells[at] = value.cell(&mut self.grid.text);
         let held_back_too_much = self.grid.text.len() > 8 * limits::RECORD_BYTES;
         if self.grid.text.len() - self.row_start > limits::RECORD_BYTES || held_back_too_much {
-            return Err(unreadable(format!("row {line} is longer than 32 MiB, which is the limit")));
+            return Err(unreadable(Code::Limit, format!("row {line} is longer than 32 MiB, which is the limit"), ""));
         }
         Ok(())
     }

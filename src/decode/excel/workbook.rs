@@ -16,6 +16,7 @@ use super::ods::{self, Outline};
 use super::xlsx::Xlsx;
 use crate::decode::unpack::{read_up_to, too_large, unpacked_limit};
 use crate::decode::{Blob, BlobReader, ReadOptions, Result, limits, unreadable};
+use crate::diagnostic::Code;
 use crate::values::counted;
 
 type Source = BufReader<BlobReader>;
@@ -36,10 +37,11 @@ pub(super) struct LibraryBook {
 
 fn check_fits_memory(name: &str, size: u64) -> Result<()> {
     if size > limits::IN_MEMORY_BYTES {
-        return Err(unreadable(format!(
-            "{name} is larger than {}, which is the limit",
-            HumanBytes(limits::IN_MEMORY_BYTES)
-        )));
+        return Err(unreadable(
+            Code::Limit,
+            format!("{name} is larger than {}, which is the limit", HumanBytes(limits::IN_MEMORY_BYTES)),
+            "",
+        ));
     }
     Ok(())
 }
@@ -59,10 +61,11 @@ impl Workbook {
                 let mut options = XlsOptions::default();
                 options.max_cells = limits::LOADED_CELLS as usize;
                 Sheets::Xls(Xls::new_with_options(source(), options).map_err(|error| match error {
-                    XlsError::CellLimitExceeded { .. } => unreadable(format!(
-                        "its sheets span more than {} cells, which is the limit; a stray value may be far from the table",
-                        limits::LOADED_CELLS
-                    )),
+                    XlsError::CellLimitExceeded { .. } => unreadable(
+                        Code::Limit,
+                        format!("its sheets span more than {} cells, which is the limit", limits::LOADED_CELLS),
+                        "a stray value may be far from the table",
+                    ),
                     other => encrypted().map_or_else(|| locked_or_damaged(other), locked_or_damaged),
                 })?)
             }
@@ -79,7 +82,9 @@ impl Workbook {
             }
             _ => {
                 return Err(unreadable(
-                    "it is not a workbook, whatever its name says; if it is delimited text, set [read] format = \"csv\"",
+                    Code::WrongFormat,
+                    "it is not a workbook, whatever its name says",
+                    "if it is delimited text, set [read] format = \"csv\"",
                 ));
             }
         };
@@ -186,7 +191,7 @@ fn zip_parts(source: Source, limit: u64) -> Result<Vec<String>> {
         }
         names.push(name);
     }
-    if size > limit { Err(unreadable(too_large(limit))) } else { Ok(names) }
+    if size > limit { Err(too_large(limit).into()) } else { Ok(names) }
 }
 
 fn ods_outlines(source: Source) -> Result<Vec<Outline>> {
@@ -194,10 +199,11 @@ fn ods_outlines(source: Source) -> Result<Vec<Outline>> {
     let content = archive.by_name("content.xml").map_err(locked_or_damaged)?.take(limits::IN_MEMORY_BYTES);
     let outlines = ods::outlines(BufReader::new(content)).map_err(locked_or_damaged)?;
     if outlines.iter().map(Outline::cells).fold(0, u64::saturating_add) > limits::LOADED_CELLS {
-        return Err(unreadable(format!(
-            "it has more than {}, which is the limit for an ods file; ask the sender for xlsx or CSV",
-            counted(limits::LOADED_CELLS, "cell")
-        )));
+        return Err(unreadable(
+            Code::Limit,
+            format!("it has more than {}, which is the limit for an ods file", counted(limits::LOADED_CELLS, "cell")),
+            "ask the sender for xlsx or CSV",
+        ));
     }
     Ok(outlines)
 }

@@ -6,9 +6,10 @@ mod titles;
 use super::feed::Feed;
 use super::grid::Cell;
 use super::text::is_error_message;
-use super::{Header, Result, Stop, unreadable};
+use super::{Header, Result, unreadable};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Spelling, UniqueNames};
-use crate::values::{Reason, counted};
+use crate::values::counted;
 
 /// How many rows below the header are looked at.
 pub(super) const LOOK_AHEAD: usize = 30;
@@ -69,7 +70,9 @@ impl Head {
             Header::Rows(numbers) => {
                 let find = |number: &u64| {
                     let found = self.rows.iter().position(|row| row.number == *number);
-                    found.ok_or_else(|| unreadable(format!("row {number}, which [read] header names, is empty")))
+                    found.ok_or_else(|| {
+                        unreadable(Code::Header, format!("row {number}, which [read] header names, is empty"), "")
+                    })
                 };
                 let header = numbers.iter().map(find).collect::<Result<Vec<_>>>()?;
                 self.check_joined(&header, spelling)?;
@@ -80,10 +83,11 @@ impl Head {
                 let data =
                     (first + 1..=first + count).find(|row| self.is_data(*row, spelling) || *row == self.rows.len());
                 let data = data.filter(|data| data >= count && *data <= self.rows.len()).ok_or_else(|| {
-                    unreadable(format!(
-                        "no row of numbers or dates follows {} of names; set [read] header to their numbers, as in [2, 3]",
-                        counted(*count, "row")
-                    ))
+                    unreadable(
+                        Code::Header,
+                        format!("no row of numbers or dates follows {} of names", counted(*count, "row")),
+                        "set [read] header to their numbers, as in [2, 3]",
+                    )
                 })?;
                 feed.detected().header_row.get_or_insert(self.rows[data - 1].number);
                 return Ok(Layout { header: (data - count..data).collect(), data });
@@ -94,7 +98,10 @@ impl Head {
         let number = self.rows[row].number;
         feed.detected().header_row.get_or_insert(number);
         if row > 0 {
-            feed.info(format!("skipped {} above the header in row {number}", counted(row, "title row")));
+            feed.info(Diagnostic::new(
+                Code::TitleRows,
+                format!("skipped {} above the header in row {number}", counted(row, "title row")),
+            ));
         }
         Ok(Layout { header: vec![row], data: row + 1 })
     }
@@ -110,9 +117,11 @@ impl Head {
             false => return Ok(()),
         };
         let count = header.len();
-        Err(unreadable(format!(
-            "{what}; if the titles differ from file to file, set [read] header = {{ rows = {count} }}"
-        )))
+        Err(unreadable(
+            Code::Header,
+            format!("{what}"),
+            format!("if the titles differ from file to file, set [read] header = {{ rows = {count} }}"),
+        ))
     }
 
     fn detect(&self, is_sheet: bool, feed: &mut Feed) -> Result<usize> {
@@ -120,43 +129,46 @@ impl Head {
         let (row, proven) = self.below_titles(spelling);
         let number = self.rows[row].number;
         if !proven && !is_sheet {
-            return Err(unreadable(format!(
-                "row {} has one field and the rows below have two, so it is either a title or the header of one column; \
-                 set [read] header to the header's row, or set delimiter",
-                self.rows[0].number
-            )));
+            return Err(unreadable(
+                Code::Header,
+                format!(
+                    "row {} has one field and the rows below have two, so it is either a title or the header of one \
+                     column",
+                    self.rows[0].number
+                ),
+                "set [read] header to the header's row, or set delimiter",
+            ));
         }
+        let no_header = |problem: Diagnostic| {
+            let remedy =
+                format!("set [read] header = false if there is no header, or header = {number} if that row is it");
+            Err(problem.advise(remedy).suggest("header", false).into())
+        };
+        let like_data = format!("row {number} looks like data rather than column names");
         if self.is_data(row, spelling) {
-            return Err(unreadable(format!(
-                "row {number} looks like data rather than column names; set [read] header = false if there is no header, \
-                 or header = {number} if that row is it"
-            )));
+            return no_header(Diagnostic::new(Code::Header, like_data));
         }
         if self.rows.len() == 1 && self.extent(0) == 1 && is_error_message(self.cell(0, 0)) {
-            return Err(Stop::Unreadable(Reason::about(self.cell(0, 0), |line| {
-                format!(
-                    "its only line, {line}, is a message, not data; if it is a column's name, set [read] header = true"
-                )
-            })));
+            let word = |line: &str| format!("its only line, {line}, is a message, not data");
+            let problem = Diagnostic::about(Code::Header, self.cell(0, 0), word);
+            return Err(problem.advise("if it is a column's name, set [read] header = true").into());
         }
         // Names that the job knows are names, whatever they look like.
         let is_known = |column| feed.plan().knows(&String::from_utf8_lossy(self.cell(row, column)));
         if let Some(column) = self.value_among_names(row, spelling).filter(|column| !is_known(*column)) {
-            return Err(Stop::Unreadable(Reason::about(self.cell(row, column), |value| {
-                format!(
-                    "row {number} looks like data rather than column names, as {value} is like the values below it; \
-                     set [read] header = false if there is no header, or header = {number} if that row is it"
-                )
-            })));
+            let word = |value: &str| format!("{like_data}, as {value} is like the values below it");
+            return no_header(Diagnostic::about(Code::Header, self.cell(row, column), word));
         }
         let is_all_known = (0..self.extent(row)).all(is_known);
         if let Some((first, is_likely)) = self.first_of_two_header_rows(row, spelling).filter(|_| !is_all_known) {
             let [first, second] = [first, first + 1].map(|row| self.rows[row].number);
             let remedy = format!("set [read] header = [{first}, {second}] to join them, or header to one of the two");
+            let problem =
+                |cause| Diagnostic::new(Code::Header, cause).advise(remedy).suggest("header", [first, second]);
             if is_likely {
-                return Err(unreadable(format!("rows {first} and {second} both look like column names; {remedy}")));
+                return Err(problem(format!("rows {first} and {second} both look like column names")).into());
             }
-            feed.warn(format!("row {second} is read as data, but it has text where numbers or dates follow; {remedy}"));
+            feed.warn(problem(format!("row {second} is read as data, but it has text where numbers or dates follow")));
         }
         Ok(row)
     }
@@ -180,11 +192,14 @@ impl Head {
         let written: Vec<_> = (0..width).map(name).collect();
         let names = UniqueNames::for_header(written.iter().map(String::as_str));
         if !matches!(feed.options().header, Header::First | Header::None) && feed.plan().knows_none_of(&names) {
-            return Err(unreadable(format!(
-                "row {} names none of the job's columns, so it may be data or in another [read] encoding; \
-                 set [read] header = true if it is the header",
-                self.rows[layout.data - 1].number
-            )));
+            return Err(unreadable(
+                Code::Header,
+                format!(
+                    "row {} names none of the job's columns, so it may be data or in another [read] encoding",
+                    self.rows[layout.data - 1].number
+                ),
+                "set [read] header = true if it is the header",
+            ));
         }
         Ok(feed.plan().rename_by_position(names))
     }

@@ -7,6 +7,7 @@ use crate::decode::chunks::Chunks;
 use crate::decode::feed::Feed;
 use crate::decode::text::count_lines;
 use crate::decode::{Result, Stop, limits, unreadable};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::values::json::{self, Error, Scanner};
 
 /// Reads documents to the end of the file. Each is an array of records, one record, or has them at `records`.
@@ -19,10 +20,11 @@ pub(super) fn read(chunks: &mut Chunks, feed: &mut Feed) -> Result<()> {
             stream.hint_at_envelope()?;
         }
         if !stream.descend(pointer)? {
-            return Err(unreadable(format!(
-                "it has nothing at \"/{}\", where [read] records points",
-                pointer.join("/")
-            )));
+            return Err(unreadable(
+                Code::WrongFormat,
+                format!("it has nothing at \"/{}\", where [read] records points", pointer.join("/")),
+                "",
+            ));
         }
         documents += 1;
     }
@@ -57,10 +59,10 @@ impl Stream<'_, '_, '_> {
                     return Ok(value);
                 }
                 Err(Error::Incomplete) if !at_end && text.len() - self.at > limits::RECORD_BYTES => {
-                    return Err(unreadable(format!(
-                        "line {}: a JSON record is longer than 32 MiB, which is the limit; if it wraps the records, set [read] records",
-                        first_line + count_lines(&text[..self.at])
-                    )));
+                    let problem =
+                        Diagnostic::new(Code::Limit, "a JSON record is longer than 32 MiB, which is the limit")
+                            .advise("if it wraps the records, set [read] records");
+                    return Err(problem.at_line(first_line + count_lines(&text[..self.at])).into());
                 }
                 Err(Error::Incomplete) if !at_end => wanted = text.len() + (text.len() - self.at).max(64 << 10),
                 Err(error) => {
@@ -167,7 +169,8 @@ impl Stream<'_, '_, '_> {
             && let Some((_, pointer)) = records_pointer(text, object.start, 3)
         {
             self.feed.detected().records = Some(pointer.clone());
-            self.feed.warn(format!("the file is one object and loads as one row; if its rows are in the array, set [read] records = {pointer:?}"));
+            let note = Diagnostic::new(Code::WrongFormat, "the file is one object and loads as one row");
+            self.feed.warn(note.advise(format!("if its rows are in the array, set [read] records = {pointer:?}")));
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use super::table::{Body, Table};
 use super::text::{check_utf8, count_lines};
 use super::unpack::Content;
 use super::{Format, Reject, Result, Stop, limits};
-use crate::values::Reason;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::values::json::{Error, Scanner};
 
 pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<()> {
@@ -78,10 +78,9 @@ fn table(text: &mut Vec<u8>, records: &mut impl ExactSizeIterator<Item = (u64, R
             Err(error) => {
                 let reason = match record.trim_ascii_start().first() {
                     Some(b'{') => explain(error, &text[..raw.end]),
-                    Some(b'[') => Reason::plain(
-                        "the record is an array, not an object; if it holds the records, set [read] format = \"json\"",
-                    ),
-                    _ => Reason::plain("the record is not a JSON object"),
+                    Some(b'[') => Diagnostic::new(Code::InvalidJson, "the record is an array, not an object")
+                        .advise("if it holds the records, set [read] format = \"json\""),
+                    _ => Diagnostic::new(Code::InvalidJson, "the record is not a JSON object"),
                 };
                 let record = String::from_utf8_lossy(record).into_owned();
                 rejects.push(Reject { line, record, ..Reject::because(reason) });
@@ -94,14 +93,17 @@ fn table(text: &mut Vec<u8>, records: &mut impl ExactSizeIterator<Item = (u64, R
     Ok(Table::new(Arc::new(names), Body::Grid(grid)))
 }
 
-fn explain(error: Error, text: &[u8]) -> Reason {
+fn explain(error: Error, text: &[u8]) -> Diagnostic {
     match error {
-        Error::Incomplete => Reason::plain("the JSON ends in the middle of a value, so it may be cut off"),
-        Error::Unexpected(at) => {
-            Reason::about(text.get(at..).unwrap_or_default(), |rest| format!("the JSON is not valid at {rest}"))
+        Error::Incomplete => {
+            Diagnostic::new(Code::InvalidJson, "the JSON ends in the middle of a value, so it may be cut off")
         }
-        Error::TooDeep => {
-            Reason::plain(format!("the JSON is nested more than {} deep, which is the limit", limits::JSON_DEPTH))
-        }
+        Error::Unexpected(at) => Diagnostic::about(Code::InvalidJson, text.get(at..).unwrap_or_default(), |rest| {
+            format!("the JSON is not valid at {rest}")
+        }),
+        Error::TooDeep => Diagnostic::new(
+            Code::Limit,
+            format!("the JSON is nested more than {} deep, which is the limit", limits::JSON_DEPTH),
+        ),
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
+use crate::diagnostic::Diagnostic;
 use crate::ledger::{LedgerError, Result};
 
 #[derive(Clone, Debug)]
@@ -39,6 +40,7 @@ into_value! {
     text: &'a String => Self::Text(text.into()),
     text: String => Self::Text(text.into()),
     text: &'a Option<String> => text.as_ref().map_or(Self::Null, Self::from),
+    problem: &'a Option<Diagnostic> => problem.as_ref().map_or(Self::Null, |problem| problem.to_stored().into()),
     bytes: &'a [u8] => Self::Blob(bytes.into()),
 }
 
@@ -93,6 +95,7 @@ from_value! {
     Timestamp: Value::Integer(millis) => Timestamp::from_millisecond(millis).unwrap_or_default(),
     &'a str: Value::Text(Cow::Borrowed(text)) => text,
     String: Value::Text(text) => text.into_owned(),
+    Diagnostic: Value::Text(text) => Diagnostic::from_stored(text.into_owned()),
     Vec<u8>: Value::Blob(bytes) => bytes.into_owned(),
 }
 

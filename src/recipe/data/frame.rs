@@ -9,10 +9,10 @@ use jiff::Timestamp;
 
 use super::{Builder, Found, Twin, Value, Vector};
 use crate::decode::limits::COLUMNS;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::definition::Use;
 use crate::recipe::limits::{BATCH_BYTES, too_large};
 use crate::schema::{Type, UniqueNames, name_key};
-use crate::values::Reason;
 
 #[derive(Clone, Debug)]
 pub struct Named {
@@ -38,7 +38,7 @@ pub enum Verdict {
 #[derive(Clone, Debug)]
 pub struct Fault {
     pub verdict: Verdict,
-    pub reason: Reason,
+    pub reason: Diagnostic,
 }
 
 /// What a directive for text does with a value that is not.
@@ -296,7 +296,7 @@ impl Frame {
         Vector::Text(out.finish())
     }
 
-    fn fault(&mut self, row: usize, verdict: Verdict, reason: Reason) {
+    pub fn fault(&mut self, row: usize, verdict: Verdict, reason: Diagnostic) {
         let Some(record) = self.records.get(row) else { return };
         if self.faults.get(record).is_none_or(|first| first.verdict < verdict) {
             self.faults.insert(*record, Fault { verdict, reason });
@@ -305,28 +305,28 @@ impl Frame {
 
     /// The row's record is a bad row. All its rows go when the step is over.
     #[cold]
-    pub fn bad(&mut self, row: usize, reason: impl Into<Reason>) {
-        self.fault(row, Verdict::Bad, reason.into());
+    pub fn bad(&mut self, row: usize, message: impl Into<String>) {
+        self.fault(row, Verdict::Bad, Diagnostic::unvetted(Code::Recipe, message.into()));
     }
 
     /// For a fault of the columns, so the message has no value in it.
     pub fn all_bad(&mut self, message: &str) {
-        (0..self.len()).for_each(|row| self.bad(row, Reason::plain(message)));
+        (0..self.len()).for_each(|row| self.fault(row, Verdict::Bad, Diagnostic::new(Code::Recipe, message)));
     }
 
     pub fn send_to_error(&mut self, row: usize, message: String) {
-        self.fault(row, Verdict::SentToError, message.into());
+        self.fault(row, Verdict::SentToError, Diagnostic::unvetted(Code::Recipe, message));
     }
 
     /// Holds the file, with a message that has no value in it.
     #[cold]
     pub fn hold(&mut self, row: usize, message: String) {
-        self.fault(row, Verdict::HoldFile, Reason::plain(message));
+        self.fault(row, Verdict::HoldFile, Diagnostic::from_text(Code::Recipe, &message));
     }
 
     #[cold]
     pub fn hold_for_value(&mut self, row: usize, message: String) {
-        self.fault(row, Verdict::HoldFile, message.into());
+        self.fault(row, Verdict::HoldFile, Diagnostic::unvetted(Code::Recipe, message));
     }
 
     /// Logged once for a load, however many batches say it. It must have no value in it.

@@ -9,7 +9,7 @@ use rhai::packages::{
 use rhai::{Engine, EvalAltResult, ImmutableString, OptimizationLevel, Position};
 
 use super::row::Row;
-use crate::values::Reason;
+use crate::diagnostic::{Code, Diagnostic};
 
 /// For each row.
 const OPERATIONS: u64 = 100_000;
@@ -72,7 +72,7 @@ fn replace(text: &mut ImmutableString, old: &str, new: &str) -> Result<(), Box<E
 }
 
 pub(super) enum Failure {
-    Row(Reason),
+    Row(Diagnostic),
     Limit(String),
 }
 
@@ -100,6 +100,6 @@ impl Failure {
 
     fn in_row(cause: &str, place: &str) -> Self {
         let full = format!("{} ({place})", &cause[..cause.floor_char_boundary(500)]);
-        Self::Row(Reason { full, without_values: Some(format!("the script refuses the row ({place})")) })
+        Self::Row(Diagnostic::with_values(Code::Recipe, full, format!("the script refuses the row ({place})")))
     }
 }

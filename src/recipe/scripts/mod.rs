@@ -11,6 +11,7 @@ use rhai::{AST, Dynamic, Scope};
 
 use super::arguments::Arguments;
 use super::data::Frame;
+use super::data::Verdict;
 use super::definition::{Action, Definition};
 use super::library::Library;
 use declaration::Declaration;
@@ -100,7 +101,7 @@ impl Script {
                 .map_err(|error| Failure::of(&error, &self.file_name))
             {
                 Ok(()) => changes.add(&row),
-                Err(Failure::Row(message)) => frame.bad(index, message),
+                Err(Failure::Row(message)) => frame.fault(index, Verdict::Bad, message),
                 // Otherwise every row would run up to the limit.
                 Err(Failure::Limit(message)) => return frame.hold(index, message),
             }

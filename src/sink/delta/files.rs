@@ -16,6 +16,7 @@ use parquet::basic::Type as PhysicalType;
 use super::actions::{Add, Texts, from_uri};
 use super::columns::{DELIVERY, Shape, TableColumn};
 use super::statistics;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::name_key;
 use crate::sink::folder::{FolderSink, Output, StagedFile};
 use crate::sink::{Result, SinkError};
@@ -103,11 +104,15 @@ impl<'a> Rewrite<'a, '_> {
         let path = from_uri(&file.path);
         let refuse = |why: &dyn std::fmt::Display| {
             SinkError::CannotReplace(match self.retyped.first() {
-                Some(column) => format!(
-                    "column {:?} cannot change its type in {path}: {why}; declare its present type in [columns], or use a new table",
-                    column.name
+                Some(column) => Diagnostic::new(
+                    Code::CannotReplace,
+                    format!("column {:?} cannot change its type in {path}: {why}", column.name),
+                )
+                .advise("declare its present type in [columns], or use a new table"),
+                None => Diagnostic::new(
+                    Code::CannotReplace,
+                    format!("its earlier rows cannot be taken out of {path}: {why}"),
                 ),
-                None => format!("its earlier rows cannot be taken out of {path}: {why}"),
             })
         };
         let is_inside = crate::store::fault(&path).is_none() && !path.contains(":/");

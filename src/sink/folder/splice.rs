@@ -8,6 +8,7 @@ use arrow::datatypes::SchemaRef;
 use foldhash::HashMap;
 
 use super::{FolderSink, StagedFile, audit};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::sink::encode::{self, Segment};
 use crate::sink::load::path_in;
 use crate::sink::{Delivery, Load, Moved, Placement, Removal, Result, SinkError, Written};
@@ -37,10 +38,16 @@ pub(super) fn rewrite<'a>(
             let [(old_ranges, old_rows), (new_ranges, _)] =
                 [ranges(deliveries, partition), ranges(&load.added, partition)];
             let refuse = |error: io::Error| match error.kind() {
-                io::ErrorKind::InvalidData => SinkError::CannotReplace(format!(
-                    "its earlier rows cannot be taken out of {path}: {error}; put that file back as it was and run \
-                     `ingestd retry`, or dismiss this one with `ingestd skip`"
-                )),
+                io::ErrorKind::InvalidData => SinkError::CannotReplace(
+                    Diagnostic::new(
+                        Code::CannotReplace,
+                        format!("its earlier rows cannot be taken out of {path}: {error}"),
+                    )
+                    .instruct(
+                        "put that file back as it was and run \
+                     `ingestd retry`, or dismiss this one with `ingestd skip`",
+                    ),
+                ),
                 _ => sink.write_failed(error),
             };
             let copy = sink.local_copy(&path)?;
@@ -49,10 +56,16 @@ pub(super) fn rewrite<'a>(
                 Some(copy) => audit::verify(sink, copy.path(), &written).map_err(refuse)?,
                 None if old_rows == 0 => {}
                 None => {
-                    return Err(SinkError::CannotReplace(format!(
-                        "its earlier rows cannot be taken out, because {path} is no longer in the sink; put that file back \
-                         and run `ingestd retry`, or if its rows are gone for good, run `ingestd reload`"
-                    )));
+                    return Err(SinkError::CannotReplace(
+                        Diagnostic::new(
+                            Code::CannotReplace,
+                            format!("its earlier rows cannot be taken out, because {path} is no longer in the sink"),
+                        )
+                        .instruct(
+                            "put that file back \
+                         and run `ingestd retry`, or if its rows are gone for good, run `ingestd reload`",
+                        ),
+                    ));
                 }
             }
             let segment = |id| {

@@ -6,6 +6,7 @@ use super::kind::{Kind, column_of};
 use super::layout::{Plan, has_any};
 use super::records::{Records, unfound};
 use super::stage::TableStage;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Type, name_key};
 use crate::sink::{Load, Removal, Result, SinkError};
 
@@ -36,7 +37,8 @@ pub fn check_can_replace(database: &mut dyn Database, load: &Load) -> Result<()>
         && let Some(reason) = cascade(database, true)?
     {
         let remedy = "take that action off the key and run `ingestd retry`, or dismiss the file with `ingestd skip`";
-        return Err(unfound(load, &format!("replacing its earlier version {reason}; {remedy}"), |_| true));
+        let reason = Diagnostic::new(Code::CannotReplace, format!("replacing its earlier version {reason}"));
+        return Err(unfound(load, reason.instruct(remedy), |_| true));
     }
     Ok(())
 }
@@ -61,7 +63,7 @@ impl TableStage<'_> {
             "the table has no integer column {DELIVERY} of 32 bits or more, so the file's earlier rows cannot be found; add \
              that column for later loads, or set [source] on_change to \"append\" or \"ignore\""
         );
-        Err(unfound(load, &reason, |_| true))
+        Err(unfound(load, Diagnostic::from_text(Code::CannotReplace, &reason), |_| true))
     }
 
     /// Dates or numbers that stay text, because their spelling is in doubt, do not sort as what they are.
@@ -73,8 +75,9 @@ impl TableStage<'_> {
         let read = load.memory.schema.columns.iter().find(|read| name_key(&read.name) == name_key(&written.name));
         match read.and_then(|read| read.doubt) {
             Some(doubt) if written.kind == Type::Text && !load.added.is_empty() => {
-                let reason =
-                    format!("[sink] order_by would sort {:?} as text, because {}", written.name, doubt.advice());
+                let (why, remedy) = doubt.cause_and_remedy();
+                let cause = format!("[sink] order_by would sort {:?} as text, because {why}", written.name);
+                let reason = Diagnostic::new(Code::SinkRejected, cause).in_column(&written.name).advise(remedy);
                 Err(SinkError::Hold(load.added.iter().map(|added| (added.url.clone(), reason.clone())).collect()))
             }
             _ => Ok(()),

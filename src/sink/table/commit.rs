@@ -13,6 +13,7 @@ use super::stage::{StagedFile, TableStage};
 use super::stream::Stream;
 use super::{DELIVERY, checks, merge, spill};
 use crate::crash;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::sink::{Load, Placement, Result, Sink, SinkError};
 
 /// A file's waiting rows, and its value of `_delivery`.
@@ -43,7 +44,7 @@ impl TableStage<'_> {
                 (Some(stored), _) if stored.token == load.token => {}
                 (Some(_), _) => return Err(SinkError::LostRace),
                 (None, SinkError::Unfit(reason)) if load.added.is_empty() => {
-                    return Err(SinkError::CannotReplace(reason));
+                    return Err(SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, reason)));
                 }
                 (None, SinkError::Unfit(reason)) => return Err(SinkError::Unattributed(explain(&reason, placement))),
                 (None, error) => return Err(error),
@@ -174,7 +175,8 @@ impl TableStage<'_> {
     }
 }
 
-fn explain(reason: &str, placement: &Placement) -> String {
+fn explain(reason: &str, placement: &Placement) -> Diagnostic {
     let reason = if placement.hides_values { "the job hides values, so the reason is left out" } else { reason };
-    format!("the table turns down its rows: {reason}; correct the file, or change the table and run `ingestd retry`")
+    Diagnostic::new(Code::SinkRejected, format!("the table turns down its rows: {reason}"))
+        .instruct("correct the file, or change the table and run `ingestd retry`")
 }

@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use super::DELIVERY;
 use super::database::Database;
 use super::records::Records;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::sink::{Result, SinkError};
 
 /// The files of a load whose names come before one that has loaded.
@@ -63,9 +64,11 @@ impl LateRows<'_> {
             let (other, has) = if writer == "0" { (last_unmarked, "may have") } else { (self.name(writer_url), "has") };
             if let Some((own, other)) = self.name(url).zip(other).filter(|(own, other)| order(own, other).is_lt()) {
                 held.entry(url.to_owned()).or_insert_with(|| {
-                    format!(
-                        "it would overwrite rows that {other} {has} written, whose name comes after {own}; let the rows \
-                         decide with [sink] order_by, dismiss it with `ingestd skip`, or let its rows win with `ingestd reload`"
+                    let cause =
+                        format!("it would overwrite rows that {other} {has} written, whose name comes after {own}");
+                    Diagnostic::new(Code::Superseded, cause).instruct(
+                        "let the rows decide with [sink] order_by, dismiss it with `ingestd skip`, or let its rows win \
+                         with `ingestd reload`",
                     )
                 });
             }

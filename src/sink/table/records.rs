@@ -2,6 +2,7 @@
 
 use super::DELIVERY;
 use super::database::Database;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::Type;
 use crate::sink::{Load, Removal, Result, SinkError};
 
@@ -125,7 +126,9 @@ impl Records<'_> {
                 "the file's earlier rows were loaded before the table had {DELIVERY}, so they cannot be found; set [source] \
                  on_change to \"append\" or \"ignore\""
             );
-            return Err(unfound(load, &problem, |id| !found.iter().any(|row| row.get(1) == Some(&id.to_string()))));
+            return Err(unfound(load, Diagnostic::from_text(Code::CannotReplace, &problem), |id| {
+                !found.iter().any(|row| row.get(1) == Some(&id.to_string()))
+            }));
         }
         Ok(Some(found.iter().filter_map(|row| row.first().cloned()).collect::<Vec<_>>().join(", ")))
     }
@@ -186,9 +189,9 @@ impl Records<'_> {
 }
 
 /// Holds the files that would replace a delivery whose rows cannot be found or deleted.
-pub fn unfound(load: &Load, reason: &str, is_unfound: impl Fn(u64) -> bool) -> SinkError {
+pub fn unfound(load: &Load, reason: Diagnostic, is_unfound: impl Fn(u64) -> bool) -> SinkError {
     let replaces = |by| load.removed.iter().any(|old| old.why == Removal::Replaced { by } && is_unfound(old.id));
     let held: Vec<_> =
-        load.added.iter().filter(|new| replaces(new.id)).map(|new| (new.url.clone(), reason.to_owned())).collect();
-    if held.is_empty() { SinkError::CannotReplace(reason.to_owned()) } else { SinkError::Hold(held) }
+        load.added.iter().filter(|new| replaces(new.id)).map(|new| (new.url.clone(), reason.clone())).collect();
+    if held.is_empty() { SinkError::CannotReplace(reason) } else { SinkError::Hold(held) }
 }

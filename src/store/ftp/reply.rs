@@ -8,6 +8,7 @@ use jiff::civil::DateTime;
 use suppaftp::FtpError;
 
 use super::listing::parse_exact_time;
+use crate::diagnostic::Code;
 use crate::store::{Result, StoreError};
 
 pub struct Reply {
@@ -88,7 +89,7 @@ impl Reply {
     pub fn error(&self, name: &str) -> StoreError {
         let message = format!("{name}: the server answered {self}");
         match self.code {
-            452 => StoreError::Refused(message),
+            452 | 552 => StoreError::coded(Code::DiskFull, message),
             // 522 is a TLS session that was not resumed, which a new login mends.
             400..500 | 522 => StoreError::Unavailable(message),
             _ => StoreError::Refused(message),

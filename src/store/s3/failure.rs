@@ -5,6 +5,7 @@ use std::error::Error;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
+use crate::diagnostic::Code;
 use crate::store::StoreError;
 use crate::store::error::with_causes;
 
@@ -45,7 +46,8 @@ pub fn classify<E: Error + ProvideErrorMetadata + 'static>(failure: &Failure<E>,
         (404, ..) => StoreError::NotFound(name.to_owned()),
         // Only a shorter version makes a range invalid.
         (412 | 416, ..) => StoreError::Changed(name.to_owned()),
-        (501 | 507, ..) => StoreError::Refused(message),
+        (501, ..) => StoreError::Refused(message),
+        (507, ..) => StoreError::coded(Code::DiskFull, message),
         // A copy can fail after its status of 200 has been sent. 409 is a conflicting write in progress.
         (200 | 408 | 409 | 429 | 500.., ..) => StoreError::Unavailable(message),
         _ => StoreError::Refused(message),

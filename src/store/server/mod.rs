@@ -64,7 +64,7 @@ pub async fn connect(address: &Address, connection: &Connection) -> Result<TcpSt
 
 /// Servers are vague about why they said no, so both kinds of no are looked into alike.
 fn declined(result: &Result<()>) -> bool {
-    matches!(result, Err(StoreError::NotFound(_) | StoreError::Refused(_)))
+    matches!(result, Err(StoreError::NotFound(_) | StoreError::Refused(_) | StoreError::Diagnosed(_)))
 }
 
 impl<S: Server> ServerStore<S> {

@@ -30,6 +30,35 @@ fn a_pause_outlasts_a_restart_and_shows_in_status() {
 }
 
 #[test]
+fn a_pause_outlasts_edits_renames_and_a_new_folder_and_spares_a_job_with_the_same_ends() {
+    let job = JOB.replace("../data", "../../data");
+    let console = Console::start(&[("jobs/a.toml", &job), ("jobs/twin.toml", &job), ("../data/in/.keep", "")]);
+    console.post("jobs/a/pause", &json!({}));
+    console.awaits("a", "/paused", true);
+    assert_eq!(console.get("jobs/twin")["paused"], false);
+    std::fs::remove_file(console.path("jobs/twin.toml")).unwrap();
+
+    let rename = |from: &str, to: &str| {
+        let [old, new] = [from, to].map(|name| console.path(&format!("jobs/{name}.toml")));
+        std::fs::rename(old, new).unwrap();
+        crate::delivery::rig::eventually(|| each(&console.get("jobs")["jobs"], "job") == json!([to]));
+        console.get(&format!("jobs/{to}"))["paused"].clone()
+    };
+    assert_eq!(rename("a", "b"), true);
+    let edited = job.replace("data/out", "data/other") + "match = 'x'\n";
+    console.write("jobs/b.toml", &edited);
+    crate::delivery::rig::eventually(|| console.get("jobs/b").to_string().contains("data/other"));
+    assert_eq!(rename("b", "c"), true);
+
+    // As after a `current` link is swapped: the old folder is still there, and the job has been edited.
+    console.project.write("next/jobs/c.toml", edited.replace("'x'", "'y'"));
+    let status = || console.project.ingestd(&["status", "next", "--json"]).json();
+    assert_eq!(status()["paused"], true);
+    console.post("jobs/c/resume", &json!({}));
+    assert_eq!([rename("c", "a"), status()["paused"].clone()], [false; 2]);
+}
+
+#[test]
 fn a_held_file_is_seen_retried_and_fixed() {
     let console = Console::start(&[("jobs/a.toml", JOB), ("data/in/1.csv", "a\n1\n")]);
     console.awaits("a", "/rows", 1);

@@ -50,7 +50,7 @@ fn run(recipe: &Arc<Recipe>, batch: &RecordBatch, size: usize) -> (Vec<String>, 
         let tally = run.finish(out);
         layout = tally.seen;
         if !tally.disproved && plan.runs_like(&Plan::new(input.clone(), layout.clone(), jiff::Timestamp::UNIX_EPOCH)) {
-            let reason = tally.hold.map(|reject| reject.reason);
+            let reason = tally.hold.map(|reject| reject.reason.to_string());
             assert!(
                 reason.as_ref().is_none_or(|why| !why.contains("fault of ingestd") && !why.contains("does not fit")),
                 "{reason:?}"

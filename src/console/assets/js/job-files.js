@@ -36,7 +36,7 @@ export function filesTab({ name, signal, act }) {
   }
 
   /** @param {SourceFile} held */
-  function remedies({ file, reason }) {
+  function remedies({ file, commands }) {
     const replace = () =>
       openDialog({
         title: "Replace the earlier rows?",
@@ -56,7 +56,7 @@ export function filesTab({ name, signal, act }) {
       "row",
       linkButton("Fix", link(["jobs", name, "edit"], { file }), { kind: "compact primary" }),
       button("Retry", () => act("retry", { files: [file] }), { kind: "compact" }),
-      reason.includes("`ingestd reload ") && button("Replace", replace, { kind: "compact" }),
+      commands.includes("reload") && button("Replace", replace, { kind: "compact" }),
       button("Skip", skip, { kind: "compact" }),
     );
   }

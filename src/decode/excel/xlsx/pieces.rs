@@ -10,6 +10,7 @@ use crate::cpu::Ordered;
 use crate::decode::excel::damage::damaged;
 use crate::decode::limits::RECORD_BYTES;
 use crate::decode::{Result, unreadable};
+use crate::diagnostic::Code;
 
 const PIECE_BYTES: usize = 256 << 10;
 /// The first piece is small, since it is all that a look at the header needs.
@@ -61,9 +62,11 @@ impl<R: Read> Pieces<R> {
             if text.len() >= ITEM_BYTES {
                 self.at_end = true;
                 let limit = HumanBytes(ITEM_BYTES as u64);
-                return Err(unreadable(format!(
-                    "a row or a string takes more than {limit} of XML, which is the limit"
-                )));
+                return Err(unreadable(
+                    Code::Limit,
+                    format!("a row or a string takes more than {limit} of XML, which is the limit"),
+                    "",
+                ));
             }
             wanted = text.len().min(ITEM_BYTES - text.len());
         }

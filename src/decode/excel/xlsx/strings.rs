@@ -9,6 +9,7 @@ use super::xml::{Xml, local, name, unclosed};
 use crate::decode::excel::damage::damaged;
 use crate::decode::limits::IN_MEMORY_BYTES;
 use crate::decode::{Result, unreadable};
+use crate::diagnostic::Code;
 
 const TABLE: List = List { name: "sst", item: "si" };
 
@@ -45,7 +46,11 @@ impl Strings {
         let offset = self.text.len();
         if (offset + piece.text.len()) as u64 > IN_MEMORY_BYTES {
             let limit = HumanBytes(IN_MEMORY_BYTES);
-            return Err(unreadable(format!("its shared strings are larger than {limit}, which is the limit")));
+            return Err(unreadable(
+                Code::Limit,
+                format!("its shared strings are larger than {limit}, which is the limit"),
+                "",
+            ));
         }
         self.ends.extend(piece.ends.iter().map(|end| offset as u32 + end));
         self.text.extend_from_slice(&piece.text);

@@ -4,6 +4,7 @@ use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder, SslOpts};
 use tokio::runtime::Handle;
 
 use crate::database::{DatabaseUrl, SslMode};
+use crate::diagnostic::Code;
 use crate::sink::{Result, SinkError};
 use crate::store::{Connection, Deadline, Secret, StoreError, with_causes};
 
@@ -54,7 +55,8 @@ pub fn classify(url: &DatabaseUrl, error: Error) -> SinkError {
     let message = format!("{url}: {}", reply.message);
     match (reply.code, reply.state.get(..2)) {
         (1213, _) => SinkError::LostRace,
-        (1045, _) => StoreError::LoginRefused(message).into(),
+        (1021 | 1114, _) => StoreError::coded(Code::DiskFull, message).into(),
+(1045, _) => StoreError::LoginRefused(message).into(),
         // The server's own advice is to use the types that we have used.
         (1118, _) => SinkError::Unfit(
             "they are too wide for InnoDB, which takes about 190 text columns on MySQL and 380 on MariaDB, so choose some \

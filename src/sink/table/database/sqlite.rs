@@ -7,6 +7,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Error, ErrorCode, OpenFlags};
 
 use super::{Database, Dialect, LOCK_WAIT_SECONDS, MARK, Pieces, Table, TableColumn};
+use crate::diagnostic::Code;
 use crate::schema::Type;
 use crate::sink::table::DELIVERY;
 use crate::sink::table::kind::{Kind, Text, split_type};
@@ -56,6 +57,7 @@ impl Sqlite {
                     SinkError::Unfit(cause)
                 }
                 Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreError::Unavailable(message).into(),
+                Some(ErrorCode::DiskFull) => StoreError::coded(Code::DiskFull, message).into(),
                 _ if cause.starts_with("too many columns") => SinkError::Unfit(cause),
                 _ => StoreError::Refused(message).into(),
             }

@@ -14,8 +14,9 @@ pub use wire::{Wire, take_sqlite_value};
 use super::kind::{Kind, column_of};
 use super::layout::Layout;
 use crate::decode::{Reject, Rows};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::Condition;
-use crate::values::{Reason, render};
+use crate::values::render;
 use value::{Reader, Value};
 
 const LENGTH_BYTES: usize = size_of::<u32>();
@@ -63,7 +64,8 @@ impl Encoder {
                 .unwrap_or(batch.num_rows());
             let start = encoded.bytes.len();
             let fault = (first..end).try_for_each(|row| {
-                let deletes = deletes.get(row).cloned().unwrap_or(Ok(false))?;
+                let deletes = deletes.get(row).cloned().unwrap_or(Ok(false));
+                let deletes = deletes.map_err(|why| Diagnostic::unvetted(Code::SinkRejected, why))?;
                 self.row(&batch, &readers, row, deletes, &mut scratch, &mut encoded.bytes)
             });
             if let Err(reason) = fault {
@@ -101,17 +103,16 @@ impl Encoder {
         deletes: bool,
         scratch: &mut Scratch,
         out: &mut Vec<u8>,
-    ) -> Result<(), Reason> {
+    ) -> Result<(), Diagnostic> {
         let layout = &self.layout;
         if let Some(reason) = &layout.unmet {
-            return Err(Reason::plain(reason));
+            return Err(Diagnostic::from_text(Code::SinkRejected, reason));
         }
         if let Some(&source) = layout.lacking.iter().find(|source| !deletes && !readers[**source].is_null(row)) {
-            return Err(Reason::plain(format!(
-                "the table has no column that takes {:?}; add one, rename it in [columns], or leave it out with [read] \
-                 other_columns = \"drop\"",
-                batch.schema_ref().field(source).name()
-            )));
+            let name = batch.schema_ref().field(source).name();
+            let problem = Diagnostic::new(Code::SinkRejected, format!("the table has no column that takes {name:?}"));
+            let remedy = "add one, rename it in [columns], or leave it out with [read] other_columns = \"drop\"";
+            return Err(problem.advise(remedy));
         }
         let start = out.len();
         out.extend_from_slice(&[0; LENGTH_BYTES]);
@@ -134,27 +135,30 @@ impl Encoder {
         }
         let length = out.len() - start - LENGTH_BYTES;
         if length > layout.most_row_bytes {
-            return Err(Reason::plain(too_large(length, layout.most_row_bytes)));
+            return Err(too_large(length, layout.most_row_bytes));
         }
         out[start..start + LENGTH_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
         Ok(())
     }
 
     #[cold]
-    fn explain(&self, index: usize, value: Value, why: &str) -> Reason {
+    fn explain(&self, index: usize, value: Value, why: &str) -> Diagnostic {
         let mut text = Vec::new();
         value.push_text(&mut text);
         let (name, sql_type) = (&self.layout.targets[index].name, &self.sql_types[index]);
         let word = |value: &str| format!("the table's column {name:?} ({sql_type}) cannot hold {value}: {why}");
-        if matches!(value, Value::Null) { Reason::plain(word("null")) } else { Reason::about(&text, word) }
+        match value {
+            Value::Null => Diagnostic::new(Code::SinkRejected, word("null")).in_column(name),
+            _ => Diagnostic::about(Code::SinkRejected, &text, word).in_column(name),
+        }
     }
 }
 
 #[cold]
-fn too_large(bytes: usize, most: usize) -> String {
-    format!(
-        "the row takes {bytes} bytes to send, and the server's max_allowed_packet leaves room for {most}; raise that"
-    )
+fn too_large(bytes: usize, most: usize) -> Diagnostic {
+    let cause =
+        format!("the row takes {bytes} bytes to send, and the server's max_allowed_packet leaves room for {most}");
+    Diagnostic::new(Code::SinkRejected, cause).advise("raise that")
 }
 
 #[derive(Default)]

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Kind;
+use super::causes::Cause;
+use crate::config::AlertKind;
+use crate::diagnostic::Code;
 use crate::values::counted;
 
 const MOST_ITEMS: usize = 10;
@@ -24,6 +26,22 @@ pub enum Phase {
 pub struct Item {
     pub subject: String,
     pub detail: String,
+    /// Only while it is firing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<Code>,
+    /// The detail without its remedy, for the summary.
+    #[serde(skip)]
+    cause: String,
+}
+
+impl Item {
+    pub fn plain(subject: String, detail: String) -> Self {
+        Self { subject, detail, code: None, cause: String::new() }
+    }
+
+    pub fn of(subject: &str, cause: Cause) -> Self {
+        Self { subject: subject.to_owned(), detail: cause.to_string(), code: Some(cause.code), cause: cause.cause }
+    }
 }
 
 /// The body of a plain webhook call, and what the ledger queues.
@@ -33,7 +51,7 @@ pub struct Message {
     pub id: String,
     pub at: Timestamp,
     pub job: String,
-    pub kind: Kind,
+    pub kind: AlertKind,
     pub state: Phase,
     pub summary: String,
     /// How many things it is about. `items` has the first of them.
@@ -44,22 +62,22 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn new(job: &str, kind: Kind, state: Phase, mut items: Vec<Item>, open: usize, at: Timestamp) -> Self {
+    pub fn new(job: &str, kind: AlertKind, state: Phase, mut items: Vec<Item>, open: usize, at: Timestamp) -> Self {
         let count = items.len();
         let what = match (kind, state) {
-            (Kind::Config, Phase::Firing) => "the config is broken".into(),
-            (Kind::Config, Phase::Resolved) => "the config is no longer broken".into(),
-            (Kind::Failing, Phase::Firing) => {
-                let cause = items.first().and_then(|item| item.detail.split("; ").next()).unwrap_or_default();
+            (AlertKind::Config, Phase::Firing) => "the config is broken".into(),
+            (AlertKind::Config, Phase::Resolved) => "the config is no longer broken".into(),
+            (AlertKind::Failing, Phase::Firing) => {
+                let cause = items.first().map_or("", |item| &item.cause);
                 format!("failing: {}", fitted(cause.chars().map(String::from), MOST_IN_A_SUMMARY))
             }
-            (Kind::Failing, Phase::Resolved) => "no longer failing".into(),
-            (Kind::Missing, Phase::Firing) => format!("{} missed", counted(count, "deadline")),
-            (Kind::Missing, Phase::Resolved) => format!("{} closed", counted(count, "missed deadline")),
-            (Kind::Held, Phase::Firing) => format!("{} held", counted(count, "file")),
-            (Kind::Held, Phase::Resolved) => format!("{} no longer held", counted(count, "file")),
-            (Kind::Drift, Phase::Firing) => "the columns have changed".into(),
-            (Kind::Drift, Phase::Resolved) => "the columns are steady again".into(),
+            (AlertKind::Failing, Phase::Resolved) => "no longer failing".into(),
+            (AlertKind::Missing, Phase::Firing) => format!("{} missed", counted(count, "deadline")),
+            (AlertKind::Missing, Phase::Resolved) => format!("{} closed", counted(count, "missed deadline")),
+            (AlertKind::Held, Phase::Firing) => format!("{} held", counted(count, "file")),
+            (AlertKind::Held, Phase::Resolved) => format!("{} no longer held", counted(count, "file")),
+            (AlertKind::Drift, Phase::Firing) => "the columns have changed".into(),
+            (AlertKind::Drift, Phase::Resolved) => "the columns are steady again".into(),
         };
         let rest = match state {
             Phase::Firing if open > count => format!(" ({open} in all)"),
@@ -85,7 +103,7 @@ impl Message {
     }
 }
 
-/// Cut between pieces, so that an escape stays whole.
+/// Joins as many pieces as fit in `most` characters. It cuts between pieces, so that an escape stays whole.
 fn fitted(pieces: impl Iterator<Item = String>, most: usize) -> String {
     let (mut text, mut length) = (String::new(), 0);
     for piece in pieces {
@@ -132,8 +150,8 @@ mod tests {
 
     #[test]
     fn names_stay_text_in_slack_and_fit_its_limit() {
-        let item = Item { subject: "<!channel>\n*a*&.csv".into(), detail: "<".repeat(5000) };
-        let message = Message::new("<@U1>", Kind::Held, Phase::Firing, vec![item; 50], 50, Timestamp::UNIX_EPOCH);
+        let item = Item::plain("<!channel>\n*a*&.csv".into(), "<".repeat(5000));
+        let message = Message::new("<@U1>", AlertKind::Held, Phase::Firing, vec![item; 50], 50, Timestamp::UNIX_EPOCH);
         let body = for_slack(&[message]);
         assert!(!body.to_string().contains(['<', '>']));
         let text = &body["blocks"][0]["text"];

@@ -6,12 +6,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::watch::read_outlook;
-use super::{Cause, Daemon, Watch, file_key, home, job_key, pause_key};
-use crate::alerts::{Book, Kind};
-use crate::config::{self, ConfigError, Job, SETTINGS_FILE};
+use super::alert_state::AlertState;
+use super::causes::Cause;
+use super::keys::{file_key, home, job_key};
+use super::presence::Daemon;
+use super::records::{Monitor, read_job_record};
+use crate::config::{self, AlertKind, ConfigError, Job, SETTINGS_FILE};
+use crate::diagnostic::{Code, Diagnostic, Problem, with_arguments};
 use crate::ledger::{Period, PeriodState, Run};
-use crate::pipeline::{Problem, Result};
+use crate::pipeline::Result;
 use crate::values::counted;
 
 /// How long after its time a poll may end.
@@ -46,7 +49,8 @@ pub struct Status {
     pub rows: u64,
     pub files_held: usize,
     pub held: Vec<Problem>,
-    pub error: Option<String>,
+    #[serde(flatten, serialize_with = "crate::diagnostic::json::error")]
+    pub error: Option<Diagnostic>,
     pub expect: Option<Expected>,
     pub causes: Vec<Cause>,
     /// The one that serves its folder, or last did.
@@ -72,34 +76,43 @@ pub struct History {
     pub periods: Vec<Period>,
 }
 
-fn causes<'a>(kind: Kind, all: impl Iterator<Item = (&'a String, &'a String)>, file: &Path) -> Vec<Cause> {
-    // A broken file has a problem on each line.
-    let parts = |(subject, detail): (&'a String, &'a String)| detail.split('\n').map(move |line| (subject, line));
-    few(all.flat_map(parts).map(|(subject, detail)| Cause::of(kind, subject, detail, file)).collect(), file)
+fn causes<'a>(kind: AlertKind, all: impl Iterator<Item = (&'a String, &'a Diagnostic)>, file: &Path) -> Vec<Cause> {
+    let each = |(subject, detail): (&String, &Diagnostic)| match kind {
+        // The alert of a broken file has a config problem on each line.
+        AlertKind::Config => detail.to_string().lines().map(|line| config_cause(line, file)).collect(),
+        _ => vec![Cause::of(kind, subject, detail, file)],
+    };
+    few(all.flat_map(each).collect(), file)
 }
 
+fn config_cause(problem: &str, file: &Path) -> Cause {
+    Cause::of(AlertKind::Config, "", &Diagnostic::from_text(Code::Config, problem), file)
+}
+
+/// Keeps the first few causes, and counts the rest in one more.
 fn few(mut causes: Vec<Cause>, file: &Path) -> Vec<Cause> {
     let rest = causes.split_off(MOST_CAUSES.min(causes.len()));
     causes.extend(rest.first().map(|next| {
         let remedy = match next.kind {
-            "held" => "`ingestd files --only held` lists them all",
-            "missing" => "`ingestd history` lists them all",
-            _ => &next.remedy,
+            "held" => with_arguments("`ingestd files --only held` lists them all", (file, None)),
+            "missing" => with_arguments("`ingestd history` lists them all", (file, None)),
+            _ => next.remedy.clone(),
         };
-        let cause = format!("and {}", counted(rest.len(), "more cause"));
-        Cause { kind: next.kind, cause, remedy: remedy.into() }.with_arguments(file, None)
+        Cause { cause: format!("and {}", counted(rest.len(), "more cause")), remedy, ..*next }
     }));
     causes
 }
 
-/// A running daemon's words for the problems also say what it does meanwhile.
-fn config_causes(book: &Book, is_running: bool, error: Option<&ConfigError>, file: &Path) -> Vec<Cause> {
+/// Prefers a running daemon's own words for the problems, since they also say what it does meanwhile.
+fn config_causes(alerts: &AlertState, is_running: bool, error: Option<&ConfigError>, file: &Path) -> Vec<Cause> {
     let problems = error.map_or(&[][..], |error| &error.problems);
-    let is_known = |problem: &config::Problem| book.open(Kind::Config).any(|(_, text)| text.contains(&problem.cause));
+    let is_known = |problem: &config::Problem| {
+        alerts.open(AlertKind::Config).any(|(_, text)| text.to_string().contains(&problem.cause))
+    };
     if is_running && problems.iter().all(is_known) {
-        return causes(Kind::Config, book.open(Kind::Config), file);
+        return causes(AlertKind::Config, alerts.open(AlertKind::Config), file);
     }
-    problems.iter().map(|problem| Cause::of(Kind::Config, "", &problem.to_string(), file)).collect()
+    problems.iter().map(|problem| config_cause(&problem.to_string(), file)).collect()
 }
 
 /// What all the jobs of a config have in common.
@@ -113,13 +126,14 @@ pub struct Surroundings {
 }
 
 impl Status {
+    /// Adds what is wrong with the daemon, the state folder and `ingestd.toml`.
     pub fn amid(mut self, surroundings: &Surroundings) -> Self {
         self.daemon.clone_from(&surroundings.daemon);
         if self.daemon.as_ref().is_some_and(Daemon::has_died) && self.is_served && !surroundings.is_shared {
             self.health = self.health.min(Health::Stalled);
-            let message = "the daemon has died; start it again, and look for the reason in its log";
+            let died = Cause::new("stalled", &Diagnostic::new(Code::Stalled, "the daemon has died"), None);
             self.causes.retain(|cause| cause.kind != "stalled");
-            self.causes.insert(0, Cause::new("stalled", "", message, ""));
+            self.causes.insert(0, died.or("start it again, and look for the reason in its log"));
         }
         if surroundings.troubles.iter().any(|trouble| trouble.kind == "state") {
             self.health = self.health.min(Health::Failing);
@@ -130,15 +144,15 @@ impl Status {
     }
 }
 
-impl Watch {
+impl Monitor {
     /// Of the job files in `folder`. `broken` is what is wrong with `ingestd.toml`, if the caller has found that.
     pub fn surroundings(&self, folder: &Path, broken: Option<&ConfigError>) -> Surroundings {
         let settings = self.settings();
         let daemon = Daemon::find(&settings.state, folder);
         let file = settings.folder.as_deref().unwrap_or(folder).join(SETTINGS_FILE);
         let running = daemon.as_ref().filter(|daemon| daemon.running);
-        let book = running.map(|daemon| self.book_of(&daemon.folder.join(SETTINGS_FILE))).unwrap_or_default();
-        let problems = config_causes(&book, running.is_some(), broken, &file);
+        let alerts = running.map(|daemon| self.alerts_of(&daemon.folder.join(SETTINGS_FILE))).unwrap_or_default();
+        let problems = config_causes(&alerts, running.is_some(), broken, &file);
         let troubles = Cause::of_state_folder(&settings).into_iter().chain(problems).collect();
         Surroundings { daemon, troubles, is_shared: settings.shared_ledger.is_some() }
     }
@@ -146,51 +160,55 @@ impl Watch {
     /// A ledger that cannot be read is a cause like any other.
     pub fn status(&self, job: &Job, now: Timestamp) -> Status {
         self.read_status(job, now).unwrap_or_else(|error| {
-            let error = error.to_string();
+            let error = error.diagnostic();
             let causes = vec![Cause::of_failure(&error, &job.path, &self.settings()).or_check(&job.path)];
             Status { job: job.name.clone(), health: Health::Failing, error: Some(error), causes, ..Status::default() }
         })
     }
 
     fn read_status(&self, job: &Job, now: Timestamp) -> Result<Status> {
-        let (outlook, book, (files_loaded, rows), last) = self.with_ledger(|ledger, settings| {
-            let book: Book = ledger.alerts(&home(settings), &job_key(settings, job))?;
-            let outlook = read_outlook(job, ledger, now)?;
-            let last = ledger.runs(outlook.state.id, 1)?.pop();
-            Ok((outlook, book, ledger.totals(ledger.sink(&job.sink_identity())?.id)?, last))
+        let (record, alerts, (files_loaded, rows), last) = self.with_ledger(|ledger, settings| {
+            let alerts: AlertState = ledger.alerts(&home(settings), &job_key(settings, job))?;
+            let record = read_job_record(job, ledger, now)?;
+            let last = ledger.runs(record.state.id, 1)?.pop();
+            Ok((record, alerts, ledger.totals(ledger.sink(&job.sink_identity())?.id)?, last))
         })?;
         let (file, paused) = (job.path.as_path(), self.is_paused(job)?);
-        let (last_run, error) = outlook.state.last_run.clone().map_or((None, None), |run| (Some(run.at), run.error));
+        let (last_run, error) = record.state.last_run.clone().map_or((None, None), |run| (Some(run.at), run.error));
         let failing =
             error.iter().map(|error| Cause::of_failure(error, file, &self.settings()).or_check(file)).collect();
-        let held: Vec<_> = outlook.held.into_iter().map(|(file, reason)| Problem { file, reason }).collect();
+        let held: Vec<_> = record.held.into_iter().map(|(file, reason)| Problem { file, reason }).collect();
         let rejects = last.filter(|run| run.rows_rejected > 0).map(|run| Cause {
             kind: "rejects",
+            code: Code::RowsRejected,
             cause: format!("the last load rejected {}", counted(run.rows_rejected, "row")),
             remedy: "the other rows have loaded; the job's rejects have these, each with its reason".into(),
         });
         let next_poll =
-            last_run.filter(|_| book.is_served).and_then(|at| job.schedule.next_after(at, &job.select.timezone));
-        let unjudged = outlook.periods.iter().filter(|period| period.state == PeriodState::Pending);
+            last_run.filter(|_| alerts.is_served).and_then(|at| job.schedule.next_after(at, &job.select.timezone));
+        let unjudged = record.periods.iter().filter(|period| period.state == PeriodState::Pending);
         let is_long_past = |time: &Timestamp| time.checked_add(SLOWEST_POLL).is_ok_and(|time| time < now);
         let stalled =
             unjudged.map(|period| period.deadline).chain(next_poll).min().filter(is_long_past).map(|time| Cause {
                 kind: "stalled",
+                code: Code::Stalled,
                 cause: format!("a poll has been due since {time:.0}, and none has ended"),
                 remedy: "check that the daemon or timer is running; if it is, a long load is under way".into(),
             });
-        let missing = outlook
-            .missing
-            .iter()
-            .filter_map(|period| Some((job.expect.as_ref()?.name(period.deadline), period.lacks.clone()?)));
+        let missing = record.missing.iter().filter_map(|period| {
+            Some((
+                job.expect.as_ref()?.name(period.deadline),
+                Diagnostic::new(Code::DeliveryMissing, period.lacks.clone()?),
+            ))
+        });
         let missing: Vec<_> = missing.collect();
         let found = [
-            (Health::BadConfig, causes(Kind::Config, book.open(Kind::Config), file)),
+            (Health::BadConfig, causes(AlertKind::Config, alerts.open(AlertKind::Config), file)),
             (Health::Failing, failing),
             (Health::Stalled, Vec::from_iter(stalled.filter(|_| !paused))),
             (Health::Held, few(Cause::of_held_files(&held, file), file)),
-            (Health::Missing, causes(Kind::Missing, missing.iter().map(|(name, lacks)| (name, lacks)), file)),
-            (Health::Ok, causes(Kind::Drift, book.open(Kind::Drift), file)),
+            (Health::Missing, causes(AlertKind::Missing, missing.iter().map(|(name, lacks)| (name, lacks)), file)),
+            (Health::Ok, causes(AlertKind::Drift, alerts.open(AlertKind::Drift), file)),
             (Health::Ok, Vec::from_iter(rejects)),
             (Health::Ok, Vec::from_iter(self.webhook_trouble(job, now)?)),
         ];
@@ -200,54 +218,61 @@ impl Watch {
             health: if last_run.is_none() { worst.min(Health::NeverRun) } else { worst },
             paused,
             last_run,
-            last_success: outlook.state.last_good_poll,
-            last_load: outlook.state.last_loaded,
+            last_success: record.state.last_good_poll,
+            last_load: record.state.last_loaded,
             files_loaded,
             rows,
             files_held: held.len(),
             held,
             error,
             expect: job.expect.is_some().then_some(Expected {
-                next_deadline: outlook.next_deadline,
-                periods: outlook.periods,
-                missing: outlook.missing,
+                next_deadline: record.next_deadline,
+                periods: record.periods,
+                missing: record.missing,
             }),
             causes: found.into_iter().flat_map(|(_, causes)| causes).collect(),
             daemon: None,
-            is_served: book.is_served,
+            is_served: alerts.is_served,
         })
     }
 
     fn webhook_trouble(&self, job: &Job, now: Timestamp) -> Result<Option<Cause>> {
         Ok(self.backlog_of(job, now)?.and_then(|backlog| {
             let subject = format!("{} not sent since {:.0}", counted(backlog.messages, "alert"), backlog.since);
-            Some(Cause::new("webhook", &subject, &backlog.error?, "they are sent in order once the webhook is back"))
+            Some(
+                Cause::new("webhook", &backlog.error?.within(subject), None)
+                    .or("they are sent in order once the webhook is back"),
+            )
         }))
     }
 
-    fn book_of(&self, file: &Path) -> Book {
-        let book = self.with_ledger(|ledger, settings| Ok(ledger.alerts(&home(settings), &file_key(settings, file))?));
-        book.unwrap_or_default()
+    fn alerts_of(&self, file: &Path) -> AlertState {
+        let alerts =
+            self.with_ledger(|ledger, settings| Ok(ledger.alerts(&home(settings), &file_key(settings, file))?));
+        alerts.unwrap_or_default()
     }
 
     /// A daemon goes on with a broken file's last good version, so how that stands is shown too.
     pub fn status_of_broken(&self, file: &Path, error: &ConfigError, surroundings: &Surroundings) -> Status {
-        let (book, is_running) = (self.book_of(file), surroundings.daemon.as_ref().is_some_and(|own| own.running));
-        let held = book.open(Kind::Held).map(|(file, reason)| Problem { file: file.clone(), reason: reason.clone() });
+        let (alerts, is_running) = (self.alerts_of(file), surroundings.daemon.as_ref().is_some_and(|own| own.running));
+        let held =
+            alerts.open(AlertKind::Held).map(|(file, reason)| Problem { file: file.clone(), reason: reason.clone() });
         let held: Vec<_> = held.collect();
-        let mut found = config_causes(&book, is_running, Some(error), file);
-        found.extend([Kind::Failing, Kind::Missing].iter().flat_map(|kind| causes(*kind, book.open(*kind), file)));
+        let mut found = config_causes(&alerts, is_running, Some(error), file);
+        found.extend(
+            [AlertKind::Failing, AlertKind::Missing].iter().flat_map(|kind| causes(*kind, alerts.open(*kind), file)),
+        );
         found.extend(few(Cause::of_held_files(&held, file), file));
-        let last_good = book.ends.as_ref().map(|(source, sink)| {
+        let last_good = alerts.ends.as_ref().map(|(source, sink)| {
             self.with_ledger(|ledger, _| {
                 let sink = ledger.sink(sink)?.id;
-                Ok((ledger.job(&book.job, source, sink)?, ledger.totals(sink)?))
+                Ok((ledger.job(&alerts.job, source, sink)?, ledger.totals(sink)?))
             })
         });
         let (state, (files_loaded, rows)) = last_good.and_then(Result::ok).unwrap_or_default();
         let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         Status {
-            job: if book.job.is_empty() { stem() } else { book.job },
+            job: if alerts.job.is_empty() { stem() } else { alerts.job },
             health: Health::BadConfig,
             last_run: state.last_run.map(|run| run.at),
             last_success: state.last_good_poll,
@@ -263,16 +288,8 @@ impl Watch {
 
     /// Of a file that the daemon has found broken, which it may be only beside the other jobs.
     pub fn status_as_served(&self, file: &Path) -> Status {
-        let causes = config_causes(&self.book_of(file), true, None, file);
+        let causes = config_causes(&self.alerts_of(file), true, None, file);
         Status { health: Health::BadConfig, causes, ..Status::default() }
-    }
-
-    pub fn is_paused(&self, job: &Job) -> Result<bool> {
-        self.with_ledger(|ledger, settings| Ok(ledger.is_paused(&pause_key(settings, job))?))
-    }
-
-    pub fn set_paused(&self, job: &Job, is_paused: bool) -> Result<()> {
-        self.with_ledger(|ledger, settings| Ok(ledger.set_paused(&pause_key(settings, job), is_paused)?))
     }
 
     /// The rows loaded in each of the `days` from `since`, and as many of the last periods.

@@ -10,20 +10,22 @@ use jiff::Timestamp;
 use tokio::runtime::Handle;
 use tracing::{error, info, warn};
 
-use super::monitor::Shared;
-use crate::alerts::{AlertOptions, Failure};
-use crate::health::Cause;
+use super::causes::Cause;
+use super::shared::Shared;
+use super::webhook::Failure;
+use crate::config::AlertOptions;
+use crate::diagnostic::Diagnostic;
 use crate::sync::lock;
 
 /// Other commands queue alerts too, and cannot wake this thread.
-const LOOK_EVERY: Duration = Duration::from_secs(2);
+const CHECK_EVERY: Duration = Duration::from_secs(2);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_secs(60);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 struct Outage {
     options: AlertOptions,
-    reason: String,
+    reason: Diagnostic,
     wait: Duration,
     retry_at: Instant,
 }
@@ -32,14 +34,14 @@ struct Sender {
     runtime: Handle,
     /// One for each webhook, however many jobs name it.
     outages: Vec<Outage>,
-    /// Who has been told that the ledger fails.
-    told_of_ledger: Option<AlertOptions>,
+    /// The webhook that got the alert of a failing ledger, and so gets its all-clear.
+    ledger_webhook: Option<AlertOptions>,
 }
 
 pub(super) fn start(shared: Weak<Shared>, woken: Receiver<()>, runtime: Handle) -> std::io::Result<()> {
-    let mut sender = Sender { runtime, outages: Vec::new(), told_of_ledger: None };
+    let mut sender = Sender { runtime, outages: Vec::new(), ledger_webhook: None };
     let run = move || {
-        while woken.recv_timeout(LOOK_EVERY) != Err(RecvTimeoutError::Disconnected) {
+        while woken.recv_timeout(CHECK_EVERY) != Err(RecvTimeoutError::Disconnected) {
             let Some(shared) = shared.upgrade() else { return };
             let is_stopped = lock(&shared.is_stopped);
             if *is_stopped {
@@ -48,10 +50,10 @@ pub(super) fn start(shared: Weak<Shared>, woken: Receiver<()>, runtime: Handle) 
             if lock(&shared.presence).was_nudged() {
                 shared.nudged.notify_one();
             }
-            sender.tell_of_ledger(&shared);
+            sender.report_ledger_state(&shared);
             sender.send_queued(&shared);
             drop(is_stopped);
-            // What comes up together goes out together.
+            // A short wait lets alerts that come up together go out in one call.
             std::thread::sleep(Duration::from_millis(50));
         }
     };
@@ -62,20 +64,20 @@ impl Sender {
     fn send_queued(&mut self, shared: &Shared) {
         shared.record_due_problems(Timestamp::now());
         // A ledger that fails is reported by the polls.
-        let Ok(backlogs) = shared.watch.backlogs(Timestamp::now()) else { return };
+        let Ok(backlogs) = shared.monitor.backlogs(Timestamp::now()) else { return };
         let mut queued: BTreeMap<_, _> = backlogs.iter().map(|backlog| (&backlog.route, backlog.messages)).collect();
         for backlog in &backlogs {
             let options = shared.state().routes.get(&backlog.route).cloned();
             let Some(options) = options.filter(|options| self.may_try(options)) else { continue };
-            let sent = shared.watch.send(&backlog.route, &options, &self.runtime);
-            if self.note(&options, sent.unwrap_or_else(|error| Some(error.to_string().into()))) {
+            let sent = shared.monitor.send(&backlog.route, &options, &self.runtime);
+            if self.record_attempt(&options, sent.unwrap_or_else(|error| Some(error.diagnostic().into()))) {
                 queued.remove(&backlog.route);
             }
         }
         lock(&shared.metrics).alerts_queued = queued.values().sum();
     }
 
-    fn tell_of_ledger(&mut self, shared: &Shared) {
+    fn report_ledger_state(&mut self, shared: &Shared) {
         let (error, options) = {
             let state = shared.state();
             let error = state.unrecorded.values().next().cloned();
@@ -83,19 +85,19 @@ impl Sender {
                 return;
             }
             let first_webhook = || state.routes.values().find(|options| options.webhook.is_some()).cloned();
-            (error, self.told_of_ledger.clone().or_else(first_webhook).unwrap_or_default())
+            (error, self.ledger_webhook.clone().or_else(first_webhook).unwrap_or_default())
         };
         // After a restart no poll may have tried the ledger yet.
         let works = || {
-            Cause::of_state_folder(&shared.watch.settings()).is_none()
-                && shared.watch.backlogs(Timestamp::now()).is_ok()
+            Cause::of_state_folder(&shared.monitor.settings()).is_none()
+                && shared.monitor.backlogs(Timestamp::now()).is_ok()
         };
         if self.may_try(&options) && (error.is_some() || works()) {
-            let sent = shared.watch.send_past_the_queue(&options, error.as_deref(), &self.runtime);
-            if self.note(&options, sent.err()) {
+            let sent = shared.monitor.send_past_the_queue(&options, error.as_ref(), &self.runtime);
+            if self.record_attempt(&options, sent.err()) {
                 error.iter().for_each(|_| error!("alerts cannot be recorded until the ledger works again"));
                 lock(&shared.presence).set_owes_all_clear(error.is_some());
-                self.told_of_ledger = error.map(|_| options);
+                self.ledger_webhook = error.map(|_| options);
             }
         }
     }
@@ -104,8 +106,8 @@ impl Sender {
         !self.outages.iter().any(|outage| outage.options.has_webhook_of(options) && Instant::now() < outage.retry_at)
     }
 
-    /// Says whether the attempt went well.
-    fn note(&mut self, options: &AlertOptions, failure: Option<Failure>) -> bool {
+    /// Starts, extends or ends the webhook's outage. Returns whether the attempt went well.
+    fn record_attempt(&mut self, options: &AlertOptions, failure: Option<Failure>) -> bool {
         let before = self.outages.extract_if(.., |outage| outage.options.has_webhook_of(options)).next();
         let Some(Failure { reason, retry_after }) = failure else {
             before.inspect(|_| info!("the webhook takes alerts again"));

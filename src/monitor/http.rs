@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use tracing::info;
 
 use super::metrics;
-use super::monitor::Shared;
+use super::shared::Shared;
 
 pub(super) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     TcpListener::bind(address).map_err(|error| {

@@ -23,14 +23,14 @@ pub struct Daemon {
     pub started: Timestamp,
     /// `None` if it runs, or has died.
     pub stopped: Option<Timestamp>,
-    /// By the lock, whatever the file says.
+    /// Whether its file is locked. The stored value is ignored.
     pub running: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Record {
     daemon: Daemon,
-    /// A failure of the ledger has been told, which the ledger could not record.
+    /// An alert of a failing ledger has been sent, and its all-clear has not. The ledger could not record that itself.
     owes_all_clear: bool,
 }
 
@@ -69,7 +69,7 @@ fn read(file: &File) -> Option<Record> {
     serde_json::from_reader(io::BufReader::new(file)).ok()
 }
 
-/// A daemon's own side of it. Its file is reused and overwritten in place, which needs no room on a full disk.
+/// The file that a running daemon holds. It is reused and overwritten in place, which needs no room on a full disk.
 pub struct Presence {
     file: Option<File>,
     record: Record,
@@ -103,7 +103,7 @@ impl Presence {
         self.save();
     }
 
-    /// Since the last call. Also catches up on a record for which there was no room.
+    /// Whether a command has nudged it since the last call. It also writes a record for which there was no room before.
     pub fn was_nudged(&mut self) -> bool {
         if !self.is_saved {
             self.save();

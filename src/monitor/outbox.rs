@@ -8,10 +8,14 @@ use jiff::Timestamp;
 use tokio::runtime::Handle;
 use tracing::warn;
 
-use super::watch::route;
-use super::{Cause, Occasion, Watch, home, job_key};
-use crate::alerts::{AlertOptions, Failure, Item, Kind, Message, Phase, Webhook};
-use crate::config::{ConfigError, Job};
+use super::causes::Cause;
+use super::keys::{home, job_key, route};
+use super::message::{Item, Message, Phase};
+use super::raise::Trigger;
+use super::records::Monitor;
+use super::webhook::{Failure, Webhook};
+use crate::config::{AlertKind, AlertOptions, Job, Overrides};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::ledger::Backlog;
 use crate::pipeline::{Report, Result};
 use crate::values::counted;
@@ -22,19 +26,20 @@ const OLDEST_MESSAGE: Duration = Duration::from_secs(7 * 24 * 3600);
 pub type Routes = BTreeMap<String, AlertOptions>;
 
 fn open(options: &AlertOptions) -> std::result::Result<Webhook, Failure> {
-    let none = || Failure::from("no webhook is set; add [alerts] webhook".to_owned());
+    let none = || Diagnostic::new(Code::Webhook, "no webhook is set").advise("add [alerts] webhook");
     Webhook::open(options.webhook.as_ref().ok_or_else(none)?, options.format)
 }
 
-impl Watch {
-    /// A job that has given up its own webhook may still have a queue.
-    pub fn routes<'a>(&self, jobs: impl IntoIterator<Item = &'a Job>) -> Routes {
+impl Monitor {
+    /// Lists every job, since one that no longer has a webhook of its own may still have messages queued.
+    pub(super) fn routes<'a>(&self, jobs: impl IntoIterator<Item = &'a Job>) -> Routes {
         let settings = self.settings();
         let own = jobs.into_iter().map(|job| (job_key(&settings, job), job.alerts.clone()));
         own.chain([(String::new(), settings.alerts.clone())]).collect()
     }
 
-    pub fn backlogs(&self, now: Timestamp) -> Result<Vec<Backlog>> {
+    /// The queues that have messages. It drops those that are over a week old.
+    pub(super) fn backlogs(&self, now: Timestamp) -> Result<Vec<Backlog>> {
         self.with_ledger(|ledger, settings| {
             let (home, oldest) = (home(settings), now.checked_sub(OLDEST_MESSAGE).unwrap_or_default());
             let backlogs = ledger.backlogs(&home)?;
@@ -53,7 +58,7 @@ impl Watch {
     }
 
     /// Sends until the queue is empty, another process is sending it, or the webhook fails.
-    pub fn send(&self, route: &str, options: &AlertOptions, runtime: &Handle) -> Result<Option<Failure>> {
+    pub(super) fn send(&self, route: &str, options: &AlertOptions, runtime: &Handle) -> Result<Option<Failure>> {
         let (home, webhook) = (home(&self.settings()), open(options));
         let most = webhook.as_ref().map_or(1, Webhook::messages_at_once);
         loop {
@@ -76,17 +81,20 @@ impl Watch {
     }
 
     /// Raises, clears and sends alerts for a process that is about to end. What cannot be sent waits for the next one.
-    pub fn polled_once(&self, job: &Job, report: &Report, occasion: Occasion, runtime: &Handle) {
-        let sent =
-            self.polled(job, report, occasion, Timestamp::now()).and_then(|_| self.send_once(Some(job), runtime));
-        if let Some(error) = sent.err().filter(|_| job.alerts.webhook.is_some() && occasion == Occasion::Once) {
-            let sent = self.send_past_the_queue(&job.alerts, Some(&error.to_string()), runtime);
+    pub fn alert_after_run(&self, job: &Job, report: &Report, trigger: Trigger, runtime: &Handle) {
+        let _span = tracing::error_span!("job", name = %job.name).entered();
+        let sent = self.polled(job, report, trigger, Timestamp::now()).and_then(|_| self.send_once(Some(job), runtime));
+        if let Some(error) = sent.err().filter(|_| job.alerts.webhook.is_some() && trigger == Trigger::Once) {
+            let sent = self.send_past_the_queue(&job.alerts, Some(&error.diagnostic()), runtime);
             sent.unwrap_or_else(|failure| warn!("an alert is lost: {}", failure.reason));
         }
     }
 
-    /// The same for a job file that cannot be read.
-    pub fn broken_once(&self, file: &Path, error: &ConfigError, runtime: &Handle) {
+    /// The same for a job file that may be broken. It does nothing if the file loads.
+    pub fn alert_if_broken(&self, file: &Path, overrides: &Overrides, runtime: &Handle) {
+        let settings = self.settings();
+        let error = Job::load(file, overrides, &settings).err().filter(|_| settings.alerts.sends(AlertKind::Config));
+        let Some(error) = error else { return };
         let problems: Vec<_> = error.problems.iter().map(ToString::to_string).collect();
         let queued = self.config_problem(file, None, Some(&problems.join("\n")), Timestamp::now());
         queued.and_then(|_| self.send_once(None, runtime)).unwrap_or_else(|error| warn!("an alert is lost: {error}"));
@@ -105,21 +113,23 @@ impl Watch {
         Ok(())
     }
 
-    /// Tells that the ledger has failed, or with `None` that it works again. That cannot wait in the ledger.
-    pub fn send_past_the_queue(
+    /// Sends word that the ledger has failed, or with `None` that it works again. The queue is in the ledger, so this
+    /// bypasses it.
+    pub(super) fn send_past_the_queue(
         &self,
         options: &AlertOptions,
-        error: Option<&str>,
+        error: Option<&Diagnostic>,
         runtime: &Handle,
     ) -> std::result::Result<(), Failure> {
-        if !options.tells(Kind::Failing) {
+        if !options.sends(AlertKind::Failing) {
             return Ok(());
         }
-        let (phase, detail) = error.map_or((Phase::Resolved, "the state folder works again".into()), |error| {
-            (Phase::Firing, Cause::of_failure(error, Path::new(""), &self.settings()).to_string())
-        });
-        let (items, open_now) = (vec![Item { subject: String::new(), detail }], usize::from(error.is_some()));
-        let message = Message::new("ingestd", Kind::Failing, phase, items, open_now, Timestamp::now());
+        let (phase, item) = match error {
+            Some(error) => (Phase::Firing, Item::of("", Cause::of_failure(error, Path::new(""), &self.settings()))),
+            None => (Phase::Resolved, Item::plain(String::new(), "the state folder works again".into())),
+        };
+        let message =
+            Message::new("ingestd", AlertKind::Failing, phase, vec![item], error.iter().len(), Timestamp::now());
         runtime.block_on(open(options)?.send(&[message]))
     }
 }

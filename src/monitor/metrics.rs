@@ -11,7 +11,7 @@ use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use crate::health::Outlook;
+use super::records::JobRecord;
 use crate::ledger::PeriodState;
 use crate::pipeline::{Fault, Report};
 use crate::sync::lock;
@@ -63,15 +63,15 @@ struct Expected {
 
 impl JobMetrics {
     /// Takes in what the ledger knows, which outlasts a restart.
-    pub fn recall(&mut self, outlook: &Outlook, files_loaded: Option<u64>) {
-        let state = &outlook.state;
+    pub fn recall(&mut self, record: &JobRecord, files_loaded: Option<u64>) {
+        let state = &record.state;
         (self.last_success, self.last_load) = (state.last_good_poll, state.last_loaded);
         self.is_failing = state.last_run.as_ref().is_some_and(|run| run.error.is_some());
-        (self.files_held, self.files_loaded) = (outlook.held.len() as u64, files_loaded.unwrap_or(self.files_loaded));
+        (self.files_held, self.files_loaded) = (record.held.len() as u64, files_loaded.unwrap_or(self.files_loaded));
         let now = Timestamp::now();
-        let past = outlook.periods.iter().filter(|period| period.deadline <= now).map(|period| period.state);
-        self.expected = outlook.next_deadline.map(|next| Expected {
-            missing: outlook.missing.len() as u64,
+        let past = record.periods.iter().filter(|period| period.deadline <= now).map(|period| period.state);
+        self.expected = record.next_deadline.map(|next| Expected {
+            missing: record.missing.len() as u64,
             last: past.into_iter().find(|state| *state != PeriodState::Pending),
             next_deadline: Some(next),
         });
