@@ -1,6 +1,5 @@
 //! Loads the files that partners drop, every row exactly once. `docs/architecture.md` shows how the parts fit.
 
-pub mod alerts;
 pub mod cli;
 pub mod config;
 pub mod connect;
@@ -13,11 +12,10 @@ pub mod decode;
 pub mod diagnostic;
 pub mod expect;
 pub mod explore;
-pub mod health;
 mod history;
 pub mod ledger;
 mod load;
-pub mod pipeline;
+pub mod monitor;
 pub mod profile;
 pub mod recipe;
 pub mod run;

@@ -123,7 +123,7 @@ pub enum Command {
         #[arg(value_name = "JOB.toml")]
         job: PathBuf,
         /// Show only the files in these states
-        #[arg(long, value_name = "STATE", value_delimiter = ',', value_parser = crate::pipeline::FILE_STATES)]
+        #[arg(long, value_name = "STATE", value_delimiter = ',', value_parser = crate::explore::FILE_STATES)]
         only: Vec<String>,
         #[command(flatten)]
         when: When,

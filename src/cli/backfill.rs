@@ -3,8 +3,8 @@
 use super::args::Backfill;
 use super::{App, Failure, Result, terminal};
 use crate::config::{Job, parse_end, parse_time};
-use crate::health::Occasion;
-use crate::pipeline;
+use crate::monitor::Trigger;
+use crate::run;
 use crate::select::Window;
 
 /// The logical times of `--from` and `--to`.
@@ -21,10 +21,10 @@ impl App {
     pub fn backfill(&self, Backfill { job, from, to, reload }: &Backfill) -> Result {
         let loaded = self.load_job(job, &self.overrides())?;
         let (job, context) = (&loaded.job, self.context_for(&loaded, &[]));
-        let (dates, load) = (dates(job, from, to)?, if *reload { pipeline::reload_dates } else { pipeline::backfill });
+        let (dates, load) = (dates(job, from, to)?, if *reload { run::reload_dates } else { run::backfill });
         let report = terminal::with_progress(&job.name, &context.progress, || load(job, &context, dates));
         let report = report.map_err(Failure::Usage)?;
-        self.alert(job, &context, &report, Occasion::Command);
+        self.alert(job, &context, &report, Trigger::Command);
         let hint = if report.files_matched > report.files_held && !reload {
             " (loaded rows keep the recipe that they had, and --reload loads them afresh)"
         } else {

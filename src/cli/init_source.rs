@@ -8,8 +8,9 @@ use toml::{Table, Value};
 use super::args::Init;
 use super::jobs::{bare_tables, split_target};
 use super::{App, Failure, Result};
+use crate::context::Context;
 use crate::decode::{Format, without_packing};
-use crate::pipeline::{self, Context, Files, is_data_file, same_shape, selection_of};
+use crate::explore::{self, Files, is_data_file, same_shape, selection_of};
 use crate::schema::name_key;
 use crate::select::{Candidate, Window};
 use crate::store::{file_name, join};
@@ -53,7 +54,7 @@ impl App {
             if !files.iter().any(is_data) {
                 files = self.files_in(undated.clone(), true, &context)?;
                 comments.push("The folder has its data files only in subfolders.".to_owned());
-            } else if let Some(first) = pipeline::subfolders(&loaded.job, &context)?.iter().min() {
+            } else if let Some(first) = explore::subfolders(&loaded.job, &context)?.iter().min() {
                 comments.push(format!("Subfolders such as {first} are left out; --source recursive=true takes them."));
             }
         }
@@ -100,7 +101,7 @@ impl App {
     fn files_in(&self, mut tables: Tables, recursive: bool, context: &Context) -> Result<Vec<Candidate>> {
         tables.0.retain(|key, _| !["match", "identity", "pick"].contains(&key));
         tables.0.insert("recursive".into(), recursive.into());
-        Ok(pipeline::matching_files(&self.bare_job(&tables)?.job, context)?)
+        Ok(explore::matching_files(&self.bare_job(&tables)?.job, context)?)
     }
 
     /// Files are of another family if they have another first word, and another format or mostly other columns.

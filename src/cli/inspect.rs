@@ -9,8 +9,9 @@ use serde_json::json;
 use super::args::When;
 use super::terminal::{cell, number, print, print_json, print_table};
 use super::{App, Result};
+use crate::context;
+use crate::explore::{self, FileLine};
 use crate::ledger::KeptFor;
-use crate::pipeline::{self, FileLine};
 use crate::values::counted;
 
 fn size(bytes: u64) -> Cell {
@@ -46,8 +47,8 @@ impl App {
     pub fn files(&self, path: &Path, only: &[String], when: &When, range: Option<(String, String)>) -> Result {
         let loaded = self.load_job(path, &self.overrides())?;
         let dates = range.map(|(from, to)| super::backfill::dates(&loaded.job, &from, &to)).transpose()?;
-        let request = pipeline::Request { dates, ..when.request(&loaded.job)? };
-        let (mut lines, dates) = pipeline::files(&loaded.job, &self.context_for(&loaded, &[]), request)?;
+        let request = context::Request { dates, ..when.request(&loaded.job)? };
+        let (mut lines, dates) = explore::files(&loaded.job, &self.context_for(&loaded, &[]), request)?;
         let listed = counted(lines.iter().filter(|line| line.state != "kept").count(), "file");
         lines.retain(|line| only.is_empty() || only.iter().any(|state| state == line.state));
         if self.global.json {
@@ -63,7 +64,7 @@ impl App {
     pub fn dry_run(&self, paths: &[PathBuf], when: &When) -> Result {
         for loaded in self.load_jobs(paths)? {
             let (mut lines, dates) =
-                pipeline::files(&loaded.job, &self.context(loaded.settings.clone()), when.request(&loaded.job)?)?;
+                explore::files(&loaded.job, &self.context(loaded.settings.clone()), when.request(&loaded.job)?)?;
             let (listed, held) = (lines.len(), lines.iter().filter(|line| line.state == "held").count());
             lines.retain(|line| matches!(line.state, "due" | "settling"));
             if self.global.json {
@@ -85,7 +86,7 @@ impl App {
 
     pub fn versions(&self, path: &Path) -> Result {
         let loaded = self.load_job(path, &self.overrides())?;
-        let versions = pipeline::versions(&loaded.job, &self.context(loaded.settings.clone()))?;
+        let versions = explore::versions(&loaded.job, &self.context(loaded.settings.clone()))?;
         let name = |url: &'_ str| loaded.job.select.path(url).unwrap_or(url).to_owned();
         if self.global.json {
             for version in &versions {

@@ -12,7 +12,7 @@ use crate::config::{
     After, BrokenJob, ConfigError, Job, Overrides, Problem, Roster, SETTINGS_FILE, Settings, check_stays_put,
     job_files, jobs_folder, parse_time,
 };
-use crate::pipeline::{Context, Request};
+use crate::context::{Context, Request};
 
 /// Where a password for a bare URL comes from, before it is asked for.
 pub(super) const PASSWORD_VARIABLE: &str = "INGESTD_PASSWORD";

@@ -9,21 +9,23 @@ use super::args::Target;
 use super::rows::{columns_json, print_rows, print_rows_json, summary};
 use super::terminal::{self, cell, number, print, print_json, print_table, printable, shortened};
 use super::{App, Failure, Result};
+use crate::context;
 use crate::decode::Rows;
-use crate::pipeline::{self, Look, Output};
+use crate::diagnostic::by_cause;
+use crate::explore::{self, Look, Output};
 use crate::profile::{ColumnProfile, Profile};
 use crate::schema::Schema;
 use crate::select::Candidate;
 
 impl Output for Vec<RecordBatch> {
-    fn write(&mut self, _: &Candidate, rows: Rows) -> pipeline::Result<()> {
+    fn write(&mut self, _: &Candidate, rows: Rows) -> context::Result<()> {
         self.push(rows.batch);
         Ok(())
     }
 }
 
 impl Output for Profile {
-    fn write(&mut self, _: &Candidate, rows: Rows) -> pipeline::Result<()> {
+    fn write(&mut self, _: &Candidate, rows: Rows) -> context::Result<()> {
         self.add(&rows.batch);
         Ok(())
     }
@@ -31,7 +33,7 @@ impl Output for Profile {
 
 /// Only counts the rows.
 impl Output for u64 {
-    fn write(&mut self, _: &Candidate, rows: Rows) -> pipeline::Result<()> {
+    fn write(&mut self, _: &Candidate, rows: Rows) -> context::Result<()> {
         *self += rows.batch.num_rows() as u64;
         Ok(())
     }
@@ -48,10 +50,10 @@ impl App {
         let loaded = self.load_target(target)?;
         let (context, at) = (self.context(loaded.settings.clone()), target.when.request(&loaded.job)?.at);
         let look = terminal::with_progress("reading", &context.progress, || {
-            pipeline::look(&loaded.job, &context, at, sample, open)
+            explore::look(&loaded.job, &context, at, sample, open)
         })?;
-        look.notes.iter().for_each(pipeline::log_note);
-        pipeline::by_cause(&look.held).iter().for_each(|alike| warn!("{}", alike.line(" would be held")));
+        look.notes.iter().for_each(explore::log_note);
+        by_cause(&look.held).iter().for_each(|alike| warn!("{}", alike.line(" would be held")));
         let any_held = !look.held.is_empty();
         if self.global.json || !any_held || !look.files.is_empty() {
             show(look);

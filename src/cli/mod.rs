@@ -26,8 +26,10 @@ use clap::Parser;
 use tokio::runtime::Handle;
 
 use crate::config::ConfigError;
+use crate::context;
 use crate::daemon::{self, Origin, ServeError};
-use crate::pipeline::{self, Action};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::run::Action;
 use args::{Args, Command, Global, When};
 
 /// Why a command ends with a code other than 0.
@@ -35,6 +37,7 @@ enum Failure {
     /// A file is held or a run failed, and that has been said.
     Reported,
     Failed(String),
+    Run(Diagnostic),
     Usage(String),
     Config(ConfigError),
 }
@@ -47,9 +50,9 @@ impl From<ConfigError> for Failure {
     }
 }
 
-impl From<pipeline::Error> for Failure {
-    fn from(error: pipeline::Error) -> Self {
-        Self::Failed(error.to_string())
+impl From<context::Error> for Failure {
+    fn from(error: context::Error) -> Self {
+        Self::Run(error.diagnostic())
     }
 }
 
@@ -82,11 +85,13 @@ pub fn main() -> ExitCode {
 }
 
 fn exit_code(result: Result, json: bool) -> ExitCode {
+    let kind = if let Err(Failure::Run(error)) = &result { error.code } else { Code::Other };
     let (code, message) = match result {
         Ok(()) => (0, None),
         Err(Failure::Reported) => (1, None),
         Err(Failure::Config(error)) if error.problems.is_empty() => (78, None),
         Err(Failure::Failed(message)) => (1, Some(message)),
+        Err(Failure::Run(error)) => (1, Some(error.to_string())),
         Err(Failure::Usage(message)) => (2, Some(message)),
         Err(Failure::Config(error)) => {
             check::show_problems(&error, json);
@@ -96,7 +101,7 @@ fn exit_code(result: Result, json: bool) -> ExitCode {
     if let Some(message) = message {
         tracing::error!("{message}");
         if json {
-            terminal::print_json(&serde_json::json!({ "error": message }));
+            terminal::print_json(&serde_json::json!({ "error": message, "code": kind }));
         }
     }
     ExitCode::from(code)
@@ -141,7 +146,7 @@ impl App {
             )));
         }
         let json = self.global.json;
-        let on_report = Arc::new(move |report: &pipeline::Report| {
+        let on_report = Arc::new(move |report: &context::Report| {
             if json {
                 terminal::print_json(report);
             }

@@ -8,7 +8,8 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::terminal::{cell, print_json, print_table, printable, shortened};
-use crate::pipeline::{Look, Problem};
+use crate::diagnostic::Problem;
+use crate::explore::Look;
 use crate::schema::{Column, Schema};
 use crate::values::{counted, render};
 

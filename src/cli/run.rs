@@ -10,10 +10,10 @@ use super::args::{Replay, Target, When};
 use super::jobs::Loaded;
 use super::terminal::{self, cell, number, print, print_json, printable};
 use super::{App, Failure, Result};
-use crate::alerts::Kind;
 use crate::config::{Job, Overrides, Settings, job_files};
-use crate::health::{Cause, Daemon, Occasion, Watch};
-use crate::pipeline::{self, Action, Context, Report};
+use crate::context::{Context, Report};
+use crate::monitor::{Cause, Daemon, Monitor, Trigger};
+use crate::run::{self, Action};
 use crate::sink::Mode;
 use crate::values::counted;
 
@@ -27,10 +27,10 @@ impl App {
         for loaded in &jobs {
             let (context, request) = (self.context_for(loaded, &jobs), when.request(&loaded.job)?);
             let report = terminal::with_progress(&loaded.job.name, &context.progress, || {
-                pipeline::run(&loaded.job, &context, request)
+                run::run(&loaded.job, &context, request)
             });
             results.push(self.show(&loaded.job, &context, &report, "nothing new"));
-            self.alert(&loaded.job, &context, &report, Occasion::Once);
+            self.alert(&loaded.job, &context, &report, Trigger::Once);
         }
         results.into_iter().collect()
     }
@@ -43,7 +43,7 @@ impl App {
         // Once for all, so that jobs with one login do not each try it.
         for loaded in &jobs {
             // A ledger that fails is reported by the run.
-            let _ = pipeline::allow_logins(&loaded.job, &self.context(loaded.settings.clone()));
+            let _ = run::allow_logins(&loaded.job, &self.context(loaded.settings.clone()));
         }
         let results: Vec<_> = jobs.iter().map(|loaded| self.act_on(action, loaded, files, when)).collect();
         jobs.first().inspect(|loaded| Daemon::nudge(&loaded.settings.state));
@@ -53,14 +53,14 @@ impl App {
     fn act_on(&self, action: Action, loaded: &Loaded, files: &[String], when: &When) -> Result {
         let (context, request) = (self.context_for(loaded, &[]), when.request(&loaded.job)?);
         let report = terminal::with_progress(&loaded.job.name, &context.progress, || {
-            pipeline::act(&loaded.job, &context, action, files, request)
+            run::act(&loaded.job, &context, action, files, request)
         });
         let otherwise = match action {
             Action::Skip => format!("skipped {}", counted(files.len(), "file")),
             Action::Unload => format!("unloaded {}", counted(files.len(), "file")),
             Action::Retry | Action::Reload | Action::Resync => "nothing loaded".into(),
         };
-        self.alert(&loaded.job, &context, &report, Occasion::Command);
+        self.alert(&loaded.job, &context, &report, Trigger::Command);
         self.show(&loaded.job, &context, &report, &otherwise)
     }
 
@@ -83,7 +83,7 @@ impl App {
             return Err(Failure::Usage("a snapshot follows its source; replay into another folder with --sink, or pin the job with [source] version".into()));
         }
         let (context, request) = (self.context(loaded.settings), When::default().request(&job)?);
-        let report = terminal::with_progress(&job.name, &context.progress, || pipeline::run(&job, &context, request));
+        let report = terminal::with_progress(&job.name, &context.progress, || run::run(&job, &context, request));
         let otherwise = if report.needs_attention() { "nothing loaded" } else { "the sink has this version already" };
         self.show(&job, &context, &report, otherwise)
     }
@@ -94,12 +94,11 @@ impl App {
             .filter(|job| !job.is_bare)
             .ok_or_else(|| Failure::Usage("only a job remembers a schema; give its file".into()))?;
         let context = self.context(loaded.settings.clone());
-        self.show(job, &context, &pipeline::reset_schema(job, &context), "the next load decides the columns afresh")
+        self.show(job, &context, &run::reset_schema(job, &context), "the next load decides the columns afresh")
     }
 
-    pub fn alert(&self, job: &Job, context: &Context, report: &Report, occasion: Occasion) {
-        let _span = tracing::error_span!("job", name = %job.name).entered();
-        Watch::new(context.settings.clone()).polled_once(job, report, occasion, &self.runtime);
+    pub fn alert(&self, job: &Job, context: &Context, report: &Report, trigger: Trigger) {
+        Monitor::new(context.settings.clone()).alert_after_run(job, report, trigger, &self.runtime);
     }
 
     fn alert_of_broken(&self, paths: &[PathBuf]) {
@@ -107,11 +106,8 @@ impl App {
             |path: &PathBuf| if path.is_dir() { job_files(path).unwrap_or_default() } else { vec![path.clone()] };
         // At a terminal, the person who made the edit sees the problem.
         for file in paths.iter().flat_map(files).filter(|file| file.exists() && !std::io::stderr().is_terminal()) {
-            let Ok(settings) = Settings::for_job(&file, self.global.state.as_deref()) else { continue };
-            if let Some(error) =
-                Job::load(&file, &self.overrides(), &settings).err().filter(|_| settings.alerts.tells(Kind::Config))
-            {
-                Watch::new(Arc::new(settings)).broken_once(&file, &error, &self.runtime);
+            if let Ok(settings) = Settings::for_job(&file, self.global.state.as_deref()) {
+                Monitor::new(Arc::new(settings)).alert_if_broken(&file, &self.overrides(), &self.runtime);
             }
         }
     }

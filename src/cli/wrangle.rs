@@ -13,7 +13,7 @@ use super::terminal::{cell, number, print, print_table, printable, shortened};
 use super::{App, Failure, Result};
 use crate::config::{self, ConfigError, Job, Overrides};
 use crate::decode::{Note, Reject};
-use crate::pipeline::{self, Files, Look, Sample};
+use crate::explore::{self, Files, Look, Sample};
 use crate::recipe::Library;
 use crate::values::counted;
 
@@ -93,6 +93,7 @@ impl Session<'_> {
             // A script must not go on to save a recipe that lacks one of its steps.
             match done {
                 Err(Failure::Config(problems)) if is_person => complain(problems),
+                Err(Failure::Run(error)) if is_person => error!("{error}"),
                 Err(Failure::Failed(message) | Failure::Usage(message)) if is_person => error!("{message}"),
                 done => done?,
             }
@@ -148,7 +149,7 @@ impl Session<'_> {
 
     fn show(&mut self, most: usize) {
         let look = &self.look;
-        look.notes.iter().filter(|note| !self.said.contains(note)).for_each(pipeline::log_note);
+        look.notes.iter().filter(|note| !self.said.contains(note)).for_each(explore::log_note);
         self.said.clone_from(&look.notes);
         look.held.iter().for_each(|problem| warn!("{} would be held: {}", problem.file, problem.reason));
         if self.app.global.json {

@@ -12,7 +12,8 @@ use super::recent::Keep;
 use super::stored::Stored;
 use super::values::{self, Values};
 use crate::config::{Destination, Endpoint};
-use crate::pipeline::{self, Context};
+use crate::context::Context;
+use crate::explore;
 use crate::store::{self, Entry, Location, Scope, StoreError};
 use crate::values::natural_order;
 
@@ -137,19 +138,19 @@ fn judge(call: &Call, draft: Draft) -> Result {
     let mut listing = call.console.names.with(
         key,
         keep,
-        || Ok(pipeline::ListedSource::open(job, &call.context())?),
+        || Ok(explore::ListedSource::open(job, &call.context())?),
         |names| Ok(names.judge(job)?),
     )?;
     listing.passed_over.sort_unstable_by(|first, second| first.0.path.cmp(&second.0.path));
     let taken = listing.candidates.iter().map(|file| (&file.entry, None));
-    let others = listing.passed_over.iter().map(|(entry, why)| (entry, Some(pipeline::passed_over_because(*why))));
+    let others = listing.passed_over.iter().map(|(entry, why)| (entry, Some(explore::passed_over_because(*why))));
     let shown = taken.clone().take(MOST_SHOWN).chain(others.clone().take(MOST_SHOWN));
     let line = |(file, reason): (&Entry, Option<&str>)| json!({ "file": file.path, "size": file.size, "modified": file.modified, "matched": reason.is_none(), "reason": reason });
     let files: Vec<_> = shown.filter(|(file, _)| checked.check_path(&file.path).is_ok()).map(line).collect();
 
     let name = |path: &str| if job.select.recursive { path } else { store::file_name(path) }.to_owned();
     let like = like.as_deref().map(name);
-    let names = taken.chain(others).map(|(file, _)| name(&file.path)).filter(|name| pipeline::is_data_file(name));
+    let names = taken.chain(others).map(|(file, _)| name(&file.path)).filter(|name| explore::is_data_file(name));
     let names: Vec<_> = names.take(MOST_NAMES_TO_SUGGEST_FROM).chain(like.clone()).collect();
     let now = Timestamp::now().to_zoned_datetime(job.select.timezone.clone());
     Ok(json!({
@@ -158,7 +159,7 @@ fn judge(call: &Call, draft: Draft) -> Result {
         "pattern": job.select.pattern.as_ref().map(|pattern| pattern.filled_in(&now)),
         "listed": listing.listed(),
         "matched": listing.candidates.len(),
-        "suggested": (!names.is_empty()).then(|| pipeline::generalise(&names, like.as_deref())),
+        "suggested": (!names.is_empty()).then(|| explore::generalise(&names, like.as_deref())),
         "files": files,
     }))
 }

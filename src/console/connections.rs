@@ -143,7 +143,7 @@ pub(super) fn test(call: &Call) -> Result {
             Destination::Folder(folder) => {
                 format!("Connected, and found {}", counted(browse::list(folder, &call.context())?.len(), "item"))
             }
-            Destination::Table(table) => crate::pipeline::probe_database(table, &call.context())
+            Destination::Table(table) => crate::explore::probe_database(table, &call.context())
                 .map(|()| "Connected".to_owned())
                 .map_err(Failure::bad_input)?,
         })

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{config, pipeline};
+use crate::{config, context};
 
 pub type Result<T = Value> = std::result::Result<T, Failure>;
 
@@ -77,8 +77,8 @@ impl From<config::ConfigError> for Failure {
     }
 }
 
-impl From<pipeline::Error> for Failure {
-    fn from(error: pipeline::Error) -> Self {
+impl From<context::Error> for Failure {
+    fn from(error: context::Error) -> Self {
         Self::new(StatusCode::BAD_GATEWAY, error)
     }
 }

@@ -10,7 +10,8 @@ use super::failure::Result;
 use super::jobs::Summary;
 use super::preview::shortened;
 use super::recent::Keep;
-use crate::pipeline::{self, FileLine, Request};
+use crate::context::Request;
+use crate::explore::{self, FileLine};
 
 /// As many as the ledger keeps.
 const MOST_RUNS: u32 = 10_000;
@@ -24,7 +25,7 @@ pub(super) struct Listing {
 }
 
 pub(super) fn runs(call: &Call) -> Result {
-    let runs = call.watch().history(call.job()?, MOST_RUNS)?.runs;
+    let runs = call.monitor().history(call.job()?, MOST_RUNS)?.runs;
     Ok(json!({ "total": runs.len(), "runs": call.query.page(&runs) }))
 }
 
@@ -33,7 +34,7 @@ pub(super) fn files(call: &Call) -> Result {
     let status = &Summary::read(call, job).status;
     let key = format!("{:?}", (&job.name, &job.settings, status.last_load, status.files_loaded, status.files_held));
     let list = || {
-        let (at, mut files) = (Timestamp::now(), pipeline::files(job, &call.context(), Request::default())?.0);
+        let (at, mut files) = (Timestamp::now(), explore::files(job, &call.context(), Request::default())?.0);
         files.sort_by_key(|file| !matches!(file.state, "held" | "kept"));
         let mut states = BTreeMap::new();
         files.iter().for_each(|file| *states.entry(file.state).or_default() += 1);
@@ -49,7 +50,7 @@ pub(super) fn files(call: &Call) -> Result {
 
 pub(super) fn rejects(call: &Call) -> Result {
     let job = call.job()?;
-    let (rejects, more) = pipeline::rejects(job, &call.context(), MOST_REJECTS)?;
+    let (rejects, more) = explore::rejects(job, &call.context(), MOST_REJECTS)?;
     let describe = |reject: &Value| {
         let [url, raw] = ["file", "record"].map(|key| reject[key].as_str().unwrap_or_default());
         let file = job.select.path(url).unwrap_or(url);
@@ -60,7 +61,7 @@ pub(super) fn rejects(call: &Call) -> Result {
 }
 
 pub(super) fn schemas(call: &Call) -> Result {
-    let history = pipeline::schema_history(call.job()?, &call.context())?;
+    let history = explore::schema_history(call.job()?, &call.context())?;
     let schemas = history.schemas.iter().rev().map(|own| {
         let columns =
             own.schema.columns.iter().map(|column| json!({ "name": column.name, "type": column.type_name() }));
@@ -71,7 +72,7 @@ pub(super) fn schemas(call: &Call) -> Result {
 
 pub(super) fn versions(call: &Call) -> Result {
     let job = call.job()?;
-    let mut versions = pipeline::versions(job, &call.context())?;
+    let mut versions = explore::versions(job, &call.context())?;
     versions.sort_by_key(|version| std::cmp::Reverse(version.number));
     let page = call.query.page(&versions).iter().map(|kept| {
         let file = job.select.path(&kept.url).unwrap_or(&kept.url);

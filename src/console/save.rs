@@ -11,7 +11,7 @@ use super::mask::mask;
 use super::stored::Stored;
 use super::{disk, preview, values};
 use crate::config::{Job, Roster, SETTINGS_FILE, check_stays_put};
-use crate::pipeline;
+use crate::explore;
 use crate::sync::lock;
 
 pub(super) fn code(call: &Call) -> Result {
@@ -56,7 +56,7 @@ pub(super) fn save(call: &Call) -> Result {
     check_beside_others(call, job)?;
     if checked.is_fenced() {
         // A folder that cannot be listed is the job's first failure, and no reason to lose the work.
-        checked.check_files(&pipeline::matching_files(job, &call.context()).unwrap_or_default())?;
+        checked.check_files(&explore::matching_files(job, &call.context()).unwrap_or_default())?;
     }
     // The checks take time.
     if draft.job.iter().any(|name| Stored::read(call, name).is_ok_and(|now| now.revision != draft.revision)) {

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crate::diagnostic::{Code, Diagnostic};
 use crate::ledger::LedgerError;
 use crate::sink::SinkError;
 use crate::store::StoreError;
@@ -16,29 +17,50 @@ pub struct Fault {
 /// Why a run ended early. None of these holds a file: the next run tries again.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the source: {0}")]
     Source(#[from] StoreError),
-    #[error(transparent)]
     Sink(#[from] SinkError),
-    #[error("the spool: {0}")]
     Spool(StoreError),
-    #[error(transparent)]
     Ledger(#[from] LedgerError),
-    #[error("the state folder: {0}")]
     State(std::io::Error),
     /// The source or the sink has refused the login, which is not being tried for now.
-    #[error("{text}")]
-    LoginPaused { stage: &'static str, text: String },
+    LoginPaused {
+        stage: &'static str,
+        reason: Diagnostic,
+    },
     /// A panic, with its message.
-    #[error("ingestd has failed by a fault of its own ({0}); nothing is lost, so please report it")]
     Bug(String),
-    #[error("stopped")]
     Stopped,
-    #[error("{0}")]
-    Refused(String),
+    Refused(Diagnostic),
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.diagnostic().fmt(f)
+    }
 }
 
 impl Error {
+    pub fn diagnostic(&self) -> Diagnostic {
+        match self {
+            Self::Source(error) => error.diagnostic().within("the source"),
+            Self::Sink(error) => error.diagnostic(),
+            Self::Spool(error) => error.diagnostic().within("the spool"),
+            Self::Ledger(error) => error.diagnostic(),
+            Self::State(error) => Diagnostic::new(Code::StateFolder, error.to_string()).within("the state folder"),
+            Self::LoginPaused { reason, .. } | Self::Refused(reason) => reason.clone(),
+            Self::Bug(panic) => {
+                Diagnostic::new(Code::Bug, format!("ingestd has failed by a fault of its own ({panic})"))
+                    .advise("nothing is lost, so please report it")
+            }
+            Self::Stopped => Diagnostic::new(Code::Other, "stopped"),
+        }
+    }
+
+    /// The remedy may be empty.
+    pub(crate) fn refused(cause: impl Into<String>, remedy: &'static str) -> Self {
+        Self::Refused(Diagnostic::new(Code::Refused, cause).instruct(remedy))
+    }
+
     /// Turns a panic in `work` into an error, so that it is recorded and told like any other failure.
     pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
@@ -52,7 +74,7 @@ impl Error {
             StoreError::LoginRefused(_) => "login",
             StoreError::Unavailable(_) => "unavailable",
             StoreError::NotFound(_) => "not_found",
-            StoreError::Refused(_) => "refused",
+            StoreError::Refused(_) | StoreError::Diagnosed(_) => "refused",
             StoreError::Changed(_) | StoreError::AlreadyExists(_) => "other",
         };
         let (stage, kind) = match self {

@@ -16,7 +16,7 @@ pub(crate) use open::{
     create_folder, create_private_folder, existing_ledger, open_ledger, open_rejects, open_sink, open_spool,
     open_store, rejects_folder, spool_folder,
 };
-pub use report::{FULL_DISK_SIGNS, Problem, Progress, Report, is_full_disk};
+pub use report::{Progress, Report};
 
 use crate::config::{BrokenJob, Job, Settings};
 use crate::ledger::Ledger;

@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::pipeline::Turn;
+use crate::context::Turn;
 use crate::sync::lock;
 
 const LEAST_LOAD: u64 = 4 << 20;

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 
 use crate::config::{Job, Settings};
 use crate::ledger::Call;
-use crate::pipeline;
+use crate::run;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
@@ -16,7 +16,7 @@ pub(super) async fn follow(settings: Arc<Settings>, calls: mpsc::Sender<Vec<Call
     while settings.shared_ledger.is_some() && !calls.is_closed() {
         let settings = settings.clone();
         // A ledger that fails is reported by the polls.
-        if let Ok(Ok(found)) = tokio::task::spawn_blocking(move || pipeline::calls(&settings)).await
+        if let Ok(Ok(found)) = tokio::task::spawn_blocking(move || run::calls(&settings)).await
             && !found.is_empty()
         {
             let _ = calls.send(found).await;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::config::{Job, Overrides};
-use crate::pipeline::{Context, Progress, Report};
+use crate::context::{Context, Progress, Report};
 
 /// The daemon at one moment.
 pub struct View {

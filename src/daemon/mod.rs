@@ -1,13 +1,9 @@
 //! `serve`: runs each job on its schedule, and follows the config as it changes, until it is told to stop.
 
-mod alerts;
 mod allocator;
 mod budget;
 mod calls;
 mod control;
-mod http;
-mod metrics;
-mod monitor;
 mod reload;
 mod run;
 mod scheduler;
@@ -25,7 +21,7 @@ pub use reload::Origin;
 pub use supervisor::serve;
 
 use crate::config::ConfigError;
-use crate::pipeline::Report;
+use crate::context::Report;
 
 /// Hears of every run that loaded something or has a new problem.
 pub type OnReport = Arc<dyn Fn(&Report) + Send + Sync>;

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use jiff::Timestamp;
 
 use crate::config::{Job, Limits, Schedule};
-use crate::pipeline::Report;
+use crate::context::Report;
 
 /// Lets a burst of events wake the job once.
 pub(super) const EVENT_PAUSE: Duration = Duration::from_millis(50);

@@ -9,11 +9,12 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
 use tracing::warn;
 
-use super::monitor::Monitor;
 use super::reload::{Changes, Config};
 use super::watch::Watcher;
 use crate::config::{Job, Schedule};
-use crate::pipeline::{self, Context};
+use crate::context::Context;
+use crate::monitor::Service;
+use crate::run;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -33,13 +34,13 @@ pub(super) struct ReadJob {
     pub job: Arc<Job>,
     pub is_edited: bool,
     pub covered_until: Option<Timestamp>,
-    pub next_look: Option<Timestamp>,
+    pub next_extra_poll: Option<Timestamp>,
 }
 
 pub(super) struct Updates {
     pub config: Config,
     pub watcher: Arc<Watcher>,
-    pub monitor: Monitor,
+    pub monitor: Service,
     pub runtime: Handle,
     /// Someone has just written to the config.
     pub written: Arc<Notify>,
@@ -60,13 +61,13 @@ impl Updates {
         changes.problems.into_iter().for_each(|(file, problem)| self.monitor.config_problem(&file, problem));
         let on_cron =
             changes.read.iter().map(|(job, _)| &**job).filter(|job| matches!(job.schedule, Schedule::Cron(_)));
-        let covered = pipeline::covered_until(on_cron, &context, Timestamp::now()).unwrap_or_else(|error| {
+        let covered = run::covered_until(on_cron, &context, Timestamp::now()).unwrap_or_else(|error| {
             warn!("cron jobs run now, since it is not known when they last did: {error}");
             BTreeMap::new()
         });
         let read = |(job, is_edited): (Arc<Job>, _)| ReadJob {
             covered_until: covered.get(&job.name).copied(),
-            next_look: self.monitor.next_look(&job),
+            next_extra_poll: self.monitor.next_extra_poll(&job),
             job,
             is_edited,
         };

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::config::{After, Job};
 use crate::context::{Context, Request, Result, open_ledger};
-use crate::diagnostic::with_arguments;
+use crate::diagnostic::{Diagnostic, Piece, with_arguments};
 use crate::history::{History, state_of};
 use crate::ledger::{By, Fate, FileState, KeptFor, Version};
 use crate::load::outputs;
@@ -38,6 +38,9 @@ pub struct FileLine {
     pub file: String,
     pub state: &'static str,
     pub reason: String,
+    /// Why it was held or left out, if it was.
+    #[serde(flatten, serialize_with = "crate::diagnostic::json::code_and_commands")]
+    pub problem: Option<Diagnostic>,
     pub size: u64,
     pub modified: Option<Timestamp>,
     pub rows: Option<u64>,
@@ -74,7 +77,8 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
             let (state, reason, rows) = match why {
                 _ if let Some(held) = held => {
                     copies.remove(held);
-                    let noted = history.known.notes.get(&url).and_then(|note| note.reason.as_deref());
+                    let noted = history.known.notes.get(&url).and_then(|note| note.reason.as_ref());
+                    let noted = noted.map(|reason| reason.render(Some((&job.path, Some(&entry.path)))));
                     let remedy = "it is dated outside the window, so `run --at` or `backfill` tries it again";
                     ("held", noted.map_or(remedy.to_owned(), |cause| format!("{cause}; {remedy}")), None)
                 }
@@ -91,6 +95,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
                 file: entry.path.clone(),
                 state,
                 reason,
+                problem: history.known.notes.get(&url).and_then(|note| note.reason.clone()),
                 size: entry.size,
                 modified: entry.modified,
                 rows,
@@ -109,15 +114,20 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
             }
             let deliveries = history.latest_of(&copy.url)?;
             let reason = if deliveries.iter().any(|later| later.fate == Fate::Live && later.loaded_at >= copy.kept_at) {
-                "held, and superseded by a version that has loaded; `ingestd skip` dismisses the kept copy".into()
+                explainer.completed(
+                    "held, and superseded by a version that has loaded; `ingestd skip` dismisses the kept copy",
+                    &copy.url,
+                )
             } else {
-                let number = copy.number;
-                format!("held, and since overwritten or gone; `ingestd replay --version {number}` loads the kept copy")
+                let replay =
+                    Piece::Command(format!("replay --version {}", copy.number)).render(Some((&job.path, None)));
+                format!("held, and since overwritten or gone; {replay} loads the kept copy")
             };
             lines.push(FileLine {
                 file: job.select.name(&copy.url).into(),
                 state: "kept",
                 reason,
+                problem: None,
                 size: copy.size,
                 modified: Some(copy.kept_at),
                 rows: None,
@@ -125,7 +135,6 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
             });
         }
         explainer.mark_missing(session.writer.sink, &mut lines)?;
-        lines.iter_mut().for_each(|line| line.reason = with_arguments(&line.reason, &job.path, Some(&line.file)));
         lines.sort_by(|first, second| first.file.cmp(&second.file));
         Ok((lines, dates.covered(history, &listing)))
     })
@@ -154,6 +163,11 @@ struct Explainer<'s, 'a> {
 }
 
 impl Explainer<'_, '_> {
+    /// Puts the job and the file at `url` into the commands of a sentence.
+    fn completed(&self, literal: &'static str, url: &str) -> String {
+        with_arguments(literal, (&self.job.path, Some(self.job.select.name(url))))
+    }
+
     /// Changes or adds the line of each file whose output is gone.
     fn mark_missing(&self, sink: &dyn Sink, lines: &mut Vec<FileLine>) -> Result<()> {
         let all = if self.job.check_output {
@@ -165,18 +179,20 @@ impl Explainer<'_, '_> {
             .iter()
             .flat_map(|output| output.deliveries.iter().map(|own| (&*own.url, (own, &output.path))))
             .collect();
-        let reason =
-            |path: &str, remedy: &str| format!("its rows were in {path}, which is missing from the sink; {remedy}");
+        let reason = |path: &str, remedy, url: &str| {
+            format!("its rows were in {path}, which is missing from the sink; {}", self.completed(remedy, url))
+        };
         for line in lines.iter_mut() {
             if let Some((_, path)) = missing.remove(&*line.url).filter(|_| line.state == "loaded") {
-                (line.state, line.reason) = ("missing", reason(path, "`ingestd reload` loads it again"));
+                (line.state, line.reason) = ("missing", reason(path, "`ingestd reload` loads it again", &line.url));
             }
         }
         let remedy = "load it again with `ingestd replay` or, once it is in the source, `ingestd reload`. `ingestd unload` gives it up";
         lines.extend(missing.into_values().map(|(delivery, path)| FileLine {
             file: self.job.select.name(&delivery.url).into(),
             state: "missing",
-            reason: reason(path, remedy),
+            reason: reason(path, remedy, &delivery.url),
+            problem: None,
             size: delivery.size,
             modified: None,
             rows: Some(delivery.rows),
@@ -186,10 +202,14 @@ impl Explainer<'_, '_> {
     }
 
     fn explain(&mut self, file: &Candidate) -> Result<FileLine> {
-        let noted = self.history.known.notes.get(&file.url).and_then(|note| note.reason.clone()).unwrap_or_default();
+        let problem = self.history.known.notes.get(&file.url).and_then(|note| note.reason.clone());
+        let noted =
+            problem.as_ref().map(|own| own.render(Some((&self.job.path, Some(&file.path))))).unwrap_or_default();
         let plain = |state, reason: &str| (state, reason.to_owned(), None);
         let (state, mut reason, rows) = match (&file.entry.unreadable, self.history.standing(file)) {
-            (_, Standing::Done(FileState::Skipped)) => plain("skipped", "dismissed by `ingestd skip` until it changes"),
+            (_, Standing::Done(FileState::Skipped)) => {
+                plain("skipped", &self.completed("dismissed by `ingestd skip` until it changes", &file.url))
+            }
             (Some(reason), standing) if standing != Standing::Done(FileState::Delivered) => plain("held", reason),
             (_, Standing::Due) if !noted.is_empty() => {
                 ("due", format!("the next run tries it again; it was held because {noted}"), None)
@@ -229,6 +249,7 @@ impl Explainer<'_, '_> {
             file: file.path.clone(),
             state,
             reason,
+            problem: file.entry.refusal().filter(|_| state == "held").or(problem),
             size: file.entry.size,
             modified: file.entry.modified,
             rows,
@@ -242,7 +263,9 @@ impl Explainer<'_, '_> {
         };
         let delivery = &last.delivery;
         Ok(match last.fate {
-            Fate::Unloaded => ("unloaded", "its rows were taken out; `ingestd reload` loads it again".into(), None),
+            Fate::Unloaded => {
+                ("unloaded", self.completed("its rows were taken out; `ingestd reload` loads it again", url), None)
+            }
             Fate::Replaced => ("replaced", "a later file of the same identity took its place".into(), None),
             Fate::Live => {
                 let place = match (&delivery.part, delivery.partitions.len()) {

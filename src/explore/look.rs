@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use tracing::warn;
 
 use crate::config::Job;
-use crate::context::{Context, Error, Problem, Result, existing_ledger, open_sink, open_store};
+use crate::context::{Context, Error, Result, existing_ledger, open_sink, open_store};
 use crate::decode::{Detected, MaxBadRows, Note, Reject, Rows};
-use crate::diagnostic::by_cause;
+use crate::diagnostic::Problem;
+use crate::diagnostic::{Diagnostic, by_cause};
 use crate::history::{remembered, state_of};
 use crate::load::{Failure, Findings, Item, Output, Plans, Reader, Unit, notes};
 use crate::schema::{Schema, Survey};
@@ -40,7 +41,7 @@ pub struct FileRead {
     pub detected: Detected,
     pub survey: Survey,
     /// Why a load would hold it, though this look ignores bad rows.
-    pub too_many_bad_rows: Option<String>,
+    pub too_many_bad_rows: Option<Diagnostic>,
 }
 
 /// What the job's files hold.
@@ -110,7 +111,7 @@ impl Files {
             let dates = Some(listing.count(PassedOver::OtherDate)).filter(|count| *count > 0);
             let hint =
                 dates.map(|count| format!("; {count} differ only by date, which --at reaches")).unwrap_or_default();
-            return Err(Error::Refused(format!("no file in {} matches{hint}", job.source.location)));
+            return Err(Error::refused(format!("no file in {} matches{hint}", job.source.location), ""));
         }
         let total: u64 = listing.candidates.iter().map(|file| file.entry.size).sum();
         context.progress.total.store(total, std::sync::atomic::Ordering::Relaxed);
@@ -218,7 +219,7 @@ fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize, l
 }
 
 fn item((file, fetched): (Candidate, Option<Arc<Fetched>>)) -> Item {
-    let failure = file.entry.unreadable.clone().map(Failure::Held);
+    let failure = file.entry.refusal().map(Failure::Held);
     let mut item = Item::new(file, fetched);
     item.failure = failure;
     item

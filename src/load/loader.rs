@@ -12,17 +12,21 @@ use super::twins::twins;
 use super::unit::{Failure, Item, Plans, Unit};
 use super::writer::Writer;
 use crate::config::{Duplicates, Job};
-use crate::context::{Error, Problem, Report, Result};
+use crate::context::{Error, Report, Result};
+use crate::diagnostic::Problem;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::history::History;
 use crate::ledger::{FileNote, FileState, KeptFor};
 use crate::select::Candidate;
 use crate::sink::{Delivery, Load, Mode, Placement, Removal, Removed, SinkError};
-use crate::source::{Comparison, Fetched, Source, Verdict};
+use crate::source::{Comparison, Fetched, Source, Verdict, not_kept};
 use crate::store::StoreError;
 use crate::values::{counted, natural_order};
 
-pub(super) const TOO_FEW: &str = "which is more loss than [sink] max_shrink allows; have the whole file sent again, or if \
-                                  it is right, accept it with `ingestd reload`";
+pub(super) fn too_few(loss: &str) -> Diagnostic {
+    Diagnostic::new(Code::Shrunk, format!("{loss}, which is more loss than [sink] max_shrink allows"))
+        .instruct("have the whole file sent again, or if it is right, accept it with `ingestd reload`")
+}
 
 /// Whether the files that were planned after a load can go on.
 #[must_use]
@@ -184,7 +188,7 @@ impl<'a> Loader<'_, 'a> {
         }
         notes::of_files(items).iter().chain(&notes::of_rejects(items)).for_each(notes::log);
         for change in self.report.drift.iter().skip(earlier_changes) {
-            self.report.drift_origins.insert(change.clone(), notes::origin_of(change, &load.memory.schema, items));
+            self.report.drift_origins.insert(change.to_string(), notes::origin_of(change, items));
         }
         for (item, delivery) in items.iter().zip(&load.added) {
             self.record_delivery(item, delivery);
@@ -200,7 +204,7 @@ impl<'a> Loader<'_, 'a> {
 
     /// Holds the files that the sink has turned down.
     fn deal_with_refusal(&mut self, refusal: SinkError, items: &mut [Item]) -> Result<Step> {
-        let for_each = |reason: String, is_at_fault: &dyn Fn(&Item) -> bool| {
+        let for_each = |reason: Diagnostic, is_at_fault: &dyn Fn(&Item) -> bool| {
             Vec::from_iter(
                 items.iter().filter(|item| is_at_fault(item)).map(|item| (item.file.url.clone(), reason.clone())),
             )
@@ -234,7 +238,7 @@ impl<'a> Loader<'_, 'a> {
         let reason = |item: &Item| {
             let (before, after) = (item.replaces.iter().map(|old| old.rows).sum(), item.counts().0);
             let is_accepted = self.job.max_shrink.allows(before, after) || self.history.is_asked_for(&item.file.url);
-            let reason = || format!("it has {} and would replace {before}, {TOO_FEW}", counted(after, "row"));
+            let reason = || too_few(&format!("it has {} and would replace {before}", counted(after, "row")));
             (!is_accepted).then(|| (item.file.url.clone(), reason()))
         };
         let held: Vec<_> = items.iter().filter_map(reason).collect();
@@ -333,7 +337,7 @@ impl<'a> Loader<'_, 'a> {
         self.history.known.quiet_for(file, self.history.listed_at) >= file.entry.tick
     }
 
-    fn note(&self, item: &Item, state: FileState, reason: Option<String>) -> FileNote {
+    fn note(&self, item: &Item, state: FileState, reason: Option<Diagnostic>) -> FileNote {
         let since = self.history.known.note(&item.file).map_or(self.history.listed_at, |note| note.since);
         let settings = Some(self.job.settings.clone());
         FileNote {
@@ -346,7 +350,7 @@ impl<'a> Loader<'_, 'a> {
     }
 
     /// Notes a file that loads nothing, and says so the first time.
-    fn pass_over(&mut self, item: &Item, state: FileState, reason: Option<String>) {
+    fn pass_over(&mut self, item: &Item, state: FileState, reason: Option<Diagnostic>) {
         let (path, url) = (&item.file.path, &item.file.url);
         if self.history.known.notes.get(url).is_none_or(|note| note.state != state || note.hash != item.hash) {
             self.report.newly_held += u64::from(state == FileState::Held);
@@ -356,7 +360,7 @@ impl<'a> Loader<'_, 'a> {
                 FileState::Ignored => {
                     info!("{path}: changed since it was loaded, which [source] on_change says to ignore")
                 }
-                FileState::Duplicate => info!("{path}: skipped, because {}", reason.as_deref().unwrap_or_default()),
+                FileState::Duplicate => info!("{path}: skipped, because {}", reason.clone().unwrap_or_default()),
                 _ => debug!("{path}: nothing new"),
             }
         }
@@ -387,7 +391,7 @@ impl<'a> Loader<'_, 'a> {
                 info!("{file}: changed while it was being read, and will be read again");
                 self.deferred += 1;
             }
-            Some(Failure::Unfetched(error)) => self.report.failed.push(Problem { file, reason: error.to_string() }),
+            Some(Failure::Unfetched(error)) => self.report.failed.push(Problem { file, reason: error.diagnostic() }),
         }
         Ok(())
     }
@@ -397,7 +401,7 @@ impl<'a> Loader<'_, 'a> {
         for item in items.iter_mut().filter(|item| self.job.policy.keep_versions.is_some() && item.failure.is_none()) {
             self.keep(item, KeptFor::Replay)?;
             if let Some(Failure::Unfetched(error)) = item.failure.take() {
-                return Err(Error::Refused(format!("{}: {error}", item.file.path)));
+                return Err(Error::Refused(error.diagnostic().within(&item.file.path)));
             }
         }
         Ok(())
@@ -419,16 +423,12 @@ impl<'a> Loader<'_, 'a> {
         {
             Err(Error::Source(error)) => item.failure = Some(Failure::Unfetched(error)),
             // Smaller files may still fit. This one is not noted as held, so that the next run tries to copy it again.
-            Err(Error::Spool(StoreError::Refused(why))) => {
-                let held = if let Some(Failure::Held(reason)) = &item.failure {
-                    format!(". It cannot load, because {reason}")
-                } else {
-                    String::new()
-                };
-                let reason = format!(
-                    "no copy of it could be kept in the spool: {why}; free space there, or run `ingestd skip`{held}"
-                );
-                item.failure = Some(Failure::Unfetched(StoreError::Refused(reason)));
+            Err(Error::Spool(why @ (StoreError::Refused(_) | StoreError::Diagnosed(_)))) => {
+                let mut reason = not_kept(&why).instruct("free space there, or run `ingestd skip`");
+                if let Some(Failure::Held(held)) = &item.failure {
+                    reason.remark = format!(". It cannot load, because {held}");
+                }
+                item.failure = Some(Failure::Unfetched(StoreError::Diagnosed(reason)));
             }
             kept => kept?,
         }

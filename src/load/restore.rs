@@ -6,7 +6,7 @@ use super::staging::Staging;
 use super::unit::{Failure, Item, Plans, reason_to_hold};
 use super::writer::Writer;
 use crate::context::{Error, Result};
-use crate::diagnostic::some_of;
+use crate::diagnostic::{Code, Diagnostic, some_of};
 use crate::history::History;
 use crate::ledger::Delivered;
 use crate::select::{Candidate, Window};
@@ -35,10 +35,7 @@ impl<'a> Restorer<'_, 'a> {
                     .others()
                     .find(|other| other.id == earlier.job && !self.source.job.select.may_take(&earlier.delivery.url))
                 {
-                    return Err(SinkError::CannotReplace(format!(
-                        "some of its keys are also in {}, which only job {} can read; first delete this file's rows from the table, and afterwards reload that one in its job",
-                        earlier.delivery.url, other.name
-                    )).into());
+                    return Err(refusal_for_other_job(&earlier.delivery.url, &other.name));
                 }
                 match self.find_copy(&earlier)? {
                     Some(copy) => copies.push((earlier.delivery, copy)),
@@ -102,9 +99,15 @@ impl<'a> Restorer<'_, 'a> {
 }
 
 fn refusal(files: &str, why: &str) -> Error {
-    let remedy = "put that back or delete this file's rows from the table, and then try again, with `ingestd retry` for a held file";
-    SinkError::CannotReplace(format!(
-        "taking out its rows would delete keys that may also be in {files}, {why}; {remedy}"
-    ))
-    .into()
+    let remedy =
+        "put that back or delete this file's rows from the table, and try again; a held file needs `ingestd retry`";
+    let cause = format!("taking out its rows would delete keys that may also be in {files}, {why}");
+    SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, cause).instruct(remedy)).into()
+}
+
+fn refusal_for_other_job(url: &str, job: &str) -> Error {
+    let cause =
+        format!("taking out its rows would delete keys that may also be in {url}, which only job {job} can read");
+    let remedy = "delete this file's rows from the table and try again, then reload that file in its own job";
+    SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, cause).advise(remedy)).into()
 }

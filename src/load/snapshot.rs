@@ -4,11 +4,12 @@ use foldhash::HashSet;
 use tracing::warn;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::loader::{Loader, Step, TOO_FEW};
+use super::loader::{Loader, Step, too_few};
 use super::outputs;
 use super::unit::{Failure, Findings, Item, Unit};
-use crate::context::{Problem, Result};
-use crate::diagnostic::some_of;
+use crate::context::Result;
+use crate::diagnostic::Problem;
+use crate::diagnostic::{Diagnostic, some_of};
 use crate::ledger::{By, FileState};
 use crate::select::{Candidate, Listing, Standing};
 use crate::source::hex;
@@ -148,7 +149,7 @@ impl Snapshot<'_, '_, '_> {
     }
 
     /// Why the snapshot must be held, if these files would take too many rows from it.
-    fn shrinking(&self, items: &[Item], folder: &str) -> Result<Option<String>> {
+    fn shrinking(&self, items: &[Item], folder: &str) -> Result<Option<Diagnostic>> {
         let (before, after) = (
             if self.loader.history.sink.last_load == 0 {
                 self.loader.history.state.lost_snapshot_rows
@@ -180,7 +181,7 @@ impl Snapshot<'_, '_, '_> {
         let gone = earlier.iter().map(|earlier| &earlier.delivery.url).filter(|url| !staying.contains(url));
         let gone: Vec<_> = gone.map(|url| self.loader.job.select.name(url)).collect();
         let without = if gone.is_empty() { String::new() } else { format!(" without {}", some_of(&gone)) };
-        Ok(Some(format!("the snapshot would go from {} to {after}{without}, {TOO_FEW}", counted(before, "row"))))
+        Ok(Some(too_few(&format!("the snapshot would go from {} to {after}{without}", counted(before, "row")))))
     }
 
     /// The snapshot's files and rows.

@@ -63,7 +63,7 @@ impl Output for Staging<'_> {
                 Arc::new(TimestampMicrosecondArray::from_value(at.as_microsecond(), count).with_timezone_utc()),
             ];
             rows.batch = RecordBatch::try_new(schema.clone(), [rows.batch.columns(), &lineage].concat())
-                .map_err(|error| Error::Refused(error.to_string()))?;
+                .map_err(|error| Error::refused(error.to_string(), ""))?;
         }
         crash::panic_point("staging rows");
         match self.restoring.last().filter(|_| self.is_restoring) {

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use crate::context::{Error, Result};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::history::{History, Neighbours};
 use crate::ledger::By;
 use crate::sink::{Delivery, Load, Mode};
@@ -49,10 +50,10 @@ fn check_has_not_moved(source: Source, history: &History, load: &Load) -> Result
             let (name, old) = (job.select.name(&new.url), ledger.live_with_hash(sink, other.id, &new.hash)?);
             let elsewhere = old.as_ref().map(|old| &old.delivery.url).filter(|url| job.select.path(url).is_none());
             if let Some(folder) = elsewhere.and_then(|url| url.strip_suffix(name)?.strip_suffix('/')) {
-                return Err(Error::Refused(format!(
-                    "the sink already has {name}, with the same bytes, from {folder}; if the source has moved, set [source] \
-                 id = {folder:?} to keep its history, and if it is another source, set duplicates = \"load\""
-                )));
+                let cause = format!("the sink already has {name}, with the same bytes, from {folder}");
+                return Err(Error::Refused(Diagnostic::new(Code::Duplicate, cause).advise(format!(
+"if the source has moved, set [source] id = {folder:?} to keep its history, and if it is another source, \
+                     set duplicates = \"load\""))));
             }
         }
     }

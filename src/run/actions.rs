@@ -65,7 +65,7 @@ pub fn reset_schema(job: &Job, context: &Context) -> Report {
 }
 
 fn refusal(job: &Job, url: &str, why: &str) -> Error {
-    Error::Refused(format!("{} {why}; `ingestd files` lists the files and their states", job.select.name(url)))
+    Error::refused(format!("{} {why}", job.select.name(url)), "`ingestd files` lists the files and their states")
 }
 
 /// The job's files in the source, by URL.
@@ -129,7 +129,7 @@ fn skip(session: &mut Session, url: &str, file: Option<&Candidate>) -> Result<()
     if let Some(file) = file {
         // A file that cannot be fetched is dismissed until its stamp changes.
         let hash = match session.source.fetcher.fetch(&file.entry)?.and_then(|fetched| fetched.hash()) {
-            Err(StoreError::Refused(_)) => None,
+            Err(StoreError::Refused(_) | StoreError::Diagnosed(_)) => None,
             hashed => Some(hashed?),
         };
         session.history.set_note(
@@ -142,8 +142,9 @@ fn skip(session: &mut Session, url: &str, file: Option<&Candidate>) -> Result<()
 
 fn unload(session: &mut Session, urls: &[String]) -> Result<()> {
     if session.job.sink_options.mode == Mode::Snapshot {
-        return Err(Error::Refused(
-            "a snapshot follows its files; remove the file from the source, or leave it out with [source] match".into(),
+        return Err(Error::refused(
+            "a snapshot follows its files",
+            "remove the file from the source, or leave it out with [source] match",
         ));
     }
     let mut removed = Vec::new();

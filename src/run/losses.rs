@@ -5,7 +5,7 @@ use tracing::warn;
 
 use crate::config::{After, OnChange};
 use crate::context::Result;
-use crate::diagnostic::some_of;
+use crate::diagnostic::{Code, Diagnostic, some_of};
 use crate::history::History;
 use crate::ledger::{Delivered, Fate, FileState, Ledger};
 use crate::load::outputs::recorded_deliveries;
@@ -67,11 +67,11 @@ impl Refill<'_, '_> {
         };
         match problem {
             Some(problem) if !self.accepts_losses => {
-                return Err(SinkError::Inconsistent(format!(
-                    "the sink lacks loads that were made into it, and {problem}; mount or restore the sink as it was, or go \
-                     on from what it has now with `ingestd resync`"
-                ))
-                .into());
+                let cause = format!("the sink lacks loads that were made into it, and {problem}");
+                let remedy = "mount or restore the sink as it was, or go on from what it has now with `ingestd resync`";
+                return Err(
+                    SinkError::LostLoads(Diagnostic::new(Code::SinkInconsistent, cause).instruct(remedy)).into()
+                );
             }
             Some(problem) => warn!("going on from what the sink has, although {problem}"),
             None => warn!(

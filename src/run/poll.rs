@@ -11,7 +11,8 @@ use super::cluster::share;
 use super::logins::logging_in;
 use super::session::Session;
 use super::{periods, runs};
-use crate::context::{Context, Error, Problem, Request, Result};
+use crate::context::{Context, Error, Request, Result};
+use crate::diagnostic::Problem;
 use crate::history::Neighbours;
 use crate::ledger::LastRun;
 use crate::load::outputs::{self, Missing};
@@ -189,7 +190,7 @@ impl Poll<'_, '_> {
     fn conclude(&mut self, now: Timestamp, result: &Result<()>) -> Result<()> {
         let (Session { job, source, history, writer, report, .. }, request) = (&mut *self.session, self.request);
         let state = &mut history.state;
-        let error = result.as_ref().err().map(Error::to_string).or(report.failure());
+        let error = result.as_ref().err().map(Error::diagnostic).or(report.failure());
         // Neither one date nor a kept copy tells what the source has in the window.
         if request.other_window().is_none() && job.policy.version.is_none() {
             state.first_run.get_or_insert(now);

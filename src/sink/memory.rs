@@ -2,11 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::Layout;
 use crate::schema::{Column, History, Schema, Type, drift, name_key};
-
-/// Ends the line of drift for a column that a file lacks.
-pub const IS_MISSING: &str = "is missing, though the earlier files had it";
 
 /// What a job knows of its columns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -101,7 +99,7 @@ impl Remembered {
     }
 
     /// How the columns of the job's `later` load differ, as they are read and as they are written.
-    pub fn drift_to(&self, later: &Memory) -> Vec<String> {
+    pub fn drift_to(&self, later: &Memory) -> Vec<Diagnostic> {
         if self.own.schema.columns.is_empty() {
             return Vec::new();
         }
@@ -112,7 +110,10 @@ impl Remembered {
             changes.extend(written.into_iter().filter(|change| !changes.contains(change)).collect::<Vec<_>>());
         }
         let missing = later.history.iter().filter(|_| later.history != self.own.history).flat_map(|own| &own.missing);
-        changes.extend(missing.map(|name| format!("column {name:?} {IS_MISSING}")));
+        changes.extend(missing.map(|name| {
+            Diagnostic::new(Code::ColumnMissing, format!("column {name:?} is missing, though the earlier files had it"))
+                .in_column(name)
+        }));
         changes
     }
 }

@@ -7,9 +7,11 @@ use super::Source;
 use super::compare::copy_name;
 use super::remove::{Remover, archive_folder};
 use super::retention::{Retention, loaded_as};
+use super::spool::not_kept;
 use crate::config::{After, Job};
-use crate::context::{Error, Problem, Result};
+use crate::context::{Error, Result};
 use crate::crash;
+use crate::diagnostic::Problem;
 use crate::history::History;
 use crate::ledger::{By, Fate, FileNote, FileState, KeptFor};
 use crate::select::{Candidate, Listing, PassedOver, Standing};
@@ -75,14 +77,14 @@ impl<'s, 'a> Cleanup<'s, 'a> {
                 Err(Error::Source(StoreError::Changed(_) | StoreError::NotFound(_))) => continue,
                 Err(Error::Source(error)) if !matches!(error, StoreError::LoginRefused(_)) => {
                     failures += 1;
-                    error.to_string()
+                    error.diagnostic()
                 }
-                Err(Error::Spool(StoreError::Refused(why))) => format!(
-                    "no copy of it could be kept in the spool: {why}; free space there, or set [source] keep_deleted = \"0s\""
-                ),
+                Err(Error::Spool(why @ (StoreError::Refused(_) | StoreError::Diagnosed(_)))) => {
+                    not_kept(&why).advise("free space there, or set [source] keep_deleted = \"0s\"")
+                }
                 Err(error) => return Err(error),
             };
-            let reason = format!("it has loaded, but [source] after failed and will be tried again: {failure}");
+            let reason = failure.within("it has loaded, but [source] after failed and will be tried again");
             cleared.failed.push(Problem { file: file.path.clone(), reason });
             if failures == MOST_FAILURES {
                 break;

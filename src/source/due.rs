@@ -4,7 +4,9 @@ use foldhash::HashSet;
 
 use super::dates::{Dates, may_be_backfilling, reach, takes_late_files};
 use crate::config::After;
-use crate::context::{Error, Problem, Report, Result};
+use crate::context::{Error, Report, Result};
+use crate::diagnostic::Problem;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::history::{History, Neighbours};
 use crate::ledger::{FileNote, FileState, LONGEST_SHARED_URL};
 use crate::select::{Candidate, Listing, PassedOver, Standing};
@@ -18,18 +20,22 @@ pub fn sort_out<'l>(
 ) -> Result<Vec<&'l Candidate>> {
     let mut due = Vec::new();
     let gaps = listing.passed_over.iter().filter(|(_, why)| *why == PassedOver::Gap);
-    report.failed.extend(
-        gaps.map(|(gap, _)| Problem { file: gap.path.clone(), reason: gap.unreadable.clone().unwrap_or_default() }),
-    );
+    report
+        .failed
+        .extend(gaps.map(|(gap, _)| Problem { file: gap.path.clone(), reason: gap.refusal().unwrap_or_default() }));
     for file in &listing.candidates {
         if !history.ledger.can_hold(&file.url) {
-            let reason = format!("a shared ledger takes no URL of over {LONGEST_SHARED_URL} bytes; shorten its path");
+            let reason = Diagnostic::new(
+                Code::Limit,
+                format!("a shared ledger takes no URL of over {LONGEST_SHARED_URL} bytes"),
+            )
+            .advise("shorten its path");
             report.failed.push(Problem { file: file.path.clone(), reason });
             continue;
         }
         let standing = history.standing(file);
         let is_dealt_with = matches!(standing, Standing::Done(FileState::Delivered | FileState::Skipped));
-        if let Some(reason) = file.entry.unreadable.clone().filter(|_| !is_dealt_with) {
+        if let Some(reason) = file.entry.refusal().filter(|_| !is_dealt_with) {
             // Without settings, the note stops holding the file as soon as it can be read.
             let note = FileNote::new(
                 FileState::Held,
@@ -127,11 +133,11 @@ pub fn refuse_shared_files(history: &History, listing: &Listing, neighbours: Nei
         let recognise = other.select.recogniser(reach(&other, &state, history.listed_at));
         let is_shared = |file: &&&Candidate| other.select.path(&file.url).and_then(&recognise).is_some();
         if let Some(file) = within.find(is_shared).filter(|_| other.policy.version.is_none()) {
-            return Err(Error::Refused(format!(
-                "job {} takes {} into the same sink; if both jobs should load it, as for two sheets of a workbook, give \
-                 the newer one a [source] id of its own, and otherwise narrow one's [source] match",
-                other.name, file.path
-            )));
+            return Err(Error::refused(
+                format!("job {} takes {} into the same sink", other.name, file.path),
+                "if both jobs should load it, as for two sheets of a workbook, give the newer one a [source] id of its own, \
+                 and otherwise narrow one's [source] match",
+            ));
         }
     }
     Ok(())

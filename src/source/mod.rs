@@ -26,7 +26,7 @@ pub use fetch::{Fetched, Fetcher, SMALL_BYTES, hex};
 pub use mailbox::Mailbox;
 pub use remove::archive_folder;
 pub use retention::Retention;
-pub use spool::Spool;
+pub use spool::{Spool, not_kept};
 
 use crate::config::{After, Job};
 use crate::context::{Context, Result};

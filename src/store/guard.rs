@@ -173,7 +173,7 @@ struct Download {
 impl Download {
     /// Each chunk starts a fresh count of failures, so a download that keeps advancing is never given up.
     async fn next(&mut self) -> Result<Option<Bytes>> {
-        let mut backoff = Backoff::default();
+        let mut backoff = Backoff::start();
         loop {
             match self.try_next().await {
                 Ok(chunk) => return Ok(chunk),

@@ -1,18 +1,22 @@
 //! Repeats a call that has failed for a passing reason.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Result, StoreError};
 
 /// Short, because a job that fails is tried again later anyway.
 const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1600)];
 
-#[derive(Default)]
 pub struct Backoff {
     failures: usize,
+    started: Instant,
 }
 
 impl Backoff {
+    pub fn start() -> Self {
+        Self { failures: 0, started: Instant::now() }
+    }
+
     /// Pauses if `error` is worth another try, and otherwise hands it back.
     pub async fn after(&mut self, error: StoreError) -> Result<()> {
         let (StoreError::Unavailable(_), Some(pause)) = (&error, PAUSES.get(self.failures)) else {
@@ -20,7 +24,7 @@ impl Backoff {
         };
         self.failures += 1;
         // With its repeats, a server that hangs takes minutes to fail the run.
-        if self.failures == 1 && error.to_string().contains("no answer within") {
+        if self.failures == 1 && self.started.elapsed().as_secs() >= 1 {
             tracing::warn!("trying again: {error}");
         } else {
             tracing::debug!("trying again: {error}");
@@ -32,7 +36,7 @@ impl Backoff {
 }
 
 pub async fn retry<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
-    let mut backoff = Backoff::default();
+    let mut backoff = Backoff::start();
     loop {
         match attempt().await {
             Ok(value) => return Ok(value),

@@ -7,13 +7,11 @@ pub mod number;
 mod order;
 pub mod pattern;
 pub mod plain;
-mod reason;
 pub mod render;
 mod scan;
 mod wording;
 
 pub use order::natural_order;
-pub use reason::Reason;
 pub use wording::{closest, counted, quoted};
 
 /// `true` or `false` in any case: the only spellings that prove a column to be boolean.

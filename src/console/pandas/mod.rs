@@ -5,7 +5,7 @@ mod reader;
 
 use crate::config::Job;
 use crate::decode::{Format, MaxBadRows, ReadOptions};
-use crate::pipeline::FileRead;
+use crate::explore::FileRead;
 use crate::schema::{Column, Declared, OtherColumns, Schema, Type, name_key};
 use crate::values::moment::DateOrder;
 use python::{dict, text, texts};

@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::budget::{Budget, Share};
 use super::timing::{self, EVENT_PAUSE, later};
 use crate::config::{Job, Limits, Schedule};
-use crate::pipeline::Report;
+use crate::context::Report;
 
 /// A run that lasts this long counts as slow, and so does the job's next.
 const SLOW: SignedDuration = SignedDuration::from_secs(10);
@@ -109,7 +109,7 @@ impl Scheduler {
     }
 
     /// Asks for a run beyond the schedule.
-    pub fn look_by(&mut self, name: &str, time: Timestamp) {
+    pub fn poll_by(&mut self, name: &str, time: Timestamp) {
         if let Some(entry) = self.entries.get_mut(name) {
             entry.next = entry.next.min(time);
         }

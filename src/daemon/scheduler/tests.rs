@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::config::{Overrides, Settings};
-use crate::pipeline::Turn;
+use crate::context::Turn;
 
 const HUGE: u64 = 1 << 40;
 
@@ -20,7 +20,7 @@ fn time(text: &str) -> Timestamp {
 }
 
 fn failed() -> Report {
-    Report { error: Some("down".into()), ..Report::default() }
+    Report { error: Some(Default::default()), ..Report::default() }
 }
 
 fn unfinished(files_loaded: usize) -> Report {

@@ -13,6 +13,7 @@ use super::spill::SpilledFile;
 use super::target::TargetTable;
 use super::{DELIVERY, checks, merge, spill};
 use crate::crash;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::sink::scratch::Scratch;
 use crate::sink::{Load, Placement, Result, SinkError};
 
@@ -137,7 +138,8 @@ impl Transaction<'_> {
     }
 }
 
-pub fn explain(reason: &str, placement: &Placement) -> String {
+pub fn explain(reason: &str, placement: &Placement) -> Diagnostic {
     let reason = if placement.hides_values { "the job hides values, so the reason is left out" } else { reason };
-    format!("the table turns down its rows: {reason}; correct the file, or change the table and run `ingestd retry`")
+    Diagnostic::new(Code::SinkRejected, format!("the table turns down its rows: {reason}"))
+        .instruct("correct the file, or change the table and run `ingestd retry`")
 }

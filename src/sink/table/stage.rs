@@ -20,6 +20,7 @@ use super::{TableSink, checks};
 use crate::cpu::Ordered;
 use crate::crash;
 use crate::decode::Rows;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::sink::scratch::Scratch;
 use crate::sink::{BadRows, Load, Mode, Placement, Result, Sink, SinkError, Stage, race, rejects};
 
@@ -205,7 +206,9 @@ impl Stage for TableStage<'_> {
             result => result,
         };
         result.map_err(|error| match error {
-            SinkError::Unfit(reason) if load.added.is_empty() => SinkError::CannotReplace(reason),
+            SinkError::Unfit(reason) if load.added.is_empty() => {
+                SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, reason))
+            }
             SinkError::Unfit(reason) => SinkError::Unattributed(explain(&reason, placement)),
             error => error,
         })?;

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ingestd::config::{Job, Overrides, Settings};
-use ingestd::pipeline::{self, Context, Request, Turn};
+use ingestd::context::{Context, Request, Turn};
+use ingestd::run;
 use ingestd::select::Window;
 
 use super::rig::{Rig, csv, days_ago, eventually, sorted};
@@ -152,7 +153,7 @@ fn gives_the_sink_to_a_run_that_waits_for_it() {
     };
     let (job, context) = library(&project, &runtime, ShortTurns(start_a_run));
     let dates = Window::each_date("2020-03-01T00:00Z".parse().unwrap(), "2020-03-31T00:00Z".parse().unwrap());
-    assert_eq!(pipeline::backfill(&job, &context, dates).unwrap().files_loaded, 4);
+    assert_eq!(run::backfill(&job, &context, dates).unwrap().files_loaded, 4);
     assert!(run.lock().unwrap().take().unwrap().wait().unwrap().success());
     has_each_once(&project, &days);
     assert!(project.path(format!("out/{}/part-0000000003.jsonl", days[5])).exists());
@@ -164,7 +165,7 @@ fn a_run_that_gives_way_keeps_its_window_open() {
     let project = daily_loads(&days, "start = '2020-03-01'");
     backfill(&project, &days[0], &days[0]).exits(0);
     let (job, context) = library(&project, &runtime, ShortTurns(|| true));
-    let turns = [(); 4].map(|()| pipeline::run(&job, &context, Request::default()));
+    let turns = [(); 4].map(|()| run::run(&job, &context, Request::default()));
     assert_eq!(turns.map(|turn| (turn.files_loaded, turn.unfinished)), [(1, true), (1, true), (1, true), (1, false)]);
     has_each_once(&project, &days);
 }

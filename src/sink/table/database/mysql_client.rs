@@ -5,6 +5,7 @@ use tokio::runtime::Handle;
 
 use crate::connect::Deadline;
 use crate::connect::database::{DatabaseUrl, SslMode};
+use crate::diagnostic::Code;
 use crate::sink::{Result, SinkError};
 use crate::store::{Connection, Secret, StoreError, with_causes};
 
@@ -55,7 +56,8 @@ pub fn classify(url: &DatabaseUrl, error: Error) -> SinkError {
     let message = format!("{url}: {}", reply.message);
     match (reply.code, reply.state.get(..2)) {
         (1213, _) => SinkError::StaleStage,
-        (1045, _) => StoreError::LoginRefused(message).into(),
+        (1021 | 1114, _) => StoreError::coded(Code::DiskFull, message).into(),
+(1045, _) => StoreError::LoginRefused(message).into(),
         // The server's own advice is to use the types that we have used.
         (1118, _) => SinkError::Unfit(
             "they are too wide for InnoDB, which takes about 190 text columns on MySQL and 380 on MariaDB, so choose some \
