@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from ageing import ageing
 from pages import console
 from served import Daemon, judge, put, serve, toml, wait_for
 from soak import soak
@@ -72,6 +73,7 @@ def main() -> None:
     commands.add_parser("idle", help="the memory of one job with nothing to do")
     commands.add_parser("many", help="the memory and CPU of 1,000 such jobs")
     commands.add_parser("console", help="a step and the pages in Chromium, with 1,000 jobs and 100,000 files")
+    commands.add_parser("ageing", help="the cost of loading one file, after 100 deliveries and up to a million")
     soaking = commands.add_parser("soak", help="arriving files, config edits and server restarts")
     soaking.add_argument("--minutes", type=float, default=20)
     soaking.add_argument("--seed", type=int, default=1)
@@ -87,6 +89,8 @@ def main() -> None:
                 passed = resting(1000, 100, 2, folder)
             case "console":
                 passed = console(folder)
+            case "ageing":
+                passed = ageing(folder)
             case _:
                 passed = soak(folder, arguments.minutes, arguments.seed)
     sys.exit(0 if passed else 1)

@@ -9,8 +9,7 @@ use tracing::warn;
 use crate::config::Job;
 use crate::context::{Context, Error, Result, existing_ledger, open_sink, open_store};
 use crate::decode::{Detected, MaxBadRows, Note, Reject, Rows};
-use crate::diagnostic::Problem;
-use crate::diagnostic::{Diagnostic, by_cause};
+use crate::diagnostic::{Diagnostic, Problem, by_cause};
 use crate::history::{remembered, state_of};
 use crate::load::{Failure, Findings, Item, Output, Plans, Reader, Unit, notes};
 use crate::schema::{Schema, Survey};
@@ -138,9 +137,9 @@ impl Files {
             lazy: sample.is_some(),
         };
         let mut reader = Reader::new(job, &fetcher, &self.memory, self.time, Timestamp::now())?;
-        let limit = reader.options.max_bad_rows;
-        reader.sample = sample;
-        let options = Arc::make_mut(&mut reader.options);
+        let limit = reader.reading.options.max_bad_rows;
+        reader.reading.sample = sample;
+        let options = Arc::make_mut(&mut reader.reading.options);
         // Whoever looks at the rows may see the values that are at fault.
         options.hides_values = false;
         if self.ignores_bad_rows {

@@ -5,17 +5,19 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::reader::Reader;
+use jiff::Timestamp;
+
 use super::unit::{Failure, Item, Output, Plans, Transformed, count_bad_rows, reason_to_hold};
+use crate::config::Transform;
 use crate::context::{Error, Result};
 use crate::cpu::Ordered;
-use crate::decode::{self, DecodeError, Input, Outcome, Plan, Rows};
+use crate::decode::{self, DecodeError, Input, Outcome, Plan, ReadOptions, Rows};
 use crate::diagnostic::Code;
 use crate::recipe::{Layout, Run, Tally};
 use crate::schema::{SharedSurveys, TableNames};
 use crate::select::Candidate;
 use crate::sink::SinkError;
-use crate::source::{Fetched, SMALL_BYTES};
+use crate::source::{Fetched, Fetcher, SMALL_BYTES};
 use crate::store::StoreError;
 
 /// Up to this size a file is decoded whole on one thread, beside others, before any of its rows is written.
@@ -24,13 +26,41 @@ const TASK_BYTES: usize = 256 << 10;
 
 type Decoded = std::result::Result<(Outcome, Option<Tally>), DecodeError>;
 
+/// What stays the same through all passes over a load's files.
+pub struct Reading<'a> {
+    pub fetcher: &'a Fetcher<'a>,
+    pub options: Arc<ReadOptions>,
+    pub transform: Option<&'a Transform>,
+    /// The steps that gather rows take all files together.
+    pub gathers_all: bool,
+    /// The date of files that have none of their own.
+    pub time: Timestamp,
+    /// Read only about this many rows of each file.
+    pub sample: Option<usize>,
+}
+
+impl Reading<'_> {
+    /// The job's recipe, with the file's date in it.
+    pub fn recipe_for(&self, file: &Candidate) -> Result<Option<Arc<Recipe>>> {
+        self.transform
+            .map(|transform| transform.at(file.date.unwrap_or(self.time)))
+            .transpose()
+            .map_err(|why| Error::Refused(Diagnostic::from_text(Code::Config, &why)))
+    }
+}
+
 /// Gives the output back unless a value disproved the plans.
-pub(super) fn read_all<O: Output>(reader: &Reader, items: &mut [Item], plans: &Plans, output: O) -> Result<Option<O>> {
+pub(super) fn read_all<O: Output>(
+    reading: &Reading,
+    items: &mut [Item],
+    plans: &Plans,
+    output: O,
+) -> Result<Option<O>> {
     let unfetched = items.iter().filter(|item| item.failure.is_none() && item.fetched.is_none());
-    let mut fetches = reader.fetcher.fetch_all(unfetched.map(|item| item.file.entry.clone()).collect::<Vec<_>>());
+    let mut fetches = reading.fetcher.fetch_all(unfetched.map(|item| item.file.entry.clone()).collect::<Vec<_>>());
     let keep_bytes = items.len() == 1 || items.iter().map(|item| item.file.entry.size).sum::<u64>() <= 4 * SMALL_BYTES;
     let mut pass = Pass {
-        reader,
+        reading,
         items,
         output: Some(output),
         queued: Vec::new(),
@@ -131,7 +161,7 @@ impl Small {
 }
 
 struct Pass<'a, O> {
-    reader: &'a Reader<'a>,
+    reading: &'a Reading<'a>,
     items: &'a mut [Item],
     output: Option<O>,
     /// Small files for the next task.
@@ -148,12 +178,12 @@ struct Pass<'a, O> {
 impl<O: Output> Pass<'_, O> {
     fn read(&mut self, index: usize, fetched: Arc<Fetched>, plans: Plans) -> Result<()> {
         let (size, file) = (fetched.entry.size, &self.items[index].file);
-        if size > WHOLE_BYTES || self.reader.sample.is_some() || self.reader.gathers_all {
+        if size > WHOLE_BYTES || self.reading.sample.is_some() || self.reading.gathers_all {
             self.drain()?;
             return self.stream(index, &fetched, plans);
         }
         self.queued_bytes += (size as usize).max(8 << 10);
-        self.queued.push(Small { index, file: file.clone(), fetched, plans, recipe: self.reader.recipe_for(file)? });
+        self.queued.push(Small { index, file: file.clone(), fetched, plans, recipe: self.reading.recipe_for(file)? });
         if self.queued_bytes >= TASK_BYTES {
             self.start_queued();
         }
@@ -164,7 +194,7 @@ impl<O: Output> Pass<'_, O> {
     }
 
     fn start_queued(&mut self) {
-        let (queued, scratch) = (std::mem::take(&mut self.queued), self.reader.fetcher.scratch.clone());
+        let (queued, scratch) = (std::mem::take(&mut self.queued), self.reading.fetcher.scratch.clone());
         let decode = move || queued.into_iter().map(|small| small.decode(&scratch)).collect();
         self.decoding.push(4 * std::mem::take(&mut self.queued_bytes), decode);
     }
@@ -180,13 +210,13 @@ impl<O: Output> Pass<'_, O> {
     }
 
     fn take(&mut self, (Small { index, fetched, plans, .. }, mut decoded, rows): Whole) -> Result<()> {
-        self.reader.fetcher.context.check_stop()?;
+        self.reading.fetcher.context.check_stop()?;
         match (&decoded, &mut self.output) {
             // It unpacked to more than its share of memory.
             (Ok((outcome, _)), _) if outcome.partial => return self.stream(index, &fetched, plans),
             (Ok((outcome, tally)), Some(output))
                 if !is_disproved(outcome, tally)
-                    && reason_to_hold(outcome, tally.as_ref(), self.reader.options.max_bad_rows).is_none() =>
+                    && reason_to_hold(outcome, tally.as_ref(), self.reading.options.max_bad_rows).is_none() =>
             {
                 let item = &mut self.items[index];
                 item.written = !rows.is_empty();
@@ -199,18 +229,18 @@ impl<O: Output> Pass<'_, O> {
     }
 
     fn stream(&mut self, index: usize, fetched: &Fetched, plans: Plans) -> Result<()> {
-        let (reader, item) = (self.reader, &mut self.items[index]);
-        if let Some((recipe, plan)) = reader.recipe_for(&item.file)?.zip(plans.recipe.clone()) {
+        let (reading, item) = (self.reading, &mut self.items[index]);
+        if let Some((recipe, plan)) = reading.recipe_for(&item.file)?.zip(plans.recipe.clone()) {
             self.union.get_or_insert_with(|| Run::new(recipe.clone(), plan)).start_file(recipe);
         }
         // What it leaves in the steps that gather is as good as written.
-        item.written = reader.gathers_all;
+        item.written = reading.gathers_all;
         let mut result = Ok(());
-        let input = Input { sample: reader.sample, ..input(&item.file, fetched, &reader.fetcher.scratch) };
-        let decoded = read_file(&input, &plans.read, &mut self.union, reader.gathers_all, &mut |rows| {
+        let input = Input { sample: reading.sample, ..input(&item.file, fetched, &reading.fetcher.scratch) };
+        let decoded = read_file(&input, &plans.read, &mut self.union, reading.gathers_all, &mut |rows| {
             item.written |= self.output.is_some();
             let write = |()| self.output.as_mut().map_or(Ok(()), |output| output.write(&item.file, rows));
-            result = reader.fetcher.context.check_stop().and_then(write);
+            result = reading.fetcher.context.check_stop().and_then(write);
             if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         self.conclude(index, fetched, plans, unless_unfit(result, decoded)?)
@@ -238,7 +268,7 @@ impl<O: Output> Pass<'_, O> {
     }
 
     fn conclude(&mut self, index: usize, fetched: &Fetched, plans: Plans, decoded: Decoded) -> Result<()> {
-        let (source, item) = (self.reader.fetcher, &mut self.items[index]);
+        let (source, item) = (self.reading.fetcher, &mut self.items[index]);
         if item.read.is_none() && fetched.entry.size <= SMALL_BYTES {
             source.context.progress.done.fetch_add(fetched.entry.size, Ordering::Relaxed);
         }

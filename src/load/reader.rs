@@ -6,12 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::column_checks::{ColumnChecks, Judged};
-use super::pass::{self, WHOLE_BYTES};
+use super::pass::{self, Reading, WHOLE_BYTES};
 use super::unit::{Failure, Findings, Item, Output, Plans, Unit, reason_to_hold};
 use crate::config::{Job, Transform};
 use crate::context::{Error, Result};
-use crate::decode::{self, Input, Plan, ReadOptions, Rows};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::decode::{self, Input, Plan, Rows};
+use crate::diagnostic::Diagnostic;
 use crate::recipe::{self, Inputs, Layout, Recipe, Run};
 use crate::schema::{Column, History, Schema, Tracker, Type, name_key, unite};
 use crate::select::Candidate;
@@ -24,20 +24,13 @@ const MOST_PASSES: usize = 50;
 
 pub struct Reader<'a> {
     job: &'a Job,
-    pub fetcher: &'a Fetcher<'a>,
-    pub options: Arc<ReadOptions>,
-    transform: Option<&'a Transform>,
+    pub reading: Reading<'a>,
     remembered: Remembered,
     remembered_layout: Option<Layout>,
     /// Of this job's files.
     history: History,
-    /// The steps that gather rows take all files together.
-    pub gathers_all: bool,
-    /// The date of files that have none of their own.
-    time: Timestamp,
+    /// The time of the recipe's clock.
     now: Timestamp,
-    /// Read only about this many rows of each file.
-    pub sample: Option<usize>,
     /// The keys of the columns that the sink has as text.
     text_columns: Vec<String>,
 }
@@ -52,7 +45,7 @@ impl<'a> Reader<'a> {
         now: Timestamp,
     ) -> Result<Self> {
         let transform = job.transform.as_ref();
-        let gathers = transform.is_some_and(|transform| transform.recipe.gathers());
+        let gathers_all = job.sink_options.mode == Mode::Snapshot && transform.is_some_and(|own| own.recipe.gathers());
         let mut history = remembered.own.history.clone().unwrap_or_default();
         // Records from before there were histories have the names that steps found only in their layout.
         if let Some((transform, layout)) = transform.zip(remembered.own.layout_under(&job.reading_settings)) {
@@ -63,16 +56,11 @@ impl<'a> Reader<'a> {
             if job.sink_options.mode == Mode::Snapshot { Remembered::default() } else { remembered.clone() };
         Ok(Self {
             job,
-            fetcher,
-            options: job.read_options()?,
-            transform,
+            reading: Reading { fetcher, options: job.read_options()?, transform, gathers_all, time, sample: None },
             remembered_layout: remembered.own.layout_under(&job.reading_settings).cloned(),
             remembered,
             history,
-            gathers_all: gathers && job.sink_options.mode == Mode::Snapshot,
-            time,
             now,
-            sample: None,
             text_columns: Vec::new(),
         })
     }
@@ -80,7 +68,7 @@ impl<'a> Reader<'a> {
     pub fn for_load(source: Source<'a>, history: &crate::history::History, sink: &dyn Sink) -> Result<Self> {
         let mut reader = Self::new(source.job, source.fetcher, &history.columns, source.time, history.opened_at)?;
         // A recipe computes with the inferred types, so it keeps them.
-        if reader.transform.is_none() {
+        if reader.reading.transform.is_none() {
             reader.text_columns = sink.text_columns()?.iter().map(|name| name_key(name)).collect();
         }
         Ok(reader)
@@ -90,27 +78,19 @@ impl<'a> Reader<'a> {
     pub fn memory_after(&self, plans: &Plans, items: &[Item]) -> Memory {
         let settings = self.job.reading_settings.clone();
         let recipe = plans.recipe.as_ref().map(|plan| RecipeMemory { settings, layout: plan.layout().clone() });
-        let mut tracker = Tracker::new(&self.history, &self.options.rules);
+        let mut tracker = Tracker::new(&self.history, &self.reading.options.rules);
         items.iter().flat_map(Item::tables).for_each(|table| tracker.add(table));
         let mut history = tracker.finish();
-        if let Some((transform, plan)) = self.transform.zip(plans.recipe.as_ref()) {
+        if let Some((transform, plan)) = self.reading.transform.zip(plans.recipe.as_ref()) {
             transform.recipe.found_by_statement(plan.layout()).for_each(|(step, names)| history.add_found(step, names));
             history.found.retain(|step, _| transform.recipe.statements().any(|(_, text)| text == step));
         }
         Memory { schema: plans.read.learnt_schema(), recipe, history: Some(history) }
     }
 
-    /// The job's recipe, with the file's date in it.
-    pub fn recipe_for(&self, file: &Candidate) -> Result<Option<Arc<Recipe>>> {
-        self.transform
-            .map(|transform| transform.at(file.date.unwrap_or(self.time)))
-            .transpose()
-            .map_err(|why| Error::Refused(Diagnostic::from_text(Code::Config, &why)))
-    }
-
     fn plans(&self, findings: &Findings, tentative: bool) -> Plans {
-        let rules = &self.options.rules;
-        let alone = self.transform.map(|_| match self.remembered.is_shared() {
+        let rules = &self.reading.options.rules;
+        let alone = self.reading.transform.map(|_| match self.remembered.is_shared() {
             true => unite(rules, &self.remembered.own.schema, &findings.survey),
             false => Schema::default(),
         });
@@ -126,17 +106,17 @@ impl<'a> Reader<'a> {
             }
         }
         let mut inputs = Inputs::default();
-        if let Some(Transform { recipe, .. }) = self.transform.filter(|_| rules.infer) {
+        if let Some(Transform { recipe, .. }) = self.reading.transform.filter(|_| rules.infer) {
             inputs = recipe.plan_inputs(&mut schema, &rules.spelling, findings.typed_dates, |name| !is_declared(name));
             fixed.clone_from(&inputs.fixed);
         }
         let spelled = inputs.spelled();
-        let recipe = self.transform.map(|_| {
+        let recipe = self.reading.transform.map(|_| {
             let mut layout = self.remembered_layout.clone().unwrap_or_default();
             layout.merge(&findings.layout);
             Arc::new(recipe::Plan::new(schema.clone(), layout, self.now).with_inputs(inputs))
         });
-        let read = Plan::new(self.options.clone(), &memory, schema, tentative);
+        let read = Plan::new(self.reading.options.clone(), &memory, schema, tentative);
         Plans { read: Arc::new(read.with_fixed(fixed).with_spelled(spelled)), recipe }
     }
 
@@ -147,7 +127,7 @@ impl<'a> Reader<'a> {
         for item in items.iter_mut().take(3).filter(|item| knows_nothing || item.file.entry.size > WHOLE_BYTES) {
             let mut findings = Findings::default();
             if let Some(is_partial) = self.add_head(item, &blank, &mut findings)? {
-                if is_partial && self.sample.is_none() {
+                if is_partial && self.reading.sample.is_none() {
                     findings.survey.bet_on_date_orders();
                 }
                 return Ok(self.plans(&findings, true));
@@ -171,16 +151,16 @@ impl<'a> Reader<'a> {
     /// `None` if the file cannot be read. Otherwise says whether it goes on past its head.
     fn add_head(&self, item: &mut Item, blank: &Plans, findings: &mut Findings) -> Result<Option<bool>> {
         if item.fetched.is_none() {
-            item.fetched = self.fetcher.fetch(&item.file.entry)?.ok().map(Arc::new);
+            item.fetched = self.reading.fetcher.fetch(&item.file.entry)?.ok().map(Arc::new);
         }
         let Some(fetched) = &item.fetched else { return Ok(None) };
-        let sample = Some(self.sample.unwrap_or(GUESS_ROWS));
-        let input = Input { sample, ..pass::input(&item.file, fetched, &self.fetcher.scratch) };
+        let sample = Some(self.reading.sample.unwrap_or(GUESS_ROWS));
+        let input = Input { sample, ..pass::input(&item.file, fetched, &self.reading.fetcher.scratch) };
         let Ok(outcome) = decode::decode(&input, &blank.read, &mut |_| ControlFlow::Continue(())) else {
             return Ok(None);
         };
         findings.add(&outcome);
-        if let Some(recipe) = self.recipe_for(&item.file)? {
+        if let Some(recipe) = self.reading.recipe_for(&item.file)? {
             self.guess_layout(&input, &recipe, findings);
         }
         Ok(Some(outcome.partial))
@@ -224,7 +204,7 @@ impl<'a> Reader<'a> {
         for _ in 0..MOST_PASSES {
             for (index, unit) in units.iter_mut().enumerate().filter(|(_, unit)| !unit.is_written_as(&plans)) {
                 unit.output = None;
-                let output = pass::read_all(self, &mut unit.items, &plans, open(index, &plans)?)?;
+                let output = pass::read_all(&self.reading, &mut unit.items, &plans, open(index, &plans)?)?;
                 unit.output = output.map(|output| (output, plans.clone()));
             }
             plans = called_for(units);
@@ -235,7 +215,8 @@ impl<'a> Reader<'a> {
                 return Ok(plans);
             }
         }
-        let remedy = if self.transform.is_some() { "fix them with `set-type`" } else { "declare them in [columns]" };
+        let remedy =
+            if self.reading.transform.is_some() { "fix them with `set-type`" } else { "declare them in [columns]" };
         Err(Error::refused("the column types do not settle", remedy))
     }
 
@@ -248,7 +229,7 @@ impl<'a> Reader<'a> {
             items.retain(|item| item.outcome().is_some());
             let for_rows: Vec<_> = items.iter().map(|item| self.reason_for_rows(item)).collect();
             // A sample cannot show that a file lacks a column.
-            let for_columns = match self.sample {
+            let for_columns = match self.reading.sample {
                 Some(_) => vec![None; items.len()],
                 None => self.reasons_for_columns(items.iter().map(|item| &**item), plans),
             };
@@ -265,7 +246,7 @@ impl<'a> Reader<'a> {
     }
 
     fn reason_for_rows(&self, item: &Item) -> Option<Diagnostic> {
-        reason_to_hold(item.outcome()?, item.tally(), self.options.max_bad_rows)
+        reason_to_hold(item.outcome()?, item.tally(), self.reading.options.max_bad_rows)
     }
 
     /// For each of a load's files, why its columns hold it.
@@ -275,8 +256,9 @@ impl<'a> Reader<'a> {
         plans: &Plans,
     ) -> Vec<Option<Diagnostic>> {
         let files: Vec<_> = items.map(|item| Judged { item, counts: self.reason_for_rows(item).is_none() }).collect();
-        let recipe = self.transform.map(|transform| &*transform.recipe).zip(plans.recipe.as_deref());
-        let mut reasons = ColumnChecks { rules: &self.options.rules, history: &self.history, recipe }.reasons(&files);
+        let recipe = self.reading.transform.map(|transform| &*transform.recipe).zip(plans.recipe.as_deref());
+        let mut reasons =
+            ColumnChecks { rules: &self.reading.options.rules, history: &self.history, recipe }.reasons(&files);
         // A recipe that has halted has not shown all that it would find.
         let has_halted = |file: &Judged| file.item.tally().is_some_and(|tally| tally.hold.is_some());
         files.iter().zip(&mut reasons).filter(|(file, _)| has_halted(file)).for_each(|(_, reason)| *reason = None);

@@ -57,9 +57,9 @@ impl<'a> Restorer<'_, 'a> {
             let (reader, name) = (&readers[usize::from(is_kept)], file.path.clone());
             let mut item = [Item { hash: Some(delivery.hash), ..Item::new(file, None) }];
             staging.restore(Some(delivery.id));
-            let staged = pass::read_all(reader, &mut item, plans, staging)?;
+            let staged = pass::read_all(&reader.reading, &mut item, plans, staging)?;
             let [item] = item;
-            let is_fit = |outcome| reason_to_hold(outcome, item.tally(), reader.options.max_bad_rows).is_none();
+            let is_fit = |outcome| reason_to_hold(outcome, item.tally(), reader.reading.options.max_bad_rows).is_none();
             staging = match (item.outcome().is_some_and(is_fit), staged, item.failure) {
                 (true, Some(staging), _) => staging,
                 (.., Some(Failure::Unfetched(error))) => return Err(error.into()),
@@ -67,7 +67,7 @@ impl<'a> Restorer<'_, 'a> {
             };
         }
         staging.restore(None);
-        let staged = pass::read_all(&readers[0], items, plans, staging)?;
+        let staged = pass::read_all(&readers[0].reading, items, plans, staging)?;
         Ok(staged.filter(|_| items.iter().all(|item| item.failure.is_none())))
     }
 

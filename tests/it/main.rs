@@ -14,3 +14,4 @@ mod servers;
 mod sinks;
 mod sql;
 mod stores;
+mod structure;

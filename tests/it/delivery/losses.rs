@@ -99,3 +99,28 @@ fn a_gap_among_the_records_is_refused_by_every_run() {
         rig.loads(1, &["a", "c"]).says("lacks the record of load 2 of 3");
     }
 }
+
+#[test]
+fn a_sink_is_not_filled_again_in_an_order_that_brings_back_superseded_rows() {
+    let rig = Rig::local("match = 's_(?<day>\\d)_.*'\nidentity = ['day']");
+    rig.put("s_1_zeta.csv", &["old"]).loads(0, &["old"]);
+    rig.put("s_1_alpha.csv", &["new"]).loads(0, &["new"]);
+    rig.sink.restore(&[]);
+    rig.loads(1, &[]).says("s_1_alpha.csv did not");
+
+    let rig = Rig::new(Local, Sqlite, "", "mode = 'merge'\nkey = 'id'");
+    rig.put("a.csv", &["x"]).put("b.csv", &["x", "y"]).loads(0, &["x", "y"]);
+    rig.does(&["reload", "a.csv"], 0, &["x", "y"]);
+    rig.sql().run("DROP TABLE orders");
+    rig.run().exits(1).says("a.csv did not");
+}
+
+#[test]
+fn a_snapshot_that_is_held_for_shrinking_stays_held_while_its_sink_is_away() {
+    let rig = Rig::new(Local, Local, "", "mode = 'snapshot'");
+    rig.put("x.csv", &["a"]).loads(0, &["a"]);
+    rig.put("x.csv", &[""; 0]).loads(1, &["a"]);
+    rig.sink.restore(&[]);
+    rig.loads(1, &[]).says("max_shrink");
+    rig.put("x.csv", &["b"]).loads(0, &["b"]);
+}

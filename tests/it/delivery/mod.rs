@@ -1,6 +1,7 @@
 //! Jobs end to end: config, selection, delivery, faults and the daemon.
 
 mod after;
+mod ageing;
 mod backfill;
 mod changes;
 mod cluster;
@@ -34,6 +35,7 @@ mod s3;
 mod selection;
 mod serve;
 mod served;
+mod several_jobs;
 mod shrinking;
 mod state;
 mod uploads;

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use super::rig::{Rig, number_from_env, numbered, sorted, spread_csv};
+use super::rig::{Rig, job, number_from_env, numbered, sorted, spread_csv};
 use crate::servers::Server::Local;
 
 const NAMES: [&str; 4] = ["a.csv", "b.csv", "c.csv", "d.csv"];
@@ -149,6 +149,51 @@ fn run_history(policy: &str, format: &str, seed: u64) {
             _ => backups.push(rig.sink.backup()),
         }
     }
+}
+
+/// Two jobs take their own files from one folder into one sink. Names with the same letter have one identity in each.
+fn run_history_of_two_jobs(format: &str, seed: u64) {
+    let (rig, mut random) = (Rig::new(Local, Local, "", format), fastrand::Rng::with_seed(seed));
+    let (mut models, mut names) = ([Model::default(), Model::default()], [0, 1].map(|side| format!("job{side}")));
+    let mut history = vec![format!("{format}, seed {seed}")];
+    for step in 0..2 * POLLS {
+        let side = random.usize(..2);
+        if random.usize(..6) == 0 {
+            names[side] += "x";
+        }
+        // The job whose turn it is has the file that the rig runs.
+        for (file, side) in [("job.toml", side), ("other.toml", 1 - side)] {
+            let keys = format!("match = '{side}(?<letter>.)\\.csv'\nidentity = ['letter']\non_change = 'replace'");
+            rig.write(
+                file,
+                format!("name = '{}'\n{}", names[side], job(&rig.source.folder, &rig.sink.folder, &keys, format)),
+            );
+        }
+        let (name, ids) = (NAMES[random.usize(..2)], numbered(&format!("e{step}"), random.usize(1..4)));
+        rig.source.write(&format!("{side}{name}"), spread_csv(&ids));
+        history.push(format!("{}: {name} = {ids:?}", names[side]));
+        models[side].source.insert(name, ids);
+        match random.usize(..6) {
+            0 | 1 => history.push(format!("crash: {:?}", rig.crash_at(random.usize(1..7)))),
+            2 => rig.lose_state(),
+            _ => {}
+        }
+        let (run, held) = (rig.run(), models[side].poll("replace"));
+        history.push(format!("run: {}", run.stderr));
+        let status = rig.ingestd(&["status", "job.toml", "--json"]).json();
+        assert_eq!(
+            (sorted(rig.sink.ids()), run.code, &status["rows"], held.len()),
+            (sorted([models[0].rows(), models[1].rows()].concat()), Some(0), &models[side].rows().len().into(), 0),
+            "{history:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_sink_of_two_jobs_follows_the_model() {
+    let first_seed = number_from_env("INGESTD_TEST_SEED").unwrap_or(1);
+    let formats = (0..number_from_env("INGESTD_TEST_HISTORIES").unwrap_or(1)).flat_map(|_| FORMATS);
+    formats.zip(first_seed..).for_each(|(format, seed)| run_history_of_two_jobs(format, seed));
 }
 
 #[test]

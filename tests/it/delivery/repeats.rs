@@ -93,3 +93,12 @@ fn a_dated_name_that_comes_again_is_held_as_a_correction() {
     rig.does(&["reload", &name], 0, &["right"]);
     assert_eq!(rig.source.paths().len(), 0);
 }
+
+#[test]
+fn a_resend_is_still_a_new_copy_after_the_state_is_lost() {
+    let rig = Rig::local("after = 'delete'\nduplicates = 'load'");
+    rig.put("x.csv", &["a"]).loads(0, &["a"]);
+    rig.lose_state();
+    rig.loads(0, &["a"]);
+    rig.put("x.csv", &["a"]).loads(0, &["a", "a"]);
+}

@@ -1,0 +1,190 @@
+//! Jobs that share a sink keep their own histories, and a job keeps its history through a new name.
+
+use serde_json::{Value, json};
+
+use super::rig::{Rig, bad_csv, csv, sorted};
+use crate::project::{Project, Run, json_lines};
+use crate::servers::Server::{self, Local, Postgres, Sqlite};
+
+/// Each job reads the folder of its name. `more` follows the keys of `[source]`.
+fn suppliers(jobs: &[(&str, &str)]) -> Project {
+    let project = Project::new("");
+    std::fs::remove_file(project.path("job.toml")).unwrap();
+    for (name, more) in jobs {
+        let url = if more.contains("url =") { String::new() } else { format!("url = '{name}'") };
+        project.write(
+            &format!("{name}.toml"),
+            format!("[sink]\nurl = 'out'\nformat = 'jsonl'\n[source]\n{url}\nsettle = '0s'\n{more}"),
+        );
+    }
+    project
+}
+
+fn run(project: &Project, job: &str) -> Run {
+    project.ingestd(&["run", &format!("{job}.toml"), "--json"])
+}
+
+fn column(project: &Project, name: &str) -> Vec<Value> {
+    project.rows().iter().map(|row| row[name].clone()).collect()
+}
+
+fn totals(project: &Project, job: &str) -> (Value, Value) {
+    let status = json_lines(&project.ingestd(&["status", &format!("{job}.toml"), "--json"]).stdout).remove(0);
+    (status["files_loaded"].clone(), status["rows"].clone())
+}
+
+#[test]
+fn one_jobs_date_order_and_decimal_mark_say_nothing_of_anothers() {
+    for loses_state in [false, true] {
+        let project = suppliers(&[("de", ""), ("us", "")]);
+        run(project.write("de/1.csv", "day;price\n25/01/2027;1.234,50\n"), "de").exits(0);
+        run(project.write("us/1.csv", "day,price\n03/01/2027,\"1,250\"\n"), "us").exits(1);
+        assert_eq!(project.rows().len(), 1);
+        run(project.write("us/1.csv", "day,price\n03/01/2027,\"1,250\"\n03/25/2027,2.5\n"), "us").exits(0);
+        if loses_state {
+            std::fs::remove_dir_all(project.path("state")).unwrap();
+        }
+        run(project.write("de/2.csv", "day;price\n03/01/2027;1,250\n"), "de").exits(0);
+        run(project.write("us/2.csv", "day,price\n04/01/2027,\"2,250\"\n"), "us").exits(0);
+        assert_eq!(column(&project, "day"), ["2027-01-25", "2027-03-01", "2027-03-25", "2027-01-03", "2027-04-01"]);
+        assert_eq!(column(&project, "price"), [1234.5, 1250.0, 2.5, 1.25, 2250.0]);
+    }
+}
+
+#[test]
+fn identity_and_duplicates_look_only_at_the_jobs_own_files() {
+    let keys = "match = 'd(?<day>\\d)(_v\\d)?\\.csv'\nidentity = ['day']\nduplicates = 'skip'";
+    let project = suppliers(&[("a", keys), ("b", keys)]);
+    run(project.write("a/d1.csv", csv(&["a1"])).write("a/d2.csv", csv(&["same"])), "a").exits(0);
+    run(project.write("b/d1.csv", csv(&["b1", "b2"])).write("b/d3.csv", csv(&["same"])), "b").exits(0);
+    run(project.write("a/d1_v2.csv", csv(&["a2"])), "a").exits(0);
+    let ids = column(&project, "id").iter().map(|id| id.as_str().unwrap().to_owned()).collect();
+    assert_eq!(sorted(ids), ["a2", "b1", "b2", "same", "same"]);
+    assert_eq!([totals(&project, "a"), totals(&project, "b")], [(json!(2), json!(2)), (json!(2), json!(3))]);
+}
+
+#[test]
+fn a_second_job_on_the_same_files_is_refused_until_it_has_an_id() {
+    let second = "url = 'in'\n[transform]\nrecipe = \"set-column :amount exp:{ 2 }\"";
+    let project = suppliers(&[("a", "url = 'in'\nafter = 'delete'"), ("b", second)]);
+    run(project.deliver("x.csv", csv(&["x"])), "a").exits(0);
+    run(&project, "b").exits(1).says("job a takes x.csv into the same sink").says("[source] id");
+    project.write(
+        "b.toml",
+        std::fs::read_to_string(project.path("b.toml")).unwrap().replace("url = 'in'", "url = 'in'\nid = 'b'"),
+    );
+    run(&project, "b").exits(0);
+    run(&project, "a").exits(0);
+    assert_eq!((column(&project, "amount"), project.path("in/x.csv").exists()), (vec![json!(1), json!(2)], false));
+}
+
+#[test]
+fn jobs_share_the_sinks_columns_and_not_their_inputs() {
+    let project = suppliers(&[
+        ("a", "[transform]\nrecipe = 'drop :secret'"),
+        ("b", ""),
+        ("c", "[transform]\nrecipe = 'trim :id'"),
+    ]);
+    let files =
+        [("a", "id,price,secret\na,1.5,x\n"), ("b", "id,price,colour\nb,2,red\n"), ("c", "id,price,secret2\nc,3,y\n")];
+    for round in ["1", "2"] {
+        for (job, text) in files {
+            let report = run(project.write(&format!("{job}/{round}.csv"), text), job).exits(0).json();
+            assert_eq!(report["drift"], json!([]), "{job}");
+        }
+    }
+    assert!(
+        project.rows().iter().all(|row| row.get("secret").is_none() && row["price"].is_f64()),
+        "{:?}",
+        project.rows()
+    );
+}
+
+fn renames(sink: Server, loses_ledger: bool) {
+    let keys = "match = 'd(?<day>\\d)(_v\\d)?\\.csv'\nidentity = ['day']\n[read]\nmax_bad_rows = 1";
+    let rig = Rig::new(Local, sink, keys, "");
+    rig.source.write("d1.csv", bad_csv(&["a"]));
+    rig.source.write("d2.csv", bad_csv(&["held"]) + "bad,2,extra\n");
+    rig.loads(1, &["a"]);
+    rig.source.remove("d2.csv");
+    if loses_ledger {
+        std::fs::remove_file(rig.path("state/ledger.sqlite")).unwrap();
+    }
+    rig.write("job.toml", format!("name = 'renamed'\n{}", std::fs::read_to_string(rig.path("job.toml")).unwrap()));
+    if !loses_ledger {
+        assert_eq!((rig.list("versions").len(), totals(&rig, "job")), (1, (json!(1), json!(1))));
+    }
+    rig.put("d1_v2.csv", &["b"]).loads(0, &["b"]);
+    assert_eq!(rig.states(), ["d1.csv: replaced", "d1_v2.csv: loaded", "d2.csv: kept"]);
+    rig.edit_job("max_bad_rows = 1", "max_bad_rows = 2").does(&["replay", "--version", "1"], 0, &["b", "held"]);
+    assert_eq!(totals(&rig, "job"), (json!(2), json!(2)));
+}
+
+#[test]
+fn a_renamed_job_keeps_its_deliveries_and_its_spool() {
+    for (sink, loses_ledger) in [(Local, false), (Local, true), (Sqlite, false)] {
+        renames(sink, loses_ledger);
+    }
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn a_renamed_job_keeps_its_spool_in_a_shared_ledger() {
+    let (project, database) = (Project::new(""), Postgres.database());
+    let state = format!("[state]\n{}schema = 't{:016x}'", database.toml(), fastrand::u64(..));
+    project.write("ingestd.toml", state).deliver("a.csv", csv(&["a"])).deliver("b.csv", bad_csv(&["b"]));
+    let ask = |verb| {
+        let mut command = std::process::Command::new(crate::project::binary());
+        command.current_dir(project.path("")).env("XDG_STATE_HOME", project.path("node"));
+        Run::from(command.args([verb, "job.toml", "--json"]).output().unwrap())
+    };
+    ask("run").exits(1);
+    project.edit_job("[sink]", "name = 'renamed'\n[sink]").deliver("b.csv", csv(&["c"]));
+    ask("run").exits(0).says("going on from job job");
+    assert_eq!((column(&project, "id"), json_lines(&ask("versions").stdout).len()), (vec![json!("a"), json!("c")], 1));
+}
+
+#[test]
+fn a_rename_that_crashes_loses_no_copy() {
+    for point in 1.. {
+        let rig = Rig::local("");
+        ["a", "b"].iter().for_each(|id| rig.source.write(&format!("{id}.csv"), bad_csv(&[id])));
+        rig.loads(1, &[]);
+        ["a.csv", "b.csv"].iter().for_each(|name| rig.source.remove(name));
+        rig.edit_job("[sink]", "name = 'renamed'\n[sink]");
+        let has_crashed = rig.crash_at(point).is_some();
+        rig.loads(0, &[]);
+        rig.edit_job("settle = '0s'", "settle = '0s'\n[read]\nmax_bad_rows = 1");
+        rig.does(&["replay", "--version", "2"], 0, &["b"]);
+        rig.does(&["replay", "--version", "1"], 0, &["b", "a"]);
+        if !has_crashed {
+            return assert!(point > 4);
+        }
+    }
+}
+
+#[test]
+fn a_job_that_takes_other_files_of_the_folder_is_no_rename() {
+    let project = suppliers(&[("a", "url = 'in'\nmatch = 'a.*'")]);
+    run(project.deliver("a1.csv", "day\n25/01/2027\n"), "a").exits(0);
+    std::fs::rename(project.path("a.toml"), project.path("b.toml")).unwrap();
+    project.write("b.toml", std::fs::read_to_string(project.path("b.toml")).unwrap().replace("'a.*'", "'b.*'"));
+    run(project.deliver("b1.csv", "day\n03/01/2027\n"), "b").exits(1);
+    assert_eq!(column(&project, "day"), ["2027-01-25"]);
+}
+
+#[test]
+fn after_leaves_a_file_that_another_jobs_sink_has_lost() {
+    let rig = Rig::local("after = 'delete'");
+    rig.write(
+        "other.toml",
+        format!("sink.url = 'out'\nsink.format = 'jsonl'\n[source]\nurl = '{}'\nsettle = '0s'", rig.source.folder.url),
+    );
+    run(rig.put("x.csv", &["a"]), "other").exits(0);
+    std::fs::remove_dir_all(rig.path("out")).unwrap();
+    rig.loads(0, &["a"]);
+    run(&rig, "other").exits(0);
+    assert_eq!(rig.rows().len(), 1);
+    rig.loads(0, &["a"]);
+    assert!(rig.source.paths().is_empty());
+}
