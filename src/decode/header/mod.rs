@@ -119,7 +119,7 @@ impl Head {
         let count = header.len();
         Err(unreadable(
             Code::Header,
-            format!("{what}"),
+            what,
             format!("if the titles differ from file to file, set [read] header = {{ rows = {count} }}"),
         ))
     }
