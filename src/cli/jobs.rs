@@ -13,6 +13,7 @@ use crate::config::{
     job_files, jobs_folder, parse_time,
 };
 use crate::pipeline::{Context, Request};
+use crate::schema::is_near;
 
 /// Where a password for a bare URL comes from, before it is asked for.
 pub(super) const PASSWORD_VARIABLE: &str = "INGESTD_PASSWORD";
@@ -107,11 +108,7 @@ impl App {
                 folders.into_iter().flatten().flat_map(|folder| job_files(folder).unwrap_or_default()).collect();
             files.sort();
             files.dedup();
-            let has_source = |text: String| {
-                text.contains("[source]") || text.parse::<Table>().is_ok_and(|table| table.contains_key("source"))
-            };
-            let is_job =
-                |file: &&PathBuf| **file != loaded.job.path && std::fs::read_to_string(file).is_ok_and(has_source);
+            let is_job = |file: &&PathBuf| **file != loaded.job.path && may_be_job(file);
             for file in files.iter().filter(is_job) {
                 let load = |overrides: &Overrides| Job::load(file, overrides, &loaded.settings);
                 match load(&Overrides::default()).or_else(|_| load(&self.overrides())) {
@@ -199,4 +196,13 @@ pub(super) fn bare_tables(target: &str, bare: &Bare, only_it: bool) -> Result<(T
 
 pub(super) fn password_reference() -> Value {
     Value::Table(Table::from_iter([("env".to_owned(), PASSWORD_VARIABLE.into())]))
+}
+
+/// Only a file that is plainly another program's, such as a `Cargo.toml`, is not. One that is empty or cannot be parsed
+/// may be a job amid an edit.
+fn may_be_job(file: &std::path::Path) -> bool {
+    let is_jobs_table =
+        |key: &String| ["source", "sink", "read", "columns", "transform"].iter().any(|own| is_near(own, key));
+    let table = std::fs::read_to_string(file).ok().and_then(|text| text.parse::<Table>().ok());
+    file.is_file() && table.is_none_or(|table| table.is_empty() || table.keys().any(is_jobs_table))
 }

@@ -14,7 +14,7 @@ use super::{
     Stop, limits, unreadable,
 };
 use crate::cpu::Ordered;
-use crate::schema::{MarkHint, Survey, TableNames, UniqueNames, name_key};
+use crate::schema::{Census, MarkHint, Survey, TableNames, UniqueNames, name_key};
 use crate::values::counted;
 
 /// Small enough that a chunk, its cells and its columns stay in a core's cache.
@@ -43,6 +43,7 @@ struct Part {
     survey: Survey,
     /// As the file has them. The pieces of JSON each have their own.
     names: Arc<Vec<String>>,
+    census: Census,
     hint: MarkHint,
     rows_read: u64,
     has_table: bool,
@@ -216,6 +217,7 @@ impl<'a> Feed<'a> {
             self.part.has_table = true;
             self.part.survey.merge(&piece.survey);
             self.part.add_names(&piece.names);
+            self.part.census.merge(piece.census);
             limits::check_columns(self.part.survey.columns().len().saturating_sub(self.part.constants.len()))?;
             self.part.rows_read += piece.rows_read;
             self.outcome.rows_read += piece.rows_read;
@@ -288,7 +290,8 @@ impl<'a> Feed<'a> {
                 format => matches!(format, Format::Parquet | Format::Avro),
             };
             let columns = part.survey.columns().iter().map(|column| column.0.clone()).collect();
-            let table = TableNames { label: part.label, has_header, written: part.names, columns };
+            let contents = part.census.contents(self.plan.schema(), &part.survey);
+            let table = TableNames { label: part.label, has_header, written: part.names, columns, contents };
             Arc::make_mut(&mut self.outcome.tables).push(table);
         }
         if self.outcome.survey.columns().is_empty() {

@@ -11,7 +11,7 @@ use super::convert::{Reading, from_array, from_cells, normalise, why_misfit};
 use super::grid::{Cell, Cells, Grid, PADDING};
 use super::plan::{Binding, Plan};
 use super::{Origins, Reject, Result, Stop};
-use crate::schema::{Column, Findings, Origin, Survey, Type};
+use crate::schema::{Census, Column, Findings, Origin, Survey, Type};
 use crate::values::{Reason, render};
 
 pub(super) type Constants = Vec<(String, Option<String>)>;
@@ -36,6 +36,8 @@ pub(super) struct Typed {
     /// As the file has them.
     pub names: Arc<Vec<String>>,
     pub survey: Survey,
+    /// Only for a job that hides values.
+    pub census: Census,
     pub rejects: Vec<Reject>,
     /// How many of the rejects are bad under any plan.
     pub malformed: u64,
@@ -113,7 +115,9 @@ impl Table {
             rejects.sort_by_key(|reject| reject.line);
             origins = plan.options().with_origins.then(|| Origins::new(self.body, left_out));
         }
+        let counted = batch.as_ref().filter(|_| plan.options().hides_values);
         Ok(Typed {
+            census: counted.map(|batch| Census::of(plan.schema(), batch)).unwrap_or_default(),
             batch,
             origins,
             names: self.names,

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Ledger, Result, from_json, params};
+use crate::schema::History;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -33,6 +34,9 @@ pub struct JobState {
     pub last_output_check: Option<Timestamp>,
     pub last_pruned: Option<Timestamp>,
     pub expecting: Option<Expecting>,
+    /// The columns that its files have had, if it has a recipe. A sink can forget them, and the steps that protect the
+    /// sink must not.
+    pub columns: Option<History>,
 }
 
 /// How far a job's `[expect]` has been followed.
@@ -72,6 +76,25 @@ impl Ledger {
             self.database
                 .execute("INSERT INTO jobs (name, source, sink) VALUES (?,?,?) ON CONFLICT DO NOTHING", &key)?;
         }
+    }
+
+    /// The columns that a job of this name and source has had under the sink that it loaded last.
+    pub fn columns_under_any_sink(&self, name: &str, source: &str) -> Result<Option<History>> {
+        let query = "SELECT state FROM jobs WHERE name = ? AND source = ? ORDER BY id";
+        let states: Vec<JobState> = self.database.query(query, params![name, source], from_json)?;
+        let known = states.into_iter().filter(|state| state.columns.is_some());
+        Ok(known.max_by_key(|state| state.last_loaded).and_then(|state| state.columns))
+    }
+
+    /// Leaves the rest of the stored state alone, since another machine may be in charge of that.
+    pub fn save_columns(&self, state: &JobState) -> Result<()> {
+        let transaction = self.write_job(state.id)?;
+        let stored: Option<JobState> =
+            transaction.find("SELECT state FROM jobs WHERE id = ?", params![state.id], from_json)?;
+        let changed = JobState { columns: state.columns.clone(), ..stored.unwrap_or_default() };
+        transaction
+            .execute("UPDATE jobs SET state = ? WHERE id = ?", params![serde_json::to_string(&changed)?, state.id])?;
+        transaction.commit()
     }
 
     /// A pause goes by the job's file, so that it outlasts any edit.

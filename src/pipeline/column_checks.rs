@@ -4,11 +4,16 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::Result;
 use super::advice::some_of;
+use super::reader::owner;
+use super::session::Session;
 use super::unit::Item;
 use crate::decode::SHEET_COLUMN;
 use crate::recipe::{self, Guard, Purpose, Recipe};
-use crate::schema::{History, OtherColumns, Rules, TableNames, Tracker, is_near, name_key};
+use crate::schema::{
+    Contents, History, OtherColumns, Rules, TableNames, Tracker, Type, is_near, is_repeat_of, name_key,
+};
 
 /// A file of a load, which has been read under the load's plans.
 pub(super) struct Judged<'a> {
@@ -28,6 +33,64 @@ struct Shape<'a> {
     label: Option<&'a str>,
     names: Vec<&'a str>,
     keys: HashSet<String>,
+    /// Those that are read, without those that steps find.
+    columns: &'a [String],
+    contents: &'a Contents,
+}
+
+/// How much of a protected column a table lacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Gap {
+    Missing,
+    Empty,
+    SomeRows,
+}
+
+impl Shape<'_> {
+    fn gap(&self, key: &str) -> Option<Gap> {
+        let is_in = |names: &[String]| names.iter().any(|name| name_key(name) == key);
+        match self.keys.contains(key) {
+            false => Some(Gap::Missing),
+            true if is_in(&self.contents.empty) => Some(Gap::Empty),
+            true => is_in(&self.contents.sparse).then_some(Gap::SomeRows),
+        }
+    }
+}
+
+/// A protected column whose values may have moved to where its step does not look.
+struct Move<'a> {
+    old: &'a str,
+    gap: Gap,
+    /// There is at least one, and the likeliest comes first.
+    new: Vec<String>,
+    /// Set if the new names are nested fields: the column that has the first.
+    parent: Option<String>,
+}
+
+impl Session<'_> {
+    /// Copies the sink's history of the job's columns to the ledger, where it outlasts a lost, reset or new sink.
+    pub fn keep_columns(&mut self) -> Result<()> {
+        let Some(transform) = &self.job.transform else { return Ok(()) };
+        let owner = owner(self.job);
+        let kept = match self.state.columns.clone() {
+            None => self.ledger.columns_under_any_sink(&owner.job, &owner.source)?,
+            own => own,
+        };
+        let mut history = self.memory.history_of(&owner).cloned().unwrap_or_default();
+        if self.job.hides_values() {
+            history.recall_nested(&self.memory.schema);
+        }
+        kept.iter().for_each(|kept| history.recall(kept));
+        history.found.retain(|step, _| transform.recipe.statements().any(|(_, text)| text == step));
+        let columns = Some(history.into_kept()).filter(|kept| !kept.former.is_empty());
+        if columns != self.state.columns {
+            self.state.columns = columns;
+            if self.lock.is_some() {
+                self.ledger.save_columns(&self.state)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Files in a row that have the same columns, and so are judged once.
@@ -76,11 +139,15 @@ impl<'a> ColumnChecks<'a> {
         let earlier: HashSet<_> = earlier.map(|name| name_key(name)).collect();
         let loading: Vec<_> = groups.iter().filter(|group| group.counts()).flat_map(|group| &group.shapes).collect();
         let hiding = guards.iter().filter(|guard| guard.purpose != Purpose::Check);
+        let checking = guards.iter().filter(|guard| guard.purpose == Purpose::Check);
         let load = Load {
             had: earlier.iter().chain(loading.iter().flat_map(|shape| &shape.keys)).cloned().collect(),
             hidden: hiding.filter_map(|guard| guard.input.as_deref().map(name_key)).collect(),
             beside: guards.iter().map(|_| Default::default()).collect(),
             steps_reached: files.iter().filter_map(|file| Some(file.item.tally()?.steps_reached)).max().unwrap_or(0),
+            checked: checking.filter_map(|guard| guard.input.as_deref().map(name_key)).collect(),
+            history: self.history,
+            tracker,
             has_history: !read.is_empty(),
             earlier,
             loading,
@@ -94,9 +161,9 @@ impl<'a> ColumnChecks<'a> {
                 })
             };
             let leak = find(&|index, guard, shape| {
-                let (lacking, new) = load.replacement(index, guard, shape, first)?;
-                Some(self.explain_leak(guard, lacking, &new, tracker))
+                Some(self.explain_leak(guard, &load.moved(index, guard, shape, first)?, tracker))
             });
+            let leak = leak.or_else(|| find(&|_, guard, shape| load.repeated_column(guard, shape)));
             let unknown = find(&|_, guard, shape| load.unknown_column(guard, shape));
             // A step has nothing to do in a file without rows.
             let has_rows = |file: &Judged| file.item.outcome().is_some_and(|outcome| outcome.rows_read > 0);
@@ -111,25 +178,42 @@ impl<'a> ColumnChecks<'a> {
         in_table(table.label.as_deref(), format!("{cause}; {}", self.remedies(old, new, tracker)))
     }
 
-    fn explain_leak(&self, guard: &Guard, old: &str, all_new: &[String], tracker: &Tracker) -> String {
+    fn explain_leak(&self, guard: &Guard, moved: &Move, tracker: &Tracker) -> String {
+        let (old, all_new) = (moved.old, &moved.new);
         let (new, others) = (&all_new[0], Vec::from_iter(all_new[1..].iter().map(String::as_str)));
         let others = if others.is_empty() { String::new() } else { format!(" (as may {})", some_of(&others)) };
         let is_found = |name: &str| {
             let found = self.recipe.into_iter().flat_map(|(_, plan)| plan.layout().found_names());
             found.chain(self.history.found.values().flatten()).any(|found| name_key(found) == name_key(name))
         };
-        // `from` acts before the recipe, so it cannot join the names that a step finds.
-        let remedies = match is_found(old) || is_found(new) {
-            true => format!(
-                "put {} in [columns], and add a step for the new column if it must be hidden",
-                both_optional(old, new)
-            ),
-            false => self.remedies(old, new, tracker),
+        let (does, harm) = match guard.purpose {
+            Purpose::Check => ("checks", "unchecked"),
+            Purpose::Disguise | Purpose::Drop => ("hides", "in the clear"),
+        };
+        let remedies = match &moved.parent {
+            Some(parent) => {
+                format!("add steps for the field if it needs them, and put {} in [columns]", optional(parent))
+            }
+            // `from` acts before the recipe, so it cannot join the names that a step finds. Nor does it join two
+            // columns of one file.
+            None if moved.gap != Gap::Missing || is_found(old) || is_found(new) => {
+                format!(
+                    "put {} in [columns], and add a step for the new column if it needs one",
+                    both_optional(old, new)
+                )
+            }
+            None => self.remedies(old, new, tracker),
+        };
+        let lacks = match moved.gap {
+            Gap::Missing => "it lacks",
+            Gap::Empty => "it has no values in",
+            Gap::SomeRows => "some of its rows have no value in",
         };
         format!(
-            "it lacks the column {old:?}, which `{}` hides, and has the new column {new:?}, which may hold the same \
-             values in the clear{others}; {remedies}",
-            guard.statement
+            "{lacks} the column {old:?}, which `{}` {does}, and it has the new {} {new:?}, which may hold the same \
+             values {harm}{others}; {remedies}",
+            guard.statement,
+            if moved.parent.is_some() { "field" } else { "column" }
         )
     }
 
@@ -159,41 +243,91 @@ struct Load<'a> {
     had: HashSet<String>,
     /// The columns that a step hashes, masks or drops.
     hidden: HashSet<String>,
+    /// The columns that a step filters, rejects or fails on.
+    checked: HashSet<String>,
+    history: &'a History,
+    tracker: &'a Tracker<'a>,
     loading: Vec<&'a Shape<'a>>,
-    /// By guard, the columns that this load has in one table with the guarded one. Few loads need them.
-    beside: Vec<std::cell::OnceCell<HashSet<&'a String>>>,
+    /// By guard and [`Gap`], the names in this load's tables that have more of the guarded column. Few loads need them.
+    beside: Vec<[std::cell::OnceCell<HashSet<&'a String>>; 3]>,
     steps_reached: usize,
     has_history: bool,
 }
 
 impl Load<'_> {
-    /// A hidden column that the table lacks, and those of its columns that have never been seen beside that one.
-    /// There is at least one, and the likeliest to be its new name comes first.
-    fn replacement<'g>(
-        &self,
-        index: usize,
-        guard: &'g Guard,
-        shape: &Shape,
-        item: &Item,
-    ) -> Option<(&'g str, Vec<String>)> {
-        let input = guard.input.as_deref().filter(|_| guard.purpose != Purpose::Check)?;
-        let key = name_key(input);
-        if shape.keys.contains(&key) {
-            return None;
-        }
-        let beside = self.beside[index].get_or_init(|| {
-            self.loading.iter().filter(|shape| shape.keys.contains(&key)).flat_map(|shape| &shape.keys).collect()
+    /// Finds names that have never been seen beside a protected column, in a table that lacks that column or its values.
+    fn moved<'g>(&self, index: usize, guard: &'g Guard, shape: &Shape, item: &Item) -> Option<Move<'g>> {
+        let (old, is_check) = (guard.input.as_deref()?, guard.purpose == Purpose::Check);
+        let key = name_key(old);
+        // Blanks are a check's own business, and no news in a column that has had nothing else.
+        let counts = |gap: &Gap| *gap == Gap::Missing || !(is_check || self.history.never_filled.contains(&key));
+        let gap = shape.gap(&key).filter(counts)?;
+        let has_more = |other: &&&Shape| match other.gap(&key) {
+            Some(Gap::Missing) => false,
+            Some(Gap::Empty) => gap == Gap::Missing,
+            Some(Gap::SomeRows) => gap != Gap::SomeRows,
+            None => true,
+        };
+        let fuller = || self.loading.iter().filter(has_more);
+        let beside = self.beside[index][gap as usize].get_or_init(|| {
+            let nested = fuller().flat_map(|shape| &shape.contents.nested).map(|(_, path)| path);
+            fuller().flat_map(|shape| &shape.keys).chain(nested).collect()
         });
-        if beside.is_empty() && !(self.has_history && self.earlier.contains(&key)) {
+        let mut sent = self.history.written().chain(self.history.found.values().flatten());
+        let has_had = match is_check {
+            true => sent.any(|name| name_key(self.tracker.column(name)) == key),
+            false => self.has_history && self.earlier.contains(&key),
+        };
+        if beside.is_empty() && !has_had {
             return None;
         }
         let is_constant = |name: &str| name == SHEET_COLUMN || item.file.groups.iter().any(|(group, _)| group == name);
+        let is_flag = |name: &str| {
+            let mut columns = item.read.iter().flat_map(|(plan, _)| &plan.schema().columns);
+            columns.any(|column| column.kind == Type::Bool && name_key(&column.name) == name_key(name))
+        };
+        // Blanks in some rows are common, so they count only beside a name that suggests the same values.
+        let is_suspect = |name: &str| gap != Gap::SomeRows || (is_near(old, name) && !is_flag(name));
         let is_new =
             |key: String| !self.earlier.contains(&key) && !beside.contains(&key) && !self.hidden.contains(&key);
-        let new = shape.names.iter().filter(|name| is_new(name_key(name)) && !is_constant(name));
+        let new = shape.names.iter().filter(|name| is_new(name_key(name)) && !is_constant(name) && is_suspect(name));
         let mut new: Vec<_> = new.map(|name| (*name).to_owned()).collect();
-        new.sort_by_cached_key(|name| !is_near(input, name));
-        (!new.is_empty()).then_some((input, new))
+        new.sort_by_cached_key(|name| !is_near(old, name));
+        if !new.is_empty() || is_check {
+            return (!new.is_empty()).then_some(Move { old, gap, new, parent: None });
+        }
+        let is_new_field = |(parent, path): &&(String, String)| {
+            let is_accepted = self.tracker.declared(parent).is_some_and(|declared| declared.optional);
+            let is_known = self.history.nested.contains(path) || beside.contains(path);
+            !is_known && !is_accepted && !self.hidden.contains(&name_key(parent)) && is_suspect(path)
+        };
+        let mut fields: Vec<_> = shape.contents.nested.iter().filter(is_new_field).collect();
+        fields.sort_by_cached_key(|(_, path)| !is_near(old, path));
+        let parent = Some(fields.first()?.0.clone());
+        Some(Move { old, gap, new: fields.into_iter().map(|(_, path)| path.clone()).collect(), parent })
+    }
+
+    /// Says so if the table has a second column of the protected one's name, which the step would pass over.
+    fn repeated_column(&self, guard: &Guard, shape: &Shape) -> Option<String> {
+        let input = guard.input.as_deref().filter(|input| shape.keys.contains(&name_key(input)))?;
+        let sources = self.tracker.declared(input).into_iter().flat_map(|declared| declared.sources());
+        let names: Vec<_> = sources.chain([input]).collect();
+        let is_repeat = |column: &String| {
+            names.iter().any(|name| is_repeat_of(name, column))
+                || guard.repeats.iter().any(|repeat| name_key(repeat) == name_key(column))
+        };
+        let is_settled = |key: String| {
+            let has_step =
+                self.hidden.contains(&key) || (guard.purpose == Purpose::Check && self.checked.contains(&key));
+            has_step || self.earlier.contains(&key)
+        };
+        let repeat = shape.columns.iter().find(|column| is_repeat(column) && !is_settled(name_key(column)))?;
+        Some(format!(
+            "it seems to have the column {input:?} twice, and `{}` would pass over the second, which is read as \
+             {repeat:?}; put {} in [columns], and add a step for that column if it needs one",
+            guard.statement,
+            optional(repeat)
+        ))
     }
 
     /// Says so if the step names a column that no file of the job has had.
@@ -232,7 +366,8 @@ fn group<'a>(files: &'a [Judged<'a>]) -> Group<'a> {
     let shape = |table: &'a TableNames| {
         let found = item.transformed.iter().flat_map(|transformed| transformed.seen.found_names());
         let names: Vec<_> = table.columns.iter().chain(found).map(String::as_str).collect();
-        Shape { label: table.label.as_deref(), keys: names.iter().map(|name| name_key(name)).collect(), names }
+        let keys = names.iter().map(|name| name_key(name)).collect();
+        Shape { label: table.label.as_deref(), keys, names, columns: &table.columns, contents: &table.contents }
     };
     Group { files, shapes: item.tables().iter().map(shape).collect() }
 }

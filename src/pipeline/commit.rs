@@ -78,7 +78,8 @@ impl Output for Staging<'_> {
 
 impl<'a> Session<'a> {
     pub fn reader(&self) -> Result<Reader<'a>> {
-        Reader::new(self.job, self.source, &self.memory, self.time, self.opened_at)?.for_sink(self.sink)
+        let reader = Reader::new(self.job, self.source, &self.memory, self.time, self.opened_at)?;
+        reader.recalling(self.state.columns.as_ref()).for_sink(self.sink)
     }
 
     /// A stage for the load that comes `position` loads after the next.
@@ -279,6 +280,7 @@ impl<'a> Session<'a> {
         }
 
         self.remember(&load.memory).iter().for_each(|change| warn!("drift: {change}"));
+        self.keep_columns()?;
         notes::of_doubts(&load.memory.schema).for_each(|note| notes::log(&note));
         self.report.rows_removed += removed.iter().map(|old| old.rows).sum::<u64>();
         let outputs: Vec<_> = load.publish.iter().map(|publication| self.place_of(&publication.path)).collect();

@@ -72,6 +72,12 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// Adds what the ledger knows of the job's columns.
+    pub fn recalling(mut self, kept: Option<&History>) -> Self {
+        kept.into_iter().for_each(|kept| self.history.recall(kept));
+        self
+    }
+
     /// A recipe computes with the inferred types, so it keeps them.
     pub fn for_sink(mut self, sink: &dyn Sink) -> Result<Self> {
         if self.transform.is_none() {
@@ -269,6 +275,6 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn owner(job: &Job) -> Owner {
+pub(super) fn owner(job: &Job) -> Owner {
     Owner { job: job.name.clone(), source: job.source_identity(), settings: Some(job.reading_settings.clone()) }
 }

@@ -274,6 +274,7 @@ impl Session<'_> {
             }
         }
         self.memory = last.map(|last| last.memory).unwrap_or_default();
+        self.keep_columns()?;
         self.refresh()
     }
 

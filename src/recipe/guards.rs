@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::data::{Frame, Vector};
 use super::definition::Use;
 use super::{Layout, Plan, Recipe};
-use crate::schema::{is_near, name_key};
+use crate::schema::{is_near, is_repeat_of, name_key};
 use crate::values::closest;
 
 /// What a step is for, if passing over a missing column would let wrong rows or clear values through.
@@ -50,6 +50,8 @@ pub struct Guard<'a> {
     pub input: Option<String>,
     /// The other columns that the step sees and that the name may be a slip for, each with its own `input`.
     pub alike: Vec<(String, Option<String>)>,
+    /// The inputs that the step sees under the name of a repeat, as `email_1` is of `email`.
+    pub repeats: Vec<String>,
 }
 
 impl Recipe {
@@ -78,6 +80,7 @@ impl Recipe {
                     name,
                     input,
                     alike,
+                    repeats: walk.repeats(name),
                 }));
             }
             let sources: Vec<_> =
@@ -116,6 +119,11 @@ impl Walk {
             self.inputs.push(name.to_owned());
         }
         self.known.insert(name_key(name));
+    }
+
+    fn repeats(&self, name: &str) -> Vec<String> {
+        let repeats = self.frame.columns().filter(|column| is_repeat_of(name, &column.name));
+        repeats.filter_map(|column| Some(self.inputs[column.source?].clone())).collect()
     }
 
     fn guard(&self, name: &str, purpose: Purpose) -> Option<(Option<String>, Alike)> {

@@ -125,7 +125,8 @@ impl Inputs {
     /// Puts the columns of a batch that was read as `schema` in the frame.
     pub(super) fn fill(&self, frame: &mut Frame, schema: &Schema, batch: &RecordBatch) {
         for (column, array) in schema.columns.iter().zip(batch.columns()) {
-            frame.put(&column.name, from_array(column, array)).as_read = true;
+            let named = frame.put(&column.name, from_array(column, array));
+            (named.as_read, named.mark_is_doubtful) = (true, column.doubt == Some(Doubt::DecimalMark));
         }
         for ((spelled, notation), array) in self.twins.iter().zip(batch.columns().iter().skip(schema.columns.len())) {
             let Some(column) = frame.named_mut(&schema.columns[spelled.position].name) else { continue };

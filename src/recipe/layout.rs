@@ -117,7 +117,10 @@ impl Plan {
 
     /// Whether the same input gives the same rows under both.
     pub fn runs_like(&self, other: &Self) -> bool {
-        self.arrow == other.arrow && self.finds_like(other) && self.inputs.is_like(&other.inputs)
+        let [own, others] = [self, other].map(|plan| plan.input.columns.iter().filter(|column| column.doubt.is_some()));
+        let doubts_alike =
+            own.map(|column| (&column.name, column.doubt)).eq(others.map(|column| (&column.name, column.doubt)));
+        self.arrow == other.arrow && self.finds_like(other) && self.inputs.is_like(&other.inputs) && doubts_alike
     }
 
     /// Whether the steps see the same columns under both.

@@ -135,8 +135,8 @@ impl Piece {
             return (None, self.tally);
         }
         let rows = tally.rows as usize;
-        let array = |column: &crate::schema::Column| match frame.get(&column.name).filter(|_| rows > 0) {
-            Some(values) => to_array(&values, column)
+        let array = |column: &crate::schema::Column| match frame.named(&column.name).filter(|_| rows > 0) {
+            Some(named) => to_array(&named.output(column.kind), column)
                 .ok_or_else(|| format!("a value does not fit the {} column {:?}", column.type_name(), column.name)),
             None => Ok(new_null_array(&column.data_type(), rows)),
         };

@@ -1,11 +1,13 @@
 //! Which columns a job's files have had, so that one that goes missing or changes its name is noticed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
+use super::column::Schema;
+use super::contents::{Contents, MOST_PATHS, nested_paths};
 use super::names::{is_near, name_key};
 use super::rules::{Declared, OtherColumns, Rules};
 
@@ -20,6 +22,8 @@ pub struct TableNames {
     pub written: Arc<Vec<String>>,
     /// As they are read: after `from` and `other_columns`, and with the named groups of the file's name.
     pub columns: Vec<String>,
+    /// Only for a job that hides values.
+    pub contents: Contents,
 }
 
 /// Names are kept as the files have them, so that they stay true when `[columns]` is edited. Load records store this,
@@ -38,6 +42,15 @@ pub struct History {
     /// By statement of the recipe, the names that it has taken from the data.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub found: BTreeMap<String, Vec<String>>,
+    /// The names from loads that the sink has forgotten. Only the steps that protect the sink go by them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub former: BTreeSet<String>,
+    /// The paths of the nested fields that tables have had.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub nested: BTreeSet<String>,
+    /// The keys of the columns that have been empty in every table.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub never_filled: BTreeSet<String>,
 }
 
 /// Carries a history through the tables of a load, under the job's present `[columns]`.
@@ -135,7 +148,25 @@ impl<'a> Tracker<'a> {
         gaps
     }
 
+    fn add_contents(&mut self, table: &TableNames) {
+        let History { nested, never_filled, former, .. } = &mut self.history;
+        for (_, path) in &table.contents.nested {
+            if nested.len() < MOST_PATHS {
+                nested.insert(path.clone());
+            }
+        }
+        let empty: HashSet<_> = table.contents.empty.iter().map(|name| name_key(name)).collect();
+        if !never_filled.is_empty() {
+            for key in table.columns.iter().map(|name| name_key(name)).filter(|key| !empty.contains(key)) {
+                never_filled.remove(&key);
+            }
+        }
+        let is_first = |key: &String| !self.ever.contains(key) && former.iter().all(|name| name_key(name) != *key);
+        never_filled.extend(empty.into_iter().filter(is_first));
+    }
+
     pub fn add(&mut self, table: &TableNames) {
+        self.add_contents(table);
         if self.history.latest == *table.written {
             return;
         }
@@ -167,7 +198,31 @@ const MOST_COMPARISONS: usize = 100_000;
 impl History {
     /// Every name that a table has had, some of them twice.
     pub fn written(&self) -> impl Iterator<Item = &String> {
-        self.latest.iter().chain(&self.sometimes)
+        self.latest.iter().chain(&self.sometimes).chain(&self.former)
+    }
+
+    /// Takes in what the ledger has kept, which outlasts the sink's records.
+    pub fn recall(&mut self, kept: &Self) {
+        if self.written().next().is_none() {
+            self.never_filled.clone_from(&kept.never_filled);
+        }
+        self.former.extend(kept.written().cloned());
+        self.latest.iter().chain(&self.sometimes).for_each(|name| _ = self.former.remove(name));
+        self.nested.extend(kept.nested.iter().cloned());
+        kept.found.iter().for_each(|(statement, names)| self.add_found(statement, names));
+    }
+
+    /// What the ledger keeps: the names without their order, so that it seldom changes.
+    pub fn into_kept(self) -> Self {
+        let former = self.written().cloned().collect();
+        Self { former, latest: Vec::new(), sometimes: Vec::new(), missing: Vec::new(), ..self }
+    }
+
+    /// A history from before the job hid values, or from the first release, has its nested fields only in the schema.
+    pub fn recall_nested(&mut self, schema: &Schema) {
+        if self.nested.is_empty() && !self.latest.is_empty() {
+            self.nested.extend(schema.columns.iter().flat_map(|column| nested_paths(&column.name, column, None)));
+        }
     }
 
     pub fn add_found(&mut self, statement: &str, names: &[String]) {

@@ -2,6 +2,7 @@
 
 mod avro;
 mod column;
+mod contents;
 mod evidence;
 mod history;
 mod infer;
@@ -13,10 +14,11 @@ mod union;
 
 pub use avro::import_avro_schema;
 pub use column::{Column, Doubt, Schema, Type};
+pub use contents::{Census, Contents};
 pub use evidence::{Evidence, PlainNumbers, Seen};
 pub use history::{History, TableNames, Tracker};
 pub use infer::MAX_STRUCT_FIELDS;
-pub use names::{UniqueNames, is_near, name_key};
+pub use names::{UniqueNames, is_near, is_repeat_of, name_key};
 pub use rules::{Declared, OtherColumns, Rules};
 pub use spelling::{Origin, Spelling};
 pub use survey::{Findings, MarkHint, SharedSurveys, Survey};

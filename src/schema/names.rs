@@ -25,6 +25,12 @@ pub fn is_near(one: &str, other: &str) -> bool {
         || (long.chars().count() >= 3 && long.len() - short.len() <= 4 && strsim::osa_distance(&short, &long) == 1)
 }
 
+/// Whether `name` is one that [`UniqueNames`] gives to a second column called `first`.
+pub fn is_repeat_of(first: &str, name: &str) -> bool {
+    let is_count = |suffix: &str| matches!(suffix.as_bytes(), [b'1'..=b'9'] | [b'1'..=b'9', b'0'..=b'9']);
+    name.rsplit_once('_').is_some_and(|(base, suffix)| is_count(suffix) && name_key(base) == name_key(first))
+}
+
 /// In lower case. A word ends at a separator, and before the capital in `orderId`.
 fn words(name: &str) -> Vec<String> {
     let (mut spaced, mut follows_lower) = (String::new(), false);

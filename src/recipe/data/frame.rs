@@ -11,7 +11,7 @@ use super::{Builder, Found, Twin, Value, Vector};
 use crate::decode::limits::COLUMNS;
 use crate::recipe::definition::Use;
 use crate::recipe::limits::{BATCH_BYTES, too_large};
-use crate::schema::{Type, UniqueNames, name_key};
+use crate::schema::{Doubt, Type, UniqueNames, name_key};
 use crate::values::Reason;
 
 #[derive(Clone, Debug)]
@@ -23,6 +23,10 @@ pub struct Named {
     /// Steps have at most passed it on, so its type is the one that the file was read as.
     pub as_read: bool,
     pub twin: Option<Twin>,
+    /// It has numbers, which the reader has left as text because their decimal mark is in doubt.
+    pub mark_is_doubtful: bool,
+    /// Set once its blanks have been filled with a typed value: the values before that, and the filler as written.
+    pub unfilled: Option<(Vector, String)>,
 }
 
 /// From the mildest to the gravest.
@@ -147,7 +151,8 @@ impl Frame {
         debug_assert_eq!(values.len(), self.len(), "{name}");
         let key = name_key(name);
         let name = self.columns.get(&key).map_or(name, |old| &old.name).to_owned();
-        let column = Named { name, values, source: None, as_read: false, twin: None };
+        let column =
+            Named { name, values, source: None, as_read: false, twin: None, mark_is_doubtful: false, unfilled: None };
         let (index, _) = self.columns.insert_full(key, column);
         &mut self.columns[index]
     }
@@ -175,6 +180,7 @@ impl Frame {
             (0..old.len()).map(value).collect()
         };
         (column.values, column.as_read) = (merged(&column.values, false), false);
+        column.unfilled = None;
         column.twin.iter_mut().for_each(|twin| twin.values = merged(&twin.values, twin.is_spelling));
     }
 
@@ -306,7 +312,13 @@ impl Frame {
     /// The row's record is a bad row. All its rows go when the step is over.
     #[cold]
     pub fn bad(&mut self, row: usize, reason: impl Into<Reason>) {
-        self.fault(row, Verdict::Bad, reason.into());
+        let mut reason: Reason = reason.into();
+        // A job that hides values must still learn of the setting that makes the row load.
+        let advice = Doubt::DecimalMark.advice();
+        if reason.without_values.is_none() && reason.full.ends_with(advice) {
+            reason.without_values = Some(advice.to_owned());
+        }
+        self.fault(row, Verdict::Bad, reason);
     }
 
     /// For a fault of the columns, so the message has no value in it.

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use super::{Named, Vector};
+use super::{Named, Value, Vector};
 use crate::recipe::definition::Use;
-use crate::schema::Spelling;
+use crate::schema::{Spelling, Type};
 
 /// The form of a column that the steps do not see at present.
 #[derive(Clone, Debug)]
@@ -54,7 +54,17 @@ impl Named {
         self.twin.as_ref().filter(|twin| twin.is_spelling).map_or(&self.values, |twin| &twin.values)
     }
 
+    /// For an output column of this type. One of text gets a filler as the recipe writes it, and not as its number prints.
+    pub fn output(&self, kind: Type) -> Vector {
+        let Some((before, filler)) = self.unfilled.as_ref().filter(|_| kind == Type::Text) else {
+            return self.values.clone();
+        };
+        let value = |row| if before.get(row).is_null() { Value::from(filler.as_str()) } else { self.values.get(row) };
+        (0..self.values.len()).map(value).collect()
+    }
+
     pub(super) fn vectors_mut(&mut self) -> impl Iterator<Item = &mut Vector> {
-        [&mut self.values].into_iter().chain(self.twin.as_mut().map(|twin| &mut twin.values))
+        let unfilled = self.unfilled.as_mut().map(|(values, _)| values);
+        [&mut self.values].into_iter().chain(self.twin.as_mut().map(|twin| &mut twin.values)).chain(unfilled)
     }
 }

@@ -24,7 +24,8 @@ pub(super) fn definitions() -> Vec<Definition> {
                 Action::each(move |frame| {
                     let outcome = evaluate(&expression, frame, None);
                     outcome.errors.into_iter().for_each(|(row, message)| frame.bad(row, message));
-                    frame.put(&name, outcome.values.or_typed(expression.gives()));
+                    let is_doubtful = expression.has_doubtful_mark(frame);
+                    frame.put(&name, outcome.values.or_typed(expression.gives())).mark_is_doubtful = is_doubtful;
                 })
             },
         ),

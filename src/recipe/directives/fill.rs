@@ -53,6 +53,10 @@ impl Filler {
                 _ => filled,
             }
         });
+        // A twin has the filler's spelling already.
+        if let Some(filled) = frame.named_mut(name).filter(|filled| typed.is_some() && filled.twin.is_none()) {
+            filled.unfilled.get_or_insert_with(|| (column.values, self.text.clone()));
+        }
     }
 
     fn as_type(&self, kind: Type) -> Option<Value<'static>> {

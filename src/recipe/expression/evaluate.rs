@@ -9,9 +9,11 @@ use foldhash::HashMap;
 use super::compare::truth;
 use super::functions::{Call, Function, Prepared, too_long};
 use super::kernels;
+use super::number::Arithmetic;
 use super::tree::{Node, Operation};
 use crate::recipe::data::{Builder, Frame, Value, Vector};
 use crate::recipe::limits::{BATCH_BYTES, VALUE_BYTES};
+use crate::schema::Doubt;
 
 /// How many regexes and the like a call keeps when they come from a column.
 const CACHED: usize = 64;
@@ -119,7 +121,32 @@ impl Scope<'_> {
             }
             (operation, operands) => {
                 let operands = self.operands(operands, rows);
+                self.refuse_doubtful_numbers(node, &operands, rows);
                 self.apply(operation, &operands, rows)
+            }
+        }
+    }
+
+    /// Fails the rows in which an operator would join, or guess at, numbers whose decimal mark is in doubt.
+    fn refuse_doubtful_numbers(&mut self, node: &Node, operands: &[Vector], rows: &Rows) {
+        if !matches!(node.operation, Operation::Arithmetic(_) | Operation::Compare(_)) || operands.len() != 2 {
+            return;
+        }
+        let doubtful = [0, 1].map(|side| node.operands[side].doubtful_column(self.frame));
+        for (side, name) in doubtful.iter().enumerate().filter_map(|(side, name)| Some((side, (*name)?))) {
+            for at in 0..rows.len() {
+                let (own, other) = (operands[side].get(at), operands[1 - side].get(at));
+                let Some(text) = own.as_str().filter(|_| !other.is_null()) else { continue };
+                let beside_number = other.as_str().is_none() || doubtful[1 - side].is_some();
+                let is_ambiguous = text.trim().rsplit_once(['.', ',']).is_some_and(|(_, last)| last.len() == 3);
+                let fails = match node.operation {
+                    Operation::Arithmetic(Arithmetic::Add) => beside_number,
+                    Operation::Compare(_) => beside_number && is_ambiguous,
+                    _ => is_ambiguous,
+                };
+                if fails {
+                    self.fail(rows.row(at), format!("{name:?} is text, because {}", Doubt::DecimalMark.advice()));
+                }
             }
         }
     }

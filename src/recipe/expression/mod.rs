@@ -42,6 +42,11 @@ impl Expression {
         self.root.gives()
     }
 
+    /// Whether it passes on numbers that are text because their decimal mark is in doubt.
+    pub fn has_doubtful_mark(&self, frame: &Frame) -> bool {
+        self.root.doubtful_column(frame).is_some()
+    }
+
     /// A value for each row of the frame, or of a part of it.
     pub fn evaluate(&self, frame: &Frame, part: Option<Part>) -> Outcome {
         evaluate::run(&self.root, self.locals, frame, part)

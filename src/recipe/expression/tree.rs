@@ -3,7 +3,7 @@
 use super::compare::{self, Comparison};
 use super::functions::{Function, Param, Prepared};
 use super::number::{Arithmetic, Number};
-use crate::recipe::data::Value;
+use crate::recipe::data::{Frame, Value};
 use crate::recipe::definition::Use;
 use crate::schema::Type;
 use crate::values::parse_bool;
@@ -61,6 +61,20 @@ impl Node {
             let is_typed = Number::parse(text).is_ok() || parse_bool(text.as_bytes()).is_some();
             text.trim().is_empty() || !(is_typed || compare::moment_of(text).is_some())
         })
+    }
+
+    /// The column whose values it passes on unchanged, if that has numbers with a doubtful decimal mark.
+    pub fn doubtful_column(&self, frame: &Frame) -> Option<&str> {
+        let passed = match &self.operation {
+            Operation::Name(name) => {
+                let is_doubtful = frame.named(name).is_some_and(|column| column.mark_is_doubtful);
+                return (is_doubtful && !frame.variables.contains_key(name)).then_some(name);
+            }
+            Operation::Choose | Operation::If => &self.operands[1..],
+            Operation::Elvis => &self.operands[..],
+            _ => return None,
+        };
+        passed.iter().find_map(|operand| operand.doubtful_column(frame))
     }
 
     pub fn add_uses(&self, used: Use, uses: &mut Vec<(String, Use)>) {

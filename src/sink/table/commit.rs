@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::database::Database;
 use super::late::LateFiles;
-use super::overlap::Leaving;
+use super::overlap::{Leaving, check_deletes};
 use super::records::Records;
 use super::rows::Finisher;
 use super::stage::{StagedFile, TableStage};
@@ -115,7 +115,10 @@ impl TableStage<'_> {
         let last_removed = load.removed.iter().map(|removed| removed.id).max();
         let may_have_lost = |id: &u64| self.encoder.layout.order_by.is_some() || Some(*id) < last_removed;
         let others = placement.staying.iter().copied().filter(may_have_lost).collect();
-        let leaving = removed.as_deref().map(|list| Leaving { list, others, restoring });
+        let may_have_deleted = self.encoder.delete_when.is_some()
+            && removed.is_some()
+            && check_deletes(database, &load.removed, &others, &placement.staying)?;
+        let leaving = removed.as_deref().map(|list| Leaving { list, others, restoring, may_have_deleted });
         if waiting.is_empty() {
             leaving.iter().try_for_each(|leaving| leaving.check(database, "WHERE 1 = 1"))?;
         }

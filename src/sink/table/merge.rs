@@ -48,18 +48,24 @@ pub fn merge(
         })
     };
     let is_newer = wins(&replaced);
-    // Of the files that are restored from, only the keys whose rows are leaving count.
+    // Of the files that are restored from, only the keys count whose rows are leaving or may have been deleted.
     let counts = leaving.filter(|leaving| !leaving.restoring.is_empty()).map_or_else(String::new, |leaving| {
         let restoring = leaving.restoring.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");
+        let leaves = format!("{DELIVERY} IN ({})", leaving.list);
+        let (rows, counts) = match leaving.may_have_deleted {
+            true => (
+                format!("{DELIVERY} AS {LEAVES} FROM {table}"),
+                format!("{LEAVES} IN ({}) OR {LEAVES}0 IS NULL", leaving.list),
+            ),
+            false => (format!("1 AS {LEAVES} FROM {table} WHERE {leaves}"), format!("{LEAVES} = 1")),
+        };
         format!(
-            " LEFT JOIN (SELECT {}, 1 AS {LEAVES} FROM {table} WHERE {DELIVERY} IN ({})) AS t ON {} \
-             WHERE {FILE} NOT IN ({restoring}) OR {LEAVES} = 1",
+            " LEFT JOIN (SELECT {}, {rows}) AS t ON {} WHERE {FILE} NOT IN ({restoring}) OR {counts}",
             (0..)
                 .zip(&key)
                 .map(|(at, name)| format!("{} AS {LEAVES}{at}", database.quoted(name)))
                 .collect::<Vec<_>>()
                 .join(", "),
-            leaving.list,
             (0..)
                 .zip(&key)
                 .map(|(at, name)| format!("{} = {LEAVES}{at}", database.quoted(name)))

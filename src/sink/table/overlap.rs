@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::DELIVERY;
 use super::database::Database;
 use super::records::Records;
-use crate::sink::{Result, SinkError};
+use crate::sink::{Removed, Result, SinkError};
 
 /// The deliveries that a merge takes out.
 pub(super) struct Leaving<'a> {
@@ -15,6 +15,8 @@ pub(super) struct Leaving<'a> {
     pub others: HashSet<u64>,
     /// The values of `_delivery` of the rows that have been staged to do so.
     pub restoring: Vec<i64>,
+    /// They may have deleted keys by `delete_when`, so a key that the table lacks is restored too.
+    pub may_have_deleted: bool,
 }
 
 impl Leaving<'_> {
@@ -31,4 +33,22 @@ impl Leaving<'_> {
         ids.retain(|id| self.others.contains(id));
         if ids.is_empty() { Ok(()) } else { Err(SinkError::Overlap(ids)) }
     }
+}
+
+/// Under `delete_when`: whether the `removed` deliveries may have deleted keys. If one of `others` may have had such a
+/// key, fails with `Overlap` for all of `staying` that may have it, since any of them may have deleted it too.
+pub(super) fn check_deletes(
+    database: &mut dyn Database,
+    removed: &[Removed],
+    others: &HashSet<u64>,
+    staying: &HashSet<u64>,
+) -> Result<bool> {
+    // A row that deletes counts as loaded, and is not in the table.
+    let mut ids = Records(database).with_fewer_rows_than_loaded()?;
+    let may_have_deleted = removed.iter().any(|removed| ids.binary_search(&removed.id).is_ok());
+    if may_have_deleted && ids.iter().any(|id| others.contains(id)) {
+        ids.retain(|id| staying.contains(id));
+        return Err(SinkError::Overlap(ids));
+    }
+    Ok(may_have_deleted)
 }

@@ -76,3 +76,31 @@ fn files_with_keys_of_their_own_are_not_needed() {
     gives(&rig, &["run"], 0, "a=1 b=2");
     gives(&rig, &["unload", "2.csv"], 0, "a=1");
 }
+
+fn deleted_keys_come_back(sink: Server) {
+    let rig = Rig::new(Local, sink, "on_change = 'replace'", &format!("{MERGE}\ndelete_when = 'amount == 0'"));
+    deliver(&rig, "1.csv", "a=1 b=1 c=1 d=1");
+    gives(&rig, &["run"], 0, "a=1 b=1 c=1 d=1");
+    deliver(&rig, "2.csv", "a=0 b=0 c=0 e=2");
+    gives(&rig, &["run"], 0, "d=1 e=2");
+    deliver(&rig, "3.csv", "c=0 d=3");
+    gives(&rig, &["run"], 0, "d=3 e=2");
+    deliver(&rig, "2.csv", "b=0 e=4");
+    gives(&rig, &["run"], 0, "a=1 d=3 e=4");
+    gives(&rig, &["unload", "2.csv"], 0, "a=1 b=1 d=3");
+    rig.source.remove("1.csv");
+    gives(&rig, &["unload", "3.csv"], 1, "a=1 b=1 d=3").says("may also be in 1.csv");
+    deliver(&rig, "1.csv", "a=1 b=1 c=1 d=1");
+    gives(&rig, &["unload", "3.csv"], 0, "a=1 b=1 c=1 d=1");
+}
+
+#[test]
+fn a_key_that_only_the_removed_file_deleted_comes_back_in_sqlite() {
+    deleted_keys_come_back(Sqlite);
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn a_key_that_only_the_removed_file_deleted_comes_back_on_a_server() {
+    [Postgres, Mariadb, Mysql].into_iter().for_each(deleted_keys_come_back);
+}

@@ -59,6 +59,18 @@ fn a_broken_job_file_keeps_only_the_files_that_it_may_need() {
 }
 
 #[test]
+fn a_broken_job_file_whose_source_cannot_be_told_keeps_every_file() {
+    for text in ["[sorce]\nurl = 'in'", "[from]\nurl = 'in'\n[sink]\nurl = 'o2'", "[sour", ""] {
+        let rig = Rig::local("after = 'delete'");
+        rig.write("broken.toml", text);
+        rig.put("a.csv", &["a"]).loads(0, &["a"]).says("a.csv: stays until job broken.toml");
+        rig.write("broken.toml", "[package]\nname = 'no job'");
+        rig.loads(0, &["a"]);
+        assert_eq!(rig.source.paths().len(), 0, "{text}");
+    }
+}
+
+#[test]
 fn a_clock_that_has_been_set_back_prunes_nothing_then_or_later() {
     let rig = Rig::local("after = 'delete'");
     rig.put("a.csv", &["a"]).loads(0, &["a"]);

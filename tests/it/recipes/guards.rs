@@ -130,3 +130,95 @@ fn a_sample_warns_of_what_a_load_would_hold() {
     let project = project("", "send-to-error exp:{ qtty < 0 }");
     project.deliver("a.csv", FILE).ingestd(&["preview", "job.toml"]).exits(0).says("would be held");
 }
+
+#[test]
+fn a_second_column_of_a_protected_name_is_held() {
+    for recipe in HIDING.into_iter().chain(["filter-row exp:{ email == 'x' }"]) {
+        let project = project("", recipe);
+        let run = project.deliver("1.csv", "id,email,email\n1,a,b\n").run().exits(1).says("read as \"email_1\"");
+        project.follow_advice(&run, "optional").run().exits(0);
+    }
+    for (more, recipe, file) in [
+        ("[columns]\nemail = { from = ['email', 'mail'] }", HIDING[0], "id,email,mail\n1,a,b\n"),
+        ("[columns]\nemail = { from = 'mail' }", HIDING[0], "id,mail,mail\n1,a,b\n"),
+        ("", "cleanse-column-names\ndrop :e_mail", "id,e_mail,E Mail\n1,a,b\n"),
+    ] {
+        project(more, recipe).deliver("1.csv", file).run().exits(1).says("twice");
+    }
+    let both = project("", "drop :email,:email_1");
+    both.deliver("1.csv", "id,email,email,n,n,email_2026\n1,a,b,2,3,4\n").run().exits(0);
+}
+
+#[test]
+fn values_that_move_out_of_a_hidden_column_are_held() {
+    const FIRST: &str = r#"{"id":1,"email":"a","u":{"n":1}}"#;
+    // Parquet has objects as structs, and the other formats as JSON.
+    for (recipe, format) in [(HIDING[0], "'jsonl'"), (HIDING[2], "'parquet'")] {
+        for (name, file, code) in [
+            ("2.jsonl", "{\"id\":2,\"email\":\"b\"}\n{\"id\":3,\"mail\":\"c\"}\n", 1),
+            ("2.jsonl", r#"{"id":2,"email":"","contact":"c"}"#, 1),
+            ("2.csv", "id,email,u,email_address\n2,,,c\n", 1),
+            ("2.jsonl", r#"{"id":2,"u":{"n":1,"contact":"c"}}"#, 1),
+            ("2.jsonl", r#"{"id":2,"u":{"n":1}}"#, 0),
+            ("2.jsonl", r#"{"id":2,"email":"b","email_kind":"work","u":{"town":"c"}}"#, 0),
+            ("2.jsonl", "{\"id\":2,\"email\":\"b\"}\n{\"id\":3,\"town\":\"c\",\"email_ok\":false}\n", 0),
+        ] {
+            let project = project("", recipe);
+            project.edit_job("'jsonl'", format).deliver("1.jsonl", FIRST).run().exits(0);
+            let run = project.deliver(name, file).run();
+            assert_eq!(run.code, Some(code), "{recipe}: {file}: {}", run.stderr);
+            if code == 1 {
+                project.follow_advice(&run.says("in the clear"), "optional").run().exits(0);
+            }
+        }
+    }
+    let unused = project("", "drop :filler");
+    unused.deliver("1.csv", "id,filler\n1,\n").run().exits(0);
+    unused.deliver("2.csv", "id,filler,town\n2,,Oslo\n").run().exits(0);
+}
+
+#[test]
+fn a_guard_outlasts_the_sinks_history() {
+    let held = |mode: &str| {
+        let project = project("", "drop :ssn");
+        project.edit_job("[sink]", &format!("[sink]\nmode = '{mode}'"));
+        project.deliver("1.csv", "id,ssn\n1,1\n").run().exits(0);
+        std::fs::remove_file(project.path("in/1.csv")).unwrap();
+        project.deliver("2.csv", "id,tax\n2,2\n").run().exits(1);
+        project
+    };
+    let stays_held = |project: &crate::project::Project| {
+        let run = project.ingestd(&["retry", "job.toml"]).exits(1).says("in the clear");
+        project.follow_advice(&run, "from").run().exits(0);
+        assert_eq!(project.rows().last(), Some(&json!({ "id": 2 })));
+    };
+    for mode in ["append", "snapshot"] {
+        let lost = held(mode);
+        std::fs::remove_dir_all(lost.path("out")).unwrap();
+        lost.ingestd(&["resync", "job.toml"]);
+        stays_held(&lost);
+    }
+    let reset = held("append");
+    reset.ingestd(&["schema", "job.toml", "--reset"]).exits(0);
+    // A load without the column must not make the job forget it either.
+    reset.deliver("0.csv", "id\n0\n").run().exits(1);
+    stays_held(&reset);
+
+    let moved = held("append");
+    moved.ingestd(&["replay", "job.toml", "--version", "1", "--sink", "other"]).exits(1).says("in the clear");
+    std::fs::rename(moved.path("job.toml"), moved.path("new.toml")).unwrap();
+    moved.ingestd(&["run", "new.toml"]).exits(1);
+    moved.write("new.toml", std::fs::read_to_string(moved.path("new.toml")).unwrap().replace("'out'", "'out2'"));
+    moved.ingestd(&["run", "new.toml"]).exits(1).says("in the clear");
+}
+
+#[test]
+fn a_file_that_lacks_a_checked_column_and_brings_a_new_one_is_held() {
+    let project = project("", "send-to-error exp:{ qty < 0 }");
+    project.deliver("1.csv", "id,qty,z\n1,1,a\n").run().exits(0);
+    project.deliver("2.csv", "id,z\n2,a\n").deliver("3.csv", "id,qty,z,town\n3,,a,Oslo\n").run().exits(0);
+    let run = project.deliver("4.csv", "id,z,amount\n4,a,-5\n").run().exits(1).says("unchecked");
+    project.edit_job("[sink]", "[columns]\nqty = { from = ['qty', 'amount'] }\n[sink]").run().exits(0);
+    run.says("from = [\"qty\", \"amount\"]");
+    assert_eq!(column(&project, "id"), json!([1, 2, 3]));
+}

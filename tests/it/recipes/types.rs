@@ -149,3 +149,38 @@ fn appending_a_step_never_changes_what_earlier_steps_computed() {
         assert_eq!(made(&steps), made(&format!("{steps}\n{later}")), "seed {seed}:\n{steps}\nand then {later}");
     }
 }
+
+#[test]
+fn numbers_with_a_doubtful_mark_are_neither_joined_nor_guessed_at() {
+    let file = "id;pay;bonus\n1;1.000;200\n";
+    for recipe in [
+        SUM,
+        "set-column :p exp:{ pay ?: 0 }\nset-column :sum exp:{ bonus + p }\ndrop :id",
+        "set-column :sum exp:{ pay * 1 + bonus }",
+        "set-column :sum exp:{ pay > 500 ? 1200 : 0 }",
+    ] {
+        let project = project("[read]", recipe);
+        project.deliver("a.csv", file).run().exits(1).says("set [read] decimal");
+        project.edit_job("[read]", "[read]\ndecimal = ','").run().exits(0);
+        assert_eq!(column(&project, "sum"), json!([1200]), "{recipe}");
+    }
+    project("", SUM).deliver("a.csv", "id,pay,bonus\n1,\"1,000\",200\n").run().exits(1).says("set [read] decimal");
+
+    let later = project("", "set-column :label exp:{ pay + ' EUR' }");
+    later.deliver("a.csv", file).run().exits(0);
+    assert_eq!(column(&later, "label"), json!(["1.000 EUR"]));
+    later.edit_job("' EUR'", "bonus").deliver("b.csv", "id;pay;bonus\n2;900;200\n");
+    later.run().exits(1).says("set [read] decimal");
+}
+
+#[test]
+fn a_column_that_is_remembered_as_text_gets_the_filler_as_written() {
+    let project = project("", "fill-null-or-empty :m '0.00'\nfilter-row exp:{ m > 5 }\nrename :m :n");
+    project.deliver("1.csv", "id,m\n1,1.50\n").run().exits(0);
+    // As the first release left it.
+    let path = "out/_loads/0000000001.json";
+    let mut record: Value = serde_json::from_slice(&std::fs::read(project.path(path)).unwrap()).unwrap();
+    record["memory"]["recipe"]["layout"]["columns"][1]["type"] = json!("text");
+    project.write(path, record.to_string()).deliver("2.csv", "id,m\n2,9.5\n3,\n4,2.50\n").run().exits(0);
+    assert_eq!(column(&project, "n"), json!([1.5, "0.00", "2.5"]));
+}
