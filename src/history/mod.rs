@@ -72,6 +72,25 @@ impl<'a> History<'a> {
         Ok(())
     }
 
+    /// Copies the history of the job's columns to its state, where it outlasts a lost, reset or new sink. Says whether
+    /// that has changed.
+    pub fn keep_columns(&mut self) -> Result<bool> {
+        let (job, memory) = (self.job, &self.columns.own);
+        let Some(transform) = &job.transform else { return Ok(false) };
+        let kept = match self.state.columns.clone() {
+            None => self.ledger.columns_under_any_sink(&job.name, &job.source_identity())?,
+            own => own,
+        };
+        let mut history = memory.history.clone().unwrap_or_default();
+        if job.hides_values() {
+            history.recall_nested(&memory.schema);
+        }
+        kept.iter().for_each(|kept| history.recall(kept));
+        history.found.retain(|step, _| transform.recipe.statements().any(|(_, text)| text == step));
+        let columns = Some(history.into_kept()).filter(|kept| !kept.former.is_empty());
+        Ok(std::mem::replace(&mut self.state.columns, columns) != self.state.columns)
+    }
+
     pub fn own(&self) -> Option<&Owner> {
         self.owners.iter().find(|owner| owner.id == self.state.id)
     }

@@ -12,8 +12,9 @@ use crate::config::{Job, Transform};
 use crate::context::{Error, Result};
 use crate::decode::{self, Input, Plan, Rows};
 use crate::diagnostic::Diagnostic;
+use crate::history::History;
 use crate::recipe::{self, Inputs, Layout, Recipe, Run};
-use crate::schema::{Column, History, Schema, Tracker, Type, name_key, unite};
+use crate::schema::{Column, ColumnHistory, Schema, Tracker, Type, name_key, unite};
 use crate::select::Candidate;
 use crate::sink::{Memory, Mode, RecipeMemory, Remembered, Sink};
 use crate::source::{Fetcher, Source};
@@ -28,7 +29,7 @@ pub struct Reader<'a> {
     remembered: Remembered,
     remembered_layout: Option<Layout>,
     /// Of this job's files.
-    history: History,
+    history: ColumnHistory,
     /// The time of the recipe's clock.
     now: Timestamp,
     /// The keys of the columns that the sink has as text.
@@ -65,8 +66,9 @@ impl<'a> Reader<'a> {
         })
     }
 
-    pub fn for_load(source: Source<'a>, history: &crate::history::History, sink: &dyn Sink) -> Result<Self> {
+    pub fn for_load(source: Source<'a>, history: &History, sink: &dyn Sink) -> Result<Self> {
         let mut reader = Self::new(source.job, source.fetcher, &history.columns, source.time, history.opened_at)?;
+        history.state.columns.iter().for_each(|kept| reader.history.recall(kept));
         // A recipe computes with the inferred types, so it keeps them.
         if reader.reading.transform.is_none() {
             reader.text_columns = sink.text_columns()?.iter().map(|name| name_key(name)).collect();

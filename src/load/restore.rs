@@ -99,8 +99,8 @@ impl<'a> Restorer<'_, 'a> {
 }
 
 fn refusal(files: &str, why: &str) -> Error {
-    let remedy =
-        "put that back or delete this file's rows from the table, and try again; a held file needs `ingestd retry`";
+    let remedy = "put that back or delete this file's rows from the table, and try again, a held file with `ingestd retry`. \
+                  Under [sink] delete_when, take that setting out for the try";
     let cause = format!("taking out its rows would delete keys that may also be in {files}, {why}");
     SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, cause).instruct(remedy)).into()
 }

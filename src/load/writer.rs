@@ -186,7 +186,15 @@ impl<'a> Writer<'a> {
             history.state.last_output_check = Some(load.at);
         }
         debug!("committed load {} with {}", load.number, counted(load.added.len(), "file"));
-        history.refresh_owners()
+        history.refresh_owners()?;
+        self.keep_columns(history)
+    }
+
+    pub fn keep_columns(&self, history: &mut History) -> Result<()> {
+        if history.keep_columns()? && self.is_locked {
+            history.ledger.save_columns(&history.state)?;
+        }
+        Ok(())
     }
 
     /// Where a file that a load has published lies, for people.

@@ -157,7 +157,8 @@ impl<'a> Session<'a> {
         if self.leads && rename::take_over(self.job, self.context, ledger, history.sink.id)? {
             history.state = ledger.job(&self.job.name, &self.job.source_identity(), history.sink.id)?;
         }
-        history.refresh()
+        history.refresh()?;
+        writer.keep_columns(history)
     }
 
     pub fn loader(&mut self) -> Loader<'_, 'a> {

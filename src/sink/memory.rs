@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::Layout;
-use crate::schema::{Column, History, Schema, Type, drift, name_key};
+use crate::schema::{Column, ColumnHistory, Schema, Type, drift, name_key};
 
 /// What a job knows of its columns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct Memory {
     pub recipe: Option<RecipeMemory>,
     /// Which columns its files have had. The first release recorded none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub history: Option<History>,
+    pub history: Option<ColumnHistory>,
 }
 
 /// What a recipe has made, which holds only while the job's settings stay the same.
@@ -52,7 +52,7 @@ impl Remembered {
         let mut own = own.unwrap_or_default();
         if own.history.is_none() && others.is_empty() {
             let latest = own.schema.columns.iter().map(|column| column.name.clone()).collect();
-            own.history = Some(History { latest, ..History::default() });
+            own.history = Some(ColumnHistory { latest, ..ColumnHistory::default() });
         } else if own.history.is_none() {
             // In the first release the jobs of a sink had one memory, so it may be that of another's files.
             own.schema.columns.iter_mut().for_each(forget_spelling);
