@@ -33,9 +33,15 @@ pub struct Owner {
 /// Who made the loads that a ledger of the first release has taken in without asking.
 #[derive(Default)]
 pub struct Attribution {
-    /// By name and source: the time of the first load, the last load, and the ids of the deliveries.
-    jobs: BTreeMap<(String, String), (Timestamp, Load, Vec<RangeInclusive<u64>>)>,
+    /// By name and source.
+    jobs: BTreeMap<(String, String), Loads>,
     last_delivery: u64,
+}
+
+struct Loads {
+    first_at: Timestamp,
+    last: Load,
+    delivery_ids: Vec<RangeInclusive<u64>>,
 }
 
 impl Attribution {
@@ -44,15 +50,16 @@ impl Attribution {
         let first = self.last_delivery + 1;
         self.last_delivery = load.added.drain(..).map(|added| added.id).fold(self.last_delivery, u64::max);
         let key = (load.job.clone(), load.source.clone());
-        let (first_loaded, mut ids) = self.jobs.remove(&key).map_or((load.at, Vec::new()), |(at, _, ids)| (at, ids));
-        ids.push(first..=self.last_delivery);
-        self.jobs.insert(key, (first_loaded, load, ids));
+        let earlier = self.jobs.remove(&key).map(|earlier| (earlier.first_at, earlier.delivery_ids));
+        let (first_at, mut delivery_ids) = earlier.unwrap_or((load.at, Vec::new()));
+        delivery_ids.push(first..=self.last_delivery);
+        self.jobs.insert(key, Loads { first_at, last: load, delivery_ids });
     }
 
     /// Gives the last job that was added all deliveries up to this one.
     pub fn extend_to(&mut self, last_delivery: u64) {
-        let latest = self.jobs.values_mut().max_by_key(|(_, load, _)| load.number);
-        latest.into_iter().for_each(|(.., ids)| ids.push(self.last_delivery + 1..=last_delivery));
+        let latest = self.jobs.values_mut().max_by_key(|loads| loads.last.number);
+        latest.into_iter().for_each(|loads| loads.delivery_ids.push(self.last_delivery + 1..=last_delivery));
     }
 }
 
@@ -128,9 +135,9 @@ impl Ledger {
             return Ok(());
         }
         self.forget_owners(sink)?;
-        for ((name, source), (first_loaded, load, ids)) in attribution.jobs {
+        for ((name, source), Loads { first_at, last, delivery_ids }) in attribution.jobs {
             let job = self.job(&name, &source, sink)?.id;
-            let ranges = ids.iter().map(|ids| params![job, sink, *ids.start(), *ids.end()]);
+            let ranges = delivery_ids.iter().map(|ids| params![job, sink, *ids.start(), *ids.end()]);
             transaction.execute_each("UPDATE deliveries SET job = ? WHERE sink = ? AND id >= ? AND id <= ?", ranges)?;
             let (mut url, mut files, mut rows) = (None, 0u64, 0u64);
             let own = "SELECT url, rows, fate FROM deliveries WHERE sink = ? AND job = ?";
@@ -141,7 +148,7 @@ impl Ledger {
                 }
                 Ok(())
             })?;
-            self.save_last_load(job, &load, first_loaded, url)?;
+            self.save_last_load(job, &last, first_at, url)?;
             transaction.execute("UPDATE jobs SET files = ?, rows = ? WHERE id = ?", params![files, rows, job])?;
         }
         transaction.commit()

@@ -79,7 +79,7 @@ impl Transaction<'_> {
         let last_removed = load.removed.iter().map(|removed| removed.id).max();
         let may_have_lost = |id: &u64| self.table.encoder.layout.order_by.is_some() || Some(*id) < last_removed;
         let others = placement.staying.iter().copied().filter(may_have_lost).collect();
-        let may_have_deleted = self.encoder.delete_when.is_some()
+        let may_have_deleted = self.table.encoder.delete_when.is_some()
             && removed.is_some()
             && check_deletes(database, &load.removed, &others, &placement.staying)?;
         let leaving = removed.as_deref().map(|list| Leaving { list, others, restoring, may_have_deleted });
