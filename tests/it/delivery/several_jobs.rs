@@ -116,7 +116,8 @@ fn renames(sink: Server, loses_ledger: bool) {
     }
     rig.put("d1_v2.csv", &["b"]).loads(0, &["b"]);
     assert_eq!(rig.states(), ["d1.csv: replaced", "d1_v2.csv: loaded", "d2.csv: kept"]);
-    rig.edit_job("max_bad_rows = 1", "max_bad_rows = 2").does(&["replay", "--version", "1"], 0, &["b", "held"]);
+    rig.edit_job("max_bad_rows = 1", "max_bad_rows = 2");
+    rig.does(&["replay", "--version", "1"], 0, &["b", "held"]);
     assert_eq!(totals(&rig, "job"), (json!(2), json!(2)));
 }
 
