@@ -5,8 +5,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::Timestamp;
 
-use crate::config::{Job, Limits, Schedule};
+use crate::config::{Job, Limits};
 use crate::context::Report;
+use crate::run::next_poll;
 
 /// Lets a burst of events wake the job once.
 pub(super) const EVENT_PAUSE: Duration = Duration::from_millis(50);
@@ -17,7 +18,10 @@ pub(super) fn later(time: Timestamp, wait: Duration) -> Timestamp {
 
 /// The job's first time after `time`.
 pub(super) fn scheduled(job: &Job, time: Timestamp, limits: &Limits, dice: &mut Rng) -> Timestamp {
-    let (earliest, latest) = job.schedule.span_after(time, &job.select.timezone, limits.jitter);
+    draw(job.schedule.span_after(time, &job.select.timezone, limits.jitter), dice)
+}
+
+fn draw((earliest, latest): (Timestamp, Timestamp), dice: &mut Rng) -> Timestamp {
     later(earliest, latest.duration_since(earliest).unsigned_abs().mul_f64(dice.f64()))
 }
 
@@ -31,17 +35,8 @@ pub(super) fn after_run(
     limits: &Limits,
     dice: &mut Rng,
 ) -> Timestamp {
-    let scheduled = scheduled(job, started, limits, dice);
-    let settled = report.next_ready.map_or(Timestamp::MAX, |wait| later(now, wait + EVENT_PAUSE));
-    let (shortest, longest) = limits.backoff(report.backoff_step(failures));
-    // Jobs that failed together do not come back together.
-    let retry = later(now, shortest + (longest - shortest).mul_f64(dice.f64()));
-    match job.schedule {
-        Schedule::Every(_) if report.error.is_some() => retry,
-        Schedule::Cron(_) if report.error.is_some() => retry.min(self::scheduled(job, now, limits, dice)),
-        _ if report.unfinished => now,
-        // One file's trouble does not slow the job's other files.
-        _ if report.has_failed() => scheduled.min(settled).min(retry),
-        _ => scheduled.min(settled),
-    }
+    // A run that has failed makes up for none of them.
+    let began = if report.error.is_some() { now } else { started };
+    let last = next_poll::ended(report, (began, now), failures, limits, dice.f64());
+    draw(next_poll::span(job, limits, last), dice)
 }

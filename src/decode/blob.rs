@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::Stop;
+use crate::diagnostic::{Code, Diagnostic};
+
 /// Bytes that can be read at any place, by several threads and more than once.
 pub trait Blob: Send + Sync {
     fn size(&self) -> u64;
@@ -70,4 +73,18 @@ impl Seek for BlobReader {
         self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(self.offset)
     }
+}
+
+pub(super) fn damaged(error: impl Into<io::Error>) -> Stop {
+    let error = error.into();
+    super::carried_by(&error)
+        .unwrap_or_else(|| Diagnostic::new(Code::Damaged, error.to_string()))
+        .within("it cannot be unpacked")
+        .into()
+}
+
+pub(super) fn read_up_to(reader: &mut dyn Read, most: u64) -> super::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(most.min(4096) as usize);
+    reader.take(most).read_to_end(&mut bytes).map_err(damaged)?;
+    Ok(bytes)
 }

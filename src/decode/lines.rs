@@ -7,12 +7,13 @@ use arrow::array::{ArrayRef, BinaryArray, RecordBatch};
 use arrow::buffer::OffsetBuffer;
 use indicatif::HumanBytes;
 
+use super::blob::read_up_to;
 use super::chunks::{Chunk, Chunks, last_line_end};
 use super::feed::Feed;
 use super::footer::{self, Place};
 use super::grid::{Cell, Grid, Row};
 use super::text::{check_utf8, is_blank, line_break};
-use super::unpack::{Content, read_up_to};
+use super::unpack::Content;
 use super::{Format, Header, Result, limits, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Origin, name_key};

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
-use super::unpack::read_up_to;
+use super::blob::read_up_to;
 use super::{Format, Result, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
 

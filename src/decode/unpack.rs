@@ -9,7 +9,7 @@ use bytes::Bytes;
 use indicatif::HumanBytes;
 use zip::ZipArchive;
 
-use super::blob::{Blob, BlobReader, FileBlob};
+use super::blob::{Blob, BlobReader, FileBlob, damaged, read_up_to};
 use super::{Format, Input, ReadOptions, Result, Stop, decrypt, limits, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
 
@@ -40,14 +40,6 @@ fn split_packing(name: &str) -> Option<(&str, &str)> {
 /// `a.csv` for `a.csv.gz.pgp`.
 pub fn without_packing(name: &str) -> &str {
     std::iter::successors(Some(name), |name| Some(split_packing(name)?.0)).last().unwrap_or(name)
-}
-
-pub(super) fn damaged(error: impl Into<io::Error>) -> Stop {
-    let error = error.into();
-    super::carried_by(&error)
-        .unwrap_or_else(|| Diagnostic::new(Code::Damaged, error.to_string()))
-        .within("it cannot be unpacked")
-        .into()
 }
 
 impl<'a> Content<'a> {
@@ -95,12 +87,6 @@ impl<'a> Content<'a> {
             }
         }
     }
-}
-
-pub(super) fn read_up_to(reader: &mut dyn Read, most: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(most.min(4096) as usize);
-    reader.take(most).read_to_end(&mut bytes).map_err(damaged)?;
-    Ok(bytes)
 }
 
 pub(super) fn unpacked_limit(options: &ReadOptions, packed: u64) -> u64 {

@@ -58,7 +58,6 @@ impl<'a> History<'a> {
         self.refresh_owners()?;
         self.ledger.check_has_load(self.sink.id, self.sink.last_load)?;
         let Some(own) = self.own().cloned() else { return Ok(()) };
-        self.state.last_loaded = own.last_loaded.or(self.state.last_loaded);
         // A job that has lost its state covers the dates since its last load, rather than starting from today.
         if self.state.first_run.is_none() && own.last_loaded.is_some_and(|last| last < self.opened_at) {
             (self.state.first_run, self.state.last_good_poll) = (own.first_loaded, own.last_loaded);
@@ -68,6 +67,7 @@ impl<'a> History<'a> {
 
     pub fn refresh_owners(&mut self) -> Result<()> {
         self.owners = self.ledger.owners(self.sink.id)?;
+        self.state.last_loaded = self.own().and_then(|own| own.last_loaded).or(self.state.last_loaded);
         self.columns = remembered(self.ledger, self.sink.id, self.state.id)?;
         Ok(())
     }

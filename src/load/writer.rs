@@ -181,7 +181,6 @@ impl<'a> Writer<'a> {
         history.ledger.apply(history.sink.id, load)?;
         crash::point("told the ledger");
         history.advance(load);
-        history.state.last_loaded = Some(load.at);
         if load.number == 1 {
             history.state.last_output_check = Some(load.at);
         }

@@ -3,7 +3,25 @@
 use std::path::PathBuf;
 
 use super::Library;
-use super::definition::Use;
+
+/// What a directive does with a column that it names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    /// It must exist, but its values do not matter.
+    Names,
+    /// It passes the values on, whatever their type.
+    Passes,
+    /// It computes with the values, in the type that they have by then.
+    Reads,
+    /// It gives the values a type of its own, and takes both what the reader made of them and their spelling.
+    Converts,
+    /// It needs text, so from here on a file's column is as the file spells it.
+    Text,
+    /// As `Text`, but a date or a timestamp will do.
+    TextOrDate,
+    /// The column need not exist.
+    Writes,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Argument {

@@ -10,6 +10,7 @@ mod coverage;
 mod lock;
 mod logins;
 mod losses;
+pub(crate) mod next_poll;
 mod periods;
 mod poll;
 mod rename;

@@ -17,7 +17,8 @@ pub(super) fn take_over(job: &Job, context: &Context, ledger: &Ledger, sink: i64
         Spool::new(job, &job.name, context, ledger).take_over(&earlier.name)?;
         let id = ledger.job(&job.name, &source, sink)?.id;
         let own = ledger.owners(sink)?.into_iter().find(|owner| owner.id == id).unwrap_or_default();
-        let (kept, other) = if earlier.has_run && !own.has_run { (*earlier, &own) } else { (&own, *earlier) };
+        // A run under the new name may have been refused while both files were there.
+        let (kept, other) = if earlier.has_run && own.last_load == 0 { (*earlier, &own) } else { (&own, *earlier) };
         let mut state = ledger.job(&kept.name, &source, sink)?;
         state.former_names.extend(ledger.job(&other.name, &source, sink)?.former_names);
         state.former_names.push(earlier.name.clone());

@@ -128,10 +128,14 @@ pub fn refuse_shared_files(history: &History, listing: &Listing, neighbours: Nei
         let folder = owner.source.split('{').next().unwrap_or_default();
         let mut within = files.iter().filter(|file| file.url.starts_with(folder)).peekable();
         let Some(other) = within.peek().and_then(|_| neighbours.find(owner)).flatten() else { continue };
+        // Working out the other's dates is the dear part.
+        let mut alike = within.filter(|file| other.select.may_take(&file.url)).peekable();
+        if other.policy.version.is_some() || alike.peek().is_none() {
+            continue;
+        }
         let state = history.ledger.job(&owner.name, &owner.source, history.sink.id)?;
         let recognise = other.select.recogniser(reach(&other, &state, history.listed_at));
-        let is_shared = |file: &&&Candidate| other.select.path(&file.url).and_then(&recognise).is_some();
-        if let Some(file) = within.find(is_shared).filter(|_| other.policy.version.is_none()) {
+        if let Some(file) = alike.find(|file| other.select.path(&file.url).and_then(&recognise).is_some()) {
             return Err(Error::refused(
                 format!("job {} takes {} into the same sink", other.name, file.path),
                 "if both jobs should load it, as for two sheets of a workbook, give the newer one a [source] id of its own, \

@@ -1,7 +1,8 @@
 //! Finds where a chunk may end without reading all of it.
 
 use super::Dialect;
-use super::forgiving::{Fault, Records};
+use super::forgiving::Records;
+use super::rows::Fault;
 use crate::decode::chunks::last_line_end;
 
 /// The end of the last record that is certainly whole, in text that starts at a record.

@@ -1,7 +1,8 @@
 //! Works out the delimiter from the first rows.
 
 use super::Dialect;
-use super::forgiving::{Fault, Records};
+use super::forgiving::Records;
+use super::rows::Fault;
 use crate::decode::header::{Head, HeadRow, LOOK_AHEAD};
 use crate::decode::text::line_break;
 use crate::decode::{Format, ReadOptions, Result, unreadable};

@@ -1,7 +1,8 @@
 //! Delimited text that is a value rather than a file.
 
 use super::Dialect;
-use super::forgiving::{Fault, Records};
+use super::forgiving::Records;
+use super::rows::Fault;
 use crate::decode::grid::Cell;
 
 /// Splits with RFC 4180 quoting, and keeps its buffers from text to text.

@@ -3,32 +3,10 @@
 use std::ops::Range;
 
 use super::Dialect;
-use super::rows::RowBuilder;
+use super::rows::{Fault, RowBuilder};
 use crate::decode::grid::Cell;
 use crate::decode::text::{count_lines, line_break};
-use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::Origin;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fault {
-    Unclosed,
-    TextAfterQuote,
-    /// The next quote is on a later line and closes nothing. A chunk may end before it, so it reads as `Unclosed`.
-    Stray,
-}
-
-impl Fault {
-    pub fn diagnostic(self) -> Diagnostic {
-        match self {
-            Self::Unclosed | Self::Stray => Diagnostic::new(Code::Quote, "a quote opens and never closes")
-                .advise("set [read] quote = \"\" if quotes are data in this file, or escape if it escapes them"),
-            Self::TextAfterQuote => Diagnostic::new(Code::Quote, "text follows a closing quote").advise(
-                "set [read] escape = \"\\\\\" if the file escapes quotes with a backslash, or quote = \"\" if its \
-                 quotes are data",
-            ),
-        }
-    }
-}
 
 pub(super) struct Record {
     /// Without its line break.

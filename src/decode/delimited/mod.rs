@@ -22,7 +22,8 @@ use super::unpack::Content;
 use super::{Format, Header, Result, limits};
 use crate::schema::MarkHint;
 pub use fields::{Fields, Splitter};
-use forgiving::{Fault, Records};
+use forgiving::Records;
+use rows::Fault;
 use rows::{RowBuilder, Shape};
 
 const HEAD_BYTES: usize = 16 << 10;

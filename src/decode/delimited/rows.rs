@@ -3,12 +3,33 @@
 use std::ops::Range;
 
 use super::Dialect;
-use super::forgiving::Fault;
 use crate::decode::chunks::Chunk;
 use crate::decode::grid::{Cell, Grid, Row};
 use crate::decode::text;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::Origin;
+
+/// What is wrong with a record's quotes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fault {
+    Unclosed,
+    TextAfterQuote,
+    /// The next quote is on a later line and closes nothing. A chunk may end before it, so it reads as `Unclosed`.
+    Stray,
+}
+
+impl Fault {
+    pub fn diagnostic(self) -> Diagnostic {
+        match self {
+            Self::Unclosed | Self::Stray => Diagnostic::new(Code::Quote, "a quote opens and never closes")
+                .advise("set [read] quote = \"\" if quotes are data in this file, or escape if it escapes them"),
+            Self::TextAfterQuote => Diagnostic::new(Code::Quote, "text follows a closing quote").advise(
+                "set [read] escape = \"\\\\\" if the file escapes quotes with a backslash, or quote = \"\" if its \
+                 quotes are data",
+            ),
+        }
+    }
+}
 
 pub(super) struct Shape {
     pub dialect: Dialect,

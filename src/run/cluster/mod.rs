@@ -10,9 +10,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::lock::{Lock, SinkLocks};
+use super::next_poll;
 use super::poll::poll;
 use super::session::{Access, run_as};
-use crate::config::{Job, Schedule, Settings};
+use crate::config::{Job, Settings};
 use crate::context::{Context, Error, Report, Request, Result, open_ledger};
 use crate::history::state_of;
 use crate::ledger::{Call, Lease, Ledger, LedgerError, Poll};
@@ -102,14 +103,10 @@ fn lead(
     if report.was_stopped() {
         return Ok(report);
     }
-    let (limits, now) = (&context.settings.limits, ledger.now());
-    let failures = if report.has_failed() { failures + 1 } else { 0 };
-    let retry = (failures > 0).then(|| limits.backoff(report.backoff_step(failures as u32)).0);
-    let ready = if report.unfinished { Some(Duration::ZERO) } else { report.next_ready };
-    let again = [retry, ready.filter(|_| report.error.is_none())].into_iter().flatten().min();
-    let again = again.and_then(|wait| now.checked_add(wait).ok()).unwrap_or(Timestamp::MAX);
-    let last = Poll { began, again, failures, has_error: report.error.is_some() };
-    match ledger.end_poll(id, last, next_poll(job, context, last).1) {
+    let (limits, failures) = (&context.settings.limits, if report.has_failed() { failures as u32 + 1 } else { 0 });
+    // Each machine's own timer draws its luck, so the ledger has the earliest time.
+    let last = next_poll::ended(&report, (began, ledger.now()), failures, limits, 0.0);
+    match ledger.end_poll(id, last, next_poll::span(job, limits, last).1) {
         // Another machine has taken over, and speaks for the job.
         Err(LedgerError::LeaseLost) => report.is_elsewhere = true,
         Err(error) if report.error.is_none() => {
@@ -120,18 +117,9 @@ fn lead(
     Ok(report)
 }
 
-/// The earliest and the latest time for the next poll by any machine.
-fn next_poll(job: &Job, context: &Context, last: Poll) -> (Timestamp, Timestamp) {
-    let (earliest, latest) = job.schedule.span_after(last.began, &job.select.timezone, context.settings.limits.jitter);
-    match job.schedule {
-        Schedule::Every(_) if last.has_error => (last.again, last.again),
-        _ => (earliest.min(last.again), latest.min(last.again)),
-    }
-}
-
 /// `None` if the job is due. Each machine draws its own time, so that jobs spread over them.
 fn time_to_wait(job: &Job, context: &Context, last: Poll, now: Timestamp) -> Option<Duration> {
-    let (earliest, latest) = next_poll(job, context, last);
+    let (earliest, latest) = next_poll::span(job, &context.settings.limits, last);
     let rest = Duration::try_from(earliest.duration_since(now)).ok()?;
     // A poll in the future is from before the clock was set back.
     (last.began.duration_since(now).as_secs() < 1)

@@ -189,3 +189,31 @@ fn after_leaves_a_file_that_another_jobs_sink_has_lost() {
     rig.loads(0, &["a"]);
     assert!(rig.source.paths().is_empty());
 }
+
+#[test]
+fn a_job_that_was_copied_before_it_was_removed_still_knows_what_was_skipped() {
+    let rig = Rig::local("");
+    rig.put("a.csv", &["a"]).loads(0, &["a"]);
+    rig.put("b.csv", &["b"]).does(&["skip", "b.csv"], 0, &["a"]);
+    std::fs::copy(rig.path("job.toml"), rig.path("new.toml")).unwrap();
+    run(&rig, "new").exits(1).says("job job takes a.csv");
+    std::fs::remove_file(rig.path("job.toml")).unwrap();
+    run(&rig, "new").exits(0);
+    assert_eq!(rig.sink.ids(), ["a"]);
+}
+
+#[test]
+fn a_ledger_that_did_not_tell_jobs_apart_learns_their_deliveries_from_the_records() {
+    let keys = "match = 'd(?<day>\\d)(_v\\d)?\\.csv'\nidentity = ['day']";
+    let project = suppliers(&[("a", keys), ("b", keys)]);
+    for (job, name, ids) in [("a", "d1", &["a1"][..]), ("b", "d1", &["b1", "b2"]), ("a", "d2", &["a2"])] {
+        run(project.write(&format!("{job}/{name}.csv"), csv(ids)), job).exits(0);
+    }
+    // As the migration leaves it.
+    let forget = "UPDATE deliveries SET job = 0;
+        UPDATE jobs SET last_load = 0, memory = NULL, greatest_url = NULL, files = 3, rows = 4";
+    rusqlite::Connection::open(project.path("state/ledger.sqlite")).unwrap().execute_batch(forget).unwrap();
+    run(project.write("b/d1_v2.csv", csv(&["b3"])), "b").exits(0);
+    assert_eq!(column(&project, "id"), ["a1", "b3", "a2"]);
+    assert_eq!([totals(&project, "a"), totals(&project, "b")], [(json!(2), json!(2)), (json!(1), json!(1))]);
+}

@@ -1,16 +1,19 @@
 //! One row's arguments to a function, each taken as the type that the function needs.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use bigdecimal::BigDecimal;
 use jiff::Timestamp;
 
-use super::table::Prepared;
 use crate::recipe::data::{Value, Vector};
 use crate::recipe::expression::number::Number;
 use crate::recipe::limits::VALUE_BYTES;
 use crate::values::json::Scanner;
+
+/// A regex, pattern or path, compiled from its text.
+pub type Prepared = Option<Arc<dyn Any + Send + Sync>>;
 
 /// Why a function gives no value of its own.
 pub enum Stop {

@@ -16,8 +16,8 @@ mod string_edits;
 mod table;
 mod text;
 
-pub(super) use call::{Call, too_long};
-pub(super) use table::{Function, Param, Prepared};
+pub(super) use call::{Call, Prepared, too_long};
+pub(super) use table::{Function, Param};
 
 use crate::recipe::arguments::unknown;
 use crate::values::counted;

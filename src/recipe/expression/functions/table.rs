@@ -3,12 +3,10 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::call::{Call, Result, Stop};
+use super::call::{Call, Prepared, Result, Stop};
 use crate::recipe::data::Value;
 use crate::schema::Type;
 
-/// A regex, pattern or path, compiled from its text.
-pub type Prepared = Option<Arc<dyn Any + Send + Sync>>;
 /// Also takes what was prepared for the arguments before.
 type Prepare = fn(&str, &[Prepared]) -> std::result::Result<Prepared, String>;
 
