@@ -50,7 +50,11 @@ pub fn by_cause<'a>(problems: impl IntoIterator<Item = &'a Problem>) -> Vec<Same
     let mut groups = IndexMap::new();
     for Problem { file, reason } in problems {
         // Each of these codes stands for many causes.
-        let cause = matches!(reason.code, Code::Other | Code::Limit | Code::WrongFormat).then_some(&reason.cause);
+        let cause = matches!(
+            reason.code,
+            Code::Other | Code::Limit | Code::WrongFormat | Code::Refused | Code::SinkRejected | Code::CannotReplace
+        )
+        .then_some(&reason.cause);
         let key = (reason.code, &reason.place.column, &reason.place.step, &reason.remedy, cause);
         groups.entry(key).or_insert_with(|| SameCause { files: Vec::new(), reason }).files.push(file);
     }

@@ -2,13 +2,15 @@
 
 mod neighbours;
 
-use foldhash::HashSet;
+use std::cell::RefCell;
+
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-pub use neighbours::{Neighbours, state_of};
+pub use neighbours::{Neighbour, Neighbours, state_of};
 
 use crate::config::Job;
-use crate::context::Result;
+use crate::context::{Context, Result};
 use crate::ledger::{Delivered, Fate, FileNote, FileState, JobState, Ledger, Owner, SinkState, Version};
 use crate::select::{Candidate, Known, Standing};
 use crate::sink::{Load, Remembered};
@@ -28,13 +30,15 @@ pub struct History<'a> {
     pub reloading: HashSet<String>,
     pub opened_at: Timestamp,
     pub listed_at: Timestamp,
+    /// By id, the answers that [`Self::is_gone`] has given.
+    gone_owners: RefCell<HashMap<i64, bool>>,
     unsaved_notes: Vec<(String, Option<FileNote>)>,
 }
 
 impl<'a> History<'a> {
     /// It knows no files until it is [refreshed](Self::refresh).
     pub fn new(job: &'a Job, ledger: &'a Ledger, sink: SinkState, state: JobState) -> Self {
-        let (known, columns, owners, reloading, unsaved_notes) = Default::default();
+        let (known, columns, owners, reloading, gone_owners, unsaved_notes) = Default::default();
         let now = ledger.now();
         Self {
             job,
@@ -47,6 +51,7 @@ impl<'a> History<'a> {
             reloading,
             opened_at: now,
             listed_at: now,
+            gone_owners,
             unsaved_notes,
         }
     }
@@ -98,6 +103,12 @@ impl<'a> History<'a> {
     /// The other jobs that have loaded into the sink.
     pub fn others(&self) -> impl Iterator<Item = &Owner> {
         self.owners.iter().filter(|owner| owner.id != self.state.id && owner.last_load > 0)
+    }
+
+    /// Whether no job file stands for this owner any more.
+    pub fn is_gone(&self, owner: &Owner, context: &Context) -> bool {
+        let look = || matches!(Neighbours::of(self.job, context).find(owner), Neighbour::Gone);
+        *self.gone_owners.borrow_mut().entry(owner.id).or_insert_with(look)
     }
 
     /// Whether the job's next load is its first, whose files decide the types together.

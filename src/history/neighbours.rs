@@ -1,11 +1,19 @@
 //! Tells another job on the same sink from the same job under an earlier name.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::config::{Job, Overrides, Settings, job_files};
 use crate::context::{Context, Result, spool_folder};
 use crate::ledger::{JobState, Ledger, Owner};
+
+/// What has become of a job that the ledger knows.
+pub enum Neighbour {
+    Job(Arc<Job>),
+    /// This file has its name, and cannot be loaded.
+    Broken(PathBuf),
+    Gone,
+}
 
 /// The jobs that are configured beside one job. Their files are read only when a question needs them.
 #[derive(Clone, Copy)]
@@ -21,24 +29,25 @@ impl<'a> Neighbours<'a> {
         Self { job, settings: &context.settings, loaded: &context.siblings }
     }
 
-    /// The job that `owner` stands for: `None` if there is none any more, and `Some(None)` if its file cannot be loaded.
-    pub fn find(&self, owner: &Owner) -> Option<Option<Arc<Job>>> {
+    /// Looks in the config folder, beside the job's own file, and where the owner's file last was.
+    pub fn find(&self, owner: &Owner) -> Neighbour {
         let is_it = |job: &Job| {
             job.name == owner.name
                 && job.source_identity() == owner.source
                 && job.sink_identity() == self.job.sink_identity()
         };
         if let Some(job) = self.loaded.iter().find(|job| is_it(job)) {
-            return Some(Some(job.clone()));
+            return Neighbour::Job(job.clone());
         }
         let folders = [self.job.path.parent(), self.settings.folder.as_deref()].into_iter().flatten();
-        let files = folders.flat_map(|folder| job_files(folder).unwrap_or_default());
-        files.filter(|file| *file != self.job.path && name_in(file).as_ref() == Some(&owner.name)).find_map(|file| {
-            match Job::load(&file, &Overrides::default(), self.settings) {
-                Ok(job) => is_it(&job).then(|| Some(Arc::new(job))),
-                Err(_) => Some(None),
-            }
-        })
+        let files = folders.flat_map(|folder| job_files(folder).unwrap_or_default()).chain(owner.state().file);
+        let is_own = |file: &Path| file.canonicalize().ok() == self.job.path.canonicalize().ok();
+        let mut named = files.filter(|file| name_in(file).as_ref() == Some(&owner.name) && !is_own(file));
+        let found = named.find_map(|file| match Job::load(&file, &Overrides::default(), self.settings) {
+            Ok(job) => is_it(&job).then(|| Neighbour::Job(Arc::new(job))),
+            Err(_) => Some(Neighbour::Broken(file)),
+        });
+        found.unwrap_or(Neighbour::Gone)
     }
 
     /// Of a sink's owners, this job under its earlier names: they have its source and its files, and no job file.
@@ -49,7 +58,7 @@ impl<'a> Neighbours<'a> {
                 None => ledger.sample_url(owner.id, &spool_folder(&owner.name, &source))?,
                 url => url.clone(),
             };
-            if sample.is_some_and(|url| self.job.select.may_take(&url)) && self.find(owner).is_none() {
+            if sample.is_some_and(|url| self.job.select.may_take(&url)) && matches!(self.find(owner), Neighbour::Gone) {
                 found.push(owner);
             }
         }
@@ -69,7 +78,7 @@ pub fn state_of(job: &Job, settings: &Settings, ledger: &Ledger) -> Result<(JobS
     let state = ledger.job(&job.name, &source, sink)?;
     if state.last_run.is_none() {
         let (owners, neighbours) = (ledger.owners(sink)?, Neighbours { job, settings, loaded: &[] });
-        if let Some(earlier) = neighbours.predecessors(ledger, &owners)?.into_iter().rfind(|owner| owner.has_run) {
+        if let Some(earlier) = neighbours.predecessors(ledger, &owners)?.into_iter().rfind(|owner| owner.has_run()) {
             return Ok((ledger.job(&earlier.name, &source, sink)?, earlier.name.clone()));
         }
     }

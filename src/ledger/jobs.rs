@@ -1,5 +1,7 @@
 //! What a job carries from one poll to the next.
 
+use std::path::PathBuf;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +17,8 @@ pub struct JobState {
     /// Its files whose rows are in the sink, and those rows.
     #[serde(skip)]
     pub totals: (u64, u64),
+    /// Where its job file was at its last poll.
+    pub file: Option<PathBuf>,
     /// Its earlier load records have these names.
     pub former_names: Vec<String>,
     /// The logical time of its first run.

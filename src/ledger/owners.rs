@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 
-use super::{Ledger, Result, Row, params};
+use super::{JobState, Ledger, Result, Row, params};
 use crate::sink::{Load, Memory, Mode};
 use crate::values::natural_order;
 
@@ -18,7 +18,8 @@ pub struct Owner {
     pub id: i64,
     pub name: String,
     pub source: String,
-    pub has_run: bool,
+    /// Its state, as JSON. Few questions need it.
+    state: String,
     /// The number of its last load, or 0.
     pub last_load: u64,
     pub first_loaded: Option<Timestamp>,
@@ -28,6 +29,16 @@ pub struct Owner {
     /// Its live deliveries, and their rows.
     pub files: u64,
     pub rows: u64,
+}
+
+impl Owner {
+    pub fn state(&self) -> JobState {
+        serde_json::from_str(&self.state).unwrap_or_default()
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.state().last_run.is_some()
+    }
 }
 
 /// Who made the loads that a ledger of the first release has taken in without asking.
@@ -70,14 +81,14 @@ fn greatest<'a>(urls: impl IntoIterator<Item = &'a String>) -> Option<String> {
 impl Ledger {
     /// In the order of their last loads.
     pub fn owners(&self, sink: i64) -> Result<Vec<Owner>> {
-        let query = r#"SELECT id, name, source, CASE WHEN state LIKE '%"last_run":{%' THEN 1 ELSE 0 END,
-            last_load, first_loaded, last_loaded, greatest_url, files, rows FROM jobs WHERE sink = ? ORDER BY last_load, id"#;
+        let query = "SELECT id, name, source, state, last_load, first_loaded, last_loaded, greatest_url, files, rows
+            FROM jobs WHERE sink = ? ORDER BY last_load, id";
         self.database.query(query, params![sink], |row| {
             Ok(Owner {
                 id: row.get(0)?,
                 name: row.get(1)?,
                 source: row.get(2)?,
-                has_run: row.get(3)?,
+                state: row.get(3)?,
                 last_load: row.get(4)?,
                 first_loaded: row.get(5)?,
                 last_loaded: row.get(6)?,
@@ -161,13 +172,19 @@ impl Ledger {
         if other.last_load > 0 {
             let hand_over = "UPDATE deliveries SET job = ? WHERE sink = ? AND job = ?";
             transaction.execute(hand_over, params![kept.id, sink, other.id])?;
-            let later = if other.last_load > kept.last_load { other } else { kept };
-            let merge = "UPDATE jobs SET (last_load, last_loaded, memory) =
-                    (SELECT later.last_load, later.last_loaded, later.memory FROM jobs later WHERE later.id = ?),
-                first_loaded = ?, greatest_url = ?, files = files + ?, rows = rows + ? WHERE id = ?";
+            let mut memories = self.memories(sink)?;
+            memories.retain(|(id, _)| [kept.id, other.id].contains(id));
+            let (_, mut memory) = memories.pop().unwrap_or_default();
+            memories.iter().for_each(|(_, earlier)| memory.forget_spellings_unlike(earlier));
+            let merge =
+                "UPDATE jobs SET last_load = ?, first_loaded = ?, last_loaded = ?, memory = ?, greatest_url = ?,
+                files = files + ?, rows = rows + ? WHERE id = ?";
             let first = kept.first_loaded.into_iter().chain(other.first_loaded).min().unwrap_or_default();
-            let url = greatest(kept.greatest_url.iter().chain(&other.greatest_url));
-            transaction.execute(merge, params![later.id, first, &url, other.files, other.rows, kept.id])?;
+            let (number, last) =
+                (kept.last_load.max(other.last_load), kept.last_loaded.max(other.last_loaded).unwrap_or_default());
+            let (memory, url) =
+                (serde_json::to_string(&memory)?, greatest(kept.greatest_url.iter().chain(&other.greatest_url)));
+            transaction.execute(merge, params![number, first, last, memory, &url, other.files, other.rows, kept.id])?;
         }
         for table in JOB_TABLES {
             transaction.execute(&format!("DELETE FROM {table} WHERE job = ?"), params![other.id])?;

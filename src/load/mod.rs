@@ -19,7 +19,7 @@ pub use append::{Append, FIRST_LOAD_FILES, LOAD_BYTES, LOAD_FILES, next_batch};
 pub use loader::{Loader, Setbacks, Step};
 pub use merge::merge;
 pub use reader::Reader;
-pub use snapshot::Snapshot;
+pub use snapshot::snapshot;
 pub use staging::Staging;
 pub use unit::{Failure, Findings, Item, Output, Plans, Unit};
 pub use writer::Writer;

@@ -14,7 +14,7 @@ use crate::decode::{self, Input, Plan, Rows};
 use crate::diagnostic::Diagnostic;
 use crate::history::History;
 use crate::recipe::{self, Inputs, Layout, Recipe, Run};
-use crate::schema::{Column, ColumnHistory, Schema, Tracker, Type, name_key, unite};
+use crate::schema::{Column, ColumnHistory, Tracker, Type, name_key, unite};
 use crate::select::Candidate;
 use crate::sink::{Memory, Mode, RecipeMemory, Remembered, Sink};
 use crate::source::{Fetcher, Source};
@@ -92,11 +92,7 @@ impl<'a> Reader<'a> {
 
     fn plans(&self, findings: &Findings, tentative: bool) -> Plans {
         let rules = &self.reading.options.rules;
-        let alone = self.reading.transform.map(|_| match self.remembered.is_shared() {
-            true => unite(rules, &self.remembered.own.schema, &findings.survey),
-            false => Schema::default(),
-        });
-        let memory = self.remembered.start(alone.as_ref());
+        let memory = self.remembered.to_read(self.reading.transform.is_some());
         let (mut schema, mut fixed) = (unite(rules, &memory, &findings.survey), Vec::new());
         let is_declared =
             |name: &str| rules.declared.iter().any(|own| own.kind.is_some() && name_key(&own.name) == name_key(name));
@@ -116,6 +112,7 @@ impl<'a> Reader<'a> {
         let recipe = self.reading.transform.map(|_| {
             let mut layout = self.remembered_layout.clone().unwrap_or_default();
             layout.merge(&findings.layout);
+            layout.widen_to(&self.remembered.others);
             Arc::new(recipe::Plan::new(schema.clone(), layout, self.now).with_inputs(inputs))
         });
         let read = Plan::new(self.reading.options.clone(), &memory, schema, tentative);

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::context::{Error, Result};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::history::{History, Neighbours};
+use crate::history::{History, Neighbour, Neighbours};
 use crate::ledger::By;
 use crate::sink::{Delivery, Load, Mode};
 use crate::source::Source;
@@ -42,7 +42,7 @@ fn check_has_not_moved(source: Source, history: &History, load: &Load) -> Result
     let neighbours = Neighbours::of(job, source.context);
     for other in history.others() {
         // A job that reads this very folder is not its earlier place.
-        if neighbours.find(other).flatten().is_some_and(|other| other.source.identity == job.source.identity) {
+        if matches!(neighbours.find(other), Neighbour::Job(other) if other.source.identity == job.source.identity) {
             continue;
         }
         ledger.read_ahead(sink, By::Hash(other.id), load.added.iter().map(|new| &new.hash))?;

@@ -41,7 +41,7 @@ impl<'a> Writer<'a> {
         }
         // With one job, the first and the last record tell all.
         let has_one_job =
-            owners.iter().all(|owner| !owner.has_run || owner.name == last.job && owner.source == last.source);
+            owners.iter().all(|owner| !owner.has_run() || owner.name == last.job && owner.source == last.source);
         let first = self.sink.load(1)?.filter(|first| first.job == last.job && first.source == last.source);
         let numbers = if has_one_job && first.is_some() || last.mode == Mode::Snapshot {
             1..last.number.min(2)

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Inputs;
 use super::data::Frame;
 use super::widen::Made;
-use crate::schema::{Schema, Type, name_key};
+use crate::schema::{Column, Schema, Type, name_key};
 
 /// Load records store this, so its form is a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,14 @@ impl Layout {
             self.types.entry(*step).and_modify(|known| known.merge(made)).or_insert_with(|| made.clone());
         }
         merge_by_name(&mut self.columns, &later.columns, |made| &made.column.name, Made::merge);
+    }
+
+    /// Widens its columns to those of the same names, so that its files agree with others in the sink.
+    pub fn widen_to(&mut self, columns: &[Column]) {
+        let by_name: HashMap<_, _> = columns.iter().map(|column| (name_key(&column.name), column)).collect();
+        for made in self.columns.iter_mut().filter(|_| !by_name.is_empty()) {
+            by_name.get(&name_key(&made.column.name)).into_iter().for_each(|wider| made.widen_to(wider));
+        }
     }
 
     /// The names that steps have taken from the data.

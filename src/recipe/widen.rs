@@ -1,4 +1,6 @@
-//! The one type that holds a column's values: integers widen to floats or decimals, and other mixtures to text.
+//! The one type that holds a column's values: integers widen to floats or decimals, dates to timestamps, and other mixtures to text.
+
+use std::mem::discriminant;
 
 use arrow::compute::{max, min};
 use serde::{Deserialize, Serialize};
@@ -48,6 +50,14 @@ impl Made {
         };
         self.column = Column { name: std::mem::take(&mut self.column.name), ..column };
         self.empty &= other.empty;
+    }
+
+    /// Takes the type of `wider`, if that holds its values.
+    pub fn widen_to(&mut self, wider: &Column) {
+        let column = if self.empty { wider.clone() } else { widen(&self.column, wider) };
+        if wider.kind != Type::Untyped && discriminant(&column.kind) == discriminant(&wider.kind) {
+            self.column = Column { name: std::mem::take(&mut self.column.name), ..column };
+        }
     }
 }
 
@@ -111,6 +121,8 @@ fn widen(first: &Column, second: &Column) -> Column {
         (one, other) if one == other && one.is_nested() => widen_nested(first, second),
         (one, other) if one == other => Column { digits, nanos: first.nanos || second.nanos, ..Column::new("", one) },
         (Type::Int, Type::Float) | (Type::Float, Type::Int) if digits <= FLOAT_DIGITS => Column::new("", Type::Float),
+        (Type::Date, Type::Timestamp) => second.clone(),
+        (Type::Timestamp, Type::Date) => first.clone(),
         (one, other) if is_json(one) && is_json(other) => Column::new("", Type::Json),
         _ => match exact(first).zip(exact(second)) {
             Some((one, other)) => decimal(one.0.max(other.0).into(), one.1.max(other.1).into(), DECIMAL_DIGITS as u8),

@@ -10,13 +10,13 @@ use super::arrivals::Arrivals;
 use super::cluster::share;
 use super::logins::logging_in;
 use super::session::Session;
-use super::{periods, runs};
+use super::{periods, rename, runs};
 use crate::context::{Context, Error, Request, Result};
 use crate::diagnostic::Problem;
 use crate::history::Neighbours;
 use crate::ledger::LastRun;
 use crate::load::outputs::{self, Missing};
-use crate::load::{Append, Snapshot, merge};
+use crate::load::{Append, merge, snapshot};
 use crate::select::{Candidate, Listing, Narrowing, PassedOver, Standing};
 use crate::sink::Mode;
 use crate::source::{Cleanup, Dates, Detail, note_removals, refuse_shared_files, sort_out, takes_late_files};
@@ -33,6 +33,7 @@ pub(super) fn poll(session: &mut Session, request: Request) -> Result<()> {
     session.source.time = request.at.unwrap_or(now);
     periods::begin(session.job, &mut session.history.state, now);
     let result = logging_in(session, |session| Poll { session, request }.load_all_due());
+    let result = result.and_then(|()| rename::warn_of_orphans(&session.history, session.context));
     if matches!(result, Err(Error::Stopped)) {
         return result;
     }
@@ -147,7 +148,7 @@ impl Poll<'_, '_> {
         match job.sink_options.mode {
             Mode::Append => drop(Append::new(&mut loader, request.dates.is_some()).run(due)?),
             Mode::Merge => merge(&mut loader, listing, due, request)?,
-            Mode::Snapshot => Snapshot { loader: &mut loader }.run(listing, due)?,
+            Mode::Snapshot => snapshot(&mut loader, listing, due)?,
         }
         Ok(loader.deferred)
     }
@@ -210,6 +211,8 @@ impl Poll<'_, '_> {
         // A poll of one date has not seen what else has come.
         let as_of =
             if request.other_window().is_some() { as_of.min(state.last_good_poll.unwrap_or_default()) } else { as_of };
+        // JSON takes only paths that are text.
+        state.file = std::path::absolute(&job.path).ok().filter(|file| file.to_str().is_some());
         state.last_run = Some(LastRun { at: now, error });
         let judged = periods::judge(job, history.ledger, state, as_of, history.ledger.now());
         if result.is_ok() {

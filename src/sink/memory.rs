@@ -1,5 +1,9 @@
 //! What a job remembers of its columns from one load to the next. Load records store it, so it is a stored format.
 
+use std::borrow::Cow;
+
+use foldhash::HashSet;
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{Code, Diagnostic};
@@ -31,6 +35,19 @@ impl Memory {
         self.recipe.as_ref().map_or_else(|| self.schema.clone(), |recipe| recipe.layout.schema())
     }
 
+    /// For a job that takes over the files of one with an `other` memory. Either spelling may come from then on.
+    pub fn forget_spellings_unlike(&mut self, other: &Self) {
+        fn differ<T: PartialEq>(own: Option<T>, other: Option<T>) -> bool {
+            own.zip(other).is_some_and(|(own, other)| own != other)
+        }
+        let is_unlike = |own: &Column| {
+            let mut same_name =
+                other.schema.columns.iter().filter(|other| name_key(&other.name) == name_key(&own.name));
+            same_name.any(|other| differ(own.mark, other.mark) || differ(own.order, other.order))
+        };
+        self.schema.columns.iter_mut().filter(|own| is_unlike(own)).for_each(forget_spelling);
+    }
+
     pub fn layout_under(&self, settings: &str) -> Option<&Layout> {
         self.recipe.as_ref().filter(|recipe| recipe.settings == settings).map(|recipe| &recipe.layout)
     }
@@ -41,7 +58,7 @@ impl Memory {
 pub struct Remembered {
     pub own: Memory,
     /// Without date orders and decimal marks, since one job's files say nothing about another's.
-    others: Vec<Column>,
+    pub others: Vec<Column>,
 }
 
 impl Remembered {
@@ -57,65 +74,55 @@ impl Remembered {
             // In the first release the jobs of a sink had one memory, so it may be that of another's files.
             own.schema.columns.iter_mut().for_each(forget_spelling);
         }
-        let mut columns = indexmap::IndexMap::<_, Column>::new();
-        for mut column in others.iter().filter(|_| !was_reset).flat_map(|other| other.output().columns) {
-            forget_spelling(&mut column);
-            let known = columns.entry(name_key(&column.name)).or_insert_with(|| column.clone());
-            if is_narrower(known, &column) {
-                *known = column;
-            }
+        let mut others = widest(others.iter().filter(|_| !was_reset).flat_map(|other| other.output().columns));
+        others.iter_mut().for_each(forget_spelling);
+        Self { own, others }
+    }
+
+    /// The columns that the job starts from. One without a recipe writes what it reads, so it takes on the sink's.
+    pub fn to_read(&self, has_recipe: bool) -> Cow<'_, Schema> {
+        if has_recipe || self.others.is_empty() {
+            return Cow::Borrowed(&self.own.schema);
         }
-        Self { own, others: columns.into_values().collect() }
+        let own = self.own.schema.columns.iter().cloned();
+        Cow::Owned(Schema { columns: widest(own.chain(self.others.iter().cloned())) })
     }
 
-    pub fn is_shared(&self) -> bool {
-        !self.others.is_empty()
-    }
-
-    /// The columns to start from, so that the sink's files agree. A job without a recipe writes what it reads, so it
-    /// takes on all of the sink's columns. A job with one gives the columns that it reads `alone`, and only widens the
-    /// numbers among them.
-    pub fn start(&self, alone: Option<&Schema>) -> Schema {
-        let mut columns: indexmap::IndexMap<_, _> =
-            self.own.schema.columns.iter().map(|column| (name_key(&column.name), column.clone())).collect();
-        for other in &self.others {
-            let key = name_key(&other.name);
-            let is_read_as_int = |alone: &Schema| {
-                alone
-                    .columns
-                    .iter()
-                    .any(|own| own.kind == Type::Int && is_narrower(own, other) && name_key(&own.name) == key)
-            };
-            match columns.get(&key) {
-                _ if alone.is_some_and(|alone| !is_read_as_int(alone)) => {}
-                Some(own) if !is_narrower(own, other) => {}
-                own => {
-                    let name = own.map_or(&other.name, |own| &own.name).clone();
-                    columns.insert(key, Column { name, mark: own.and_then(|own| own.mark), ..other.clone() });
-                }
-            }
-        }
-        Schema { columns: columns.into_values().collect() }
-    }
-
-    /// How the columns of the job's `later` load differ, as they are read and as they are written.
+    /// How the columns of the job's `later` load differ: as they are read, as they are written, and from the sink's.
     pub fn drift_to(&self, later: &Memory) -> Vec<Diagnostic> {
-        if self.own.schema.columns.is_empty() {
-            return Vec::new();
+        let (written, mut writes) = (self.own.output(), later.output());
+        let mut changes = Vec::new();
+        if !self.own.schema.columns.is_empty() {
+            changes = drift(&self.to_read(later.recipe.is_some()), &later.schema);
         }
-        let read = self.start(later.recipe.as_ref().map(|_| &self.own.schema));
-        let mut changes = drift(&read, &later.schema);
         if later.recipe.is_some() || self.own.recipe.is_some() {
-            let written = drift(&self.own.output(), &later.output());
-            changes.extend(written.into_iter().filter(|change| !changes.contains(change)).collect::<Vec<_>>());
+            changes.extend(drift(&written, &writes));
         }
+        let is_in =
+            |columns: &[Column], name: &str| columns.iter().any(|column| name_key(&column.name) == name_key(name));
+        writes.columns.retain(|column| is_in(&self.others, &column.name) && !is_in(&written.columns, &column.name));
+        changes.extend(drift(&Schema { columns: self.others.clone() }, &writes));
         let missing = later.history.iter().filter(|_| later.history != self.own.history).flat_map(|own| &own.missing);
         changes.extend(missing.map(|name| {
-            Diagnostic::new(Code::ColumnMissing, format!("column {name:?} is missing, though the earlier files had it"))
-                .in_column(name)
+            let cause = format!("column {name:?} is missing, though the earlier files had it");
+            Diagnostic::new(Code::ColumnMissing, cause).in_column(name)
         }));
+        let mut seen = HashSet::default();
+        changes.retain(|change| seen.insert(change.cause.clone()));
         changes
     }
+}
+
+/// Of each name, the first column with the widest type among them.
+fn widest(columns: impl Iterator<Item = Column>) -> Vec<Column> {
+    let mut by_name = IndexMap::<_, Column>::new();
+    for column in columns {
+        let known = by_name.entry(name_key(&column.name)).or_insert_with(|| column.clone());
+        if is_narrower(known, &column) {
+            *known = Column { name: std::mem::take(&mut known.name), mark: known.mark, order: known.order, ..column };
+        }
+    }
+    by_name.into_values().collect()
 }
 
 fn forget_spelling(column: &mut Column) {
@@ -124,5 +131,8 @@ fn forget_spelling(column: &mut Column) {
 }
 
 fn is_narrower(column: &Column, other: &Column) -> bool {
-    matches!((column.kind, other.kind), (Type::Untyped, _) | (Type::Int, Type::Float | Type::Decimal(..)))
+    matches!(
+        (column.kind, other.kind),
+        (Type::Untyped, _) | (Type::Int, Type::Float | Type::Decimal(..)) | (Type::Date, Type::Timestamp)
+    )
 }

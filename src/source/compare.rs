@@ -10,7 +10,7 @@ use crate::config::{Duplicates, OnChange};
 use crate::context::Result;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::history::{History, current};
-use crate::ledger::{By, Delivered, Fate, FileState};
+use crate::ledger::{By, Delivered, Fate, FileState, Owner};
 use crate::select::Candidate;
 use crate::sink::{Delivery, Mode, Sink};
 use crate::store::{self, Entry};
@@ -162,6 +162,9 @@ impl Comparison<'_, '_> {
         let History { job, ledger, sink, state, known, reloading, .. } = self.history;
         let Some(identity) = file.identity(&job.select) else { return Ok(Verdict::Load(Vec::new())) };
         let mut same = ledger.live_with_identity(sink.id, state.id, &identity)?;
+        if let Some(reason) = self.former_jobs_claim(file, &identity, same.is_empty())? {
+            return Ok(Verdict::Hold(reason));
+        }
         same.retain(|other| other.delivery.url != file.url);
         // This file was held or incomplete when its correction loaded, so it is the earlier of the two.
         let has_overtaken = |other: &&Delivered| {
@@ -181,6 +184,27 @@ impl Comparison<'_, '_> {
             return Ok(Verdict::Hold(Diagnostic::new(Code::Superseded, cause).instruct(remedy)));
         }
         Ok(Verdict::Load(same.into_iter().map(|other| other.delivery).collect()))
+    }
+
+    /// A job on this source that is gone may be this one under another name and `match`, or another supplier. So a file
+    /// with the identity of one of its files may be a correction, or not.
+    fn former_jobs_claim(&self, file: &Candidate, identity: &str, is_first: bool) -> Result<Option<Diagnostic>> {
+        let (history, source) = (self.history, self.history.job.source_identity());
+        let may_be_former = |other: &&Owner| is_first && other.source == source && !history.is_asked_for(&file.url);
+        for other in history.others().filter(may_be_former).filter(|other| history.is_gone(other, self.source.context))
+        {
+            if let Some(earlier) = history.ledger.live_with_identity(history.sink.id, other.id, identity)?.pop() {
+                let earlier = history.job.select.name(&earlier.delivery.url);
+                let cause = format!(
+                    "{earlier} has the same [source] identity, and was loaded by job {}, which is gone",
+                    other.name
+                );
+                let remedy =
+                    "load this file beside it with `ingestd reload`; if it is a correction, unload that one first";
+                return Ok(Some(Diagnostic::new(Code::Superseded, cause).instruct(remedy)));
+            }
+        }
+        Ok(None)
     }
 
     /// Under `duplicates = "skip"`, the URL of another file with these bytes. A name may come back to its own.

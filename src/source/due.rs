@@ -1,12 +1,14 @@
 //! Sorts a listing into the files that are due and those that wait, are held or are done.
 
+use std::cell::LazyCell;
+
 use foldhash::HashSet;
 
 use super::dates::{Dates, may_be_backfilling, reach, takes_late_files};
-use crate::config::After;
+use crate::config::{After, Job};
 use crate::context::{Error, Report, Result};
 use crate::diagnostic::{Code, Diagnostic, Problem};
-use crate::history::{History, Neighbours};
+use crate::history::{History, Neighbour, Neighbours};
 use crate::ledger::{FileNote, FileState, LONGEST_SHARED_URL};
 use crate::select::{Candidate, Listing, PassedOver, Standing};
 
@@ -127,21 +129,45 @@ pub fn refuse_shared_files(history: &History, listing: &Listing, neighbours: Nei
         // A source's dates are in braces.
         let folder = owner.source.split('{').next().unwrap_or_default();
         let mut within = files.iter().filter(|file| file.url.starts_with(folder)).peekable();
-        let Some(other) = within.peek().and_then(|_| neighbours.find(owner)).flatten() else { continue };
-        // Working out the other's dates is the dear part.
-        let mut alike = within.filter(|file| other.select.may_take(&file.url)).peekable();
-        if other.policy.version.is_some() || alike.peek().is_none() {
-            continue;
-        }
-        let state = history.ledger.job(&owner.name, &owner.source, history.sink.id)?;
-        let recognise = other.select.recogniser(reach(&other, &state, history.listed_at));
-        if let Some(file) = alike.find(|file| other.select.path(&file.url).and_then(&recognise).is_some()) {
-            return Err(Error::refused(
-                format!("job {} takes {} into the same sink", other.name, file.path),
-                "if both jobs should load it, as for two sheets of a workbook, give the newer one a [source] id of its own, \
-                 and otherwise narrow one's [source] match",
-            ));
+        match within.peek().map(|_| neighbours.find(owner)) {
+            Some(Neighbour::Job(other)) if other.policy.version.is_none() => {
+                // Working out the other's dates is the dear part.
+                let recognise =
+                    LazyCell::new(|| other.select.recogniser(reach(&other, &owner.state(), history.listed_at)));
+                let takes = |url| other.select.may_take(url) && other.select.path(url).and_then(&*recognise).is_some();
+                if let Some(file) = within.find(|file| takes(&file.url)) {
+                    return Err(sharing_refusal(history, &other, file));
+                }
+            }
+            Some(Neighbour::Broken(path))
+                if owner.greatest_url.as_ref().is_some_and(|url| history.job.select.may_take(url)) =>
+            {
+                let cause = format!(
+                    "job {} has loaded this job's files into the same sink, and {} is broken",
+                    owner.name,
+                    path.display()
+                );
+                return Err(Error::refused(
+                    cause,
+                    "remove that file if this job takes its place, and otherwise mend it",
+                ));
+            }
+            _ => {}
         }
     }
     Ok(())
+}
+
+fn sharing_refusal(history: &History, other: &Job, file: &Candidate) -> Error {
+    let cause = format!("job {} takes {} into the same sink", other.name, file.path);
+    // Under a new id, a job loads all of its files again.
+    let (first, last) = match history.own().is_some_and(|own| own.files > 0) {
+        true => ("unload this job's files, ", ", and reload those files in the other job"),
+        false => ("", ""),
+    };
+    Error::Refused(Diagnostic::new(Code::Refused, cause).advise(format!(
+        "narrow one's [source] match, or remove {} if this job takes its place. If both should load the file, as for two \
+         sheets of a workbook, {first}give this job a [source] id of its own{last}",
+        other.path.display()
+    )))
 }

@@ -151,7 +151,7 @@ fn jobs_with_one_login_share_its_pause_and_a_new_secret_ends_it() {
     let (proxy, source) = Proxy::before(&rig.source.folder);
     let password = source.key("password").unwrap();
     let text = job(&source, &rig.sink.folder, "", "").replace(&format!("\"{password}\""), "{ file = 'secret' }");
-    rig.write("job.toml", &text).write("twin.toml", &text).write("secret", "mistyped");
+    rig.write("job.toml", &text).write("twin.toml", format!("{text}match = 'b.csv'")).write("secret", "mistyped");
     let log =
         rig.put("a.csv", &["a"]).ingestd(&["run", "."]).exits(1).says("/secret may be wrong or have expired").stderr;
     let lines: Vec<_> =

@@ -217,3 +217,50 @@ fn a_ledger_that_did_not_tell_jobs_apart_learns_their_deliveries_from_the_record
     assert_eq!(column(&project, "id"), ["a1", "b3", "a2"]);
     assert_eq!([totals(&project, "a"), totals(&project, "b")], [(json!(2), json!(2)), (json!(1), json!(1))]);
 }
+
+#[test]
+fn a_recipes_output_takes_the_wider_types_of_the_sink() {
+    let project = suppliers(&[("a", ""), ("b", "[transform]\nrecipe = 'rename :Betrag :amount'")]);
+    run(project.write("a/1.csv", "sku,amount,at\nA7,1.5,2027-01-01 10:00:00\n"), "a").exits(0);
+    let report = run(project.write("b/1.csv", "sku,Betrag,at\n7,7,2027-01-02\n"), "b").exits(0).json();
+    assert_eq!(project.rows()[1], json!({"sku": "7", "amount": 7.0, "at": "2027-01-02T00:00:00"}));
+    assert_eq!(report["drift"], json!([]));
+
+    let project = suppliers(&[("a", ""), ("b", "[transform]\nrecipe = 'rename :Betrag :amount'")]);
+    run(project.write("a/1.csv", "amount\n7\n"), "a").exits(0);
+    run(project.write("b/1.csv", "Betrag\n1.5\n"), "b").exits(0).says("\"amount\" changed from int to float");
+}
+
+#[test]
+fn a_job_that_takes_over_another_suppliers_files_trusts_neither_spelling() {
+    let project = suppliers(&[("us", "url = 'in'\nmatch = 'us.*'"), ("de", "url = 'in'\nmatch = 'de.*'")]);
+    run(project.deliver("us1.csv", "day\n01/25/2027\n"), "us").exits(0);
+    run(project.deliver("de1.csv", "day\n25/01/2027\n"), "de").exits(0);
+    std::fs::remove_file(project.path("de.toml")).unwrap();
+    project.write("us.toml", std::fs::read_to_string(project.path("us.toml")).unwrap().replace("'us.*'", "'.*'"));
+    run(project.deliver("us2.csv", "day\n03/01/2027\n"), "us").exits(1).says("date_format");
+    assert_eq!(project.rows().len(), 2);
+}
+
+#[test]
+fn a_correction_is_held_if_a_new_name_and_match_hide_whose_it_is() {
+    let keys = |prefix| format!("match = '{prefix}(?<day>\\d).*'\nidentity = ['day']");
+    let rig = Rig::local(&keys(""));
+    rig.source.write("2.csv", bad_csv(&["held"]));
+    rig.put("1.csv", &["old"]).loads(1, &["old"]);
+    rig.configure(&keys("s"), "");
+    rig.edit_job("[sink]", "name = 'renamed'\n[sink]");
+    rig.put("s1.csv", &["new"]).loads(1, &["old"]).says("job job, which is gone").says("held copy of 2.csv");
+    rig.does(&["unload", "1.csv"], 0, &[]);
+    rig.does(&["reload", "s1.csv"], 0, &["new"]);
+}
+
+#[test]
+fn a_job_whose_file_is_broken_or_in_another_folder_has_not_been_renamed() {
+    let rig = Rig::local("");
+    rig.put("a.csv", &["a"]).loads(0, &["a"]);
+    let text = std::fs::read_to_string(rig.path("job.toml")).unwrap();
+    run(rig.write("elsewhere/new.toml", &text), "elsewhere/new").exits(1).says("job job takes a.csv");
+    rig.write("job.toml", format!("{text}junk"));
+    run(rig.write("new.toml", &text), "new").exits(1).says("job.toml is broken");
+}

@@ -102,8 +102,9 @@ fn a_record_without_a_history_gives_one_by_its_columns() {
     project.edit_job("[read]", "match = '(?<day>.).csv'\n[read]").deliver("1.csv", BEFORE).run().exits(0);
     let path = "out/_loads/0000000001.json";
     let mut record: serde_json::Value = serde_json::from_slice(&std::fs::read(project.path(path)).unwrap()).unwrap();
-    record["memory"].as_object_mut().unwrap().remove("histories").unwrap();
+    record["memory"].as_object_mut().unwrap().remove("history").unwrap();
     project.write(path, record.to_string());
+    std::fs::remove_dir_all(project.path("state")).unwrap();
     project.deliver("2.csv", RENAMED).deliver("3.csv", "id,amount,town,note\n3,7,Bern,x\n");
     let report = project.run().exits(1).json();
     assert_eq!([&report["files_loaded"], &report["drift"]], [&json!(1), &json!(["column \"note\" was added (text)"])]);

@@ -181,6 +181,7 @@ fn a_column_that_is_remembered_as_text_gets_the_filler_as_written() {
     let path = "out/_loads/0000000001.json";
     let mut record: Value = serde_json::from_slice(&std::fs::read(project.path(path)).unwrap()).unwrap();
     record["memory"]["recipe"]["layout"]["columns"][1]["type"] = json!("text");
+    std::fs::remove_dir_all(project.path("state")).unwrap();
     project.write(path, record.to_string()).deliver("2.csv", "id,m\n2,9.5\n3,\n4,2.50\n").run().exits(0);
     assert_eq!(column(&project, "n"), json!([1.5, "0.00", "2.5"]));
 }
