@@ -15,14 +15,14 @@ ROWS = "id,amount\n1,2.5\n"
 RUNS = 21
 
 
-def run(folder: Path) -> tuple[float, float]:
-    """The CPU seconds and the peak MB of one run."""
+def run(folder: Path) -> float:
+    """The CPU seconds of one run."""
     command = [os.environ["INGESTD"], "run", "job.toml", "--state", "state"]
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         sys.exit(f"a run has failed in {folder}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime
 
 
 def write_job(folder: Path, after: str) -> None:
@@ -56,9 +56,9 @@ def ageing(folder: Path) -> bool:
         for number in range(RUNS):
             put(folder / f"in/new_{deliveries}_{number}.csv", f"{ROWS}{deliveries},{number}.25\n")
             samples.append(run(folder))
-        seconds, megabytes = (statistics.median(values) for values in zip(*samples, strict=True))
+        seconds = statistics.median(samples)
         with closing(sqlite3.connect(folder / "state/ledger.sqlite")) as ledger:
             (count,) = ledger.execute("SELECT count(*) FROM deliveries").fetchone()
-        print(f"after {count:,} deliveries: {seconds * 1000:.1f} ms of CPU, {megabytes:.0f} MB", flush=True)
+        print(f"after {count:,} deliveries: {seconds * 1000:.1f} ms of CPU", flush=True)
         costs.append(seconds)
     return judge("oldest to youngest", costs[-1] / costs[0], 2, " times")
