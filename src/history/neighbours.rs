@@ -29,6 +29,19 @@ impl<'a> Neighbours<'a> {
         Self { job, settings: &context.settings, loaded: &context.siblings }
     }
 
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let folders = [self.job.path.parent(), self.settings.folder.as_deref()].into_iter().flatten();
+        folders.flat_map(|folder| job_files(folder).unwrap_or_default())
+    }
+
+    /// Whether another job takes this URL into the same sink. It loads every job file.
+    pub fn any_takes(&self, url: &str) -> bool {
+        let mut jobs = self.files().filter_map(|file| Job::load(&file, &Overrides::default(), self.settings).ok());
+        jobs.any(|job| {
+            job.name != self.job.name && job.sink_identity() == self.job.sink_identity() && job.select.may_take(url)
+        })
+    }
+
     /// Looks in the config folder, beside the job's own file, and where the owner's file last was.
     pub fn find(&self, owner: &Owner) -> Neighbour {
         let is_it = |job: &Job| {
@@ -39,8 +52,7 @@ impl<'a> Neighbours<'a> {
         if let Some(job) = self.loaded.iter().find(|job| is_it(job)) {
             return Neighbour::Job(job.clone());
         }
-        let folders = [self.job.path.parent(), self.settings.folder.as_deref()].into_iter().flatten();
-        let files = folders.flat_map(|folder| job_files(folder).unwrap_or_default()).chain(owner.state().file);
+        let files = self.files().chain(owner.state().file);
         let is_own = |file: &Path| file.canonicalize().ok() == self.job.path.canonicalize().ok();
         let mut named = files.filter(|file| name_in(file).as_ref() == Some(&owner.name) && !is_own(file));
         let found = named.find_map(|file| match Job::load(&file, &Overrides::default(), self.settings) {

@@ -9,7 +9,7 @@ use super::fetch::{Fetched, hex};
 use crate::config::{Duplicates, OnChange};
 use crate::context::Result;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::history::{History, current};
+use crate::history::{History, Neighbours, current};
 use crate::ledger::{By, Delivered, Fate, FileState, Owner};
 use crate::select::Candidate;
 use crate::sink::{Delivery, Mode, Sink};
@@ -187,13 +187,15 @@ impl Comparison<'_, '_> {
     }
 
     /// A job on this source that is gone may be this one under another name and `match`, or another supplier. So a file
-    /// with the identity of one of its files may be a correction, or not.
+    /// with the identity of one of its files may be a correction, unless a third job has taken that one's place.
     fn former_jobs_claim(&self, file: &Candidate, identity: &str, is_first: bool) -> Result<Option<Diagnostic>> {
         let (history, source) = (self.history, self.history.job.source_identity());
         let may_be_former = |other: &&Owner| is_first && other.source == source && !history.is_asked_for(&file.url);
         for other in history.others().filter(may_be_former).filter(|other| history.is_gone(other, self.source.context))
         {
-            if let Some(earlier) = history.ledger.live_with_identity(history.sink.id, other.id, identity)?.pop() {
+            if let Some(earlier) = history.ledger.live_with_identity(history.sink.id, other.id, identity)?.pop()
+                && !Neighbours::of(history.job, self.source.context).any_takes(&earlier.delivery.url)
+            {
                 let earlier = history.job.select.name(&earlier.delivery.url);
                 let cause = format!(
                     "{earlier} has the same [source] identity, and was loaded by job {}, which is gone",

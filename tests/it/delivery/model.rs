@@ -134,6 +134,8 @@ fn run_history(policy: &str, format: &str, seed: u64) {
         );
         let has_plain_files = policy != "snapshot" && !format.contains("partition_by");
         match random.usize(..10) {
+            // A file that only the compaction holds would rightly load into a backup from before it.
+            0 | 1 if !held.is_empty() && model.sink.values().flatten().any(|delivery| delivery.is_compacted) => {}
             0 | 1 if policy != "snapshot" || held.is_empty() && !model.source.is_empty() => {
                 let backup = if random.bool() { &backups[0] } else { random.choice(&backups).unwrap() };
                 run_on_backup(&rig, &model, backup, &mut history);

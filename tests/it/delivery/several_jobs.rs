@@ -264,3 +264,13 @@ fn a_job_whose_file_is_broken_or_in_another_folder_has_not_been_renamed() {
     rig.write("job.toml", format!("{text}junk"));
     run(rig.write("new.toml", &text), "new").exits(1).says("job.toml is broken");
 }
+
+#[test]
+fn another_jobs_rename_holds_no_file_of_the_same_identity() {
+    let keys = |side| format!("url = 'in'\nmatch = '{side}(?<day>\\d).csv'\nidentity = ['day']");
+    let project = suppliers(&[("a", &keys("a")), ("b", &keys("b"))]);
+    run(project.deliver("a1.csv", csv(&["a"])), "a").exits(0);
+    std::fs::rename(project.path("a.toml"), project.path("c.toml")).unwrap();
+    run(project.deliver("b1.csv", csv(&["b"])), "b").exits(0);
+    assert_eq!(column(&project, "id"), ["a", "b"]);
+}
