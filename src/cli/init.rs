@@ -1,4 +1,5 @@
-//! `init`: a job for the files in a folder, with comments on what to adjust.
+//! `init`: a job for the files in a folder. What it has only inferred or guessed is written as comments, so that the job
+//! holds every file that one without settings would.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -13,11 +14,11 @@ use super::terminal::{self, print, print_json, printable};
 use super::{App, Failure, Result};
 use crate::config::{Job, names_database};
 use crate::diagnostic::{Problem, by_cause};
-use crate::explore::{self, Look, agreed, suggested_setting};
+use crate::explore::{self, Look, agreed, envelope_setting, suggested_setting};
 use crate::schema::{Column, Type};
 use crate::values::counted;
 
-/// Past this, the types come from a sample and are only suggested.
+/// Past this, the types come from a sample.
 const READ_IN_FULL_BYTES: u64 = 1 << 30;
 const MOST_CAUSES: usize = 10;
 
@@ -39,19 +40,28 @@ impl App {
             })?)
         };
         let mut found = look(&tables)?;
-        while let Some((key, value)) = suggested_setting(&found, &tables.1) {
+        if let Some((key, value)) = envelope_setting(&found, &tables.1) {
             tables.1.insert(key, value);
             found = look(&tables)?;
         }
         found.notes.iter().for_each(explore::log_note);
-        causes(&found.held).iter().for_each(|cause| warn!("{cause}"));
-        let job = write_job(tables, &comments, &found) + sink.as_str();
+        let (held, mut proposed) = (found.held.clone(), tables.clone());
+        causes(&held).iter().for_each(|cause| warn!("{cause}"));
+        while let Some((key, value)) = suggested_setting(&found, &proposed.1) {
+            proposed.1.insert(key, value);
+            found = look(&proposed)?;
+        }
+        proposed.1.retain(|key, _| !tables.1.contains_key(key));
+        let job = write_source(tables.0, &comments, found.files_matched)
+            + write_read(&tables.1, &proposed.1, &held, &found).as_str()
+            + write_columns(&found).as_str()
+            + sink.as_str();
         if self.global.json {
-            print_json(&serde_json::json!({ "toml": job, "held": found.held }))
+            print_json(&serde_json::json!({ "toml": job, "held": held }))
         } else {
             print(job.trim_end())
         }
-        if found.held.is_empty() { Ok(()) } else { Err(Failure::Reported) }
+        if held.is_empty() { Ok(()) } else { Err(Failure::Reported) }
     }
 }
 
@@ -74,10 +84,10 @@ fn sink_table(url: &str) -> String {
     format!("\n[sink]\nurl = {}{rest}\n{login}", Value::from(url))
 }
 
-fn write_job((mut source, mut read): (Table, Table), comments: &[String], look: &Look<u64>) -> String {
+fn write_source(mut source: Table, comments: &[String], files: usize) -> String {
     let mut job = format!(
         "# Written from {}. Try it with `ingestd preview`, and load with `ingestd run`.\n\n",
-        counted(look.files_matched, "file")
+        counted(files, "file")
     );
     job += "schedule = \"5m\"  # for `ingestd serve`: an interval, or cron such as \"0 6 * * MON-FRI\"\n\n[source]\n";
     if source.get("password").is_some_and(Value::is_str) {
@@ -93,19 +103,32 @@ fn write_job((mut source, mut read): (Table, Table), comments: &[String], look: 
         let _ = writeln!(job, "{key} = {value}");
     }
     comments.iter().for_each(|comment| _ = writeln!(job, "# {}", printable(comment)));
+    job
+}
 
-    job += "\n[read]\n";
-    if let Some(delimiter) = agreed(look, |file| file.delimiter.clone()) {
-        read.entry("delimiter").or_insert(delimiter.into());
-    }
-    for (key, value) in &read {
+/// `look` is at the files with the `proposed` settings, and `held` are those that would be held without them.
+fn write_read(read: &Table, proposed: &Table, held: &[Problem], look: &Look<u64>) -> String {
+    let mut job = "\n[read]\n".to_owned();
+    for (key, value) in read {
         let _ = writeln!(job, "{key} = {value}");
     }
-    if let Some(row) = agreed(look, |file| file.header_row).filter(|row| *row > 1 && !read.contains_key("header")) {
+    causes(held).iter().for_each(|cause| _ = writeln!(job, "# {}", printable(cause)));
+    for (key, value) in proposed {
+        let _ = writeln!(
+            job,
+            "# {key} = {}  # look at the files, and remove the `#` if this is right",
+            printable(&value.to_string())
+        );
+    }
+    let is_open = |key| !read.contains_key(key) && !proposed.contains_key(key);
+    if let Some(delimiter) = agreed(look, |file| file.delimiter.clone()).filter(|_| is_open("delimiter")) {
+        let _ = writeln!(job, "# delimiter = {}  # detected in each file", Value::from(delimiter));
+    }
+    if let Some(row) = agreed(look, |file| file.header_row).filter(|row| *row > 1 && is_open("header")) {
         let _ = writeln!(job, "# header = {row}  # found below the title rows; set it if it never moves");
     }
-    if let Some(sheets) = agreed(look, |file| Some(file.sheets.clone()).filter(|sheets| sheets.len() > 1))
-        .filter(|_| !read.contains_key("sheet"))
+    if let Some(sheets) =
+        agreed(look, |file| Some(file.sheets.clone()).filter(|sheets| sheets.len() > 1)).filter(|_| is_open("sheet"))
     {
         let _ = writeln!(
             job,
@@ -114,13 +137,15 @@ fn write_job((mut source, mut read): (Table, Table), comments: &[String], look: 
             printable(&sheets[1..].join(", "))
         );
     }
-    job += "# max_bad_rows = \"1%\"  # by default, one bad row holds its whole file\n";
-    causes(&look.held).iter().for_each(|cause| _ = writeln!(job, "# {}", printable(cause)));
+    job + "# max_bad_rows = \"1%\"  # by default, one bad row holds its whole file\n"
+}
 
-    job += "\n# Change a type, or rename with new_name = { from = \"Old Name\" }. A column that is not listed is inferred.\n[columns]\n";
-    if look.sampled {
-        job += "# These types come from a sample, so they are only suggested.\n";
-    }
+fn write_columns(look: &Look<u64>) -> String {
+    let job = format!(
+        "\n# These types are inferred from {}, and the first load remembers them. Declare one only to change it: a declared\n\
+         # type accepts more, so that \"int\" reads 02134 as 2134. Rename with new_name = {{ from = \"Old Name\" }}.\n[columns]\n",
+        if look.sampled { "a sample" } else { "all values" }
+    );
     // Groups are left undeclared, so that they can be renamed in one place.
     let groups = look.files.first().map_or(&[][..], |file| &file.groups);
     let own = look.schema.columns.iter().filter(|column| groups.iter().all(|(name, _)| *name != column.name));
@@ -155,5 +180,5 @@ fn column_line(column: &Column, look: &Look<u64>) -> String {
     } else {
         format!("{{ type = \"{}\", optional = true }}", column.kind)
     };
-    format!("{}{key} = {value}\n", if look.sampled { "# " } else { "" })
+    format!("# {key} = {value}\n")
 }

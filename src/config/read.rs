@@ -40,8 +40,8 @@ table! {
         /// `false` for `col1`, `col2`, … Blank rows count, and a `sep=` line does not. In `fixed` and `text` files, the
         /// lines to skip.
         HEADER: Either<bool, Either<NonZeroU64, Either<Vec<NonZeroU64>, shapes::RowCount>>> = Otherwise("Detected"),
-        /// `"totals"` drops the [totals and notes](reading.md#headers-and-footers) at the end of the files that have them. A number
-        /// drops that many rows from every file, and `0` says that the last rows are data, whatever they look like.
+        /// `"totals"` drops [totals and notes](reading.md#rows-that-do-not-belong), wherever they stand. A number drops that many
+        /// rows from the end of every file, and `0` says that all rows are data, whatever they look like.
         SKIP_FOOTER: shapes::Footer = Optional,
         /// The last line must match it. Its group `rows` must equal the number of rows, and no other group may have a name.
         TRAILER: shapes::Regex = Optional,
@@ -57,6 +57,8 @@ table! {
         THOUSANDS: shapes::Character = Otherwise("Inferred"),
         /// How dates are written.
         DATE_FORMAT: shapes::DatePattern = Otherwise("Inferred"),
+        /// The language of the names of months and weekdays, such as `"de"` or `"pt_BR"`.
+        LOCALE: String = Otherwise("English"),
         /// Words that are null in every column, in place of the usual ones.
         NULL_VALUES: shapes::Strings = Otherwise("See [Types](reading.md#types)"),
         /// `false` leaves text as text.
@@ -117,6 +119,7 @@ pub(super) fn read(section: &mut Section) -> ReadOptions {
             }
         }),
         date_format: section.parse(ReadKeys::DATE_FORMAT, |text: String| text.parse()),
+        locale: section.parse(ReadKeys::LOCALE, |text: String| text.parse().map(std::sync::Arc::new)),
         null_values: section.parse(ReadKeys::NULL_VALUES, units::strings),
     };
     if spelling.decimal.is_some_and(|mark| Some(mark.text()) == spelling.thousands.as_deref()) {

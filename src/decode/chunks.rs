@@ -6,6 +6,7 @@ use indicatif::HumanBytes;
 
 use super::Result;
 use super::feed::Feed;
+use super::grid::Place;
 use super::limits::{BATCH_CELLS, RECORD_BYTES};
 use super::text::{check_no_zero_bytes, count_lines, utf8_reader};
 use super::unpack::Content;
@@ -23,6 +24,12 @@ pub(super) struct Chunk {
     pub lines: usize,
     pub first: bool,
     pub last: bool,
+}
+
+impl Chunk {
+    pub fn place(&self) -> Place {
+        Place { first: self.first, last: self.last, first_line: self.first_line }
+    }
 }
 
 pub(super) struct Chunks<'a> {
@@ -69,8 +76,28 @@ impl<'a> Chunks<'a> {
             }
             self.buffer.truncate(filled);
             self.step = self.step.max(filled);
+            if self.at_end {
+                self.trim_end()?;
+            }
         }
         Ok((&self.buffer, self.at_end))
+    }
+
+    /// Old programs end a file with Ctrl-Z, and some pad it to a block with zero bytes.
+    fn trim_end(&mut self) -> Result<()> {
+        let end = self.buffer.iter().rposition(|byte| !matches!(byte, 0 | 0x1a)).map_or(0, |last| last + 1);
+        let (text, padding) = self.buffer.split_at(end);
+        // A file with nothing else, or with zero bytes among its letters, is not text in this encoding.
+        if text.contains(&0) && self.line == 1 || text.is_empty() && self.line == 1 && padding.contains(&0) {
+            return Ok(());
+        }
+        if padding.first() == Some(&0) && !matches!(text.last(), None | Some(b'\n' | b'\r')) {
+            let problem =
+                Diagnostic::new(Code::Damaged, "zero bytes start in the middle of a line, so the file may be cut off");
+            return Err(problem.advise("have it sent again").at_line(self.line + count_lines(text)).into());
+        }
+        self.buffer.truncate(end);
+        Ok(())
     }
 
     pub fn line(&self) -> u64 {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+use super::remarks::Remarks;
 use super::table::{Constants, Table, Typed};
 use super::unpack::Content;
 use super::{
@@ -15,7 +16,7 @@ use super::{
 };
 use crate::cpu::Ordered;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::schema::{Census, MarkHint, Survey, TableNames, UniqueNames, name_key};
+use crate::schema::{Census, MarkHint, Survey, TableNames, UniqueNames, match_key, name_key, spellings};
 use crate::values::counted;
 
 /// Small enough that a chunk, its cells and its columns stay in a core's cache.
@@ -42,8 +43,17 @@ struct Part {
     label: Option<String>,
     constants: Arc<Constants>,
     survey: Survey,
-    /// As the file has them. The pieces of JSON each have their own.
+    /// The pieces of JSON each have their own.
     names: Arc<Vec<String>>,
+    /// How the pieces have spelled each name.
+    spellings: foldhash::HashMap<String, String>,
+    /// Two spellings that have gone into one column, though in one file they are two.
+    clash: Option<[String; 2]>,
+    /// The names of the latest piece, as it has them.
+    written: Arc<Vec<String>>,
+    remarks: Remarks,
+    /// The first line that was dropped as a total or a note, and how many were.
+    dropped: Option<(u64, usize)>,
     census: Census,
     hint: MarkHint,
     rows_read: u64,
@@ -51,6 +61,20 @@ struct Part {
 }
 
 impl Part {
+    fn compare_spellings(&mut self, piece: &Typed) {
+        if self.written == piece.written {
+            return;
+        }
+        self.written = piece.written.clone();
+        let written = spellings(&Vec::from_iter(piece.written.iter().map(String::as_str)));
+        for (name, own) in piece.names.iter().zip(written) {
+            let first = self.spellings.entry(name.clone()).or_insert_with(|| own.to_owned());
+            if first != own && match_key(first) == match_key(own) {
+                self.clash.get_or_insert([first.clone(), own.to_owned()]);
+            }
+        }
+    }
+
     fn add_names(&mut self, names: &Arc<Vec<String>>) {
         if self.names.is_empty() {
             self.names = names.clone();
@@ -218,6 +242,11 @@ impl<'a> Feed<'a> {
             self.part.has_table = true;
             self.part.survey.merge(&piece.survey);
             self.part.add_names(&piece.names);
+            self.part.compare_spellings(&piece);
+            self.part.remarks.merge(piece.remarks);
+            if let Some(line) = piece.dropped.first() {
+                self.part.dropped.get_or_insert((*line, 0)).1 += piece.dropped.len();
+            }
             self.part.census.merge(piece.census);
             limits::check_columns(self.part.survey.columns().len().saturating_sub(self.part.constants.len()))?;
             self.part.rows_read += piece.rows_read;
@@ -277,6 +306,13 @@ impl<'a> Feed<'a> {
                 .advise("correct its name or `from` in [columns], or mark it `optional = true`")
                 .into());
         }
+        if let Some([first, second]) = self.part.clash.as_ref().filter(|_| !self.outcome.disproved) {
+            let cause = format!("some of its records have the key {first:?} and others {second:?}");
+            let remedy = format!(
+                "put `from = [{first:?}, {second:?}]` in [columns] if they are one column, or else declare each"
+            );
+            return Err(Diagnostic::new(Code::ColumnRenamed, cause).in_column(first).advise(remedy).into());
+        }
         if survey.columns().is_empty() && self.part.rows_read > self.malformed {
             return Err(unreadable(Code::ColumnMissing, "its rows have no columns", ""));
         }
@@ -285,8 +321,17 @@ impl<'a> Feed<'a> {
     }
 
     fn keep_survey(&mut self) {
+        let unit = self.format.position_word();
+        for mut warning in std::mem::take(&mut self.part.remarks).warnings(&self.part.survey) {
+            warning.place.line.iter_mut().for_each(|(word, _)| *word = unit.into());
+            self.warn(warning.redacted(self.outcome.hides_values));
+        }
+        if let Some((line, count)) = self.part.dropped {
+            let cause = format!("dropped {} as totals or notes, from {unit} {line} on", counted(count, "row"));
+            self.info(Diagnostic::new(Code::TotalRow, cause));
+        }
         let mut part = std::mem::take(&mut self.part);
-        part.survey.settle_marks(part.hint);
+        part.survey.settle(part.hint);
         self.outcome.empty &= !part.has_table;
         if !part.names.is_empty() {
             let has_header = match self.format {

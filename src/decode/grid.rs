@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Reject;
+use super::labels::Label;
 use crate::diagnostic::Diagnostic;
 use crate::schema::Origin;
 
@@ -49,8 +50,8 @@ impl Cell {
 
     #[inline(always)]
     pub fn origin(self) -> Origin {
-        use Origin::{Absent, Nested, Plain, Short, String, Typed, Verbatim};
-        static ORIGINS: [Origin; 8] = [Absent, Plain, Short, Typed, String, Verbatim, Nested, Absent];
+        use Origin::{Absent, Nested, Plain, SheetString, Short, String, Typed, Verbatim};
+        static ORIGINS: [Origin; 8] = [Absent, Plain, Short, Typed, String, Verbatim, Nested, SheetString];
         ORIGINS[self.packed as usize & 7]
     }
 }
@@ -89,6 +90,15 @@ pub(super) struct Row {
     pub raw: Range<u32>,
 }
 
+/// Which piece of its table a grid is.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub first: bool,
+    pub last: bool,
+    /// Where it starts, with any blank lines.
+    pub first_line: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Grid {
     pub text: Vec<u8>,
@@ -99,6 +109,10 @@ pub(super) struct Grid {
     pub rows: Vec<Row>,
     /// Records that are no rows at all, in order.
     pub rejects: Vec<Reject>,
+    /// The rows that have the wrong number of fields, in order. They are bad rows unless they prove to be notes.
+    pub malformed: Vec<(usize, Diagnostic)>,
+    /// The lines of a sheet that have a word for a total outside the columns that are read, in order.
+    pub labels_beside: Vec<(u64, Label)>,
 }
 
 impl Grid {
@@ -119,6 +133,30 @@ impl Grid {
             return cells.join(",").trim_end_matches(',').to_owned();
         }
         String::from_utf8_lossy(&self.text[raw.start as usize..raw.end as usize]).into_owned()
+    }
+
+    /// Moves the second column's cells to the first in the records that lack that, and says whether all have moved.
+    /// Only the records of JSON and XML can lack a column.
+    pub fn coalesce(&mut self, [first, second]: [usize; 2]) -> bool {
+        let Some(length) = self.column_length else { return false };
+        for row in 0..length {
+            if self.cells[first * length + row].is_from(Origin::Absent) {
+                self.cells.swap(first * length + row, second * length + row);
+            }
+        }
+        self.cells[second * length..][..length].iter().all(|cell| cell.is_from(Origin::Absent))
+    }
+
+    /// `rows` are in order, and the cells are row after row.
+    pub fn remove_rows(&mut self, rows: impl Iterator<Item = usize>) {
+        let (mut kept, mut next, width) = (0, 0, self.width);
+        for row in rows.chain([self.rows.len()]) {
+            self.cells.copy_within(next * width..row * width, kept * width);
+            (next..row).for_each(|from| self.rows.swap(kept + from - next, from));
+            (kept, next) = (kept + row - next, row + 1);
+        }
+        self.rows.truncate(kept);
+        self.cells.truncate(kept * width);
     }
 
     pub fn reject(&mut self, line: u64, reason: Diagnostic, record: &[u8]) {

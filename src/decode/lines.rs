@@ -8,15 +8,20 @@ use arrow::buffer::OffsetBuffer;
 use indicatif::HumanBytes;
 
 use super::blob::read_up_to;
+use super::body::Body;
 use super::chunks::{Chunk, Chunks, last_line_end};
 use super::feed::Feed;
-use super::footer::{self, Place};
 use super::grid::{Cell, Grid, Row};
+use super::head::Head;
+use super::sift::{Judge, Sifter};
 use super::text::{check_utf8, is_blank, line_break};
 use super::unpack::Content;
 use super::{Format, Header, Result, limits, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Origin, name_key};
+
+/// Of a fixed-width file, to learn its body from.
+const HEAD_BYTES: usize = 16 << 10;
 
 /// Each line's place in the text, without its line break.
 pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
@@ -48,14 +53,22 @@ pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<
         Header::AboveData(count) => *count as u64,
         Header::Rows(numbers) => numbers.last().copied().unwrap_or(0),
     };
-    let (names, positions) = (Arc::new(names), Arc::new(positions));
-    let mut chunks = Chunks::new(content, feed)?;
-    while let Some(chunk) = chunks.next(feed.width(names.len()), last_line_end)? {
-        let (names, positions, options) = (names.clone(), positions.clone(), options.clone());
+    let (width, mut chunks) = (names.len(), Chunks::new(content, feed)?);
+    let mut judge = None;
+    if !positions.is_empty() {
+        let start = chunks.peek(HEAD_BYTES)?.0;
+        let text = start[..last_line_end(&start[..start.len().min(HEAD_BYTES)]).unwrap_or(0)].to_vec();
+        let grid = split(Chunk { text, first_line: 1, lines: 0, first: true, last: false }, &positions, header_lines);
+        let body = Body::new(&Arc::new(Head::of_grid(grid, &options.rules.spelling)), 0);
+        judge = Some(Judge::new(body, width, Vec::new(), header_lines + 1, None));
+    }
+    let sifter = Arc::new(Sifter { names: Arc::new(names), margin: 0, judge, format, options: options.clone() });
+    let positions = Arc::new(positions);
+    while let Some(chunk) = chunks.next(feed.width(width), last_line_end)? {
+        let (sifter, positions) = (sifter.clone(), positions.clone());
         feed.push(chunk.text.len(), move || {
-            let place = Place { first: chunk.first, last: chunk.last };
-            let checked = check_utf8(&chunk.text, chunk.first_line);
-            [checked.and_then(|()| footer::table(split(chunk, &positions, header_lines), names, place, &options))]
+            let (place, checked) = (chunk.place(), check_utf8(&chunk.text, chunk.first_line));
+            [checked.and_then(|()| sifter.table(split(chunk, &positions, header_lines), place))]
         })?;
     }
     feed.end_part()

@@ -5,6 +5,7 @@
 
 mod avro;
 mod blob;
+mod body;
 mod chunks;
 mod convert;
 mod decrypt;
@@ -12,19 +13,21 @@ mod delimited;
 mod displayed;
 mod excel;
 mod feed;
-mod footer;
 mod grid;
+mod head;
 mod header;
 mod json;
+mod labels;
 pub mod limits;
 mod lines;
 mod options;
 mod origins;
 mod parquet;
 mod plan;
+mod remarks;
+mod sift;
 mod table;
 mod text;
-mod totals;
 mod unpack;
 mod whole;
 

@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
 
 use super::{Outcome, ReadOptions, Result};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::schema::{Column, Declared, Findings, OtherColumns, Schema, Survey, Type, UniqueNames, name_key};
+use crate::schema::{
+    Column, Declared, Findings, OtherColumns, Schema, Survey, Type, UniqueNames, align, match_key, name_key,
+};
 use crate::values::number::Mark;
 
 #[derive(Clone)]
@@ -34,13 +37,18 @@ pub struct Spelled {
     pub keeps_misfits: bool,
 }
 
-/// Look-ups by [`name_key`].
+#[derive(Clone)]
 struct Names {
+    /// The spellings that a file's names are matched with: the declared, remembered and planned ones.
+    spellings: IndexSet<String, foldhash::fast::RandomState>,
+    /// The [`match_key`] of each declared or remembered name.
+    known: HashSet<String>,
+    /// The declared columns that take a file's column, by its spelling.
+    takers: HashMap<String, Vec<usize>>,
+    /// This and the rest go by [`name_key`].
     planned: HashMap<String, usize>,
     /// Each remembered column, and whether its type is fixed.
     remembered: HashMap<String, bool>,
-    /// The declared columns that take a file's column.
-    takers: HashMap<String, Vec<usize>>,
     declared: HashSet<String>,
 }
 
@@ -60,11 +68,17 @@ impl Plan {
         let mut takers: HashMap<_, Vec<_>> = HashMap::default();
         for (index, declared) in options.rules.declared.iter().enumerate() {
             for source in declared.sources() {
-                takers.entry(name_key(source)).or_default().push(index);
+                takers.entry(source.trim().to_owned()).or_default().push(index);
             }
         }
         let is_fixed = |column: &Column| column.kind != Type::Untyped && column.doubt.is_none();
+        let declared: HashSet<_> = options.rules.declared.iter().map(|declared| name_key(&declared.name)).collect();
+        let sources = || options.rules.declared.iter().flat_map(Declared::sources).map(str::trim);
+        let undeclared = memory.columns.iter().chain(&schema.columns).map(|column| column.name.as_str());
+        let undeclared = undeclared.filter(|name| !declared.contains(&name_key(name)));
         let names = Names {
+            spellings: sources().chain(undeclared).map(str::to_owned).collect(),
+            known: sources().chain(memory.columns.iter().map(|column| column.name.as_str())).map(match_key).collect(),
             planned: schema
                 .columns
                 .iter()
@@ -72,7 +86,7 @@ impl Plan {
                 .map(|(position, column)| (name_key(&column.name), position))
                 .collect(),
             remembered: memory.columns.iter().map(|column| (name_key(&column.name), is_fixed(column))).collect(),
-            declared: options.rules.declared.iter().map(|declared| name_key(&declared.name)).collect(),
+            declared,
             takers,
         };
         Self {
@@ -85,6 +99,16 @@ impl Plan {
             spelled: Vec::new(),
             tentative,
         }
+    }
+
+    /// Adds the names of the job's latest file, which a snapshot has to go by, as it remembers no columns.
+    pub fn with_spellings(mut self, names: &[String]) -> Self {
+        if names.iter().any(|name| !self.names.spellings.contains(name)) {
+            let spellings = &mut Arc::make_mut(&mut self.names).spellings;
+            let mut keys: HashSet<_> = spellings.iter().map(|name| match_key(name)).collect();
+            spellings.extend(names.iter().filter(|name| keys.insert(match_key(name))).cloned());
+        }
+        self
     }
 
     pub fn with_fixed(self, fixed: Vec<usize>) -> Self {
@@ -150,12 +174,13 @@ impl Plan {
     /// Whether a file that was read under `self` would give the same rows under `other`.
     pub fn reads_like(&self, other: &Self, outcome: &Outcome) -> bool {
         let same_reading = |(name, findings): &(String, Findings)| {
-            if !findings.depends_on_locale() {
+            if !findings.depends_on_column() {
                 return true;
             }
             let reading = |plan: &Self| {
                 let column = &plan.schema.columns[plan.position(name)?];
-                Some((plan.mark(plan.position(name)?).filter(|_| column.kind.is_number()), column.order))
+                let mark = plan.mark(plan.position(name)?).filter(|_| column.kind.is_number());
+                Some((mark, column.order, column.far, column.currency.clone()))
             };
             reading(self) == reading(other)
         };
@@ -165,7 +190,7 @@ impl Plan {
             && outcome.survey.columns().iter().map(Arc::as_ref).all(same_reading)
     }
 
-    fn position(&self, name: &str) -> Option<usize> {
+    pub(super) fn position(&self, name: &str) -> Option<usize> {
         self.names.planned.get(&name_key(name)).copied()
     }
 
@@ -176,7 +201,7 @@ impl Plan {
 
     /// Whether the job remembers or declares a column of this name.
     pub(super) fn knows(&self, name: &str) -> bool {
-        self.names.remembered.contains_key(&name_key(name)) || self.names.takers.contains_key(&name_key(name))
+        self.names.known.contains(&match_key(name))
     }
 
     /// Whether the job knows columns by name, and none of them is among these.
@@ -188,20 +213,41 @@ impl Plan {
     /// Gives a file the names of an imported schema, if that has as many and mentions none of the file's.
     pub(super) fn rename_by_position(&self, names: Vec<String>) -> Vec<String> {
         let imported = &self.options.rules.by_position;
-        let unknown = || !names.iter().any(|name| self.names.takers.contains_key(&name_key(name)));
+        let unknown = || {
+            let sources: HashSet<_> = self.names.takers.keys().map(|source| match_key(source)).collect();
+            !names.iter().any(|name| sources.contains(&match_key(name)))
+        };
         if imported.len() == names.len() && unknown() { imported.clone() } else { names }
     }
 
-    /// Binds a table's own columns, and after them the constant ones, which are never dropped.
-    pub(super) fn bind<'n>(
-        &self,
-        own: &'n [String],
-        constants: impl Iterator<Item = &'n str>,
-    ) -> Result<Vec<Binding<'_>>> {
+    /// A table's names as the job spells them.
+    pub(super) fn respell<'n>(&self, names: impl Iterator<Item = &'n str> + Clone) -> Vec<String> {
+        if names.clone().all(|name| self.names.spellings.contains(name)) {
+            return names.map(str::to_owned).collect();
+        }
+        let (names, known) = (UniqueNames::for_header(names), &self.names.spellings);
+        let found =
+            align(&Vec::from_iter(known.iter().map(String::as_str)), &Vec::from_iter(names.iter().map(String::as_str)));
+        let mut unique = UniqueNames::default();
+        let kept = found.iter().flatten().map(|at| &known[*at]).filter(|name| !self.names.takers.contains_key(*name));
+        kept.for_each(|name| unique.reserve(name));
+        names.iter().zip(found).map(|(name, at)| at.map_or_else(|| unique.next(name), |at| known[at].clone())).collect()
+    }
+
+    /// The pairs of respelled names that one declared column takes.
+    pub(super) fn alternatives(&self, names: &[String]) -> Vec<[usize; 2]> {
+        let mut firsts = HashMap::default();
+        let takers = names.iter().enumerate().filter_map(|(at, name)| Some((at, self.names.takers.get(name)?)));
+        let pairs = takers.map(|(at, takers)| [*firsts.entry(takers).or_insert(at), at]);
+        pairs.filter(|[first, later]| first != later).collect()
+    }
+
+    /// Binds respelled names. Those after the table's `own` are of constant columns, which are never dropped.
+    pub(super) fn bind(&self, names: &[String], own: usize) -> Result<Vec<Binding<'_>>> {
         let rules = &self.options.rules;
         let mut unique = UniqueNames::default();
-        let mut bindings = Vec::with_capacity(own.len());
-        for (source, name) in own.iter().map(String::as_str).chain(constants).enumerate() {
+        let mut bindings = Vec::with_capacity(names.len());
+        for (source, name) in names.iter().enumerate() {
             let key = name_key(name);
             let mut add = |name: &str, declared: Option<_>| {
                 let unique = unique.next(name);
@@ -213,7 +259,7 @@ impl Plan {
                     || self.names.remembered.get(&key) == Some(&true);
                 bindings.push(Binding { source, declared, position, fixed, name: unique });
             };
-            if let Some(takers) = self.names.takers.get(&key) {
+            if let Some(takers) = self.names.takers.get(name) {
                 takers
                     .iter()
                     .map(|index| &rules.declared[*index])
@@ -223,10 +269,8 @@ impl Plan {
             let is_new = !self.names.remembered.is_empty() && !self.names.remembered.contains_key(&key);
             let undeclared = !rules.declared.is_empty();
             match rules.other_columns {
-                OtherColumns::Drop if source < own.len() && (undeclared || is_new) => {}
-                OtherColumns::Hold
-                    if source < own.len() && (is_new || (undeclared && self.names.remembered.is_empty())) =>
-                {
+                OtherColumns::Drop if source < own && (undeclared || is_new) => {}
+                OtherColumns::Hold if source < own && (is_new || (undeclared && self.names.remembered.is_empty())) => {
                     let cause = format!("it has a new column {name:?}, and [read] other_columns is \"hold\"");
                     let remedy = "add the column to [columns], or set \"keep\" or \"drop\"";
                     return Err(Diagnostic::new(Code::ColumnChanged, cause).in_column(name).advise(remedy).into());

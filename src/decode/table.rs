@@ -10,9 +10,10 @@ use arrow::datatypes::Field;
 use super::convert::{Reading, from_array, from_cells, normalise, why_misfit};
 use super::grid::{Cell, Cells, Grid, PADDING};
 use super::plan::{Binding, Plan};
+use super::remarks::{ReadColumn, Remarks, merging_values};
 use super::{Origins, Reject, Result, Stop};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::schema::{Census, Column, Findings, Origin, Survey, Type};
+use crate::schema::{Census, Column, Findings, Origin, Seen, Survey, Type};
 use crate::values::render;
 
 pub(super) type Constants = Vec<(String, Option<String>)>;
@@ -28,14 +29,22 @@ pub(super) struct Table {
     pub body: Body,
     /// The row count that a trailer states for the whole file.
     pub stated_rows: Option<u64>,
+    /// The lines of the totals and notes that were dropped.
+    pub dropped: Vec<u64>,
+    /// How many of its first columns have no name, and are no columns unless they have values.
+    pub margin: usize,
 }
 
 pub(super) struct Typed {
     /// `None` when a value disproved the plan.
     pub batch: Option<RecordBatch>,
     pub origins: Option<Origins>,
-    /// As the file has them.
+    /// As the job spells them, but before `[columns]` renames any.
     pub names: Arc<Vec<String>>,
+    /// As this piece spells them.
+    pub written: Arc<Vec<String>>,
+    pub remarks: Remarks,
+    pub dropped: Vec<u64>,
     pub survey: Survey,
     /// Only for a job that hides values.
     pub census: Census,
@@ -62,11 +71,22 @@ impl Source<'_> {
 
 impl Table {
     pub fn new(names: Arc<Vec<String>>, body: Body) -> Self {
-        Self { names, body, stated_rows: None }
+        Self { names, body, stated_rows: None, dropped: Vec::new(), margin: 0 }
     }
 
     pub fn from_batch(names: Arc<Vec<String>>, batch: RecordBatch, first_row: u64) -> Self {
         Self::new(names, Body::Arrow(batch, first_row))
+    }
+
+    fn empty_margin(&self, plan: &Plan) -> usize {
+        let Body::Grid(grid) = &self.body else { return 0 };
+        let is_margin = |column: &usize| {
+            let is_blank = |row| grid.cell_text(row, *column).trim_ascii().is_empty();
+            !plan.knows(&self.names[*column])
+                && plan.position(&self.names[*column]).is_none()
+                && (0..grid.rows.len()).all(is_blank)
+        };
+        (0..self.margin).take_while(is_margin).count()
     }
 
     pub fn convert(mut self, plan: &Plan, constants: &Constants) -> Result<Typed> {
@@ -87,17 +107,29 @@ impl Table {
         let mut survey = Survey::default();
         let mut reasons = BTreeMap::new();
         let mut disproved = false;
-        for binding in plan.bind(&self.names, constants.iter().map(|(name, _)| name.as_str()))? {
-            let constant = binding.source.checked_sub(self.names.len()).map(|index| constant_cell(&constants[index].1));
+        let mut remarks = Remarks::default();
+        let margin = self.empty_margin(plan);
+        let own = &self.names[margin..];
+        let mut names = plan.respell(own.iter().chain(constants.iter().map(|(name, _)| name)).map(String::as_str));
+        let mut coalesced = plan.alternatives(&names[..own.len()]);
+        coalesced.retain(|pair| if let Body::Grid(grid) = &mut self.body { grid.coalesce(*pair) } else { false });
+        let mut bindings = plan.bind(&names, own.len())?;
+        bindings.retain(|binding| coalesced.iter().all(|[_, second]| *second != binding.source));
+        for binding in bindings {
+            let constant = binding.source.checked_sub(own.len()).map(|index| constant_cell(&constants[index].1));
             let source = match (&constant, &self.body) {
                 (Some((text, cell)), _) => Source::Cells(Cells { text, cells: cell, step: 0, len: rows }),
-                (None, Body::Grid(grid)) => Source::Cells(grid.column(binding.source)),
+                (None, Body::Grid(grid)) => Source::Cells(grid.column(margin + binding.source)),
                 (None, Body::Arrow(batch, _)) => {
                     Source::Array(batch.schema_ref().field(binding.source), batch.column(binding.source))
                 }
             };
-            let (array, findings, fits) =
+            let (array, mut findings, fits) =
                 convert_column(plan, &binding, &source, if disproved { None } else { Some(&mut reasons) });
+            findings.is_distinct = binding.name != names[binding.source];
+            if let (Body::Grid(grid), Source::Cells(cells), None) = (&self.body, &source, &constant) {
+                review(plan, &binding, grid, *cells, &mut findings, &mut remarks);
+            }
             survey.add(&binding.name, &findings);
             disproved |= !fits;
             if let Some(position) = binding.position {
@@ -119,12 +151,16 @@ impl Table {
             rejects.sort_by_key(|reject| reject.line);
             origins = plan.options().with_origins.then(|| Origins::new(self.body, left_out));
         }
+        names.truncate(own.len());
         let counted = batch.as_ref().filter(|_| plan.options().hides_values);
         Ok(Typed {
             census: counted.map(|batch| Census::of(plan.schema(), batch)).unwrap_or_default(),
             batch,
             origins,
-            names: self.names,
+            names: if names == *self.names { self.names.clone() } else { Arc::new(names) },
+            written: if margin == 0 { self.names } else { Arc::new(self.names[margin..].to_vec()) },
+            remarks,
+            dropped: self.dropped,
             survey,
             rejects,
             malformed,
@@ -176,6 +212,25 @@ fn convert_column(
         }
     }
     (array, findings, fits)
+}
+
+/// Looks for what only a column's values together can show.
+fn review(plan: &Plan, binding: &Binding, grid: &Grid, cells: Cells, findings: &mut Findings, remarks: &mut Remarks) {
+    let (rules, unplanned) = (&plan.options().rules, Column::default());
+    let read = ReadColumn {
+        column: binding.position.map_or(&unplanned, |position| &plan.schema().columns[position]),
+        cells,
+        spelling: &rules.spelling_of(binding.declared),
+        seen: findings.full.seen | findings.short.seen,
+        is_fixed: binding.fixed || !rules.infer,
+        line: &|row| grid.rows[row].line,
+    };
+    if let Some(rows) = (!read.is_fixed && findings.full.has_long_fractions()).then(|| merging_values(cells)).flatten()
+    {
+        findings.full.seen |= Seen::NOT_NUMBER;
+        remarks.add_merging_values(&read, rows);
+    }
+    remarks.look_at(&read);
 }
 
 /// The column's values as the file spells them.

@@ -8,8 +8,8 @@ use indicatif::HumanBytes;
 use super::{Blob, Input, Plan, ReadOptions, Rows, decode};
 use crate::schema::{Schema, Survey, unite};
 
-/// One to survey the values, one to read them, and one in which reading may correct the survey.
-const PASSES: usize = 3;
+/// One to survey the values, one to read them, and a few in which reading may correct the survey.
+const PASSES: usize = 5;
 
 pub struct Whole {
     pub schema: Schema,

@@ -24,6 +24,7 @@ pub enum Code {
     InvalidJson,
     TypeMismatch,
     TotalRow,
+    StrayRow,
     Recipe,
     SinkRejected,
     // The columns differ from those that the job knows.

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::problem::Diagnostic;
 
 pub fn reason<S: Serializer>(reason: &Diagnostic, out: S) -> Result<S::Ok, S::Error> {
-    json!({ "reason": reason.to_string(), "code": reason.code }).serialize(out)
+    json!({ "reason": reason.to_string(), "code": reason.code, "setting": reason.setting }).serialize(out)
 }
 
 pub fn error<S: Serializer>(error: &Option<Diagnostic>, out: S) -> Result<S::Ok, S::Error> {

@@ -152,16 +152,16 @@ mod tests {
     #[test]
     fn finds_dates_in_folders_and_names() {
         for (paths, folder, pattern) in [
-            (&["2026/03/01/p-0.csv", "2026/03/02/p-1.csv"][..], "${date:yyyy/MM/dd}", r"p-(?<name_1>\d+)\.csv"),
-            (&["y=2026/m=03/s_20260301.csv"], "y=${date:yyyy}/m=${date:MM}", r"s_${date:yyyyMMdd}\.csv"),
-            (&["2026/03/01.csv"], "${date:yyyy/MM}", r"${date:dd}\.csv"),
+            (&["2026/03/01/p-0.csv", "2026/03/02/p-1.csv"][..], "${date:yyyy/MM/dd}", r"p-(?<name_1>\d+)\.(?i:csv)"),
+            (&["y=2026/m=03/s_20260301.csv"], "y=${date:yyyy}/m=${date:MM}", r"s_${date:yyyyMMdd}\.(?i:csv)"),
+            (&["2026/03/01.csv"], "${date:yyyy/MM}", r"${date:dd}\.(?i:csv)"),
             (
                 &["s_1_20260301.csv", "s_2_20260301_v2.csv"],
                 "",
-                r"s_(?<name_1>\d+)_${date:yyyyMMdd}(\.csv|_v(\d+)\.csv)",
+                r"s_(?<name_1>\d+)_${date:yyyyMMdd}(\.(?i:csv)|_v(\d+)\.(?i:csv))",
             ),
-            (&["s20260301120000.csv"], "", r"s${date:yyyyMMdd}(?<name_1>\d+)\.csv"),
-            (&["s_13-03-2026.csv"], "", r"s_${date:dd-MM-yyyy}\.csv"),
+            (&["s20260301120000.csv"], "", r"s${date:yyyyMMdd}(?<name_1>\d+)\.(?i:csv)"),
+            (&["s_13-03-2026.csv"], "", r"s_${date:dd-MM-yyyy}\.(?i:csv)"),
         ] {
             let found = selection_of(paths, TODAY);
             assert_eq!((&*found.folder, &*found.pattern, found.recursive), (folder, pattern, false));

@@ -143,6 +143,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
 pub fn passed_over_because(why: PassedOver) -> &'static str {
     match why {
         PassedOver::NoMatch => "its name does not match [source] match",
+        PassedOver::NearMatch => "its name does not match [source] match, though it nearly does",
         PassedOver::OtherDate => {
             "its date is outside the window; the daily sweep goes back to [source] start, and `backfill` loads any date"
         }

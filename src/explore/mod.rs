@@ -16,7 +16,7 @@ pub use look::{FileRead, Files, Look, Sample, look, matching_files, subfolders};
 pub use name_pattern::{generalise, same_shape};
 pub use probe::{probe, probe_database};
 pub use records::{SchemaHistory, rejects, schema_history};
-pub use suggest::{agreed, is_data_file, suggested_setting};
+pub use suggest::{agreed, envelope_setting, is_data_file, suggested_setting};
 
 pub use crate::load::Output;
 pub use crate::load::notes::log as log_note;

@@ -2,13 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
 /// With more kinds of name than this, only the extensions are matched.
 const MOST_SHAPES: usize = 4;
 
 /// Runs of digits, runs of letters, and each other character. The extension is one token.
 pub(super) fn tokens(name: &str) -> Vec<&str> {
     let (stem, extension) = name.split_at(extension_start(name));
-    let class = |letter: char| if letter.is_ascii_digit() { 1 } else { 2 * u8::from(letter.is_alphabetic()) };
+    let class = |letter: char| {
+        if letter.is_ascii_digit() { 1 } else { 2 * u8::from(letter.is_alphabetic() || is_combining_mark(letter)) }
+    };
     let mut tokens = Vec::new();
     let mut rest = stem;
     while let Some(first) = rest.chars().next() {
@@ -60,20 +65,26 @@ pub(super) fn shape(name: &str) -> Vec<&str> {
     tokens.iter().copied().enumerate().map(kept).collect()
 }
 
+/// Of extensions, in any letter case.
 fn one_of<'a>(values: impl Iterator<Item = &'a str>) -> String {
-    let mut values: Vec<_> = values.map(|value| value.trim_start_matches('.')).map(escape).collect();
+    let mut values: Vec<_> = values.map(|value| escape(&value.trim_start_matches('.').to_lowercase())).collect();
     values.sort();
     values.dedup();
     match &values[..] {
         [only] if only.is_empty() => String::new(),
-        [only] => format!(r"\.{only}"),
-        _ => format!(r"\.({})", values.join("|")),
+        _ => format!(r"\.(?i:{})", values.join("|")),
     }
 }
 
 /// `-` needs no backslash outside brackets, and names are full of it. Brackets keep `$` and `}` apart from a `${date:…}`.
 pub(super) fn escape(text: &str) -> String {
-    regex::escape(text).replace(r"\-", "-").replace(r"\$", "[$]").replace(r"\}", "[}]")
+    let literal = |text: &str| regex::escape(text).replace(r"\-", "-").replace(r"\$", "[$]").replace(r"\}", "[}]");
+    // macOS writes an accent after its letter, and other systems write the two as one.
+    let (composed, decomposed) = (String::from_iter(text.nfc()), String::from_iter(text.nfd()));
+    match composed != decomposed && (text == composed || text == decomposed) {
+        true => format!("(?:{}|{})", literal(&composed), literal(&decomposed)),
+        false => literal(text),
+    }
 }
 
 /// The regex for the token at `index` of each row, unless that is the same text in all.
@@ -95,7 +106,7 @@ pub(super) fn piece(rows: &[Vec<&str>], index: usize) -> Option<String> {
         }
         _ if is_digits(first) => r"\d+".into(),
         _ if rows.iter().all(|row| row[index] == first) => return None,
-        _ => r"\pL+".into(),
+        _ => r"[\pL\pM]+".into(),
     })
 }
 
@@ -135,12 +146,12 @@ mod tests {
 
     #[test]
     fn dates_and_counters_become_digits() {
-        assert_eq!(pattern(&["orders_20260301_7.csv.gz"]), r"orders_(\d{8})_(\d+)\.csv\.gz");
+        assert_eq!(pattern(&["orders_20260301_7.csv.gz"]), r"orders_(\d{8})_(\d+)\.(?i:csv\.gz)");
         assert_eq!(
             pattern(&["s-2026-03-01_north.csv", "s-2026-03-02_süd.xlsx"]),
-            r"s-(\d{4})-(\d{2})-(\d{2})_(\pL+)\.(csv|xlsx)"
+            r"s-(\d{4})-(\d{2})-(\d{2})_([\pL\pM]+)\.(?i:csv|xlsx)"
         );
-        assert_eq!(pattern(&["a1.csv", "stock (2).csv"]), r"a(\d+)\.csv|stock \((\d+)\)\.csv");
+        assert_eq!(pattern(&["a1.csv", "stock (2).csv"]), r"a(\d+)\.(?i:csv)|stock \((\d+)\)\.(?i:csv)");
     }
 
     #[test]

@@ -46,6 +46,8 @@ pub struct JobState {
     pub lost_snapshot_rows: u64,
     /// The ledger knows which of the loaded files have left the source. The sink's records do not tell.
     pub knows_removals: bool,
+    /// The hashes of the names that nearly match and that it has warned of, in order.
+    pub near_misses: Vec<u64>,
     pub last_pruned: Option<Timestamp>,
     pub expecting: Option<Expecting>,
     /// The columns that its files have had, if it has a recipe. A sink can forget them, and the steps that protect the

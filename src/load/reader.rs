@@ -116,6 +116,7 @@ impl<'a> Reader<'a> {
             Arc::new(recipe::Plan::new(schema.clone(), layout, self.now).with_inputs(inputs))
         });
         let read = Plan::new(self.reading.options.clone(), &memory, schema, tentative);
+        let read = read.with_spellings(&self.history.latest);
         Plans { read: Arc::new(read.with_fixed(fixed).with_spelled(spelled)), recipe }
     }
 

@@ -8,7 +8,7 @@ use super::Recipe;
 use super::data::{Frame, Notation, Twin, Value, Vector, from_array};
 use super::definition::{Action, Use};
 use crate::decode::Spelled;
-use crate::schema::{Column, Doubt, Schema, Spelling, Type};
+use crate::schema::{Column, Doubt, Origin, Schema, Spelling, Type};
 use crate::values::number::Mark;
 
 /// What the reader must do for a recipe, besides reading the schema.
@@ -142,7 +142,7 @@ impl Inputs {
 
 /// Puts back as text the values that did not fit the type, so that no step takes them for nulls.
 fn with_misfits(typed: &Vector, texts: &Vector, spelling: &Spelling) -> Vector {
-    let is_value = |text: &str| !spelling.is_null_word(text.as_bytes().trim_ascii());
+    let is_value = |text: &str| !spelling.is_missing(text.as_bytes().trim_ascii(), Origin::Plain);
     let is_misfit = |row: usize| typed.get(row).is_null() && texts.get(row).as_str().is_some_and(is_value);
     if !(0..typed.len()).any(is_misfit) {
         return typed.clone();

@@ -19,7 +19,9 @@ use crate::load::outputs::{self, Missing};
 use crate::load::{Append, merge, snapshot};
 use crate::select::{Candidate, Listing, Narrowing, PassedOver, Standing};
 use crate::sink::Mode;
-use crate::source::{Cleanup, Dates, Detail, note_removals, refuse_shared_files, sort_out, takes_late_files};
+use crate::source::{
+    Cleanup, Dates, Detail, note_removals, refuse_shared_files, sort_out, takes_late_files, warn_of_near_misses,
+};
 use crate::values::counted;
 
 /// How often a run starts over without having loaded anything, for lost races and files that keep changing.
@@ -128,6 +130,7 @@ impl Poll<'_, '_> {
         }
         refuse_shared_files(history, &listing, Neighbours::of(job, context))?;
         note_removals(history, &listing, dates)?;
+        warn_of_near_misses(history, &listing)?;
         Ok(listing)
     }
 

@@ -161,6 +161,12 @@ pub struct Column {
     /// Times are held in nanoseconds rather than microseconds.
     #[serde(skip_serializing_if = "is_default")]
     pub nanos: bool,
+    /// It has had times that nanoseconds cannot span, so digits past the microsecond are cut.
+    #[serde(skip_serializing_if = "is_default")]
+    pub far: bool,
+    /// The sign that its amounts may have.
+    #[serde(skip_serializing_if = "is_default")]
+    pub currency: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub mark: Option<Mark>,
     #[serde(skip_serializing_if = "is_default")]

@@ -3,6 +3,7 @@
 use bitflags::bitflags;
 
 use super::spelling::{Origin, Spelling};
+use crate::values::amount::{Currency, is_dash};
 use crate::values::moment::{DateOrder, Moment, MomentKind, has_two_digit_year};
 use crate::values::number::{Form, Mark, Number};
 use crate::values::parse_bool;
@@ -51,6 +52,15 @@ bitflags! {
         const OPEN_ORDER = 1 << 29;
         const SLASHED = 1 << 30;
 
+        /// A moment that nanoseconds cannot span.
+        const FAR = 1 << 31;
+        /// A dash, `NaN` or a spreadsheet's error.
+        const PLACEHOLDER = 1 << 32;
+        /// A number other than zero has no currency sign.
+        const WITHOUT_CURRENCY = 1 << 33;
+        /// The signs differ, or one file has numbers with a sign and without.
+        const MIXED_CURRENCIES = 1 << 34;
+
         const BYTES = 1 << 24;
         const JSON = 1 << 25;
         const LIST = 1 << 26;
@@ -61,7 +71,8 @@ bitflags! {
 
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub(super) struct Traits: u16 {
-        const FINITE = 1;
+        /// Some value can only be meant as a number, where `inf` and `(12)` need not be.
+        const CERTAIN = 1;
         const FRACTION = 1 << 1;
         const NEGATIVE = 1 << 2;
         const CODE_LIKE = 1 << 3;
@@ -95,6 +106,11 @@ impl Seen {
         let kind = [Self::DATE, Self::TIME, Self::TIMESTAMP, Self::INSTANT, Self::DURATION][kind as usize];
         kind | Self::VALUE | Self::NOT_BOOL | if nanos { Self::NANOS } else { Self::empty() }
     }
+
+    #[inline(always)]
+    fn of_moment(moment: Moment) -> Self {
+        Self::moment(moment.kind, moment.needs_nanos()) | if moment.is_far() { Self::FAR } else { Self::empty() }
+    }
 }
 
 /// The numbers of a column, read under one decimal mark.
@@ -110,7 +126,8 @@ impl Numbers {
         let mut traits = Traits::COUNTED;
         let integer = number.form == Form::Integer;
         let value = if integer { number.to_scaled(0).unwrap_or(i128::MAX) } else { 0 };
-        traits.set(if matches!(number.form, Form::NonFinite(_)) { Traits::BINARY } else { Traits::FINITE }, true);
+        traits.set(Traits::BINARY, matches!(number.form, Form::NonFinite(_)));
+        traits.set(Traits::CERTAIN, !traits.contains(Traits::BINARY) && !number.inconclusive);
         traits.set(Traits::FRACTION, !integer && !number.code_like);
         traits.set(Traits::NEGATIVE, number.negative);
         traits.set(Traits::CODE_LIKE, number.code_like);
@@ -133,6 +150,7 @@ impl Numbers {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PlainNumbers {
     any: bool,
+    not_zero: bool,
     negative: bool,
     past_float: bool,
     proves_mark: bool,
@@ -145,6 +163,7 @@ impl PlainNumbers {
     #[inline(always)]
     pub fn add(&mut self, number: Plain) {
         self.any = true;
+        self.not_zero |= number.mantissa != 0;
         self.negative |= number.negative;
         // A long fraction only comes here once it is known to survive a float.
         self.past_float |= (number.scale == 0) & (number.mantissa.unsigned_abs() > 1 << 53);
@@ -159,6 +178,8 @@ impl PlainNumbers {
 pub struct Evidence {
     pub seen: Seen,
     pub(super) numbers: [Numbers; 2],
+    /// The first sign.
+    pub(super) currency: Option<Currency>,
     pub children: Vec<(String, Evidence)>,
 }
 
@@ -177,18 +198,28 @@ impl Evidence {
             return;
         }
         if spelling.is_null_word(text) {
-            if text.is_empty() || text.eq_ignore_ascii_case(b"NA") || origin == Origin::String {
+            if text.is_empty() || text.eq_ignore_ascii_case(b"NA") || origin.is_string() {
                 self.seen |= Seen::TEXT_IF_ALONE;
             }
             return;
         }
-        self.seen |= if origin == Origin::String { Seen::VALUE } else { Seen::VALUE | Seen::BARE };
+        if spelling.is_placeholder(text, origin) {
+            self.seen |= if is_dash(text) { Seen::PLACEHOLDER | Seen::TEXT_IF_ALONE } else { Seen::PLACEHOLDER };
+            return;
+        }
+        self.seen |= if origin.is_string() { Seen::VALUE } else { Seen::VALUE | Seen::BARE };
         if parse_bool(text).is_some() {
             self.seen |= Seen::TEXT - Seen::NOT_BOOL;
             return;
         }
         self.seen |= Seen::NOT_BOOL;
-        let is_number = self.observe_number(text, spelling.numbers(text, origin));
+        let readings = spelling.numbers(text, origin);
+        // Whole numbers and those like `1.2` are stored as text on purpose, as codes.
+        let is_amount = |number: &Number| number.currency.is_some() || number.scale() == 2;
+        if origin == Origin::SheetString && readings.iter().flatten().any(is_amount) {
+            self.seen |= Seen::BARE;
+        }
+        let is_number = self.observe_number(text, readings);
         if is_number && spelling.date_format.is_none() {
             self.seen |= Seen::NOT_MOMENT;
         } else {
@@ -214,7 +245,19 @@ impl Evidence {
                 None => {}
             }
         }
-        readings.iter().any(Option::is_some)
+        let Some(number) = readings[0].or(readings[1]) else { return false };
+        self.add_currency(number.currency);
+        if number.currency.is_none() && !number.is_zero() {
+            self.seen |= Seen::WITHOUT_CURRENCY;
+        }
+        true
+    }
+
+    fn add_currency(&mut self, currency: Option<Currency>) {
+        self.currency = self.currency.or(currency);
+        if currency.is_some() && currency != self.currency {
+            self.seen |= Seen::MIXED_CURRENCIES | Seen::NOT_NUMBER;
+        }
     }
 
     fn observe_moment(&mut self, text: &[u8], origin: Origin, readings: [Option<Moment>; 2]) {
@@ -233,7 +276,7 @@ impl Evidence {
             self.seen |= if text.contains(&b'/') { Seen::OPEN_ORDER | Seen::SLASHED } else { Seen::OPEN_ORDER };
         }
         if let Some(moment) = readings[0].or(readings[1]) {
-            self.seen |= Seen::moment(moment.kind, moment.needs_nanos());
+            self.seen |= Seen::of_moment(moment);
             let clear = if moment.kind == MomentKind::Duration { origin == Origin::Typed } else { text.len() > 4 };
             self.seen |= if clear { Seen::CLEAR_MOMENT } else { Seen::empty() };
         }
@@ -242,7 +285,7 @@ impl Evidence {
     /// Whether observing a moment of this kind could change the column's type, its order aside.
     #[inline(always)]
     pub fn knows(&self, moment: Moment) -> bool {
-        self.seen.contains(Seen::moment(moment.kind, moment.needs_nanos()) | Seen::CLEAR_MOMENT)
+        self.seen.contains(Seen::of_moment(moment) | Seen::CLEAR_MOMENT)
     }
 
     /// The same for the order in which it was read. `swapped` reads it in the other.
@@ -264,7 +307,8 @@ impl Evidence {
         if !plain.any {
             return;
         }
-        let mut traits = Traits::FINITE | Traits::COUNTED;
+        self.seen |= if plain.not_zero { Seen::WITHOUT_CURRENCY } else { Seen::empty() };
+        let mut traits = Traits::CERTAIN | Traits::COUNTED;
         traits.set(Traits::NEGATIVE, plain.negative);
         traits.set(Traits::EXACT, plain.past_float);
         let mut readings = [Numbers { traits, digits: plain.digits, scale: plain.scale }; 2];
@@ -291,12 +335,12 @@ impl Evidence {
 
     pub fn add_floats(&mut self) {
         self.add_numbers(
-            [Numbers { traits: Traits::FINITE | Traits::FRACTION | Traits::BINARY, digits: 0, scale: 0 }; 2],
+            [Numbers { traits: Traits::CERTAIN | Traits::FRACTION | Traits::BINARY, digits: 0, scale: 0 }; 2],
         );
     }
 
     pub fn add_decimals(&mut self, precision: u32, scale: u32) {
-        let traits = Traits::FINITE | Traits::FRACTION | Traits::EXACT;
+        let traits = Traits::CERTAIN | Traits::FRACTION | Traits::EXACT;
         self.add_numbers([Numbers { traits, digits: precision.saturating_sub(scale), scale }; 2]);
     }
 
@@ -316,6 +360,7 @@ impl Evidence {
 
     pub fn merge(&mut self, other: &Self) {
         self.seen |= other.seen;
+        self.add_currency(other.currency);
         self.numbers = [0, 1].map(|slot| self.numbers[slot].merge(other.numbers[slot]));
         for (name, child) in &other.children {
             if self.children.len() > super::MAX_STRUCT_FIELDS {
@@ -334,6 +379,29 @@ impl Evidence {
         only_one(Mark::BOTH, |mark| self.seen.intersects(Seen::only_mark(mark) | Seen::file_mark(mark)))
     }
 
+    /// The mark that stands before a fraction in this column, rather than being proved by its thousands alone.
+    pub(super) fn mark_of_fractions(&self) -> Option<Mark> {
+        let traits = Traits::CERTAIN | Traits::FRACTION;
+        self.proven_mark().filter(|mark| !self.is_text() && self.numbers[*mark as usize].traits.contains(traits))
+    }
+
+    /// Whether it may be a column of numbers, and some have several digits after the mark.
+    pub fn has_long_fractions(&self) -> bool {
+        !self.seen.contains(Seen::NOT_NUMBER) && self.numbers.iter().any(|numbers| numbers.scale > 1)
+    }
+
+    /// The currency sign that is there throughout.
+    pub(super) fn only_currency(&self) -> Option<Currency> {
+        self.currency.filter(|_| !self.seen.contains(Seen::MIXED_CURRENCIES))
+    }
+
+    /// At the end of a file. Another file may well leave the sign out.
+    pub(super) fn settle_currency(&mut self) {
+        if self.currency.is_some() && self.seen.contains(Seen::WITHOUT_CURRENCY) {
+            self.seen |= Seen::MIXED_CURRENCIES | Seen::NOT_NUMBER;
+        }
+    }
+
     pub(super) fn proven_order(&self) -> Option<DateOrder> {
         only_one(DateOrder::BOTH, |order| self.seen.contains(Seen::only_order(order)))
     }
@@ -344,7 +412,12 @@ impl Evidence {
         self.seen = (self.seen - Seen::only_mark(mark) - Seen::AMBIGUOUS_MARK) | Seen::file_mark(mark);
     }
 
-    pub fn depends_on_mark(&self) -> bool {
+    /// Whether some value's reading depends on more than its column's type.
+    pub fn depends_on_column(&self) -> bool {
+        self.depends_on_mark() || self.depends_on_order() || self.currency.is_some() || self.seen.contains(Seen::NANOS)
+    }
+
+    fn depends_on_mark(&self) -> bool {
         self.seen
             .intersects(Seen::ONLY_DOT | Seen::ONLY_COMMA | Seen::AMBIGUOUS_MARK | Seen::FILE_DOT | Seen::FILE_COMMA)
     }

@@ -38,7 +38,7 @@ pub(super) fn infer(name: &str, evidence: &Evidence, spelling: &Spelling) -> Col
         let numbers = numbers_of(&column, evidence);
         let is_code = numbers.traits.contains(Traits::CODE_LIKE)
             && !numbers.traits.intersects(Traits::FRACTION | Traits::NEGATIVE);
-        if let Some(kind) = number_type(numbers).filter(|_| numbers.traits.contains(Traits::FINITE) && !is_code) {
+        if let Some(kind) = number_type(numbers).filter(|_| numbers.traits.contains(Traits::CERTAIN) && !is_code) {
             return Column { kind, ..column };
         }
     }
@@ -86,16 +86,20 @@ fn number_type(Numbers { traits, digits, scale }: Numbers) -> Option<Type> {
         .then_some(Type::Decimal(precision as u8, scale as u8))
 }
 
-/// Keeps the column's type, and learns its decimal mark, date order and precision.
+/// Keeps the column's type, and learns its decimal mark, currency, date order and precision.
 pub(super) fn adapt(mut column: Column, evidence: &Evidence, spelling: &Spelling) -> Column {
     if column.kind.is_number() {
         let leans_to_dot =
             evidence.seen & (Seen::AMBIGUOUS_MARK | Seen::DOUBTFUL_MARK | Seen::FILE_COMMA) == Seen::AMBIGUOUS_DOT;
         column.mark = spelling.mark().or(column.mark).or(evidence.proven_mark()).or(leans_to_dot.then_some(Mark::Dot));
+        column.currency = column.currency.or_else(|| Some(evidence.only_currency()?.as_str().to_owned()));
         column.digits = column.digits.max(numbers_of(&column, evidence).digits);
     } else if column.kind.moment_kind().is_some() {
         column.order = spelling.order().or(column.order).or(evidence.proven_order());
-        column.nanos |= evidence.seen.contains(Seen::NANOS) && column.kind != Type::Date;
+        if column.kind != Type::Date {
+            column.far |= evidence.seen.contains(Seen::FAR);
+            column.nanos = (column.nanos || evidence.seen.contains(Seen::NANOS)) && !column.far;
+        }
     }
     column
 }

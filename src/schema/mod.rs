@@ -18,7 +18,7 @@ pub use contents::{Census, Contents};
 pub use evidence::{Evidence, PlainNumbers, Seen};
 pub use history::{ColumnHistory, TableNames, Tracker};
 pub use infer::MAX_STRUCT_FIELDS;
-pub use names::{UniqueNames, is_near, is_repeat_of, name_key};
+pub use names::{UniqueNames, align, is_near, is_repeat_of, match_key, name_key, spellings};
 pub use rules::{Declared, OtherColumns, Rules};
 pub use spelling::{Origin, Spelling};
 pub use survey::{Findings, MarkHint, SharedSurveys, Survey};

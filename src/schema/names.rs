@@ -1,10 +1,59 @@
 //! When column names are the same, and how to keep them apart.
 
-use foldhash::HashMap;
+use std::collections::VecDeque;
 
-/// Columns are the same when their names differ only by case and outer spaces.
+use foldhash::HashMap;
+use unicode_normalization::UnicodeNormalization;
+
+/// What identifies a column once it has been read. No two columns differ only by case, as many sinks cannot tell.
 pub fn name_key(name: &str) -> String {
     name.trim().to_lowercase()
+}
+
+/// The same for names that differ only in case, Unicode form, spaces, hyphens or underscores. A separator between
+/// digits counts, since `1-10` is not `110`.
+pub fn match_key(name: &str) -> String {
+    let lower = if name.is_ascii() { name_key(name) } else { name_key(&String::from_iter(name.nfc())) };
+    let mut key = String::with_capacity(lower.len());
+    for part in lower.split(|letter: char| letter.is_whitespace() || matches!(letter, '-' | '_')) {
+        key.extend((key.ends_with(char::is_numeric) && part.starts_with(char::is_numeric)).then_some('_'));
+        key.push_str(part);
+    }
+    if key.is_empty() { lower } else { key }
+}
+
+/// How a file wrote each of these unique names: beside `t`, the name `T_1` stands for `T`.
+pub fn spellings<'a>(names: &[&'a str]) -> Vec<&'a str> {
+    let by_key: HashMap<_, _> = names.iter().map(|name| (name_key(name), *name)).collect();
+    let spelling = |name: &&'a str| {
+        let base = name.rsplit_once('_').map(|(base, _)| base).filter(|base| is_repeat_of(base, name));
+        base.filter(|base| by_key.get(&name_key(base)).is_some_and(|first| first != base)).unwrap_or(name)
+    };
+    names.iter().map(spelling).collect()
+}
+
+/// For each of a table's unique names, which of the `known` ones it is. The closest matches are taken first, and
+/// each known name only once, so that `t` and `T` keep their own columns in any order.
+pub fn align(known: &[&str], names: &[&str]) -> Vec<Option<usize>> {
+    let (known_spellings, own_spellings) = (spellings(known), spellings(names));
+    let rounds: [(&[&str], &[&str], fn(&str) -> String); 4] = [
+        (known, names, str::to_owned),
+        (&known_spellings, &own_spellings, str::to_owned),
+        (known, names, name_key),
+        (known, names, match_key),
+    ];
+    let (mut found, mut is_taken) = (vec![None; names.len()], vec![false; known.len()]);
+    for (known, names, key) in rounds {
+        let mut free = HashMap::<_, VecDeque<_>>::default();
+        for at in (0..known.len()).filter(|at| !is_taken[*at]) {
+            free.entry(key(known[at])).or_default().push_back(at);
+        }
+        for (name, found) in names.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
+            *found = free.get_mut(&key(name)).and_then(VecDeque::pop_front);
+            found.iter().for_each(|at| is_taken[*at] = true);
+        }
+    }
+    found
 }
 
 /// Whether one name may be a slip for the other, or a new spelling of it: they differ by one edit, by separators, or
@@ -65,6 +114,10 @@ impl UniqueNames {
         cells.zip(firsts).map(name).collect()
     }
 
+    pub fn reserve(&mut self, name: &str) {
+        self.taken.entry(name_key(name)).or_default();
+    }
+
     pub fn next(&mut self, wanted: &str) -> String {
         self.count += 1;
         let base = if wanted.trim().is_empty() { format!("col{}", self.count) } else { wanted.trim().to_owned() };
@@ -95,6 +148,13 @@ mod tests {
                 assert_eq!([is_near(one, other), is_near(other, one)], [expected; 2], "{one} and {other}");
             }
         }
+    }
+
+    #[test]
+    fn exact_matches_come_first() {
+        let known = ["t", "T_1", "Order ID", "1-10"];
+        assert_eq!(align(&known, &["T", "t_1", "order_id", "110"]), [Some(1), Some(0), Some(2), None]);
+        assert_eq!(align(&known, &["T", "order-id", "Order ID"]), [Some(1), None, Some(2)]);
     }
 
     #[test]

@@ -1,3 +1,7 @@
+use std::sync::Arc;
+
+use crate::values::amount::{Amount, is_dash};
+use crate::values::locale::Locale;
 use crate::values::moment::{DateOrder, Moment};
 use crate::values::number::{Mark, Number};
 use crate::values::pattern::Pattern;
@@ -20,6 +24,14 @@ pub enum Origin {
     Verbatim,
     /// A JSON object or array.
     Nested,
+    /// The same as `String`, in a sheet, where amounts are often stored as text by mistake.
+    SheetString,
+}
+
+impl Origin {
+    pub fn is_string(self) -> bool {
+        matches!(self, Self::String | Self::SheetString)
+    }
 }
 
 /// What a job says about the way values are written.
@@ -28,6 +40,7 @@ pub struct Spelling {
     pub decimal: Option<Mark>,
     pub thousands: Option<String>,
     pub date_format: Option<Pattern>,
+    pub locale: Option<Arc<Locale>>,
     /// Null in every column. Without them, the usual words are null where the column is not text.
     pub null_values: Option<Vec<String>>,
 }
@@ -64,8 +77,45 @@ impl Spelling {
         }
     }
 
+    /// Whether trimmed text stands where a number or date is missing: a dash, `NaN` or a spreadsheet's error. It is
+    /// null in a column that is not text, and worth a warning.
+    pub fn is_placeholder(&self, text: &[u8], origin: Origin) -> bool {
+        let is_error = || match text {
+            [b'#', name @ .., b'!' | b'?'] => {
+                name.len() > 2 && !name.iter().any(|byte| matches!(byte, b'a'..=b'z' | b' '))
+            }
+            _ => matches!(text, b"#NV" | b"#N/D" | b"#N/B" | b"NaN" | b"nan" | b"NaT"),
+        };
+        self.null_values.is_none()
+            && !matches!(origin, Origin::Typed | Origin::Verbatim)
+            && (is_error() || is_dash(text))
+    }
+
+    /// Whether trimmed text is a null word or a placeholder.
+    pub fn is_missing(&self, text: &[u8], origin: Origin) -> bool {
+        self.is_null_word(text) || self.is_placeholder(text, origin)
+    }
+
     /// The value under each decimal mark, in the order of [`Mark::BOTH`].
     pub fn numbers(&self, text: &[u8], origin: Origin) -> [Option<Number>; 2] {
+        let is_address = || {
+            let parts = || text.split(|byte| *byte == b'.');
+            text.len() > 12 && parts().count() == 4 && parts().all(|part| part.len() < 3 || part <= &b"255"[..])
+        };
+        match self.bare_numbers(text, origin) {
+            [None, None] if origin != Origin::Typed => Amount::parse(text).map_or([None; 2], |amount| {
+                self.bare_numbers(amount.digits.as_bytes(), origin).map(|number| Some(amount.value(number?)))
+            }),
+            [None, Some(mut number)] if is_address() => {
+                number.inconclusive = true;
+                [None, Some(number)]
+            }
+            readings => readings,
+        }
+    }
+
+    /// The same for digits with nothing but a sign before them.
+    pub fn bare_numbers(&self, text: &[u8], origin: Origin) -> [Option<Number>; 2] {
         let parse = |mark| Number::parse(text, mark, self.thousands.as_deref());
         match self.mark() {
             _ if origin == Origin::Typed => {
@@ -92,6 +142,20 @@ impl Spelling {
     /// The moment, and whether reading it took `order`.
     #[inline(always)]
     pub fn moment(&self, text: &[u8], origin: Origin, order: DateOrder) -> Option<(Moment, bool)> {
+        match &self.locale {
+            Some(locale) if !text.iter().all(|byte| *byte < b'A') => self.local_moment(locale, text, origin, order),
+            _ => self.english_moment(text, origin, order),
+        }
+    }
+
+    #[inline(never)]
+    fn local_moment(&self, locale: &Locale, text: &[u8], origin: Origin, order: DateOrder) -> Option<(Moment, bool)> {
+        let read = |text: String| self.english_moment(text.as_bytes(), origin, order);
+        read(locale.english(text)).or_else(|| read(locale.bare_english(text)))
+    }
+
+    #[inline(always)]
+    fn english_moment(&self, text: &[u8], origin: Origin, order: DateOrder) -> Option<(Moment, bool)> {
         let by_format = |pattern: &Pattern| Some((pattern.parse(text)?, false));
         let found = match &self.date_format {
             None => Moment::parse(text, order),

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::evidence::{Evidence, Seen};
-use super::names::name_key;
+use super::names::{match_key, name_key};
 use crate::values::moment::DateOrder;
 use crate::values::number::Mark;
 
@@ -25,17 +25,20 @@ pub enum MarkHint {
 pub struct Findings {
     pub full: Evidence,
     pub short: Evidence,
+    /// It is a column of its own, though another may have a name that matches its own.
+    pub is_distinct: bool,
 }
 
 impl Findings {
     pub fn merge(&mut self, other: &Self) {
         self.full.merge(&other.full);
         self.short.merge(&other.short);
+        self.is_distinct |= other.is_distinct;
     }
 
-    /// Whether some value reads differently under another decimal mark or date order.
-    pub fn depends_on_locale(&self) -> bool {
-        [&self.full, &self.short].iter().any(|evidence| evidence.depends_on_mark() || evidence.depends_on_order())
+    /// Whether some value reads differently under another decimal mark, date order, currency or precision.
+    pub fn depends_on_column(&self) -> bool {
+        self.full.depends_on_column() || self.short.depends_on_column()
     }
 
     pub fn file_mark(&self) -> Option<Mark> {
@@ -115,8 +118,37 @@ impl Survey {
         }
     }
 
+    /// Draws the conclusions that take one whole table.
+    pub fn settle(&mut self, hint: MarkHint) {
+        self.keep_matching_names_apart();
+        self.refuse_mixed_notation();
+        self.settle_marks(hint);
+    }
+
+    fn keep_matching_names_apart(&mut self) {
+        let mut firsts = HashMap::default();
+        for position in 0..self.columns.len() {
+            if let Some(first) = firsts.insert(match_key(&self.columns[position].0), position) {
+                [first, position].into_iter().for_each(|at| Arc::make_mut(&mut self.columns[at]).1.is_distinct = true);
+            }
+        }
+    }
+
+    /// Where fractions follow a dot, `1.234.567` is a code. And `$5` beside `7` may be in another currency.
+    fn refuse_mixed_notation(&mut self) {
+        let has_fractions =
+            Mark::BOTH.map(|mark| self.columns.iter().any(|column| column.1.full.mark_of_fractions() == Some(mark)));
+        for (_, Findings { full, .. }) in self.columns.iter_mut().map(Arc::make_mut) {
+            let is_disproved = |mark: Mark| has_fractions[mark.other() as usize] && !has_fractions[mark as usize];
+            if full.currency.is_none() && full.proven_mark().is_some_and(is_disproved) {
+                full.seen |= Seen::NOT_NUMBER;
+            }
+            full.settle_currency();
+        }
+    }
+
     /// Fixes each column's decimal mark, as far as this one file proves it.
-    pub fn settle_marks(&mut self, hint: MarkHint) {
+    fn settle_marks(&mut self, hint: MarkHint) {
         let proves = |mark| {
             self.columns
                 .iter()

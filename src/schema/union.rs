@@ -1,10 +1,10 @@
 //! One schema from what a job remembers, what it declares and what its files have shown.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::column::{Column, Schema, Type};
 use super::infer::{adapt, infer, widen};
-use super::names::name_key;
+use super::names::{match_key, name_key};
 use super::rules::{Declared, OtherColumns, Rules};
 use super::survey::{Findings, Survey};
 use crate::diagnostic::{Code, Diagnostic};
@@ -18,11 +18,20 @@ pub fn unite(rules: &Rules, memory: &Schema, survey: &Survey) -> Schema {
     let declared_names = || rules.declared.iter().map(|declared| &declared.name);
     let still_selected =
         |name: &&String| !selects || survey.get(name).is_some() || declared.contains_key(&name_key(name));
+    // A new column that two files spell differently takes the first spelling. The later file is then read again.
+    let mut spelled = HashSet::default();
+    let is_first_spelling = |(name, findings): &&(String, Findings)| {
+        let key = name_key(name);
+        declared.contains_key(&key)
+            || known.contains_key(&key)
+            || spelled.insert(match_key(name))
+            || findings.is_distinct
+    };
     let mut names = Survey::default();
     declared_names()
         .filter(|_| selects)
         .chain(memory.columns.iter().map(|column| &column.name).filter(still_selected))
-        .chain(survey.columns().iter().map(|column| &column.0))
+        .chain(survey.columns().iter().map(AsRef::as_ref).filter(is_first_spelling).map(|column| &column.0))
         .chain(declared_names())
         .for_each(|name| names.add(name, &Findings::default()));
 

@@ -76,6 +76,8 @@ impl Candidate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PassedOver {
     NoMatch,
+    /// Its name would match if it were spelled a little differently.
+    NearMatch,
     OtherDate,
     Temporary,
     Marker,
@@ -225,6 +227,9 @@ impl<'a> Matcher<'a> {
         let (groups, time) = match options.pattern.as_ref().map(|pattern| pattern.find(relative)) {
             None if is_temporary(relative) => return pass(PassedOver::Temporary),
             None => (Vec::new(), times.first().map(|(_, time)| time)),
+            Some(None) if options.pattern.as_ref().is_some_and(|pattern| pattern.nearly_matches(relative)) => {
+                return pass(PassedOver::NearMatch);
+            }
             Some(None) => return pass(PassedOver::NoMatch),
             Some(Some(found)) => {
                 // A date in a branch of the regex that did not match fits any time.

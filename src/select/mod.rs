@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 pub use due::{Known, Standing};
 pub use listing::{CLAIM_SUFFIX, Candidate, Listing, Narrowing, PassedOver, Search, list};
-pub use names::NamePattern;
+pub use names::{NamePattern, in_other_formats};
 pub use template::{Params, Template};
 pub use window::Window;
 

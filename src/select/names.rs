@@ -1,10 +1,14 @@
 //! Matching file names.
 
+use std::sync::OnceLock;
+
 use jiff::ZonedDateTime;
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 use regex_syntax::hir::{Hir, HirKind};
+use unicode_normalization::UnicodeNormalization;
 
 use super::template::{Part, Template};
+use crate::decode::without_packing;
 use crate::store::file_name;
 
 /// Starts the names of the groups that capture dates, which are not columns.
@@ -15,6 +19,8 @@ const DATE_GROUP: &str = "__date";
 pub struct NamePattern {
     pub(super) template: Template,
     regex: Regex,
+    /// The same in any letter case. Most jobs never need it.
+    any_case: OnceLock<Option<Regex>>,
 }
 
 pub(super) struct NameMatch {
@@ -25,7 +31,7 @@ pub(super) struct NameMatch {
 impl NamePattern {
     pub fn new(template: Template) -> Result<Self, String> {
         let source = Self::source(&template, |index, date| format!("(?<{DATE_GROUP}{index}>{})", date.pattern.regex()));
-        Ok(Self { regex: crate::values::whole_regex(&source)?, template })
+        Ok(Self { regex: crate::values::whole_regex(&source)?, any_case: OnceLock::new(), template })
     }
 
     fn source(template: &Template, date: impl Fn(usize, &super::template::Date) -> String) -> String {
@@ -62,6 +68,29 @@ impl NamePattern {
         Some(NameMatch { groups: self.groups().map(|group| (group.to_owned(), value(group))).collect(), dates })
     }
 
+    /// For a name that does not match: whether it would in another case or Unicode form, with other separators, in
+    /// another format, or without the number that a second download gets.
+    pub(super) fn nearly_matches(&self, name: &str) -> bool {
+        let build = || RegexBuilder::new(self.regex.as_str()).case_insensitive(true).build().ok();
+        let Some(regex) = self.any_case.get_or_init(build).as_ref().filter(|_| !is_temporary(name)) else {
+            return false;
+        };
+        let forms = (!name.is_ascii()).then(|| [name.nfc().collect(), name.nfd().collect()]).into_iter().flatten();
+        let separated =
+            [("- ", "_"), ("_ ", "-")].into_iter().filter(|(from, _)| name.contains(|letter| from.contains(letter)));
+        let separated = separated.map(|(from, to)| name.replace(|letter| from.contains(letter), to));
+        let unnumbered = name.rsplit_once('(').and_then(|(stem, rest)| {
+            let (number, extension) = rest.split_once(')')?;
+            number.parse::<u8>().ok().map(|_| [stem.trim_end(), extension].concat())
+        });
+        regex.is_match(name.trim())
+            || forms
+                .chain(separated)
+                .chain(unnumbered)
+                .chain(in_other_formats(name))
+                .any(|other| regex.is_match(&other))
+    }
+
     /// What every matching name starts with, at one time or at any.
     pub(super) fn prefix(&self, time: Option<&ZonedDateTime>) -> String {
         let source = Self::source(&self.template, |_, date| match time {
@@ -86,6 +115,17 @@ fn push_prefix(hir: &Hir, prefix: &mut Vec<u8>) -> bool {
         HirKind::Concat(parts) => parts.iter().all(|part| push_prefix(part, prefix)),
         _ => false,
     }
+}
+
+/// The names that a table would have if it were not packed, or saved in one of the other usual formats.
+pub fn in_other_formats(name: &str) -> impl Iterator<Item = String> {
+    const USUAL: [&str; 4] = ["csv", "txt", "xlsx", "xls"];
+    let unpacked = without_packing(name);
+    let stem = unpacked.rsplit_once('.').filter(|(_, own)| USUAL.iter().any(|usual| own.eq_ignore_ascii_case(usual)));
+    let others = stem.into_iter().flat_map(|(stem, own)| {
+        USUAL.into_iter().filter(|usual| !own.eq_ignore_ascii_case(usual)).map(move |usual| [stem, ".", usual].concat())
+    });
+    (unpacked != name).then(|| unpacked.to_owned()).into_iter().chain(others)
 }
 
 /// What is left out when a job has no `match`.
@@ -113,6 +153,16 @@ mod tests {
         assert!(
             ["aXb_12.csv", "a.b_12.csv.bak", "old_a.b_1.csv", "xx"].iter().all(|name| pattern.find(name).is_none())
         );
+    }
+
+    #[test]
+    fn tells_near_misses_from_other_files() {
+        let pattern = pattern(r"gerät_\d+\.csv");
+        let near =
+            ["gerät_1.CSV", "gera\u{308}t_1.csv", "gerät-1.csv", "gerät_1 (2).csv", "gerät_1.xlsx", "gerät_1.csv.gz"];
+        assert_eq!(near.map(|name| pattern.nearly_matches(name)), [true; 6]);
+        let far = ["gerät_1.csv.part", "gerät_1.pdf", "gerät_1.csv.md5", "gerät_x.csv", "lager_1.csv"];
+        assert_eq!(far.map(|name| pattern.nearly_matches(name)), [false; 5]);
     }
 
     #[test]

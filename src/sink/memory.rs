@@ -126,7 +126,7 @@ fn widest(columns: impl Iterator<Item = Column>) -> Vec<Column> {
 }
 
 fn forget_spelling(column: &mut Column) {
-    (column.mark, column.order) = (None, None);
+    (column.mark, column.order, column.currency) = (None, None, None);
     column.children.iter_mut().for_each(forget_spelling);
 }
 

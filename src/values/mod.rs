@@ -1,7 +1,9 @@
 //! Text to numbers, dates and booleans and back, once for every format.
 
+pub mod amount;
 pub mod calendar;
 pub mod json;
+pub mod locale;
 pub mod moment;
 pub mod number;
 mod order;

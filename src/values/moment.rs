@@ -154,6 +154,12 @@ impl Moment {
         }
     }
 
+    /// Whether it is outside the years 1678 to 2261, which are all that 64 bits of nanoseconds span.
+    #[inline(always)]
+    pub fn is_far(self) -> bool {
+        self.seconds.unsigned_abs() >= (i64::MAX / NANOS_PER_SECOND) as u64
+    }
+
     #[inline(always)]
     pub fn needs_nanos(self) -> bool {
         !self.nanos.is_multiple_of(1000)

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::amount::Currency;
 use super::scan::Scan;
 
 /// Any decimal of this many significant digits survives a trip through a float.
@@ -51,10 +52,13 @@ pub struct Number {
     mantissa: u128,
     exponent: i32,
     pub form: Form,
-    /// Has leading zeros, or more digits than any type holds: as a number it would lose something.
+    /// Has leading zeros, a percent sign or more digits than any type holds: as a number it would lose something.
     pub lossy: bool,
     /// Spelled like a phone number or a part code: `+4930123`, `12E3`.
     pub code_like: bool,
+    /// A number among numbers, but no proof that its column has any: `(12)`, `192.168.100.200`.
+    pub inconclusive: bool,
+    pub currency: Option<Currency>,
 }
 
 impl Number {
@@ -69,6 +73,8 @@ impl Number {
             form: Form::Integer,
             lossy: false,
             code_like: false,
+            inconclusive: false,
+            currency: None,
         };
         if scan.peek()?.is_ascii_alphabetic() {
             let value = [f64::NAN, f64::INFINITY, f64::INFINITY][scan.eat_any(&["nan", "infinity", "inf"])?];
@@ -144,6 +150,25 @@ impl Number {
             }
             self.exponent = self.exponent.saturating_add(i32::from(!fits) - i32::from(fraction));
         }
+    }
+
+    pub(super) fn percent(self) -> Self {
+        Self { exponent: self.exponent.saturating_sub(2), lossy: true, ..self }
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.mantissa == 0
+    }
+
+    /// Like `to_scaled`, for a float that was printed in full after some arithmetic, as `3089.530000000001` was. Its
+    /// error must be past the 15th digit, and well past the last one that is wanted.
+    pub fn to_scaled_without_noise(&self, scale: u32) -> Option<i128> {
+        const CLEAR_DIGITS: u32 = 3;
+        let noise =
+            (self.mantissa.checked_ilog10()? + 1).checked_sub(FLOAT_DIGITS).filter(|noise| (1..=2).contains(noise))?;
+        let unit = 10u128.pow(noise);
+        let rounded = Self { mantissa: (self.mantissa + unit / 2) / unit * unit, ..*self };
+        rounded.to_scaled(scale).filter(|_| self.scale() >= scale + CLEAR_DIGITS + noise)
     }
 
     /// Digits before the decimal mark.

@@ -160,7 +160,7 @@ impl Converter<'_> {
         let (text, origin) = self.cells.get(row);
         self.observe(text, origin);
         let text = text.trim_ascii();
-        let is_null = self.reading.spelling.is_null_word(text);
+        let is_null = self.reading.spelling.is_missing(text, origin);
         let value = if is_null { None } else { careful(text, origin) };
         if value.is_none() {
             self.nulls.set(row);
@@ -267,7 +267,7 @@ impl Converter<'_> {
             let (text, origin) = self.cells.get(row);
             if !self.reading.spelling.is_null(text, origin) {
                 self.observe(text, origin);
-                misfit = misfit.or((!self.reading.spelling.is_null_word(text.trim_ascii())).then_some(row));
+                misfit = misfit.or((!self.reading.spelling.is_missing(text.trim_ascii(), origin)).then_some(row));
             }
         }
         self.misfits.extend(misfit);

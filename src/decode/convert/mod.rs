@@ -32,7 +32,8 @@ pub(super) struct Reading<'a> {
     pub nesting: usize,
 }
 
-static MACHINE_SPELLING: Spelling = Spelling { decimal: None, thousands: None, date_format: None, null_values: None };
+static MACHINE_SPELLING: Spelling =
+    Spelling { decimal: None, thousands: None, date_format: None, locale: None, null_values: None };
 
 impl<'a> Reading<'a> {
     pub const MAX_NESTING: usize = 16;

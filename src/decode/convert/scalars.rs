@@ -24,11 +24,20 @@ impl Reading<'_> {
             std::mem::discriminant(&first.form) == std::mem::discriminant(&second.form)
         };
         choose(self.spelling.numbers(text, origin), self.mark.map(|mark| mark as usize), same)
-            .filter(|number| self.declared || !number.lossy)
+            .filter(|number| (self.declared || !number.lossy) && !self.is_foreign(number))
+    }
+
+    fn is_foreign(&self, number: &Number) -> bool {
+        number.currency.is_some_and(|own| self.column.currency.as_deref() != Some(own.as_str()))
+    }
+
+    fn scaled(&self, text: &[u8], origin: Origin, scale: u32) -> Option<i128> {
+        let number = self.number(text, origin)?;
+        number.to_scaled(scale).or_else(|| number.to_scaled_without_noise(scale).filter(|_| self.declared))
     }
 
     pub(super) fn integer<T: TryFrom<i128>>(&self, text: &[u8], origin: Origin) -> Option<T> {
-        self.number(text, origin)?.to_scaled(0)?.try_into().ok()
+        self.scaled(text, origin, 0)?.try_into().ok()
     }
 
     pub(super) fn float(&self, text: &[u8], origin: Origin) -> Option<f64> {
@@ -37,9 +46,7 @@ impl Reading<'_> {
     }
 
     pub(super) fn decimal(&self, text: &[u8], origin: Origin, precision: u8, scale: u8) -> Option<i128> {
-        self.number(text, origin)?
-            .to_scaled(scale.into())
-            .filter(|value| value.unsigned_abs() < 10u128.pow(precision.into()))
+        self.scaled(text, origin, scale.into()).filter(|value| value.unsigned_abs() < 10u128.pow(precision.into()))
     }
 
     pub(super) fn boolean(&self, text: &[u8]) -> Option<bool> {
@@ -52,7 +59,10 @@ impl Reading<'_> {
 
     /// Days for a date, and the column's ticks for any other moment.
     #[inline(always)]
-    pub(super) fn ticks(&self, moment: Moment) -> Option<i64> {
+    pub(super) fn ticks(&self, mut moment: Moment) -> Option<i64> {
+        if self.column.far {
+            moment.nanos -= moment.nanos % 1000;
+        }
         match (self.column.kind, moment.kind) {
             (Type::Date, MomentKind::Date | MomentKind::Timestamp) => {
                 (moment.seconds % SECONDS_PER_DAY == 0 && moment.nanos == 0).then_some(moment.seconds / SECONDS_PER_DAY)
@@ -74,6 +84,11 @@ pub(in crate::decode) fn why_misfit((value, origin): (&[u8], Origin), reading: &
         column.kind.moment_kind().is_some() && reading.spelling.moments(text, origin).iter().any(Option::is_some);
     let lenient = Reading { declared: true, ..*reading };
     let (why, remedy) = match (reading.mark, column.order) {
+        _ if is_number
+            && reading.spelling.numbers(text, origin).iter().flatten().any(|own| reading.is_foreign(own)) =>
+        {
+            ("the column's other amounts do not have this currency sign", "set its type to \"text\" in [columns]")
+        }
         (None, _) if is_number && lenient.number(text, origin).is_none() => Doubt::DecimalMark.cause_and_remedy(),
         (Some(_), _) if is_number && lenient.number(text, origin).is_none() => {
             ("its decimal mark is not the column's", "check [read] decimal")

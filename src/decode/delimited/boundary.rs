@@ -4,6 +4,24 @@ use super::Dialect;
 use super::forgiving::Records;
 use super::rows::Fault;
 use crate::decode::chunks::last_line_end;
+use crate::decode::text::count_lines;
+
+/// Where a chunk may end. A blank or short line stays with the next one, since they are judged together.
+pub(super) fn chunk_end(text: &[u8], dialect: &Dialect, width: usize) -> Option<usize> {
+    const MOST_STEPS_BACK: usize = 12;
+    let line_start = |end: usize| memchr::memrchr2(b'\n', b'\r', text[..end].trim_ascii_end()).map_or(0, |at| at + 1);
+    let is_after_full_line = |end: &usize| {
+        let line = &text[line_start(*end)..*end];
+        count_lines(line) == 1
+            && line.iter().any(|byte| byte.is_ascii_alphanumeric() || *byte > 0x7f)
+            && memchr::memmem::find_iter(line, &dialect.delimiter).count() + 1 >= width
+    };
+    let last = last_record_end(text, dialect)?;
+    let ends = std::iter::successors(Some(last), |end| {
+        last_record_end(&text[..end - 1], dialect).filter(|earlier| earlier < end)
+    });
+    Some(ends.take(MOST_STEPS_BACK).find(is_after_full_line).unwrap_or(last))
+}
 
 /// The end of the last record that is certainly whole, in text that starts at a record.
 pub(super) fn last_record_end(text: &[u8], dialect: &Dialect) -> Option<usize> {

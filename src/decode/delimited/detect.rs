@@ -3,10 +3,9 @@
 use super::Dialect;
 use super::forgiving::Records;
 use super::rows::Fault;
-use crate::decode::header::{Head, HeadRow, LOOK_AHEAD};
+use crate::decode::head::{HeadRow, LOOK_AHEAD};
 use crate::decode::text::line_break;
-use crate::decode::{Format, ReadOptions, Result, unreadable};
-use crate::diagnostic::Code;
+use crate::decode::{Format, ReadOptions};
 
 /// On a tie the earlier one wins: it is the less likely to be part of a value.
 const CANDIDATES: [u8; 4] = *b"\t;|,";
@@ -72,7 +71,7 @@ fn score(text: &[u8], whole: bool, dialect: &Dialect) -> Option<(usize, usize)> 
 }
 
 /// Whether each comma of the first line is as in `Smith, John` or `1,5`.
-fn commas_could_be_in_values(text: &[u8]) -> bool {
+pub(super) fn commas_could_be_in_values(text: &[u8]) -> bool {
     let line = &text[..memchr::memchr2(b'\n', b'\r', text).unwrap_or(text.len())];
     line.windows(3)
         .all(|around| matches!(around, [_, b',', b' '] | [b'0'..=b'9', b',', b'0'..=b'9']) || around[1] != b',')
@@ -106,34 +105,4 @@ fn has_space_after_every_delimiter(text: &[u8], dialect: &Dialect) -> bool {
         }
     }
     spaced > 0 && !dialect.delimiter.ends_with(b" ")
-}
-
-/// Refuses a header that shows the detected delimiter to be only part of the real one, or not it at all.
-pub(super) fn check_delimiter(head: &Head, row: usize, dialect: &Dialect) -> Result<()> {
-    let width = head.extent(row);
-    let between = head.cell(row, 1);
-    let repeats = |row| (1..width).step_by(2).all(|column| head.cell(row, column) == between);
-    let is_longer = width >= 3
-        && width % 2 == 1
-        && between.iter().all(u8::is_ascii_punctuation)
-        && (row..head.rows.len()).all(repeats);
-    let delimiter = String::from_utf8_lossy(&dialect.delimiter);
-    let actual = if is_longer && (!between.is_empty() || delimiter == "|") {
-        format!("{delimiter}{}{delimiter}", String::from_utf8_lossy(between))
-    } else {
-        let count = |row, byte: u8| head.cell(row, 0).iter().filter(|other| **other == byte).count();
-        let splits_all = |byte: &u8| {
-            count(row, *byte) > 0 && (row..head.rows.len()).all(|other| count(other, *byte) == count(row, *byte))
-        };
-        let Some(byte) = b"\x01\x1f^~:".iter().find(|byte| width == 1 && row + 1 < head.rows.len() && splits_all(byte))
-        else {
-            return Ok(());
-        };
-        char::from(*byte).to_string()
-    };
-    Err(unreadable(
-        Code::Delimiter,
-        format!("its fields seem to be separated by {actual:?}, which is never detected"),
-        "set [read] delimiter",
-    ))
 }

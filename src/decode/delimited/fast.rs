@@ -5,7 +5,7 @@ use wide::u8x16;
 
 use super::Dialect;
 use super::forgiving::unescape;
-use super::rows::RowBuilder;
+use super::rows::{RowBuilder, without_formula};
 use crate::decode::grid::Cell;
 use crate::schema::Origin;
 
@@ -74,7 +74,7 @@ pub(super) fn split(text: &[u8], first_line: u64, dialect: &Dialect, rows: &mut 
         fields.end_fields(text.len(), 1, u64::from(text.ends_with(&[quote])));
         fields.rows.end_row(text, fields.record_start..text.len(), fields.line, false);
     }
-    was_inside == 0
+    was_inside == 0 && !fields.rows.has_debris
 }
 
 struct Fields<'a, 'b> {
@@ -115,6 +115,7 @@ impl Fields<'_, '_> {
         *cell = Cell::append(&mut self.rows.unescaped, self.text.len(), Origin::Plain, |out| {
             unescape(field, Some(self.quote), None, out)
         });
+        *cell = without_formula(*cell, self.text, &self.rows.unescaped);
     }
 
     /// A line break or a doubled quote.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Dialect;
-use super::rows::{Fault, RowBuilder};
+use super::rows::{Fault, RowBuilder, debris};
 use crate::decode::grid::Cell;
 use crate::decode::text::{count_lines, line_break};
 use crate::schema::Origin;
@@ -32,7 +32,10 @@ pub(super) fn split(text: &[u8], first_line: u64, dialect: &Dialect, rows: &mut 
     while let Some(record) = records.next(&mut rows.grid.cells, &mut rows.unescaped) {
         match record.fault {
             Some(fault) => rows.reject(text, record.raw, record.line, fault),
-            None => rows.end_row(text, record.raw, record.line, record.terminated),
+            None => {
+                rows.unwrap_formulas(text);
+                rows.end_row(text, record.raw, record.line, record.terminated);
+            }
         }
     }
 }
@@ -75,6 +78,7 @@ impl<'a> Records<'a> {
 
     /// Appends the next record's cells. Rewritten text goes to `unescaped`, which is to follow the text.
     pub fn next(&mut self, cells: &mut Vec<Cell>, unescaped: &mut Vec<u8>) -> Option<Record> {
+        self.at += debris(&self.text[self.at..]);
         (self.at < self.text.len()).then(|| self.record(true, cells, unescaped))
     }
 

@@ -2,6 +2,7 @@
 
 mod boundary;
 mod detect;
+mod doubts;
 mod fast;
 mod fields;
 mod forgiving;
@@ -12,14 +13,16 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::body::Body;
 use super::chunks::{Chunk, Chunks};
 use super::feed::Feed;
-use super::footer::{self, Place};
 use super::grid::Grid;
-use super::header::{self, Head, HeadRow};
+use super::head::{self, Head, HeadRow};
+use super::header::Layout;
+use super::sift::{Judge, Sifter};
 use super::text::{check_utf8, count_lines};
 use super::unpack::Content;
-use super::{Format, Header, Result, limits};
+use super::{Format, Header, ReadOptions, Result, limits};
 use crate::schema::MarkHint;
 pub use fields::{Fields, Splitter};
 use forgiving::Records;
@@ -46,21 +49,19 @@ pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<
         chunks.skip(length);
         delimiter
     });
-    let Some((dialect, head, ends)) = read_head(&mut chunks, stated, format, feed)? else { return feed.end_part() };
+    let Some((dialect, head)) = read_head(&mut chunks, stated, format, feed)? else { return feed.end_part() };
     feed.detected().skips_spaces = dialect.skip_space;
 
-    let layout = head.layout(false, feed)?;
-    let named = layout.header.iter().map(|row| head.extent(*row)).max();
-    // Empty names at the end are a trailing delimiter, unless there are values below them.
-    let fields = layout.header.iter().map(|row| head.rows[*row].cells.len()).max().unwrap_or(head.rows[0].cells.len());
-    let width = match named {
-        Some(named) => head.widest(layout.data).clamp(named, fields),
-        None => head.widest(0).min(detect::usual_field_count(&head.rows).max(fields)),
-    };
-    let names = Arc::new(head.names(&layout, width, feed, |row, column| head.cell(row, column))?);
-    if let (Some(row), None) = (layout.header.first(), &options.delimiter) {
-        detect::check_delimiter(&head, *row, &dialect)?;
+    let head = Arc::new(head);
+    let layout = Layout::find(&head, false, feed)?;
+    let body = Body::new(&head, layout.data);
+    if options.delimiter.is_none() {
+        doubts::check_delimiter(&head, layout.header.first().copied().unwrap_or(0), &dialect)?;
     }
+    let row_names = usize::from(doubts::has_row_names(&head, &layout, &body, &dialect, feed.plan()));
+    let width = width(&head, &layout) + row_names;
+    let name = |row, column: usize| column.checked_sub(row_names).map_or(&[][..], |column| head.cell(row, column));
+    let heading = layout.heading(&head, width, feed, name)?;
     feed.detected().delimiter.get_or_insert_with(|| String::from_utf8_lossy(&dialect.delimiter).into_owned());
     feed.hint_marks(match &dialect.delimiter[..] {
         b"," if width > 1 => MarkHint::Dot,
@@ -68,19 +69,36 @@ pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<
         _ if width > 1 => MarkHint::Nearby,
         _ => MarkHint::Unknown,
     });
-    chunks.skip(layout.header.last().map_or(0, |row| ends[*row]));
+    chunks.skip(layout.header.last().map_or(0, |row| head.rows[*row].raw.end));
 
-    let header = layout.header.last().map(|row| (0..width).map(|column| head.cell(*row, column).to_vec()).collect());
-    let shape = Arc::new(Shape { width, header: header.filter(|_| width > 1).unwrap_or_default(), dialect });
-    while let Some(chunk) = chunks.next(feed.width(width), |text| boundary::last_record_end(text, &shape.dialect))? {
-        let (shape, names, options) = (shape.clone(), names.clone(), options.clone());
+    let shape = Arc::new(Shape { width, dialect: dialect.clone() });
+    let judge =
+        Judge::new(body, width, heading.cells, chunks.line(), Some(Box::new(move |line| fields_of(line, &dialect))));
+    let (names, margin) = (Arc::new(heading.names), heading.unnamed);
+    let sifter = Arc::new(Sifter { names, margin, judge: Some(judge), format, options: options.clone() });
+    while let Some(chunk) = chunks.next(feed.width(width), |text| boundary::chunk_end(text, &shape.dialect, width))? {
+        let (shape, sifter) = (shape.clone(), sifter.clone());
         feed.push(chunk.text.len(), move || {
-            let place = Place { first: chunk.first, last: chunk.last };
-            [check_utf8(&chunk.text, chunk.first_line)
-                .and_then(|()| footer::table(split(chunk, &shape), names, place, &options))]
+            let place = chunk.place();
+            [check_utf8(&chunk.text, chunk.first_line).and_then(|()| sifter.table(split(chunk, &shape), place))]
         })?;
     }
     feed.end_part()
+}
+
+fn width(head: &Head, layout: &Layout) -> usize {
+    // Empty names at the end are a trailing delimiter, unless there are values below them.
+    let fields = layout.header.iter().map(|row| head.rows[*row].cells.len()).max().unwrap_or(head.rows[0].cells.len());
+    match layout.header.iter().map(|row| head.extent(*row)).max() {
+        Some(named) => head.widest(layout.data).clamp(named, fields),
+        None => head.widest(0).min(detect::usual_field_count(&head.rows).max(fields)),
+    }
+}
+
+fn fields_of(line: &[u8], dialect: &Dialect) -> Vec<Vec<u8>> {
+    let (mut cells, mut unescaped) = (Vec::new(), Vec::new());
+    Records::new(line, 1, dialect).next(&mut cells, &mut unescaped);
+    cells.into_iter().map(|cell| rows::cell_text(cell, line, &unescaped).to_vec()).collect()
 }
 
 /// Regular text takes the fast reader, and anything else the forgiving one.
@@ -93,13 +111,13 @@ fn split(chunk: Chunk, shape: &Shape) -> Grid {
     rows.finish(chunk.text)
 }
 
-/// The dialect, the first rows, and where each of them ends. `None` for a file without rows.
+/// The dialect and the first rows. `None` for a file without rows.
 fn read_head(
     chunks: &mut Chunks,
     stated: Option<Vec<u8>>,
     format: Format,
     feed: &Feed,
-) -> Result<Option<(Dialect, Head, Vec<usize>)>> {
+) -> Result<Option<(Dialect, Head)>> {
     let (options, first_line) = (feed.options(), chunks.line());
     let delimiter = options.delimiter.clone().map(String::into_bytes).or(stated);
     let mut size = HEAD_BYTES;
@@ -109,16 +127,13 @@ fn read_head(
         let text = if whole { text } else { &text[..super::chunks::last_line_end(&text[..size]).unwrap_or(0)] };
         check_utf8(text, first_line)?;
         let dialect = detect::dialect(text, whole, delimiter.clone(), format, options);
-        let (head, ends, fault) = first_rows(text, whole, &dialect, &options.header);
-        if whole
-            || header::has_enough(&options.header, &head.rows)
-            || (size >= limits::RECORD_BYTES && !head.rows.is_empty())
-        {
+        let (head, has_enough, fault) = first_rows(text, whole, &dialect, options);
+        if whole || has_enough || (size >= limits::RECORD_BYTES && !head.rows.is_empty()) {
             return match fault {
                 Some((start, fault)) if options.header != Header::None || head.rows.is_empty() => {
                     Err(fault.diagnostic().at_line(first_line + count_lines(&text[..start])).into())
                 }
-                _ => Ok((!head.rows.is_empty()).then_some((dialect, head, ends))),
+                _ => Ok((!head.rows.is_empty()).then_some((dialect, head))),
             };
         }
         if size >= limits::RECORD_BYTES {
@@ -128,20 +143,20 @@ fn read_head(
     }
 }
 
-/// Also gives the start of a row that cannot be read and may be the header.
+/// Also says whether they are enough, and gives the start of a row that cannot be read and may be the header.
 fn first_rows(
     text: &[u8],
     whole: bool,
     dialect: &Dialect,
-    header: &Header,
-) -> (Head, Vec<usize>, Option<(usize, Fault)>) {
+    options: &ReadOptions,
+) -> (Head, bool, Option<(usize, Fault)>) {
     let mut records = Records::new(text, 1, dialect);
-    let (mut rows, mut ends, mut unescaped, mut cells) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut faults = Vec::new();
+    let (mut rows, mut faults, mut unescaped, mut cells) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let header = &options.header;
     for number in 1.. {
         cells.clear();
         let Some(record) = records.next(&mut cells, &mut unescaped) else { break };
-        if header::has_enough(header, &rows) || (!whole && record.fault == Some(Fault::Unclosed)) {
+        if head::has_enough(header, &rows) || (!whole && record.fault == Some(Fault::Unclosed)) {
             break;
         }
         if let Some(fault) = record.fault {
@@ -150,11 +165,13 @@ fn first_rows(
             // One value past the limit is enough for the file to be refused.
             let (within, beyond) = cells.split_at(cells.len().min(limits::COLUMNS));
             let excess = beyond.iter().find(|cell| !rows::is_blank(&[**cell], text, &unescaped));
-            rows.push(HeadRow { number, cells: within.iter().chain(excess).copied().collect() });
-            ends.push(records.position());
+            let cells =
+                within.iter().chain(excess).map(|cell| rows::without_formula(*cell, text, &unescaped)).collect();
+            rows.push(HeadRow { number, cells, raw: record.raw.start..records.position() });
         }
     }
-    let head = Head { text: [text, &unescaped].concat(), rows };
+    let has_enough = head::has_enough(header, &rows);
+    let head = Head::new([text, &unescaped].concat(), rows, &options.rules.spelling);
     let first_wide = (0..head.rows.len()).find(|row| head.filled(*row) > 1);
     let may_be_header = |(number, raw, _): &(u64, Range<usize>, Fault)| match (header, first_wide) {
         (Header::Rows(numbers), _) => numbers.contains(number),
@@ -165,5 +182,5 @@ fn first_rows(
         (_, None) => head.rows.first().is_none_or(|first| *number < first.number),
     };
     let fault = faults.into_iter().find(may_be_header).map(|(_, raw, fault)| (raw.start, fault));
-    (head, ends, fault)
+    (head, has_enough, fault)
 }

@@ -34,8 +34,6 @@ impl Fault {
 pub(super) struct Shape {
     pub dialect: Dialect,
     pub width: usize,
-    /// The header's cells, to know it when it comes again. Empty if there is none.
-    pub header: Vec<Vec<u8>>,
 }
 
 pub(super) struct RowBuilder<'a> {
@@ -44,9 +42,31 @@ pub(super) struct RowBuilder<'a> {
     /// The text of the cells that had to be rewritten, which will follow the chunk's.
     pub unescaped: Vec<u8>,
     row_start: usize,
+    /// Some line starts with bytes that only the forgiving reader passes over.
+    pub has_debris: bool,
 }
 
-fn cell_text<'a>(cell: Cell, text: &'a [u8], unescaped: &'a [u8]) -> &'a [u8] {
+/// The length of the byte order marks, Ctrl-Zs and zero bytes that joined files leave at the start of a line.
+pub(super) fn debris(line: &[u8]) -> usize {
+    let mut rest = line;
+    while let [0 | 0x1a, after @ ..] | [0xef, 0xbb, 0xbf, after @ ..] = rest {
+        rest = after;
+    }
+    line.len() - rest.len()
+}
+
+/// `="007"` is how exporters make a spreadsheet keep `007` as text.
+pub(super) fn without_formula(cell: Cell, text: &[u8], unescaped: &[u8]) -> Cell {
+    match cell_text(cell, text, unescaped) {
+        b"=\"\"" => Cell::ABSENT,
+        [b'=', b'"', inner @ .., b'"'] if !inner.contains(&b'"') => {
+            Cell::new(cell.span().start + 2..cell.span().end - 1, Origin::Verbatim)
+        }
+        _ => cell,
+    }
+}
+
+pub(super) fn cell_text<'a>(cell: Cell, text: &'a [u8], unescaped: &'a [u8]) -> &'a [u8] {
     let span = cell.span();
     text.get(span.clone()).unwrap_or_else(|| &unescaped[span.start - text.len()..span.end - text.len()])
 }
@@ -59,24 +79,18 @@ impl<'a> RowBuilder<'a> {
     pub fn new(chunk: &Chunk, shape: &'a Shape) -> Self {
         let cells = Vec::with_capacity((chunk.lines * shape.width).min(chunk.text.len()) + 64);
         let grid = Grid { cells, width: shape.width, rows: Vec::with_capacity(chunk.lines), ..Grid::default() };
-        Self { shape, grid, unescaped: Vec::new(), row_start: 0 }
+        Self { shape, grid, unescaped: Vec::new(), row_start: 0, has_debris: false }
     }
 
     /// Ends the record whose cells have been pushed. It is `terminated` if a line break follows it.
     #[inline(always)]
     pub fn end_row(&mut self, text: &[u8], raw: Range<usize>, line: u64, terminated: bool) {
         let cells = &self.grid.cells[self.row_start..];
-        let starts_with =
-            |cell: &Cell| text.get(cell.span().start).copied().filter(|byte| *byte > b' ' && cell.len() > 0);
-        let like_header = |cell: &Cell| {
-            self.shape
-                .header
-                .first()
-                .is_some_and(|name| name.len() == cell.len() && name.first().copied() == starts_with(cell))
-        };
         let is_ordinary = cells.len() == self.shape.width
-            && cells.first().is_some_and(|first| starts_with(first).is_some() && !like_header(first));
-        if is_ordinary || self.fit(text, raw.clone(), line, terminated) {
+            && cells
+                .first()
+                .is_some_and(|first| first.len() > 0 && matches!(text.get(first.span().start), Some(b'!'..0xef)));
+        if is_ordinary || self.fit(text, raw.start, terminated) {
             self.grid.rows.push(Row { line, raw: raw.start as u32..raw.end as u32 });
             self.row_start = self.grid.cells.len();
         } else {
@@ -84,43 +98,50 @@ impl<'a> RowBuilder<'a> {
         }
     }
 
-    /// Brings the record to the header's width, or says that it is no row.
+    /// Brings the record to the header's width, or says that it is blank.
     #[inline(never)]
-    fn fit(&mut self, text: &[u8], raw: Range<usize>, line: u64, terminated: bool) -> bool {
+    fn fit(&mut self, text: &[u8], start: usize, terminated: bool) -> bool {
         let (width, cells) = (self.shape.width, &mut self.grid.cells[self.row_start..]);
+        self.has_debris |= debris(&text[start..]) > 0;
         if is_blank(cells, text, &self.unescaped) {
             return false;
         }
-        let (count, header) = (cells.len(), &self.shape.header);
-        let reason = if count > width && !is_blank(&cells[width..], text, &self.unescaped) {
-            Diagnostic::new(Code::FieldCount, format!("the row has {count} fields where {width} are expected"))
-                .advise("a value may hold an unquoted delimiter, or check [read] delimiter, quote and header")
+        let count = cells.len();
+        if count > width && !is_blank(&cells[width..], text, &self.unescaped) {
+            let reason =
+                Diagnostic::new(Code::FieldCount, format!("the row has {count} fields where {width} are expected"))
+                    .advise("a value may hold an unquoted delimiter, or check [read] delimiter, quote and header");
+            self.grid.malformed.push((self.grid.rows.len(), reason));
         } else if count < width && !terminated {
             let cause =
                 format!("the last row has {count} of {width} fields and no line break, so the file may be cut off");
-            Diagnostic::new(Code::FieldCount, cause).advise("if it is a footer, set [read] skip_footer")
-        } else if count >= width
-            && !header.is_empty()
-            && header
-                .iter()
-                .zip(&*cells)
-                .all(|(name, cell)| cell_text(*cell, text, &self.unescaped).trim_ascii() == name)
-        {
-            Diagnostic::new(Code::Header, "the row repeats the header, as when files are joined")
-        } else {
-            for cell in cells.iter_mut().filter(|cell| count < width && cell.origin() == Origin::Plain) {
-                *cell = Cell::new(cell.span(), Origin::Short);
-            }
-            self.grid.cells.resize(self.row_start + width, Cell::ABSENT);
-            return true;
-        };
-        self.grid.reject(line, reason, &text[raw]);
-        false
+            let reason = Diagnostic::new(Code::FieldCount, cause).advise("if it is a footer, set [read] skip_footer");
+            self.grid.malformed.push((self.grid.rows.len(), reason));
+        }
+        for cell in cells.iter_mut().filter(|cell| count < width && cell.origin() == Origin::Plain) {
+            *cell = Cell::new(cell.span(), Origin::Short);
+        }
+        self.grid.cells.resize(self.row_start + width, Cell::ABSENT);
+        true
+    }
+
+    /// Of the record whose cells have been pushed.
+    pub fn unwrap_formulas(&mut self, text: &[u8]) {
+        for cell in self.grid.cells[self.row_start..].iter_mut().filter(|cell| cell.len() > 2) {
+            *cell = without_formula(*cell, text, &self.unescaped);
+        }
     }
 
     pub fn reject(&mut self, text: &[u8], raw: Range<usize>, line: u64, fault: Fault) {
         self.grid.cells.truncate(self.row_start);
-        self.grid.reject(line, fault.diagnostic(), &text[raw]);
+        let (record, dialect, mut reason) = (&text[raw], &self.shape.dialect, fault.diagnostic());
+        let count = |bytes: &[u8]| memchr::memmem::find_iter(record, bytes).count();
+        if dialect.escape.is_none() && dialect.quote.is_some_and(|quote| count(&[b'\\', quote]) > 0) {
+            reason = reason.suggest("escape", "\\");
+        } else if dialect.delimiter == b"\t" && count(b"\t") + 1 == self.shape.width {
+            reason = reason.suggest("quote", "");
+        }
+        self.grid.reject(line, reason, record);
     }
 
     pub fn finish(mut self, mut text: Vec<u8>) -> Grid {

@@ -35,7 +35,7 @@ impl Value<'_> {
 
     /// Appends the value's text.
     pub fn cell(self, text: &mut Vec<u8>) -> Cell {
-        let origin = if self.kind == Kind::String { Origin::String } else { Origin::Typed };
+        let origin = if self.kind == Kind::String { Origin::SheetString } else { Origin::Typed };
         Cell::append(text, 0, origin, |out| out.extend_from_slice(self.text))
     }
 }

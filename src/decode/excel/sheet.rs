@@ -7,12 +7,14 @@ use calamine::Dimensions;
 
 use super::cells::{Kind, Value, reference};
 use super::workbook::Workbook;
+use crate::decode::body::Body;
 use crate::decode::feed::Feed;
-use crate::decode::footer::{self, Place};
-use crate::decode::grid::{Cell, Grid, Row};
-use crate::decode::header::{self, Head, HeadRow, Layout};
-use crate::decode::totals::TOTAL_ROWS;
-use crate::decode::{Result, limits, unreadable};
+use crate::decode::grid::{Cell, Grid, Place, Row};
+use crate::decode::head::{self, Head, HeadRow};
+use crate::decode::header::Layout;
+use crate::decode::labels::{self, TotalFilter};
+use crate::decode::sift::{Judge, Sifter, TAIL_ROWS};
+use crate::decode::{Format, Result, limits, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::values::counted;
 
@@ -45,21 +47,28 @@ pub(super) fn read(workbook: &mut Workbook, sheet: &str, feed: &mut Feed) -> Res
         first: *range.start(),
         count: range.clone().count(),
     });
-    let head = read_head(workbook, sheet, columns, feed)?;
+    let head = Arc::new(read_head(workbook, sheet, columns, feed)?);
     if head.rows.is_empty() {
         return Ok(false);
     }
-    let layout = head.layout(true, feed)?;
+    let layout = Layout::find(&head, true, feed)?;
     let has_gap = layout.header.iter().any(|row| head.filled(*row) < head.widest(*row));
     let merged = if has_gap { workbook.merged_ranges(sheet)? } else { Vec::new() };
     let header = MergedHeader::new(&head, &layout, merged, columns);
     if range.is_none() {
         columns.count = if layout.header.is_empty() { widest_row(workbook, sheet)? } else { header.width() };
     }
-    let names = Arc::new(head.names(&layout, columns.count, feed, |row, column| header.cell(row, column))?);
+    let heading = layout.heading(&head, columns.count, feed, |row, column| header.cell(row, column))?;
     let header_end = layout.header.last().map_or(0, |row| head.rows[*row].number);
+    let sifter = Sifter {
+        names: Arc::new(heading.names),
+        margin: if range.is_none() { heading.unnamed } else { 0 },
+        judge: Some(Judge::new(Body::new(&head, layout.data), columns.count, heading.cells, header_end + 1, None)),
+        format: Format::Excel,
+        options: feed.options().clone(),
+    };
 
-    let mut rows = Rows::new(feed, names, columns.count);
+    let mut rows = Rows::new(feed, sifter, columns.count, header_end + 1);
     let (mut errors, mut outside) = (Tally::default(), Tally::default());
     workbook.each_cell(sheet, |position, value| {
         match columns.index(position.1) {
@@ -68,7 +77,7 @@ pub(super) fn read(workbook: &mut Workbook, sheet: &str, feed: &mut Feed) -> Res
             _ if value.is_empty() => {}
             Some(index) => rows.set(u64::from(position.0) + 1, index, value)?,
             None if range.is_none() => outside.add(position),
-            None => {}
+            None => rows.look_beside(u64::from(position.0) + 1, value),
         }
         Ok(ControlFlow::Continue(()))
     })?;
@@ -89,29 +98,28 @@ pub(super) fn read(workbook: &mut Workbook, sheet: &str, feed: &mut Feed) -> Res
 }
 
 fn read_head(workbook: &mut Workbook, sheet: &str, columns: Columns, feed: &Feed) -> Result<Head> {
-    let mut head = Head { text: Vec::new(), rows: Vec::new() };
+    let (mut text, mut rows) = (Vec::new(), Vec::<HeadRow>::new());
     workbook.each_cell(sheet, |(row, column), value| {
-        let Some(index) = columns.index(column).filter(|_| !value.is_empty()) else {
+        let Some(index) = columns.index(column).filter(|_| !value.text.trim_ascii().is_empty()) else {
             return Ok(ControlFlow::Continue(()));
         };
-        let cell = value.cell(&mut head.text);
-        if head.text[cell.span()].trim_ascii().is_empty() {
-            return Ok(ControlFlow::Continue(()));
-        }
         let number = u64::from(row) + 1;
-        if head.rows.last().is_none_or(|last| last.number != number) {
-            if header::has_enough(&feed.options().header, &head.rows) || head.text.len() > limits::RECORD_BYTES {
+        if rows.last().is_none_or(|last| last.number != number) {
+            if head::has_enough(&feed.options().header, &rows) || text.len() > limits::RECORD_BYTES {
                 return Ok(ControlFlow::Break(()));
             }
-            head.rows.push(HeadRow { number, cells: Vec::new() });
+            rows.push(HeadRow { number, cells: Vec::new(), raw: 0..0 });
         }
-        if let Some(last) = head.rows.last_mut() {
+        if let Some(last) = rows.last_mut() {
             last.cells.resize(last.cells.len().max(index + 1), Cell::ABSENT);
-            last.cells[index] = cell;
+            last.cells[index] = value.cell(&mut text);
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    Ok(head)
+    // A sheet has no short rows, only blank cells.
+    let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
+    rows.iter_mut().for_each(|row| row.cells.resize(width, Cell::ABSENT));
+    Ok(Head::new(text, rows, &feed.options().rules.spelling))
 }
 
 fn widest_row(workbook: &mut Workbook, sheet: &str) -> Result<usize> {
@@ -162,25 +170,25 @@ impl<'a> MergedHeader<'a> {
 /// Collects cells into grids. Some rows are always kept back, so that the last one has the whole footer.
 struct Rows<'a, 'b> {
     feed: &'a mut Feed<'b>,
-    names: Arc<Vec<String>>,
+    sifter: Arc<Sifter>,
     grid: Grid,
     batch_rows: usize,
     footer_rows: usize,
-    first: bool,
+    place: Place,
     /// Where the last row starts in the grid's text.
     row_start: usize,
 }
 
 impl<'a, 'b> Rows<'a, 'b> {
-    fn new(feed: &'a mut Feed<'b>, names: Arc<Vec<String>>, width: usize) -> Self {
-        let (batch_rows, footer_rows) = (feed.batch_rows(width), feed.options().footer.rows() + 1 + TOTAL_ROWS);
+    fn new(feed: &'a mut Feed<'b>, sifter: Sifter, width: usize, first_line: u64) -> Self {
+        let (batch_rows, footer_rows) = (feed.batch_rows(width), feed.options().footer.rows() + 1 + TAIL_ROWS);
         Self {
             feed,
-            names,
+            sifter: Arc::new(sifter),
             grid: Grid { width, ..Grid::default() },
             batch_rows,
             footer_rows,
-            first: true,
+            place: Place { first: true, last: false, first_line },
             row_start: 0,
         }
     }
@@ -204,9 +212,19 @@ impl<'a, 'b> Rows<'a, 'b> {
         Ok(())
     }
 
+    /// Takes in a cell outside the range, where the label of a total may be.
+    fn look_beside(&mut self, line: u64, value: Value) {
+        let is_new = self.grid.labels_beside.last().is_none_or(|(last, _)| *last < line);
+        if is_new && TotalFilter::get().passes(value.text) {
+            self.grid.labels_beside.extend(labels::total(value.text).map(|label| (line, label)));
+        }
+    }
+
     fn push_all_but_the_footer(&mut self) -> Result<()> {
         let (full, kept) = (&mut self.grid, self.footer_rows);
         let mut rest = Grid { width: full.width, rows: full.rows.split_off(full.rows.len() - kept), ..Grid::default() };
+        let in_full = full.labels_beside.partition_point(|(line, _)| *line < rest.rows[0].line);
+        rest.labels_beside = full.labels_beside.split_off(in_full);
         for cell in full.cells.split_off(full.cells.len() - kept * full.width) {
             rest.cells.push(Cell::append(&mut rest.text, 0, cell.origin(), |text| {
                 text.extend_from_slice(&full.text[cell.span()])
@@ -222,10 +240,9 @@ impl<'a, 'b> Rows<'a, 'b> {
     }
 
     fn push(&mut self, grid: Grid, last: bool) -> Result<()> {
-        let (names, options, place) =
-            (self.names.clone(), self.feed.options().clone(), Place { first: self.first, last });
-        self.first = false;
-        self.feed.push(grid.text.len() + 8 * grid.cells.len(), move || [footer::table(grid, names, place, &options)])
+        let (sifter, place) = (self.sifter.clone(), Place { last, ..self.place });
+        self.place = Place { first: false, last, first_line: grid.rows.last().map_or(0, |row| row.line + 1) };
+        self.feed.push(grid.text.len() + 8 * grid.cells.len(), move || [sifter.table(grid, place)])
     }
 }
 

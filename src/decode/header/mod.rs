@@ -3,28 +3,17 @@
 mod likeness;
 mod titles;
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use super::feed::Feed;
-use super::grid::Cell;
+use super::head::Head;
 use super::text::is_error_message;
 use super::{Header, Result, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::schema::{Spelling, UniqueNames};
+use crate::schema::UniqueNames;
 use crate::values::counted;
-
-/// How many rows below the header are looked at.
-pub(super) const LOOK_AHEAD: usize = 30;
-
-/// A row that is not blank.
-pub(super) struct HeadRow {
-    /// Counted from 1, blank rows included.
-    pub number: u64,
-    pub cells: Vec<Cell>,
-}
-
-pub(super) struct Head {
-    pub text: Vec<u8>,
-    pub rows: Vec<HeadRow>,
-}
+use likeness::Candidate;
 
 /// The rows that hold the names, as indexes into the head, and the first row of data.
 pub(super) struct Layout {
@@ -32,159 +21,85 @@ pub(super) struct Layout {
     pub data: usize,
 }
 
-/// Whether these rows are enough to find the header in.
-pub(super) fn has_enough(header: &Header, rows: &[HeadRow]) -> bool {
-    let last_header_row = if let Header::Rows(numbers) = header { numbers.last().copied().unwrap_or(0) } else { 0 };
-    rows.len() >= LOOK_AHEAD && rows[rows.len() - LOOK_AHEAD].number > last_header_row
+/// A table's columns.
+pub(super) struct Heading {
+    pub names: Vec<String>,
+    /// How many of the first have no name.
+    pub unnamed: usize,
+    /// The cells of the header's last row, or none.
+    pub cells: Vec<Vec<u8>>,
 }
 
-impl Head {
-    pub fn cell(&self, row: usize, column: usize) -> &[u8] {
-        self.rows[row].cells.get(column).map_or(&[], |cell| self.text[cell.span()].trim_ascii())
-    }
-
-    /// The number of columns up to the row's last value.
-    pub fn extent(&self, row: usize) -> usize {
-        (0..self.rows[row].cells.len())
-            .rfind(|column| !self.cell(row, *column).is_empty())
-            .map_or(0, |column| column + 1)
-    }
-
-    pub fn filled(&self, row: usize) -> usize {
-        (0..self.rows[row].cells.len()).filter(|column| !self.cell(row, *column).is_empty()).count()
-    }
-
-    pub fn widest(&self, from: usize) -> usize {
-        (from..self.rows.len()).map(|row| self.extent(row)).max().unwrap_or(0)
-    }
-
-    fn follows_blank_row(&self, row: usize) -> bool {
-        row > 0 && self.rows[row].number > self.rows[row - 1].number + 1
-    }
-
-    pub fn layout(&self, is_sheet: bool, feed: &mut Feed) -> Result<Layout> {
-        let options = feed.options();
-        let spelling = &options.rules.spelling;
-        let row = match &options.header {
-            Header::None => return Ok(Layout { header: Vec::new(), data: 0 }),
-            Header::Rows(numbers) => {
-                let find = |number: &u64| {
-                    let found = self.rows.iter().position(|row| row.number == *number);
-                    found.ok_or_else(|| {
-                        unreadable(Code::Header, format!("row {number}, which [read] header names, is empty"), "")
-                    })
-                };
-                let header = numbers.iter().map(find).collect::<Result<Vec<_>>>()?;
-                self.check_joined(&header, spelling)?;
-                return Ok(Layout { data: header.last().map_or(0, |last| last + 1), header });
-            }
+impl Layout {
+    pub fn find(head: &Arc<Head>, is_sheet: bool, feed: &mut Feed) -> Result<Self> {
+        let row = match &feed.options().header {
+            Header::None => return Ok(Self { header: Vec::new(), data: 0 }),
+            Header::Rows(numbers) => return Self::numbered(head, numbers),
             Header::AboveData(count) => {
-                let first = self.below_titles(spelling).0;
-                let data =
-                    (first + 1..=first + count).find(|row| self.is_data(*row, spelling) || *row == self.rows.len());
-                let data = data.filter(|data| data >= count && *data <= self.rows.len()).ok_or_else(|| {
-                    unreadable(
-                        Code::Header,
-                        format!("no row of numbers or dates follows {} of names", counted(*count, "row")),
-                        "set [read] header to their numbers, as in [2, 3]",
-                    )
-                })?;
-                feed.detected().header_row.get_or_insert(self.rows[data - 1].number);
-                return Ok(Layout { header: (data - count..data).collect(), data });
+                let layout = Self::above_data(head, below_titles(head, feed)?.0, *count)?;
+                feed.detected().header_row.get_or_insert(head.rows[layout.data - 1].number);
+                return Ok(layout);
             }
-            Header::First => self.below_titles(spelling).0,
-            Header::Detect => self.detect(is_sheet, feed)?,
+            Header::First => below_titles(head, feed)?.0,
+            Header::Detect => detect(head, is_sheet, feed)?,
         };
-        let number = self.rows[row].number;
+        let number = head.rows[row].number;
         feed.detected().header_row.get_or_insert(number);
         if row > 0 {
-            feed.info(Diagnostic::new(
-                Code::TitleRows,
-                format!("skipped {} above the header in row {number}", counted(row, "title row")),
-            ));
+            let cause = format!("skipped {} above the header in row {number}", counted(row, "title row"));
+            feed.info(Diagnostic::new(Code::TitleRows, cause));
         }
-        Ok(Layout { header: vec![row], data: row + 1 })
+        Ok(Self { header: vec![row], data: row + 1 })
     }
 
-    /// One title more or fewer moves the names away from the rows that the job has numbered.
-    fn check_joined(&self, header: &[usize], spelling: &Spelling) -> Result<()> {
-        let [first, .., last] = *header else { return Ok(()) };
-        let has_names_below = self.filled(first) < self.filled(last)
-            && self.first_of_two_header_rows(last, spelling).is_some_and(|found| found == (last, true));
-        let what = match self.is_data(last, spelling) {
-            true => format!("row {}, which [read] header names, looks like data", self.rows[last].number),
-            false if has_names_below => format!("row {} looks like column names", self.rows[last + 1].number),
-            false => return Ok(()),
+    fn numbered(head: &Arc<Head>, numbers: &[u64]) -> Result<Self> {
+        let find = |number: &u64| {
+            let found = head.rows.iter().position(|row| row.number == *number);
+            found.ok_or_else(|| {
+                unreadable(Code::Header, format!("row {number}, which [read] header names, is empty"), "")
+            })
         };
-        let count = header.len();
-        Err(unreadable(
-            Code::Header,
-            what,
-            format!("if the titles differ from file to file, set [read] header = {{ rows = {count} }}"),
-        ))
-    }
-
-    fn detect(&self, is_sheet: bool, feed: &mut Feed) -> Result<usize> {
-        let spelling = &feed.options().rules.spelling;
-        let (row, proven) = self.below_titles(spelling);
-        let number = self.rows[row].number;
-        if !proven && !is_sheet {
-            return Err(unreadable(
-                Code::Header,
-                format!(
-                    "row {} has one field and the rows below have two, so it is either a title or the header of one \
-                     column",
-                    self.rows[0].number
-                ),
-                "set [read] header to the header's row, or set delimiter",
-            ));
-        }
-        let no_header = |problem: Diagnostic| {
-            let remedy =
-                format!("set [read] header = false if there is no header, or header = {number} if that row is it");
-            Err(problem.advise(remedy).suggest("header", false).into())
-        };
-        let like_data = format!("row {number} looks like data rather than column names");
-        if self.is_data(row, spelling) {
-            return no_header(Diagnostic::new(Code::Header, like_data));
-        }
-        if self.rows.len() == 1 && self.extent(0) == 1 && is_error_message(self.cell(0, 0)) {
-            let word = |line: &str| format!("its only line, {line}, is a message, not data");
-            let problem = Diagnostic::about(Code::Header, self.cell(0, 0), word);
-            return Err(problem.advise("if it is a column's name, set [read] header = true").into());
-        }
-        // Names that the job knows are names, whatever they look like.
-        let is_known = |column| feed.plan().knows(&String::from_utf8_lossy(self.cell(row, column)));
-        if let Some(column) = self.value_among_names(row, spelling).filter(|column| !is_known(*column)) {
-            let word = |value: &str| format!("{like_data}, as {value} is like the values below it");
-            return no_header(Diagnostic::about(Code::Header, self.cell(row, column), word));
-        }
-        let is_all_known = (0..self.extent(row)).all(is_known);
-        if let Some((first, is_likely)) = self.first_of_two_header_rows(row, spelling).filter(|_| !is_all_known) {
-            let [first, second] = [first, first + 1].map(|row| self.rows[row].number);
-            let remedy = format!("set [read] header = [{first}, {second}] to join them, or header to one of the two");
-            let problem =
-                |cause| Diagnostic::new(Code::Header, cause).advise(remedy).suggest("header", [first, second]);
-            if is_likely {
-                return Err(problem(format!("rows {first} and {second} both look like column names")).into());
+        let header = numbers.iter().map(find).collect::<Result<Vec<_>>>()?;
+        // One title more or fewer moves the names away from the rows that the job has numbered.
+        if let [first, .., last] = header[..] {
+            let cause = match Candidate::new(head, last).is_data() {
+                true => Some(format!("row {}, which [read] header names, looks like data", head.rows[last].number)),
+                false => (head.filled(first) < head.filled(last) && end_of_names(head, last) > last + 1)
+                    .then(|| format!("row {} looks like column names", head.rows[last + 1].number)),
+            };
+            if let Some(cause) = cause {
+                let count = header.len();
+                let remedy =
+                    format!("if the titles differ from file to file, set [read] header = {{ rows = {count} }}");
+                let problem = Diagnostic::new(Code::Header, cause).advise(remedy);
+                return Err(problem.suggest("header", serde_json::json!({ "rows": count })).into());
             }
-            feed.warn(problem(format!("row {second} is read as data, but it has text where numbers or dates follow")));
         }
-        Ok(row)
+        Ok(Self { data: header.last().map_or(0, |last| last + 1), header })
     }
 
-    /// The names of `width` columns. `cell` gives a header row's text in a column.
-    pub fn names<'a>(
-        &'a self,
-        layout: &Layout,
+    fn above_data(head: &Arc<Head>, first: usize, count: usize) -> Result<Self> {
+        let is_data = |row: &usize| *row == head.rows.len() || Candidate::new(head, *row).is_data();
+        let data = (first + 1..=(first + count).min(head.rows.len())).find(is_data).filter(|data| *data >= count);
+        let data = data.ok_or_else(|| {
+            let cause = format!("no row of numbers or dates follows {} of names", counted(count, "row"));
+            unreadable(Code::Header, cause, "set [read] header to their numbers, as in [2, 3]")
+        })?;
+        Ok(Self { header: (data - count..data).collect(), data })
+    }
+
+    /// Of `width` columns. `cell` gives a header row's text in a column.
+    pub fn heading<'a>(
+        &self,
+        head: &Head,
         width: usize,
         feed: &Feed,
         cell: impl Fn(usize, usize) -> &'a [u8],
-    ) -> Result<Vec<String>> {
+    ) -> Result<Heading> {
         super::limits::check_columns(width)?;
         let name = |column| {
             let mut parts: Vec<_> =
-                layout.header.iter().map(|row| cell(*row, column)).filter(|part| !part.is_empty()).collect();
+                self.header.iter().map(|row| cell(*row, column)).filter(|part| !part.is_empty()).collect();
             // A cell that is merged across the header's rows counts once.
             parts.dedup_by(|first, second| std::ptr::eq(*first, *second));
             String::from_utf8_lossy(&parts.join(&b' ')).into_owned()
@@ -192,15 +107,111 @@ impl Head {
         let written: Vec<_> = (0..width).map(name).collect();
         let names = UniqueNames::for_header(written.iter().map(String::as_str));
         if !matches!(feed.options().header, Header::First | Header::None) && feed.plan().knows_none_of(&names) {
-            return Err(unreadable(
-                Code::Header,
-                format!(
-                    "row {} names none of the job's columns, so it may be data or in another [read] encoding",
-                    self.rows[layout.data - 1].number
-                ),
-                "set [read] header = true if it is the header",
-            ));
+            let number = head.rows[self.data - 1].number;
+            let cause = format!(
+                "row {number} names none of the job's columns, so it may be data or in another [read] encoding"
+            );
+            let problem = Diagnostic::new(Code::Header, cause).advise("set [read] header = true if it is the header");
+            return Err(problem.suggest("header", true).into());
         }
-        Ok(feed.plan().rename_by_position(names))
+        let cells = self.header.last().map(|row| (0..width).map(|column| cell(*row, column).to_vec()).collect());
+        Ok(Heading {
+            names: feed.plan().rename_by_position(names),
+            unnamed: written.iter().position(|name| !name.is_empty()).unwrap_or(0),
+            cells: cells.unwrap_or_default(),
+        })
     }
+}
+
+/// Refuses to pass over rows that look like records.
+fn below_titles(head: &Arc<Head>, feed: &Feed) -> Result<(usize, bool)> {
+    let (row, is_proven) = titles::first_below(head);
+    let Some(table) = titles::table_above(head, row) else { return Ok((row, is_proven)) };
+    // The job may be dropping the second table.
+    if feed.options().footer.rows() >= head.rows.len() - row {
+        return Ok((table.start, true));
+    }
+    let [first, last, number] = [table.start, table.end - 1, row].map(|row| head.rows[row].number);
+    let cause = format!("rows {first} to {last} look like a table of their own, above the header in row {number}");
+    let remedy = format!(
+        "set [read] header = {number} to leave them out, or header = {first} and skip_footer to the number of rows \
+         below them"
+    );
+    Err(Diagnostic::new(Code::Header, cause).advise(remedy).suggest("header", number).into())
+}
+
+fn detect(head: &Arc<Head>, is_sheet: bool, feed: &mut Feed) -> Result<usize> {
+    let (row, is_proven) = below_titles(head, feed)?;
+    let (own, number) = (Candidate::new(head, row), head.rows[row].number);
+    let problem = |cause: String| Diagnostic::new(Code::Header, cause);
+    if !is_proven && !is_sheet {
+        let cause = format!(
+            "row {} has one field and the rows below have two, so it is either a title or the header of one column",
+            head.rows[0].number
+        );
+        return Err(problem(cause).advise("set [read] header to the header's row, or set delimiter").into());
+    }
+    if let Some(names) = names_below(head, row).filter(|_| own.fit.typed > own.years) {
+        let names = head.rows[names].number;
+        let cause = format!("row {number} has numbers or dates, and row {names} looks like column names");
+        let remedy = format!("set [read] header = {names} if they are, or header = [{number}, {names}] to join the rows");
+        return Err(problem(cause).advise(remedy).suggest("header", names).into());
+    }
+    let no_header = |problem: Diagnostic| {
+        let problem = problem
+            .advise(format!("set [read] header = false if there is no header, or header = {number} if that row is it"));
+        Err(if own.is_series() { problem.suggest("header", number) } else { problem.suggest("header", false) }.into())
+    };
+    let like_data = format!("row {number} looks like data rather than column names");
+    if own.is_data() {
+        return no_header(problem(like_data));
+    }
+    if head.rows.len() == 1 && head.extent(0) == 1 && is_error_message(head.cell(0, 0)) {
+        let word = |line: &str| format!("its only line, {line}, is a message, not data");
+        let problem = Diagnostic::about(Code::Header, head.cell(0, 0), word);
+        return Err(problem.advise("if it is a column's name, set [read] header = true").into());
+    }
+    // Names that the job knows are names, whatever they look like.
+    let is_known = |column| feed.plan().knows(&String::from_utf8_lossy(head.cell(row, column)));
+    if let Some(column) = own.value_among_names(head, row).filter(|column| !is_known(*column)) {
+        let word = |value: &str| format!("{like_data}, as {value} is like the values below it");
+        return no_header(Diagnostic::about(Code::Header, head.cell(row, column), word));
+    }
+    let rows = rows_of_names(head, row, &own);
+    if rows.len() > 1 && !(0..head.extent(row)).all(is_known) {
+        let numbers: Vec<_> = rows.map(|row| head.rows[row].number).collect();
+        let cause = format!("rows {} to {} each look like column names", numbers[0], numbers[numbers.len() - 1]);
+        let remedy = format!("set [read] header = {numbers:?} to join them, or header to one of them");
+        return Err(problem(cause).advise(remedy).suggest("header", numbers).into());
+    }
+    Ok(row)
+}
+
+/// The header, if `first` is a control record or a title as wide as the table.
+fn names_below(head: &Arc<Head>, first: usize) -> Option<usize> {
+    let row = (first + 1..head.rows.len()).find(|row| !head.has_typed_cell(*row) && head.filled(*row) > 1)?;
+    let own = Candidate::new(head, row);
+    let has_records_above = (first + 1..row).any(|above| own.below.fit(&head.values(above)).is_perfect());
+    let is_like_record = own.below.has_like_text(&own.values) && has_records_above;
+    (own.is_names() && !own.has_spans() && !is_like_record && row - first < 10).then_some(row)
+}
+
+/// With the header: group names above it, and names or units below it.
+fn rows_of_names(head: &Arc<Head>, header: usize, own: &Candidate) -> Range<usize> {
+    let mut names = foldhash::HashSet::default();
+    let has_repeats = own.values.iter().any(|value| value.is_filled() && !names.insert(value.text));
+    let has_groups = header > 0 && has_repeats && head.filled(header - 1) > 1 && !head.follows_blank_row(header);
+    header - usize::from(has_groups)..end_of_names(head, header)
+}
+
+/// The first row below `header` that has no more names. A record may have words for its numbers too.
+fn end_of_names(head: &Arc<Head>, header: usize) -> usize {
+    let untyped = (header + 1..head.rows.len()).take_while(|row| !head.has_typed_cell(*row)).take(5);
+    let rows: Vec<_> = untyped.map(|row| Candidate::new(head, row)).take_while(Candidate::is_names).collect();
+    let has_names = |row: &Candidate| {
+        let is_unit = row.fit.filled == 1 && (0..row.values.len() - 1).any(|column| row.below.is_mostly_filled(column));
+        let is_like_record = || row.below.has_like_text(&row.values) && !row.has_spans();
+        is_unit || row.fit.naming > 1 && (Candidate::new(head, header).has_spans() || !is_like_record())
+    };
+    header + 1 + if rows.iter().any(has_names) { rows.len() } else { 0 }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 
 use crate::decode::grid::{Cell, Grid};
-use crate::schema::{Origin, name_key};
+use crate::schema::{Origin, UniqueNames};
 use crate::values::json::{Error, Kind, Result, Scanner, Value, push_string};
 
 /// A cell for a value of `text`. With `shared`, the length of the text that `own` will follow, it points into that
@@ -146,9 +146,8 @@ impl ObjectColumns {
         }
         let mut name = Cow::Borrowed(&*base);
         loop {
-            let folded = if self.shared.is_some() { Cow::Owned(name_key(&name)) } else { Cow::Borrowed(&*name) };
-            let index = self.by_key.get(&*folded).copied().unwrap_or_else(|| {
-                self.by_key.insert(folded.to_string(), self.columns.len());
+            let index = self.by_key.get(&*name).copied().unwrap_or_else(|| {
+                self.by_key.insert(name.to_string(), self.columns.len());
                 let capacity = if self.columns.len() < 64 { self.expected_rows } else { 0 };
                 self.columns.push(KeyColumn::new(&name, capacity));
                 self.columns.len() - 1
@@ -172,6 +171,7 @@ impl ObjectColumns {
             cells.resize((index + 1) * self.rows, Cell::ABSENT);
         }
         let grid = Grid { text, cells, width: self.columns.len(), column_length: Some(self.rows), ..Grid::default() };
-        (self.columns.into_iter().map(|column| column.name).collect(), grid)
+        let names = self.columns.iter().map(|column| column.name.as_str());
+        (if self.shared.is_some() { UniqueNames::for_header(names) } else { names.map(str::to_owned).collect() }, grid)
     }
 }

@@ -17,7 +17,7 @@ fn an_empty_config_comes_to_load_rows() {
     let draft = with(&with(&console.draft(), "source", "match", r"${kind}_\d\.csv"), "params", "kind", "a");
     let found = console.post("match", &draft);
     assert_eq!(each(&found["files"], "matched"), json!([true, false]));
-    assert_eq!([&found["pattern"], &found["suggested"]], [r"(?:a)_\d\.csv", r"a_(\d+)\.csv"]);
+    assert_eq!([&found["pattern"], &found["suggested"]], [r"(?:a)_\d\.csv", r"a_(\d+)\.(?i:csv)"]);
 
     let mut draft = with(&with(&draft, "columns", "id", "int"), "transform", "recipe", "trim :name\nuppercase :name\n");
     let preview = console.post("draft/preview", &draft);

@@ -14,7 +14,7 @@ use super::fixtures::{ods, zip};
 use super::library::{Table, read};
 
 /// Each sheet is a list of rows. A pair is a number and its format.
-fn workbook(sheets: &Value, finish: impl Fn(&mut Worksheet)) -> Vec<u8> {
+pub fn workbook(sheets: &Value, finish: impl Fn(&mut Worksheet)) -> Vec<u8> {
     let mut book = Workbook::new();
     for rows in sheets.as_array().unwrap() {
         let sheet = book.add_worksheet();

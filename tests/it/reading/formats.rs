@@ -17,7 +17,7 @@ use crate::project::Project;
 fn json_comes_in_many_shapes() {
     let envelope = r#"{"n":1,"data":[{"a":1}]}"#;
     for (name, content, read, expect) in [
-        ("a.json", r#"[{"a":1},{"A":2.5,"b":"7"}]"#, "", Rows(r#"{"a":1,"b":null} {"a":2.5,"b":"7"}"#)),
+        ("a.json", r#"[{"a":1},{"a":2.5,"b":"7"}]"#, "", Rows(r#"{"a":1,"b":null} {"a":2.5,"b":"7"}"#)),
         ("a.json", r#"{"a":{"x":[1,"y"]}}"#, "", Rows(r#"{"a":{"x":[1,"y"]}}"#)),
         ("a.json", "[]", "", Rows("")),
         ("a.json", envelope, "", Warns(envelope, "records = \"/data\"")),

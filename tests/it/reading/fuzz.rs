@@ -212,6 +212,7 @@ fn values() {
         let (text, now) =
             (String::from_utf8_lossy(input), jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::UTC));
         let spelling = Spelling {
+            locale: None,
             decimal: pick(&[None, Some(Mark::Dot), Some(Mark::Comma)], random),
             thousands: pick(&[None, Some(" "), Some("")], random).map(Into::into),
             date_format: pick(&["", "dd.MM.yyyy HH:mm:ss", "yyDDD", "EEE, d MMMM yyyy"], random).parse().ok(),

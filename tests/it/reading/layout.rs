@@ -35,9 +35,13 @@ fn titles_are_skipped() {
         check_csv(&[(&format!("{title}id,name\n1,a\n2,b\n"), "", Rows(TWO_ROWS))]);
     }
     check_csv(&[
-        ("a,b\nx,1\n\ny,none\nz,3\n", "", Rows(r#"{"a":"x","b":"1"} {"a":"y","b":"none"} {"a":"z","b":"3"}"#)),
+        (
+            "a,b\nx,1\n\ny,none\nz,3\n",
+            "",
+            Warns(r#"{"a":"x","b":"1"} {"a":"y","b":"none"} {"a":"z","b":"3"}"#, "line 4"),
+        ),
         ("Title\n\"a\"x,b\np,q\nr,s\n", "", Held("line 2: text follows a closing quote")),
-        ("a:,b:\n\nx,none\ny,2\n", "", Warns(r#"{"a:":"x","b:":"none"} {"a:":"y","b:":"2"}"#, "header = [1, 3]")),
+        ("a:,b:\n\nx,none\ny,2\n", "", Warns(r#"{"a:":"x","b:":"none"} {"a:":"y","b:":"2"}"#, "null_values")),
         ("x,y\n\nid,name\n1,a\n2,b\n", "header = 3", Rows(TWO_ROWS)),
     ]);
 }
@@ -57,7 +61,7 @@ fn a_first_row_of_data_never_vanishes() {
             "",
             Rows(r#"{"at":"x","2024":1950,"2025":2} {"at":"y","2024":3,"2025":4}"#),
         ),
-        ("a,w\n,kg\nx,2\n", "", Warns(r#"{"a":null,"w":"kg"} {"a":"x","w":"2"}"#, "header = [1, 2]")),
+        ("a,w\n,kg\nx,2\n", "", Held("header = [1, 2]")),
         (",Q1,Q2,\nid,n,n,x\n1,2,3,4\n", "", Held("header = [1, 2]")),
         ("id,Sales,,Costs\n,net,tax,net\nx,2,3,4\ny,5,6,7\n", "", Held("header = [1, 2]")),
         ("id,name\n", "", Rows("")),

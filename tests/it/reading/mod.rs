@@ -1,5 +1,6 @@
 //! Reading files, through the binary and the library.
 
+mod advice;
 mod cases;
 mod commands;
 mod drift;
@@ -11,7 +12,10 @@ mod history;
 mod layout;
 mod library;
 mod limits;
+mod names;
 mod properties;
+mod reports;
+mod strays;
 mod types;
 
 use ingestd::values::moment::{DateOrder, Moment};

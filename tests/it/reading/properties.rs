@@ -2,7 +2,7 @@
 
 use encoding_rs::{Encoding, GB18030, UTF_8, UTF_16BE, UTF_16LE};
 use fastrand::Rng;
-use ingestd::decode::{Header, MaxBadRows, ReadOptions};
+use ingestd::decode::{Footer, Header, MaxBadRows, ReadOptions};
 use serde_json::{Map, Value, json};
 
 use super::library::read;
@@ -85,6 +85,7 @@ fn bad_rows_are_the_same_wherever_the_chunks_are_cut() {
             delimiter: Some(",".into()),
             escape: random.bool().then_some(b'\\'),
             header: Header::Rows(vec![1]),
+            footer: Footer::Rows(0),
             max_bad_rows: MaxBadRows::Percent(100.0),
             ..ReadOptions::default()
         };

@@ -93,3 +93,88 @@ fn dates_that_are_ambiguous_at_the_head_of_a_file_take_the_order_that_its_end_pr
     project.deliver("b.csv", "day,n\n13/01/2026,1\n").run().exits(0);
     assert_eq!(project.rows()[60_000]["day"], "2026-01-13");
 }
+
+#[test]
+fn amounts_are_numbers_and_their_look_alikes_are_text() {
+    // A column's values, its type, and the first one as JSON.
+    let columns: &[(&[&str], &str, &str)] = &[
+        (&["12,50-", "3"], "float", "-12.5"),
+        (&["(12.50)", "(3.00)"], "float", "-12.5"),
+        (&["(12)", "3"], "int", "-12"),
+        (&["(1)", "(2)"], "text", r#""(1)""#),
+        (&["(1,2)", "(3,4)"], "text", r#""(1,2)""#),
+        (&["12-", "13-"], "text", r#""12-""#),
+        (&["-$120.50", "$20.00", "0", "$ -"], "float", "-120.5"),
+        (&["1.234,50 €", "2 €"], "float", "1234.5"),
+        (&["$5", "€5"], "text", r#""$5""#),
+        (&["$5", "A$5"], "text", r#""$5""#),
+        (&["€5", "7"], "text", r#""€5""#),
+        (&["15%", "20%"], "text", r#""15%""#),
+        (&["１２", "３"], "int", "12"),
+        (&["-", "2"], "int", "null"),
+        (&["#VALUE!", "2026-03-01"], "date", "null"),
+        (&["-", "+"], "text", r#""-""#),
+        (&["NaN", "Ann"], "text", r#""NaN""#),
+        (&["1.10", "1.2", "1.1"], "text", r#""1.10""#),
+        (&["1.10", "1.2", "1.25"], "float", "1.1"),
+        (&["1.10", "1.05", "1.1"], "float", "1.1"),
+        (&["192.168.100.200", "172.016.100.001"], "text", r#""192.168.100.200""#),
+        (&["192.168.100.200", "1.999.000"], "int", "192168100200"),
+        (&["=\"12\"", "=\"\""], "text", r#""12""#),
+        (&["=A1", "=\"a\"&\"b\""], "text", r#""=A1""#),
+    ];
+    for (values, kind, json) in columns {
+        let rows: String = values.iter().map(|value| format!("x;{value}\n")).collect();
+        let table = read("a.csv", &[format!("k;a\n{rows}")], &ReadOptions::default()).unwrap();
+        assert_eq!(
+            (&table.columns[1], &table.lines[0]),
+            (&format!("a: {kind}"), &format!(r#"{{"k":"x","a":{json}}}"#))
+        );
+    }
+    check_csv(&[
+        ("a;b\n1.234.567;0.5\n", "", Rows(r#"{"a":"1.234.567","b":0.5}"#)),
+        ("a;b\n1.234.567;0,5\n", "", Rows(r#"{"a":1234567,"b":0.5}"#)),
+        ("a;b\n12,5 %;7%\n", "[columns]\na = 'float'\nb = 'decimal(3,2)'", Rows(r#"{"a":0.125,"b":0.07}"#)),
+        (
+            "a\n3089.530000000001\n0.28999999999999998\n",
+            "[columns]\na = 'decimal(12,2)'",
+            Rows(r#"{"a":3089.53} {"a":0.29}"#),
+        ),
+        ("a\n1234567890123.456\n", "[columns]\na = 'decimal(18,2)'", Held("does not fit")),
+    ]);
+}
+
+#[test]
+fn a_column_remembers_its_currency() {
+    let project = job("");
+    check_next(&project, "1.csv", "a\n1.50\n", &Rows(r#"{"a":1.5}"#));
+    check_next(&project, "2.csv", "a\n2\n€3\n", &Held("currency"));
+    check_next(&project, "3.csv", "a\n$2\n", &Rows(r#"{"a":2}"#));
+    check_next(&project, "4.csv", "a\n€3\n", &Held("currency"));
+    check_next(&project, "5.csv", "a\n$4\n5\n-\n", &Warns(r#"{"a":4} {"a":5} {"a":null}"#, "line 4"));
+}
+
+#[test]
+fn a_column_that_words_make_text_is_reported() {
+    let days = "d\n3. Mai 2026\n4. März 2026\n";
+    check_csv(&[
+        ("a\n1\n2\nnone\n", "", Warns(r#"{"a":"1"} {"a":"2"} {"a":"none"}"#, "line 4: column \"a\" is text")),
+        ("a\n007\n2\nnone\n", "", Rows(r#"{"a":"007"} {"a":"2"} {"a":"none"}"#)),
+        ("a\nx\ny\n1\n", "", Rows(r#"{"a":"x"} {"a":"y"} {"a":"1"}"#)),
+        ("k,a\nx,-\n", "", Warns(r#"{"k":"x","a":"-"}"#, "declare its type")),
+        (days, "", Warns(r#"{"d":"3. Mai 2026"} {"d":"4. März 2026"}"#, "locale = \"de\"")),
+        (days, "locale = 'de'", Rows(r#"{"d":"2026-05-03"} {"d":"2026-03-04"}"#)),
+        ("d\n03-DÉC-26\n", "locale = 'fr'\ndate_format = 'dd-MMM-yy'", Rows(r#"{"d":"2026-12-03"}"#)),
+    ]);
+    let project = job("[transform]\nrecipe = 'drop :k'");
+    let run = project.deliver("a.csv", "k,a\nx,1\ny,2\nz,secret\n").run().exits(0).says("null_values");
+    assert!(!run.stderr.contains("secret"));
+}
+
+#[test]
+fn times_that_nanoseconds_cannot_span_keep_a_column_in_microseconds() {
+    let project = job("");
+    let cut = |time| Warns(time, "cut to microseconds");
+    check_next(&project, "1.csv", "t\n9999-12-31 23:59:59.9999999\n", &cut(r#"{"t":"9999-12-31T23:59:59.999999"}"#));
+    check_next(&project, "2.csv", "t\n2026-03-01 10:00:00.1234567\n", &cut(r#"{"t":"2026-03-01T10:00:00.123456"}"#));
+}

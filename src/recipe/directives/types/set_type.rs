@@ -146,7 +146,7 @@ fn value_to_cast<'v>(
 }
 
 fn depends_on_mark(text: &str) -> bool {
-    let readings = Spelling::default().numbers(text.as_bytes().trim_ascii(), Origin::Plain);
+    let readings = Spelling::default().bare_numbers(text.as_bytes().trim_ascii(), Origin::Plain);
     matches!(readings, [Some(dot), Some(comma)] if dot.to_f64() != comma.to_f64())
 }
 

@@ -1,0 +1,159 @@
+//! Gives a verdict on each suspect row of a piece, in order.
+
+use super::screen::{Screen, Sign, is_apart};
+use super::sums::Sums;
+use super::suspect::{Suspect, Verdict};
+use super::totals::Totals;
+use super::{breaks, notes};
+use crate::decode::body::Body;
+use crate::decode::grid::{Grid, Place};
+use crate::decode::head::is_rule;
+use crate::decode::{Footer, ReadOptions, labels};
+use crate::schema::Spelling;
+
+/// The rows at the end of a file that get a closer look.
+pub(in crate::decode) const TAIL_ROWS: usize = 50;
+/// Once so many rows in a row with one sign have been records, the sign is usual in this piece.
+const USUAL_AFTER: usize = 64;
+const MOST_PARTS: usize = 10;
+
+/// What is known of a table from its head.
+pub(in crate::decode) struct Judge {
+    body: Body,
+    screen: Screen,
+    header: Vec<Vec<u8>>,
+    /// The line on which the records start.
+    first_line: u64,
+    /// Where the table is delimited text.
+    splits: Option<breaks::Split>,
+}
+
+impl Judge {
+    pub fn new(body: Body, width: usize, header: Vec<Vec<u8>>, first_line: u64, splits: Option<breaks::Split>) -> Self {
+        let body = body.within(width);
+        Self { screen: Screen::new(&body, width, &header), body, header, first_line, splits }
+    }
+
+    /// The rows that are no records, in order.
+    pub(super) fn verdicts(&self, grid: &Grid, place: Place, options: &ReadOptions) -> Vec<(usize, Verdict)> {
+        let spelling = &options.rules.spelling;
+        let suspect = |row| Suspect::new(grid, row, &self.body, spelling);
+        let tail = if place.last { self.start_of_tail(grid, spelling) } else { grid.rows.len() };
+        let labelled =
+            grid.labels_beside.iter().filter_map(|(line, _)| grid.rows.binary_search_by_key(line, |row| row.line).ok());
+        let marked = labelled.chain(grid.malformed.iter().map(|(row, _)| *row)).chain(tail..grid.rows.len());
+        let mut suspects: Vec<_> = marked.map(|row| (row, Sign::Marked)).collect();
+        suspects.extend(self.screen.suspects(grid, place.first_line, spelling));
+        suspects.sort_by_key(|(row, _)| *row);
+        suspects.dedup_by_key(|(row, _)| *row);
+
+        let sums = Sums::new(grid, &self.body, spelling);
+        let mut totals =
+            Totals { body: &self.body, sums, has_start: place.first, has_end: place.last, proven: 0, refuted: 0 };
+        let (mut verdicts, mut acquitted) = (Vec::<(usize, Verdict)>::new(), [0; 6]);
+        let mut lone_row = None;
+        for (row, sign) in suspects {
+            if sign != Sign::Marked && acquitted[sign as usize] >= USUAL_AFTER {
+                continue;
+            }
+            let follows_blank = is_apart(grid, row, place.first_line);
+            let above = [verdicts.last().map(|(row, _)| *row), lone_row];
+            let is_apart = follows_blank || row > 0 && above.contains(&Some(row - 1));
+            let own = Suspect { is_apart, is_in_tail: row >= tail, ..suspect(row) };
+            let verdict = match self.by_itself(&own) {
+                Verdict::Record if options.footer != Footer::Rows(0) => {
+                    self.among_others(grid, &own, &mut totals, verdicts.len(), spelling)
+                }
+                verdict => verdict,
+            };
+            // It may be the title of a second table.
+            lone_row = (is_apart && own.fit.filled == 1 && grid.width > 1).then_some(row);
+            let is_stray = verdict != Verdict::Record;
+            acquitted[sign as usize] = if is_stray { 0 } else { acquitted[sign as usize] + 1 };
+            if is_stray || follows_blank {
+                totals.sums.start_group(row, is_stray);
+            }
+            verdicts.extend(is_stray.then_some((row, verdict)));
+        }
+        for (row, verdict) in verdicts.iter_mut().filter(|(_, verdict)| *verdict == Verdict::UnprovenTotal) {
+            *verdict = totals.settle(&suspect(*row));
+        }
+        verdicts.retain(|(_, verdict)| *verdict != Verdict::Record);
+        verdicts
+    }
+
+    /// The last row that fits perfectly and has no label, or else the first row.
+    fn start_of_tail(&self, grid: &Grid, spelling: &Spelling) -> usize {
+        let first = grid.rows.len().saturating_sub(TAIL_ROWS);
+        let is_plain = |row: &usize| {
+            let own = Suspect::new(grid, *row, &self.body, spelling);
+            !own.is_irregular() && own.filled().take(2).all(|(_, value)| labels::total(value.text).is_none())
+        };
+        (first..grid.rows.len()).rev().find(is_plain).unwrap_or(first)
+    }
+
+    fn by_itself(&self, own: &Suspect) -> Verdict {
+        let is_wide = own.values.len() > 1;
+        let is_header = |(name, value): (&Vec<u8>, &crate::decode::head::Value)| name.eq_ignore_ascii_case(value.text);
+        let may_be_rule = is_wide || own.row == 0 || self.body.is_typed(0);
+        match () {
+            () if own.fit.filled == 0 && is_wide && !own.is_malformed => Verdict::Decoration,
+            () if may_be_rule && is_rule(own.values.iter().map(|value| value.text)) => Verdict::Decoration,
+            () if (is_wide || own.fit.naming > 0)
+                && !self.header.is_empty()
+                && !own.is_malformed
+                && self.header.iter().zip(&own.values).all(is_header) =>
+            {
+                Verdict::RepeatedHeader
+            }
+            () => Verdict::Record,
+        }
+    }
+
+    fn among_others(
+        &self,
+        grid: &Grid,
+        own: &Suspect,
+        totals: &mut Totals,
+        strays: usize,
+        spelling: &Spelling,
+    ) -> Verdict {
+        let (body, line) = (&self.body, grid.rows[own.row].line);
+        let below = || (own.row + 1..grid.rows.len()).map(|row| Suspect::new(grid, row, body, spelling));
+        if self.splits.as_ref().is_some_and(|split| breaks::is_quoted_line(body, own, split, spelling)) {
+            return Verdict::Quoted;
+        }
+        let is_untyped = own.fit.typed == 0 && own.fit.filled > 1;
+        if is_untyped && breaks::starts_second_table(body, own, below().next().as_ref(), &self.header) {
+            return Verdict::SecondTable;
+        }
+        let beside = grid.labels_beside.binary_search_by_key(&line, |(line, _)| *line).ok();
+        let total = totals.judge(own, beside.map(|at| grid.labels_beside[at].1));
+        if total != Verdict::Record {
+            return total;
+        }
+        let counts = [line.saturating_sub(self.first_line), (own.row - strays) as u64];
+        if own.is_in_tail && notes::is_trailer(body, own, counts) {
+            return Verdict::Trailer;
+        }
+        match notes::judge(body, own) {
+            Verdict::Record | Verdict::Doubtful if self.is_split(grid, own, spelling) => Verdict::Split,
+            verdict => verdict,
+        }
+    }
+
+    /// Each line break in a record makes one field two.
+    fn is_split(&self, grid: &Grid, own: &Suspect, spelling: &Spelling) -> bool {
+        let (mut parts, mut fields) = (Vec::new(), 1);
+        for row in (own.row..grid.rows.len()).take(if own.short_fields.is_some() { MOST_PARTS } else { 0 }) {
+            let part = Suspect::new(grid, row, &self.body, spelling);
+            let Some(count) = part.short_fields else { break };
+            fields += count - 1;
+            parts.push(part);
+            if fields >= grid.width {
+                return fields == grid.width && breaks::are_one_record(&self.body, &parts);
+            }
+        }
+        false
+    }
+}
