@@ -7,11 +7,10 @@ use serde_json::json;
 use super::jobs::Loaded;
 use super::terminal::{has_color, print, print_json, printable};
 use super::{App, Failure, Result};
-use crate::config::{ConfigError, Destination};
-use crate::explore;
+use crate::config::{ConfigError, Destination, check_shares_no_file};
 use crate::monitor::{Cause, Daemon};
-use crate::run;
 use crate::values::counted;
+use crate::{explore, run};
 
 pub(super) fn show_problems(error: &ConfigError, json: bool) {
     if super::log::is_for_a_machine() {
@@ -40,8 +39,21 @@ impl App {
         folder.and_then(Cause::of_full_sink).map_or(Ok(counts), Err)
     }
 
+    /// Only with `connect` are the sources listed. One that cannot be is reported by its probe.
+    fn check_pairs(&self, jobs: &[Loaded], connect: bool) -> Result {
+        let refusal = |Loaded { job, settings }: &Loaded| {
+            let list = || explore::matching_files(job, &self.context(settings.clone())).ok();
+            let files = std::cell::LazyCell::new(|| connect.then(list).flatten().unwrap_or_default());
+            let urls = || files.iter().map(|file| file.url.clone()).collect();
+            jobs.iter().find_map(|other| check_shares_no_file(job, &other.job, urls).err())
+        };
+        let problems: Vec<_> = jobs.iter().filter_map(refusal).flat_map(|error| error.problems).collect();
+        if problems.is_empty() { Ok(()) } else { Err(ConfigError { problems }.into()) }
+    }
+
     pub fn check(&self, paths: &[PathBuf], connect: bool) -> Result {
         let jobs = self.load_jobs(paths)?;
+        self.check_pairs(&jobs, connect)?;
         let mut failed = false;
         for loaded in &jobs {
             let probed = connect.then(|| self.probe(loaded)).transpose();

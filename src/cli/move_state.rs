@@ -16,7 +16,7 @@ impl App {
         };
         let moved = Ledger::connect(server)
             .and_then(|ledger| ledger.transfer_from(from, settings.spool_is_in_ledger))
-            .map_err(|error| Failure::Failed(error.to_string()))?;
+            .map_err(|error| Failure::Run(error.diagnostic()))?;
         if self.global.json {
             terminal::print_json(&moved);
         } else if moved.repeated {

@@ -9,6 +9,7 @@ use url::Url;
 use super::keys::table;
 use super::section::Section;
 use super::{endpoint, shapes, units};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::store::Secret;
 
 table! {
@@ -79,15 +80,16 @@ impl AlertOptions {
     }
 }
 
-pub fn webhook_url(text: &str) -> Result<Url, String> {
+pub fn webhook_url(text: &str) -> Result<Url, Diagnostic> {
     let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| "the webhook is not a URL; give one that starts with https:// or http://".into())
+    let remedy = "give one that starts with https:// or http://";
+    url.ok_or_else(|| Diagnostic::new(Code::Webhook, "the webhook is not a URL").advise(remedy))
 }
 
 pub(super) fn read(section: &mut Section, shared: &AlertOptions) -> AlertOptions {
     let base = section.document.folder.clone();
     let webhook = section.parse(AlertKeys::WEBHOOK, |value| match endpoint::secret(value, &base)? {
-        Secret::Literal(url) => webhook_url(&url).map(|_| Secret::Literal(url)),
+        Secret::Literal(url) => webhook_url(&url).map(|_| Secret::Literal(url)).map_err(|why| why.to_string()),
         reference => Ok(reference),
     });
     AlertOptions {

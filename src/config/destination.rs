@@ -47,13 +47,14 @@ impl Destination {
     pub fn server(&self) -> Option<String> {
         match self {
             Self::Folder(folder) => folder.location.server(&folder.connection),
-            Self::Table(_) => self.database_url().map(|url| format!("{}:{}", url.host, url.port)),
+            Self::Table(_) => self.database_url().map(DatabaseUrl::server),
         }
     }
 
     pub fn abilities(&self, format: Format) -> sink::Abilities {
         match self {
             Self::Folder(_) if format == Format::Delta => sink::Abilities::DELTA,
+            Self::Folder(_) if format == Format::Xlsx => sink::Abilities::SHEETS,
             Self::Folder(_) => sink::Abilities::FOLDER,
             Self::Table(_) => sink::Abilities::TABLE,
         }
@@ -132,8 +133,7 @@ pub(super) fn read(section: &mut Section, job: &Surroundings) -> Option<(Destina
     let other = if names_database(url) {
         address(url, job.params, &here).and_then(|address| {
             let name = job.overrides.table.as_deref().or(table.as_deref()).unwrap_or(job.job_name);
-            let is_same =
-                matches!(&address, Address::Server(url) if own.server() == Some(format!("{}:{}", url.host, url.port)));
+            let is_same = matches!(&address, Address::Server(url) if own.server() == Some(url.server()));
             Ok(in_table(address, keys(is_same), table_name(name, job.params)?))
         })
     } else {

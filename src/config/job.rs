@@ -12,9 +12,9 @@ use super::read::DecryptSecrets;
 use super::section::{Document, Section, read_text};
 use super::source::SourceKeys;
 use super::{
-    After, Endpoint, MaxShrink, Policy, Result, Schedule, Settings, Transform, columns, read, source, transform,
+    After, Endpoint, MaxShrink, Policy, Result, Schedule, Settings, Transform, columns, expect, fingerprint, read,
+    source, transform, units,
 };
-use super::{expect, fingerprint, units};
 use crate::decode::{Decryption, ReadOptions};
 use crate::expect::Expect;
 use crate::recipe::Gate;
@@ -66,6 +66,8 @@ pub struct Job {
     pub alerts: AlertOptions,
     /// Tells apart the runs of one file with different `--param` values.
     pub variant: String,
+    /// What the job would select under any values of the parameters in its `match`, if that has some.
+    any_variant: Option<Box<SelectOptions>>,
     /// Changes with every setting that could free a held file.
     pub settings: String,
     /// Changes with every setting that shapes the rows.
@@ -158,6 +160,8 @@ impl Job {
         if select.base_url.is_empty() {
             select.base_url.clone_from(&source.identity);
         }
+        let any_variant = source::match_for_any_params(&source_table, &params)
+            .map(|pattern| Box::new(SelectOptions { pattern: Some(pattern), ..select.clone() }));
         let imported: String = read.rules.declared.iter().map(fingerprint::column).collect();
         let reading = format!(
             "{}{}{imported}{lineage}{}{}",
@@ -191,6 +195,7 @@ impl Job {
             expect: expect.map(Box::new),
             lists: lists.unwrap_or_default(),
             variant: overrides.params.iter().map(|(name, value)| format!(" {name}={value}")).collect(),
+            any_variant,
             alerts,
             keep_rejects,
             name,
@@ -261,12 +266,21 @@ impl Job {
         let Some(secrets) = &self.decrypt else { return Ok(self.read.clone()) };
         let reveal = |secret: &Option<Secret>| secret.as_ref().map(Secret::reveal).transpose();
         let decryption = Decryption::new(reveal(&secrets.key)?.as_deref(), reveal(&secrets.passphrase)?)
-            .map_err(store::StoreError::Refused)?;
+            .map_err(store::StoreError::refused)?;
         Ok(Arc::new(ReadOptions { decrypt: Some(Arc::new(decryption)), ..ReadOptions::clone(&self.read) }))
     }
 
     pub fn source_identity(&self) -> String {
         store::join(&self.select.base_url, &self.select.folder.outline())
+    }
+
+    pub fn selects_by_params(&self) -> bool {
+        self.any_variant.is_some()
+    }
+
+    /// Whether the job takes this URL only under other values of its parameters, as it would another supplier's file.
+    pub fn is_for_other_params(&self, url: &str) -> bool {
+        self.any_variant.as_ref().is_some_and(|any| any.may_take(url)) && !self.select.may_take(url)
     }
 
     pub fn hides_values(&self) -> bool {

@@ -41,7 +41,7 @@ pub use reference::{job_schema, option_reference, settings_schema};
 pub use schedule::Schedule;
 pub use section::{folder_of, read_text};
 pub use settings::{SETTINGS_FILE, Settings, job_files, jobs_folder, parse_address};
-pub use siblings::{BrokenJob, Roster, check_stays_put};
+pub use siblings::{BrokenJob, Roster, check_shares_no_file, check_stays_put};
 pub use transform::Transform;
 pub use units::{parse_end, parse_time};
 

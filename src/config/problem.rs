@@ -12,6 +12,8 @@ use miette::{
 use regex::Regex;
 use serde::Serialize;
 
+use crate::diagnostic::{Code, Diagnostic};
+
 /// What follows a key that takes a secret, and a password inside a URL.
 static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i)(?:pas\w*|pw\w*|secret\w*|\w*key\w*|token|\w*hook\w*|service_account)"?\s*[=:]\s*(\S.*)|:/*[^/:@\s]*:(.*)@"#)
@@ -67,6 +69,12 @@ impl Problem {
         self.at(&format!("{before}{mask}"), key)
     }
 
+    pub fn diagnostic(&self) -> Diagnostic {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let problem = Diagnostic::new(Code::Config, &self.cause).within(format!("{}{line}", self.file.display()));
+        problem.advise(self.fix.clone().unwrap_or_default())
+    }
+
     pub fn render(&self, color: bool) -> String {
         let mut diagnostic = MietteDiagnostic::new(&self.cause);
         diagnostic.help = self.fix.clone();
@@ -109,9 +117,7 @@ impl SourceCode for Excerpt {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let fix = self.fix.as_ref().map(|fix| format!("; {fix}")).unwrap_or_default();
-        write!(f, "{}{line}: {}{fix}", self.file.display(), self.cause)
+        self.diagnostic().fmt(f)
     }
 }
 

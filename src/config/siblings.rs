@@ -34,6 +34,35 @@ impl Roster {
     }
 }
 
+/// Refuses a job that takes files of `other` into the same sink, as its run would. It can tell if `other` takes every
+/// name that the job does, or one of the job's `listed` files, which are URLs.
+pub fn check_shares_no_file(job: &Job, other: &Job, listed: impl FnOnce() -> Vec<String>) -> Result<()> {
+    let (own, others, is_same_source) = (&job.select, &other.select, job.source_identity() == other.source_identity());
+    let may_meet = is_same_source
+        || !others.folder.is_dated()
+            && [(own, others), (others, own)].iter().any(|(outer, inner)| outer.path(&inner.url("")).is_some());
+    if !may_meet
+        || job.path == other.path
+        || job.sink_identity() != other.sink_identity()
+        || job.policy.version.or(other.policy.version).is_some()
+    {
+        return Ok(());
+    }
+    let now = jiff::Timestamp::now().to_zoned_datetime(own.timezone.clone());
+    let [own_names, other_names] = [own, others].map(|select| select.pattern.as_ref().map(|own| own.filled_in(&now)));
+    let shared = if is_same_source
+        && (others.recursive || !own.recursive)
+        && (other_names.is_none() || other_names == own_names)
+    {
+        Some("this job's files".to_owned())
+    } else {
+        listed().iter().find(|url| others.may_take(url)).map(|url| own.name(url).to_owned())
+    };
+    let Some(shared) = shared else { return Ok(()) };
+    let remedy = "narrow one's [source] match. If both should load a file, give the one that has not loaded yet a [source] id of its own";
+    Err(Problem::new(&job.path, &format!("job {} takes {shared} into the same sink; {remedy}", other.name)).into())
+}
+
 /// A job file that has no good version. Once mended it may need files that `after` would have removed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BrokenJob {

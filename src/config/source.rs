@@ -79,6 +79,13 @@ pub(super) fn read(
     (select, read_policy(section, after, mode, is_dated))
 }
 
+/// The job's `match` with any text in place of its parameters, if it has some.
+pub(super) fn match_for_any_params(section: &Section, params: &Params) -> Option<NamePattern> {
+    let text = section.text("match")?;
+    let open = params.keys().fold(text.to_owned(), |text, name| text.replace(&format!("${{{name}}}"), "(?:.*)"));
+    (open != text).then(|| Template::parse(&open, params, false).and_then(NamePattern::new).ok())?
+}
+
 fn is_dated(section: &Section, params: &Params, pattern: Option<&NamePattern>) -> bool {
     let url = section.text("url").and_then(|url| Template::parse(url, params, false).ok());
     pattern.is_some_and(NamePattern::is_dated) || url.is_some_and(|url| url.is_dated())

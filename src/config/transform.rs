@@ -9,8 +9,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::keys::table;
 use super::section::{Section, read_text};
-use super::shapes;
-use super::{Overrides, Settings};
+use super::{Overrides, Settings, shapes};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::{Library, Problem, Recipe, scripts};
 use crate::select::{Params, Template};
 use crate::sync::lock;
@@ -43,7 +43,7 @@ pub struct Transform {
 
 impl Transform {
     /// The recipe for files of this date.
-    pub fn at(&self, time: Timestamp) -> Result<Arc<Recipe>, String> {
+    pub fn at(&self, time: Timestamp) -> Result<Arc<Recipe>, Diagnostic> {
         if !self.lines.iter().any(Template::is_dated) {
             return Ok(self.recipe.clone());
         }
@@ -52,7 +52,8 @@ impl Transform {
         if last.0 != text {
             let explain = |problems: Vec<Problem>| {
                 let each = problems.iter().map(|problem| format!("line {}: {}", problem.line, problem.message));
-                format!("the recipe for the date {time:.0}: {}", each.collect::<Vec<_>>().join(", "))
+                Diagnostic::new(Code::Config, Vec::from_iter(each).join(", "))
+                    .within(format!("the recipe for the date {time:.0}"))
             };
             let recipe = Recipe::compile(&text, &self.library).map_err(explain)?;
             *last = (text, Arc::new(recipe));

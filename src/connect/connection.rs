@@ -79,7 +79,7 @@ impl Connection {
         let plain = |url: url::Url| matches!(url.scheme(), "http" | "https") && !url.authority().contains('@');
         match url::Url::parse(endpoint).is_ok_and(plain) {
             true => Ok(Some(endpoint.trim_end_matches('/'))),
-            false => Err(StoreError::Refused("`endpoint` must be like https://host:9000, with no credentials".into())),
+            false => Err(StoreError::refused("`endpoint` must be like https://host:9000, with no credentials")),
         }
     }
 }

@@ -28,6 +28,7 @@ impl Deadline {
     }
 
     pub fn missed(self, name: impl Display) -> StoreError {
-        StoreError::Unavailable(format!("{name}: no answer within {:?}; raise `timeout` if the server is slow", self.0))
+        StoreError::unavailable(format!("{name}: no answer within {:?}", self.0))
+            .advise("raise `timeout` if the server is slow")
     }
 }

@@ -16,32 +16,46 @@ pub enum StoreError {
     Changed(String),
     /// Try again only slowly, or the account gets locked.
     #[error("{0}")]
-    LoginRefused(String),
-    /// A person must act, as for a certificate that is not trusted.
+    LoginRefused(Diagnostic),
+    /// A person must act, as for a certificate that is not trusted, a missing secret or a full disk.
     #[error("{0}")]
-    Refused(String),
-    /// A refusal whose code is known: a permission, a missing secret, a full disk.
-    #[error("{0}")]
-    Diagnosed(Diagnostic),
+    Refused(Diagnostic),
     /// Worth another try soon.
     #[error("{0}")]
-    Unavailable(String),
+    Unavailable(Diagnostic),
 }
 
 impl StoreError {
     pub fn diagnostic(&self) -> Diagnostic {
         match self {
-            Self::Diagnosed(diagnostic) => diagnostic.clone(),
+            Self::LoginRefused(reason) | Self::Refused(reason) | Self::Unavailable(reason) => reason.clone(),
             Self::NotFound(_) => Diagnostic::new(Code::NotFound, self.to_string()),
             Self::AlreadyExists(_) | Self::Changed(_) => Diagnostic::new(Code::Refused, self.to_string()),
-            Self::LoginRefused(text) => Diagnostic::from_text(Code::LoginRefused, text),
-            Self::Refused(text) => Diagnostic::from_text(Code::Refused, text),
-            Self::Unavailable(text) => Diagnostic::from_text(Code::Unavailable, text),
         }
     }
 
-    pub(crate) fn coded(code: Code, cause: String) -> Self {
-        Self::Diagnosed(Diagnostic::new(code, cause))
+    pub(crate) fn coded(code: Code, cause: impl Into<String>) -> Self {
+        Self::Refused(Diagnostic::new(code, cause))
+    }
+
+    pub(crate) fn refused(cause: impl Into<String>) -> Self {
+        Self::coded(Code::Refused, cause)
+    }
+
+    pub(crate) fn unavailable(cause: impl Into<String>) -> Self {
+        Self::Unavailable(Diagnostic::new(Code::Unavailable, cause))
+    }
+
+    pub(crate) fn login_refused(cause: impl Into<String>) -> Self {
+        Self::LoginRefused(Diagnostic::new(Code::LoginRefused, cause))
+    }
+
+    /// Adds to the remedy. The classes that only name a file have none.
+    pub(crate) fn advise(mut self, remedy: impl Into<String>) -> Self {
+        if let Self::LoginRefused(reason) | Self::Refused(reason) | Self::Unavailable(reason) = &mut self {
+            *reason = std::mem::take(reason).advise(remedy);
+        }
+        self
     }
 
     /// Classes the failure of a local file operation on `path`.
@@ -51,7 +65,7 @@ impl StoreError {
         match error.kind() {
             NotFound => Self::NotFound(path.to_string()),
             Interrupted | TimedOut | ResourceBusy | StaleNetworkFileHandle => {
-                Self::Unavailable(format!("{path}: {error}"))
+                Self::unavailable(format!("{path}: {error}"))
             }
             _ => Self::coded(Code::of_io(error), format!("{path}: {error}")),
         }

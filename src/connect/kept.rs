@@ -28,7 +28,7 @@ struct Client {
     login: Login,
     value: Arc<dyn Any + Send + Sync>,
     made: Instant,
-    /// `None` while a store uses it.
+    /// `None` while it is in use.
     idle_since: Option<Instant>,
 }
 
@@ -37,7 +37,7 @@ struct Client {
 pub struct Login {
     /// As the limit per host counts it.
     host: String,
-    /// The protocol, and the user or the bucket.
+    /// The protocol, and the user, the bucket or the table.
     account: String,
     connection: Connection,
     /// A hash of what the secrets and files held.
@@ -93,10 +93,23 @@ impl Shelf {
     }
 }
 
-/// A client that one store has to itself. When this is dropped, the next store with the same login may take it.
+/// A client that one store or table sink has to itself. When this is dropped, the next with the same login may take it.
 pub struct Kept<T>(Arc<T>);
 
 impl<T: Any + Send + Sync> Kept<T> {
+    /// A place for sessions, which has those that the last user of this login left in it. Without a login it is not kept.
+    pub fn sessions(login: Option<Login>) -> Self
+    where
+        T: Default,
+    {
+        let mut shelf = lock(&SHELF);
+        Self(login.as_ref().and_then(|login| shelf.take(login)).unwrap_or_else(|| {
+            let value = Arc::<T>::default();
+            login.into_iter().for_each(|login| shelf.add(login, value.clone()));
+            value
+        }))
+    }
+
     /// An idle client of this login, or else the one that `make` gives.
     pub async fn get(login: Login, make: impl Future<Output = Result<T>>) -> Result<Self> {
         if let Some(value) = lock(&SHELF).take(&login) {
@@ -123,5 +136,65 @@ impl<T> Drop for Kept<T> {
         if let Some(client) = shelf.clients.iter().position(is_ours).map(|index| shelf.clients.remove(index)) {
             shelf.push(Client { idle_since: Some(Instant::now()), ..client });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::connect::Secret;
+
+    fn login(host: &str, account: &str, password: &str) -> Login {
+        let connection = Connection { password: Some(Secret::Literal(password.into())), ..Connection::default() };
+        Login::new(host.into(), account.into(), &connection, &[])
+    }
+
+    /// Shelves a client of this age. The result tells whether it is still open.
+    fn put_back(shelf: &mut Shelf, login: Login, age: Duration, idle: Option<Duration>) -> std::sync::Weak<()> {
+        let (value, now) = (Arc::new(()), Instant::now());
+        let open = Arc::downgrade(&value);
+        shelf.push(Client { login, value, made: now - age, idle_since: idle.map(|idle| now - idle) });
+        open
+    }
+
+    const NEW: Duration = Duration::ZERO;
+
+    #[test]
+    fn a_full_host_closes_its_longest_idle_client_and_none_that_is_in_use() {
+        let mut shelf = Shelf { per_host: 3, clients: Vec::new() };
+        let clients = [
+            ("other", "a", Some(NEW)),
+            ("host", "busy", None),
+            ("host", "a", Some(NEW)),
+            ("host", "b", Some(NEW)),
+            ("host", "c", Some(NEW)),
+        ]
+        .map(|(host, account, idle)| put_back(&mut shelf, login(host, account, ""), NEW, idle));
+        assert_eq!(clients.map(|client| client.strong_count()), [1, 1, 0, 1, 1]);
+    }
+
+    #[test]
+    fn an_idle_client_expires_by_its_rest_or_its_age() {
+        let (mut shelf, almost) = (Shelf { per_host: 9, clients: Vec::new() }, Duration::from_secs(30));
+        let clients = [
+            (LONGEST_LIFE - almost, Some(LONGEST_IDLE - almost)),
+            (LONGEST_IDLE, Some(LONGEST_IDLE)),
+            (LONGEST_LIFE, Some(NEW)),
+            (LONGEST_LIFE, None),
+        ]
+        .map(|(age, idle)| put_back(&mut shelf, login("host", "a", ""), age, idle));
+        shelf.close_expired();
+        assert_eq!(clients.map(|client| client.strong_count()), [1, 0, 0, 1]);
+    }
+
+    #[test]
+    fn a_client_serves_one_user_of_an_equal_login_and_a_new_secret_closes_it() {
+        let mut shelf = Shelf { per_host: 9, clients: Vec::new() };
+        put_back(&mut shelf, login("host", "a", "old"), NEW, Some(NEW));
+        let taken = ["new", "old", "old"].map(|password| shelf.take::<()>(&login("host", "a", password)).is_some());
+        assert_eq!(taken, [false, true, false]);
+        let idle = put_back(&mut shelf, login("host", "a", "old"), NEW, Some(NEW));
+        shelf.add(login("host", "a", "new"), Arc::new(()));
+        assert_eq!(idle.strong_count(), 0);
     }
 }

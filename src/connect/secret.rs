@@ -36,15 +36,15 @@ impl Secret {
 /// systemd puts the folder's ID, which is `ingestd` in our units, before the names of credentials from a folder.
 fn credential(name: &str) -> Result<PathBuf> {
     let folder = std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from).ok_or_else(|| {
-        StoreError::Refused(format!(
-            "the credential {name} exists only inside a systemd unit; run the job there, or set CREDENTIALS_DIRECTORY"
-        ))
+        StoreError::refused(format!("the credential {name} exists only inside a systemd unit"))
+            .advise("run the job there, or set CREDENTIALS_DIRECTORY")
     })?;
-    [folder.join(name), folder.join(format!("ingestd_{name}"))].into_iter().find(|path| path.exists()).ok_or_else(|| {
-        StoreError::Refused(format!(
-            "systemd has passed no credential {name}; put it in /etc/ingestd/credentials/{name} and restart the unit"
-        ))
-    })
+    [folder.join(name), folder.join(format!("ingestd_{name}"))].into_iter().find(|path| path.exists()).ok_or_else(
+        || {
+            StoreError::refused(format!("systemd has passed no credential {name}"))
+                .advise(format!("put it in /etc/ingestd/credentials/{name} and restart the unit"))
+        },
+    )
 }
 
 /// The value of a secret that may not be set.

@@ -18,7 +18,7 @@ pub struct Tls(ClientConfig);
 impl Tls {
     pub fn new(ca_file: Option<&Path>) -> Result<Self> {
         let trusted = ca_file.map(read_certificates).transpose()?.unwrap_or_default();
-        let failed = |error| StoreError::Refused(format!("cannot set up TLS: {error}; check `ca_file`"));
+        let failed = |error| StoreError::refused(format!("cannot set up TLS: {error}")).advise("check `ca_file`");
         let provider = Arc::new(crypto::aws_lc_rs::default_provider());
         let chains = Verifier::new_with_extra_roots(trusted.clone(), provider.clone()).map_err(failed)?;
         let config = ClientConfig::builder_with_provider(provider)
@@ -44,7 +44,7 @@ impl Tls {
 }
 
 fn read_certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let refused = |reason| StoreError::Refused(format!("cannot use {} as `ca_file`: {reason}", file.display()));
+    let refused = |reason| StoreError::refused(format!("cannot use {} as `ca_file`: {reason}", file.display()));
     match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<std::result::Result<Vec<_>, _>>) {
         Ok(certificates) if certificates.is_empty() => Err(refused("it holds no PEM certificate".to_owned())),
         Ok(certificates) => Ok(certificates),

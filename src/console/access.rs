@@ -126,14 +126,14 @@ fn check_site(headers: &HeaderMap, hosts: &[String]) -> Result<()> {
     let name = split_host(host).0;
     let is_address = name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     if !(is_address || name.eq_ignore_ascii_case("localhost") || is_listed(name)) {
-        return Err(Failure::refused("the console does not go by this host name; add it to [console] hosts"));
+        return Err(Failure::refused("the console does not go by this host name").advise("add it to [console] hosts"));
     }
     let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
     // A proxy may put our address in `Host`.
     let is_ours = |site: &str| site.eq_ignore_ascii_case(host) || !is_listed(name) && is_listed(split_host(site).0);
     match origin.to_str().unwrap_or_default().split_once("://") {
         Some(("http" | "https", site)) if is_ours(site) => Ok(()),
-        _ => Err(Failure::refused("the request comes from another site; behind a proxy, set [console] hosts")),
+        _ => Err(Failure::refused("the request comes from another site").advise("behind a proxy, set [console] hosts")),
     }
 }
 
@@ -161,7 +161,8 @@ pub(super) async fn require_token(State(console): State<Arc<Console>>, request: 
     if access.has_bearer(headers) || is_checked && access.has_session(headers) {
         return next.run(request).await;
     }
-    let failure = Failure::new(StatusCode::UNAUTHORIZED, "this needs the token; log in, or send it as a Bearer header");
+    let failure =
+        Failure::new(StatusCode::UNAUTHORIZED, "this needs the token").advise("log in, or send it as a Bearer header");
     ([(header::WWW_AUTHENTICATE, "Bearer")], failure).into_response()
 }
 
@@ -173,8 +174,8 @@ pub(super) async fn log_in(State(console): State<Arc<Console>>, request: Request
     let (head, body) = request.into_parts();
     let body: Value = parse(&read_body(body).await?)?;
     if !body["token"].as_str().is_some_and(|token| console.access.is_token(token)) {
-        let message = format!("this is not the token; it is in {TOKEN_VARIABLE}, or the daemon's log names its file");
-        return Err(Failure::new(StatusCode::UNAUTHORIZED, message));
+        return Err(Failure::new(StatusCode::UNAUTHORIZED, "this is not the token")
+            .advise(format!("it is in {TOKEN_VARIABLE}, or the daemon's log names its file")));
     }
     let (id, mut sessions) = (random_secret(), lock(&console.access.sessions));
     sessions.insert(0, (hash(&id), Instant::now()));

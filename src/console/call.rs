@@ -101,7 +101,9 @@ impl Console {
             self.monitor.set_settings(view.context.settings.clone());
             work(Call::new(self, view))
         });
-        called.await.map_err(|_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the call crashed; see the log"))?
+        called
+            .await
+            .map_err(|_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the call crashed").advise("see the log"))?
     }
 }
 

@@ -60,7 +60,8 @@ fn settings_file(call: &Call) -> PathBuf {
 fn read_settings(call: &Call) -> Result<DocumentMut> {
     let path = settings_file(call);
     let text = if path.exists() { config::read_text(&path)? } else { String::new() };
-    text.parse().map_err(|_| Failure::conflict(format!("{} is not valid TOML; mend it in an editor", path.display())))
+    text.parse()
+        .map_err(|_| Failure::conflict(format!("{} is not valid TOML", path.display())).advise("mend it in an editor"))
 }
 
 pub(super) fn list(call: &Call) -> Result {
@@ -95,15 +96,18 @@ impl Typed {
     fn check(&self, call: &Call) -> Result<(Table, Destination)> {
         let url = self.url.as_deref().unwrap_or_default().trim();
         if !url.contains("://") || url.to_lowercase().starts_with("file:") || !url_passwords(url).is_empty() {
-            let message = "a connection needs a server's URL, without a password; write one such as sftp://host/folder";
-            return Err(Failure::bad_input(message).at("url"));
+            return Err(Failure::bad_input("a connection needs a server's URL, without a password")
+                .advise("write one such as sftp://host/folder")
+                .at("url"));
         }
         let mut table = Table::from_iter([("url", url)]);
         for (key, value) in self.keys() {
             if !TYPED_KEYS.contains(&key.as_str()) || is_secret(key) && !value.is_string() {
-                let message =
-                    format!("the console takes no variable, file or profile, as `{key}` has; edit ingestd.toml");
-                return Err(Failure::refused(message).at(key));
+                return Err(Failure::refused(format!(
+                    "the console takes no variable, file or profile, as `{key}` has"
+                ))
+                .advise("edit ingestd.toml")
+                .at(key));
             }
             table.extend(values::to_toml(value).filter(|_| !is_secret(key)).map(|value| (key, value)));
         }
@@ -113,12 +117,17 @@ impl Typed {
             Destination::Table(table) => (&SERVER_KEYS, &mut Arc::make_mut(table).connection),
         };
         if let Some((key, _)) = self.keys().find(|(key, _)| !keys.contains(&key.as_str())) {
-            return Err(Failure::bad_input(format!("`{key}` does not apply to this kind of server; clear it")).at(key));
+            return Err(Failure::bad_input(format!("`{key}` does not apply to this kind of server"))
+                .advise("clear it")
+                .at(key));
         }
         if self.secret("service_account").is_some_and(is_federation_file) {
-            let message = "the console takes no federation file, as it names files and servers that the daemon would \
-                           take a token from; edit ingestd.toml";
-            return Err(Failure::refused(message).at("service_account"));
+            return Err(Failure::refused(
+                "the console takes no federation file, as it names files and servers that the daemon would \
+                           take a token from",
+            )
+            .advise("edit ingestd.toml")
+            .at("service_account"));
         }
         // Not through the parser, which takes a short key for the path of one.
         let secret = |key| self.secret(key).map(|text| Secret::Literal(text.into()));
@@ -135,7 +144,9 @@ pub(super) fn test(call: &Call) -> Result {
     let typed: Typed = call.body()?;
     let stored = || {
         let home = call.settings().connection_homes.get(&typed.name).cloned();
-        home.ok_or_else(|| Failure::bad_input("this connection names no server; give it a `url` in ingestd.toml"))
+        home.ok_or_else(|| {
+            Failure::bad_input("this connection names no server").advise("give it a `url` in ingestd.toml")
+        })
     };
     let endpoint = if typed.url.is_none() { stored() } else { typed.check(call).map(|(_, endpoint)| endpoint) };
     let log_in = |home: Destination| -> Result<String> {
@@ -175,7 +186,7 @@ pub(super) fn add(call: &Call) -> Result {
     implicit.set_implicit(true);
     let all = document.entry("connections").or_insert(implicit.into()).as_table_like_mut();
     let Some(all) = all.filter(|all| !all.contains_key(name) && !is_awaited_with_secrets(call, name)) else {
-        return Err(Failure::conflict("this name is taken; choose another").at("name"));
+        return Err(Failure::conflict("this name is taken").advise("choose another").at("name"));
     };
     // A new name each time, so that no file that something else refers to is ever filled or replaced.
     let unique = fastrand::u32(..);

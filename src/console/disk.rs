@@ -16,7 +16,7 @@ pub(super) fn check_name(name: &str) -> Result<&str> {
     if is_plain && name.starts_with(char::is_alphanumeric) && name.len() <= 64 {
         return Ok(name);
     }
-    Err(Failure::bad_input("this cannot be a name; use up to 64 letters, digits, `_` and `-`").at("name"))
+    Err(Failure::bad_input("this cannot be a name").advise("use up to 64 letters, digits, `_` and `-`").at("name"))
 }
 
 /// Root could write whatever the mode says, but a mode without a write bit is the operator's wish.
@@ -27,8 +27,8 @@ pub(super) fn is_writable(path: &Path) -> bool {
 }
 
 pub(super) fn require_writable(path: &Path) -> Result<()> {
-    let message = || format!("{} is read-only; make the change where the config is kept", path.display());
-    if is_writable(path) { Ok(()) } else { Err(Failure::new(StatusCode::LOCKED, message())) }
+    let failure = Failure::new(StatusCode::LOCKED, format!("{} is read-only", path.display()));
+    if is_writable(path) { Ok(()) } else { Err(failure.advise("make the change where the config is kept")) }
 }
 
 /// Hidden, so that no job takes it and the daemon does not read it.

@@ -98,12 +98,16 @@ fn check_texts(stored: &Stored, wanted: &Values) -> Result<()> {
         let (text, key) = (value.to_string(), &format!("{table}.{key}"));
         if ["source", "sink", "params"].contains(&table) && !key.ends_with(".match") && !url_passwords(&text).is_empty()
         {
-            return Err(Failure::refused("a URL cannot have a password here; add a connection that has it").at(key));
+            return Err(Failure::refused("a URL cannot have a password here")
+                .advise("add a connection that has it")
+                .at(key));
         }
         if text.split("${").skip(1).any(may_be_secret)
             || table == "params" && text.contains('$') && !secret_params.is_empty()
         {
-            return Err(Failure::refused("this may use a parameter that is a secret; edit the job's file").at(key));
+            return Err(Failure::refused("this may use a parameter that is a secret")
+                .advise("edit the job's file")
+                .at(key));
         }
     }
     Ok(())

@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::diagnostic::Diagnostic;
 use crate::{config, context};
 
 pub type Result<T = Value> = std::result::Result<T, Failure>;
@@ -17,7 +18,7 @@ pub struct Failure {
     pub problems: Vec<Problem>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Problem {
     pub message: String,
     pub fix: Option<String>,
@@ -33,9 +34,19 @@ impl From<config::Problem> for Problem {
 }
 
 impl Failure {
-    /// `message` has the cause and, after `; `, a fix.
-    pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, problems: vec![config::Problem::new("".as_ref(), &message.to_string()).into()] }
+    pub fn new(status: StatusCode, cause: impl ToString) -> Self {
+        Self { status, problems: vec![Problem { message: cause.to_string(), ..Problem::default() }] }
+    }
+
+    pub fn advise(mut self, fix: impl Into<String>) -> Self {
+        self.problems[0].fix = Some(fix.into()).filter(|fix| !fix.is_empty());
+        self
+    }
+
+    /// Of a source, a sink or the ledger.
+    fn upstream(problem: &Diagnostic) -> Self {
+        let (cause, remedy) = problem.cause_and_remedy(None);
+        Self::new(StatusCode::BAD_GATEWAY, cause).advise(remedy)
     }
 
     pub fn bad_input(message: impl ToString) -> Self {
@@ -79,13 +90,13 @@ impl From<config::ConfigError> for Failure {
 
 impl From<context::Error> for Failure {
     fn from(error: context::Error) -> Self {
-        Self::new(StatusCode::BAD_GATEWAY, error)
+        Self::upstream(&error.diagnostic())
     }
 }
 
 impl From<crate::store::StoreError> for Failure {
     fn from(error: crate::store::StoreError) -> Self {
-        Self::new(StatusCode::BAD_GATEWAY, error)
+        Self::upstream(&error.diagnostic())
     }
 }
 

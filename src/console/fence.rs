@@ -51,7 +51,9 @@ impl Fence {
 
     /// Where uploads go, and new sinks by default.
     pub fn home(&self) -> Result<&PathBuf> {
-        self.folders.first().ok_or_else(|| Failure::refused("the console has no folder; add one to [console] folders"))
+        self.folders
+            .first()
+            .ok_or_else(|| Failure::refused("the console has no folder").advise("add one to [console] folders"))
     }
 
     /// Of one file, or of a folder whose names alone are read. Gives the path without links.
@@ -59,11 +61,12 @@ impl Fence {
         let is_inside = |real: &PathBuf| self.folders.iter().any(|folder| real.starts_with(folder));
         let Some(real) = real(path).filter(is_inside) else {
             let folders: Vec<_> = self.folders.iter().map(|folder| folder.to_string_lossy()).collect();
-            return Err(Failure::refused(format!(
-                "{} is outside the console's folders; choose a path in {}, or add to [console] folders in ingestd.toml",
-                path.display(),
-                if folders.is_empty() { "one of them".into() } else { folders.join(" or ") }
-            )));
+            return Err(Failure::refused(format!("{} is outside the console's folders", path.display())).advise(
+                format!(
+                    "choose a path in {}, or add to [console] folders in ingestd.toml",
+                    if folders.is_empty() { "one of them".into() } else { folders.join(" or ") }
+                ),
+            ));
         };
         let is_config = real.is_file() && self.config_folders.iter().any(|folder| real.parent() == Some(folder));
         if is_config || real.ancestors().any(|path| self.closed.contains(path)) {
@@ -82,10 +85,8 @@ impl Fence {
 }
 
 fn is_closed(path: &Path) -> Failure {
-    Failure::refused(format!(
-        "{} reaches the daemon's config, state or secrets; choose a folder for data",
-        path.display()
-    ))
+    Failure::refused(format!("{} reaches the daemon's config, state or secrets", path.display()))
+        .advise("choose a folder for data")
 }
 
 /// With `..` and links resolved, as far as it exists. `None` if it has a link to nothing, which could come to be anywhere.

@@ -38,7 +38,9 @@ fn look(call: &Call, draft: &Draft, checked: &Checked) -> Result<Look<Sample>> {
         files.ignores_bad_rows = true;
         let chosen = files.narrow(SAMPLE_FILES, |file| draft.file.as_ref().is_none_or(|name| file.path == *name));
         if chosen.is_empty() {
-            return Err(Failure::bad_input("the job does not take the chosen file, or it has gone; choose another"));
+            return Err(
+                Failure::bad_input("the job does not take the chosen file, or it has gone").advise("choose another")
+            );
         }
         checked.check_files(chosen)?;
         Ok(files)

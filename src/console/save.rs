@@ -39,7 +39,8 @@ pub(super) fn save(call: &Call) -> Result {
     let _writing = lock(&call.console.writing);
     let edit = draft.edit(call)?;
     let (path, changed) = (&edit.stored.path, || {
-        Failure::conflict("the job's file has changed since it was opened; open it again, and repeat your changes")
+        Failure::conflict("the job's file has changed since it was opened")
+            .advise("open it again, and repeat your changes")
     });
     match &draft.job {
         Some(_) if draft.revision != edit.stored.revision => return Err(changed()),
@@ -47,7 +48,7 @@ pub(super) fn save(call: &Call) -> Result {
             || path.ends_with(SETTINGS_FILE)
             || draft.name.iter().any(|name| call.find(name).is_some()) =>
         {
-            return Err(Failure::conflict("this name is taken; choose another").at("name"));
+            return Err(Failure::conflict("this name is taken").advise("choose another").at("name"));
         }
         _ => {}
     }
@@ -99,8 +100,9 @@ fn write(call: &Call, edit: &Edit) -> Result<bool> {
             job.path != *path && used.is_some_and(|used| used.canonicalize().ok() == file.canonicalize().ok())
         };
         if let Some(other) = call.jobs().iter().find(uses_it) {
-            let message = format!("job {} uses the same recipe file; edit {} itself", other.name, file.display());
-            return Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, message).at("transform.recipe"));
+            let failure =
+                Failure::new(StatusCode::UNPROCESSABLE_ENTITY, format!("job {} uses the same recipe file", other.name));
+            return Err(failure.advise(format!("edit {} itself", file.display())).at("transform.recipe"));
         }
         disk::require_writable(file)?;
         disk::replace(file, recipe)?;

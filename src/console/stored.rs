@@ -40,8 +40,8 @@ impl Stored {
         // Before the text, so that a write between the two cannot pass for no change.
         let mut stamps = stamp(&path);
         let document: DocumentMut = read_text(&path)?.parse().map_err(|error: toml_edit::TomlError| {
-            let message = format!("{} is not valid TOML: {}; mend it in an editor", path.display(), error.message());
-            Failure::new(StatusCode::UNPROCESSABLE_ENTITY, message)
+            let message = format!("{} is not valid TOML: {}", path.display(), error.message());
+            Failure::new(StatusCode::UNPROCESSABLE_ENTITY, message).advise("mend it in an editor")
         })?;
         let masked = mask(&document);
         let (mut values, kept) = values::read(&masked);

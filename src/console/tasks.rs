@@ -122,7 +122,9 @@ fn start(call: &Call, kind: &'static str, work: impl FnOnce(&Job, &Context) -> R
     let running: Vec<_> = tasks.iter().filter(|(_, task)| task.report.is_none()).collect();
     let in_the_way = running.iter().find(|(name, _)| **name == job.name).or(running.get(MOST_RUNNING - 1));
     if let Some((name, task)) = in_the_way {
-        return Err(Failure::conflict(format!("a {} of job {name} is under way; wait for it to end", task.kind)));
+        return Err(
+            Failure::conflict(format!("a {} of job {name} is under way", task.kind)).advise("wait for it to end")
+        );
     }
     let task = Task { kind, started: Timestamp::now(), progress: context.progress.clone(), report: None };
     tasks.insert(job.name.clone(), task);

@@ -77,10 +77,10 @@ impl Tie {
             return Ok(());
         }
         Err(Failure::refused(format!(
-            "no config file ties this login to {}, so the console will not use it there; \
-             add a connection with this URL, or give the connection a `url` in ingestd.toml",
+            "no config file ties this login to {}, so the console will not use it there",
             self.server.as_deref().unwrap_or_default()
-        )))
+        ))
+        .advise("add a connection with this URL, or give the connection a `url` in ingestd.toml"))
     }
 
     /// Of a connection that the browser has typed in, which must not borrow what is the daemon's.
@@ -93,9 +93,7 @@ impl Tie {
         if has_own || !self.uses_secret() {
             return Ok(());
         }
-        Err(Failure::refused(
-            "this would use the daemon's own credentials, sockets or files; \
-             type a key or password for a host, or write the connection into ingestd.toml",
-        ))
+        Err(Failure::refused("this would use the daemon's own credentials, sockets or files")
+            .advise("type a key or password for a host, or write the connection into ingestd.toml"))
     }
 }

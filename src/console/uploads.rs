@@ -84,7 +84,9 @@ pub(super) async fn upload(
 ) -> Result<Json<Value>> {
     let is_odd = |letter: char| letter.is_control() || "/\\".contains(letter);
     if file.is_empty() || file.len() > LONGEST_FILE_NAME || file.starts_with('.') || file.contains(is_odd) {
-        return Err(Failure::bad_input("this cannot be a file's name; give one of up to 200 bytes, without a folder"));
+        return Err(
+            Failure::bad_input("this cannot be a file's name").advise("give one of up to 200 bytes, without a folder")
+        );
     }
     let length = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     let prepare = move |call: Call| {
@@ -112,9 +114,11 @@ pub(super) async fn upload(
 }
 
 fn check_size(size: u64, limit: u64) -> Result<()> {
-    let message =
-        || format!("the file is larger than {}; compress it, or raise [console] max_upload", HumanBytes(limit));
-    if size > limit { Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message())) } else { Ok(()) }
+    if size <= limit {
+        return Ok(());
+    }
+    let cause = format!("the file is larger than {}", HumanBytes(limit));
+    Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, cause).advise("compress it, or raise [console] max_upload"))
 }
 
 async fn receive(body: Body, temporary: &tempfile::NamedTempFile, limit: u64) -> Result<()> {

@@ -96,7 +96,9 @@ pub(super) fn changed<'a>(
 
 fn check(wanted: &Values) -> Result<()> {
     let refuse = |key: &str| {
-        Failure::refused(format!("the console cannot set `{key}`; use a connection, or edit the job's file")).at(key)
+        Failure::refused(format!("the console cannot set `{key}`"))
+            .advise("use a connection, or edit the job's file")
+            .at(key)
     };
     for (name, value) in wanted.iter().filter(|(name, value)| !value.is_null() && !PLAIN_KEYS.contains(&name.as_str()))
     {

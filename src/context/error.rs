@@ -74,7 +74,7 @@ impl Error {
             StoreError::LoginRefused(_) => "login",
             StoreError::Unavailable(_) => "unavailable",
             StoreError::NotFound(_) => "not_found",
-            StoreError::Refused(_) | StoreError::Diagnosed(_) => "refused",
+            StoreError::Refused(_) => "refused",
             StoreError::Changed(_) | StoreError::AlreadyExists(_) => "other",
         };
         let (stage, kind) = match self {

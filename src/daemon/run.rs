@@ -53,6 +53,9 @@ impl Run {
             return Ran { report, next_extra_poll: None, logged: self.logged };
         }
         let poll = || {
+            if let Err(refusal) = self.monitor.check_spares_paused(&self.job, &self.context.siblings) {
+                return Report { job: self.job.name.clone(), error: Some(refusal), ..Report::default() };
+            }
             self.watcher.watch(&self.job);
             // A regex keeps a cache for each thread that has used it. Those of a copy end with the run.
             run::run(

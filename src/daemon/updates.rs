@@ -58,7 +58,7 @@ impl Updates {
         self.watcher.set_routes(&jobs, self.config.inputs());
         self.monitor.set_settings(self.config.settings.clone());
         self.monitor.set_jobs(&jobs);
-        changes.problems.into_iter().for_each(|(file, problem)| self.monitor.config_problem(&file, problem));
+        changes.problems.iter().for_each(|(file, problems)| self.monitor.config_problems(file, problems));
         let on_cron =
             changes.read.iter().map(|(job, _)| &**job).filter(|job| matches!(job.schedule, Schedule::Cron(_)));
         let covered = run::covered_until(on_cron, &context, Timestamp::now()).unwrap_or_else(|error| {

@@ -79,13 +79,6 @@ impl Diagnostic {
         Self::with_values(code, format!("{cause}: {detail}"), cause)
     }
 
-    /// For a message that exists only as "cause; remedy": an old one from the ledger, a config problem, or an
-    /// error that is still a string. It never yields a command.
-    pub fn from_text(code: Code, text: &str) -> Self {
-        let (cause, remedy) = text.split_once("; ").unwrap_or((text, ""));
-        Self::new(code, cause).advise(remedy)
-    }
-
     /// Adds words to the remedy. They are shown as they are.
     pub fn advise(mut self, words: impl Into<String>) -> Self {
         self.remedy.extend(Some(words.into()).filter(|words| !words.is_empty()).map(Piece::Words));
@@ -161,10 +154,10 @@ impl Diagnostic {
         serde_json::to_string(&self.0).unwrap_or_default()
     }
 
-    /// Anything but our JSON is a message of the first release, which stored plain text.
+    /// Anything but our JSON is a message of the first release, which stored plain text. All of it is the cause.
     pub fn from_stored(text: String) -> Self {
         let fields = text.starts_with('{').then(|| serde_json::from_str(&text).ok()).flatten();
-        fields.map_or_else(|| Self::from_text(Code::Other, &text), Self)
+        fields.map_or_else(|| Self::new(Code::Other, text), Self)
     }
 }
 

@@ -210,7 +210,9 @@ impl Explainer<'_, '_> {
             (_, Standing::Done(FileState::Skipped)) => {
                 plain("skipped", &self.completed("dismissed by `ingestd skip` until it changes", &file.url))
             }
-            (Some(reason), standing) if standing != Standing::Done(FileState::Delivered) => plain("held", reason),
+            (Some(reason), standing) if standing != Standing::Done(FileState::Delivered) => {
+                plain("held", &reason.to_string())
+            }
             (_, Standing::Due) if !noted.is_empty() => {
                 ("due", format!("the next run tries it again; it was held because {noted}"), None)
             }
@@ -249,7 +251,7 @@ impl Explainer<'_, '_> {
             file: file.path.clone(),
             state,
             reason,
-            problem: file.entry.refusal().filter(|_| state == "held").or(problem),
+            problem: file.entry.unreadable.clone().filter(|_| state == "held").or(problem),
             size: file.entry.size,
             modified: file.entry.modified,
             rows,

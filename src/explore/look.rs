@@ -218,7 +218,7 @@ fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize, l
 }
 
 fn item((file, fetched): (Candidate, Option<Arc<Fetched>>)) -> Item {
-    let failure = file.entry.refusal().map(Failure::Held);
+    let failure = file.entry.unreadable.clone().map(Failure::Held);
     let mut item = Item::new(file, fetched);
     item.failure = failure;
     item

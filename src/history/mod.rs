@@ -74,6 +74,12 @@ impl<'a> History<'a> {
         self.owners = self.ledger.owners(self.sink.id)?;
         self.state.last_loaded = self.own().and_then(|own| own.last_loaded).or(self.state.last_loaded);
         self.columns = remembered(self.ledger, self.sink.id, self.state.id)?;
+        // The remembered spellings are those of the last load, which may have been another supplier's.
+        let last =
+            self.job.selects_by_params().then(|| self.ledger.last_url(self.sink.id, self.state.id)).transpose()?;
+        if last.flatten().is_some_and(|url| self.job.is_for_other_params(&url)) {
+            self.columns.own.forget_spellings();
+        }
         Ok(())
     }
 
@@ -138,6 +144,16 @@ impl<'a> History<'a> {
             Standing::Settling(_) if self.job.policy.version.is_some() => Standing::Due,
             standing => standing,
         }
+    }
+
+    /// Whether the file had been quiet for its stamp's tick when it was listed, so that a change would show.
+    pub fn is_sure(&self, file: &Candidate) -> bool {
+        self.known.quiet_for(file, self.listed_at) >= file.entry.tick
+    }
+
+    /// A note about the file as it is listed, which keeps the time when this version was first seen.
+    pub fn new_note(&self, file: &Candidate, state: FileState) -> FileNote {
+        FileNote::new(state, &file.stamp(), self.known.note(file).map_or(self.listed_at, |note| note.since))
     }
 
     /// Whether an operator has named this file, by `reload`, `replay` or [source] version.

@@ -5,7 +5,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::sql::{VALUES_PER_QUERY, Value};
 use super::{Ledger, Result, Row, SinkState, from_word, params};
 use crate::sink::Delivery;
 
@@ -86,20 +85,19 @@ pub enum By {
 
 impl By {
     /// Each row has the value, then a delivery.
-    fn query(self, values: usize) -> String {
+    fn query(self, marks: &str) -> String {
         let (column, rest) = match self {
             Self::Url => ("url", "superseded = 0 ORDER BY id".to_owned()),
             Self::Identity(job) => ("identity", format!("fate = 'live' AND job = {job} ORDER BY id")),
             Self::Part => ("part", "fate = 'live' ORDER BY first_row".to_owned()),
             // One is enough, and a file that never changes may have thousands of twins.
-            Self::Hash(job) if values == 1 => ("hash", format!("fate = 'live' AND job = {job} LIMIT 1")),
+            Self::Hash(job) if marks == "?" => ("hash", format!("fate = 'live' AND job = {job} LIMIT 1")),
             Self::Hash(job) => ("hash", format!("fate = 'live' AND job = {job} GROUP BY sink, hash")),
         };
-        let marks = vec!["?"; values].join(",");
         let from =
             format!("deliveries INDEXED BY deliveries_by_{column} WHERE sink = ? AND {column} IN ({marks}) AND {rest}");
         match self {
-            Self::Hash(_) if values > 1 => {
+            Self::Hash(_) if marks != "?" => {
                 format!("SELECT hash, {COLUMNS} FROM deliveries WHERE (sink, id) IN (SELECT sink, min(id) FROM {from})")
             }
             _ => format!("SELECT {column}, {COLUMNS} FROM {from}"),
@@ -143,7 +141,7 @@ impl Ledger {
         let is_scan = known.is_complete;
         // On an object store, the same bytes have the same stamp when they come again.
         let select = "SELECT url, CASE WHEN removed_copy IS NULL THEN stamp END, job FROM deliveries";
-        let mut add = |row: &Row| {
+        let add = |row: &Row| {
             known.insert(row.get(0)?, row.get(1)?, row.get(2)?);
             Ok(())
         };
@@ -151,15 +149,12 @@ impl Ledger {
             let all = format!("{select} WHERE sink = ? AND superseded = 0 ORDER BY id");
             self.database.for_each(&all, params![sink.id], add)?;
         } else {
-            for some in urls.chunks(VALUES_PER_QUERY) {
-                let marks = vec!["?"; some.len()].join(",");
-                let query = format!(
+            let some = |marks: &str| {
+                format!(
                     "{select} INDEXED BY deliveries_by_url WHERE sink = ? AND url IN ({marks}) AND superseded = 0 ORDER BY id"
-                );
-                let values: Vec<_> =
-                    [sink.id.into()].into_iter().chain(some.iter().copied().map(Value::from)).collect();
-                self.database.for_each(&query, values, &mut add)?;
-            }
+                )
+            };
+            self.database.for_each_in(some, sink.id, urls.iter().copied(), add)?;
         }
         self.check_has_load(sink.id, sink.last_load).map(drop)
     }
@@ -170,20 +165,22 @@ impl Ledger {
             return Ok(());
         }
         let mut answers: HashMap<String, _> = values.into_iter().map(|value| (value.into(), Vec::new())).collect();
-        for some in Vec::from_iter(answers.keys().cloned()).chunks(VALUES_PER_QUERY) {
-            let values: Vec<_> = [sink.into()].into_iter().chain(some.iter().map(Value::from)).collect();
-            self.database.for_each(&by.query(some.len()), values, |row| {
+        self.database.for_each_in(
+            |marks| by.query(marks),
+            sink,
+            Vec::from_iter(answers.keys().cloned()),
+            |row| {
                 answers.entry(row.get(0)?).or_default().push(delivered(row)?);
                 Ok(())
-            })?;
-        }
+            },
+        )?;
         self.read_ahead.borrow_mut().insert((sink, by), answers);
         Ok(())
     }
 
     fn look_up(&self, sink: i64, by: By, value: &str) -> Result<Vec<Delivered>> {
         let ahead = self.read_ahead.borrow().get(&(sink, by)).and_then(|answers| answers.get(value)).cloned();
-        ahead.map_or_else(|| self.database.query(&by.query(1), params![sink, value], delivered), Ok)
+        ahead.map_or_else(|| self.database.query(&by.query("?"), params![sink, value], delivered), Ok)
     }
 
     /// The URL's last delivery from the source, followed by the kept copies that have been replayed since.
@@ -209,6 +206,12 @@ impl Ledger {
         self.database.find(&query, params![sink, hash, url], delivered)
     }
 
+    /// Of the job's last delivery.
+    pub fn last_url(&self, sink: i64, job: i64) -> Result<Option<String>> {
+        let query = "SELECT url FROM deliveries WHERE sink = ? AND job = ? ORDER BY id DESC LIMIT 1";
+        self.database.find(query, params![sink, job], |row| row.get(0))
+    }
+
     pub fn live_with_hash(&self, sink: i64, job: i64, hash: &str) -> Result<Option<Delivered>> {
         Ok(self.look_up(sink, By::Hash(job), hash)?.pop())
     }
@@ -227,6 +230,18 @@ impl Ledger {
         let query =
             format!("SELECT sink, {COLUMNS} FROM deliveries WHERE sink = ? AND id > ? AND loaded_at >= ? ORDER BY id");
         self.database.query(&query, params![sink, id, since], delivered)
+    }
+
+    /// Of the deliveries with these ids, which are in order, those whose rows are in the sink.
+    pub fn live_among(&self, sink: i64, ids: &[u64]) -> Result<Vec<Delivered>> {
+        let query = |marks: &str| {
+            format!(
+                "SELECT sink, {COLUMNS} FROM deliveries WHERE sink = ? AND id IN ({marks}) AND fate = 'live' ORDER BY id"
+            )
+        };
+        let mut live = Vec::new();
+        self.database.for_each_in(query, sink, ids.iter().copied(), |row| delivered(row).map(|one| live.push(one)))?;
+        Ok(live)
     }
 
     /// All of a sink's deliveries, oldest first and a page at a time, since there can be millions.

@@ -41,8 +41,7 @@ impl Ledger {
     }
 
     fn take(&self, name: &str, poll: i64, longest: Duration) -> Result<Option<Lease>> {
-        let server =
-            self.server.as_ref().ok_or_else(|| LedgerError::Refused("only a shared ledger has leases".into()))?;
+        let server = self.server.as_ref().ok_or_else(|| LedgerError::refused("only a shared ledger has leases", ""))?;
         let (holder, length) = (uuid::Uuid::new_v4().to_string(), server.lease.min(longest));
         let millis = length.as_millis() as u64;
         let take = "INSERT INTO leases VALUES (?1, ?2, ?3, NOW + ?4)
@@ -65,7 +64,7 @@ impl Ledger {
             let _ = database.execute("DELETE FROM leases WHERE holder = ? OR expires < NOW - 86400000", params![&own]);
         };
         let keeper = std::thread::Builder::new().name("lease".into()).spawn(keep);
-        let keeper = keeper.map_err(|error| LedgerError::Refused(format!("cannot start a thread: {error}")))?;
+        let keeper = keeper.map_err(|error| LedgerError::refused(format!("cannot start a thread: {error}"), ""))?;
         Ok(Some(Lease { holder, keeper: Some((stop, keeper)) }))
     }
 

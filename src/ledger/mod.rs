@@ -49,41 +49,49 @@ const FILE: &str = "ledger.sqlite";
 
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
-    #[error("{}", of_sqlite(.0))]
+    #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
     #[error("the ledger: {0}")]
     Server(#[from] StoreError),
     #[error("the ledger holds a value of the wrong type in column {0}")]
     Column(usize),
-    #[error("the ledger has lost its last changes; the next run restores them from the sink")]
+    #[error("the ledger has lost its last changes")]
     WentBack,
-    #[error("this node's lease ran out, so its work is left to others; if that recurs, raise [state] lease")]
+    #[error("this node's lease ran out, so its work is left to others")]
     LeaseLost,
     #[error("{0}")]
-    Refused(String),
+    Refused(Diagnostic),
     #[error("the ledger holds a value that cannot be read: {0}")]
     Value(#[from] serde_json::Error),
-    #[error("the ledger has format {0}, which is from a newer ingestd; upgrade this one")]
+    #[error("the ledger has format {0}, which is from a newer ingestd")]
     TooNew(usize),
 }
 
 impl LedgerError {
-    pub fn diagnostic(&self) -> Diagnostic {
-        match self {
-            Self::Sqlite(error) => of_sqlite(error),
-            Self::Server(error) => error.diagnostic().within("the ledger"),
-            _ => Diagnostic::from_text(Code::Ledger, &self.to_string()),
-        }
+    fn refused(cause: impl Into<String>, remedy: &str) -> Self {
+        Self::Refused(Diagnostic::new(Code::Ledger, cause).advise(remedy))
     }
-}
 
-fn of_sqlite(error: &rusqlite::Error) -> Diagnostic {
-    use rusqlite::ErrorCode::*;
-    Diagnostic::new(Code::Ledger, error.to_string()).within("the ledger").advise(match error.sqlite_error_code() {
-        Some(SystemIoFailure | DiskFull | CannotOpen | ReadOnly) => Code::StateFolder.usual_remedy(),
-        Some(DatabaseCorrupt | NotADatabase) => "remove ledger.sqlite* from the state folder, and the sinks restore it",
-        _ => "",
-    })
+    pub fn diagnostic(&self) -> Diagnostic {
+        use rusqlite::ErrorCode::*;
+        let remedy = match self {
+            Self::Server(error) => return error.diagnostic().within("the ledger"),
+            Self::Refused(reason) => return reason.clone(),
+            Self::Sqlite(error) => match error.sqlite_error_code() {
+                Some(SystemIoFailure | DiskFull | CannotOpen | ReadOnly) => Code::StateFolder.usual_remedy(),
+                Some(DatabaseCorrupt | NotADatabase) => {
+                    "remove ledger.sqlite* from the state folder, and the sinks restore it"
+                }
+                _ => "",
+            },
+            Self::WentBack => "the next run restores them from the sink",
+            Self::LeaseLost => "if that recurs, raise [state] lease",
+            Self::TooNew(_) => "upgrade this one",
+            Self::Column(_) | Self::Value(_) => "",
+        };
+        let problem = Diagnostic::new(Code::Ledger, self.to_string()).advise(remedy);
+        if matches!(self, Self::Sqlite(_)) { problem.within("the ledger") } else { problem }
+    }
 }
 
 pub type Result<T> = std::result::Result<T, LedgerError>;

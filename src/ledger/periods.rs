@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::sql::{VALUES_PER_QUERY, Value};
+use super::sql::Value;
 use super::{Ledger, Result, from_json, params, to_word};
 
 /// One version of one file.
@@ -67,12 +67,13 @@ impl Ledger {
     /// Those of many files, in few queries.
     pub fn arrivals_of_each(&self, job: i64, urls: &[&str]) -> Result<HashMap<String, Vec<Arrival>>> {
         let mut found = HashMap::<_, Vec<_>>::default();
-        for some in urls.chunks(VALUES_PER_QUERY) {
-            let values: Vec<_> = [job.into()].into_iter().chain(some.iter().copied().map(Value::from)).collect();
-            for arrival in self.arrivals_where(&format!("url IN ({})", vec!["?"; some.len()].join(",")), &values)? {
-                found.entry(arrival.url.clone()).or_default().push(arrival);
-            }
-        }
+        let query = |marks: &str| {
+            format!("SELECT arrival, url FROM arrivals WHERE job = ? AND url IN ({marks}) ORDER BY arrived_at")
+        };
+        self.database.for_each_in(query, job, urls.iter().copied(), |row| {
+            found.entry(row.get(1)?).or_default().push(from_json(row)?);
+            Ok(())
+        })?;
         Ok(found)
     }
 

@@ -33,7 +33,7 @@ pub(super) fn write_file(database: &Database, path: &str, mut content: impl Read
 }
 
 pub(super) fn unreadable(name: impl std::fmt::Display, error: &std::io::Error) -> LedgerError {
-    StoreError::Refused(format!("cannot read {name}: {error}")).into()
+    StoreError::refused(format!("cannot read {name}: {error}")).into()
 }
 
 /// Those whose path lies between the two.
@@ -50,8 +50,8 @@ async fn call<T: Send + 'static>(
     match tokio::task::spawn_blocking(move || work(&Database::connect(&server, Lane::Work)?)).await {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(LedgerError::Server(error))) => Err(error),
-        Ok(Err(error)) => Err(StoreError::Refused(error.to_string())),
-        Err(error) => Err(StoreError::Unavailable(error.to_string())),
+        Ok(Err(error)) => Err(StoreError::Refused(error.diagnostic())),
+        Err(error) => Err(StoreError::unavailable(error.to_string())),
     }
 }
 

@@ -31,7 +31,10 @@ impl Ledger {
     /// Copies the ledger of a state folder into this one, and its spool if asked, all or nothing.
     pub fn transfer_from(&self, state_folder: &Path, with_spool: bool) -> Result<Transferred> {
         if !state_folder.join(FILE).is_file() {
-            return Err(LedgerError::Refused(format!("{} has no {FILE}; name a state folder", state_folder.display())));
+            return Err(LedgerError::refused(
+                format!("{} has no {FILE}", state_folder.display()),
+                "name a state folder",
+            ));
         }
         let source = Self::open(state_folder)?;
         let _standing_still = source.database.write(("transfer", ""))?;
@@ -83,9 +86,9 @@ impl Ledger {
             _ => "",
         };
         if self.database.number(&format!("SELECT EXISTS (SELECT 1 FROM {table} {used})"), [])? > 0 {
-            return Err(LedgerError::Refused(
-                "the shared ledger is in use already, and is never overwritten; move into an empty [state] schema or database"
-                    .into(),
+            return Err(LedgerError::refused(
+                "the shared ledger is in use already, and is never overwritten",
+                "move into an empty [state] schema or database",
             ));
         }
         self.database.script(&format!("DELETE FROM {table}"))

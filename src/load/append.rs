@@ -4,20 +4,18 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::loader::{Loader, Step};
+use super::loader::Loader;
 use super::staging::Staging;
+use super::triage::Step;
 use super::unit::{Findings, Item, Plans, Unit};
 use crate::config::Duplicates;
 use crate::context::Result;
 use crate::select::Candidate;
-use crate::sink::Format;
 use crate::source::{Fetched, SMALL_BYTES};
 use crate::store;
 use crate::values::natural_order;
 
 pub const LOAD_BYTES: u64 = 4 * SMALL_BYTES;
-/// A row takes two bytes or more, so files that fit in a sheet also fit in it together, unless they are packed.
-const SHEET_BYTES: u64 = 2_000_000;
 pub const LOAD_FILES: usize = 4096;
 /// So many files of a first poll decide the types together, which bounds what is kept about them.
 pub const FIRST_LOAD_FILES: usize = 20_000;
@@ -94,13 +92,13 @@ impl<'l, 's, 'a> Append<'l, 's, 'a> {
     ) -> Result<BTreeMap<Option<String>, Vec<Item>>> {
         let (job, mut groups) = (self.loader.job, BTreeMap::<_, Vec<_>>::new());
         let swaps_at_once = job.sink_abilities().swaps_several_files;
-        self.loader.comparison().read_ahead(&batch, fetched.iter().flatten())?;
+        self.loader.triage().comparison().read_ahead(&batch, fetched.iter().flatten())?;
         for (file, fetched) in batch.into_iter().zip(fetched) {
-            let Some(item) = self.loader.admit(file, fetched)? else { continue };
+            let Some(item) = self.loader.triage().admit(file, fetched)? else { continue };
             let is_twin = job.policy.duplicates == Some(Duplicates::Skip)
                 && item.hash.clone().is_some_and(|hash| !self.pending.hashes.insert(hash));
             if is_twin && item.replaces.is_empty() {
-                self.loader.deferred += 1;
+                self.loader.setbacks.deferred += 1;
             } else {
                 let part = item.replaces.iter().find_map(|old| old.part.clone());
                 groups.entry(if swaps_at_once { part.and(Some(String::new())) } else { part }).or_default().push(item);
@@ -142,7 +140,7 @@ impl<'l, 's, 'a> Append<'l, 's, 'a> {
             .map(|file| file.url.clone())
             .collect();
         due.retain(|file| !later.contains(&file.url));
-        self.loader.deferred += later.len();
+        self.loader.setbacks.deferred += later.len();
     }
 
     fn stage(&mut self, mut items: Vec<Item>, is_last: bool) -> Result<Step> {
@@ -193,7 +191,7 @@ pub fn next_batch(loader: &Loader, due: &mut std::iter::Peekable<impl Iterator<I
         return batch;
     };
     let alone = bytes > SMALL_BYTES || loader.setbacks.loads_singly;
-    let most_bytes = if loader.job.sink_options.format == Format::Xlsx { SHEET_BYTES } else { LOAD_BYTES };
+    let most_bytes = LOAD_BYTES.min(loader.job.sink_abilities().most_shared_bytes);
     while let Some(file) = due.next_if(|file| {
         !alone
             && file.entry.size <= SMALL_BYTES

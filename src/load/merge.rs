@@ -4,7 +4,8 @@ use foldhash::HashSet;
 use tracing::{info, warn};
 
 use super::append::Append;
-use super::loader::{Loader, Step};
+use super::loader::Loader;
+use super::triage::Step;
 use crate::context::{Request, Result};
 use crate::ledger::FileState;
 use crate::select::{Candidate, Listing, Standing};
@@ -44,7 +45,7 @@ pub fn merge(loader: &mut Loader, listing: &Listing, mut due: Vec<&Candidate>, r
     let step = Append::new(loader, request.dates.is_some()).run(due)?;
     // A file that could not be fetched would only fail again in this poll.
     if step == Step::Continue && (loader.setbacks.obstacle.is_none() || !loader.report.held.is_empty()) {
-        loader.deferred += deferred;
+        loader.setbacks.deferred += deferred;
     }
     Ok(())
 }

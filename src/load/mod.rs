@@ -2,6 +2,8 @@
 
 mod append;
 mod column_checks;
+mod commit;
+mod copies;
 mod loader;
 mod merge;
 pub mod notes;
@@ -11,15 +13,17 @@ mod reader;
 mod restore;
 mod snapshot;
 mod staging;
+mod triage;
 mod twins;
 mod unit;
 mod writer;
 
 pub use append::{Append, FIRST_LOAD_FILES, LOAD_BYTES, LOAD_FILES, next_batch};
-pub use loader::{Loader, Setbacks, Step};
+pub use loader::Loader;
 pub use merge::merge;
 pub use reader::Reader;
 pub use snapshot::snapshot;
 pub use staging::Staging;
+pub use triage::{Setbacks, Step};
 pub use unit::{Failure, Findings, Item, Output, Plans, Unit};
 pub use writer::Writer;

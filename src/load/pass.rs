@@ -12,7 +12,7 @@ use crate::config::Transform;
 use crate::context::{Error, Result};
 use crate::cpu::Ordered;
 use crate::decode::{self, DecodeError, Input, Outcome, Plan, ReadOptions, Rows};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Code;
 use crate::recipe::{Layout, Recipe, Run, Tally};
 use crate::schema::{SharedSurveys, TableNames};
 use crate::select::Candidate;
@@ -42,10 +42,7 @@ pub struct Reading<'a> {
 impl Reading<'_> {
     /// The job's recipe, with the file's date in it.
     pub fn recipe_for(&self, file: &Candidate) -> Result<Option<Arc<Recipe>>> {
-        self.transform
-            .map(|transform| transform.at(file.date.unwrap_or(self.time)))
-            .transpose()
-            .map_err(|why| Error::Refused(Diagnostic::from_text(Code::Config, &why)))
+        self.transform.map(|transform| transform.at(file.date.unwrap_or(self.time))).transpose().map_err(Error::Refused)
     }
 }
 
@@ -125,7 +122,7 @@ fn read_file(
 /// A file whose rows the sink cannot hold is held like one that cannot be read.
 fn unless_unfit(written: Result<()>, decoded: Decoded) -> Result<Decoded> {
     match written {
-        Err(Error::Sink(unfit @ SinkError::Unfit(_))) => Ok(Err(DecodeError::Unreadable(unfit.diagnostic()))),
+        Err(Error::Sink(SinkError::Unfit(reason))) => Ok(Err(DecodeError::Unreadable(reason))),
         written => written.map(|()| decoded),
     }
 }

@@ -28,19 +28,17 @@ impl<'a> Restorer<'_, 'a> {
     /// `None` if one of those has changed meanwhile.
     pub fn stage(&self, ids: &[u64], items: &mut [Item], plans: &Plans) -> Result<Option<Staging<'a>>> {
         let (mut copies, mut gone) = (Vec::new(), Vec::new());
-        for page in self.history.ledger.delivery_pages(self.history.sink.id) {
-            for earlier in page?.into_iter().filter(|earlier| ids.binary_search(&earlier.delivery.id).is_ok()) {
-                if let Some(other) = self
-                    .history
-                    .others()
-                    .find(|other| other.id == earlier.job && !self.source.job.select.may_take(&earlier.delivery.url))
-                {
-                    return Err(refusal_for_other_job(&earlier.delivery.url, &other.name));
-                }
-                match self.find_copy(&earlier)? {
-                    Some(copy) => copies.push((earlier.delivery, copy)),
-                    None => gone.push(self.source.job.select.name(&earlier.delivery.url).to_owned()),
-                }
+        for earlier in self.history.ledger.live_among(self.history.sink.id, ids)? {
+            if let Some(other) = self
+                .history
+                .others()
+                .find(|other| other.id == earlier.job && !self.source.job.select.may_take(&earlier.delivery.url))
+            {
+                return Err(refusal_for_other_job(&earlier.delivery.url, &other.name));
+            }
+            match self.find_copy(&earlier)? {
+                Some(copy) => copies.push((earlier.delivery, copy)),
+                None => gone.push(self.source.job.select.name(&earlier.delivery.url).to_owned()),
             }
         }
         if !gone.is_empty() {

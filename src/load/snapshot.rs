@@ -4,8 +4,10 @@ use foldhash::HashSet;
 use tracing::warn;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::loader::{Loader, Step, too_few};
+use super::commit::too_few;
+use super::loader::Loader;
 use super::outputs;
+use super::triage::Step;
 use super::unit::{Failure, Findings, Item, Unit};
 use crate::context::Result;
 use crate::diagnostic::{Diagnostic, Problem, some_of};
@@ -23,7 +25,7 @@ pub fn snapshot(loader: &mut Loader, listing: &Listing, due: Vec<&Candidate>) ->
     // Any change may make it whole again, not only one to the files that were held.
     if history.state.shrunk_snapshot.take_if(|held| *held != as_listed).is_some() {
         history.forget_held();
-        loader.deferred += 1;
+        loader.setbacks.deferred += 1;
         return Ok(());
     }
     let (last_load, missing) =
@@ -35,7 +37,7 @@ pub fn snapshot(loader: &mut Loader, listing: &Listing, due: Vec<&Candidate>) ->
         Some(first) if loader.history.sink.last_load > last_load => {
             warn!("{} was missing, and is written again", first.path)
         }
-        Some(first) if job.check_output && loader.deferred == 0 && !loader.report.unfinished => {
+        Some(first) if job.check_output && loader.setbacks.deferred == 0 && !loader.report.unfinished => {
             loader.report.failed.push(Problem { file: first.path.clone(), reason: outputs::explain(job, &missing) });
         }
         _ => {}
@@ -104,7 +106,7 @@ fn find_changed(loader: &mut Loader, due: Vec<&Candidate>) -> Result<HashSet<Str
     let mut fetches = loader.source.fetcher.fetch_all(known.iter().map(|file| file.entry.clone()));
     history.ledger.read_ahead(history.sink.id, By::Url, known.iter().map(|file| &file.url))?;
     for &file in &known {
-        changed.extend(loader.admit(file.clone(), fetches.next()?)?.map(|item| item.file.url));
+        changed.extend(loader.triage().admit(file.clone(), fetches.next()?)?.map(|item| item.file.url));
     }
     Ok(changed)
 }
@@ -121,7 +123,7 @@ fn replace(loader: &mut Loader, Next { files, mut changed, folder, settings }: N
         _ => item.failure.is_some(),
     };
     if unit.items.iter().any(blocks) {
-        unit.items.iter_mut().try_for_each(|item| loader.deal_with_failure(item))?;
+        unit.items.iter_mut().try_for_each(|item| loader.triage().deal_with_failure(item))?;
         may_replace(loader, Some(EMPTIED));
     } else if let Some(reason) = shrinking(loader.history, &unit.items, &folder)? {
         // If files have only gone, the first of those that are left stands for the snapshot.
@@ -130,7 +132,7 @@ fn replace(loader: &mut Loader, Next { files, mut changed, folder, settings }: N
         }
         for item in unit.items.iter_mut().filter(|item| changed.contains(&item.file.url)) {
             item.failure = Some(Failure::Held(reason.clone()));
-            loader.deal_with_failure(item)?;
+            loader.triage().deal_with_failure(item)?;
         }
         may_replace(loader, None);
         loader.history.state.shrunk_snapshot = Some(as_listed);
@@ -185,7 +187,7 @@ fn may_replace(loader: &Loader, lacking: Option<&str>) -> bool {
     let why = match (report.held.len(), report.files_waiting, lacking) {
         (held @ 1.., ..) => format!("{} held", counted(held, "file")),
         (_, waiting @ 1.., _) => format!("{} not complete yet", counted(waiting, "file")),
-        _ if loader.deferred > 0 => return false,
+        _ if loader.setbacks.deferred > 0 => return false,
         _ if !report.failed.is_empty() => "a file could not be fetched or listed".to_owned(),
         (.., Some(why)) => why.to_owned(),
         _ => return true,

@@ -11,10 +11,10 @@ use crate::config::{Destination, Job};
 use crate::context::{Context, Result, rejects_folder};
 use crate::crash;
 use crate::history::History;
-use crate::ledger::{Attribution, Fate};
+use crate::ledger::Attribution;
 use crate::schema::name_key;
 use crate::sink::{Delivery, LateFiles, Load, Memory, Mode, Placement, Sink, SinkError};
-use crate::store::file_name;
+use crate::store::{StoreError, file_name};
 use crate::values::{counted, natural_order};
 
 #[derive(Clone, Copy)]
@@ -104,7 +104,7 @@ impl<'a> Writer<'a> {
         } else {
             return Ok(());
         };
-        Err(SinkError::Inconsistent(format!("the sink {problem}; give this job a sink of its own")).into())
+        Err(SinkError::inconsistent(format!("the sink {problem}"), "give this job a sink of its own").into())
     }
 
     /// A load that would be the sink's next, with nothing in it yet.
@@ -126,7 +126,13 @@ impl<'a> Writer<'a> {
     }
 
     /// What the sink must know to take out the rows of `removed`.
-    pub fn placement(&self, history: &History, load: &Load, removed: &[Delivery], folder: String) -> Result<Placement> {
+    pub fn placement(
+        &self,
+        history: &History<'a>,
+        load: &Load,
+        removed: &[Delivery],
+        folder: String,
+    ) -> Result<Placement<'a>> {
         let (ledger, sink) = (history.ledger, history.sink.id);
         let mut placement = Placement {
             folder,
@@ -143,11 +149,13 @@ impl<'a> Writer<'a> {
         if !placement.neighbours.is_empty() && load.added.iter().all(|new| history.is_asked_for(&new.url)) {
             placement.missing = outputs::to_do_without(self.sink, ledger, &history.sink, removed)?;
         }
-        if load.mode == Mode::Merge && !removed.is_empty() {
-            for page in ledger.delivery_pages(sink) {
-                placement.staying.extend(page?.iter().filter(|own| own.fate == Fate::Live).map(|own| own.delivery.id));
-            }
-            removed.iter().for_each(|old| _ = placement.staying.remove(&old.id));
+        let others_stay = history.owners.iter().map(|owner| owner.files).sum::<u64>() > removed.len() as u64;
+        if load.mode == Mode::Merge && !removed.is_empty() && others_stay {
+            let leaving: BTreeSet<_> = removed.iter().map(|old| old.id).collect();
+            placement.staying = Some(Box::new(move |ids| {
+                let live = ledger.live_among(sink, ids).map_err(|error| StoreError::Unavailable(error.diagnostic()))?;
+                Ok(live.iter().map(|own| own.delivery.id).filter(|id| !leaving.contains(id)).collect())
+            }));
         }
         Ok(placement)
     }

@@ -25,6 +25,8 @@ pub struct AlertState {
     pub is_served: bool,
     /// The source and the sink of its last good version.
     pub ends: Option<(String, String)>,
+    /// Those of the config alert, while it is open.
+    pub config_problems: Vec<Diagnostic>,
     #[serde(rename = "pages")]
     kinds: BTreeMap<AlertKind, KindState>,
 }
@@ -77,6 +79,14 @@ impl KindState {
 impl AlertState {
     pub fn open(&self, kind: AlertKind) -> impl Iterator<Item = (&String, &Diagnostic)> {
         self.kinds.get(&kind).into_iter().flat_map(|state| &state.open).map(|(subject, alert)| (subject, &alert.detail))
+    }
+
+    /// The problems of the open config alert. For one of the first release, that is its whole text.
+    pub fn open_config_problems(&self) -> &[Diagnostic] {
+        match self.open(AlertKind::Config).next() {
+            Some(_) if !self.config_problems.is_empty() => &self.config_problems,
+            alert => alert.map_or(&[], |(_, detail)| std::slice::from_ref(detail)),
+        }
     }
 
     pub fn unsent(&self, kind: AlertKind) -> Findings {

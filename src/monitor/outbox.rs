@@ -95,8 +95,8 @@ impl Monitor {
         let settings = self.settings();
         let error = Job::load(file, overrides, &settings).err().filter(|_| settings.alerts.sends(AlertKind::Config));
         let Some(error) = error else { return };
-        let problems: Vec<_> = error.problems.iter().map(ToString::to_string).collect();
-        let queued = self.config_problem(file, None, Some(&problems.join("\n")), Timestamp::now());
+        let problems: Vec<_> = error.problems.iter().map(|problem| problem.diagnostic()).collect();
+        let queued = self.config_problems(file, None, &problems, Timestamp::now());
         queued.and_then(|_| self.send_once(None, runtime)).unwrap_or_else(|error| warn!("an alert is lost: {error}"));
     }
 

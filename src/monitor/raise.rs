@@ -71,27 +71,32 @@ impl Monitor {
         })
     }
 
-    /// Raises the alert of a config file that has a `problem`, or clears it. `job` is the file's last good version.
+    /// Raises the alert of a config file that has `problems`, or clears it. `job` is the file's last good version.
     /// Returns when to call again, if the alert is being delayed.
-    pub(super) fn config_problem(
+    pub(super) fn config_problems(
         &self,
         file: &Path,
         job: Option<&Job>,
-        problem: Option<&str>,
+        problems: &[Diagnostic],
         now: Timestamp,
     ) -> Result<Option<Timestamp>> {
         self.with_ledger(|ledger, settings| {
             let options = job.map_or(&settings.alerts, |job| &job.alerts);
-            let findings =
-                problem.iter().map(|problem| (String::new(), Diagnostic::from_text(Code::Config, problem))).collect();
+            // One alert has a line for each problem, so that an edit which mends some of them sends nothing.
+            let mut detail = problems.first().cloned();
+            detail
+                .iter_mut()
+                .for_each(|first| first.remark.extend(problems[1..].iter().map(|other| format!("\n{other}"))));
+            let findings = detail.into_iter().map(|detail| (String::new(), detail)).collect();
             let alerts = change(ledger, settings, &file_key(settings, file), options, now, |alerts| {
-                if problem.is_some() && alerts.job.is_empty() {
+                alerts.config_problems = problems.to_vec();
+                if !problems.is_empty() && alerts.job.is_empty() {
                     alerts.job = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
                     alerts.file = std::path::absolute(file).unwrap_or_default();
                 }
                 alerts.set(AlertKind::Config, &findings, now, |_| file.display().to_string());
             })?;
-            Ok(alerts.next_message(options, now).filter(|_| problem.is_some()))
+            Ok(alerts.next_message(options, now).filter(|_| !problems.is_empty()))
         })
     }
 

@@ -15,8 +15,9 @@ use super::raise::Trigger;
 use super::records::Monitor;
 use super::shared::{Shared, State};
 use super::{http, sender};
-use crate::config::{Job, Settings};
+use crate::config::{Job, Settings, check_shares_no_file};
 use crate::context::{self, Report};
+use crate::diagnostic::Diagnostic;
 use crate::sync::lock;
 
 #[derive(Clone)]
@@ -104,19 +105,19 @@ impl Service {
         }
     }
 
-    /// Records the problems of a job file or of `ingestd.toml`, or with `None` that it has none.
-    pub fn config_problem(&self, file: &Path, problem: Option<String>) {
+    /// Records the problems of a job file or of `ingestd.toml`, which may be none.
+    pub fn config_problems(&self, file: &Path, problems: &[Diagnostic]) {
         let mut state = self.0.state();
-        if state.broken.get(file).map(|(known, _)| known) == problem.as_ref() {
+        if state.broken.get(file).map_or(&[][..], |(known, _)| known) == problems {
             return;
         }
-        match &problem {
-            Some(problem) => state.broken.insert(file.to_owned(), (problem.clone(), None)),
-            None => state.broken.remove(file),
+        match problems {
+            [] => state.broken.remove(file),
+            _ => state.broken.insert(file.to_owned(), (problems.to_vec(), None)),
         };
         lock(&self.0.metrics).config_problems = state.broken.len();
         drop(state);
-        self.0.record_problem(file, problem.as_deref());
+        self.0.record_problems(file, problems);
     }
 
     /// Blocks. Call it after each poll.
@@ -152,6 +153,20 @@ impl Service {
     /// Blocks. If the ledger cannot tell, the run goes ahead and reports that.
     pub fn is_paused(&self, job: &Job) -> bool {
         self.0.monitor.is_paused(job).unwrap_or(false)
+    }
+
+    /// Why a job that has loaded nothing must not start: it would take the files that a paused one leaves waiting.
+    pub fn check_spares_paused(&self, job: &Job, others: &[Arc<Job>]) -> Result<(), Diagnostic> {
+        if lock(&self.0.metrics).jobs.get(&job.name).is_some_and(|metrics| metrics.files_loaded > 0) {
+            return Ok(());
+        }
+        let refusal =
+            |other: &Arc<Job>| check_shares_no_file(job, other, Vec::new).err().filter(|_| self.is_paused(other));
+        others
+            .iter()
+            .filter_map(refusal)
+            .flat_map(|error| error.problems)
+            .try_for_each(|problem| Err(problem.diagnostic()))
     }
 
     /// When the job should poll besides its schedule: around a deadline, for an outstanding delivery, or for an alert.

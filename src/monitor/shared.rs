@@ -37,7 +37,7 @@ pub(super) struct State {
     pub jobs: BTreeMap<String, (Arc<Job>, Option<Timestamp>)>,
     /// The broken config files. Each has its problems, and when to record them again if that has failed or their alert
     /// is being delayed.
-    pub broken: BTreeMap<PathBuf, (String, Option<Timestamp>)>,
+    pub broken: BTreeMap<PathBuf, (Vec<Diagnostic>, Option<Timestamp>)>,
     /// It keeps the routes of removed jobs, whose last alerts may still be queued.
     pub routes: Routes,
     /// The jobs whose last poll could not be recorded, and why.
@@ -58,10 +58,10 @@ impl Shared {
         self.state().jobs.values().map(|(job, _)| job.clone()).collect()
     }
 
-    pub fn record_problem(&self, file: &Path, problem: Option<&str>) {
+    pub fn record_problems(&self, file: &Path, problems: &[Diagnostic]) {
         let (now, job) =
             (Timestamp::now(), self.jobs().into_iter().find(|job| job.path.file_name() == file.file_name()));
-        let again = self.monitor.config_problem(file, job.as_deref(), problem, now);
+        let again = self.monitor.config_problems(file, job.as_deref(), problems, now);
         if let Some((_, record_at)) = self.state().broken.get_mut(file) {
             *record_at = again.unwrap_or(Some(now));
         }
@@ -70,11 +70,9 @@ impl Shared {
 
     /// The sender calls this, since a broken file may have no job whose poll would raise its alert.
     pub fn record_due_problems(&self, now: Timestamp) {
-        let due = |(file, (problem, at)): (&PathBuf, &(String, Option<Timestamp>))| {
-            at.filter(|at| *at <= now).map(|_| (file.clone(), problem.clone()))
-        };
-        let due: Vec<_> = self.state().broken.iter().filter_map(due).collect();
-        due.iter().for_each(|(file, problem)| self.record_problem(file, Some(problem)));
+        let mut due = self.state().broken.clone();
+        due.retain(|_, (_, at)| at.is_some_and(|at| at <= now));
+        due.iter().for_each(|(file, (problems, _))| self.record_problems(file, problems));
     }
 
     pub fn close_obsolete_alerts(&self, mut known: Vec<Arc<Job>>) {

@@ -78,16 +78,7 @@ pub struct History {
 }
 
 fn causes<'a>(kind: AlertKind, all: impl Iterator<Item = (&'a String, &'a Diagnostic)>, file: &Path) -> Vec<Cause> {
-    let each = |(subject, detail): (&String, &Diagnostic)| match kind {
-        // The alert of a broken file has a config problem on each line.
-        AlertKind::Config => detail.to_string().lines().map(|line| config_cause(line, file)).collect(),
-        _ => vec![Cause::of(kind, subject, detail, file)],
-    };
-    few(all.flat_map(each).collect(), file)
-}
-
-fn config_cause(problem: &str, file: &Path) -> Cause {
-    Cause::of(AlertKind::Config, "", &Diagnostic::from_text(Code::Config, problem), file)
+    few(all.map(|(subject, detail)| Cause::of(kind, subject, detail, file)).collect(), file)
 }
 
 /// Keeps the first few causes, and counts the rest in one more.
@@ -106,14 +97,14 @@ fn few(mut causes: Vec<Cause>, file: &Path) -> Vec<Cause> {
 
 /// Prefers a running daemon's own words for the problems, since they also say what it does meanwhile.
 fn config_causes(alerts: &AlertState, is_running: bool, error: Option<&ConfigError>, file: &Path) -> Vec<Cause> {
-    let problems = error.map_or(&[][..], |error| &error.problems);
-    let is_known = |problem: &config::Problem| {
-        alerts.open(AlertKind::Config).any(|(_, text)| text.to_string().contains(&problem.cause))
-    };
-    if is_running && problems.iter().all(is_known) {
-        return causes(AlertKind::Config, alerts.open(AlertKind::Config), file);
+    let found: Vec<_> = error.iter().flat_map(|error| &error.problems).map(config::Problem::diagnostic).collect();
+    let cause = |problem| Cause::of(AlertKind::Config, "", problem, file);
+    let known = alerts.open_config_problems();
+    // The daemon may reach the file by another path, so the places are not compared.
+    if is_running && found.iter().all(|problem| known.iter().any(|known| known.cause == problem.cause)) {
+        return few(known.iter().map(cause).collect(), file);
     }
-    problems.iter().map(|problem| config_cause(&problem.to_string(), file)).collect()
+    found.iter().map(cause).collect()
 }
 
 /// What all the jobs of a config have in common.
@@ -205,7 +196,7 @@ impl Monitor {
         });
         let missing: Vec<_> = missing.collect();
         let found = [
-            (Health::BadConfig, causes(AlertKind::Config, alerts.open(AlertKind::Config), file)),
+            (Health::BadConfig, config_causes(&alerts, true, None, file)),
             (Health::Failing, failing),
             (Health::Stalled, Vec::from_iter(stalled.filter(|_| !paused))),
             (Health::Held, few(Cause::of_held_files(&held, file), file)),

@@ -37,8 +37,7 @@ impl Webhook {
     pub const TIMEOUT: Duration = Duration::from_secs(10);
 
     pub fn open(secret: &Secret, format: Option<WebhookFormat>) -> Result<Self, Failure> {
-        let url = webhook_url(&secret.reveal().map_err(|error| error.diagnostic())?);
-        let url = url.map_err(|problem| Diagnostic::from_text(Code::Webhook, &problem))?;
+        let url = webhook_url(&secret.reveal().map_err(|error| error.diagnostic())?)?;
         let format = format.unwrap_or(if url.host_str() == Some("hooks.slack.com") {
             WebhookFormat::Slack
         } else {

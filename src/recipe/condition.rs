@@ -45,11 +45,11 @@ impl Condition {
         }
         let outcome = self.expression.evaluate(&frame, None);
         if outcome.is_too_large {
-            return vec![Err(too_large()); batch.num_rows()];
+            return vec![Err(too_large().to_string()); batch.num_rows()];
         }
         let (holds, errors) = test(outcome);
         let mut answers: Vec<_> = holds.iter().map(Ok).collect();
-        errors.into_iter().for_each(|(row, message)| answers[row] = Err(message));
+        errors.into_iter().for_each(|(row, message)| answers[row] = Err(message.to_string()));
         answers
     }
 }

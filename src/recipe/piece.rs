@@ -156,10 +156,9 @@ impl Piece {
         };
         match batch {
             Ok(batch) => (Some(Rows { batch, rejects: self.rejects, origins }), self.tally),
-            Err(reason) => (
-                None,
-                Tally { hold: Some(Reject::because(Diagnostic::from_text(Code::Recipe, &reason))), ..self.tally },
-            ),
+            Err(reason) => {
+                (None, Tally { hold: Some(Reject::because(Diagnostic::new(Code::Recipe, reason))), ..self.tally })
+            }
         }
     }
 }

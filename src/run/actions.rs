@@ -58,7 +58,7 @@ pub fn reset_schema(job: &Job, context: &Context) -> Report {
             return Ok(());
         }
         let load = session.writer.next_load(&session.history, Memory::default());
-        session.loader().commit_without_rows(load, &[])?;
+        session.loader().committer().commit_without_rows(load, &[])?;
         session.history.forget_held();
         Ok(())
     })
@@ -129,7 +129,7 @@ fn skip(session: &mut Session, url: &str, file: Option<&Candidate>) -> Result<()
     if let Some(file) = file {
         // A file that cannot be fetched is dismissed until its stamp changes.
         let hash = match session.source.fetcher.fetch(&file.entry)?.and_then(|fetched| fetched.hash()) {
-            Err(StoreError::Refused(_) | StoreError::Diagnosed(_)) => None,
+            Err(StoreError::Refused(_)) => None,
             hashed => Some(hashed?),
         };
         session.history.set_note(
@@ -168,7 +168,7 @@ fn unload(session: &mut Session, urls: &[String]) -> Result<()> {
     };
     let mut load = session.writer.next_load(&session.history, memory);
     load.removed = removed.iter().map(|old| Removed { id: old.id, why: Removal::Unloaded }).collect();
-    session.loader().commit_without_rows(load, &removed)?;
+    session.loader().committer().commit_without_rows(load, &removed)?;
     Arrivals::of(session).unload(urls)
 }
 

@@ -41,7 +41,7 @@ pub fn logging_in<'a, T>(session: &mut Session<'a>, work: impl FnOnce(&mut Sessi
     }
 }
 
-fn explain(job: &Job, side: &str, login: &Login, refusal: &str, ends: Timestamp) -> Diagnostic {
+fn explain(job: &Job, side: &str, login: &Login, refusal: &Diagnostic, ends: Timestamp) -> Diagnostic {
     let place = |secret: &&Secret| match secret {
         Secret::Literal(_) => None,
         Secret::File(path) => Some(format!(" in {}", path.display())),
@@ -49,7 +49,9 @@ fn explain(job: &Job, side: &str, login: &Login, refusal: &str, ends: Timestamp)
         Secret::Credential(name) => Some(format!(" in the credential {name}")),
     };
     let place = login.secrets.iter().filter_map(place).collect::<Vec<_>>().join(" or");
-    let refusal = Diagnostic::from_text(Code::LoginRefused, refusal).within(format!("the {side}"));
+    let mut refusal = refusal.clone().within(format!("the {side}"));
+    // The first release stored no code.
+    refusal.code = Code::LoginRefused;
     let (the, retry) =
         (if refusal.remedy.is_empty() { "the" } else { ". The" }, with_arguments("`ingestd retry`", (&job.path, None)));
     refusal.advise(format!(

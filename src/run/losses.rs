@@ -70,7 +70,7 @@ impl Refill<'_, '_> {
                 let cause = format!("the sink lacks loads that were made into it, and {problem}");
                 let remedy = "mount or restore the sink as it was, or go on from what it has now with `ingestd resync`";
                 return Err(
-                    SinkError::LostLoads(Diagnostic::new(Code::SinkInconsistent, cause).instruct(remedy)).into()
+                    SinkError::Inconsistent(Diagnostic::new(Code::SinkInconsistent, cause).instruct(remedy)).into()
                 );
             }
             Some(problem) => warn!("going on from what the sink has, although {problem}"),

@@ -150,7 +150,7 @@ impl Poll<'_, '_> {
             Mode::Merge => merge(&mut loader, listing, due, request)?,
             Mode::Snapshot => snapshot(&mut loader, listing, due)?,
         }
-        Ok(loader.deferred)
+        Ok(loader.setbacks.deferred)
     }
 
     /// Gives the number of uploads that may have come to light.

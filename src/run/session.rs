@@ -163,15 +163,7 @@ impl<'a> Session<'a> {
 
     pub fn loader(&mut self) -> Loader<'_, 'a> {
         let Self { job, source, writer, history, report, setbacks, is_awaited, .. } = self;
-        Loader {
-            job,
-            source: *source,
-            writer: *writer,
-            history,
-            report,
-            setbacks,
-            is_awaited: *is_awaited,
-            deferred: 0,
-        }
+        setbacks.deferred = 0;
+        Loader { job, source: *source, writer: *writer, history, report, setbacks, is_awaited: *is_awaited }
     }
 }

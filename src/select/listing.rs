@@ -122,7 +122,7 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(options: &'a SelectOptions, window: Window, narrowing: Narrowing) -> Result<Self, StoreError> {
         let matcher = Matcher::new(options);
-        let folders = matcher.folders(window).map_err(StoreError::Refused)?;
+        let folders = matcher.folders(window).map_err(StoreError::refused)?;
         // Markers can have any name.
         let narrowing = if options.ready.is_some() { Narrowing::None } else { narrowing };
         let scopes = folders.iter().flat_map(|(folder, times)| {

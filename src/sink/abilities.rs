@@ -10,10 +10,20 @@ pub struct Abilities {
     pub merges: bool,
     /// It may reject single rows, and needs each row's origin to say which.
     pub rejects_rows: bool,
+    /// Files share a load only up to this many bytes, since their rows might not fit in one output file.
+    pub most_shared_bytes: u64,
 }
 
 impl Abilities {
-    pub const FOLDER: Self = Self { holds_files: true, swaps_several_files: false, merges: false, rejects_rows: false };
+    pub const FOLDER: Self = Self {
+        holds_files: true,
+        swaps_several_files: false,
+        merges: false,
+        rejects_rows: false,
+        most_shared_bytes: u64::MAX,
+    };
+    /// A row takes two bytes or more, so files of this size fit in a sheet together, unless they are packed.
+    pub const SHEETS: Self = Self { most_shared_bytes: 2_000_000, ..Self::FOLDER };
     pub const DELTA: Self = Self { swaps_several_files: true, ..Self::FOLDER };
-    pub const TABLE: Self = Self { holds_files: false, swaps_several_files: true, merges: true, rejects_rows: true };
+    pub const TABLE: Self = Self { holds_files: false, merges: true, rejects_rows: true, ..Self::DELTA };
 }

@@ -171,7 +171,7 @@ impl Load {
             version: u32,
         }
         let damaged = |error| {
-            SinkError::Inconsistent(format!("the load record {name} is damaged ({error}); restore it from a backup"))
+            SinkError::inconsistent(format!("the load record {name} is damaged ({error})"), "restore it from a backup")
         };
         let parsed = serde_json::from_slice::<Self>(json);
         let version = parsed
@@ -179,9 +179,10 @@ impl Load {
             .map(|load| load.version)
             .or_else(|_| serde_json::from_slice(json).map(|load: Versioned| load.version));
         if version.is_ok_and(|version| version > FORMAT_VERSION) {
-            return Err(SinkError::Inconsistent(format!(
-                "the load record {name} is from a newer ingestd; upgrade this one"
-            )));
+            return Err(SinkError::inconsistent(
+                format!("the load record {name} is from a newer ingestd"),
+                "upgrade this one",
+            ));
         }
         parsed.map_err(damaged)
     }

@@ -48,6 +48,11 @@ impl Memory {
         self.schema.columns.iter_mut().filter(|own| is_unlike(own)).for_each(forget_spelling);
     }
 
+    /// Forgets the date orders and decimal marks.
+    pub fn forget_spellings(&mut self) {
+        self.schema.columns.iter_mut().for_each(forget_spelling);
+    }
+
     pub fn layout_under(&self, settings: &str) -> Option<&Layout> {
         self.recipe.as_ref().filter(|recipe| recipe.settings == settings).map(|recipe| &recipe.layout)
     }
@@ -72,7 +77,7 @@ impl Remembered {
             own.history = Some(ColumnHistory { latest, ..ColumnHistory::default() });
         } else if own.history.is_none() {
             // In the first release the jobs of a sink had one memory, so it may be that of another's files.
-            own.schema.columns.iter_mut().for_each(forget_spelling);
+            own.forget_spellings();
         }
         let mut others = widest(others.iter().filter(|_| !was_reset).flat_map(|other| other.output().columns));
         others.iter_mut().for_each(forget_spelling);

@@ -16,7 +16,7 @@ mod table;
 use std::collections::BTreeMap;
 
 use arrow::datatypes::SchemaRef;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -96,7 +96,7 @@ pub enum SinkError {
     CannotReplace(Diagnostic),
     /// The sink cannot hold the rows that were just written, so their file is held and the stage is made again.
     #[error("{0}")]
-    Unfit(String),
+    Unfit(Diagnostic),
     /// At the commit, the sink has turned down these files, each with its reason. The others can be staged again.
     #[error("{}", .0.first().map(|(_, reason)| reason.to_string()).unwrap_or_default())]
     Hold(Vec<(String, Diagnostic)>),
@@ -112,10 +112,7 @@ pub enum SinkError {
     Write(#[from] std::io::Error),
     /// The sink is not as this job left it, and a person must look.
     #[error("{0}")]
-    Inconsistent(String),
-    /// The sink lacks loads that the ledger knows, and loading the source again would not bring them all back.
-    #[error("{0}")]
-    LostLoads(Diagnostic),
+    Inconsistent(Diagnostic),
 }
 
 impl SinkError {
@@ -126,21 +123,33 @@ impl SinkError {
 
     pub fn diagnostic(&self) -> Diagnostic {
         match self {
-            Self::CannotReplace(reason) | Self::Unattributed(reason) | Self::LostLoads(reason) => reason.clone(),
+            Self::CannotReplace(reason)
+            | Self::Unattributed(reason)
+            | Self::Inconsistent(reason)
+            | Self::Unfit(reason) => reason.clone(),
             Self::Hold(held) => held.first().map(|(_, reason)| reason.clone()).unwrap_or_default(),
             Self::Store(error) => error.diagnostic().within("the sink"),
             Self::Write(error) => Diagnostic::new(Code::of_io(error), self.to_string()),
-            Self::Unfit(text) => Diagnostic::from_text(Code::SinkRejected, text),
-            Self::Inconsistent(text) => Diagnostic::from_text(Code::SinkInconsistent, text),
             _ => Diagnostic::new(Code::Refused, self.to_string()),
         }
     }
 
-    pub fn lacks_record(number: u64, last: u64) -> Self {
-        Self::Inconsistent(format!(
-            "the sink lacks the record of load {number} of {last}, so its files could load twice; restore it from a backup"
-        ))
+    /// The remedy may be empty.
+    pub fn inconsistent(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Inconsistent(Diagnostic::new(Code::SinkInconsistent, cause).advise(remedy))
     }
+
+    pub fn lacks_record(number: u64, last: u64) -> Self {
+        Self::inconsistent(
+            format!("the sink lacks the record of load {number} of {last}, so its files could load twice"),
+            "restore it from a backup",
+        )
+    }
+}
+
+/// Why a sink cannot hold some rows. The remedy may be empty.
+fn unfit(cause: impl Into<String>, remedy: &str) -> Diagnostic {
+    Diagnostic::new(Code::SinkRejected, cause).advise(remedy)
 }
 
 pub type Result<T> = std::result::Result<T, SinkError>;
@@ -215,9 +224,12 @@ pub struct BadRows {
     pub rows_lost: u64,
 }
 
+/// Of these ids, gives those of the deliveries that stay in the sink, in order.
+pub type Staying<'a> = dyn Fn(&[u64]) -> Result<Vec<u64>> + 'a;
+
 /// What a sink needs to know about the rows that it has, to put a load among them.
 #[derive(Default)]
-pub struct Placement {
+pub struct Placement<'a> {
     /// The dated folder for new output.
     pub folder: String,
     /// Every live delivery in the output files that lose rows, in row order.
@@ -230,8 +242,8 @@ pub struct Placement {
     pub missing: Vec<MissingOutput>,
     /// In a merge without `order_by`.
     pub late: Option<LateFiles>,
-    /// In a merge that takes rows out: the ids of the live deliveries that stay, until they have been restored from.
-    pub staying: HashSet<u64>,
+    /// In a merge that takes rows out while other deliveries stay, until those have been restored from.
+    pub staying: Option<Box<Staying<'a>>>,
     /// The deliveries whose rows have been staged again to fill in deleted keys, by the name that they were written under.
     pub restoring: Vec<(String, u64)>,
 }

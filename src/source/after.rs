@@ -79,7 +79,7 @@ impl<'s, 'a> Cleanup<'s, 'a> {
                     failures += 1;
                     error.diagnostic()
                 }
-                Err(Error::Spool(why @ (StoreError::Refused(_) | StoreError::Diagnosed(_)))) => {
+                Err(Error::Spool(why @ StoreError::Refused(_))) => {
                     not_kept(&why).advise("free space there, or set [source] keep_deleted = \"0s\"")
                 }
                 Err(error) => return Err(error),
@@ -141,8 +141,7 @@ impl<'s, 'a> Cleanup<'s, 'a> {
         if delivery.is_none() && duplicate.as_ref() != Some(&hash) {
             info!("{}: changed after it was loaded, so it stays to be looked at again", file.path);
             // An upload that keeps its size and time has the stamp of the one before, and would never come due.
-            let since = self.history.known.note(file).map_or(self.history.listed_at, |note| note.since);
-            let doubted = FileNote { sure: false, ..FileNote::new(FileState::Delivered, &file.stamp(), since) };
+            let doubted = FileNote { sure: false, ..self.history.new_note(file, FileState::Delivered) };
             self.history.set_note(&file.url, Some(doubted));
             return Ok(false);
         }

@@ -165,7 +165,7 @@ impl Comparison<'_, '_> {
         if let Some(reason) = self.former_jobs_claim(file, &identity, same.is_empty())? {
             return Ok(Verdict::Hold(reason));
         }
-        same.retain(|other| other.delivery.url != file.url);
+        same.retain(|other| other.delivery.url != file.url && !job.is_for_other_params(&other.delivery.url));
         // This file was held or incomplete when its correction loaded, so it is the earlier of the two.
         let has_overtaken = |other: &&Delivered| {
             known.note(file).is_some_and(|note| note.since <= other.loaded_at)

@@ -21,9 +21,9 @@ pub fn sort_out<'l>(
 ) -> Result<Vec<&'l Candidate>> {
     let mut due = Vec::new();
     let gaps = listing.passed_over.iter().filter(|(_, why)| *why == PassedOver::Gap);
-    report
-        .failed
-        .extend(gaps.map(|(gap, _)| Problem { file: gap.path.clone(), reason: gap.refusal().unwrap_or_default() }));
+    report.failed.extend(
+        gaps.map(|(gap, _)| Problem { file: gap.path.clone(), reason: gap.unreadable.clone().unwrap_or_default() }),
+    );
     for file in &listing.candidates {
         if !history.ledger.can_hold(&file.url) {
             let reason = Diagnostic::new(
@@ -36,13 +36,9 @@ pub fn sort_out<'l>(
         }
         let standing = history.standing(file);
         let is_dealt_with = matches!(standing, Standing::Done(FileState::Delivered | FileState::Skipped));
-        if let Some(reason) = file.entry.refusal().filter(|_| !is_dealt_with) {
+        if let Some(reason) = file.entry.unreadable.clone().filter(|_| !is_dealt_with) {
             // Without settings, the note stops holding the file as soon as it can be read.
-            let note = FileNote::new(
-                FileState::Held,
-                &file.stamp(),
-                history.known.note(file).map_or(history.listed_at, |note| note.since),
-            );
+            let note = history.new_note(file, FileState::Held);
             history.set_note(&file.url, Some(FileNote { reason: Some(reason.clone()), ..note }));
             report.held.push(Problem { file: file.path.clone(), reason });
             continue;
@@ -96,10 +92,7 @@ fn note_seen(history: &mut History, file: &Candidate) {
             .get(&file.url)
             .filter(|note| matches!(note.state, FileState::Skipped | FileState::Seen));
         let hash = skipped.and_then(|note| note.hash.clone());
-        history.set_note(
-            &file.url,
-            Some(FileNote { hash, ..FileNote::new(FileState::Seen, &file.stamp(), history.listed_at) }),
-        );
+        history.set_note(&file.url, Some(FileNote { hash, ..history.new_note(file, FileState::Seen) }));
     }
 }
 

@@ -178,7 +178,7 @@ impl<'a> Fetcher<'a> {
             let folder = self.scratch.display();
             let remedy = "free space on that disk, or dismiss the file with `ingestd skip`";
             let cause = format!("it cannot be downloaded into {folder}: {why}");
-            StoreError::Diagnosed(Diagnostic::new(Code::DiskFull, cause).instruct(remedy))
+            StoreError::Refused(Diagnostic::new(Code::DiskFull, cause).instruct(remedy))
         };
         let copied = self.context.runtime.block_on(async {
             room::check(&self.scratch, entry.size).map_err(|error| does_not_fit(&error))?;

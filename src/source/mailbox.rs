@@ -61,7 +61,7 @@ impl Mailbox {
         let mut found = Vec::<Download>::new();
         for entry in listed.iter().flatten().filter(|entry| entry.path.ends_with(".json")) {
             let Some(json) = if_found(store::read_all(&*spool, entry).await)? else { continue };
-            let damaged = |error| StoreError::Refused(format!("{} is damaged: {error}", entry.path));
+            let damaged = |error| StoreError::refused(format!("{} is damaged: {error}", entry.path));
             found.push(serde_json::from_slice(&json).map_err(damaged)?);
         }
         // Of two with one name, the earlier goes first.
@@ -106,7 +106,7 @@ impl Mailbox {
     async fn keep(&self, entry: &Entry, content: Payload) -> store::Result<()> {
         let Entry { path, size, modified, stamp, .. } = entry.clone();
         let download = Download { path, size, modified, stamp, downloaded_at: Timestamp::now(), hides_another: false };
-        let refused = |error: &dyn std::error::Error| StoreError::Refused(error.to_string());
+        let refused = |error: &dyn std::error::Error| StoreError::refused(error.to_string());
         crate::context::create_private_folder(&self.state_folder).map_err(|error| refused(&error))?;
         let [data, unfinished, described] = ["data", "tmp", "json"].map(|extension| self.path_of(&download, extension));
         if let Err(error) = self.spool.write(&data, content).await {
@@ -156,7 +156,7 @@ impl ReadStore for Mailbox {
         let Some(download) = self.download(&entry.path) else { return self.server.read(entry, offset).await };
         let data = self.path_of(&download, "data");
         let copy = self.spool.stat(&data).await?.filter(|copy| copy.size == download.size);
-        let lost = || StoreError::Refused(format!("its copy {data} is missing from the spool"));
+        let lost = || StoreError::refused(format!("its copy {data} is missing from the spool"));
         self.spool.read(&copy.ok_or_else(lost)?, offset).await
     }
 }

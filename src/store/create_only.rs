@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::retry::retry;
 use super::{Payload, Result, Store, StoreError};
+use crate::diagnostic::Code;
 
 const CONTENT: Bytes = Bytes::from_static(b"ingestd uses this file to test create-only writes.\n");
 
@@ -14,7 +15,7 @@ pub async fn probe(bucket: &dyn Store, url: &str, path: &str) -> Result<bool> {
         Err(StoreError::AlreadyExists(_)) => return Ok(true),
         Ok(()) => false,
         // Servers word their refusals differently. A plain write tells one of the condition from a lack of permission.
-        Err(StoreError::Refused(_)) => {
+        Err(StoreError::Refused(reason)) if reason.code == Code::Refused => {
             retry(|| bucket.write(path, Payload::Bytes(CONTENT))).await?;
             true
         }

@@ -12,7 +12,7 @@ use super::location::Kind;
 use super::retry::{Backoff, retry};
 use super::{
     Abilities, ByteStream, Entry, Location, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, create_only,
-    path,
+    path, unreadable,
 };
 
 pub struct Guard {
@@ -36,7 +36,7 @@ impl Guard {
 
     fn check(&self, path: &str) -> Result<()> {
         match path::fault(path) {
-            Some(fault) => Err(StoreError::Refused(format!("{}: cannot use the path {path:?}: {fault}", self.url))),
+            Some(fault) => Err(StoreError::refused(format!("{}: cannot use the path {path:?}: {fault}", self.url))),
             None => Ok(()),
         }
     }
@@ -58,7 +58,7 @@ impl ReadStore for Guard {
         let mark_unsafe_names = |mut page: Vec<Entry>| {
             for entry in &mut page {
                 if let Some(fault) = path::fault(&entry.path) {
-                    entry.unreadable = Some(format!("its name is not safe to use, as {fault}; rename it"));
+                    entry.unreadable = unreadable(format!("its name is not safe to use, as {fault}"), "rename it");
                 }
             }
             page
@@ -79,7 +79,7 @@ impl ReadStore for Guard {
         self.check(&entry.path)?;
         let name = path::join(&self.url, &entry.path);
         if let Some(reason) = &entry.unreadable {
-            return Err(StoreError::Refused(format!("{name}: {reason}")));
+            return Err(StoreError::Refused(reason.clone().within(name)));
         }
         let offset = offset.min(entry.size);
         let body = Some(retry(|| self.backend.read(entry, offset)).await?);
@@ -200,7 +200,7 @@ impl Download {
         }
         if self.offset < self.entry.size {
             let (name, offset, size) = (&self.name, self.offset, self.entry.size);
-            return Err(StoreError::Unavailable(format!("{name}: the download ended after {offset} of {size} bytes")));
+            return Err(StoreError::unavailable(format!("{name}: the download ended after {offset} of {size} bytes")));
         }
         Ok(None)
     }

@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 
 use super::mounts::Mounts;
 use super::retry::retry;
-use super::{ByteStream, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged, path};
+use super::{ByteStream, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged, path, unreadable};
 use crate::connect::if_found;
 
 const CHUNK: u64 = 1 << 20;
@@ -169,7 +169,7 @@ impl Store for LocalStore {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let stopped = |error| StoreError::Unavailable(format!("a file operation was stopped: {error}"));
+    let stopped = |error| StoreError::unavailable(format!("a file operation was stopped: {error}"));
     tokio::task::spawn_blocking(work).await.map_err(stopped)?
 }
 
@@ -222,7 +222,7 @@ impl Walk {
                 Err(error) if error.kind() == ErrorKind::PermissionDenied && self.open.len() > 1 => {
                     let below = self.open.pop().map(|(_, below)| below).unwrap_or_default();
                     let path = path::join(&self.scope.folder, &below);
-                    self.entries.push(Entry::closed_folder(path.clone(), &format!("{path}: {error}")));
+                    self.entries.push(Entry::closed_folder(path.clone(), format!("{path}: {error}")));
                 }
                 other => other?,
             }
@@ -239,7 +239,7 @@ impl Walk {
         if kind.is_dir() {
             match fs::read_dir(item.path()) {
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    self.entries.push(Entry::closed_folder(path, &format!("{}: {error}", item.path().display())));
+                    self.entries.push(Entry::closed_folder(path, format!("{}: {error}", item.path().display())));
                 }
                 items => self.open.push((items?, below.to_owned())),
             }
@@ -248,7 +248,7 @@ impl Walk {
         // A link to a folder is never entered, so there are no loops.
         let metadata = match if kind.is_symlink() { fs::metadata(item.path()) } else { item.metadata() } {
             Err(error) if kind.is_symlink() && error.kind() != ErrorKind::NotFound => {
-                self.entries.push(Entry::closed_link(path, &error.to_string()));
+                self.entries.push(Entry::closed_link(path, error));
                 return Ok(());
             }
             other => other?,
@@ -256,7 +256,7 @@ impl Walk {
         if metadata.is_file() {
             let mut entry = observe(path, &metadata, &self.mounts, self.now);
             if below.contains(char::REPLACEMENT_CHARACTER) && item.path().to_str().is_none() {
-                entry.unreadable = Some("its name is not UTF-8; rename it".into());
+                entry.unreadable = unreadable("its name is not UTF-8", "rename it");
             }
             self.entries.push(entry);
         }

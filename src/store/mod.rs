@@ -15,6 +15,7 @@ mod s3;
 mod server;
 mod sftp;
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,17 +56,12 @@ pub struct Entry {
     /// How long the file has provably been unchanged. Only a local disk can tell.
     pub quiet_for: Option<Duration>,
     /// Why the file cannot be read as it is, such as an archived storage class.
-    pub unreadable: Option<String>,
+    pub unreadable: Option<Diagnostic>,
     /// It is no file, but stands for those that the listing of its folder lacks. `unreadable` says why.
     pub is_gap: bool,
 }
 
 impl Entry {
-    /// Why it cannot be read, if the listing has shown that.
-    pub fn refusal(&self) -> Option<Diagnostic> {
-        self.unreadable.as_ref().map(|text| Diagnostic::from_text(Code::Refused, text))
-    }
-
     /// A readable file that changes only as a whole. `version` is whatever the store has to tell versions apart.
     pub(crate) fn new(path: String, size: u64, modified: Option<Timestamp>, version: &str) -> Self {
         let stamp = format!("{size} {version}");
@@ -73,18 +69,24 @@ impl Entry {
     }
 
     /// Stands for the files of a subfolder that cannot be listed, so that they neither go unmentioned nor stop the rest.
-    fn closed_folder(path: String, reason: &str) -> Self {
+    fn closed_folder(path: String, reason: impl Display) -> Self {
         tracing::warn!("cannot list a subfolder: {reason}");
-        Self { unreadable: Some(format!("this folder cannot be listed: {reason}")), ..Self::new(path, 0, None, "") }
+        Self {
+            unreadable: unreadable(format!("this folder cannot be listed: {reason}"), ""),
+            ..Self::new(path, 0, None, "")
+        }
     }
 
-    fn gap(folder: &str, reason: &str) -> Self {
-        let unreadable = Some(format!("the listing is not whole: {reason}"));
+    fn gap(folder: &str, cause: &str, remedy: &str) -> Self {
+        let unreadable = unreadable(format!("the listing is not whole: {cause}"), remedy);
         Self { unreadable, is_gap: true, ..Self::new(join(folder, "*"), 0, None, "") }
     }
 
-    fn closed_link(path: String, reason: &str) -> Self {
-        Self { unreadable: Some(format!("this link cannot be followed: {reason}")), ..Self::new(path, 0, None, "") }
+    fn closed_link(path: String, reason: impl Display) -> Self {
+        Self {
+            unreadable: unreadable(format!("this link cannot be followed: {reason}"), ""),
+            ..Self::new(path, 0, None, "")
+        }
     }
 
     /// Succeeds if `current`, a fresh look at the file called `name` in messages, is still this version.
@@ -95,6 +97,11 @@ impl Entry {
             None => Err(StoreError::NotFound(name.to_owned())),
         }
     }
+}
+
+/// A value for [`Entry::unreadable`]. The remedy may be empty.
+fn unreadable(cause: impl Into<String>, remedy: &str) -> Option<Diagnostic> {
+    Some(Diagnostic::new(Code::Refused, cause).advise(remedy))
 }
 
 /// What to list.
@@ -224,9 +231,9 @@ pub async fn open(location: &Location, connection: &Connection) -> Result<Arc<dy
     let backend: Box<dyn Store> = match &location.kind {
         Kind::Local(folder) => Box::new(local::LocalStore::new(folder)),
         Kind::Server(address) if address.protocol == location::Protocol::Sftp => {
-            Box::new(sftp::open(address, connection).await?)
+            Box::new(sftp::open(address, connection)?)
         }
-        Kind::Server(address) => Box::new(ftp::open(address, connection).await?),
+        Kind::Server(address) => Box::new(ftp::open(address, connection)?),
         Kind::Bucket(bucket) => match bucket.service {
             Service::S3 => Box::new(s3::S3Store::open(bucket, connection).await?),
             Service::Gcs => Box::new(cloud::open_gcs(bucket, connection).await?),

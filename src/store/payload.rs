@@ -30,7 +30,7 @@ impl Payload {
         // Never `NotFound`, which would be taken to be about the store.
         let unreadable = {
             let path = path.clone();
-            move |error| StoreError::Refused(format!("cannot read {}: {error}", path.display()))
+            move |error| StoreError::refused(format!("cannot read {}: {error}", path.display()))
         };
         let file = tokio::fs::File::open(&path).await.map_err(&unreadable)?;
         let size = file.metadata().await.map_err(&unreadable)?.len();

@@ -64,23 +64,23 @@ pub fn classify(url: &DatabaseUrl, error: &Error) -> StoreError {
         let cause = with_causes(error);
         return match &cause {
             _ if cause.contains("TLS handshake") => url.tls_refused(&cause),
-            _ if cause.contains("channel binding") => StoreError::Refused(format!(
-                "{url}: {cause}, which takes TLS and a SCRAM password; set those up, or leave out ?channel_binding="
-            )),
-            _ if cause.contains("password missing") => StoreError::Refused(format!("{url} needs a password")),
-            _ => StoreError::Unavailable(format!("{url}: {cause}")),
+            _ if cause.contains("channel binding") => {
+                StoreError::refused(format!("{url}: {cause}, which takes TLS and a SCRAM password"))
+                    .advise("set those up, or leave out ?channel_binding=")
+            }
+            _ if cause.contains("password missing") => StoreError::refused(format!("{url} needs a password")),
+            _ => StoreError::unavailable(format!("{url}: {cause}")),
         };
     };
     let (code, message) = (reply.code(), format!("{url}: {}", reply.message()));
     match code.code().get(..2) {
-        _ if *code == SqlState::INVALID_PASSWORD => StoreError::LoginRefused(format!(
-            "{message}; PostgreSQL also says that once the role's VALID UNTIL has passed"
-        )),
+        _ if *code == SqlState::INVALID_PASSWORD => StoreError::login_refused(message)
+            .advise("PostgreSQL also says that once the role's VALID UNTIL has passed"),
         _ if *code == SqlState::DISK_FULL => StoreError::coded(Code::DiskFull, message),
-        Some("28") => StoreError::LoginRefused(message),
+        Some("28") => StoreError::login_refused(message),
         // The connection, a deadlock, resources, a lock, a shutdown.
-        Some("08" | "40" | "53" | "55" | "57") => StoreError::Unavailable(message),
-        _ if *code == SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT => StoreError::Unavailable(message),
-        _ => StoreError::Refused(message),
+        Some("08" | "40" | "53" | "55" | "57") => StoreError::unavailable(message),
+        _ if *code == SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT => StoreError::unavailable(message),
+        _ => StoreError::refused(message),
     }
 }

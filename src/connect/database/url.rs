@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
 
+use crate::connect::kept::Login;
 use crate::connect::{Connection, Result, Secret, StoreError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,12 +141,29 @@ impl DatabaseUrl {
             + query.as_str()
     }
 
+    /// Of a connection that serves only this table.
+    pub(crate) fn login(&self, connection: &Connection, table: &str) -> Login {
+        let (password, ca_file) = (self.password(connection).cloned(), self.ca_file(connection).cloned());
+        Login::new(
+            self.server(),
+            format!("{} {table}", self.shown()),
+            &Connection { password, ca_file, ..connection.clone() },
+            &[],
+        )
+    }
+
+    /// What a limit per host counts by.
+    pub fn server(&self) -> String {
+        format!("{}:{}", self.host, self.port)
+    }
+
     pub fn is_socket(&self) -> bool {
         self.host.starts_with('/')
     }
 
     pub fn user<'a>(&'a self, connection: &'a Connection) -> Result<&'a str> {
-        let missing = || StoreError::Refused(format!("{self} needs a user; put one before the host, as in user@host"));
+        let missing =
+            || StoreError::refused(format!("{self} needs a user")).advise("put one before the host, as in user@host");
         self.user.as_deref().or(connection.user.as_deref()).ok_or_else(missing)
     }
 
@@ -166,10 +184,10 @@ impl DatabaseUrl {
 
     /// What to do about a failed TLS handshake.
     pub fn tls_refused(&self, cause: &str) -> StoreError {
-        StoreError::Refused(format!(
-            "{self}: no verified TLS ({cause}); name the server's authority in `ca_file` or ?sslrootcert=, or add \
-             ?sslmode=disable on a network that you trust"
-        ))
+        StoreError::refused(format!("{self}: no verified TLS ({cause})")).advise(
+            "name the server's authority in `ca_file` or ?sslrootcert=, or add \
+             ?sslmode=disable on a network that you trust",
+        )
     }
 }
 

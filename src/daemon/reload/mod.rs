@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::config::{
     self, BrokenJob, ConfigError, Job, Overrides, Problem, Roster, SETTINGS_FILE, Settings, job_files, jobs_folder,
 };
+use crate::diagnostic::Diagnostic;
 use stamps::{Inputs, stamp};
 
 /// A file is read once it has been left alone for this long: half of a job can be a valid job, and some editors move
@@ -52,8 +53,8 @@ struct JobFile {
 pub(super) struct Changes {
     /// The jobs that were read anew, each with whether it was edited.
     pub read: Vec<(Arc<Job>, bool)>,
-    /// Files that broke or were mended.
-    pub problems: Vec<(PathBuf, Option<String>)>,
+    /// Files that broke, and with no problems those that were mended.
+    pub problems: Vec<(PathBuf, Vec<Diagnostic>)>,
     /// The settings changed, or a job went.
     pub other: bool,
 }
@@ -130,7 +131,7 @@ impl Config {
         let is_gone = |path: &PathBuf| !listed.contains(path) && stale.contains_key(path) && is_quiet(path);
         for (path, file) in self.files.extract_if(.., |path, _| is_gone(path)).collect::<Vec<_>>() {
             file.good.inspect(|job| info!("job {} is removed", job.name));
-            changes.problems.extend(self.problems.remove(&path).map(|_| (path, None)));
+            changes.problems.extend(self.problems.remove(&path).map(|_| (path, Vec::new())));
             changes.other = true;
         }
         // What mends a broken job can be a file that it has never read, or the removal of another job.
@@ -257,16 +258,19 @@ impl Config {
         if problems.is_empty() {
             info!("{} is good again", path.display());
             self.problems.remove(path);
-            return changes.problems.push((path.to_owned(), None));
+            return changes.problems.push((path.to_owned(), Vec::new()));
         }
         let outcome = match self.files.get(path).map(|file| &file.good) {
             Some(Some(job)) => format!(" (job {} goes on as it was, until the daemon is restarted)", job.name),
             Some(None) => " (this job does not run, and `after` leaves the files that it may need)".into(),
             None => " (the daemon goes on as it was, until it is restarted)".into(),
         };
-        let text: Vec<_> = problems.iter().map(|problem| format!("{problem}{outcome}")).collect();
-        text.iter().for_each(|line| error!("{line}"));
-        changes.problems.push((path.to_owned(), Some(text.join("\n"))));
+        let mut found: Vec<_> = problems.iter().map(Problem::diagnostic).collect();
+        for problem in &mut found {
+            problem.remark.clone_from(&outcome);
+            error!("{problem}");
+        }
+        changes.problems.push((path.to_owned(), found));
         self.problems.insert(path.to_owned(), problems);
     }
 }

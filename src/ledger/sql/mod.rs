@@ -18,7 +18,7 @@ pub(super) use value::{Row, Value, params};
 
 use super::Result;
 
-pub(super) const VALUES_PER_QUERY: usize = 1024;
+const VALUES_PER_QUERY: usize = 1024;
 
 pub(super) enum Database {
     Sqlite(sqlite::Sqlite),
@@ -79,6 +79,23 @@ impl Database {
         let mut found = Vec::new();
         self.for_each(sql, values, |row| read(row).map(|value| found.push(value)))?;
         Ok(found)
+    }
+
+    /// Runs a query for a list of any length, a part at a time. `sql` is given the marks for a part, which come after
+    /// that for `first`.
+    pub fn for_each_in<'a>(
+        &self,
+        sql: impl Fn(&str) -> String,
+        first: i64,
+        list: impl IntoIterator<Item = impl Into<Value<'a>>>,
+        mut take: impl FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
+        let mut list = list.into_iter().map(Into::into).peekable();
+        while list.peek().is_some() {
+            let values: Vec<_> = [first.into()].into_iter().chain(list.by_ref().take(VALUES_PER_QUERY)).collect();
+            self.for_each(&sql(&vec!["?"; values.len() - 1].join(",")), values, &mut take)?;
+        }
+        Ok(())
     }
 
     /// For a query of at most one row.

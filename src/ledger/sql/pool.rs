@@ -32,7 +32,7 @@ pub struct Server {
 impl Server {
     /// It displays without the user and the password.
     pub fn address(&self) -> store::Result<DatabaseUrl> {
-        DatabaseUrl::parse(&self.url.reveal()?).map_err(StoreError::Refused)
+        DatabaseUrl::parse(&self.url.reveal()?).map_err(StoreError::refused)
     }
 }
 
@@ -75,7 +75,7 @@ impl Pool {
         if let Some(pool) = pools.iter().find(|pool| pool.server == *server) {
             return Ok(pool.clone());
         }
-        let runtime = RUNTIME.as_ref().map_err(|error| StoreError::Unavailable(error.to_string()))?;
+        let runtime = RUNTIME.as_ref().map_err(|error| StoreError::unavailable(error.to_string()))?;
         let [work, renewal] = [server.connections, 1].map(|count| Arc::new(Semaphore::new(count)));
         let pool = Arc::new(Self { server: server.clone(), runtime, work, renewal, idle: Mutex::default() });
         pools.push(pool.clone());
@@ -98,7 +98,7 @@ impl Pool {
             Lane::Renewal => self.renewal.clone(),
         };
         let permit = Deadline(self.server.timeout).wait("a free connection", permits.acquire_owned()).await?;
-        let _permit = permit.map_err(|error| StoreError::Unavailable(error.to_string()))?;
+        let _permit = permit.map_err(|error| StoreError::unavailable(error.to_string()))?;
         let idle = std::iter::from_fn(|| self.idle().pop()).find(|link| !link.client.is_closed());
         Ok(match idle {
             Some(link) => Borrowed { link, was_idle: true, _permit },

@@ -130,7 +130,7 @@ impl Postgres {
         let (sql, values, mut has_begun) = (for_postgres(sql), typed(values), false);
         self.run(sql.starts_with("SELECT"), async |link| {
             if has_begun {
-                return Err(StoreError::Unavailable(format!("{}: the connection was lost", link.address)).into());
+                return Err(StoreError::unavailable(format!("{}: the connection was lost", link.address)).into());
             }
             let rows = self.reply(link, link.client.query_typed_raw(&sql, values.iter().cloned())).await?;
             has_begun = true;

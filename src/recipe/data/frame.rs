@@ -12,7 +12,7 @@ use crate::decode::limits::COLUMNS;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::definition::Use;
 use crate::recipe::limits::{BATCH_BYTES, too_large};
-use crate::schema::{Doubt, Type, UniqueNames, name_key};
+use crate::schema::{Type, UniqueNames, name_key};
 
 #[derive(Clone, Debug)]
 pub struct Named {
@@ -226,7 +226,10 @@ impl Frame {
         let is_too_wide = found.width() > COLUMNS;
         match found.finish(self.len()) {
             Some(columns) => self.found.extend(columns),
-            None if is_too_wide => self.hold(0, format!("it makes more than {COLUMNS} columns, which is the limit")),
+            None if is_too_wide => self.hold(
+                0,
+                Diagnostic::new(Code::Recipe, format!("it makes more than {COLUMNS} columns, which is the limit")),
+            ),
             None => self.hold(0, too_large()),
         }
     }
@@ -312,13 +315,7 @@ impl Frame {
     /// The row's record is a bad row. All its rows go when the step is over.
     #[cold]
     pub fn bad(&mut self, row: usize, message: impl Into<String>) {
-        let (message, advice) = (message.into(), Doubt::DecimalMark.advice());
-        // A job that hides values must still learn of the setting that makes the row load.
-        let reason = match message.ends_with(&advice) {
-            true => Diagnostic::with_values(Code::Recipe, message, advice),
-            false => Diagnostic::unvetted(Code::Recipe, message),
-        };
-        self.fault(row, Verdict::Bad, reason);
+        self.fault(row, Verdict::Bad, Diagnostic::unvetted(Code::Recipe, message.into()));
     }
 
     /// For a fault of the columns, so the message has no value in it.
@@ -332,8 +329,8 @@ impl Frame {
 
     /// Holds the file, with a message that has no value in it.
     #[cold]
-    pub fn hold(&mut self, row: usize, message: String) {
-        self.fault(row, Verdict::HoldFile, Diagnostic::from_text(Code::Recipe, &message));
+    pub fn hold(&mut self, row: usize, reason: Diagnostic) {
+        self.fault(row, Verdict::HoldFile, reason);
     }
 
     #[cold]

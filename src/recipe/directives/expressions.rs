@@ -3,8 +3,9 @@
 use arrow::array::{Array, BooleanArray, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 
+use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::arguments::Arguments;
-use crate::recipe::data::{Frame, Value, Vector};
+use crate::recipe::data::{Frame, Value, Vector, Verdict};
 use crate::recipe::definition::{Action, Definition, Kind, Slot, Use};
 use crate::recipe::expression::{Expression, Outcome, Part};
 use crate::recipe::limits::too_large;
@@ -23,7 +24,7 @@ pub(super) fn definitions() -> Vec<Definition> {
                 let (name, expression) = (args.string("column"), parse(args, "value")?);
                 Action::each(move |frame| {
                     let outcome = evaluate(&expression, frame, None);
-                    outcome.errors.into_iter().for_each(|(row, message)| frame.bad(row, message));
+                    outcome.errors.into_iter().for_each(|(row, reason)| frame.fault(row, Verdict::Bad, reason));
                     let is_doubtful = expression.has_doubtful_mark(frame);
                     frame.put(&name, outcome.values.or_typed(expression.gives())).mark_is_doubtful = is_doubtful;
                 })
@@ -38,7 +39,7 @@ pub(super) fn definitions() -> Vec<Definition> {
                 let (condition, when) = (parse(args, "condition")?, args.flag("when").unwrap_or(true));
                 Action::each(move |frame| {
                     let (holds, errors) = test(evaluate(&condition, frame, None));
-                    errors.into_iter().for_each(|(row, message)| frame.bad(row, message));
+                    errors.into_iter().for_each(|(row, reason)| frame.fault(row, Verdict::Bad, reason));
                     frame.retain_rows(&BooleanArray::new(if when { !&holds } else { holds }, None));
                 })
             },
@@ -79,8 +80,11 @@ pub(super) fn definitions() -> Vec<Definition> {
                     (parse(args, "condition")?, format!("`{}` is true", args.string("condition")));
                 Action::each(move |frame| {
                     let (holds, errors) = test(evaluate(&condition, frame, None));
-                    errors.into_iter().for_each(|(row, message)| frame.bad(row, message));
-                    holds.set_indices().take(1).for_each(|row| frame.hold(row, message.clone()));
+                    errors.into_iter().for_each(|(row, reason)| frame.fault(row, Verdict::Bad, reason));
+                    holds
+                        .set_indices()
+                        .take(1)
+                        .for_each(|row| frame.hold(row, Diagnostic::new(Code::Recipe, &message)));
                 })
             },
         ),
@@ -135,12 +139,14 @@ fn is_true(value: &Value) -> Result<bool, String> {
 }
 
 /// The rows where a condition is true, and those where it has no answer.
-pub fn test(Outcome { values, mut errors, .. }: Outcome) -> (BooleanBuffer, Vec<(usize, String)>) {
+pub fn test(Outcome { values, mut errors, .. }: Outcome) -> (BooleanBuffer, Vec<(usize, Diagnostic)>) {
     let holds = match &values {
         Vector::Bool(flags) if flags.null_count() == 0 && errors.is_empty() => flags.values().clone(),
         _ => BooleanBuffer::collect_bool(values.len(), |row| {
             !errors.contains_key(&row)
-                && is_true(&values.get(row)).map_err(|message| errors.insert(row, message)).unwrap_or(false)
+                && is_true(&values.get(row))
+                    .map_err(|message| errors.insert(row, Diagnostic::unvetted(Code::Recipe, message)))
+                    .unwrap_or(false)
         }),
     };
     (holds, errors.into_iter().collect())
@@ -168,7 +174,7 @@ impl Check {
         for (row, error) in verdicts {
             match error {
                 _ if frame.is_rejected(row) => {}
-                Some(message) => frame.bad(row, message),
+                Some(reason) => frame.fault(row, Verdict::Bad, reason),
                 None => {
                     frame.send_to_error(row, self.message.clone());
                     sent += 1;
@@ -232,10 +238,11 @@ impl Variable {
             for (at, row) in rows.values().iter().map(|row| *row as usize).enumerate() {
                 let record = frame.records()[row] as usize;
                 let old = changed[record].as_ref().map_or_else(|| stored(frame, variable, record), Value::borrowed);
-                match outcome.errors.remove(&at).map_or_else(|| next(old, outcome.values.get(at)), Err) {
+                let next = || next(old, outcome.values.get(at)).map_err(|why| Diagnostic::unvetted(Code::Recipe, why));
+                match outcome.errors.remove(&at).map_or_else(next, Err) {
                     Ok(None) => {}
                     Ok(new) => changed[record] = new,
-                    Err(message) => frame.bad(row, message),
+                    Err(reason) => frame.fault(row, Verdict::Bad, reason),
                 }
             }
         }

@@ -11,6 +11,7 @@ use super::functions::{Call, Function, Prepared, too_long};
 use super::kernels;
 use super::number::Arithmetic;
 use super::tree::{Node, Operation};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::data::{Builder, Frame, Value, Vector};
 use crate::recipe::limits::{BATCH_BYTES, VALUE_BYTES};
 use crate::schema::Doubt;
@@ -32,7 +33,7 @@ pub struct Outcome {
     /// Of no meaning in a row with an error.
     pub values: Vector,
     /// Each row's first.
-    pub errors: BTreeMap<usize, String>,
+    pub errors: BTreeMap<usize, Diagnostic>,
     /// A vector has passed the limit for one batch.
     pub is_too_large: bool,
 }
@@ -72,7 +73,7 @@ struct Scope<'a> {
     frame: &'a Frame,
     part: Option<Part<'a>>,
     locals: Vec<Vector>,
-    errors: BTreeMap<usize, String>,
+    errors: BTreeMap<usize, Diagnostic>,
     is_too_large: bool,
 }
 
@@ -145,7 +146,10 @@ impl Scope<'_> {
                     _ => is_ambiguous,
                 };
                 if fails {
-                    self.fail(rows.row(at), format!("{name:?} is text, because {}", Doubt::DecimalMark.advice()));
+                    // A job that hides values must still learn of the setting that makes the row load.
+                    let (why, remedy) = Doubt::DecimalMark.cause_and_remedy();
+                    let reason = Diagnostic::with_values(Code::Recipe, format!("{name:?} is text, because {why}"), why);
+                    self.errors.entry(rows.row(at)).or_insert(reason.advise(remedy));
                 }
             }
         }
@@ -241,7 +245,7 @@ impl Scope<'_> {
 
     #[cold]
     fn fail(&mut self, row: usize, message: String) {
-        self.errors.entry(row).or_insert(message);
+        self.errors.entry(row).or_insert_with(|| Diagnostic::unvetted(Code::Recipe, message));
     }
 
     fn in_frame(&self, rows: &Rows) -> Rows {

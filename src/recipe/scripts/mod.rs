@@ -10,10 +10,10 @@ use std::sync::Arc;
 use rhai::{AST, Dynamic, Scope};
 
 use super::arguments::Arguments;
-use super::data::Frame;
-use super::data::Verdict;
+use super::data::{Frame, Verdict};
 use super::definition::{Action, Definition};
 use super::library::Library;
+use crate::diagnostic::{Code, Diagnostic};
 use declaration::Declaration;
 use engine::{ENGINE, Failure};
 use row::{Changes, Row};
@@ -103,7 +103,7 @@ impl Script {
                 Ok(()) => changes.add(&row),
                 Err(Failure::Row(message)) => frame.fault(index, Verdict::Bad, message),
                 // Otherwise every row would run up to the limit.
-                Err(Failure::Limit(message)) => return frame.hold(index, message),
+                Err(Failure::Limit(message)) => return frame.hold(index, Diagnostic::new(Code::Recipe, message)),
             }
             if changes.is_too_large() {
                 return frame.hold(index, super::limits::too_large());

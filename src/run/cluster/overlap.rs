@@ -61,7 +61,7 @@ pub(super) fn commit_among_others<'a>(
         loader.history.ledger.check_lease()?;
         let (memory, count, news) = (loader.history.columns.clone(), unit.items.len(), take_in_new_loads(loader)?);
         drop_overlap(loader, &mut unit.items, &news);
-        loader.deferred += count - unit.items.len();
+        loader.setbacks.deferred += count - unit.items.len();
         // A load that is not shared sweeps away what others have staged.
         if unit.items.len() < count || news.iter().any(|load| !load.shared) {
             debug!("staging again, without {} that another node has loaded", counted(count - unit.items.len(), "file"));
@@ -71,7 +71,7 @@ pub(super) fn commit_among_others<'a>(
             let (units, open) =
                 (std::slice::from_mut(&mut unit), &mut |position, plans: &_| loader.stage(position, plans));
             plans = loader.reader()?.settle(units, &Findings::default(), plans, true, open)?;
-            loader.set_failures_aside(&mut unit.items)?;
+            loader.triage().set_failures_aside(&mut unit.items)?;
         }
         match loader.commit_unit(&mut unit, &plans, others_are_staging(loader)?) {
             Err(Error::Sink(error)) if error.is_conflict() => {}

@@ -41,7 +41,7 @@ fn append(loader: &mut Loader, due: Vec<&Candidate>) -> Result<Step> {
 pub fn lead(session: &mut Session, listing: &Listing, dates: &Dates, due: Vec<&Candidate>) -> Result<usize> {
     let mut loader = session.loader();
     let had_help = load_round(&mut loader, due)?;
-    let deferred = loader.deferred;
+    let deferred = loader.setbacks.deferred;
     if !had_help {
         return Ok(deferred);
     }
@@ -51,7 +51,7 @@ pub fn lead(session: &mut Session, listing: &Listing, dates: &Dates, due: Vec<&C
     session.history.look_up(&Vec::from_iter(listing.candidates.iter().map(|file| file.url.as_str())))?;
     let rest = sort_out(&mut session.history, listing, dates, &mut session.report)?;
     let mut loader = session.loader();
-    append(&mut loader, rest).map(|_| deferred + loader.deferred)
+    append(&mut loader, rest).map(|_| deferred + loader.setbacks.deferred)
 }
 
 /// Says whether other machines have taken part, in which case the files that are not new are still to load.

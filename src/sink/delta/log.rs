@@ -23,7 +23,7 @@ pub(super) fn commit_path(version: u64) -> String {
 }
 
 fn damaged(what: &str, error: impl Display) -> SinkError {
-    SinkError::Inconsistent(format!("{what} of the Delta table cannot be read ({error}); restore it from a backup"))
+    SinkError::inconsistent(format!("{what} of the Delta table cannot be read ({error})"), "restore it from a backup")
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,11 +81,13 @@ impl Log {
         let missing = self.next_version;
         if names.iter().filter_map(|name| version_of(name)).any(|version| version >= missing) {
             *self = Self::default();
-            return Err(SinkError::Inconsistent(format!(
-                "the Delta table lacks {}, or has only V2 checkpoints after it, which ingestd cannot read; \
-                 restore the log, or use another table",
-                commit_path(missing)
-            )));
+            return Err(SinkError::inconsistent(
+                format!(
+                    "the Delta table lacks {}, or has only V2 checkpoints after it, which ingestd cannot read",
+                    commit_path(missing)
+                ),
+                "restore the log, or use another table",
+            ));
         }
         Ok(())
     }

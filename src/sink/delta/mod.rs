@@ -86,15 +86,12 @@ impl DeltaSink {
             log.refresh(&self.folder)?;
             // Records without any table are those of one that was dropped.
             if first.format != Format::Delta {
-                let why = format!(
-                    "the sink holds {} files; give the Delta table a folder of its own",
-                    first.format.extension()
-                );
-                return Err(SinkError::Inconsistent(why));
+                let cause = format!("the sink holds {} files", first.format.extension());
+                return Err(SinkError::inconsistent(cause, "give the Delta table a folder of its own"));
             } else if log.last_load().0 == 0 && log.next_version > 0 {
-                return Err(SinkError::Inconsistent(
-                    "the Delta table's log knows nothing of the loads in its _loads folder, so files could load twice; \
-                     restore the log, or remove _loads if the table is a new one".into(),
+                return Err(SinkError::inconsistent(
+                    "the Delta table's log knows nothing of the loads in its _loads folder, so files could load twice",
+                    "restore the log, or remove _loads if the table is a new one",
                 ));
             }
         }
@@ -107,23 +104,18 @@ impl DeltaSink {
         let Some((protocol, metadata)) = log.protocol.as_ref().zip(log.metadata.as_ref()) else {
             return match log.next_version {
                 0 => Ok(Vec::new()),
-                _ => Err(SinkError::Inconsistent(
-                    "the Delta table's log has no protocol or no schema; restore it".into(),
-                )),
+                _ => Err(SinkError::inconsistent("the Delta table's log has no protocol or no schema", "restore it")),
             };
         };
         let keys = |names: &[String]| names.iter().map(|name| name_key(name)).collect::<Vec<_>>();
-        let refusal = match protocol::obstacle(protocol, metadata) {
-            Some(what) => {
-                format!("the Delta table has {what}, which ingestd cannot honour; drop that, or use another table")
-            }
-            None if keys(&metadata.partition_columns) != keys(&self.folder.options.partition_by) => format!(
-                "the Delta table is partitioned otherwise; set [sink] partition_by = {:?}, or use another table",
-                metadata.partition_columns
-            ),
-            None => return columns::parse(&metadata.schema_string).map_err(SinkError::Inconsistent),
-        };
-        Err(SinkError::Inconsistent(refusal))
+        if let Some(what) = protocol::obstacle(protocol, metadata) {
+            let cause = format!("the Delta table has {what}, which ingestd cannot honour");
+            return Err(SinkError::inconsistent(cause, "drop that, or use another table"));
+        } else if keys(&metadata.partition_columns) != keys(&self.folder.options.partition_by) {
+            let remedy = format!("set [sink] partition_by = {:?}, or use another table", metadata.partition_columns);
+            return Err(SinkError::inconsistent("the Delta table is partitioned otherwise", remedy));
+        }
+        columns::parse(&metadata.schema_string).map_err(|cause| SinkError::inconsistent(cause, ""))
     }
 
     /// Deletes what a load that can no longer be committed has put among the table's files, and then its record.
@@ -147,12 +139,7 @@ impl Sink for DeltaSink {
             Some(json) => Some(Load::from_json(&json, &staged)?),
             None => self.folder.load(number)?.filter(|load| number < last || tag(load) == last_tag),
         };
-        let lost = || {
-            format!(
-                "the Delta table lacks the record of load {number} of {last} in _loads, so its files could load twice; restore it from a backup"
-            )
-        };
-        load.map(Some).ok_or_else(|| SinkError::Inconsistent(lost()))
+        load.map(Some).ok_or_else(|| SinkError::lacks_record(number, last))
     }
 
     fn last_number(&self) -> Result<u64> {

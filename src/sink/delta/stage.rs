@@ -19,7 +19,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::name_key;
 use crate::sink::folder::{Output, Rejects, StagedFile, side_by_side};
 use crate::sink::load::{Publication, random_token};
-use crate::sink::{Load, MissingOutput, Mode, Placement, Result, Sink, SinkError, Stage, race};
+use crate::sink::{Load, MissingOutput, Mode, Placement, Result, Sink, SinkError, Stage, race, unfit};
 use crate::store::{StoreError, join};
 
 /// So often a commit may find its version taken by other programs before the load starts over.
@@ -65,7 +65,8 @@ impl DeltaSink {
             before.retain(|column| !column.is_ours());
         }
         let after = columns::following(&before, rows);
-        let shape = Shape::new(&after, &self.folder.options.partition_by, rows).map_err(SinkError::Inconsistent)?;
+        let shape = Shape::new(&after, &self.folder.options.partition_by, rows)
+            .map_err(|cause| SinkError::inconsistent(cause, ""))?;
         Ok((before, after, shape))
     }
 
@@ -107,16 +108,18 @@ impl<'a> DeltaStage<'a> {
         Ok(Self { sink, rows, shape, output, files, rejects, marks, first_mark, removed, missing })
     }
 
-    fn shaped(&self, mark: u64, batch: &RecordBatch) -> std::result::Result<RecordBatch, String> {
+    fn shaped(&self, mark: u64, batch: &RecordBatch) -> std::result::Result<RecordBatch, Diagnostic> {
         let ids: ArrayRef = Arc::new(Int64Array::from_value(mark as i64, batch.num_rows()));
         let rows = RecordBatch::try_new(self.rows.clone(), [batch.columns(), &[ids]].concat());
-        let rows = self.shape.apply(&rows.map_err(|error| error.to_string())?, |_| self.sink.timezone.clone());
-        let rows = rows.map_err(|why| format!("{why}; change the value in a recipe, or the column in the table"))?;
+        let rows =
+            self.shape.apply(&rows.map_err(|error| unfit(error.to_string(), ""))?, |_| self.sink.timezone.clone());
+        let rows = rows.map_err(|why| unfit(why, "change the value in a recipe, or the column in the table"))?;
         for name in &self.output.partitions.names {
             let texts = rows.column_by_name(name).and_then(|column| column.as_string_opt::<i32>());
             if texts.is_some_and(|texts| texts.iter().any(|text| text == Some(""))) {
-                return Err(format!(
-                    "column {name:?} has an empty text, which Delta reads as null in a partition; change it in a recipe"
+                return Err(unfit(
+                    format!("column {name:?} has an empty text, which Delta reads as null in a partition"),
+                    "change it in a recipe",
                 ));
             }
         }
@@ -142,8 +145,8 @@ impl<'a> DeltaStage<'a> {
         let mut touched = if is_blind { Vec::new() } else { log.files()? };
         touched.retain(|file| is_snapshot || rewrite.may_touch(file));
         if is_snapshot && load.number == 1 && !touched.is_empty() {
-            let why = "the Delta table has rows from another writer, which a snapshot would remove; use an empty table";
-            return Err(SinkError::Inconsistent(why.into()));
+            let cause = "the Delta table has rows from another writer, which a snapshot would remove";
+            return Err(SinkError::inconsistent(cause, "use an empty table"));
         }
         Ok(Premises { before, after, touched })
     }
@@ -217,7 +220,7 @@ impl<'a> DeltaStage<'a> {
         let spelled = |name: &String| {
             let column = columns.iter().find(|column| name_key(&column.name) == name_key(name));
             let lacking = || format!("[sink] partition_by names {name:?}, which is not among the columns");
-            column.map(|column| column.name.clone()).ok_or_else(|| SinkError::Inconsistent(lacking()))
+            column.map(|column| column.name.clone()).ok_or_else(|| SinkError::inconsistent(lacking(), ""))
         };
         let mut metadata = log.metadata.clone().unwrap_or_else(|| Metadata {
             id: uuid::Uuid::new_v4().to_string(),

@@ -19,6 +19,7 @@ use arrow::datatypes::SchemaRef;
 
 use self::synced::EagerFile;
 use super::Format;
+use crate::diagnostic::Diagnostic;
 use crate::schema::Schema;
 
 pub(super) trait Encoder {
@@ -36,7 +37,7 @@ pub(super) fn encoder(format: Format, file: File, schema: SchemaRef, scratch: &P
 }
 
 /// Why no file of this format can hold these rows.
-pub(super) fn check(format: Format, batch: &RecordBatch) -> Result<(), String> {
+pub(super) fn check(format: Format, batch: &RecordBatch) -> Result<(), Diagnostic> {
     if format == Format::Xlsx { xlsx::check(batch) } else { Ok(()) }
 }
 

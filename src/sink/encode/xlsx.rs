@@ -10,6 +10,8 @@ use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema, TimeUnit
 use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 
 use super::{Encoder, invalid};
+use crate::diagnostic::Diagnostic;
+use crate::sink::unfit;
 use crate::values::render;
 
 /// Below the header.
@@ -59,11 +61,11 @@ pub(super) enum Cell {
 }
 
 /// Why a sheet cannot hold these rows.
-pub(super) fn check(batch: &RecordBatch) -> Result<(), String> {
+pub(super) fn check(batch: &RecordBatch) -> Result<(), Diagnostic> {
     if batch.num_columns() > MOST_COLUMNS {
-        return Err(format!(
-            "it has {} columns, and a sheet holds {MOST_COLUMNS}; drop some, or choose another [sink] format",
-            batch.num_columns()
+        return Err(unfit(
+            format!("it has {} columns, and a sheet holds {MOST_COLUMNS}", batch.num_columns()),
+            "drop some, or choose another [sink] format",
         ));
     }
     let is_long = |text: &[u8]| {
@@ -80,10 +82,12 @@ pub(super) fn check(batch: &RecordBatch) -> Result<(), String> {
         if is_long(field.name().as_bytes())
             || (!field.data_type().is_primitive() && (0..array.len()).any(has_long_value))
         {
-            return Err(format!(
-                "column {:?} has a text of more than {MOST_CHARACTERS} characters, which no cell holds; \
-                 shorten it in a recipe, or choose another [sink] format",
-                field.name().chars().take(80).collect::<String>()
+            return Err(unfit(
+                format!(
+                    "column {:?} has a text of more than {MOST_CHARACTERS} characters, which no cell holds",
+                    field.name().chars().take(80).collect::<String>()
+                ),
+                "shorten it in a recipe, or choose another [sink] format",
             ));
         }
     }

@@ -37,10 +37,8 @@ impl<'a> Marker<'a> {
                 None => return Ok(marker),
             }
         }
-        Err(StoreError::Unavailable(format!(
-            "another writer is committing, or has died and left {rival}; if it has died, wait {} minutes or delete that file",
-            LONGEST_COMMIT.as_mins()
-        )))
+        Err(StoreError::unavailable(format!("another writer is committing, or has died and left {rival}"))
+            .advise(format!("if it has died, wait {} minutes or delete that file", LONGEST_COMMIT.as_mins())))
     }
 
     /// The marker of another writer that may be alive. Ages go by the store's own clock.
@@ -76,6 +74,6 @@ fn writer_name(sink: &FolderSink) -> store::Result<String> {
         return Ok(name);
     }
     let name = random_token();
-    std::fs::write(&file, &name).map_err(|error| StoreError::Refused(format!("{}: {error}", file.display())))?;
+    std::fs::write(&file, &name).map_err(|error| StoreError::refused(format!("{}: {error}", file.display())))?;
     Ok(name)
 }

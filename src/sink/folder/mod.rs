@@ -146,7 +146,7 @@ impl FolderSink {
         let entries = self.list_if_found(scope)?.unwrap_or_default();
         match entries.iter().find(|entry| entry.is_gap) {
             Some(Entry { path, unreadable: Some(why), .. }) => {
-                Err(StoreError::Refused(format!("{path}: {why}")).into())
+                Err(StoreError::Refused(why.clone().within(path)).into())
             }
             _ => Ok(entries),
         }
@@ -208,14 +208,16 @@ impl FolderSink {
         // A mount that has gone since the run began leaves a folder that can be written like any other.
         let previous = self.store.local_path(&self.record_path(load.number - 1)).filter(|_| load.number > 1);
         if let Some(path) = previous.filter(|path| !path.exists()) {
-            let why = format!("{} has gone during the run; check that the sink is mounted", path.display());
-            return Err(SinkError::Inconsistent(why));
+            return Err(SinkError::inconsistent(
+                format!("{} has gone during the run", path.display()),
+                "check that the sink is mounted",
+            ));
         }
         let json = serde_json::to_vec(load).map_err(std::io::Error::other)?;
         match self.create(&self.record_path(load.number), json.into()) {
             // A create whose reply was lost is tried again, and then meets its own record.
             Err(StoreError::AlreadyExists(name)) => {
-                let unreadable = StoreError::Unavailable(format!("{name} exists, but cannot be read now"));
+                let unreadable = StoreError::unavailable(format!("{name} exists, but cannot be read now"));
                 race::settle(load, self.load(load.number)?, unreadable.into())
             }
             created => Ok(created?),
@@ -233,7 +235,7 @@ impl FolderSink {
             }
             _ => match self.rename(&publication.staged, &publication.path) {
                 Err(StoreError::NotFound(name)) if self.stat(&publication.staged)?.is_some() => {
-                    return Err(StoreError::Unavailable(format!("{name} exists, but cannot be renamed now")).into());
+                    return Err(StoreError::unavailable(format!("{name} exists, but cannot be renamed now")).into());
                 }
                 // Another writer has rolled this load forward.
                 Err(StoreError::NotFound(_)) => {}

@@ -8,6 +8,7 @@ use arrow::datatypes::SchemaRef;
 
 use super::{FolderSink, StagedFile};
 use crate::cpu::Ordered;
+use crate::diagnostic::Diagnostic;
 use crate::sink::encode::{self, Encoder};
 use crate::sink::partition::{Partitions, Spill};
 use crate::sink::{Result, SinkError};
@@ -69,7 +70,7 @@ impl<'a> Output<'a> {
         written.map_err(|error| self.sink.write_failed(error))
     }
 
-    pub fn refuse(&mut self, file: &str, reason: String) -> SinkError {
+    pub fn refuse(&mut self, file: &str, reason: Diagnostic) -> SinkError {
         self.partitions.forget(file);
         self.spoiled = true;
         SinkError::Unfit(reason)
@@ -133,8 +134,8 @@ impl<'a> Output<'a> {
     /// Whether what was written may be committed.
     pub fn check(&self) -> Result<()> {
         match &self.fault {
-            Some(fault) if self.has_rows => Err(SinkError::Inconsistent(fault.clone())),
-            _ if self.spoiled => Err(SinkError::Inconsistent("the output has rows of a file that was refused".into())),
+            Some(fault) if self.has_rows => Err(SinkError::inconsistent(fault, "")),
+            _ if self.spoiled => Err(SinkError::inconsistent("the output has rows of a file that was refused", "")),
             _ => Ok(()),
         }
     }

@@ -116,10 +116,10 @@ impl FolderSink {
             return Ok(());
         }
         race::has_committed(load, self.load(load.number)?)?;
-        Err(SinkError::Inconsistent(format!(
-            "the sink has {path} but no record of its load, so its rows could load twice; restore the sink's {} folder, or use an empty sink",
-            self.folder(super::LOADS)
-        )))
+        Err(SinkError::inconsistent(
+            format!("the sink has {path} but no record of its load, so its rows could load twice"),
+            format!("restore the sink's {} folder, or use an empty sink", self.folder(super::LOADS)),
+        ))
     }
 }
 

@@ -12,6 +12,8 @@ use foldhash::HashMap;
 pub use names::fault as partition_fault;
 pub(super) use spill::Spill;
 
+use super::unfit;
+use crate::diagnostic::Diagnostic;
 use crate::schema::name_key;
 use crate::values::render;
 
@@ -70,7 +72,7 @@ impl Partitions {
 
     /// Counts the rows of `file`, and gives the partition of each: none if all are in the first.
     /// The error says why the file cannot load.
-    pub fn assign(&mut self, file: &str, batch: &RecordBatch, most_rows: u64) -> Result<Vec<u32>, String> {
+    pub fn assign(&mut self, file: &str, batch: &RecordBatch, most_rows: u64) -> Result<Vec<u32>, Diagnostic> {
         let mut share = self.shares.remove(file).unwrap_or_default();
         let assigned = self.count(batch, &mut share, most_rows);
         self.shares.insert(file.to_owned(), share);
@@ -82,7 +84,7 @@ impl Partitions {
         batch: &RecordBatch,
         share: &mut HashMap<u32, u64>,
         most_rows: u64,
-    ) -> Result<Vec<u32>, String> {
+    ) -> Result<Vec<u32>, Diagnostic> {
         let mut numbers =
             if self.positions.is_empty() { self.null().map(|_| Vec::new()) } else { self.look_up(batch) }?;
         let runs = numbers.chunk_by(u32::eq).map(|run| (run[0], run.len()));
@@ -90,16 +92,16 @@ impl Partitions {
             *share.entry(number).or_default() += rows as u64;
             self.all[number as usize].rows += rows as u64;
             if self.all[number as usize].rows > most_rows {
-                return Err(format!(
-                    "its rows would take a sheet past Excel's limit of {most_rows} below the header; \
-                     split them with [sink] partition_by, or choose another [sink] format"
+                return Err(unfit(
+                    format!("its rows would take a sheet past Excel's limit of {most_rows} below the header"),
+                    "split them with [sink] partition_by, or choose another [sink] format",
                 ));
             }
         }
         if share.len() > MOST_PER_FILE {
-            return Err(format!(
-                "its rows lie in more than {MOST_PER_FILE} partitions, which is the limit; \
-                 choose columns with fewer values for [sink] partition_by"
+            return Err(unfit(
+                format!("its rows lie in more than {MOST_PER_FILE} partitions, which is the limit"),
+                "choose columns with fewer values for [sink] partition_by",
             ));
         }
         if numbers.iter().all(|number| *number == 0) {
@@ -108,7 +110,7 @@ impl Partitions {
         Ok(numbers)
     }
 
-    fn look_up(&mut self, batch: &RecordBatch) -> Result<Vec<u32>, String> {
+    fn look_up(&mut self, batch: &RecordBatch) -> Result<Vec<u32>, Diagnostic> {
         let column = |&position: &usize| {
             let array = batch.column(position);
             (array.logical_nulls(), render::text(batch.schema_ref().field(position), array))
@@ -130,21 +132,24 @@ impl Partitions {
     }
 
     /// The partition in which every column is null.
-    pub fn null(&mut self) -> Result<u32, String> {
+    pub fn null(&mut self) -> Result<u32, Diagnostic> {
         let key = vec![ENDS_NULL; self.positions.len()];
         self.numbers.get(&key).copied().map_or_else(|| self.add(&key), Ok)
     }
 
-    fn add(&mut self, key: &[u8]) -> Result<u32, String> {
+    fn add(&mut self, key: &[u8]) -> Result<u32, Diagnostic> {
         if self.all.len() >= MOST_PER_LOAD {
-            return Err(format!(
-                "with the files before it, its rows lie in more than {MOST_PER_LOAD} partitions, which is the limit \
-                 of one load; choose columns with fewer values for [sink] partition_by"
+            return Err(unfit(
+                format!(
+                    "with the files before it, its rows lie in more than {MOST_PER_LOAD} partitions, which is the limit \
+                 of one load"
+                ),
+                "choose columns with fewer values for [sink] partition_by",
             ));
         }
         let value = |ended: &[u8]| Some(String::from_utf8_lossy(ended.strip_suffix(&[ENDS_VALUE])?).into_owned());
         let values: Vec<_> = key.split_inclusive(|byte| matches!(*byte, ENDS_NULL | ENDS_VALUE)).map(value).collect();
-        let folder = names::folder(&self.names, &values, self.folds_case).map_err(|why| format!("{why}; {REMEDY}"))?;
+        let folder = names::folder(&self.names, &values, self.folds_case).map_err(|why| unfit(why, REMEDY))?;
         let number = self.all.len() as u32;
         self.all.push(Partition { folder, values, rows: 0 });
         self.numbers.insert(key.to_owned(), number);

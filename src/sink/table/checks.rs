@@ -17,11 +17,16 @@ pub fn check_has_no_history(database: &mut dyn Database, plan: &Plan) -> Result<
         !plan.is_new && plan.layout.delivery.is_some() && has_any(database, &format!("{DELIVERY} IS NOT NULL"))?;
     // In this order, since the rows may be those of a rival that has just committed.
     if has_rows && Records(database).last_number()? == 0 {
-        return Err(SinkError::Inconsistent(format!(
-            "{} has rows with a {DELIVERY} but no load records under that name, so files could load twice; if it had \
-             another name or spelling, change table_name in the three _ingestd_ tables, or else set its {DELIVERY} to null",
-            database.table()
-        )));
+        return Err(SinkError::inconsistent(
+            format!(
+                "{} has rows with a {DELIVERY} but no load records under that name, so files could load twice",
+                database.table()
+            ),
+            format!(
+                "if it had \
+             another name or spelling, change table_name in the three _ingestd_ tables, or else set its {DELIVERY} to null"
+            ),
+        ));
     }
     Ok(())
 }
@@ -29,7 +34,7 @@ pub fn check_has_no_history(database: &mut dyn Database, plan: &Plan) -> Result<
 /// Before every row is deleted, so the table's references to itself do not matter.
 pub fn check_can_clear(database: &mut dyn Database) -> Result<()> {
     let Some(reason) = cascade(database, false)? else { return Ok(()) };
-    Err(SinkError::Inconsistent(format!("a snapshot {reason}; fill such a table with [sink] mode = \"merge\"")))
+    Err(SinkError::inconsistent(format!("a snapshot {reason}"), "fill such a table with [sink] mode = \"merge\""))
 }
 
 /// Before the rows of a file's earlier version are deleted. Those that `unload` deletes are meant to go for good.
@@ -60,11 +65,11 @@ pub fn check_can_remove(layout: &Layout, load: &Load) -> Result<()> {
     if load.removed.is_empty() || layout.delivery.is_some() {
         return Ok(());
     }
-    let reason = format!(
-        "the table has no integer column {DELIVERY} of 32 bits or more, so the file's earlier rows cannot be found; add \
-         that column for later loads, or set [source] on_change to \"append\" or \"ignore\""
+    let cause = format!(
+        "the table has no integer column {DELIVERY} of 32 bits or more, so the file's earlier rows cannot be found"
     );
-    Err(unfound(load, Diagnostic::from_text(Code::CannotReplace, &reason), |_| true))
+    let remedy = "add that column for later loads, or set [source] on_change to \"append\" or \"ignore\"";
+    Err(unfound(load, Diagnostic::new(Code::CannotReplace, cause).advise(remedy), |_| true))
 }
 
 /// Dates or numbers that stay text, because their spelling is in doubt, do not sort as what they are.

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::database::Database;
 use super::late::LateFiles;
-use super::overlap::{Leaving, check_deletes};
+use super::overlap::Leaving;
 use super::records::Records;
 use super::rows::Finisher;
 use super::spill::SpilledFile;
@@ -77,12 +77,13 @@ impl Transaction<'_> {
         before.iter().try_for_each(|sql| database.execute(sql))?;
         // Without `order_by` the later file wins, so it has no row hidden behind an earlier file's.
         let last_removed = load.removed.iter().map(|removed| removed.id).max();
-        let may_have_lost = |id: &u64| self.table.encoder.layout.order_by.is_some() || Some(*id) < last_removed;
-        let others = placement.staying.iter().copied().filter(may_have_lost).collect();
-        let may_have_deleted = self.table.encoder.delete_when.is_some()
-            && removed.is_some()
-            && check_deletes(database, &load.removed, &others, &placement.staying)?;
-        let leaving = removed.as_deref().map(|list| Leaving { list, others, restoring, may_have_deleted });
+        let hides_below = last_removed.filter(|_| self.table.encoder.layout.order_by.is_none()).unwrap_or(u64::MAX);
+        let staying = placement.staying.as_deref();
+        let mut leaving =
+            removed.as_deref().map(|list| Leaving { list, staying, hides_below, restoring, may_have_deleted: false });
+        if let Some(leaving) = leaving.as_mut().filter(|_| self.table.encoder.delete_when.is_some()) {
+            leaving.check_deletes(database, &load.removed)?;
+        }
         if waiting.is_empty() {
             leaving.iter().try_for_each(|leaving| leaving.check(database, "WHERE 1 = 1"))?;
         }
@@ -141,8 +142,9 @@ impl Transaction<'_> {
     }
 }
 
-pub fn explain(reason: &str, placement: &Placement) -> Diagnostic {
-    let reason = if placement.hides_values { "the job hides values, so the reason is left out" } else { reason };
+pub fn explain(reason: &Diagnostic, placement: &Placement) -> Diagnostic {
+    let reason: &dyn std::fmt::Display =
+        if placement.hides_values { &"the job hides values, so the reason is left out" } else { reason };
     Diagnostic::new(Code::SinkRejected, format!("the table turns down its rows: {reason}"))
         .instruct("correct the file, or change the table and run `ingestd retry`")
 }

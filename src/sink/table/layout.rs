@@ -8,8 +8,9 @@ use super::kind::{Kind, column_of};
 use super::records::Records;
 use super::rows::Wire;
 use super::{DELIVERY, MergeOptions};
+use crate::diagnostic::Diagnostic;
 use crate::schema::{Column, Type, name_key};
-use crate::sink::Result;
+use crate::sink::{Result, unfit};
 
 /// Of the columns that ingestd adds for a while.
 const OWN_PREFIX: &str = "_ingestd_";
@@ -36,7 +37,7 @@ pub struct Layout {
     /// The job's columns that the table lacks. A value in one makes a bad row.
     pub lacking: Vec<usize>,
     /// Why no row can go in, if the table needs a column that the job lacks.
-    pub unmet: Option<String>,
+    pub unmet: Option<Diagnostic>,
     pub delivery: Option<Kind>,
     /// The name of the table's column that orders a key's versions.
     pub order_by: Option<String>,
@@ -160,21 +161,22 @@ fn create(dialect: &dyn Dialect, mut parts: Vec<String>, key: &[&str]) -> impl I
         .chain(mark)
 }
 
-fn unmet(table: &Table, targets: &[Target], columns: &[Column], merge: Option<&MergeOptions>) -> Option<String> {
+fn unmet(table: &Table, targets: &[Target], columns: &[Column], merge: Option<&MergeOptions>) -> Option<Diagnostic> {
     let taken: HashSet<_> = targets.iter().map(|target| target.name.as_str()).chain([DELIVERY]).collect();
     let is_needed = |column: &&TableColumn| !column.is_nullable && !column.has_default && !column.is_generated;
     if let Some(column) = table.columns.iter().filter(is_needed).find(|column| !taken.contains(column.name.as_str())) {
-        return Some(format!(
-            "the table's column {:?} is NOT NULL and the file lacks it; name its source in [columns], or give it a default",
-            column.name
+        return Some(unfit(
+            format!("the table's column {:?} is NOT NULL and the file lacks it", column.name),
+            "name its source in [columns], or give it a default",
         ));
     }
     let merge = merge?;
     let is_target =
         |name: &&String| targets.iter().any(|target| name_key(&columns[target.source].name) == name_key(name));
     if let Some(name) = merge.key.iter().chain(&merge.order_by).find(|name| !is_target(name)) {
-        return Some(format!(
-            "the file or the table has no column {name:?} to merge by; check [sink] key and order_by"
+        return Some(unfit(
+            format!("the file or the table has no column {name:?} to merge by"),
+            "check [sink] key and order_by",
         ));
     }
     let sorts_wrongly = |target: &&Target| {
@@ -189,14 +191,20 @@ fn unmet(table: &Table, targets: &[Target], columns: &[Column], merge: Option<&M
         orders && !sorts_as_text && matches!(target.kind, Kind::Text(_))
     };
     if let Some(target) = targets.iter().find(sorts_wrongly) {
-        return Some(format!(
-            "[sink] order_by has values of type {}, which would sort as text in {:?}; give the table's column that \
+        return Some(unfit(
+            format!(
+                "[sink] order_by has values of type {}, which would sort as text in {:?}",
+                columns[target.source].kind, target.name
+            ),
+            "give the table's column that \
              type, or declare it as text in [columns] if its spelling sorts rightly",
-            columns[target.source].kind, target.name
         ));
     }
     let name = merge.delete_when.as_ref()?.missing_from(columns)?;
-    Some(format!("the file has no column {name:?}; check [sink] delete_when, or declare it as optional in [columns]"))
+    Some(unfit(
+        format!("the file has no column {name:?}"),
+        "check [sink] delete_when, or declare it as optional in [columns]",
+    ))
 }
 
 /// No database here keeps nanoseconds in every type, and text does.

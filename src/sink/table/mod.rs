@@ -20,7 +20,7 @@ mod target;
 use std::cell::Cell;
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
@@ -30,9 +30,11 @@ use tokio::runtime::Handle;
 
 use super::{Load, Mode, RejectsFolder, Result, Sink, Stage};
 use crate::connect::database::DatabaseUrl;
+use crate::connect::kept::Kept;
 use crate::recipe::Condition;
 use crate::schema::name_key;
 use crate::store::Connection;
+use crate::sync::lock;
 use database::{Database, TableColumn};
 use kind::Kind;
 pub use late::LateFiles;
@@ -40,8 +42,8 @@ use records::Records;
 
 /// The column that says which delivery a row came from.
 const DELIVERY: &str = "_delivery";
-/// Well below the time after which a server drops a quiet connection of ours.
-const LONGEST_IDLE: Duration = Duration::from_secs(10);
+/// A connection that this sink has not used for so long is tried before it is trusted.
+const TRUSTED_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub enum Address {
@@ -82,8 +84,9 @@ pub struct TableSink {
     rejects: RejectsFolder,
     scratch: PathBuf,
     runtime: Handle,
-    /// A connection outside any transaction, and since when.
-    idle: Cell<Option<(Box<dyn Database>, Instant)>>,
+    /// A connection outside any transaction. The daemon keeps that to a server for the next poll.
+    idle: Kept<Mutex<Option<Box<dyn Database>>>>,
+    last_used: Cell<Option<Instant>>,
     open_stages: Cell<usize>,
 }
 
@@ -95,19 +98,36 @@ impl TableSink {
         scratch: PathBuf,
         runtime: Handle,
     ) -> Self {
-        Self { options, mode, rejects, scratch, runtime, idle: Cell::default(), open_stages: Cell::default() }
+        let idle = Kept::sessions(match &options.address {
+            Address::Server(url) => Some(url.login(&options.connection, &options.table)),
+            // The file may be replaced between polls, and opening it costs little.
+            Address::Sqlite(_) => None,
+        });
+        Self {
+            options,
+            mode,
+            rejects,
+            scratch,
+            runtime,
+            idle,
+            last_used: Cell::default(),
+            open_stages: Cell::default(),
+        }
     }
 
     /// Dropping the connection rolls back what it was doing.
     fn connect(&self) -> Result<Box<dyn Database>> {
-        match self.idle.take() {
-            Some((database, since)) if since.elapsed() < LONGEST_IDLE => Ok(database),
-            _ => database::connect(&self.options, &self.runtime),
-        }
+        let (idle, is_trusted) =
+            (lock(&self.idle).take(), self.last_used.get().is_some_and(|at| at.elapsed() < TRUSTED_FOR));
+        let alive =
+            idle.and_then(|mut database| (is_trusted || database.query("SELECT 1").is_ok()).then_some(database));
+        alive.map_or_else(|| database::connect(&self.options, &self.runtime), Ok)
     }
 
+    /// Only for a connection that has no transaction and no lock.
     fn release(&self, database: Box<dyn Database>) {
-        self.idle.set(Some((database, Instant::now())));
+        *lock(&self.idle) = Some(database);
+        self.last_used.set(Some(Instant::now()));
     }
 
     /// The record of this number, once a commit that is still on its way has ended.

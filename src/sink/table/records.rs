@@ -122,11 +122,10 @@ impl Records<'_> {
             .0
             .query(&format!("SELECT {DELIVERY}, id_in_record FROM {table} WHERE {ours} AND id_in_record IN ({ids})"))?;
         if found.len() != load.removed.len() {
-            let problem = format!(
-                "the file's earlier rows were loaded before the table had {DELIVERY}, so they cannot be found; set [source] \
-                 on_change to \"append\" or \"ignore\""
-            );
-            return Err(unfound(load, Diagnostic::from_text(Code::CannotReplace, &problem), |id| {
+            let cause =
+                format!("the file's earlier rows were loaded before the table had {DELIVERY}, so they cannot be found");
+            let remedy = "set [source] on_change to \"append\" or \"ignore\"";
+            return Err(unfound(load, Diagnostic::new(Code::CannotReplace, cause).advise(remedy), |id| {
                 !found.iter().any(|row| row.get(1) == Some(&id.to_string()))
             }));
         }

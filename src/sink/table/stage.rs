@@ -38,7 +38,7 @@ pub struct TableStage<'a> {
     /// Of the first file.
     stream: Option<Stream>,
     /// Why the table turned down the rows that were streamed.
-    refusal: Option<String>,
+    refusal: Option<Diagnostic>,
 }
 
 impl<'a> TableStage<'a> {
@@ -206,8 +206,9 @@ impl Stage for TableStage<'_> {
             result => result,
         };
         result.map_err(|error| match error {
-            SinkError::Unfit(reason) if load.added.is_empty() => {
-                SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, reason))
+            SinkError::Unfit(mut reason) if load.added.is_empty() => {
+                reason.code = Code::CannotReplace;
+                SinkError::CannotReplace(reason)
             }
             SinkError::Unfit(reason) => SinkError::Unattributed(explain(&reason, placement)),
             error => error,

@@ -35,7 +35,7 @@ fn gcs_client(bucket: &Bucket, connection: &Connection) -> Result<GoogleCloudSto
         // The library's own complaint would quote the text.
         Some(key) if !serde_json::from_str::<serde_json::Value>(&key).is_ok_and(|json| json.is_object()) => {
             let fix = "give a key's JSON text, or `{ file = \"key.json\" }`";
-            return Err(StoreError::Refused(format!("`service_account` is not a JSON key; {fix}")));
+            return Err(StoreError::refused("`service_account` is not a JSON key").advise(fix));
         }
         Some(file) if is_federation_file(&file) => GoogleCloudStorageBuilder::new().with_credentials(federated(&file)?),
         Some(key) => GoogleCloudStorageBuilder::new().with_service_account_key(key),
@@ -81,7 +81,7 @@ pub fn subject_token_file(connection: &Connection) -> Option<PathBuf> {
 
 pub async fn open_azure(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<MicrosoftAzure>> {
     let Some(account) = &connection.user else {
-        return Err(StoreError::Refused(format!("{}: set `user` to the storage account's name", bucket.url(""))));
+        return Err(StoreError::refused(format!("{}: set `user` to the storage account's name", bucket.url(""))));
     };
     let client = Kept::get(bucket.login(connection, &[]), async { azure_client(account, bucket, connection) }).await?;
     let azure_account = Some((account.clone(), client.credentials().clone()));
@@ -110,7 +110,7 @@ fn azure_client(account: &str, bucket: &Bucket, connection: &Connection) -> Resu
 }
 
 fn unusable(bucket: &Bucket, error: &object_store::Error) -> StoreError {
-    StoreError::Refused(format!("{}: {error}; check the credentials", bucket.url("")))
+    StoreError::refused(format!("{}: {error}", bucket.url(""))).advise("check the credentials")
 }
 
 /// The library's timeout covers a whole download. Ours is on each wait.

@@ -22,14 +22,16 @@ pub use federation::is_federation_file;
 use super::location::{Bucket, Service};
 use super::payload::part_size;
 use super::retry::retry;
-use super::{ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged};
+use super::{
+    ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged, unreadable,
+};
 use crate::connect::kept::Kept;
 use crate::connect::{Deadline, if_found, with_causes};
 use delete::AzureAccount;
 use http::{AsStored, CopyStatus};
 
 const COPY_POLL: Duration = Duration::from_millis(500);
-const ODD_KEY: &str = "its name has `//` or a control character, which this store's client cannot ask for; rename it";
+const ODD_KEY: &str = "its name has `//` or a control character, which this store's client cannot ask for";
 
 pub struct CloudStore<C> {
     client: Kept<C>,
@@ -52,7 +54,7 @@ impl<C: ObjectStore + PaginatedListStore + MultipartStore> CloudStore<C> {
 
     fn key(&self, path: &str) -> Result<Path> {
         Path::parse(self.bucket.key(path))
-            .map_err(|_| StoreError::Refused(format!("{}: {ODD_KEY}", self.bucket.url(path))))
+            .map_err(|_| StoreError::refused(format!("{}: {ODD_KEY}", self.bucket.url(path))).advise("rename it"))
     }
 
     async fn call<T>(
@@ -127,7 +129,7 @@ impl<C: ObjectStore + PaginatedListStore + MultipartStore> CloudStore<C> {
                 None | Some("success") => return Ok(()),
                 Some("pending") => tokio::time::sleep(COPY_POLL).await,
                 Some(status) => {
-                    return Err(StoreError::Unavailable(format!("{}: the copy {status}", self.bucket.url(to))));
+                    return Err(StoreError::unavailable(format!("{}: the copy {status}", self.bucket.url(to))));
                 }
             }
         }
@@ -139,13 +141,13 @@ impl<C: ObjectStore + PaginatedListStore + MultipartStore> ReadStore for CloudSt
     fn pages<'a>(&'a self, scope: &'a Scope) -> Pages<'a> {
         paged(None::<String>, move |token| async move {
             let page = if_found(retry(|| self.page(scope, token.clone())).await)?
-                .ok_or_else(|| StoreError::Refused(format!("{}: the bucket does not exist", self.bucket.url(""))))?;
+                .ok_or_else(|| StoreError::refused(format!("{}: the bucket does not exist", self.bucket.url(""))))?;
             let (folder, mut entries) = (self.bucket.key_prefix(&scope.folder), Vec::new());
             for object in &page.result.objects {
                 let key = http::listed_key(&object.location).unwrap_or_default();
                 let wanted = key.strip_prefix(&folder).is_some_and(|below| scope.wants(below));
                 if let Some(path) = self.bucket.path_of(&key).filter(|_| wanted) {
-                    let unreadable = Path::parse(&key).is_err().then(|| ODD_KEY.to_owned());
+                    let unreadable = Path::parse(&key).err().and_then(|_| unreadable(ODD_KEY, "rename it"));
                     entries.push(Entry { unreadable, ..describe(path, object) });
                 }
             }
@@ -255,21 +257,21 @@ fn classify(error: &Error, name: &str) -> StoreError {
     let mentions = |codes: &[&str]| codes.iter().any(|code| cause.contains(code));
     match (error, status) {
         _ if mentions(&["<Code>NoSuchBucket", "<Code>ContainerNotFound"]) => {
-            StoreError::Refused(format!("{name}: the bucket does not exist"))
+            StoreError::refused(format!("{name}: the bucket does not exist"))
         }
         (Error::NotFound { .. }, _) | (_, Some(404)) => StoreError::NotFound(name.to_owned()),
         (Error::Precondition { .. }, _) | (_, Some(412)) => StoreError::Changed(name.to_owned()),
         (_, Some(409)) if mentions(&["BlobAlreadyExists"]) => StoreError::AlreadyExists(name.to_owned()),
         _ if status == Some(401) || mentions(&["failed to authenticate", "invalid_grant"]) => {
-            StoreError::LoginRefused(format!("{message}; check the credentials"))
+            StoreError::login_refused(message).advise("check the credentials")
         }
-        (_, Some(501)) => StoreError::Refused(message),
-        (_, Some(408 | 429 | 500..)) => StoreError::Unavailable(message),
+        (_, Some(501)) => StoreError::refused(message),
+        (_, Some(408 | 429 | 500..)) => StoreError::unavailable(message),
         (Error::PermissionDenied { .. } | Error::Unauthenticated { .. }, _) | (_, Some(_)) => {
-            StoreError::Refused(message)
+            StoreError::refused(message)
         }
-        _ if mentions(&["invalid peer certificate"]) => StoreError::Refused(message),
-        _ => StoreError::Unavailable(message),
+        _ if mentions(&["invalid peer certificate"]) => StoreError::refused(message),
+        _ => StoreError::unavailable(message),
     }
 }
 

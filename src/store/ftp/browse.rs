@@ -11,7 +11,7 @@ use super::reply::Reply;
 use super::session::{Neighbours, Session};
 use crate::connect::if_found;
 use crate::store::server::Folder;
-use crate::store::{Entry, Result, StoreError, path};
+use crate::store::{Entry, Result, StoreError, path, unreadable};
 
 /// Over a million files. A server must not be able to fill the memory.
 const LONGEST_LISTING: usize = 256 << 20;
@@ -92,7 +92,7 @@ impl Session {
         let mut listed = self.parse(&fetched.text, folder).await?;
         if reply.mentions(CUT) {
             let fix = "move old files away, as [source] after does, or have the server's limit raised";
-            listed.files.push(Entry::gap("", &format!("the server answered {reply}; {fix}")));
+            listed.files.push(Entry::gap("", &format!("the server answered {reply}"), fix));
         }
         Ok(listed)
     }
@@ -132,7 +132,7 @@ impl Session {
                 self.resolve(folder, Line { name, item: Item::Unresolved }).await
             }
             None if let Some(why) = gaps.first().and_then(|gap| gap.unreadable.as_ref()) => {
-                Err(StoreError::Refused(format!("{url}: cannot tell whether it exists, as {why}")))
+                Err(StoreError::Refused(why.clone().within(format!("{url}: cannot tell whether it exists"))))
             }
             found => Ok(found),
         }
@@ -152,7 +152,7 @@ impl Session {
         if first.text.last().is_some_and(|last| *last != b'\n')
             && self.fetch_once(command, name).await?.text != first.text
         {
-            return Err(StoreError::Unavailable(format!("{name}: the listing was cut short")));
+            return Err(StoreError::unavailable(format!("{name}: the listing was cut short")));
         }
         Ok(first)
     }
@@ -167,7 +167,9 @@ impl Session {
         while let Some(chunk) = self.receive(&mut transfer).await? {
             text.extend_from_slice(&chunk);
             if text.len() > LONGEST_LISTING {
-                return Err(StoreError::Refused(format!("{name}: the listing is over 256 MB; move old files away")));
+                return Err(
+                    StoreError::refused(format!("{name}: the listing is over 256 MB")).advise("move old files away")
+                );
             }
         }
         Ok(Fetched { text, reply: self.finish(transfer).await? })
@@ -183,7 +185,7 @@ impl Session {
                 Some(line) => listed.files.extend(self.resolve(folder, line).await?.map(|mut file| {
                     if garbled && file.path.contains(char::REPLACEMENT_CHARACTER) {
                         let encoding = self.names.name();
-                        file.unreadable = Some(format!("its name is not {encoding}; set `name_encoding`"));
+                        file.unreadable = unreadable(format!("its name is not {encoding}"), "set `name_encoding`");
                     }
                     file
                 })),
@@ -192,12 +194,12 @@ impl Session {
             }
         }
         if let Some(line) = strange {
-            let reason =
-                format!("cannot understand the line {line:?}; the server must offer MLSD, or Unix or DOS style");
+            let cause = format!("cannot understand the line {line:?}");
+            let remedy = "the server must offer MLSD, or Unix or DOS style";
             if listed.files.is_empty() && listed.subfolders.is_empty() {
-                return Err(StoreError::Refused(format!("{}: {reason}", self.address.url(folder))));
+                return Err(StoreError::refused(format!("{}: {cause}", self.address.url(folder))).advise(remedy));
             }
-            listed.files.push(Entry::gap("", &reason));
+            listed.files.push(Entry::gap("", &cause, remedy));
         }
         Ok(listed)
     }
@@ -222,7 +224,7 @@ impl Session {
                 let Some(size) = reply.size() else {
                     // A link to a folder, or to nothing.
                     let is_no_file = line.item == Item::Unresolved && reply.code == 550 && !reply.mentions(DENIED);
-                    let unreadable = Some(format!("the server does not say its size: {reply}"));
+                    let unreadable = unreadable(format!("the server does not say its size: {reply}"), "");
                     return Ok((!is_no_file).then(|| Entry { unreadable, ..Time::Unknown.entry(line.name, 0) }));
                 };
                 Ok(Some(self.exact_time(&path).await?.map_or(Time::Unknown, Time::Second).entry(line.name, size)))

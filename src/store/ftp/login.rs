@@ -74,11 +74,11 @@ impl FtpDialer {
         if reply.is_done() {
             Ok(())
         } else if reply.mentions(FULL) || (reply.code / 100 == 4 && reply.code != 430) {
-            Err(StoreError::Unavailable(format!("{origin} takes no login now: {reply}")))
+            Err(StoreError::unavailable(format!("{origin} takes no login now: {reply}")))
         } else {
             let needs_tls = self.tls.is_none() && reply.mentions(&["encryption", "tls", "ssl"]);
             let fix = if needs_tls { "use ftps://" } else { "check `user` and `password`" };
-            Err(StoreError::LoginRefused(format!("{origin} refused the login of {user}: {reply}; {fix}")))
+            Err(StoreError::login_refused(format!("{origin} refused the login of {user}: {reply}")).advise(fix))
         }
     }
 }
@@ -95,7 +95,7 @@ impl Dialer for FtpDialer {
             Ok(greeted) => greeted.map_err(|error| classify(error, &origin))?,
             // Such a server waits for a handshake while we wait for its greeting.
             Err(silence) if self.tls.is_some() && !self.connection.implicit_tls => {
-                return Err(StoreError::Unavailable(format!("{silence}, or try `tls = \"implicit\"`")));
+                return Err(silence.advise(", or try `tls = \"implicit\"`"));
             }
             Err(silence) => return Err(silence),
         };

@@ -29,9 +29,9 @@ pub struct Ftp {
     consumed: Arc<Consumed>,
 }
 
-pub async fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Ftp>> {
+pub fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Ftp>> {
     let login = address.login(connection, &[]);
-    let pool = Pool::new(FtpDialer::new(address, connection)?, address.origin(), login, connection).await?;
+    let pool = Pool::new(FtpDialer::new(address, connection)?, address.origin(), login, connection)?;
     Ok(ServerStore::new(Ftp { pool, pins: Arc::default(), consumed: Arc::default() }, address))
 }
 
@@ -72,7 +72,7 @@ impl Server for Ftp {
         // To the server, a cut connection looks like the end of the file.
         match session.size(path).await? {
             Some(stored) if stored != size => {
-                Err(StoreError::Unavailable(format!("{name}: the server stored {stored} of {size} bytes")))
+                Err(StoreError::unavailable(format!("{name}: the server stored {stored} of {size} bytes")))
             }
             _ => Ok(()),
         }

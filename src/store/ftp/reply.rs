@@ -91,8 +91,8 @@ impl Reply {
         match self.code {
             452 | 552 => StoreError::coded(Code::DiskFull, message),
             // 522 is a TLS session that was not resumed, which a new login mends.
-            400..500 | 522 => StoreError::Unavailable(message),
-            _ => StoreError::Refused(message),
+            400..500 | 522 => StoreError::unavailable(message),
+            _ => StoreError::refused(message),
         }
     }
 }
@@ -106,17 +106,18 @@ impl fmt::Display for Reply {
 pub fn classify(error: FtpError, name: &str) -> StoreError {
     match error {
         FtpError::UnexpectedResponse(response) => Reply::parse(&response.body, encoding_rs::UTF_8).error(name),
-        FtpError::SecureError(reason) if reason.contains("certificate") => StoreError::Refused(format!(
-            "{name}: {reason}; to trust this server, set `ca_file` to its certificate or that of its authority"
-        )),
+        FtpError::SecureError(reason) if reason.contains("certificate") => {
+            StoreError::refused(format!("{name}: {reason}"))
+                .advise("to trust this server, set `ca_file` to its certificate or that of its authority")
+        }
         FtpError::SecureError(reason) if reason.contains("corrupt message") => {
-            StoreError::Refused(format!("{name} did not answer in TLS: {reason}; check the port and `tls`"))
+            StoreError::refused(format!("{name} did not answer in TLS: {reason}")).advise("check the port and `tls`")
         }
         FtpError::ConnectionError(error) if error.kind() == ErrorKind::InvalidInput => {
-            StoreError::Refused(format!("{name}: {error}"))
+            StoreError::refused(format!("{name}: {error}"))
         }
-        FtpError::ConnectionError(error) => StoreError::Unavailable(format!("{name}: the connection failed: {error}")),
-        other => StoreError::Unavailable(format!("{name}: {other}")),
+        FtpError::ConnectionError(error) => StoreError::unavailable(format!("{name}: the connection failed: {error}")),
+        other => StoreError::unavailable(format!("{name}: {other}")),
     }
 }
 

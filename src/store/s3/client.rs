@@ -30,7 +30,7 @@ pub async fn build(connection: &Connection) -> Result<Client> {
     let keys = match (reveal(&connection.access_key_id)?, reveal(&connection.secret_access_key)?) {
         (Some(id), Some(secret)) => Some(Credentials::new(id, secret, None, None, "job")),
         (None, None) => None,
-        _ => return Err(StoreError::Refused("set both `access_key_id` and `secret_access_key`, or neither".into())),
+        _ => return Err(StoreError::refused("set both `access_key_id` and `secret_access_key`, or neither")),
     };
     let region = region(connection).await;
     let mut loader = aws_config::from_env().region(region.clone());

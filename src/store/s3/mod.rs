@@ -21,7 +21,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use super::location::Bucket;
 use super::payload::part_size;
 use super::retry::retry;
-use super::{ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Sse, Store, StoreError, paged};
+use super::{
+    ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Sse, Store, StoreError, paged, unreadable,
+};
 use crate::connect::kept::Kept;
 use crate::connect::{Deadline, if_found, with_causes};
 use digest::Digests;
@@ -82,10 +84,8 @@ impl S3Store {
             .set_continuation_token(token);
         // An unused prefix lists as empty and a missing bucket has its own code, so this 404 is not the store's.
         let stray = || {
-            StoreError::Unavailable(format!(
-                "{}: the server answered 404 to a listing; check `endpoint`",
-                self.bucket.url(&scope.folder)
-            ))
+            StoreError::unavailable(format!("{}: the server answered 404 to a listing", self.bucket.url(&scope.folder)))
+                .advise("check `endpoint`")
         };
         let page =
             if_found(self.call(&scope.folder, self.deadline, request.clone().send()).await)?.ok_or_else(stray)?;
@@ -162,7 +162,11 @@ impl ReadStore for S3Store {
             }
             let token = page.next_continuation_token.filter(|token| !token.is_empty());
             if token.is_none() && page.is_truncated == Some(true) {
-                entries.push(Entry::gap(&scope.folder, "the server gave no next page; it must support ListObjectsV2"));
+                entries.push(Entry::gap(
+                    &scope.folder,
+                    "the server gave no next page",
+                    "it must support ListObjectsV2",
+                ));
             }
             Ok((entries, token.map(Some)))
         })
@@ -208,7 +212,7 @@ impl ReadStore for S3Store {
         let chunks = stream::try_unfold((object.body, name), move |(mut body, name)| async move {
             match deadline.wait(&name, body.try_next()).await? {
                 Ok(chunk) => Ok(chunk.map(|chunk| (chunk, (body, name)))),
-                Err(error) => Err(StoreError::Unavailable(format!("{name}: {}", with_causes(&error)))),
+                Err(error) => Err(StoreError::unavailable(format!("{name}: {}", with_causes(&error)))),
             }
         });
         Ok(chunks.boxed())
@@ -275,7 +279,8 @@ fn describe(
     if let Some(class) = archived {
         // A restore then changes the stamp, and a held file gets another look.
         entry.stamp += " archived";
-        entry.unreadable = Some(format!("it is archived in the storage class {class}; restore it to have it loaded"));
+        entry.unreadable =
+            unreadable(format!("it is archived in the storage class {class}"), "restore it to have it loaded");
     }
     entry
 }

@@ -16,6 +16,7 @@ use super::location::Address;
 use super::retry::retry;
 use super::{ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged, path};
 use crate::connect::{Deadline, if_found};
+use crate::diagnostic::Code;
 
 /// Some servers show a link to a folder as a folder, so a loop would have no end.
 const DEEPEST: usize = 32;
@@ -66,12 +67,12 @@ pub async fn connect(address: &Address, connection: &Connection) -> Result<TcpSt
     let socket = Deadline(connection.timeout()).wait(&origin, connecting).await?;
     socket
         .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
-        .map_err(|error| StoreError::Unavailable(format!("cannot connect to {origin}: {error}")))
+        .map_err(|error| StoreError::unavailable(format!("cannot connect to {origin}: {error}")))
 }
 
 /// Servers are vague about why they said no, so both kinds of no are looked into alike.
 fn declined(result: &Result<()>) -> bool {
-    matches!(result, Err(StoreError::NotFound(_) | StoreError::Refused(_) | StoreError::Diagnosed(_)))
+    matches!(result, Err(StoreError::NotFound(_) | StoreError::Refused(_)))
 }
 
 impl<S: Server> ServerStore<S> {
@@ -92,8 +93,8 @@ impl<S: Server> ServerStore<S> {
                 tracing::warn!("the subfolder {name} has gone");
                 return Ok(Vec::new());
             }
-            Err(StoreError::Refused(reason)) if !below.is_empty() => {
-                return Ok(vec![Entry::closed_folder(folder, &reason)]);
+            Err(StoreError::Refused(reason)) if !below.is_empty() && reason.code == Code::Refused => {
+                return Ok(vec![Entry::closed_folder(folder, reason)]);
             }
             other => other?,
         };
@@ -105,7 +106,7 @@ impl<S: Server> ServerStore<S> {
             match path::fault(name).or(too_deep) {
                 _ if !scope.enters(&below) => {}
                 Some(fault) => {
-                    files.push(Entry::closed_folder(path::join(&folder, name), &format!("{below:?}: {fault}")));
+                    files.push(Entry::closed_folder(path::join(&folder, name), format!("{below:?}: {fault}")));
                 }
                 None => pending.push(below),
             }
@@ -182,7 +183,7 @@ impl<S: Server> Store for ServerStore<S> {
         }
         self.make_folders_above(&path).await?;
         self.server.upload(&path, &payload).await.map_err(|error| match error {
-            StoreError::NotFound(name) => StoreError::Refused(format!("{name}: this account cannot create its folder")),
+            StoreError::NotFound(name) => StoreError::refused(format!("{name}: this account cannot create its folder")),
             other => other,
         })
     }
@@ -231,7 +232,7 @@ impl<S: Server> Store for ServerStore<S> {
         };
         // `NotFound` would tell the caller that `from` is gone.
         if_found(renamed)?.ok_or_else(|| {
-            StoreError::Refused(format!("{}: this account cannot create its folder", self.address.url(&to)))
+            StoreError::refused(format!("{}: this account cannot create its folder", self.address.url(&to)))
         })
     }
 

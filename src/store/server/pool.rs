@@ -10,6 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::connect::kept::{Kept, LONGEST_IDLE, Login};
 use crate::connect::reveal;
+use crate::diagnostic::Diagnostic;
 use crate::store::{Connection, Result, StoreError};
 use crate::sync::lock;
 
@@ -59,12 +60,12 @@ pub struct Pool<D: Dialer> {
 
 struct Refusal {
     secrets: [Option<String>; 2],
-    message: String,
+    reason: Diagnostic,
     at: Instant,
 }
 
 impl<D: Dialer> Pool<D> {
-    pub async fn new(dialer: D, origin: String, login: Login, connection: &Connection) -> Result<Arc<Self>> {
+    pub fn new(dialer: D, origin: String, login: Login, connection: &Connection) -> Result<Arc<Self>> {
         let size = connection.connections().min(Semaphore::MAX_PERMITS);
         let pool = Self {
             dialer,
@@ -72,7 +73,7 @@ impl<D: Dialer> Pool<D> {
             connection: connection.clone(),
             slots: Arc::new(Semaphore::new(size)),
             parking: Arc::new(Semaphore::new(size - 1)),
-            idle: Kept::get(login, async { Ok(Mutex::default()) }).await?,
+            idle: Kept::sessions(Some(login)),
             leased: AtomicUsize::new(0),
             waiting: Arc::default(),
             activity: AtomicU64::new(0),
@@ -110,11 +111,11 @@ impl<D: Dialer> Pool<D> {
     async fn dial(&self, refusal: &mut Option<Refusal>) -> Result<D::Session> {
         let secrets = self.secrets()?;
         if let Some(known) = refusal.as_ref().filter(|it| it.secrets == secrets && it.at.elapsed() < REFUSAL_LASTS) {
-            return Err(StoreError::LoginRefused(known.message.clone()));
+            return Err(StoreError::LoginRefused(known.reason.clone()));
         }
         let dialled = self.dialer.dial().await;
-        if let Err(StoreError::LoginRefused(message)) = &dialled {
-            *refusal = Some(Refusal { secrets, message: message.clone(), at: Instant::now() });
+        if let Err(StoreError::LoginRefused(reason)) = &dialled {
+            *refusal = Some(Refusal { secrets, reason: reason.clone(), at: Instant::now() });
         }
         dialled
     }
@@ -138,7 +139,7 @@ impl<D: Dialer> Pool<D> {
             match tokio::time::timeout(self.connection.timeout().saturating_mul(3), &mut acquiring).await {
                 Ok(Ok(slot)) => return Ok(slot),
                 Err(_) if self.activity.load(SeqCst) != activity => {}
-                _ => return Err(StoreError::Unavailable(format!("{}: every connection stayed busy", self.origin))),
+                _ => return Err(StoreError::unavailable(format!("{}: every connection stayed busy", self.origin))),
             }
         }
     }

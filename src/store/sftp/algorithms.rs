@@ -48,14 +48,12 @@ pub fn none_shared(origin: &str, kind: &AlgorithmKind, ours: &[String], theirs: 
     let is_algorithm = |name: &&str| !name.starts_with("ext-info-") && !name.starts_with("kex-strict-");
     let [ours, theirs] =
         [ours, theirs].map(|names| Vec::from_iter(names.iter().map(String::as_str).filter(is_algorithm)).join(", "));
-    StoreError::Refused(format!(
-        "{origin} shares no {kind} with ingestd, as it offers only {theirs}; {REMEDY} one of {ours}"
-    ))
+    StoreError::refused(format!("{origin} shares no {kind} with ingestd, as it offers only {theirs}"))
+        .advise(format!("{REMEDY} one of {ours}"))
 }
 
 /// For an exchange that both sides have, but cannot carry out. As a rule the server's group is too small.
 pub fn exchange_failed(origin: &str, reason: &str) -> StoreError {
-    StoreError::Refused(format!(
-        "{origin}: the key exchange failed ({reason}); {REMEDY} curve25519-sha256, or a group of {SMALLEST_GROUP} bits or more"
-    ))
+    StoreError::refused(format!("{origin}: the key exchange failed ({reason})"))
+        .advise(format!("{REMEDY} curve25519-sha256, or a group of {SMALLEST_GROUP} bits or more"))
 }

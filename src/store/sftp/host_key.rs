@@ -29,7 +29,7 @@ impl Trust {
             None => {
                 let file = known_hosts(connection);
                 let known = known_host_keys_path(address.host(), address.port(connection), &file)
-                    .map_err(|error| StoreError::Refused(format!("cannot read {}: {error}", file.display())))?;
+                    .map_err(|error| StoreError::refused(format!("cannot read {}: {error}", file.display())))?;
                 (known.into_iter().map(|(_, key)| key).collect(), file.display().to_string())
             }
         };
@@ -52,10 +52,8 @@ impl Trust {
             true => format!("is not in {source}"),
             false => format!("differs from the one in {source}, so this may be another server"),
         };
-        Err(StoreError::Refused(format!(
-            "the {} host key of {origin} {problem}; if its owner confirms the fingerprint, set `host_key = \"{shown}\"`",
-            key.algorithm()
-        )))
+        Err(StoreError::refused(format!("the {} host key of {origin} {problem}", key.algorithm()))
+            .advise(format!("if its owner confirms the fingerprint, set `host_key = \"{shown}\"`")))
     }
 }
 
@@ -71,6 +69,6 @@ fn fingerprint(key: &PublicKey) -> String {
 /// A line of a `.pub` file or of `ssh-keyscan`.
 fn parse_line(line: &str) -> Result<PublicKey> {
     line.split_whitespace().find_map(|word| russh::keys::parse_public_key_base64(word).ok()).ok_or_else(|| {
-        StoreError::Refused("`host_key` must be a fingerprint that starts with SHA256:, or a public key line".into())
+        StoreError::refused("`host_key` must be a fingerprint that starts with SHA256:, or a public key line")
     })
 }

@@ -32,7 +32,7 @@ pub struct SftpDialer {
 
 impl SftpDialer {
     pub fn new(address: &Address, connection: &Connection) -> Result<Self> {
-        let missing = |keys| StoreError::Refused(format!("{}: set {keys}", address.origin()));
+        let missing = |keys| StoreError::refused(format!("{}: set {keys}", address.origin()));
         let user = address.user(connection).ok_or_else(|| missing("`user`"))?.to_owned();
         if connection.password.is_none() && connection.private_key.is_none() {
             return Err(missing("`password` or `private_key`"));
@@ -49,7 +49,7 @@ impl SftpDialer {
         }
         let key = russh::keys::decode_secret_key(&text, password.as_deref()).map_err(|error| {
             let fix = "give its text or `{ file = \"path\" }`, and any passphrase in `password`";
-            StoreError::Refused(format!("cannot read `private_key` ({error}); {fix}"))
+            StoreError::refused(format!("cannot read `private_key` ({error})")).advise(fix)
         })?;
         Ok((Some(key), None))
     }
@@ -70,7 +70,9 @@ impl SftpDialer {
         let mut ssh = deadline.wait(&origin, russh::client::connect_stream(config, socket, client)).await??;
         if !deadline.wait(&origin, self.log_in(&mut ssh, key, password, &has_heard)).await?? {
             let fix = "check `user`, and `password` or `private_key`";
-            return Err(StoreError::LoginRefused(format!("{origin} refused the login of {}; {fix}", self.user)).into());
+            return Err(StoreError::login_refused(format!("{origin} refused the login of {}", self.user))
+                .advise(fix)
+                .into());
         }
         let channel = deadline.wait(&origin, ssh.channel_open_session()).await??;
         deadline.wait(&origin, channel.request_subsystem(true, "sftp")).await??;
@@ -104,11 +106,7 @@ impl SftpDialer {
             return tokio::select! {
                 biased;
                 verdict = ssh.authenticate_password(&self.user, password) => Ok(verdict?.success()),
-                () = answered(has_heard) => Err(StoreError::LoginRefused(format!(
-                    "{} did not let {} in, and seems to ask for a new password; set one there with `sftp`",
-                    self.address.origin(),
-                    self.user
-                )).into()),
+                () = answered(has_heard) => Err(StoreError::login_refused(format!("{} did not let {} in, and seems to ask for a new password", self.address.origin(), self.user)).advise("set one there with `sftp`").into()),
             };
         }
         let mut password = Some(password);
@@ -147,7 +145,7 @@ impl Dialer for SftpDialer {
             }
             DialError::Ssh(russh::Error::KexInit) => algorithms::exchange_failed(&origin, "its offer cannot be used"),
             DialError::ExchangeRefused(reason) => algorithms::exchange_failed(&origin, &reason),
-            DialError::Ssh(error) => StoreError::Unavailable(format!("{origin}: the SSH connection failed: {error}")),
+            DialError::Ssh(error) => StoreError::unavailable(format!("{origin}: the SSH connection failed: {error}")),
         })
     }
 

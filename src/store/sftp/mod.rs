@@ -54,9 +54,9 @@ impl Sftp {
     }
 }
 
-pub async fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Sftp>> {
+pub fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Sftp>> {
     let login = address.login(connection, &[host_key::known_hosts(connection)]);
-    let pool = Pool::new(SftpDialer::new(address, connection)?, address.origin(), login, connection).await?;
+    let pool = Pool::new(SftpDialer::new(address, connection)?, address.origin(), login, connection)?;
     let turns = Arc::new(Semaphore::new(SHARED_FILES));
     Ok(ServerStore::new(Sftp { pool, shared: Mutex::default(), turns, consumed: Arc::default() }, address))
 }

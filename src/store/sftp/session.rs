@@ -15,7 +15,7 @@ use super::relay::as_field;
 use crate::connect::{Deadline, if_found};
 use crate::store::location::Address;
 use crate::store::server::{Health, SECOND_TICK};
-use crate::store::{Entry, Result, StoreError, path};
+use crate::store::{Entry, Result, StoreError, path, unreadable};
 
 /// Replaces its target in one step, which the standard rename refuses to do.
 const POSIX_RENAME: &str = "posix-rename@openssh.com";
@@ -69,20 +69,15 @@ impl Session {
             Ok(Err(Error::Status(status))) => match status.status_code {
                 StatusCode::NoSuchFile => return Err(StoreError::NotFound(name())),
                 StatusCode::NoConnection | StatusCode::ConnectionLost => {
-                    StoreError::Unavailable(format!("{}: {}", name(), status.status_code))
+                    StoreError::unavailable(format!("{}: {}", name(), status.status_code))
                 }
-                code if status.error_message.is_empty() => {
-                    return Err(StoreError::Refused(format!("{}: the server answered \"{code}\"", name())));
-                }
-                _ => {
-                    return Err(StoreError::Refused(format!(
-                        "{}: the server answered {:?}",
-                        name(),
-                        status.error_message
-                    )));
+                code => {
+                    let words =
+                        Some(status.error_message).filter(|words| !words.is_empty()).unwrap_or(code.to_string());
+                    return Err(StoreError::refused(format!("{}: the server answered {words:?}", name())));
                 }
             },
-            Ok(Err(error)) => StoreError::Unavailable(format!("{}: the connection failed: {error}", name())),
+            Ok(Err(error)) => StoreError::unavailable(format!("{}: the connection failed: {error}", name())),
             Err(_) => self.deadline.missed(name()),
         };
         self.broken.store(true, SeqCst);
@@ -178,8 +173,10 @@ pub fn describe(name: &str, attributes: &FileAttributes) -> Option<Entry> {
     }
     let modified = attributes.mtime.and_then(|seconds| Timestamp::from_second(seconds.into()).ok());
     let version = attributes.mtime.unwrap_or_default().to_string();
-    let unreadable = name.contains(char::REPLACEMENT_CHARACTER).then(|| "its name is not UTF-8; rename it".to_owned());
-    let unreadable =
-        unreadable.or_else(|| attributes.size.is_none().then(|| "the server does not say its size".to_owned()));
+    let unreadable = match attributes.size {
+        _ if name.contains(char::REPLACEMENT_CHARACTER) => unreadable("its name is not UTF-8", "rename it"),
+        None => unreadable("the server does not say its size", ""),
+        Some(_) => None,
+    };
     Some(Entry { tick: SECOND_TICK, unreadable, ..Entry::new(name.to_owned(), attributes.len(), modified, &version) })
 }

@@ -158,3 +158,18 @@ fn a_changed_file_can_replace_its_rows() {
     console.post("jobs/a/reload", &json!({ "files": ["1.csv"] }));
     console.awaits("a", "/rows", 2);
 }
+
+#[test]
+fn a_copy_of_a_paused_job_loads_none_of_its_files() {
+    for has_loaded in [true, false] {
+        let first = if has_loaded { "data/in/1.csv" } else { "data/in/.keep" };
+        let console = Console::start(&[("jobs/a.toml", JOB), (first, "a\n1\n")]);
+        console.awaits("a", "/health", "ok");
+        console.post("jobs/a/pause", &json!({}));
+        console.write("data/in/2.csv", "a\n2\n");
+        console.write("jobs/copy.toml", JOB);
+        crate::delivery::rig::eventually(|| console.get("jobs")["total"] == 2);
+        console.awaits("copy", "/health", "failing");
+        assert_eq!([&console.get("jobs/copy")["rows"], &console.get("jobs/a")["paused"]], [&json!(0), &json!(true)]);
+    }
+}

@@ -4,7 +4,7 @@ use super::rig::{Rig, eventually, job};
 use super::served::Served;
 use crate::proxy::Proxy;
 use crate::servers::Folder;
-use crate::servers::Server::{Asyncssh, Azurite, Gcs, Local, Minio, Mlsd, Openssh, Vsftpd};
+use crate::servers::Server::{Asyncssh, Azurite, Gcs, Local, Mariadb, Minio, Mlsd, Openssh, Postgres, Vsftpd};
 
 fn serve(rig: &Rig, source: &Folder, keys: &str) -> Served {
     rig.write("job.toml", format!("schedule = '200ms'\n{}", job(source, &rig.sink.folder, keys, "")));
@@ -74,4 +74,28 @@ fn a_host_key_that_is_no_longer_known_ends_its_session() {
     load(&rig, "b");
     rig.write("hosts", "");
     daemon.logs("is not in", 1);
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn a_table_sink_keeps_its_connection_without_a_lock_and_replaces_a_dead_one() {
+    for server in [Postgres, Mariadb] {
+        let rig = crate::sinks::table_rig(server, "", "", "");
+        let (proxy, sink) = Proxy::before(&rig.sink.folder);
+        crate::sinks::aim(&rig, &sink);
+        let job = std::fs::read_to_string(rig.path("job.toml")).unwrap();
+        rig.put("a.csv", &["a"]).write("job.toml", format!("schedule = '200ms'\n{job}"));
+        let daemon = Served::start(&rig, ".");
+        daemon.logs("loaded", 1);
+        ["b", "c", "d"].iter().for_each(|id| load(&rig, id));
+        // On PostgreSQL a second connection watches over each `COPY`.
+        assert_eq!(proxy.connections(), if server == Postgres { 2 } else { 1 });
+        // This writer would wait for any lock that the daemon had kept.
+        let other = job.replace("[source]", "[source]\nid = 'x'\nmatch = 'a.csv'\nduplicates = 'load'");
+        rig.write("other/other.toml", other).ingestd(&["run", "other/other.toml", "--state", "other/state"]).exits(0);
+        proxy.disconnect();
+        load(&rig, "e");
+        let log = daemon.stop();
+        assert!(!log.contains("working again"), "{server:?}: {log}");
+    }
 }

@@ -274,3 +274,49 @@ fn another_jobs_rename_holds_no_file_of_the_same_identity() {
     run(project.deliver("b1.csv", csv(&["b"])), "b").exits(0);
     assert_eq!(column(&project, "id"), ["a", "b"]);
 }
+
+fn run_for(project: &Project, supplier: &str) -> Run {
+    project.ingestd(&["run", "job.toml", "--param", &format!("supplier={supplier}")])
+}
+
+#[test]
+fn a_file_replaces_none_that_other_parameters_have_selected() {
+    let project = Project::new("match = '${supplier}_d(?<day>\\d)(_v\\d)?\\.csv'\nidentity = ['day']");
+    let ids = || sorted(column(&project, "id").iter().map(|id| id.as_str().unwrap().to_owned()).collect());
+    run_for(project.deliver("a_d1.csv", csv(&["a1"])), "a").exits(0);
+    run_for(project.deliver("b_d1.csv", csv(&["b1"])), "b").exits(0);
+    assert_eq!(ids(), ["a1", "b1"]);
+    run_for(project.deliver("a_d1_v2.csv", csv(&["a2"])), "a").exits(0);
+    assert_eq!(ids(), ["a2", "b1"]);
+}
+
+#[test]
+fn a_date_order_is_not_taken_from_files_of_other_parameters() {
+    let project = Project::new("match = '${supplier}_\\d\\.csv'");
+    run_for(project.deliver("de_1.csv", "day,n\n25/01/2027,1\n"), "de").exits(0);
+    run_for(project.deliver("de_2.csv", "day,n\n02/01/2027,1\n"), "de").exits(0);
+    run_for(project.deliver("us_1.csv", "day,n\n03/01/2027,1\n"), "us").exits(1).says("date_format");
+    run_for(project.deliver("us_1.csv", "day,n\n03/01/2027,1\n03/25/2027,1\n"), "us").exits(0);
+    assert_eq!(column(&project, "day"), ["2027-01-25", "2027-01-02", "2027-03-01", "2027-03-25"]);
+}
+
+#[test]
+fn check_finds_jobs_that_share_a_file_and_passes_those_that_do_not() {
+    for (first, second, offline, connected) in [
+        ("", "", 78, 78),
+        ("", "match = 'x.*'", 78, 78),
+        ("match = 'x.*'", "match = 'x.*'", 78, 78),
+        ("match = 'x.*'", "match = '.*csv'", 0, 78),
+        ("match = 'x.*'", "match = 'y.*'", 0, 0),
+        ("", "id = 'b'", 0, 0),
+        ("", "recursive = true\nmatch = 'sub/.*'", 0, 0),
+    ] {
+        let project = suppliers(&[("a", &format!("url = 'in'\n{first}")), ("b", &format!("url = 'in'\n{second}"))]);
+        project.deliver("x.csv", csv(&["x"]));
+        project.ingestd(&["check", "."]).exits(offline);
+        let checked = project.ingestd(&["check", ".", "--connect"]).exits(connected);
+        assert_eq!(checked.stderr.contains("into the same sink"), connected == 78, "{second}");
+        run(&project, "a").exits(0);
+        run(&project, "b").exits(i32::from(connected == 78));
+    }
+}

@@ -51,7 +51,7 @@ use crate::delivery::rig::{Rig, job};
 use crate::servers::{Folder, Server};
 
 /// A job from a local folder into `orders`, which `setup` may create first.
-fn table_rig(server: Server, setup: &str, source_keys: &str, sink_keys: &str) -> Rig {
+pub fn table_rig(server: Server, setup: &str, source_keys: &str, sink_keys: &str) -> Rig {
     let rig = Rig::new(Server::Local, server, source_keys, sink_keys);
     if !setup.is_empty() {
         rig.sql().run(setup);
@@ -60,7 +60,7 @@ fn table_rig(server: Server, setup: &str, source_keys: &str, sink_keys: &str) ->
 }
 
 /// Points the job at `sink`, with no other keys.
-fn aim(rig: &Rig, sink: &Folder) {
+pub fn aim(rig: &Rig, sink: &Folder) {
     rig.write("job.toml", job(&rig.source.folder, sink, "", ""));
 }
 

@@ -66,7 +66,7 @@ async fn a_local_name_with_a_line_break_is_listed_as_unreadable() {
     put(store, "b", "x").await;
     fs::write(folder.disk().join("a\nb"), "x").unwrap();
     let reasons: Vec<_> = everything(store).await.into_iter().map(|entry| entry.unreadable).collect();
-    assert!(matches!(&reasons[..], [Some(reason), None] if reason.contains("line break")), "{reasons:?}");
+    assert!(matches!(&reasons[..], [Some(reason), None] if reason.cause.contains("line break")), "{reasons:?}");
 }
 
 #[tokio::test]

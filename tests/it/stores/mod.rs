@@ -88,16 +88,10 @@ fn noise(length: usize) -> Vec<u8> {
     bytes
 }
 
-/// A refusal with a code of its own is still a refusal.
-fn by_class(error: ingestd::store::StoreError) -> ingestd::store::StoreError {
-    use ingestd::store::StoreError::{Diagnosed, Refused};
-    if let Diagnosed(reason) = &error { Refused(reason.to_string()) } else { error }
-}
-
 /// Checks an error's class, and that its message has the given words.
 macro_rules! assert_fails {
     ($result:expr, $class:ident $(, $words:expr)*) => {
-        match $result.map_err(crate::stores::by_class) {
+        match $result {
             Err(error @ ingestd::store::StoreError::$class(_)) => {
                 let _message = error.to_string();
                 $(assert!(_message.contains($words), "{_message}");)*

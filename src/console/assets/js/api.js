@@ -7,7 +7,8 @@ export class ApiError extends Error {
   /** @param {number} status @param {{ error?: string, problems?: Problem[] }} body */
   constructor(status, { error, problems = [] }) {
     const summary = error ?? `The server answered with status ${status}.`;
-    const details = problems.filter((problem) => !summary.includes(problem.message)).map(describe);
+    // The summary is the first problem.
+    const details = problems.slice(1).map(describe);
     super([summary, ...details].join("\n"));
     this.status = status;
   }

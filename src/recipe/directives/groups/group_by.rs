@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::aggregate::{Function, Total};
 use super::row_key;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::arguments::{Argument, Arguments};
 use crate::recipe::data::{Frame, Value, Vector};
 use crate::recipe::definition::{Action, Gather, Use};
@@ -101,11 +102,8 @@ impl Gather for GroupBy {
                 self.bytes += total.bytes();
             }
             if self.bytes > MEMORY_BYTES {
-                let limit = MEMORY_BYTES >> 20;
-                return frame.hold(
-                    row,
-                    format!("its groups take more than {limit} MiB, which is the limit; group by fewer columns"),
-                );
+                let cause = format!("its groups take more than {} MiB, which is the limit", MEMORY_BYTES >> 20);
+                return frame.hold(row, Diagnostic::new(Code::Recipe, cause).advise("group by fewer columns"));
             }
         }
     }

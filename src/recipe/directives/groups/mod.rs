@@ -7,6 +7,7 @@ use foldhash::HashSet;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::rows::{chosen, keep_rows};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::data::{Frame, Value, Vector};
 use crate::recipe::definition::Use::Reads;
 use crate::recipe::definition::{Action, Definition, Gather, Kind, Slot};
@@ -84,7 +85,8 @@ impl Gather for Deduplicate {
             let key = row_key(&columns, row, &mut bytes);
             if self.seen.len() == MOST_KEYS && !self.seen.contains(&key) {
                 let most = crate::values::counted(MOST_KEYS, "different row");
-                return frame.hold(row, format!("there are more than {most}, which is the limit; split the file"));
+                let cause = format!("there are more than {most}, which is the limit");
+                return frame.hold(row, Diagnostic::new(Code::Recipe, cause).advise("split the file"));
             }
             is_first.push(self.seen.insert(key));
         }

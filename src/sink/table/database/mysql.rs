@@ -8,21 +8,25 @@ use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::mysql_client::{classify, open, wait};
-use super::{Database, Dialect, LOCK_WAIT_SECONDS, MARK, Pieces, Table, TableColumn};
-use super::{long_deadline, mysql_types as types};
+use super::{
+    Database, Dialect, LOCK_WAIT_SECONDS, MARK, Pieces, Table, TableColumn, long_deadline, mysql_types as types,
+};
 use crate::connect::Deadline;
 use crate::connect::database::{DatabaseUrl, FROZEN_SECONDS};
+use crate::connect::kept::LONGEST_IDLE;
 use crate::schema::Type;
 use crate::sink::table::kind::Kind;
 use crate::sink::table::rows::Wire;
 use crate::sink::table::spill::PIECE_BYTES;
 use crate::sink::table::{DELIVERY, TableOptions};
-use crate::sink::{Result, SinkError};
+use crate::sink::{Result, SinkError, unfit};
 use crate::store::{Connection, StoreError};
 
 const NO_SUCH_TABLE: u16 = 1146;
 /// In `LOAD DATA`, MariaDB sits out this timeout more than once before it gives up on a client.
 const READ_SECONDS: u64 = 8;
+/// How long the server keeps a connection that has no transaction, so that it is the daemon that closes it.
+const IDLE_SECONDS: u64 = 2 * LONGEST_IDLE.as_secs();
 /// Room for the names of as many columns as a table can have.
 const INSERT_BYTES: usize = 256 << 10;
 /// So many of our types always fit in a row on MariaDB.
@@ -62,7 +66,7 @@ impl Mysql {
         };
         this.query(&format!(
             "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, sql_notes = 1, sql_safe_updates = 0, \
-             sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', wait_timeout = {FROZEN_SECONDS}, \
+             sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', wait_timeout = {IDLE_SECONDS}, \
              net_read_timeout = {READ_SECONDS}, net_write_timeout = {FROZEN_SECONDS}, \
              lock_wait_timeout = {LOCK_WAIT_SECONDS}, innodb_lock_wait_timeout = {LOCK_WAIT_SECONDS}"
         ))?;
@@ -103,7 +107,7 @@ impl Mysql {
         let hidden =
             (shown.len() < count).then(|| "the server has warnings about them, which its max_error_count hides".into());
         let first = shown.into_iter().find(is_about_rows).map(|mut warning| warning.pop().unwrap_or_default());
-        first.or(hidden).map_or(Ok(()), |warning| Err(SinkError::Unfit(warning)))
+        first.or(hidden).map_or(Ok(()), |warning| Err(SinkError::Unfit(unfit(warning, ""))))
     }
 
     /// The catalogue also hides a table that we have no rights to, whose records must not be forgotten.
@@ -143,7 +147,7 @@ impl Mysql {
             let mut load = std::pin::pin!(load);
             for piece in pieces {
                 tokio::select! {
-                    ended = &mut load => return ended.and(Err(StoreError::Refused(format!("{url} did not take the rows")).into())),
+                    ended = &mut load => return ended.and(Err(StoreError::refused(format!("{url} did not take the rows")).into())),
                     sent = deadline.wait(url, sender.send(piece?)) => if sent?.is_err() { break },
                 }
             }
@@ -169,7 +173,7 @@ impl Database for Mysql {
 
     /// DDL commits what came before it. This way another transaction follows, and the locks stay.
     fn begin(&mut self) -> Result<()> {
-        self.query("SET autocommit = 0").map(drop)
+        self.query(&format!("SET autocommit = 0, wait_timeout = {FROZEN_SECONDS}")).map(drop)
     }
 
     fn lock(&mut self, name: &str) -> Result<()> {
@@ -177,13 +181,14 @@ impl Database for Mysql {
         let sql = format!("SELECT GET_LOCK('ingestd-{key:x}', {LOCK_WAIT_SECONDS})");
         match self.scan(&sql)?.concat() == ["1"] {
             true => Ok(()),
-            false => Err(StoreError::Unavailable(format!("{}: another writer is busy with {name}", self.url)).into()),
+            false => Err(StoreError::unavailable(format!("{}: another writer is busy with {name}", self.url)).into()),
         }
     }
 
     fn commit(&mut self) -> Result<()> {
         self.query("COMMIT AND NO CHAIN NO RELEASE")?;
-        self.query("SET autocommit = 1, @released = RELEASE_ALL_LOCKS()").map(drop)
+        self.query(&format!("SET autocommit = 1, @released = RELEASE_ALL_LOCKS(), wait_timeout = {IDLE_SECONDS}"))
+            .map(drop)
     }
 
     fn exist(&mut self, tables: &[&str]) -> Result<bool> {
@@ -203,8 +208,8 @@ impl Database for Mysql {
         ))?;
         let [transactions, unique] = &found.concat()[..] else { return self.check_is_missing().map(|()| None) };
         if transactions != "YES" {
-            let problem = format!("{} is not a table with transactions; use one with ENGINE=InnoDB", self.table());
-            return Err(StoreError::Refused(problem).into());
+            let cause = format!("{} is not a table with transactions", self.table());
+            return Err(StoreError::refused(cause).advise("use one with ENGINE=InnoDB").into());
         }
         let mut table = Table { columns: Vec::new(), is_ours: false, has_unique_index: unique != "0" };
         for row in self.query(&format!(

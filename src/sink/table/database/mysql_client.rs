@@ -6,7 +6,7 @@ use tokio::runtime::Handle;
 use crate::connect::Deadline;
 use crate::connect::database::{DatabaseUrl, SslMode};
 use crate::diagnostic::Code;
-use crate::sink::{Result, SinkError};
+use crate::sink::{Result, SinkError, unfit};
 use crate::store::{Connection, Secret, StoreError, with_causes};
 
 pub fn open(url: &DatabaseUrl, connection: &Connection, runtime: &Handle) -> Result<Conn> {
@@ -51,22 +51,25 @@ pub fn classify(url: &DatabaseUrl, error: Error) -> SinkError {
             return url.tls_refused(&cause).into();
         }
         _ if cause.contains("certificate") => return url.tls_refused(&cause).into(),
-        _ => return StoreError::Unavailable(format!("{url}: {cause}")).into(),
+        _ => return StoreError::unavailable(format!("{url}: {cause}")).into(),
     };
     let message = format!("{url}: {}", reply.message);
     match (reply.code, reply.state.get(..2)) {
         (1213, _) => SinkError::StaleStage,
         (1021 | 1114, _) => StoreError::coded(Code::DiskFull, message).into(),
-(1045, _) => StoreError::LoginRefused(message).into(),
+        (1045, _) => StoreError::login_refused(message).into(),
         // The server's own advice is to use the types that we have used.
-        (1118, _) => SinkError::Unfit(
+        (1118, _) => SinkError::Unfit(unfit(
             "they are too wide for InnoDB, which takes about 190 text columns on MySQL and 380 on MariaDB, so choose some \
-             in [columns] with [read] other_columns = \"drop\"".into(),
-        ),
+             in [columns] with [read] other_columns = \"drop\"",
+            "",
+        )),
         // Too many columns, a cut or wrong value, no default, a check.
-        (1117 | 1265 | 1364 | 1366 | 3819, _) | (_, Some("22" | "23" | "45")) => SinkError::Unfit(reply.message),
+        (1117 | 1265 | 1364 | 1366 | 3819, _) | (_, Some("22" | "23" | "45")) => {
+            SinkError::Unfit(unfit(reply.message, ""))
+        }
         // A lock, a killed statement, the connection.
-        (1205 | 1317, _) | (_, Some("08" | "70")) => StoreError::Unavailable(message).into(),
-        _ => StoreError::Refused(message).into(),
+        (1205 | 1317, _) | (_, Some("08" | "70")) => StoreError::unavailable(message).into(),
+        _ => StoreError::refused(message).into(),
     }
 }

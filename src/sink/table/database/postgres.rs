@@ -10,8 +10,9 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Error, SimpleQueryMessage};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Database, Dialect, LOCK_WAIT_SECONDS, MARK, Pieces, Table, TableColumn};
-use super::{long_deadline, postgres_types as types};
+use super::{
+    Database, Dialect, LOCK_WAIT_SECONDS, MARK, Pieces, Table, TableColumn, long_deadline, postgres_types as types,
+};
 use crate::connect::Deadline;
 use crate::connect::database::postgres::{self, Lasting};
 use crate::connect::database::{DatabaseUrl, FROZEN_SECONDS};
@@ -19,7 +20,7 @@ use crate::schema::Type;
 use crate::sink::table::kind::{Charset, Kind};
 use crate::sink::table::rows::Wire;
 use crate::sink::table::{DELIVERY, TableOptions};
-use crate::sink::{Result, SinkError};
+use crate::sink::{Result, SinkError, unfit};
 use crate::store::{Connection, StoreError};
 
 const NAME_BYTES: usize = 63;
@@ -61,7 +62,9 @@ impl Postgres {
                         current_setting('server_version_num')::int < 140000";
         if let [encoding, has_cents, is_old] = &this.query(settings)?.concat()[..] {
             if is_old == "t" {
-                return Err(StoreError::Refused(format!("{url} is older than PostgreSQL 14; upgrade it")).into());
+                return Err(StoreError::refused(format!("{url} is older than PostgreSQL 14"))
+                    .advise("upgrade it")
+                    .into());
             }
             (this.charset, this.has_cents) = (types::charset(encoding), has_cents == "t");
         }
@@ -69,11 +72,12 @@ impl Postgres {
             && let [found, is_ledgers] = &this.query(&types::find_schema(&this.literal(name)))?.concat()[..]
         {
             if is_ledgers == "t" {
-                return Err(StoreError::Refused(format!(
-                    "{name:?} is a table in the ledger's schema {found:?}; name the schema that you mean, as in [sink] \
+                return Err(StoreError::refused(format!("{name:?} is a table in the ledger's schema {found:?}"))
+                    .advise(format!(
+                        "name the schema that you mean, as in [sink] \
                      table = \"public.{name}\""
-                ))
-                .into());
+                    ))
+                    .into());
             }
             this.schema.clone_from(found);
         }
@@ -86,7 +90,7 @@ impl Postgres {
             // Bad data, a constraint, a row past a limit, a trigger's own error.
             Some(reply) if matches!(reply.code().code().get(..2), Some("22" | "23" | "54" | "P0")) => {
                 let detail = reply.detail().map(|detail| format!(" ({detail:.200})")).unwrap_or_default();
-                SinkError::Unfit(format!("{:.300}{detail}", reply.message()))
+                SinkError::Unfit(unfit(format!("{:.300}{detail}", reply.message()), ""))
             }
             _ => postgres::classify(&self.url, &error).into(),
         })
@@ -191,14 +195,14 @@ impl Database for Postgres {
                 continue;
             };
             if relation != "r" && relation != "p" {
-                let problem = match relation.as_str() {
-                    "unlogged" => {
-                        "is UNLOGGED, or has a partition that is, so a crash of the server would lose rows that count as \
-                         loaded; run ALTER TABLE with SET LOGGED"
-                    }
-                    _ => "is not a plain table; name one in [sink] table",
+                let (cause, remedy) = match relation.as_str() {
+                    "unlogged" => (
+                        "is UNLOGGED, or has a partition that is, so a crash of the server would lose rows that count as loaded",
+                        "run ALTER TABLE with SET LOGGED",
+                    ),
+                    _ => ("is not a plain table", "name one in [sink] table"),
                 };
-                return Err(StoreError::Refused(format!("{} {problem}", self.table())).into());
+                return Err(StoreError::refused(format!("{} {cause}", self.table())).advise(remedy).into());
             }
             let table =
                 table.get_or_insert(Table { columns: Vec::new(), is_ours: false, has_unique_index: unique == "t" });

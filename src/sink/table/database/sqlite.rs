@@ -12,7 +12,7 @@ use crate::schema::Type;
 use crate::sink::table::DELIVERY;
 use crate::sink::table::kind::{Kind, Text, split_type};
 use crate::sink::table::rows::{Wire, take_sqlite_value};
-use crate::sink::{Result, SinkError};
+use crate::sink::{Result, SinkError, unfit};
 use crate::store::StoreError;
 use crate::values::moment::MomentKind;
 
@@ -54,12 +54,12 @@ impl Sqlite {
             let message = format!("{}: {cause}", self.path.display());
             match error.sqlite_error_code() {
                 Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig) => {
-                    SinkError::Unfit(cause)
+                    SinkError::Unfit(unfit(cause, ""))
                 }
-                Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreError::Unavailable(message).into(),
+                Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreError::unavailable(message).into(),
                 Some(ErrorCode::DiskFull) => StoreError::coded(Code::DiskFull, message).into(),
-                _ if cause.starts_with("too many columns") => SinkError::Unfit(cause),
-                _ => StoreError::Refused(message).into(),
+                _ if cause.starts_with("too many columns") => SinkError::Unfit(unfit(cause, "")),
+                _ => StoreError::refused(message).into(),
             }
         })
     }
@@ -113,7 +113,9 @@ impl Database for Sqlite {
         ))?;
         let [relation, sql] = &found.concat()[..] else { return Ok(None) };
         if relation != "table" {
-            return Err(StoreError::Refused(format!("{name} is not a table; name one in [sink] table")).into());
+            return Err(StoreError::refused(format!("{name} is not a table"))
+                .advise("name one in [sink] table")
+                .into());
         }
         let mut table = Table { columns: Vec::new(), is_ours: sql.contains(MARK), has_unique_index: true };
         for row in self.query(&format!(

@@ -16,6 +16,7 @@ use super::layout::Layout;
 use crate::decode::{Reject, Rows};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::Condition;
+use crate::sink::unfit;
 use crate::values::render;
 use value::{Reader, Value};
 
@@ -106,13 +107,12 @@ impl Encoder {
     ) -> Result<(), Diagnostic> {
         let layout = &self.layout;
         if let Some(reason) = &layout.unmet {
-            return Err(Diagnostic::from_text(Code::SinkRejected, reason));
+            return Err(reason.clone());
         }
         if let Some(&source) = layout.lacking.iter().find(|source| !deletes && !readers[**source].is_null(row)) {
             let name = batch.schema_ref().field(source).name();
-            let problem = Diagnostic::new(Code::SinkRejected, format!("the table has no column that takes {name:?}"));
             let remedy = "add one, rename it in [columns], or leave it out with [read] other_columns = \"drop\"";
-            return Err(problem.advise(remedy));
+            return Err(unfit(format!("the table has no column that takes {name:?}"), remedy));
         }
         let start = out.len();
         out.extend_from_slice(&[0; LENGTH_BYTES]);
@@ -158,7 +158,7 @@ impl Encoder {
 fn too_large(bytes: usize, most: usize) -> Diagnostic {
     let cause =
         format!("the row takes {bytes} bytes to send, and the server's max_allowed_packet leaves room for {most}");
-    Diagnostic::new(Code::SinkRejected, cause).advise("raise that")
+    unfit(cause, "raise that")
 }
 
 #[derive(Default)]

@@ -75,10 +75,10 @@ impl Source {
         // An AWS source has a `url` too, so these come first.
         let others = [("environment_id", "AWS"), ("executable", "a program"), ("certificate", "a certificate")];
         if let Some((_, origin)) = others.iter().find(|(key, _)| !source[key].is_null()) {
-            return Err(StoreError::Refused(format!(
-                "Google's federation file takes its token from {origin}, which ingestd does not support; \
-                 use one whose `credential_source` is a `file` or a `url`, or a service account key"
-            )));
+            return Err(StoreError::refused(format!(
+                "Google's federation file takes its token from {origin}, which ingestd does not support"
+            ))
+            .advise("use one whose `credential_source` is a `file` or a `url`, or a service account key"));
         }
         if let Some(path) = source["file"].as_str() {
             return Ok(Self::File(path.into()));
@@ -106,5 +106,5 @@ fn dotted(pointer: &str) -> String {
 
 fn faulty(fault: &str) -> StoreError {
     let fix = "make it again with `gcloud iam workload-identity-pools create-cred-config`";
-    StoreError::Refused(format!("Google's federation file {fault}; {fix}"))
+    StoreError::refused(format!("Google's federation file {fault}")).advise(fix)
 }

@@ -42,7 +42,7 @@ impl Federation {
     pub fn new(account: ExternalAccount, timeout: Duration) -> Result<Self> {
         // A redirect would take a token to a server that the file does not name.
         let client = Client::builder().timeout(timeout).redirect(redirect::Policy::none()).build();
-        let client = client.map_err(|error| StoreError::Refused(with_causes(&error)))?;
+        let client = client.map_err(|error| StoreError::refused(with_causes(&error)))?;
         Ok(Self { account, client, token: Mutex::default() })
     }
 
@@ -65,7 +65,7 @@ impl Federation {
         let (text, origin) = match &self.account.source {
             Source::File(path) => {
                 let unreadable = |error| {
-                    StoreError::Refused(format!("cannot read the token for Google in {}: {error}", path.display()))
+                    StoreError::refused(format!("cannot read the token for Google in {}: {error}", path.display()))
                 };
                 (tokio::fs::read_to_string(path).await.map_err(unreadable)?, path.display().to_string())
             }
@@ -132,8 +132,8 @@ async fn send(request: RequestBuilder, url: &Url) -> Result<String> {
     let broken = |error: reqwest::Error| {
         let (is_malformed, cause) = (error.is_builder(), with_causes(&error.without_url()));
         match is_malformed || cause.contains("invalid peer certificate") {
-            true => StoreError::Refused(failed(&cause)),
-            false => StoreError::Unavailable(failed(&cause)),
+            true => StoreError::refused(failed(&cause)),
+            false => StoreError::unavailable(failed(&cause)),
         }
     };
     let reply = request.send().await.map_err(broken)?;
@@ -145,8 +145,8 @@ async fn send(request: RequestBuilder, url: &Url) -> Result<String> {
     let message = failed(format!("it answered {status} {words}").trim_end());
     match status {
         200..300 => Ok(body),
-        408 | 429 | 500.. => Err(StoreError::Unavailable(message)),
-        _ => Err(StoreError::LoginRefused(format!("{message}; check the federation file and its pool's settings"))),
+        408 | 429 | 500.. => Err(StoreError::unavailable(message)),
+        _ => Err(StoreError::login_refused(message).advise("check the federation file and its pool's settings")),
     }
 }
 
@@ -155,8 +155,10 @@ fn parse(text: &str) -> Value {
 }
 
 fn field(json: &str, name: &str, origin: &str) -> Result<String> {
-    let missing =
-        || StoreError::Refused(format!("{origin} has no token in a JSON field `{name}`; check the federation file"));
+    let missing = || {
+        StoreError::refused(format!("{origin} has no token in a JSON field `{name}`"))
+            .advise("check the federation file")
+    };
     parse(json)[name].as_str().map(str::to_owned).ok_or_else(missing)
 }
 
