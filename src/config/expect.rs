@@ -39,10 +39,11 @@ table! {
 /// With the files that it has read.
 pub(super) fn read(section: &mut Section, select: &SelectOptions, policy: &Policy) -> Option<(Expect, Vec<PathBuf>)> {
     let (base, mut lists) = (section.document.folder.clone(), Vec::new());
-    let by = section.parse(ExpectKeys::BY, |text| match Schedule::parse(text) {
-        Ok(Schedule::Cron(cron)) => Ok(*cron),
-        Err(cause) if cause.starts_with("this ") => Err(cause),
-        _ => Err("a deadline is cron; write one such as \"0 7 * * MON-FRI\"".to_owned()),
+    let by = section.parse(ExpectKeys::BY, |text: String| {
+        match Schedule::is_cron(&text).then(|| Schedule::parse(text)).transpose()? {
+            Some(Schedule::Cron(cron)) => Ok(*cron),
+            _ => Err("a deadline is cron; write one such as \"0 7 * * MON-FRI\"".to_owned()),
+        }
     });
     let date = |text: &String| {
         text.parse::<Date>().map_err(|_| format!("`{text}` is not a date; write one such as 2026-12-25"))

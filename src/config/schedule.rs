@@ -22,8 +22,13 @@ impl Default for Schedule {
 }
 
 impl Schedule {
+    /// Whether the text is meant as cron, valid or not.
+    pub(super) fn is_cron(text: &str) -> bool {
+        text.starts_with('@') || text.split_whitespace().count() >= 4 || text.contains('*')
+    }
+
     pub(super) fn parse(text: String) -> Result<Self, String> {
-        if !text.starts_with('@') && text.split_whitespace().count() < 4 && !text.contains('*') {
+        if !Self::is_cron(&text) {
             let interval = units::duration(text).map_err(|cause| cause + ", or cron such as \"0 6 * * MON-FRI\"")?;
             return if interval.is_zero() {
                 Err("an interval cannot be zero; write one such as \"1s\"".into())

@@ -13,7 +13,7 @@ use tokio_rustls::rustls::{ClientConfig, DigitallySignedStruct, Error, Signature
 
 use crate::connect::{Result, StoreError};
 
-pub struct Tls(ClientConfig);
+pub struct Tls(pub ClientConfig);
 
 impl Tls {
     pub fn new(ca_file: Option<&Path>) -> Result<Self> {
@@ -28,10 +28,6 @@ impl Tls {
             .with_custom_certificate_verifier(Arc::new(PinnedOrChained { pinned: trusted, chains }))
             .with_no_client_auth();
         Ok(Self(config))
-    }
-
-    pub fn into_config(self) -> ClientConfig {
-        self.0
     }
 
     /// For one FTP session. Servers demand that a data connection resumes the TLS session of its own control

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::net::IpAddr;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -87,7 +86,7 @@ fn random_secret() -> String {
 
 fn stored_token(state: &Path, path: &Path) -> io::Result<String> {
     if !path.exists() {
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(state)?;
+        crate::context::create_private_folder(state)?;
         // A temporary file is private from the start.
         let mut file = tempfile::NamedTempFile::new_in(state)?;
         writeln!(file, "{}", random_secret())?;

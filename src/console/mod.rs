@@ -37,6 +37,7 @@ use tokio::sync::Semaphore;
 use crate::config::Settings;
 use crate::daemon::Control;
 use crate::monitor::Monitor;
+use crate::run::Action;
 use call::blocking;
 use recent::Recent;
 
@@ -100,11 +101,11 @@ fn api() -> Router<Arc<Console>> {
         .route("/api/jobs/{name}/versions", get(blocking(records::versions)))
         .route("/api/jobs/{name}/draft", get(blocking(draft::open)))
         .route("/api/jobs/{name}/run", post(blocking(tasks::run)))
-        .route("/api/jobs/{name}/pause", post(blocking(tasks::pause)))
+        .route("/api/jobs/{name}/pause", post(blocking(|call| tasks::set_paused(call, true))))
         .route("/api/jobs/{name}/resume", post(blocking(tasks::resume)))
-        .route("/api/jobs/{name}/retry", post(blocking(tasks::retry)))
-        .route("/api/jobs/{name}/skip", post(blocking(tasks::skip)))
-        .route("/api/jobs/{name}/reload", post(blocking(tasks::reload)))
+        .route("/api/jobs/{name}/retry", post(blocking(|call| tasks::act(call, "retry", Action::Retry))))
+        .route("/api/jobs/{name}/skip", post(blocking(|call| tasks::act(call, "skip", Action::Skip))))
+        .route("/api/jobs/{name}/reload", post(blocking(|call| tasks::act(call, "reload", Action::Reload))))
         .route("/api/jobs/{name}/backfill", post(blocking(tasks::backfill)))
         .route("/api/connections", get(blocking(connections::list)).post(blocking(connections::add)))
         .route("/api/connections/test", post(blocking(connections::test)))

@@ -1,7 +1,6 @@
 //! What an operator does to a job. Retries, skips and backfills outlive their request.
 
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
@@ -67,15 +66,11 @@ pub(super) fn run(call: &Call) -> Result {
     Ok(json!({}))
 }
 
-pub(super) fn pause(call: &Call) -> Result {
-    set_paused(call, true)
-}
-
 pub(super) fn resume(call: &Call) -> Result {
     set_paused(call, false).and_then(|_| run(call))
 }
 
-fn set_paused(call: &Call, is_paused: bool) -> Result {
+pub(super) fn set_paused(call: &Call, is_paused: bool) -> Result {
     let job = call.job()?;
     call.monitor().set_paused(job, is_paused)?;
     lock(&call.console.summaries).remove(&job.path);
@@ -83,19 +78,7 @@ fn set_paused(call: &Call, is_paused: bool) -> Result {
     Ok(json!({}))
 }
 
-pub(super) fn retry(call: &Call) -> Result {
-    act(call, "retry", Action::Retry)
-}
-
-pub(super) fn skip(call: &Call) -> Result {
-    act(call, "skip", Action::Skip)
-}
-
-pub(super) fn reload(call: &Call) -> Result {
-    act(call, "reload", Action::Reload)
-}
-
-fn act(call: &Call, kind: &'static str, action: Action) -> Result {
+pub(super) fn act(call: &Call, kind: &'static str, action: Action) -> Result {
     let Files { files } = call.body()?;
     run::allow_logins(call.job()?, &call.context())?;
     start(call, kind, move |job, context| run::act(job, context, action, &files, Request::default()))
@@ -108,12 +91,9 @@ pub(super) fn backfill(call: &Call) -> Result {
     let dates = Window::each_date(from, to);
     run::check_backfill(job, dates).map_err(Failure::bad_input)?;
     start(call, "backfill", move |job, context| {
-        run::backfill(job, context, dates).unwrap_or_else(|why| failed(Code::Refused, &why))
+        let refused = |why| Report { error: Some(Diagnostic::new(Code::Refused, why)), ..Report::default() };
+        run::backfill(job, context, dates).unwrap_or_else(refused)
     })
-}
-
-fn failed(code: Code, error: &str) -> Report {
-    Report { error: Some(Diagnostic::new(code, error)), ..Report::default() }
 }
 
 fn start(call: &Call, kind: &'static str, work: impl FnOnce(&Job, &Context) -> Report + Send + 'static) -> Result {
@@ -129,8 +109,7 @@ fn start(call: &Call, kind: &'static str, work: impl FnOnce(&Job, &Context) -> R
     let task = Task { kind, started: Timestamp::now(), progress: context.progress.clone(), report: None };
     tasks.insert(job.name.clone(), task);
     context.runtime.clone().spawn_blocking(move || {
-        let report = catch_unwind(AssertUnwindSafe(|| work(&job, &context)));
-        let mut report = report.unwrap_or_else(|_| failed(Code::Bug, "the run crashed"));
+        let mut report = Report::catch(&job.name, || work(&job, &context));
         info!("the {kind} of job {} ended, having loaded {}", job.name, counted(report.files_loaded, "file"));
         // The person who asked sees a failure, and it is not the job's own.
         if report.error.is_none() {

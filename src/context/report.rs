@@ -142,6 +142,12 @@ impl Report {
         }
     }
 
+    /// Turns a panic in `work` into the report of a failed run.
+    pub fn catch(job: &str, work: impl FnOnce() -> Self) -> Self {
+        Error::catch(|| Ok(work()))
+            .unwrap_or_else(|bug| Self { job: job.into(), ..Self::default() }.ended(Some(&bug), 0.0))
+    }
+
     pub fn needs_attention(&self) -> bool {
         self.has_failed() || self.files_held > 0
     }

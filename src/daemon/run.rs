@@ -1,6 +1,5 @@
 //! One scheduled run, on a thread that it has only meanwhile.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +10,7 @@ use super::OnReport;
 use super::watch::Watcher;
 use crate::config::Job;
 use crate::context::{Context, Report, Request};
-use crate::diagnostic::{Code, Diagnostic, Problem, by_cause};
+use crate::diagnostic::{Diagnostic, Problem, by_cause};
 use crate::monitor::{Cause, Service};
 use crate::run;
 use crate::values::counted;
@@ -64,12 +63,7 @@ impl Run {
                 Request { is_scheduled: true, asked_at: self.asked_at, ..Request::default() },
             )
         };
-        let crashed = |_| Report {
-            job: self.job.name.clone(),
-            error: Some(Diagnostic::new(Code::Bug, "the run crashed")),
-            ..Report::default()
-        };
-        let mut report = catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(crashed);
+        let mut report = Report::catch(&self.job.name, poll);
         let is_stopped = report.was_stopped();
         report.error.take_if(|_| is_stopped);
         if report.is_elsewhere {

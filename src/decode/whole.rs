@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indicatif::HumanBytes;
 
 use super::{Blob, Input, Plan, ReadOptions, Rows, decode};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Schema, Survey, unite};
 
 /// One to survey the values, one to read them, and one in which reading may correct the survey.
@@ -19,7 +20,12 @@ pub struct Whole {
 }
 
 /// Fails at any bad row, and when the values take more than `most_bytes`.
-pub fn read_whole(name: &str, blob: Arc<dyn Blob>, options: ReadOptions, most_bytes: usize) -> Result<Whole, String> {
+pub fn read_whole(
+    name: &str,
+    blob: Arc<dyn Blob>,
+    options: ReadOptions,
+    most_bytes: usize,
+) -> Result<Whole, Diagnostic> {
     let (options, memory, scratch) = (Arc::new(options), Schema::default(), std::env::temp_dir());
     let input = Input { name, blob, constants: &[], scratch: &scratch, sample: None };
     let plan_for = |survey: &Survey, tentative| {
@@ -34,16 +40,20 @@ pub fn read_whole(name: &str, blob: Arc<dyn Blob>, options: ReadOptions, most_by
             rows.push(next);
             if bytes > most_bytes { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
-        let outcome = decode(&input, &plan, &mut keep).map_err(|error| error.to_string())?;
+        let outcome = decode(&input, &plan, &mut keep).map_err(|error| match error {
+            super::DecodeError::Unreadable(reason) => reason,
+            other => Diagnostic::new(Code::StateFolder, other.to_string()),
+        })?;
         if bytes > most_bytes {
-            return Err(format!("its values take more than {}, which is the limit", HumanBytes(most_bytes as u64)));
+            let cause = format!("its values take more than {}, which is the limit", HumanBytes(most_bytes as u64));
+            return Err(Diagnostic::new(Code::Limit, cause));
         }
         let next = plan_for(&outcome.survey, false);
         if plan.reads_like(&next, &outcome) {
             let whole = Whole { schema: next.schema().clone(), survey: outcome.survey, rows };
-            return outcome.first_bad_row.map_or(Ok(whole), |reason| Err(reason.to_string()));
+            return outcome.first_bad_row.map_or(Ok(whole), Err);
         }
         plan = next;
     }
-    Err("the types of its columns do not settle".into())
+    Err(Diagnostic::new(Code::Limit, "the types of its columns do not settle"))
 }

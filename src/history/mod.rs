@@ -156,6 +156,16 @@ impl<'a> History<'a> {
         FileNote::new(state, &file.stamp(), self.known.note(file).map_or(self.listed_at, |note| note.since))
     }
 
+    /// The hash of the bytes that an operator has dismissed under this URL, which outlasts a new stamp.
+    pub fn skipped_hash(&self, url: &str) -> Option<&String> {
+        self.known
+            .notes
+            .get(url)
+            .filter(|note| matches!(note.state, FileState::Skipped | FileState::Seen))?
+            .hash
+            .as_ref()
+    }
+
     /// Whether an operator has named this file, by `reload`, `replay` or [source] version.
     pub fn is_asked_for(&self, url: &str) -> bool {
         self.reloading.contains(url) || self.job.policy.version.is_some()

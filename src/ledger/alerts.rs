@@ -9,12 +9,6 @@ use serde::de::DeserializeOwned;
 use super::{Ledger, Result, Row, from_json, params};
 use crate::diagnostic::Diagnostic;
 
-#[derive(Clone, Debug)]
-pub struct Queued<M> {
-    pub id: i64,
-    pub message: M,
-}
-
 /// The messages that wait on one route.
 #[derive(Clone, Debug)]
 pub struct Backlog {
@@ -78,14 +72,14 @@ impl Ledger {
         self.database.query(query, params![home], backlog)
     }
 
-    /// The first messages of a route, unless another process is sending them. The claim ends at `until`.
+    /// The first messages of a route with their ids, unless another process is sending them. The claim ends at `until`.
     pub fn claim_messages<M: DeserializeOwned>(
         &self,
         (home, route): (&str, &str),
         most: u32,
         now: Timestamp,
         until: Timestamp,
-    ) -> Result<Vec<Queued<M>>> {
+    ) -> Result<Vec<(i64, M)>> {
         let transaction = self.database.write(("alerts", home))?;
         let [now, until] = [now, until].map(|time| self.its_time(time));
         // A claim that ends after ours would is from before the clock was set back.
@@ -95,8 +89,7 @@ impl Ledger {
             return Ok(Vec::new());
         }
         let query = "SELECT message, id FROM outbox WHERE home = ? AND route = ? ORDER BY id LIMIT ?";
-        let queued = transaction
-            .query(query, params![home, route, most], |row| Ok(Queued { message: from_json(row)?, id: row.get(1)? }))?;
+        let queued = transaction.query(query, params![home, route, most], |row| Ok((row.get(1)?, from_json(row)?)))?;
         transaction.commit()?;
         Ok(queued)
     }

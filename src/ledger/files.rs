@@ -51,18 +51,10 @@ impl FileNote {
 const SELECT: &str = "SELECT url, state, stamp, since, sure, hash, settings, reason FROM files";
 
 fn url_and_note(row: &Row) -> Result<(String, FileNote)> {
-    let (state, since) = (from_word(row.get(1)?)?, row.get(3)?);
+    let note = FileNote::new(from_word(row.get(1)?)?, row.get(2)?, row.get(3)?);
     Ok((
         row.get(0)?,
-        FileNote {
-            state,
-            stamp: row.get(2)?,
-            since,
-            sure: row.get(4)?,
-            hash: row.get(5)?,
-            settings: row.get(6)?,
-            reason: row.get(7)?,
-        },
+        FileNote { sure: row.get(4)?, hash: row.get(5)?, settings: row.get(6)?, reason: row.get(7)?, ..note },
     ))
 }
 

@@ -103,12 +103,11 @@ impl Ledger {
     /// Leaves the rest of the stored state alone, since another machine may be in charge of that.
     pub fn save_columns(&self, state: &JobState) -> Result<()> {
         let transaction = self.write_job(state.id)?;
-        let stored: Option<JobState> =
-            transaction.find("SELECT state FROM jobs WHERE id = ?", params![state.id], from_json)?;
-        let changed = JobState { columns: state.columns.clone(), ..stored.unwrap_or_default() };
-        transaction
-            .execute("UPDATE jobs SET state = ? WHERE id = ?", params![serde_json::to_string(&changed)?, state.id])?;
-        transaction.commit()
+        let stored = transaction.find("SELECT state FROM jobs WHERE id = ?", params![state.id], from_json)?;
+        write_state(
+            transaction,
+            &JobState { id: state.id, columns: state.columns.clone(), ..stored.unwrap_or_default() },
+        )
     }
 
     /// The key of each paused job. The monitor makes the keys, and matches them with jobs.
@@ -137,9 +136,11 @@ impl Ledger {
     }
 
     pub fn save_job(&self, state: &JobState) -> Result<()> {
-        let values = params![serde_json::to_string(state)?, state.id];
-        let transaction = self.write_job(state.id)?;
-        transaction.execute("UPDATE jobs SET state = ? WHERE id = ?", values)?;
-        transaction.commit()
+        write_state(self.write_job(state.id)?, state)
     }
+}
+
+fn write_state(transaction: super::sql::Transaction, state: &JobState) -> Result<()> {
+    transaction.execute("UPDATE jobs SET state = ? WHERE id = ?", params![serde_json::to_string(state)?, state.id])?;
+    transaction.commit()
 }

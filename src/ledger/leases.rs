@@ -30,17 +30,9 @@ impl Drop for Lease {
 }
 
 impl Ledger {
-    /// `None` while another has it. `poll` is the job that it is taken to poll, or 0.
-    pub fn take_lease(&self, name: &str, poll: i64) -> Result<Option<Lease>> {
-        self.take(name, poll, Duration::MAX)
-    }
-
-    /// One that runs out within `longest` of its holder's death.
-    pub fn take_short_lease(&self, name: &str, longest: Duration) -> Result<Option<Lease>> {
-        self.take(name, 0, longest)
-    }
-
-    fn take(&self, name: &str, poll: i64, longest: Duration) -> Result<Option<Lease>> {
+    /// `None` while another has it. `poll` is the job that it is taken to poll, or 0. It runs out within `longest` of
+    /// its holder's death, or sooner if the settings say so.
+    pub fn take_lease(&self, name: &str, poll: i64, longest: Duration) -> Result<Option<Lease>> {
         let server = self.server.as_ref().ok_or_else(|| LedgerError::refused("only a shared ledger has leases", ""))?;
         let (holder, length) = (uuid::Uuid::new_v4().to_string(), server.lease.min(longest));
         let millis = length.as_millis() as u64;

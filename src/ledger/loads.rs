@@ -2,7 +2,7 @@
 
 use super::deliveries::{COLUMNS, Fate};
 use super::{Ledger, LedgerError, Result, Row, params, to_word};
-use crate::sink::{Checksum, Delivery, Load, Mode, Removal};
+use crate::sink::{Checksum, Load, Mode, Removal};
 
 #[derive(Clone, Debug, Default)]
 pub struct SinkState {
@@ -83,40 +83,24 @@ impl Ledger {
         let moved = load.moved.iter().map(|moved| params![moved.first_row, sink, moved.id]);
         transaction.execute_each("UPDATE deliveries SET first_row = ? WHERE sink = ? AND id = ?", moved)?;
         let added = load.added.iter().map(|new| {
-            let Delivery {
-                id,
-                url,
-                size,
-                hash,
-                stamp,
-                identity,
-                part,
-                first_row,
-                rows,
-                rows_rejected,
-                partitions,
-                ends_mid_line,
-                replayed,
-                mark: _,
-            } = new;
-            let (number, at, partitions) = (load.number, load.at, serde_json::json!(partitions).to_string());
+            let (number, at, partitions) = (load.number, load.at, serde_json::json!(new.partitions).to_string());
             params![
                 sink,
-                *id,
-                url,
-                *size,
-                hash,
-                stamp,
-                identity,
-                part,
-                *first_row,
-                *rows,
-                *rows_rejected,
+                new.id,
+                &new.url,
+                new.size,
+                &new.hash,
+                &new.stamp,
+                &new.identity,
+                &new.part,
+                new.first_row,
+                new.rows,
+                new.rows_rejected,
                 number,
                 at,
                 partitions,
-                *ends_mid_line,
-                *replayed,
+                new.ends_mid_line,
+                new.replayed,
                 job
             ]
         });

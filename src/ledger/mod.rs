@@ -24,7 +24,7 @@ use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
 
-pub use alerts::{Backlog, Queued};
+pub use alerts::Backlog;
 pub use claims::Claim;
 pub use deliveries::{By, Delivered, Fate, LastDeliveries, LastDelivery};
 pub use files::{FileNote, FileState};

@@ -55,13 +55,9 @@ impl Ledger {
         self.database.query(&query, values, from_json)
     }
 
-    /// Those that came, or are dated, at this time or later. Oldest first, as are the next two.
+    /// Those that came, or are dated, at this time or later. Oldest first, as are those of the next two.
     pub fn arrivals_since(&self, job: i64, time: Timestamp) -> Result<Vec<Arrival>> {
         self.arrivals_where("latest >= ?", &params![job, time])
-    }
-
-    pub fn arrivals_of(&self, job: i64, url: &str) -> Result<Vec<Arrival>> {
-        self.arrivals_where("url = ?", &params![job, url])
     }
 
     /// Those of many files, in few queries.

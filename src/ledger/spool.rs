@@ -17,7 +17,11 @@ const PIECE_BYTES: u64 = 1 << 20;
 pub struct LedgerSpool(pub Server);
 
 /// Belongs in a transaction.
-pub(super) fn write_file(database: &Database, path: &str, mut content: impl Read) -> Result<()> {
+pub(super) fn write_file(database: &Database, path: &str, payload: &Payload) -> Result<()> {
+    let mut content: Box<dyn Read> = match payload {
+        Payload::Bytes(bytes) => Box::new(&bytes[..]),
+        Payload::File(file) => Box::new(std::fs::File::open(file).map_err(|error| unreadable(file.display(), &error))?),
+    };
     database.execute("DELETE FROM spool WHERE path = ?", params![path])?;
     let (stamp, mut piece) = (uuid::Uuid::new_v4().to_string(), Vec::new());
     for start in (0u64..).step_by(PIECE_BYTES as usize) {
@@ -63,13 +67,7 @@ impl LedgerSpool {
             if !may_overwrite && !entries(database, &path, &path)?.is_empty() {
                 return Err(StoreError::AlreadyExists(path).into());
             }
-            match payload {
-                Payload::Bytes(bytes) => write_file(database, &path, &*bytes)?,
-                Payload::File(file) => {
-                    let content = std::fs::File::open(&file).map_err(|error| unreadable(file.display(), &error))?;
-                    write_file(database, &path, content)?
-                }
-            }
+            write_file(database, &path, &payload)?;
             transaction.commit()
         })
         .await

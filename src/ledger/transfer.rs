@@ -112,8 +112,7 @@ impl Ledger {
             if file.is_dir() {
                 count += self.copy_spool(&file, &format!("{path}/"))?;
             } else {
-                let content = std::fs::File::open(&file).map_err(|error| unreadable(file.display(), &error))?;
-                write_file(&self.database, &path, content)?;
+                write_file(&self.database, &path, &crate::store::Payload::File(file))?;
                 count += 1;
             }
         }

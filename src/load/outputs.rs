@@ -120,7 +120,7 @@ pub fn to_do_without(
             gone.path
         );
         let remedy = "put the sink's own files back in that one's place, or dismiss this file with `ingestd skip`";
-        return Err(SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, cause).instruct(remedy)).into());
+        return Err(SinkError::cannot_replace(cause, remedy).into());
     }
     let ids = |deliveries: Vec<Delivery>| deliveries.iter().map(|delivery| delivery.id).collect();
     let all = missing(sink, ledger, state, None)?.into_iter();

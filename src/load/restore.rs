@@ -6,7 +6,7 @@ use super::staging::Staging;
 use super::unit::{Failure, Item, Plans, reason_to_hold};
 use super::writer::Writer;
 use crate::context::{Error, Result};
-use crate::diagnostic::{Code, Diagnostic, some_of};
+use crate::diagnostic::some_of;
 use crate::history::History;
 use crate::ledger::Delivered;
 use crate::select::{Candidate, Window};
@@ -100,12 +100,12 @@ fn refusal(files: &str, why: &str) -> Error {
     let remedy = "put that back or delete this file's rows from the table, and try again, a held file with `ingestd retry`. \
                   Under [sink] delete_when, take that setting out for the try";
     let cause = format!("taking out its rows would delete keys that may also be in {files}, {why}");
-    SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, cause).instruct(remedy)).into()
+    SinkError::cannot_replace(cause, remedy).into()
 }
 
 fn refusal_for_other_job(url: &str, job: &str) -> Error {
     let cause =
         format!("taking out its rows would delete keys that may also be in {url}, which only job {job} can read");
     let remedy = "delete this file's rows from the table and try again, then reload that file in its own job";
-    SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, cause).advise(remedy)).into()
+    SinkError::cannot_replace(cause, remedy).into()
 }

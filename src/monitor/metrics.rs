@@ -63,11 +63,11 @@ struct Expected {
 
 impl JobMetrics {
     /// Takes in what the ledger knows, which outlasts a restart.
-    pub fn recall(&mut self, record: &JobRecord, files_loaded: Option<u64>) {
+    pub fn recall(&mut self, record: &JobRecord) {
         let state = &record.state;
         (self.last_success, self.last_load) = (state.last_good_poll, state.last_loaded);
         self.is_failing = state.last_run.as_ref().is_some_and(|run| run.error.is_some());
-        (self.files_held, self.files_loaded) = (record.held.len() as u64, files_loaded.unwrap_or(self.files_loaded));
+        (self.files_held, self.files_loaded) = (record.held.len() as u64, state.totals.0);
         let now = Timestamp::now();
         let past = record.periods.iter().filter(|period| period.deadline <= now).map(|period| period.state);
         self.expected = record.next_deadline.map(|next| Expected {

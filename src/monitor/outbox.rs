@@ -66,7 +66,7 @@ impl Monitor {
             let until = now.checked_add(Webhook::TIMEOUT + Duration::from_secs(2)).unwrap_or(now);
             let queued =
                 self.with_ledger(|ledger, _| Ok(ledger.claim_messages((&home, route), most, now, until)?))?;
-            let (ids, messages): (Vec<_>, Vec<Message>) = queued.into_iter().map(|one| (one.id, one.message)).unzip();
+            let (ids, messages): (Vec<_>, Vec<Message>) = queued.into_iter().unzip();
             let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { return Ok(None) };
             let sent = match &webhook {
                 Ok(webhook) => runtime.block_on(webhook.send(&messages)),

@@ -12,7 +12,7 @@ use super::keys::{file_key, home, job_key, route};
 use super::records::{JobRecord, Monitor, next_extra_poll, read_job_record};
 use crate::config::{AlertKind, AlertOptions, Job, Settings};
 use crate::context::{Report, Result};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Diagnostic;
 use crate::ledger::{FileState, Ledger, Period};
 
 /// What started a run, which decides how soon its failure is an alert.
@@ -32,9 +32,7 @@ impl Monitor {
         self.with_ledger(|ledger, settings| {
             let record = read_job_record(job, settings, ledger, now)?;
             let name = |period: &Period| job.expect.as_ref().map(|expect| expect.name(period.deadline));
-            let finding =
-                |period: &Period| Some((name(period)?, Diagnostic::new(Code::DeliveryMissing, period.lacks.clone()?)));
-            let missing: Findings = record.missing.iter().filter_map(finding).collect();
+            let missing = Findings::from_iter(record.lacks.clone());
             let missing_ended = |subject: &str| {
                 let periods = ledger.last_periods(record.state.id, 1000).unwrap_or_default();
                 let period = periods.iter().find(|period| name(period).as_deref() == Some(subject));

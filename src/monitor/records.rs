@@ -8,6 +8,7 @@ use super::alert_state::{AlertState, Findings};
 use super::keys::{home, job_key};
 use crate::config::{Job, Settings};
 use crate::context::{self, Result};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::history::state_of;
 use crate::ledger::{JobState, Ledger, Period, PeriodState};
 use crate::run;
@@ -22,6 +23,8 @@ pub struct JobRecord {
     pub periods: Vec<Period>,
     /// Newest first.
     pub missing: Vec<Period>,
+    /// What each of those lacks, by the name of its deadline.
+    pub lacks: Vec<(String, Diagnostic)>,
     pub next_deadline: Option<Timestamp>,
     /// When to poll besides the schedule: for a deadline, or to send an alert that is being delayed.
     pub next_extra_poll: Option<Timestamp>,
@@ -70,11 +73,6 @@ impl Monitor {
             Ok(JobRecord { next_extra_poll: next_extra_poll(job, &record, &alerts, last_poll, now), ..record })
         })
     }
-
-    /// The files whose rows are in the job's sink.
-    pub fn files_loaded(&self, job: &Job) -> Result<u64> {
-        self.with_ledger(|ledger, settings| Ok(state_of(job, settings, ledger)?.0.totals.0))
-    }
 }
 
 pub(super) fn read_job_record(job: &Job, settings: &Settings, ledger: &Ledger, now: Timestamp) -> Result<JobRecord> {
@@ -85,8 +83,11 @@ pub(super) fn read_job_record(job: &Job, settings: &Settings, ledger: &Ledger, n
         Some(expect) => (ledger.last_periods(state.id, 8)?, run::outstanding(expect, ledger, state.id, now)?),
         None => Default::default(),
     };
+    let name = |period: &Period| job.expect.as_ref().map(|expect| expect.name(period.deadline));
+    let lack = |period| Some((name(period)?, Diagnostic::new(Code::DeliveryMissing, period.lacks.clone()?)));
+    let lacks = missing.iter().filter_map(lack).collect();
     let next_deadline = job.expect.as_ref().and_then(|expect| expect.deadline_after(now));
-    Ok(JobRecord { next_deadline, held: held.collect(), state, periods, missing, next_extra_poll: None })
+    Ok(JobRecord { next_deadline, held: held.collect(), state, periods, missing, lacks, next_extra_poll: None })
 }
 
 /// When a deadline, an outstanding delivery or a delayed alert calls for a poll besides the schedule.

@@ -9,14 +9,13 @@ use jiff::Timestamp;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-use super::metrics::JobMetrics;
 use super::presence::Presence;
 use super::raise::Trigger;
 use super::records::Monitor;
 use super::shared::{Shared, State};
 use super::{http, sender};
 use crate::config::{Job, Settings, check_shares_no_file};
-use crate::context::{self, Report};
+use crate::context::Report;
 use crate::diagnostic::Diagnostic;
 use crate::sync::lock;
 
@@ -84,13 +83,12 @@ impl Service {
         let mut answers = true;
         for job in jobs.iter().filter(is_new) {
             let read = || {
-                shared.monitor.refresh_pause(job)?;
-                Ok((shared.monitor.job_record(job, Timestamp::now())?, shared.monitor.files_loaded(job)?))
+                shared.monitor.refresh_pause(job).and_then(|()| shared.monitor.job_record(job, Timestamp::now())).ok()
             };
-            let recalled: Option<context::Result<_>> = answers.then(read);
-            answers = matches!(recalled, Some(Ok(_)));
-            let (record, files_loaded) = recalled.and_then(Result::ok).unwrap_or_default();
-            lock(&shared.metrics).jobs.entry(job.name.clone()).or_default().recall(&record, Some(files_loaded));
+            let record = answers.then(read).flatten();
+            answers = record.is_some();
+            let record = record.unwrap_or_default();
+            lock(&shared.metrics).jobs.entry(job.name.clone()).or_default().recall(&record);
             let routes = shared.monitor.routes([&**job]);
             let mut state = shared.state();
             state.jobs.insert(job.name.clone(), (job.clone(), record.next_extra_poll));
@@ -132,9 +130,8 @@ impl Service {
             false => shared.monitor.polled(job, report, Trigger::Daemon, Timestamp::now()),
         };
         let has_changed_sink = report.files_loaded > 0 || report.rows_removed > 0;
-        let files_loaded = has_changed_sink.then(|| shared.monitor.files_loaded(job).ok()).flatten();
         if let Some(metrics) = lock(&shared.metrics).jobs.get_mut(&job.name) {
-            record.iter().for_each(|record| JobMetrics::recall(metrics, record, files_loaded));
+            record.iter().for_each(|record| metrics.recall(record));
             if !report.is_elsewhere || has_changed_sink || report.has_failed() {
                 metrics.count(report);
             }

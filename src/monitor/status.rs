@@ -188,19 +188,12 @@ impl Monitor {
                 cause: format!("a poll has been due since {time:.0}, and none has ended"),
                 remedy: "check that the daemon or timer is running; if it is, a long load is under way".into(),
             });
-        let missing = record.missing.iter().filter_map(|period| {
-            Some((
-                job.expect.as_ref()?.name(period.deadline),
-                Diagnostic::new(Code::DeliveryMissing, period.lacks.clone()?),
-            ))
-        });
-        let missing: Vec<_> = missing.collect();
         let found = [
             (Health::BadConfig, config_causes(&alerts, true, None, file)),
             (Health::Failing, failing),
             (Health::Stalled, Vec::from_iter(stalled.filter(|_| !paused))),
             (Health::Held, few(Cause::of_held_files(&held, file), file)),
-            (Health::Missing, causes(AlertKind::Missing, missing.iter().map(|(name, lacks)| (name, lacks)), file)),
+            (Health::Missing, causes(AlertKind::Missing, record.lacks.iter().map(|(name, it)| (name, it)), file)),
             (Health::Ok, causes(AlertKind::Drift, alerts.open(AlertKind::Drift), file)),
             (Health::Ok, Vec::from_iter(rejects)),
             (Health::Ok, Vec::from_iter(self.webhook_trouble(job, now)?)),

@@ -145,11 +145,10 @@ impl<'s, 'a> Arrivals<'s, 'a> {
     pub fn unload(&mut self, urls: &[String]) -> Result<()> {
         let Some(expecting) = &mut self.history.state.expecting else { return Ok(()) };
         expecting.next_deadline = None;
-        for url in urls {
-            let mut arrivals = self.history.ledger.arrivals_of(self.history.state.id, url)?;
-            arrivals.iter_mut().for_each(|arrival| arrival.rows = None);
-            self.history.ledger.save_arrivals(self.history.state.id, &[], &arrivals)?;
-        }
+        let (ledger, job) = (self.history.ledger, self.history.state.id);
+        let unloaded =
+            ledger.arrivals_of_each(job, &Vec::from_iter(urls.iter().map(String::as_str)))?.into_values().flatten();
+        ledger.save_arrivals(job, &[], &Vec::from_iter(unloaded.map(|arrival| Arrival { rows: None, ..arrival })))?;
         let as_of = self.history.state.last_good_poll.unwrap_or_default();
         periods::judge(self.job, self.history.ledger, &mut self.history.state, as_of, self.source.time)?;
         self.history.save_state()

@@ -43,7 +43,7 @@ impl SinkLocks {
 
     fn try_one(&self, ledger: &Ledger, name: &str, poll: i64) -> Result<Option<Lock>> {
         match ledger.is_shared() {
-            true => Ok(ledger.take_lease(&format!("{name} {}", self.sink), poll)?.map(Lock::Lease)),
+            true => Ok(ledger.take_lease(&format!("{name} {}", self.sink), poll, Duration::MAX)?.map(Lock::Lease)),
             false => try_lock(&self.scratch.with_extension(if name == "sink" { "lock" } else { name })),
         }
     }

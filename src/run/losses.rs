@@ -7,7 +7,7 @@ use crate::config::{After, OnChange};
 use crate::context::Result;
 use crate::diagnostic::{Code, Diagnostic, some_of};
 use crate::history::History;
-use crate::ledger::{Delivered, Fate, FileState, Ledger};
+use crate::ledger::{Delivered, Fate, FileState, KeptFor, Ledger};
 use crate::load::outputs::recorded_deliveries;
 use crate::select::{Candidate, Narrowing};
 use crate::sink::{Delivery, Mode, Sink, SinkError};
@@ -87,7 +87,9 @@ impl Refill<'_, '_> {
     fn obstacle_to_refilling(&mut self, last: u64) -> Result<Option<String>> {
         let Losses { rows, unloads } = Losses::find(self.history.ledger, self.history.sink.id, self.sink, last)?;
         if self.accepts_losses && !self.source.job.is_scratch {
-            rows.iter().try_for_each(|lost| self.source.spool.hold(&lost.url, &lost.hash))?;
+            // Their copies are kept for good from now on.
+            rows.iter()
+                .try_for_each(|lost| self.source.spool.keep_again(&lost.url, &lost.hash, KeptFor::Held).map(drop))?;
         }
         let select = &self.source.job.select;
         let names = |deliveries: &[&Delivery]| {

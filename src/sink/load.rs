@@ -103,7 +103,7 @@ impl Publication {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Load {
     version: u32,
     pub number: u64,
@@ -143,26 +143,10 @@ impl Load {
     }
 
     pub fn new(number: u64, job: &str, source: &str, at: Timestamp, options: &SinkOptions, memory: Memory) -> Self {
-        let (job, source) = (job.to_owned(), source.to_owned());
-        let (added, removed, moved, publish, withdraw) = Default::default();
-        Self {
-            version: FORMAT_VERSION,
-            number,
-            token: random_token(),
-            job,
-            source,
-            at,
-            format: options.format,
-            mode: options.mode,
-            partition_by: options.partition_by.clone(),
-            memory,
-            shared: false,
-            added,
-            removed,
-            moved,
-            publish,
-            withdraw,
-        }
+        let (job, source, SinkOptions { format, mode, partition_by, .. }) =
+            (job.into(), source.into(), options.clone());
+        let blank = Self { version: FORMAT_VERSION, token: random_token(), ..Self::default() };
+        Self { number, job, source, at, format, mode, partition_by, memory, ..blank }
     }
 
     pub(super) fn from_json(json: &[u8], name: &str) -> Result<Self> {

@@ -139,6 +139,11 @@ impl SinkError {
         Self::Inconsistent(Diagnostic::new(Code::SinkInconsistent, cause).advise(remedy))
     }
 
+    /// The remedy may be empty.
+    pub fn cannot_replace(cause: impl Into<String>, remedy: &'static str) -> Self {
+        Self::CannotReplace(Diagnostic::new(Code::CannotReplace, cause).instruct(remedy))
+    }
+
     pub fn lacks_record(number: u64, last: u64) -> Self {
         Self::inconsistent(
             format!("the sink lacks the record of load {number} of {last}, so its files could load twice"),

@@ -54,12 +54,7 @@ impl Comparison<'_, '_> {
         if fetched.entry.size == 0 {
             return Ok(Verdict::Note(FileState::Empty, None));
         }
-        let note = history
-            .known
-            .notes
-            .get(&file.url)
-            .filter(|note| matches!(note.state, FileState::Skipped | FileState::Seen));
-        if let Some(skipped) = note.and_then(|note| note.hash.as_ref())
+        if let Some(skipped) = history.skipped_hash(&file.url)
             && *skipped == fetched.hash()?
         {
             return Ok(Verdict::Note(FileState::Skipped, None));

@@ -86,12 +86,7 @@ fn forget_unlisted(history: &mut History, listing: &Listing, dates: &Dates) {
 /// Starts our own clock on a version of a file. Of the note before, only a skipped file's hash matters still.
 fn note_seen(history: &mut History, file: &Candidate) {
     if history.known.note(file).is_none() {
-        let skipped = history
-            .known
-            .notes
-            .get(&file.url)
-            .filter(|note| matches!(note.state, FileState::Skipped | FileState::Seen));
-        let hash = skipped.and_then(|note| note.hash.clone());
+        let hash = history.skipped_hash(&file.url).cloned();
         history.set_note(&file.url, Some(FileNote { hash, ..history.new_note(file, FileState::Seen) }));
     }
 }

@@ -82,7 +82,9 @@ impl Fetched {
     pub fn hash(&self) -> store::Result<String> {
         match &self.content {
             Content::Memory(_, hash) => Ok(hex(*hash)),
-            Content::Disk { blob, path, .. } => blob.digest().map(hex).map_err(|error| disk_error(path, &error)),
+            Content::Disk { blob, path, .. } => {
+                blob.digest().map(hex).map_err(|error| StoreError::from_disk(path, &error))
+            }
             Content::Remote(_) => Ok(String::new()),
         }
     }
@@ -92,7 +94,10 @@ impl Fetched {
         let (mut reader, mut buffer) =
             (BlobReader::new(self.blob(), 0).take(length), vec![0; length.min(256 << 10) as usize]);
         loop {
-            match reader.read(&mut buffer).map_err(|error| disk_error(Path::new(&self.entry.path), &error))? {
+            match reader
+                .read(&mut buffer)
+                .map_err(|error| StoreError::from_disk(Path::new(&self.entry.path), &error))?
+            {
                 0 => return Ok(()),
                 count => update(&buffer[..count]),
             }
@@ -105,13 +110,6 @@ impl Fetched {
             Content::Disk { path, .. } => Payload::File(path.clone()),
             Content::Remote(_) => Payload::Bytes(Bytes::new()),
         }
-    }
-}
-
-fn disk_error(path: &Path, error: &io::Error) -> StoreError {
-    match error.kind() {
-        io::ErrorKind::NotFound => StoreError::NotFound(path.display().to_string()),
-        _ => StoreError::coded(Code::of_io(error), format!("cannot read {}: {error}", path.display())),
     }
 }
 
@@ -147,9 +145,9 @@ impl<'a> Fetcher<'a> {
                 entry.clone(),
                 self.context.runtime.clone(),
             )))),
-            Some(path) => {
-                File::open(&path).map_err(|error| disk_error(&path, &error)).map(|file| on_disk(file, path, None))
-            }
+            Some(path) => File::open(&path)
+                .map_err(|error| StoreError::from_disk(&path, &error))
+                .map(|file| on_disk(file, path, None)),
             None => self.download(entry)?.map(|(file, path)| on_disk(file, path.to_path_buf(), Some(path))),
         };
         Ok(content.map(|content| Fetched { entry: entry.clone(), content }))
@@ -215,7 +213,7 @@ impl<'a> Fetcher<'a> {
                 if now.is_none_or(|now| now.stamp != fetched.entry.stamp) {
                     return Err(StoreError::Changed(fetched.entry.path.clone()));
                 }
-                blob.lock().failure.take().map_or(Ok(()), |error| Err(disk_error(path, &error)))
+                lock(&blob.state).failure.take().map_or(Ok(()), |error| Err(StoreError::from_disk(path, &error)))
             }
         }
     }
@@ -332,16 +330,12 @@ struct HashState {
 }
 
 impl HashingBlob {
-    fn lock(&self) -> std::sync::MutexGuard<'_, HashState> {
-        lock(&self.state)
-    }
-
     fn digest(&self) -> io::Result<u128> {
         let mut buffer = vec![0; 256 << 10];
         loop {
-            let hashed = self.lock().hashed;
+            let hashed = lock(&self.state).hashed;
             if self.read_at(&mut buffer, hashed)? == 0 {
-                return Ok(self.lock().hasher.digest128());
+                return Ok(lock(&self.state).hasher.digest128());
             }
         }
     }
@@ -356,8 +350,8 @@ impl Blob for HashingBlob {
         let count = self
             .file
             .read_at(buffer, offset)
-            .inspect_err(|error| self.lock().failure = Some(io::Error::other(error.to_string())))?;
-        let mut state = self.lock();
+            .inspect_err(|error| lock(&self.state).failure = Some(io::Error::other(error.to_string())))?;
+        let mut state = lock(&self.state);
         if let Some(new) = state.hashed.checked_sub(offset).and_then(|known| buffer[..count].get(known as usize..)) {
             state.hasher.update(new);
             state.hashed += new.len() as u64;

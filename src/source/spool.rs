@@ -174,11 +174,6 @@ impl<'a> Spool<'a> {
         Ok(self.ledger.save_version(&self.folder, version, false)?)
     }
 
-    /// Keeps the copy of these bytes for good, if there is one, since the sink has lost their rows.
-    pub fn hold(&self, url: &str, hash: &str) -> Result<()> {
-        self.keep_again(url, hash, KeptFor::Held).map(drop)
-    }
-
     /// A held copy whose bytes have been skipped is no longer precious.
     pub fn release(&self, url: &str, hash: &str) -> Result<()> {
         let held = self.find(url, hash)?.filter(|version| version.kept_for == KeptFor::Held);

@@ -29,9 +29,7 @@ impl Mounts {
     }
 
     pub fn is_local(&self, device: u64) -> bool {
-        // The layout of Linux's `dev_t`.
-        let major = (device >> 8 & 0xfff) | (device >> 32 & 0xffff_f000);
-        let minor = (device & 0xff) | (device >> 12 & 0xffff_ff00);
+        let (major, minor) = (rustix::fs::major(device).into(), rustix::fs::minor(device).into());
         self.foreign.as_ref().is_some_and(|foreign| !foreign.contains(&(major, minor)))
     }
 }

@@ -44,7 +44,7 @@ pub async fn connect(url: &DatabaseUrl, connection: &Connection) -> Result<Clien
         .transpose()?;
     let open = async {
         let client = if let Some(tls) = tls {
-            let connector = MakeRustlsConnect::new(tls.into_config());
+            let connector = MakeRustlsConnect::new(tls.0);
             let (client, driver) = config.ssl_mode(Negotiation::Require).connect(connector).await?;
             tokio::spawn(driver);
             client

@@ -88,10 +88,6 @@ impl Pool {
         futures::executor::block_on(tokio::task::unconstrained(work))
     }
 
-    fn idle(&self) -> std::sync::MutexGuard<'_, Vec<Link>> {
-        lock(&self.idle)
-    }
-
     pub async fn borrow(&self, lane: Lane) -> store::Result<Borrowed> {
         let permits = match lane {
             Lane::Work => self.work.clone(),
@@ -99,7 +95,7 @@ impl Pool {
         };
         let permit = Deadline(self.server.timeout).wait("a free connection", permits.acquire_owned()).await?;
         let _permit = permit.map_err(|error| StoreError::unavailable(error.to_string()))?;
-        let idle = std::iter::from_fn(|| self.idle().pop()).find(|link| !link.client.is_closed());
+        let idle = std::iter::from_fn(|| lock(&self.idle).pop()).find(|link| !link.client.is_closed());
         Ok(match idle {
             Some(link) => Borrowed { link, was_idle: true, _permit },
             None => Borrowed { link: self.connect().await?, was_idle: false, _permit },
@@ -107,12 +103,12 @@ impl Pool {
     }
 
     pub fn give_back(&self, borrowed: Borrowed) {
-        self.idle().push(borrowed.link);
+        lock(&self.idle).push(borrowed.link);
     }
 
     /// What has broken one connection has most likely broken all.
     pub fn close_idle(&self) {
-        self.idle().clear();
+        lock(&self.idle).clear();
     }
 
     pub async fn connect(&self) -> store::Result<Link> {

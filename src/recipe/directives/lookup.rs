@@ -143,11 +143,9 @@ fn read_file(path: &Path, key: &str) -> Result<Whole, String> {
     let options = ReadOptions { header: Header::First, with_origins: true, rules, ..ReadOptions::default() };
     let read =
         read_whole(&path.file_name().unwrap_or_default().to_string_lossy(), Arc::new(blob), options, MEMORY_BYTES);
-    read.map_err(|reason| match reason.split_once("; ") {
-        Some((cause, advice)) if advice.contains("[read]") => {
-            format!("{cause}; correct the file, since [read] does not apply to it")
-        }
-        _ => reason,
+    // A job's remedies are keys of [read].
+    read.map_err(|reason| {
+        format!("{}; correct the file, since [read] does not apply to it", reason.cause_and_remedy(None).0)
     })
 }
 

@@ -81,7 +81,9 @@ fn take_part(job: &Job, context: &Context, request: Request, helped: &mut Report
 }
 
 fn help(job: &Job, context: &Context, ledger: &Ledger, round: &str) -> Result<Report> {
-    let lease = ledger.take_lease(&format!("helper {}", uuid::Uuid::new_v4()), 0)?.ok_or(LedgerError::LeaseLost)?;
+    let lease = ledger
+        .take_lease(&format!("helper {}", uuid::Uuid::new_v4()), 0, Duration::MAX)?
+        .ok_or(LedgerError::LeaseLost)?;
     Ok(run_as(job, context, Access::Help(&lease), |session| share::help(session, round)))
 }
 

@@ -36,7 +36,7 @@ pub(super) fn take_in_new_loads(loader: &mut Loader) -> Result<Vec<Load>> {
 fn wait_for_turn(loader: &Loader) -> Result<Option<Lease>> {
     let (name, started) = (format!("commit {}", loader.history.sink.id), Instant::now());
     loop {
-        let turn = loader.history.ledger.take_short_lease(&name, TURN)?;
+        let turn = loader.history.ledger.take_lease(&name, 0, TURN)?;
         if turn.is_some() || started.elapsed() > LONGEST_WAIT {
             return Ok(turn);
         }

@@ -16,7 +16,6 @@ use parquet::basic::Type as PhysicalType;
 use super::actions::{Add, Texts, from_uri};
 use super::columns::{DELIVERY, Shape, TableColumn};
 use super::statistics;
-use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::name_key;
 use crate::sink::folder::{FolderSink, Output, StagedFile};
 use crate::sink::{Result, SinkError};
@@ -102,26 +101,20 @@ impl<'a> Rewrite<'a, '_> {
     /// The files that take its place, unless it can stay.
     pub fn replace(&self, file: &Add) -> Result<Option<Vec<DataFile<'a>>>> {
         let path = from_uri(&file.path);
-        let refuse = |why: &dyn std::fmt::Display| {
-            SinkError::CannotReplace(match self.retyped.first() {
-                Some(column) => Diagnostic::new(
-                    Code::CannotReplace,
-                    format!("column {:?} cannot change its type in {path}: {why}", column.name),
-                )
-                .advise("declare its present type in [columns], or use a new table"),
-                None => Diagnostic::new(
-                    Code::CannotReplace,
-                    format!("its earlier rows cannot be taken out of {path}: {why}"),
-                ),
-            })
+        let refuse = |why: &dyn std::fmt::Display| match self.retyped.first() {
+            Some(column) => SinkError::cannot_replace(
+                format!("column {:?} cannot change its type in {path}: {why}", column.name),
+                "declare its present type in [columns], or use a new table",
+            ),
+            None => SinkError::cannot_replace(format!("its earlier rows cannot be taken out of {path}: {why}"), ""),
         };
         let is_inside = crate::store::fault(&path).is_none() && !path.contains(":/");
         let copy = is_inside.then(|| self.folder.local_copy(&path)).transpose()?.flatten();
         let copy = copy.ok_or_else(|| refuse(&"the file is not in the table's folder"))?;
-        let metadata = read_metadata(&File::open(copy.path())?).map_err(|error| refuse(&error))?;
+        let metadata = read_metadata(&File::open(&copy.path)?).map_err(|error| refuse(&error))?;
         let open = || {
             let reader = |file| ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone());
-            File::open(copy.path()).map(|file| reader(file).with_batch_size(8192))
+            File::open(&copy.path).map(|file| reader(file).with_batch_size(8192))
         };
         let reader = open()?;
         let stored = reader.schema().clone();

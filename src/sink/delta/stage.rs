@@ -15,7 +15,7 @@ use super::log::{self, Log};
 use super::{DeltaSink, loads_of, protocol, staged_record, tag, transactions};
 use crate::crash;
 use crate::decode::Rows;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Diagnostic;
 use crate::schema::name_key;
 use crate::sink::folder::{Output, Rejects, StagedFile, side_by_side};
 use crate::sink::load::{Publication, random_token};
@@ -171,10 +171,7 @@ impl<'a> DeltaStage<'a> {
             if let Some(why) =
                 log.metadata.as_ref().and_then(|table| protocol::forbids_removal(table, !files.is_empty()))
             {
-                return Err(SinkError::CannotReplace(Diagnostic::new(
-                    Code::CannotReplace,
-                    format!("earlier rows cannot be changed, because {why}"),
-                )));
+                return Err(SinkError::cannot_replace(format!("earlier rows cannot be changed, because {why}"), ""));
             }
             actions.push(Action { remove: Some(old.removal(at)), ..Action::default() });
             self.files.extend(files);

@@ -61,6 +61,19 @@ pub(super) struct Splice<'a> {
     pub scratch: &'a Path,
 }
 
+impl Splice<'_> {
+    /// The columns of the result. Those of the `old` file that the job no longer has stay, for the rows that stay.
+    fn names(&self, old: &[String]) -> Vec<String> {
+        let new: Vec<_> =
+            self.new.iter().flat_map(|_| self.schema.fields()).map(|field| field.name().clone()).collect();
+        new.iter().chain(old.iter().filter(|name| position(&new, name).is_none())).cloned().collect()
+    }
+}
+
+fn position<'a>(names: impl IntoIterator<Item = &'a String>, name: &str) -> Option<usize> {
+    names.into_iter().position(|other| crate::schema::name_key(other) == crate::schema::name_key(name))
+}
+
 /// Writes the segments in order. The error is `InvalidData` if the old file's rows cannot be copied.
 pub(super) fn splice(format: Format, splice: &Splice, out: File) -> io::Result<()> {
     match format {

@@ -8,8 +8,7 @@ use csv_async::{AsyncReader, AsyncReaderBuilder, AsyncWriter, ByteRecord};
 use futures::executor::block_on;
 use futures::io::AllowStdIo;
 
-use super::{Splice, invalid};
-use crate::schema::name_key;
+use super::{Splice, invalid, position};
 use crate::sink::Format;
 
 /// A file's rows, read forwards, each as its fields. A JSON line is one field.
@@ -64,14 +63,7 @@ pub(super) fn splice(format: Format, splice: &Splice, out: File) -> io::Result<(
     let mut csv = AsyncWriter::from_writer(AllowStdIo::new(&out));
     block_on(async {
         let mut record = ByteRecord::new();
-        let old = Rows::open(format, splice.old).await?;
-
-        // Columns that the job no longer has stay, for the rows that stay.
-        let mut names: Vec<_> =
-            splice.schema.fields().iter().filter(|_| splice.new.is_some()).map(|field| field.name().clone()).collect();
-        let position = |names: &[String], name: &str| names.iter().position(|other| name_key(other) == name_key(name));
-        let old_only: Vec<_> = old.names.iter().filter(|name| position(&names, name).is_none()).cloned().collect();
-        names.extend(old_only);
+        let names = splice.names(&Rows::open(format, splice.old).await?.names);
 
         let mut lines = BufWriter::new(&out);
         if format == Format::Csv {

@@ -8,8 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use calamine::{DataRef, Reader, Xlsx, XlsxCellReader};
 
 use super::xlsx::{Cell, Sheet, Style};
-use super::{Encoder, Splice, invalid};
-use crate::schema::name_key;
+use super::{Encoder, Splice, invalid, position};
 
 type Book = Xlsx<BufReader<File>>;
 
@@ -23,14 +22,8 @@ pub(super) fn count_rows(path: &Path) -> io::Result<u64> {
 
 pub(super) fn splice(splice: &Splice, out: File) -> io::Result<()> {
     let paths = [splice.old, splice.new.unwrap_or(splice.old)];
-    let mut old_book = open(splice.old)?;
-    let old = Rows::new(&mut old_book)?;
-
-    // Columns that the job no longer has stay, for the rows that stay.
-    let position = |names: &[String], name: &str| names.iter().position(|other| name_key(other) == name_key(name));
+    let names = splice.names(&Rows::new(&mut open(splice.old)?)?.names);
     let known: Vec<_> = splice.schema.fields().iter().map(|field| field.name().clone()).collect();
-    let mut names = if splice.new.is_some() { known.clone() } else { Vec::new() };
-    names.extend(old.names.iter().filter(|name| splice.new.is_none() || position(&known, name).is_none()).cloned());
     let wide = DataType::Timestamp(TimeUnit::Microsecond, None);
     let kind = |name| position(&known, name).map_or(&wide, |at| splice.schema.field(at).data_type()).clone();
     let schema = Schema::new(names.iter().map(|name| Field::new(name, kind(name), true)).collect::<Vec<_>>());

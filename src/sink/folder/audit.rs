@@ -89,9 +89,7 @@ pub(super) fn foreign(sink: &FolderSink, written: &BTreeMap<String, Written>) ->
                 Some(Written { checksum: Some(checksum), .. }) if entry.size > SMALL_BYTES => {
                     checksum.size == entry.size
                 }
-                Some(known) => {
-                    sink.local_copy(&entry.path)?.is_none_or(|copy| verify(sink, copy.path(), known).is_ok())
-                }
+                Some(known) => sink.local_copy(&entry.path)?.is_none_or(|copy| verify(sink, &copy.path, known).is_ok()),
             };
             if !is_ours {
                 return Ok(Some(entry.path));

@@ -14,7 +14,7 @@ mod staged;
 mod sweep;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow::datatypes::SchemaRef;
@@ -71,18 +71,9 @@ pub(super) fn side_by_side<T>(
 }
 
 /// A file of the sink, on this machine.
-pub(super) enum LocalCopy {
-    Itself(PathBuf),
-    Downloaded(tempfile::NamedTempFile),
-}
-
-impl LocalCopy {
-    pub fn path(&self) -> &Path {
-        match self {
-            Self::Itself(path) => path,
-            Self::Downloaded(file) => file.path(),
-        }
-    }
+pub(super) struct LocalCopy {
+    pub path: PathBuf,
+    _download: Option<tempfile::NamedTempFile>,
 }
 
 pub struct FolderSink {
@@ -229,7 +220,7 @@ impl FolderSink {
             // They were staged in the sink before the job came to keep them elsewhere.
             (Some(rejects), Some(name)) => {
                 let Some(copy) = self.local_copy(&publication.staged)? else { return Ok(()) };
-                rejects.copy_in(copy.path(), name)?;
+                rejects.copy_in(&copy.path, name)?;
                 crash::point("copied the rejects");
                 self.delete(&publication.staged)?;
             }
@@ -248,7 +239,7 @@ impl FolderSink {
 
     pub(super) fn local_copy(&self, path: &str) -> Result<Option<LocalCopy>> {
         if let Some(local) = self.store.local_path(path) {
-            return Ok(local.exists().then_some(LocalCopy::Itself(local)));
+            return Ok(local.exists().then_some(LocalCopy { path: local, _download: None }));
         }
         let Some(entry) = self.stat(path)? else { return Ok(None) };
         let mut file = tempfile::NamedTempFile::new_in(&self.scratch)?;
@@ -257,7 +248,7 @@ impl FolderSink {
             while let Some(bytes) = stream.try_next().await? {
                 std::io::Write::write_all(&mut file, &bytes)?;
             }
-            Ok(Some(LocalCopy::Downloaded(file)))
+            Ok(Some(LocalCopy { path: file.path().to_owned(), _download: Some(file) }))
         })
     }
 }

@@ -8,7 +8,6 @@ use arrow::datatypes::SchemaRef;
 use foldhash::HashMap;
 
 use super::{FolderSink, StagedFile, audit};
-use crate::diagnostic::{Code, Diagnostic};
 use crate::sink::encode::{self, Segment};
 use crate::sink::load::path_in;
 use crate::sink::{Delivery, Load, Moved, Placement, Removal, Result, SinkError, Written};
@@ -38,33 +37,23 @@ pub(super) fn rewrite<'a>(
             let [(old_ranges, old_rows), (new_ranges, _)] =
                 [ranges(deliveries, partition), ranges(&load.added, partition)];
             let refuse = |error: io::Error| match error.kind() {
-                io::ErrorKind::InvalidData => SinkError::CannotReplace(
-                    Diagnostic::new(
-                        Code::CannotReplace,
-                        format!("its earlier rows cannot be taken out of {path}: {error}"),
-                    )
-                    .instruct(
-                        "put that file back as it was and run \
+                io::ErrorKind::InvalidData => SinkError::cannot_replace(
+                    format!("its earlier rows cannot be taken out of {path}: {error}"),
+                    "put that file back as it was and run \
                      `ingestd retry`, or dismiss this one with `ingestd skip`",
-                    ),
                 ),
                 _ => sink.write_failed(error),
             };
             let copy = sink.local_copy(&path)?;
             let written = Written { rows: old_rows, checksum: placement.checksums.get(&path).cloned() };
             match &copy {
-                Some(copy) => audit::verify(sink, copy.path(), &written).map_err(refuse)?,
+                Some(copy) => audit::verify(sink, &copy.path, &written).map_err(refuse)?,
                 None if old_rows == 0 => {}
                 None => {
-                    return Err(SinkError::CannotReplace(
-                        Diagnostic::new(
-                            Code::CannotReplace,
-                            format!("its earlier rows cannot be taken out, because {path} is no longer in the sink"),
-                        )
-                        .instruct(
-                            "put that file back \
+                    return Err(SinkError::cannot_replace(
+                        format!("its earlier rows cannot be taken out, because {path} is no longer in the sink"),
+                        "put that file back \
                          and run `ingestd retry`, or if its rows are gone for good, run `ingestd reload`",
-                        ),
                     ));
                 }
             }
@@ -81,7 +70,7 @@ pub(super) fn rewrite<'a>(
                 continue;
             }
             let new = added.get(partition).map(StagedFile::path);
-            let Some(old) = copy.as_ref().filter(|_| old_rows > 0).map(|copy| copy.path()).or(new) else { continue };
+            let Some(old) = copy.as_ref().filter(|_| old_rows > 0).map(|copy| &*copy.path).or(new) else { continue };
             let (staged, file) = StagedFile::create(sink, load.number)?;
             let (segments, columns, scratch) = (&segments, &columns, &sink.scratch);
             let splice = encode::Splice { old, new, segments, schema, columns, scratch };

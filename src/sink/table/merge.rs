@@ -59,19 +59,13 @@ pub fn merge(
             ),
             false => (format!("1 AS {LEAVES} FROM {table} WHERE {leaves}"), format!("{LEAVES} = 1")),
         };
-        format!(
-            " LEFT JOIN (SELECT {}, {rows}) AS t ON {} WHERE {FILE} NOT IN ({restoring}) OR {counts}",
-            (0..)
-                .zip(&key)
-                .map(|(at, name)| format!("{} AS {LEAVES}{at}", database.quoted(name)))
-                .collect::<Vec<_>>()
-                .join(", "),
-            (0..)
-                .zip(&key)
-                .map(|(at, name)| format!("{} = {LEAVES}{at}", database.quoted(name)))
-                .collect::<Vec<_>>()
-                .join(" AND "),
-        )
+        let aliased = |operator| {
+            Vec::from_iter(
+                key.iter().zip(0..).map(|(name, at)| format!("{} {operator} {LEAVES}{at}", database.quoted(name))),
+            )
+        };
+        let (selected, same) = (aliased("AS").join(", "), aliased("=").join(" AND "));
+        format!(" LEFT JOIN (SELECT {selected}, {rows}) AS t ON {same} WHERE {FILE} NOT IN ({restoring}) OR {counts}")
     });
     let own_key = database.required_key().map(|key| format!(" ({key})")).unwrap_or_default();
     let drops = [ALL, LATEST].map(|name| database.drop_temporary(name));

@@ -49,11 +49,8 @@ impl Records<'_> {
         if database.exist(&[TABLES, LOADS, DELIVERIES])? {
             return Ok(());
         }
-        let (name, text, time) = (
-            database.type_for(Type::Text, 2),
-            database.type_for(Type::Text, 0),
-            database.type_for(Type::Timestamptz, 0),
-        );
+        let [name, text, time] =
+            [(Type::Text, 2), (Type::Text, 0), (Type::Timestamptz, 0)].map(|(kind, key)| database.type_for(kind, key));
         let definitions = [
             (TABLES, "last_delivery bigint NOT NULL, is_unused smallint NOT NULL, PRIMARY KEY (table_name)".to_owned()),
             (

@@ -1,7 +1,7 @@
 //! Reads one version of a file, from a protocol that has no versions.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, stream};
@@ -33,13 +33,9 @@ struct Known {
 }
 
 impl Pins {
-    fn known(&self) -> MutexGuard<'_, Known> {
-        lock(&self.0)
-    }
-
     /// Whether a file with this exact time would be listed as `entry`.
     fn explains(&self, entry: &Entry, exact: DateTime) -> bool {
-        let listed = exact.saturating_add(self.known().skew);
+        let listed = exact.saturating_add(lock(&self.0).skew);
         let forms = [Time::Second(exact), Time::Second(listed), Time::Minute(listed), Time::Day(listed.date())];
         forms.iter().any(|time| time.entry("", entry.size).stamp == entry.stamp)
     }
@@ -49,13 +45,13 @@ impl Pins {
         // A bare date says nothing about the zone.
         if Time::Day(listed.date()).entry("", entry.size).stamp != entry.stamp {
             let seconds = listed.duration_since(exact).as_secs() + i64::from(exact.second() - listed.second());
-            self.known().skew = SignedDuration::from_secs(seconds);
+            lock(&self.0).skew = SignedDuration::from_secs(seconds);
         }
     }
 
     /// Notes the start of a download. False if it resumes one that began on other content with the same stamp.
     fn begin(&self, path: &str, entry: &Entry, exact: DateTime, offset: u64) -> bool {
-        let earlier = self.known().unfinished.insert(path.to_owned(), (entry.stamp.clone(), exact));
+        let earlier = lock(&self.0).unfinished.insert(path.to_owned(), (entry.stamp.clone(), exact));
         offset == 0 || earlier.is_none_or(|(stamp, time)| stamp != entry.stamp || time == exact)
     }
 }
@@ -77,14 +73,20 @@ pub struct Download {
 }
 
 impl Download {
-    pub async fn start(ftp: &Ftp, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream> {
+    pub async fn start(
+        ftp: &Ftp,
+        path: &str,
+        entry: &Entry,
+        offset: u64,
+        consumed: Arc<Consumed>,
+    ) -> Result<ByteStream> {
         let session = ftp.pool.lease().await?;
         let name = session.address.url(path);
         let (path, entry) = (path.to_owned(), entry.clone());
         let mut download = Self {
             session,
             pins: ftp.pins.clone(),
-            consumed: ftp.consumed.clone(),
+            consumed,
             path,
             name,
             entry,
@@ -187,7 +189,7 @@ impl Download {
         }
         // A short download is still to be resumed, so its pin stays.
         if self.position >= self.entry.size {
-            self.pins.known().unfinished.remove(&self.path);
+            lock(&self.pins.0).unfinished.remove(&self.path);
             self.consumed.record(&self.path, has_gone);
         } else if self.is_pipelined {
             self.session.pipelining.give_up(&"a download came short");

@@ -16,6 +16,7 @@ use crate::connect::{Deadline, Tls, reveal};
 use crate::store::location::{Address, Protocol};
 use crate::store::server::{self, Dialer, Health};
 use crate::store::{Connection, Result, StoreError};
+use futures::TryFutureExt;
 
 /// Servers that are full often say so with the code of a wrong password.
 const FULL: &[&str] = &["maximum number", "connections", "too many users", "too many clients", "too many sessions"];
@@ -51,12 +52,8 @@ impl FtpDialer {
             ftp.set_encoding(NameEncoding(encoding)).await;
         }
         let pipelining = Pipelining::new(self.pipelining_given_up.clone(), server, connector);
-        let ftp = ftp.passive_stream_builder(|address| {
-            Box::pin(async move {
-                let socket = TcpStream::connect(address).await;
-                socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket)).map_err(FtpError::ConnectionError)
-            })
-        });
+        let ftp =
+            ftp.passive_stream_builder(|address| Box::pin(server::socket(address).map_err(FtpError::ConnectionError)));
         Ok(Session::new(ftp, pipelining, &self.address, &self.connection))
     }
 

@@ -26,13 +26,12 @@ const PIECE: usize = 128 << 10;
 pub struct Ftp {
     pool: Arc<Pool<FtpDialer>>,
     pins: Arc<Pins>,
-    consumed: Arc<Consumed>,
 }
 
 pub fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Ftp>> {
     let login = address.login(connection, &[]);
     let pool = Pool::new(FtpDialer::new(address, connection)?, address.origin(), login, connection)?;
-    Ok(ServerStore::new(Ftp { pool, pins: Arc::default(), consumed: Arc::default() }, address))
+    Ok(ServerStore::new(Ftp { pool, pins: Arc::default() }, address))
 }
 
 impl Ftp {
@@ -52,12 +51,8 @@ impl Server for Ftp {
         self.pool.lease().await?.stat(path).await
     }
 
-    async fn download(&self, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream> {
-        Download::start(self, path, entry, offset).await
-    }
-
-    fn consumed(&self) -> &Consumed {
-        &self.consumed
+    async fn download(&self, path: &str, entry: &Entry, offset: u64, consumed: Arc<Consumed>) -> Result<ByteStream> {
+        Download::start(self, path, entry, offset, consumed).await
     }
 
     async fn upload(&self, path: &str, payload: &Payload) -> Result<()> {

@@ -46,7 +46,7 @@ impl Pipelining {
     pub fn connect(&self, port: u16) -> impl Future<Output = std::io::Result<TcpStream>> + use<> {
         let mut address = self.server;
         address.set_port(port);
-        async move { TcpStream::connect(address).await.and_then(|socket| socket.set_nodelay(true).map(|()| socket)) }
+        crate::store::server::socket(address)
     }
 
     pub fn has_stale_spare(&self) -> bool {

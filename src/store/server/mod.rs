@@ -3,6 +3,7 @@
 mod consumed;
 mod pool;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -39,9 +40,8 @@ pub trait Server: Send + Sync {
     /// The file, with the stamp that `list` gives it. The entry's `path` is not used.
     async fn stat(&self, path: &str) -> Result<Option<Entry>>;
     /// The bytes from `offset` on. The stream ends in `Changed` unless they were all of `entry`'s version.
-    async fn download(&self, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream>;
-    /// Where each whole download records whether its file went from the server.
-    fn consumed(&self) -> &Consumed;
+    /// A whole download records in `consumed` whether its file went from the server.
+    async fn download(&self, path: &str, entry: &Entry, offset: u64, consumed: Arc<Consumed>) -> Result<ByteStream>;
     /// Creates or overwrites a file in a folder that exists, and fails unless every byte was stored.
     async fn upload(&self, path: &str, payload: &Payload) -> Result<()>;
     /// Makes one folder. The server may decline if it exists, or if the one above it does not.
@@ -59,15 +59,19 @@ pub trait Server: Send + Sync {
 pub struct ServerStore<S> {
     server: S,
     address: Address,
+    consumed: Arc<Consumed>,
+}
+
+/// Commands are small, and must not wait for more bytes.
+pub async fn socket(address: impl tokio::net::ToSocketAddrs) -> std::io::Result<TcpStream> {
+    TcpStream::connect(address).await.and_then(|socket| socket.set_nodelay(true).map(|()| socket))
 }
 
 pub async fn connect(address: &Address, connection: &Connection) -> Result<TcpStream> {
     let origin = address.origin();
-    let connecting = TcpStream::connect((address.host(), address.port(connection)));
+    let connecting = socket((address.host(), address.port(connection)));
     let socket = Deadline(connection.timeout()).wait(&origin, connecting).await?;
-    socket
-        .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
-        .map_err(|error| StoreError::unavailable(format!("cannot connect to {origin}: {error}")))
+    socket.map_err(|error| StoreError::unavailable(format!("cannot connect to {origin}: {error}")))
 }
 
 /// Servers are vague about why they said no, so both kinds of no are looked into alike.
@@ -77,7 +81,7 @@ fn declined(result: &Result<()>) -> bool {
 
 impl<S: Server> ServerStore<S> {
     pub fn new(server: S, address: &Address) -> Self {
-        Self { server, address: address.clone() }
+        Self { server, address: address.clone(), consumed: Arc::default() }
     }
 
     fn full(&self, path: &str) -> String {
@@ -165,11 +169,11 @@ impl<S: Server> ReadStore for ServerStore<S> {
     }
 
     async fn read(&self, entry: &Entry, offset: u64) -> Result<ByteStream> {
-        self.server.download(&self.full(&entry.path), entry, offset).await
+        self.server.download(&self.full(&entry.path), entry, offset, self.consumed.clone()).await
     }
 
     fn has_consumed(&self, path: &str) -> bool {
-        self.server.consumed().contains(&self.full(path))
+        self.consumed.contains(&self.full(path))
     }
 }
 

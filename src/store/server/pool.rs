@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -80,7 +80,7 @@ impl<D: Dialer> Pool<D> {
             refusal: tokio::sync::Mutex::default(),
         };
         pool.secrets()?;
-        pool.idle().iter_mut().for_each(|(session, _)| pool.dialer.adopt(session));
+        lock(&pool.idle).iter_mut().for_each(|(session, _)| pool.dialer.adopt(session));
         Ok(Arc::new(pool))
     }
 
@@ -149,17 +149,13 @@ impl<D: Dialer> Pool<D> {
     }
 
     fn has_sessions(&self) -> bool {
-        self.leased.load(SeqCst) > 0 || !self.idle().is_empty()
+        self.leased.load(SeqCst) > 0 || !lock(&self.idle).is_empty()
     }
 
     fn take_idle(&self) -> Option<D::Session> {
-        let mut idle = self.idle();
+        let mut idle = lock(&self.idle);
         idle.retain(|(session, since)| since.elapsed() < LONGEST_IDLE && D::health(session) == Health::Ready);
         idle.pop().map(|(session, _)| session)
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Idle<D::Session>> {
-        lock(&self.idle)
     }
 }
 
@@ -203,10 +199,10 @@ impl<D: Dialer> Drop for Lease<D> {
     fn drop(&mut self) {
         if let Some(session) = self.session.take() {
             match D::health(&session) {
-                Health::Ready => self.pool.idle().push((session, Instant::now())),
+                Health::Ready => lock(&self.pool.idle).push((session, Instant::now())),
                 Health::Busy => {}
                 // What broke this one has probably broken those that sat idle for longer.
-                Health::Broken => self.pool.idle().clear(),
+                Health::Broken => lock(&self.pool.idle).clear(),
             }
         }
         self.pool.leased.fetch_sub(1, SeqCst);

@@ -34,7 +34,6 @@ pub struct Sftp {
     pool: Arc<Pool<SftpDialer>>,
     shared: Mutex<Weak<Lease<SftpDialer>>>,
     turns: Arc<Semaphore>,
-    consumed: Arc<Consumed>,
 }
 
 impl Sftp {
@@ -58,7 +57,7 @@ pub fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Sf
     let login = address.login(connection, &[host_key::known_hosts(connection)]);
     let pool = Pool::new(SftpDialer::new(address, connection)?, address.origin(), login, connection)?;
     let turns = Arc::new(Semaphore::new(SHARED_FILES));
-    Ok(ServerStore::new(Sftp { pool, shared: Mutex::default(), turns, consumed: Arc::default() }, address))
+    Ok(ServerStore::new(Sftp { pool, shared: Mutex::default(), turns }, address))
 }
 
 #[async_trait]
@@ -103,20 +102,16 @@ impl Server for Sftp {
         self.pool.lease().await?.stat(path).await
     }
 
-    async fn download(&self, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream> {
+    async fn download(&self, path: &str, entry: &Entry, offset: u64, consumed: Arc<Consumed>) -> Result<ByteStream> {
         let (session, _turn) = self.session_for(entry.size).await?;
         let (before, handle) = futures::join!(session.stat(path), session.open(path, Some(OpenFlags::READ)));
         entry.confirm(before?.as_ref(), &session.address.url(path))?;
-        let (path, consumed) = (path.to_owned(), self.consumed.clone());
+        let path = path.to_owned();
         let download =
             Arc::new(Download { handle: handle?, session, consumed, path, entry: entry.clone(), offset, _turn });
         let starts = stream::iter((offset..entry.size).step_by(BLOCK));
         let blocks = starts.zip(stream::repeat(download.clone())).map(|(start, download)| download.block(start));
         Ok(blocks.buffered(IN_FLIGHT).chain(stream::once(download.finish())).boxed())
-    }
-
-    fn consumed(&self) -> &Consumed {
-        &self.consumed
     }
 
     async fn upload(&self, path: &str, payload: &Payload) -> Result<()> {

@@ -61,6 +61,7 @@ fn read(bytes: &[u8]) -> Result<Whole, String> {
         return Err("the bytes are not an Avro file".into());
     }
     read_whole("value.avro", Arc::new(Bytes::copy_from_slice(bytes)), options, BATCH_BYTES)
+        .map_err(|reason| reason.to_string())
 }
 
 fn flatten(column: &Column, name: &str, value: Value, set: &mut dyn FnMut(&str, Value)) {

@@ -59,7 +59,9 @@ pub trait Database: Dialect + Send {
     }
 
     /// Runs a statement that gives no rows, with time to change a whole table.
-    fn execute(&mut self, sql: &str) -> Result<()>;
+    fn execute(&mut self, sql: &str) -> Result<()> {
+        self.scan(sql).map(drop)
+    }
 
     /// Starts a transaction. Dropping the connection before `commit` rolls it back.
     fn begin(&mut self) -> Result<()>;

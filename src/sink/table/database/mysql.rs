@@ -167,10 +167,6 @@ impl Database for Mysql {
         self.run(long_deadline(&self.connection), sql.as_bytes())
     }
 
-    fn execute(&mut self, sql: &str) -> Result<()> {
-        self.scan(sql).map(drop)
-    }
-
     /// DDL commits what came before it. This way another transaction follows, and the locks stay.
     fn begin(&mut self) -> Result<()> {
         self.query(&format!("SET autocommit = 0, wait_timeout = {FROZEN_SECONDS}")).map(drop)

@@ -152,10 +152,6 @@ impl Database for Postgres {
         self.run(long_deadline(&self.connection), sql)
     }
 
-    fn execute(&mut self, sql: &str) -> Result<()> {
-        self.wait(long_deadline(&self.connection), self.client.batch_execute(sql))
-    }
-
     /// Nothing is set for the session, because a pooler may give each transaction another.
     fn begin(&mut self) -> Result<()> {
         self.is_watched = false;
