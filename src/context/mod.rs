@@ -33,16 +33,20 @@ pub struct Context {
     /// The other jobs of the same config, which `after` waits for.
     pub siblings: Arc<[Arc<Job>]>,
     pub broken_siblings: Arc<[BrokenJob]>,
+    /// Only a daemon heeds pauses.
+    pub is_paused: Option<Arc<JobTest>>,
     /// Without one, a run loads all that is due.
     pub turn: Option<Arc<dyn Turn>>,
     /// Kept from one run to the next, since opening one is a good part of a poll that finds nothing.
     pub idle_ledgers: Arc<Mutex<Vec<Ledger>>>,
 }
 
+type JobTest = dyn Fn(&Job) -> bool + Send + Sync;
+
 impl Context {
     pub fn new(settings: Arc<Settings>, runtime: Handle) -> Self {
-        let (progress, stop, siblings, broken_siblings, turn, idle_ledgers) = Default::default();
-        Self { settings, runtime, progress, stop, siblings, broken_siblings, turn, idle_ledgers }
+        let (progress, stop, siblings, broken_siblings, is_paused, turn, idle_ledgers) = Default::default();
+        Self { settings, runtime, progress, stop, siblings, broken_siblings, is_paused, turn, idle_ledgers }
     }
 
     pub(crate) fn check_stop(&self) -> Result<()> {

@@ -51,15 +51,14 @@ impl Run {
             let report = Report { job: self.job.name.clone(), ..Report::default() };
             return Ran { report, next_extra_poll: None, logged: self.logged };
         }
+        let monitor = self.monitor.clone();
+        let context = Context { is_paused: Some(Arc::new(move |job| monitor.is_paused(job))), ..self.context.clone() };
         let poll = || {
-            if let Err(refusal) = self.monitor.check_spares_paused(&self.job, &self.context.siblings) {
-                return Report { job: self.job.name.clone(), error: Some(refusal), ..Report::default() };
-            }
             self.watcher.watch(&self.job);
             // A regex keeps a cache for each thread that has used it. Those of a copy end with the run.
             run::run(
                 &Job::clone(&self.job),
-                &self.context,
+                &context,
                 Request { is_scheduled: true, asked_at: self.asked_at, ..Request::default() },
             )
         };

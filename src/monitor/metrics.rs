@@ -44,7 +44,7 @@ pub(super) struct JobMetrics {
     errors: BTreeMap<Fault, u64>,
     recipe_errors: BTreeMap<String, u64>,
     durations: Durations,
-    pub files_loaded: u64,
+    files_loaded: u64,
     files_held: u64,
     files_waiting: u64,
     files_failed: u64,

@@ -14,7 +14,7 @@ use super::raise::Trigger;
 use super::records::Monitor;
 use super::shared::{Shared, State};
 use super::{http, sender};
-use crate::config::{Job, Settings, check_shares_no_file};
+use crate::config::{Job, Settings};
 use crate::context::Report;
 use crate::diagnostic::Diagnostic;
 use crate::sync::lock;
@@ -150,20 +150,6 @@ impl Service {
     /// Blocks. If the ledger cannot tell, the run goes ahead and reports that.
     pub fn is_paused(&self, job: &Job) -> bool {
         self.0.monitor.is_paused(job).unwrap_or(false)
-    }
-
-    /// Why a job that has loaded nothing must not start: it would take the files that a paused one leaves waiting.
-    pub fn check_spares_paused(&self, job: &Job, others: &[Arc<Job>]) -> Result<(), Diagnostic> {
-        if lock(&self.0.metrics).jobs.get(&job.name).is_some_and(|metrics| metrics.files_loaded > 0) {
-            return Ok(());
-        }
-        let refusal =
-            |other: &Arc<Job>| check_shares_no_file(job, other, Vec::new).err().filter(|_| self.is_paused(other));
-        others
-            .iter()
-            .filter_map(refusal)
-            .flat_map(|error| error.problems)
-            .try_for_each(|problem| Err(problem.diagnostic()))
     }
 
     /// When the job should poll besides its schedule: around a deadline, for an outstanding delivery, or for an alert.

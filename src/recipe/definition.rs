@@ -157,6 +157,27 @@ impl Definition {
         }
     }
 
+    /// One whose only argument is a column, or a list of columns that it takes one by one.
+    pub(super) fn on_column(name: &str, slot: Slot, help: &str, example: &str, apply: fn(&mut Frame, &str)) -> Self {
+        Self::on_columns(name, slot, help, example, move |frame, names| {
+            names.iter().for_each(|name| apply(frame, name))
+        })
+    }
+
+    /// One whose only argument is a list of columns.
+    pub(super) fn on_columns(
+        name: &str,
+        slot: Slot,
+        help: &str,
+        example: &str,
+        apply: impl Fn(&mut Frame, &[String]) + Copy + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(name, [slot.clone()], help, example, move |args| {
+            let names = args.list(&slot.name);
+            Action::each(move |frame| apply(frame, &names))
+        })
+    }
+
     /// `copy :source :target [force]`
     pub fn usage(&self) -> String {
         [self.name.clone()].into_iter().chain(self.slots.iter().map(Slot::usage)).collect::<Vec<_>>().join(" ")

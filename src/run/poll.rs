@@ -19,7 +19,9 @@ use crate::load::outputs::{self, Missing};
 use crate::load::{Append, merge, snapshot};
 use crate::select::{Candidate, Listing, Narrowing, PassedOver, Standing};
 use crate::sink::Mode;
-use crate::source::{Cleanup, Dates, Detail, note_removals, refuse_shared_files, sort_out, takes_late_files};
+use crate::source::{
+    Cleanup, Dates, Detail, note_removals, refuse_files_of_paused, refuse_shared_files, sort_out, takes_late_files,
+};
 use crate::values::counted;
 
 /// How often a run starts over without having loaded anything, for lost races and files that keep changing.
@@ -127,6 +129,7 @@ impl Poll<'_, '_> {
             dates.report_others(history, &listing);
         }
         refuse_shared_files(history, &listing, Neighbours::of(job, context))?;
+        refuse_files_of_paused(history, &listing, context)?;
         note_removals(history, &listing, dates)?;
         Ok(listing)
     }

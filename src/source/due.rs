@@ -5,8 +5,8 @@ use std::cell::LazyCell;
 use foldhash::HashSet;
 
 use super::dates::{Dates, may_be_backfilling, reach, takes_late_files};
-use crate::config::{After, Job};
-use crate::context::{Error, Report, Result};
+use crate::config::{After, Job, check_shares_no_file};
+use crate::context::{Context, Error, Report, Result};
 use crate::diagnostic::{Code, Diagnostic, Problem};
 use crate::history::{History, Neighbour, Neighbours};
 use crate::ledger::{FileNote, FileState, LONGEST_SHARED_URL};
@@ -144,6 +144,16 @@ pub fn refuse_shared_files(history: &History, listing: &Listing, neighbours: Nei
         }
     }
     Ok(())
+}
+
+/// The ledger cannot tell of a job that was paused before its first load, so a copy of it would take its files.
+pub fn refuse_files_of_paused(history: &History, listing: &Listing, context: &Context) -> Result<()> {
+    let is_first_load = history.state.totals.0 == 0 && !listing.candidates.is_empty();
+    let Some(is_paused) = context.is_paused.as_ref().filter(|_| is_first_load) else { return Ok(()) };
+    let urls = || listing.candidates.iter().map(|file| file.url.clone()).collect();
+    let refusal = |other: &Job| check_shares_no_file(history.job, other, urls).err().filter(|_| is_paused(other));
+    let mut problems = context.siblings.iter().filter_map(|other| refusal(other)).flat_map(|error| error.problems);
+    problems.try_for_each(|problem| Err(Error::Refused(problem.diagnostic())))
 }
 
 fn sharing_refusal(history: &History, other: &Job, file: &Candidate) -> Error {

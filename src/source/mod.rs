@@ -21,7 +21,7 @@ use jiff::Timestamp;
 pub use after::Cleanup;
 pub use compare::{Comparison, Verdict, has_grown};
 pub use dates::{Dates, describe as describe_dates, reach, takes_late_files};
-pub use due::{note_removals, refuse_shared_files, sort_out};
+pub use due::{note_removals, refuse_files_of_paused, refuse_shared_files, sort_out};
 pub use fetch::{Fetched, Fetcher, SMALL_BYTES, hex};
 pub use mailbox::Mailbox;
 pub use remove::archive_folder;

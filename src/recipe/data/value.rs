@@ -94,6 +94,19 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// Those of a list or of a JSON array.
+    pub fn items(&self) -> Option<Arc<[Value<'static>]>> {
+        match self {
+            Self::List(items) => Some(items.clone()),
+            Self::Json(text) => {
+                let mut items = Vec::new();
+                let add = |item| Value::from_json(text, &item).map(|item| items.push(item.into_owned()));
+                json::Scanner::new(text.as_bytes(), 0).array(add).ok().map(|()| items.into())
+            }
+            _ => None,
+        }
+    }
+
     /// Takes valid JSON.
     pub fn compact_json(text: &'a str) -> Self {
         if !text.bytes().any(|byte| byte.is_ascii_whitespace()) {

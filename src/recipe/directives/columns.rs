@@ -6,19 +6,19 @@ use crate::recipe::definition::{Action, Definition, Kind, Slot};
 
 pub(super) fn definitions() -> Vec<Definition> {
     vec![
-        Definition::new("drop", [Slot::columns("column", Names)], "Removes the columns.", "drop :bin,:note", |args| {
-            let names = args.list("column");
-            Action::each(move |frame| names.iter().for_each(|name| drop(frame.remove(name))))
-        }),
-        Definition::new(
+        Definition::on_column(
+            "drop",
+            Slot::columns("column", Names),
+            "Removes the columns.",
+            "drop :bin,:note",
+            |frame, name| drop(frame.remove(name)),
+        ),
+        Definition::on_columns(
             "keep",
-            [Slot::columns("column", Names)],
+            Slot::columns("column", Names),
             "Removes all other columns. The order stays, and here alone the letter case counts.",
             "keep :sku,:quantity",
-            |args| {
-                let names = args.list("column");
-                Action::each(move |frame| keep(frame, &names))
-            },
+            keep,
         ),
         Definition::new(
             "rename",
@@ -64,17 +64,12 @@ pub(super) fn definitions() -> Vec<Definition> {
                 Action::each(move |frame| swap(frame, &names))
             },
         ),
-        Definition::new(
+        Definition::on_columns(
             "set-headers",
-            [Slot::columns("name", Writes)],
+            Slot::columns("name", Writes),
             "Renames the columns by position.",
             "set-headers :sku,:quantity",
-            |args| {
-                let names = args.list("name");
-                Action::each(move |frame| {
-                    frame.rename_all(|index, old| names.get(index).map_or(old, String::as_str).into())
-                })
-            },
+            |frame, names| frame.rename_all(|index, old| names.get(index).map_or(old, String::as_str).into()),
         ),
         Definition::new(
             "change-column-case",
@@ -112,17 +107,14 @@ pub(super) fn definitions() -> Vec<Definition> {
                 Action::each(move |frame| filler.fill(frame, &name))
             },
         ),
-        Definition::new(
+        Definition::on_column(
             "generate-uuid",
-            [Slot::column("column", Writes)],
+            Slot::column("column", Writes),
             "Puts a random UUID in each row.",
             "generate-uuid :row_id",
-            |args| {
-                let name = args.string("column");
-                Action::each(move |frame| {
-                    let ids = frame.build(|_| Ok(uuid::Uuid::new_v4().to_string().into()));
-                    frame.put(&name, ids.or_typed(crate::schema::Type::Text));
-                })
+            |frame, name| {
+                let ids = frame.build(|_| Ok(uuid::Uuid::new_v4().to_string().into()));
+                frame.put(name, ids.or_typed(crate::schema::Type::Text));
             },
         ),
     ]

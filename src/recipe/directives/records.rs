@@ -2,12 +2,11 @@
 
 use std::fmt::Write;
 
-use arrow::array::StringBuilder;
-
+use super::cells::written_by_row;
 use crate::recipe::data::{Found, Frame, Value, Vector};
 use crate::recipe::definition::Use::{Reads, Writes};
 use crate::recipe::definition::{Action, Definition, Slot};
-use crate::recipe::limits::{BATCH_BYTES, VALUE_BYTES, too_large};
+use crate::recipe::limits::VALUE_BYTES;
 use crate::schema::{Type, name_key};
 
 pub(super) fn definitions() -> Vec<Definition> {
@@ -27,35 +26,26 @@ pub(super) fn definitions() -> Vec<Definition> {
                 })
             },
         ),
-        Definition::new(
+        Definition::on_column(
             "flatten-record",
-            [Slot::columns("column", Reads)],
+            Slot::columns("column", Reads),
             "Adds `column_field` for each field of a record.",
             "flatten-record :address",
-            |args| {
-                let names = args.list("column");
-                Action::each(move |frame| names.iter().for_each(|name| flatten(frame, name)))
-            },
+            flatten,
         ),
-        Definition::new(
+        Definition::on_column(
             "write-as-csv",
-            [Slot::column("target", Writes)],
+            Slot::column("target", Writes),
             "Puts the whole row as a line of CSV.",
             "write-as-csv :line",
-            |args| {
-                let target = args.string("target");
-                Action::each(move |frame| write_rows(frame, &target, push_csv))
-            },
+            |frame, target| write_rows(frame, target, push_csv),
         ),
-        Definition::new(
+        Definition::on_column(
             "write-as-json-map",
-            [Slot::column("target", Writes)],
+            Slot::column("target", Writes),
             "Puts the whole row as JSON text, without its nulls.",
             "write-as-json-map :json",
-            |args| {
-                let target = args.string("target");
-                Action::each(move |frame| write_rows(frame, &target, push_json))
-            },
+            |frame, target| write_rows(frame, target, push_json),
         ),
         Definition::new(
             "write-as-json-object",
@@ -109,19 +99,9 @@ fn flatten(frame: &mut Frame, column: &str) {
 
 fn write_rows(frame: &mut Frame, target: &str, write: fn(&Columns, usize, &mut String) -> Result<(), String>) {
     let columns: Vec<_> = frame.columns().map(|column| (column.name.clone(), column.values.clone())).collect();
-    let (mut lines, mut line) = (StringBuilder::new(), String::new());
-    for row in 0..frame.len() {
-        line.clear();
-        if let Err(message) = write(&columns, row, &mut line).and_then(|()| check_size(line.len())) {
-            frame.bad(row, message);
-            line.clear();
-        }
-        if lines.values_slice().len() + line.len() > BATCH_BYTES {
-            return frame.hold(row, too_large());
-        }
-        lines.append_value(&line);
-    }
-    frame.put(target, Vector::Text(lines.finish()));
+    let lines =
+        written_by_row(frame, |row, out| write(&columns, row, out).and_then(|()| check_size(out.len())).map(|()| true));
+    frame.put(target, lines);
 }
 
 fn push_csv(columns: &Columns, row: usize, out: &mut String) -> Result<(), String> {

@@ -4,48 +4,38 @@ use arrow::array::BooleanArray;
 
 use crate::recipe::data::{Builder, Frame, Value, Vector};
 use crate::recipe::definition::Use::{Passes, Reads};
-use crate::recipe::definition::{Action, Definition, Slot};
-use crate::values::json::Scanner;
+use crate::recipe::definition::{Definition, Slot};
 
 pub(super) fn definitions() -> Vec<Definition> {
     vec![
-        Definition::new(
+        Definition::on_columns(
             "drop-nulls",
-            [Slot::columns("column", Reads).optional()],
+            Slot::columns("column", Reads).optional(),
             "Removes the rows that have a null in any of the columns, or in any column at all.",
             "drop-nulls :sku,:quantity",
-            |args| {
-                let names = args.list("column");
-                Action::each(move |frame| {
-                    let columns = chosen(frame, &names);
-                    keep_rows(frame, |row| columns.iter().all(|values| !values.get(row).is_null()));
-                })
+            |frame, names| {
+                let columns = chosen(frame, names);
+                keep_rows(frame, |row| columns.iter().all(|values| !values.get(row).is_null()));
             },
         ),
-        Definition::new(
+        Definition::on_columns(
             "filter-empty-or-null",
-            [Slot::columns("column", Reads)],
+            Slot::columns("column", Reads),
             "Removes the rows in which all of the columns are null. Empty text is a value.",
             "filter-empty-or-null :phone,:email",
-            |args| {
-                let names = args.list("column");
-                Action::each(move |frame| {
-                    let columns: Vec<_> = names.iter().filter_map(|name| frame.get(name)).collect();
-                    if !columns.is_empty() {
-                        keep_rows(frame, |row| columns.iter().any(|values| !values.get(row).is_null()));
-                    }
-                })
+            |frame, names| {
+                let columns: Vec<_> = names.iter().filter_map(|name| frame.get(name)).collect();
+                if !columns.is_empty() {
+                    keep_rows(frame, |row| columns.iter().any(|values| !values.get(row).is_null()));
+                }
             },
         ),
-        Definition::new(
+        Definition::on_columns(
             "flatten",
-            [Slot::columns("column", Passes)],
+            Slot::columns("column", Passes),
             "Makes a row of each item of lists and JSON arrays, which go side by side.",
             "flatten :sizes,:prices",
-            |args| {
-                let names = args.list("column");
-                Action::each(move |frame| flatten(frame, &names))
-            },
+            flatten,
         ),
     ]
 }
@@ -62,20 +52,6 @@ pub(super) fn keep_rows(frame: &mut Frame, keep: impl FnMut(usize) -> bool) {
     frame.retain_rows(&BooleanArray::new(arrow::buffer::BooleanBuffer::collect_bool(frame.len(), keep), None));
 }
 
-/// `None` for a value that is no list.
-fn items<'v>(value: &'v Value) -> Option<Vec<Value<'v>>> {
-    match value {
-        Value::List(items) => Some(items.iter().map(Value::borrowed).collect()),
-        Value::Json(text) if text.starts_with('[') => {
-            let mut items = Vec::new();
-            let scanned = Scanner::new(text.as_bytes(), 0)
-                .array(|item| Value::from_json(text, &item).map(|item| items.push(item)));
-            scanned.ok().map(|()| items)
-        }
-        _ => None,
-    }
-}
-
 fn flatten(frame: &mut Frame, names: &[String]) {
     let mut columns: Vec<(&String, Vector)> = Vec::new();
     for name in names {
@@ -85,8 +61,8 @@ fn flatten(frame: &mut Frame, names: &[String]) {
     let (mut rows, mut flat) = (Vec::new(), columns.iter().map(|_| Builder::default()).collect::<Vec<_>>());
     for row in 0..frame.len() {
         let cells: Vec<_> = columns.iter().map(|(_, values)| values.get(row)).collect();
-        let lists: Vec<_> = cells.iter().map(items).collect();
-        let count = lists.iter().flatten().map(Vec::len).max().unwrap_or(0).max(1);
+        let lists: Vec<_> = cells.iter().map(Value::items).collect();
+        let count = lists.iter().flatten().map(|items| items.len()).max().unwrap_or(0).max(1);
         let repeated: usize =
             cells.iter().zip(&lists).filter(|(_, list)| list.is_none()).map(|(cell, _)| cell.bytes()).sum();
         if repeated * count + flat.iter().map(Builder::bytes).sum::<usize>() > crate::recipe::limits::BATCH_BYTES {
@@ -95,7 +71,7 @@ fn flatten(frame: &mut Frame, names: &[String]) {
         rows.extend(std::iter::repeat_n(row as u32, count));
         for ((cell, list), out) in cells.iter().zip(lists).zip(&mut flat) {
             match list {
-                Some(items) => items.into_iter().for_each(|item| out.push(item)),
+                Some(items) => items.iter().for_each(|item| out.push(item.borrowed())),
                 None => (0..count).for_each(|_| out.push(cell.borrowed())),
             }
             out.pad_to(rows.len());

@@ -1,7 +1,7 @@
 //! The `row` of a script. Only the values that it reads are converted, and only those that it changes go back.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use arrow::array::BooleanArray;
 use indexmap::IndexMap;
@@ -46,21 +46,17 @@ impl Row {
                 Ok(row.set(name, &value)?)
             })
             .register_fn("columns", |row: &mut Self| row.names())
-            .register_fn("drop", |row: &mut Self| row.edits().is_dropped = true);
-    }
-
-    fn edits(&self) -> MutexGuard<'_, Edits> {
-        lock(&self.edits)
+            .register_fn("drop", |row: &mut Self| lock(&row.edits).is_dropped = true);
     }
 
     fn names(&self) -> Array {
-        let edits = self.edits();
+        let edits = lock(&self.edits);
         let added = edits.values.values().map(|(name, _)| name).filter(|name| self.frame.named(name).is_none());
         self.frame.columns().map(|column| &column.name).chain(added).map(|name| name.into()).collect()
     }
 
     fn get(&self, name: &str) -> Result<Dynamic, String> {
-        match (self.edits().values.get(&name_key(name)), self.frame.named(name)) {
+        match (lock(&self.edits).values.get(&name_key(name)), self.frame.named(name)) {
             (Some((_, value)), _) => to_script(value),
             (None, Some(column)) => to_script(&column.values.get(self.index)),
             (None, None) => Ok(Dynamic::UNIT),
@@ -78,7 +74,7 @@ impl Row {
         if name.trim().is_empty() {
             return Err("a column needs a name".into());
         }
-        let (mut edits, size) = (self.edits(), |(name, value): &(String, Value)| name.len() + value.bytes());
+        let (mut edits, size) = (lock(&self.edits), |(name, value): &(String, Value)| name.len() + value.bytes());
         let edit = (name.to_owned(), value);
         edits.bytes += size(&edit);
         edits.bytes -= edits.values.insert(name_key(name), edit).as_ref().map_or(0, size);
@@ -152,7 +148,7 @@ pub(super) struct Changes {
 
 impl Changes {
     pub fn add(&mut self, row: &Row) {
-        let edits = std::mem::take(&mut *row.edits());
+        let edits = std::mem::take(&mut *lock(&row.edits));
         if edits.is_dropped {
             return self.dropped.push(row.index);
         }

@@ -92,7 +92,8 @@ fn a_table_sink_keeps_its_connection_without_a_lock_and_replaces_a_dead_one() {
         assert_eq!(proxy.connections(), if server == Postgres { 2 } else { 1 });
         // This writer would wait for any lock that the daemon had kept.
         let other = job.replace("[source]", "[source]\nid = 'x'\nmatch = 'a.csv'\nduplicates = 'load'");
-        rig.write("other/other.toml", other).ingestd(&["run", "other/other.toml", "--state", "other/state"]).exits(0);
+        let elsewhere = crate::project::Project::with_job(&other);
+        assert_eq!(elsewhere.run().exits(0).json()["rows"], 1);
         proxy.disconnect();
         load(&rig, "e");
         let log = daemon.stop();

@@ -62,6 +62,15 @@ fn bad_rows_and_fail_hold_the_file_until_the_recipe_changes() {
 }
 
 #[test]
+fn a_semicolon_in_a_condition_starts_no_remedy() {
+    let project = project("", "fail exp:{ n != 'a; b' }");
+    project.deliver("a.csv", "id,n\n1,x\n").run().exits(1);
+    let status = project.ingestd(&["status", "job.toml", "--json"]).json();
+    let cause = &status["causes"][0];
+    assert!(cause["cause"].as_str().is_some_and(|cause| cause.contains("`n != 'a; b'` is true")), "{status}");
+}
+
+#[test]
 fn a_column_that_is_handled_as_text_keeps_its_spelling_and_others_are_inferred() {
     let recipe = "cleanse-column-names\nsplit-to-columns :unit_price '\\.'\nparse-as-simple-date :day 'yyyy-dd-MM'\n\
         set-column :area exp:{ zip.substring(0, 2) }\nset-column :more exp:{ n + 1 }\nfill-null-or-empty :m '0'";

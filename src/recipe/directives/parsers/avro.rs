@@ -6,20 +6,17 @@ use bytes::Bytes;
 
 use crate::decode::{Format, ReadOptions, Whole, read_whole};
 use crate::recipe::data::{Found, Frame, Value, from_array};
-use crate::recipe::definition::{Action, Definition, Slot, Use};
+use crate::recipe::definition::{Definition, Slot, Use};
 use crate::recipe::limits::BATCH_BYTES;
 use crate::schema::{Column, Rules, Type};
 
 pub(super) fn definition() -> Definition {
-    Definition::new(
+    Definition::on_column(
         "parse-as-avro-file",
-        [Slot::column("column", Use::Reads)],
+        Slot::column("column", Use::Reads),
         "Replaces the whole row by the records in the bytes of an Avro file. Nested fields are named `outer_inner`.",
         "parse-as-avro-file :body",
-        |args| {
-            let column = args.string("column");
-            Action::each(move |frame| parse(frame, &column))
-        },
+        parse,
     )
 }
 

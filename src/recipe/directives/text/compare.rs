@@ -61,15 +61,12 @@ pub(super) fn definitions() -> Vec<Definition> {
             "Adds how alike two texts are, from 0 to 1; 0 if null or empty.",
             |score| score.similarity,
         ),
-        Definition::new(
+        Definition::on_column(
             "stemming",
-            [Slot::column("column", Text)],
+            Slot::column("column", Text),
             "Adds the list `column_porter` of the Porter stems of English words, from a text or a list.",
             "stemming :review",
-            |args| {
-                let name = args.string("column");
-                Action::each(move |frame| stem_column(frame, &name))
-            },
+            stem_column,
         ),
     ]
 }

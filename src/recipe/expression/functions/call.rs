@@ -64,19 +64,6 @@ pub(super) fn list_of<'v>(items: impl IntoIterator<Item = impl Into<Value<'v>>>)
     items.collect::<Result<_>>().map(Value::List)
 }
 
-/// The items of a list or of a JSON array.
-pub(super) fn items(value: &Value) -> Option<Arc<[Value<'static>]>> {
-    match value {
-        Value::List(items) => Some(items.clone()),
-        Value::Json(text) => {
-            let mut items = Vec::new();
-            let add = |item| Value::from_json(text, &item).map(|item| items.push(item.into_owned()));
-            Scanner::new(text.as_bytes(), 0).array(add).ok().map(|()| items.into())
-        }
-        _ => None,
-    }
-}
-
 /// The fields of a record or of a JSON object.
 pub(super) fn fields(value: &Value) -> Option<Arc<[(String, Value<'static>)]>> {
     match value {
@@ -157,7 +144,7 @@ impl<'a> Call<'a> {
 
     pub(super) fn list(&self, index: usize) -> Result<Arc<[Value<'static>]>> {
         let value = self.value(index);
-        items(&value).ok_or_else(|| wrong(&value, "a list"))
+        value.items().ok_or_else(|| wrong(&value, "a list"))
     }
 
     pub(super) fn prepared<T: 'static>(&self, index: usize) -> Result<&'a T> {

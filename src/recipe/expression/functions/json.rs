@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::call::{Call, Result, Stop, fields, items, list_of, maybe, wrong};
+use super::call::{Call, Result, Stop, fields, list_of, maybe, wrong};
 use super::string_edits::join;
 use super::table::Param::{Any, More, Text};
 use super::table::{Function, Param, prepared, table};
@@ -18,7 +18,7 @@ pub(super) const TABLE: &[Function] = table! { |call|
         IsValid(Text) => is_valid(&call.present(0)?);
         IsNull(Any) => call.value(0).is_null() || matches!(call.value(0), Value::Json(text) if text == "null");
         IsObject(Any) => fields(&parsed(call)?).is_some();
-        IsArray(Any) => items(&parsed(call)?).is_some();
+        IsArray(Any) => parsed(call)?.items().is_some();
     }
     Int, Zero {
         ArrayLength(Any) => array(call)?.len() as i32;
@@ -59,7 +59,7 @@ fn parsed<'a>(call: &Call<'a>) -> Result<Value<'a>> {
 
 fn array(call: &Call) -> Result<Arc<[Value<'static>]>> {
     call.present(0)?;
-    items(&maybe(parsed(call))?.unwrap_or_default()).ok_or_else(|| wrong(&call.value(0), "a JSON array"))
+    maybe(parsed(call))?.unwrap_or_default().items().ok_or_else(|| wrong(&call.value(0), "a JSON array"))
 }
 
 /// A path that finds nothing gives null.

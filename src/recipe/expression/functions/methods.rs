@@ -1,6 +1,6 @@
 //! Java's methods of a string, and a few of a list and of the row. The receiver is the first argument.
 
-use super::call::{Call, Result, fields, items, list_of, maybe, or, wrong};
+use super::call::{Call, Result, fields, list_of, maybe, or, wrong};
 use super::operators::{contains, element};
 use super::table::Param::{Any, Header, Text};
 use super::table::{Function, Param, prepared, table};
@@ -78,7 +78,7 @@ pub(super) fn size(value: &Value) -> Result<i32> {
     let size = match value {
         Value::Text(text) => Some(utf16::len(text) as usize),
         Value::Bytes(bytes) => Some(bytes.len()),
-        _ => items(value).map(|items| items.len()).or_else(|| fields(value).map(|fields| fields.len())),
+        _ => value.items().map(|items| items.len()).or_else(|| fields(value).map(|fields| fields.len())),
     };
     size.map(|size| size as i32).ok_or_else(|| wrong(value, "text or a list"))
 }

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::call::{Call, Result, fields, items, list_of, room_for, wrong};
+use super::call::{Call, Result, fields, list_of, room_for, wrong};
 use super::table::Param::{Any, More, Searched, Text};
 use super::table::{Function, table};
 use super::text::WHOLE_REGEX;
@@ -44,7 +44,7 @@ fn is_in(call: &Call) -> Result<bool> {
 /// Among the items of a list or the keys of a map. A single value stands for a list of one.
 pub(super) fn contains(place: &Value, sought: &Value) -> bool {
     let is_sought = |item: &Value| Comparison::EQUAL.values(sought, item) == Ok(true);
-    let in_items = items(place).map(|items| items.iter().any(is_sought));
+    let in_items = place.items().map(|items| items.iter().any(is_sought));
     let in_keys = || fields(place).map(|fields| fields.iter().any(|(key, _)| *key == sought.text()));
     in_items.or_else(in_keys).unwrap_or_else(|| is_sought(place))
 }
@@ -72,7 +72,7 @@ pub(super) fn element(whole: &Value, key: &Value) -> Result<Value<'static>> {
         let field = field.or_else(|| matches!(whole, Value::Record(_)).then(in_any_case).flatten());
         return Ok(field.map(|(_, value)| value.clone()).unwrap_or_default());
     }
-    let items = items(whole).ok_or_else(|| wrong(whole, "a list or a record; a method needs `()`"))?;
+    let items = whole.items().ok_or_else(|| wrong(whole, "a list or a record; a method needs `()`"))?;
     match key {
         Value::Text(name) if name == "length" => Ok((items.len() as i32).into()),
         Value::Integer(index, _) => {
