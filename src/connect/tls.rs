@@ -13,12 +13,12 @@ use tokio_rustls::rustls::{ClientConfig, DigitallySignedStruct, Error, Signature
 
 use crate::connect::{Result, StoreError};
 
-pub struct Tls(ClientConfig);
+pub struct Tls(pub ClientConfig);
 
 impl Tls {
     pub fn new(ca_file: Option<&Path>) -> Result<Self> {
         let trusted = ca_file.map(read_certificates).transpose()?.unwrap_or_default();
-        let failed = |error| StoreError::Refused(format!("cannot set up TLS: {error}; check `ca_file`"));
+        let failed = |error| StoreError::refused(format!("cannot set up TLS: {error}")).advise("check `ca_file`");
         let provider = Arc::new(crypto::aws_lc_rs::default_provider());
         let chains = Verifier::new_with_extra_roots(trusted.clone(), provider.clone()).map_err(failed)?;
         let config = ClientConfig::builder_with_provider(provider)
@@ -28,10 +28,6 @@ impl Tls {
             .with_custom_certificate_verifier(Arc::new(PinnedOrChained { pinned: trusted, chains }))
             .with_no_client_auth();
         Ok(Self(config))
-    }
-
-    pub fn into_config(self) -> ClientConfig {
-        self.0
     }
 
     /// For one FTP session. Servers demand that a data connection resumes the TLS session of its own control
@@ -44,7 +40,7 @@ impl Tls {
 }
 
 fn read_certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let refused = |reason| StoreError::Refused(format!("cannot use {} as `ca_file`: {reason}", file.display()));
+    let refused = |reason| StoreError::refused(format!("cannot use {} as `ca_file`: {reason}", file.display()));
     match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<std::result::Result<Vec<_>, _>>) {
         Ok(certificates) if certificates.is_empty() => Err(refused("it holds no PEM certificate".to_owned())),
         Ok(certificates) => Ok(certificates),

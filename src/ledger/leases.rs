@@ -30,19 +30,10 @@ impl Drop for Lease {
 }
 
 impl Ledger {
-    /// `None` while another has it. `poll` is the job that it is taken to poll, or 0.
-    pub fn take_lease(&self, name: &str, poll: i64) -> Result<Option<Lease>> {
-        self.take(name, poll, Duration::MAX)
-    }
-
-    /// One that runs out within `longest` of its holder's death.
-    pub fn take_short_lease(&self, name: &str, longest: Duration) -> Result<Option<Lease>> {
-        self.take(name, 0, longest)
-    }
-
-    fn take(&self, name: &str, poll: i64, longest: Duration) -> Result<Option<Lease>> {
-        let server =
-            self.server.as_ref().ok_or_else(|| LedgerError::Refused("only a shared ledger has leases".into()))?;
+    /// `None` while another has it. `poll` is the job that it is taken to poll, or 0. It runs out within `longest` of
+    /// its holder's death, or sooner if the settings say so.
+    pub fn take_lease(&self, name: &str, poll: i64, longest: Duration) -> Result<Option<Lease>> {
+        let server = self.server.as_ref().ok_or_else(|| LedgerError::refused("only a shared ledger has leases", ""))?;
         let (holder, length) = (uuid::Uuid::new_v4().to_string(), server.lease.min(longest));
         let millis = length.as_millis() as u64;
         let take = "INSERT INTO leases VALUES (?1, ?2, ?3, NOW + ?4)
@@ -65,7 +56,7 @@ impl Ledger {
             let _ = database.execute("DELETE FROM leases WHERE holder = ? OR expires < NOW - 86400000", params![&own]);
         };
         let keeper = std::thread::Builder::new().name("lease".into()).spawn(keep);
-        let keeper = keeper.map_err(|error| LedgerError::Refused(format!("cannot start a thread: {error}")))?;
+        let keeper = keeper.map_err(|error| LedgerError::refused(format!("cannot start a thread: {error}"), ""))?;
         Ok(Some(Lease { holder, keeper: Some((stop, keeper)) }))
     }
 

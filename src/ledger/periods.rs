@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::sql::{VALUES_PER_QUERY, Value};
+use super::sql::Value;
 use super::{Ledger, Result, from_json, params, to_word};
 
 /// One version of one file.
@@ -55,24 +55,21 @@ impl Ledger {
         self.database.query(&query, values, from_json)
     }
 
-    /// Those that came, or are dated, at this time or later. Oldest first, as are the next two.
+    /// Those that came, or are dated, at this time or later. Oldest first, as are those of the next two.
     pub fn arrivals_since(&self, job: i64, time: Timestamp) -> Result<Vec<Arrival>> {
         self.arrivals_where("latest >= ?", &params![job, time])
-    }
-
-    pub fn arrivals_of(&self, job: i64, url: &str) -> Result<Vec<Arrival>> {
-        self.arrivals_where("url = ?", &params![job, url])
     }
 
     /// Those of many files, in few queries.
     pub fn arrivals_of_each(&self, job: i64, urls: &[&str]) -> Result<HashMap<String, Vec<Arrival>>> {
         let mut found = HashMap::<_, Vec<_>>::default();
-        for some in urls.chunks(VALUES_PER_QUERY) {
-            let values: Vec<_> = [job.into()].into_iter().chain(some.iter().copied().map(Value::from)).collect();
-            for arrival in self.arrivals_where(&format!("url IN ({})", vec!["?"; some.len()].join(",")), &values)? {
-                found.entry(arrival.url.clone()).or_default().push(arrival);
-            }
-        }
+        let query = |marks: &str| {
+            format!("SELECT arrival, url FROM arrivals WHERE job = ? AND url IN ({marks}) ORDER BY arrived_at")
+        };
+        self.database.for_each_in(query, job, urls.iter().copied(), |row| {
+            found.entry(row.get(1)?).or_default().push(from_json(row)?);
+            Ok(())
+        })?;
         Ok(found)
     }
 

@@ -17,7 +17,11 @@ const PIECE_BYTES: u64 = 1 << 20;
 pub struct LedgerSpool(pub Server);
 
 /// Belongs in a transaction.
-pub(super) fn write_file(database: &Database, path: &str, mut content: impl Read) -> Result<()> {
+pub(super) fn write_file(database: &Database, path: &str, payload: &Payload) -> Result<()> {
+    let mut content: Box<dyn Read> = match payload {
+        Payload::Bytes(bytes) => Box::new(&bytes[..]),
+        Payload::File(file) => Box::new(std::fs::File::open(file).map_err(|error| unreadable(file.display(), &error))?),
+    };
     database.execute("DELETE FROM spool WHERE path = ?", params![path])?;
     let (stamp, mut piece) = (uuid::Uuid::new_v4().to_string(), Vec::new());
     for start in (0u64..).step_by(PIECE_BYTES as usize) {
@@ -33,7 +37,7 @@ pub(super) fn write_file(database: &Database, path: &str, mut content: impl Read
 }
 
 pub(super) fn unreadable(name: impl std::fmt::Display, error: &std::io::Error) -> LedgerError {
-    StoreError::Refused(format!("cannot read {name}: {error}")).into()
+    StoreError::refused(format!("cannot read {name}: {error}")).into()
 }
 
 /// Those whose path lies between the two.
@@ -50,8 +54,8 @@ async fn call<T: Send + 'static>(
     match tokio::task::spawn_blocking(move || work(&Database::connect(&server, Lane::Work)?)).await {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(LedgerError::Server(error))) => Err(error),
-        Ok(Err(error)) => Err(StoreError::Refused(error.to_string())),
-        Err(error) => Err(StoreError::Unavailable(error.to_string())),
+        Ok(Err(error)) => Err(StoreError::Refused(error.diagnostic())),
+        Err(error) => Err(StoreError::unavailable(error.to_string())),
     }
 }
 
@@ -63,13 +67,7 @@ impl LedgerSpool {
             if !may_overwrite && !entries(database, &path, &path)?.is_empty() {
                 return Err(StoreError::AlreadyExists(path).into());
             }
-            match payload {
-                Payload::Bytes(bytes) => write_file(database, &path, &*bytes)?,
-                Payload::File(file) => {
-                    let content = std::fs::File::open(&file).map_err(|error| unreadable(file.display(), &error))?;
-                    write_file(database, &path, content)?
-                }
-            }
+            write_file(database, &path, &payload)?;
             transaction.commit()
         })
         .await

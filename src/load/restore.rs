@@ -6,7 +6,7 @@ use super::staging::Staging;
 use super::unit::{Failure, Item, Plans, reason_to_hold};
 use super::writer::Writer;
 use crate::context::{Error, Result};
-use crate::diagnostic::{Code, Diagnostic, some_of};
+use crate::diagnostic::some_of;
 use crate::history::History;
 use crate::ledger::Delivered;
 use crate::select::{Candidate, Window};
@@ -28,19 +28,17 @@ impl<'a> Restorer<'_, 'a> {
     /// `None` if one of those has changed meanwhile.
     pub fn stage(&self, ids: &[u64], items: &mut [Item], plans: &Plans) -> Result<Option<Staging<'a>>> {
         let (mut copies, mut gone) = (Vec::new(), Vec::new());
-        for page in self.history.ledger.delivery_pages(self.history.sink.id) {
-            for earlier in page?.into_iter().filter(|earlier| ids.binary_search(&earlier.delivery.id).is_ok()) {
-                if let Some(other) = self
-                    .history
-                    .others()
-                    .find(|other| other.id == earlier.job && !self.source.job.select.may_take(&earlier.delivery.url))
-                {
-                    return Err(refusal_for_other_job(&earlier.delivery.url, &other.name));
-                }
-                match self.find_copy(&earlier)? {
-                    Some(copy) => copies.push((earlier.delivery, copy)),
-                    None => gone.push(self.source.job.select.name(&earlier.delivery.url).to_owned()),
-                }
+        for earlier in self.history.ledger.live_among(self.history.sink.id, ids)? {
+            if let Some(other) = self
+                .history
+                .others()
+                .find(|other| other.id == earlier.job && !self.source.job.select.may_take(&earlier.delivery.url))
+            {
+                return Err(refusal_for_other_job(&earlier.delivery.url, &other.name));
+            }
+            match self.find_copy(&earlier)? {
+                Some(copy) => copies.push((earlier.delivery, copy)),
+                None => gone.push(self.source.job.select.name(&earlier.delivery.url).to_owned()),
             }
         }
         if !gone.is_empty() {
@@ -102,12 +100,12 @@ fn refusal(files: &str, why: &str) -> Error {
     let remedy = "put that back or delete this file's rows from the table, and try again, a held file with `ingestd retry`. \
                   Under [sink] delete_when, take that setting out for the try";
     let cause = format!("taking out its rows would delete keys that may also be in {files}, {why}");
-    SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, cause).instruct(remedy)).into()
+    SinkError::cannot_replace(cause, remedy).into()
 }
 
 fn refusal_for_other_job(url: &str, job: &str) -> Error {
     let cause =
         format!("taking out its rows would delete keys that may also be in {url}, which only job {job} can read");
     let remedy = "delete this file's rows from the table and try again, then reload that file in its own job";
-    SinkError::CannotReplace(Diagnostic::new(Code::CannotReplace, cause).advise(remedy)).into()
+    SinkError::cannot_replace(cause, remedy).into()
 }

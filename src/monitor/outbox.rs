@@ -66,7 +66,7 @@ impl Monitor {
             let until = now.checked_add(Webhook::TIMEOUT + Duration::from_secs(2)).unwrap_or(now);
             let queued =
                 self.with_ledger(|ledger, _| Ok(ledger.claim_messages((&home, route), most, now, until)?))?;
-            let (ids, messages): (Vec<_>, Vec<Message>) = queued.into_iter().map(|one| (one.id, one.message)).unzip();
+            let (ids, messages): (Vec<_>, Vec<Message>) = queued.into_iter().unzip();
             let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { return Ok(None) };
             let sent = match &webhook {
                 Ok(webhook) => runtime.block_on(webhook.send(&messages)),
@@ -95,8 +95,8 @@ impl Monitor {
         let settings = self.settings();
         let error = Job::load(file, overrides, &settings).err().filter(|_| settings.alerts.sends(AlertKind::Config));
         let Some(error) = error else { return };
-        let problems: Vec<_> = error.problems.iter().map(ToString::to_string).collect();
-        let queued = self.config_problem(file, None, Some(&problems.join("\n")), Timestamp::now());
+        let problems: Vec<_> = error.problems.iter().map(|problem| problem.diagnostic()).collect();
+        let queued = self.config_problems(file, None, &problems, Timestamp::now());
         queued.and_then(|_| self.send_once(None, runtime)).unwrap_or_else(|error| warn!("an alert is lost: {error}"));
     }
 

@@ -20,7 +20,8 @@ use crate::load::{Append, merge, snapshot};
 use crate::select::{Candidate, Listing, Narrowing, PassedOver, Standing};
 use crate::sink::Mode;
 use crate::source::{
-    Cleanup, Dates, Detail, note_removals, refuse_shared_files, sort_out, takes_late_files, warn_of_near_misses,
+    Cleanup, Dates, Detail, note_removals, refuse_files_of_paused, refuse_shared_files, sort_out, takes_late_files,
+    warn_of_near_misses,
 };
 use crate::values::counted;
 
@@ -129,6 +130,7 @@ impl Poll<'_, '_> {
             dates.report_others(history, &listing);
         }
         refuse_shared_files(history, &listing, Neighbours::of(job, context))?;
+        refuse_files_of_paused(history, &listing, context)?;
         note_removals(history, &listing, dates)?;
         warn_of_near_misses(history, &listing)?;
         Ok(listing)
@@ -153,7 +155,7 @@ impl Poll<'_, '_> {
             Mode::Merge => merge(&mut loader, listing, due, request)?,
             Mode::Snapshot => snapshot(&mut loader, listing, due)?,
         }
-        Ok(loader.deferred)
+        Ok(loader.setbacks.deferred)
     }
 
     /// Gives the number of uploads that may have come to light.

@@ -54,12 +54,7 @@ impl Comparison<'_, '_> {
         if fetched.entry.size == 0 {
             return Ok(Verdict::Note(FileState::Empty, None));
         }
-        let note = history
-            .known
-            .notes
-            .get(&file.url)
-            .filter(|note| matches!(note.state, FileState::Skipped | FileState::Seen));
-        if let Some(skipped) = note.and_then(|note| note.hash.as_ref())
+        if let Some(skipped) = history.skipped_hash(&file.url)
             && *skipped == fetched.hash()?
         {
             return Ok(Verdict::Note(FileState::Skipped, None));
@@ -165,7 +160,7 @@ impl Comparison<'_, '_> {
         if let Some(reason) = self.former_jobs_claim(file, &identity, same.is_empty())? {
             return Ok(Verdict::Hold(reason));
         }
-        same.retain(|other| other.delivery.url != file.url);
+        same.retain(|other| other.delivery.url != file.url && !job.is_for_other_params(&other.delivery.url));
         // This file was held or incomplete when its correction loaded, so it is the earlier of the two.
         let has_overtaken = |other: &&Delivered| {
             known.note(file).is_some_and(|note| note.since <= other.loaded_at)

@@ -5,8 +5,8 @@ use std::cell::LazyCell;
 use foldhash::HashSet;
 
 use super::dates::{Dates, may_be_backfilling, reach, takes_late_files};
-use crate::config::{After, Job};
-use crate::context::{Error, Report, Result};
+use crate::config::{After, Job, check_shares_no_file};
+use crate::context::{Context, Error, Report, Result};
 use crate::diagnostic::{Code, Diagnostic, Problem};
 use crate::history::{History, Neighbour, Neighbours};
 use crate::ledger::{FileNote, FileState, LONGEST_SHARED_URL};
@@ -21,9 +21,9 @@ pub fn sort_out<'l>(
 ) -> Result<Vec<&'l Candidate>> {
     let mut due = Vec::new();
     let gaps = listing.passed_over.iter().filter(|(_, why)| *why == PassedOver::Gap);
-    report
-        .failed
-        .extend(gaps.map(|(gap, _)| Problem { file: gap.path.clone(), reason: gap.refusal().unwrap_or_default() }));
+    report.failed.extend(
+        gaps.map(|(gap, _)| Problem { file: gap.path.clone(), reason: gap.unreadable.clone().unwrap_or_default() }),
+    );
     for file in &listing.candidates {
         if !history.ledger.can_hold(&file.url) {
             let reason = Diagnostic::new(
@@ -36,13 +36,9 @@ pub fn sort_out<'l>(
         }
         let standing = history.standing(file);
         let is_dealt_with = matches!(standing, Standing::Done(FileState::Delivered | FileState::Skipped));
-        if let Some(reason) = file.entry.refusal().filter(|_| !is_dealt_with) {
+        if let Some(reason) = file.entry.unreadable.clone().filter(|_| !is_dealt_with) {
             // Without settings, the note stops holding the file as soon as it can be read.
-            let note = FileNote::new(
-                FileState::Held,
-                &file.stamp(),
-                history.known.note(file).map_or(history.listed_at, |note| note.since),
-            );
+            let note = history.new_note(file, FileState::Held);
             history.set_note(&file.url, Some(FileNote { reason: Some(reason.clone()), ..note }));
             report.held.push(Problem { file: file.path.clone(), reason });
             continue;
@@ -90,16 +86,8 @@ fn forget_unlisted(history: &mut History, listing: &Listing, dates: &Dates) {
 /// Starts our own clock on a version of a file. Of the note before, only a skipped file's hash matters still.
 fn note_seen(history: &mut History, file: &Candidate) {
     if history.known.note(file).is_none() {
-        let skipped = history
-            .known
-            .notes
-            .get(&file.url)
-            .filter(|note| matches!(note.state, FileState::Skipped | FileState::Seen));
-        let hash = skipped.and_then(|note| note.hash.clone());
-        history.set_note(
-            &file.url,
-            Some(FileNote { hash, ..FileNote::new(FileState::Seen, &file.stamp(), history.listed_at) }),
-        );
+        let hash = history.skipped_hash(&file.url).cloned();
+        history.set_note(&file.url, Some(FileNote { hash, ..history.new_note(file, FileState::Seen) }));
     }
 }
 
@@ -156,6 +144,16 @@ pub fn refuse_shared_files(history: &History, listing: &Listing, neighbours: Nei
         }
     }
     Ok(())
+}
+
+/// The ledger cannot tell of a job that was paused before its first load, so a copy of it would take its files.
+pub fn refuse_files_of_paused(history: &History, listing: &Listing, context: &Context) -> Result<()> {
+    let is_first_load = history.state.totals.0 == 0 && !listing.candidates.is_empty();
+    let Some(is_paused) = context.is_paused.as_ref().filter(|_| is_first_load) else { return Ok(()) };
+    let urls = || listing.candidates.iter().map(|file| file.url.clone()).collect();
+    let refusal = |other: &Job| check_shares_no_file(history.job, other, urls).err().filter(|_| is_paused(other));
+    let mut problems = context.siblings.iter().filter_map(|other| refusal(other)).flat_map(|error| error.problems);
+    problems.try_for_each(|problem| Err(Error::Refused(problem.diagnostic())))
 }
 
 fn sharing_refusal(history: &History, other: &Job, file: &Candidate) -> Error {

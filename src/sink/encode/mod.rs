@@ -19,6 +19,7 @@ use arrow::datatypes::SchemaRef;
 
 use self::synced::EagerFile;
 use super::Format;
+use crate::diagnostic::Diagnostic;
 use crate::schema::Schema;
 
 pub(super) trait Encoder {
@@ -36,7 +37,7 @@ pub(super) fn encoder(format: Format, file: File, schema: SchemaRef, scratch: &P
 }
 
 /// Why no file of this format can hold these rows.
-pub(super) fn check(format: Format, batch: &RecordBatch) -> Result<(), String> {
+pub(super) fn check(format: Format, batch: &RecordBatch) -> Result<(), Diagnostic> {
     if format == Format::Xlsx { xlsx::check(batch) } else { Ok(()) }
 }
 
@@ -58,6 +59,19 @@ pub(super) struct Splice<'a> {
     pub schema: &'a SchemaRef,
     pub columns: &'a Schema,
     pub scratch: &'a Path,
+}
+
+impl Splice<'_> {
+    /// The columns of the result. Those of the `old` file that the job no longer has stay, for the rows that stay.
+    fn names(&self, old: &[String]) -> Vec<String> {
+        let new: Vec<_> =
+            self.new.iter().flat_map(|_| self.schema.fields()).map(|field| field.name().clone()).collect();
+        new.iter().chain(old.iter().filter(|name| position(&new, name).is_none())).cloned().collect()
+    }
+}
+
+fn position<'a>(names: impl IntoIterator<Item = &'a String>, name: &str) -> Option<usize> {
+    names.into_iter().position(|other| crate::schema::name_key(other) == crate::schema::name_key(name))
 }
 
 /// Writes the segments in order. The error is `InvalidData` if the old file's rows cannot be copied.

@@ -14,7 +14,7 @@ mod staged;
 mod sweep;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow::datatypes::SchemaRef;
@@ -71,18 +71,9 @@ pub(super) fn side_by_side<T>(
 }
 
 /// A file of the sink, on this machine.
-pub(super) enum LocalCopy {
-    Itself(PathBuf),
-    Downloaded(tempfile::NamedTempFile),
-}
-
-impl LocalCopy {
-    pub fn path(&self) -> &Path {
-        match self {
-            Self::Itself(path) => path,
-            Self::Downloaded(file) => file.path(),
-        }
-    }
+pub(super) struct LocalCopy {
+    pub path: PathBuf,
+    _download: Option<tempfile::NamedTempFile>,
 }
 
 pub struct FolderSink {
@@ -146,7 +137,7 @@ impl FolderSink {
         let entries = self.list_if_found(scope)?.unwrap_or_default();
         match entries.iter().find(|entry| entry.is_gap) {
             Some(Entry { path, unreadable: Some(why), .. }) => {
-                Err(StoreError::Refused(format!("{path}: {why}")).into())
+                Err(StoreError::Refused(why.clone().within(path)).into())
             }
             _ => Ok(entries),
         }
@@ -208,14 +199,16 @@ impl FolderSink {
         // A mount that has gone since the run began leaves a folder that can be written like any other.
         let previous = self.store.local_path(&self.record_path(load.number - 1)).filter(|_| load.number > 1);
         if let Some(path) = previous.filter(|path| !path.exists()) {
-            let why = format!("{} has gone during the run; check that the sink is mounted", path.display());
-            return Err(SinkError::Inconsistent(why));
+            return Err(SinkError::inconsistent(
+                format!("{} has gone during the run", path.display()),
+                "check that the sink is mounted",
+            ));
         }
         let json = serde_json::to_vec(load).map_err(std::io::Error::other)?;
         match self.create(&self.record_path(load.number), json.into()) {
             // A create whose reply was lost is tried again, and then meets its own record.
             Err(StoreError::AlreadyExists(name)) => {
-                let unreadable = StoreError::Unavailable(format!("{name} exists, but cannot be read now"));
+                let unreadable = StoreError::unavailable(format!("{name} exists, but cannot be read now"));
                 race::settle(load, self.load(load.number)?, unreadable.into())
             }
             created => Ok(created?),
@@ -227,13 +220,13 @@ impl FolderSink {
             // They were staged in the sink before the job came to keep them elsewhere.
             (Some(rejects), Some(name)) => {
                 let Some(copy) = self.local_copy(&publication.staged)? else { return Ok(()) };
-                rejects.copy_in(copy.path(), name)?;
+                rejects.copy_in(&copy.path, name)?;
                 crash::point("copied the rejects");
                 self.delete(&publication.staged)?;
             }
             _ => match self.rename(&publication.staged, &publication.path) {
                 Err(StoreError::NotFound(name)) if self.stat(&publication.staged)?.is_some() => {
-                    return Err(StoreError::Unavailable(format!("{name} exists, but cannot be renamed now")).into());
+                    return Err(StoreError::unavailable(format!("{name} exists, but cannot be renamed now")).into());
                 }
                 // Another writer has rolled this load forward.
                 Err(StoreError::NotFound(_)) => {}
@@ -246,7 +239,7 @@ impl FolderSink {
 
     pub(super) fn local_copy(&self, path: &str) -> Result<Option<LocalCopy>> {
         if let Some(local) = self.store.local_path(path) {
-            return Ok(local.exists().then_some(LocalCopy::Itself(local)));
+            return Ok(local.exists().then_some(LocalCopy { path: local, _download: None }));
         }
         let Some(entry) = self.stat(path)? else { return Ok(None) };
         let mut file = tempfile::NamedTempFile::new_in(&self.scratch)?;
@@ -255,7 +248,7 @@ impl FolderSink {
             while let Some(bytes) = stream.try_next().await? {
                 std::io::Write::write_all(&mut file, &bytes)?;
             }
-            Ok(Some(LocalCopy::Downloaded(file)))
+            Ok(Some(LocalCopy { path: file.path().to_owned(), _download: Some(file) }))
         })
     }
 }

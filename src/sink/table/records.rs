@@ -49,11 +49,8 @@ impl Records<'_> {
         if database.exist(&[TABLES, LOADS, DELIVERIES])? {
             return Ok(());
         }
-        let (name, text, time) = (
-            database.type_for(Type::Text, 2),
-            database.type_for(Type::Text, 0),
-            database.type_for(Type::Timestamptz, 0),
-        );
+        let [name, text, time] =
+            [(Type::Text, 2), (Type::Text, 0), (Type::Timestamptz, 0)].map(|(kind, key)| database.type_for(kind, key));
         let definitions = [
             (TABLES, "last_delivery bigint NOT NULL, is_unused smallint NOT NULL, PRIMARY KEY (table_name)".to_owned()),
             (
@@ -122,11 +119,10 @@ impl Records<'_> {
             .0
             .query(&format!("SELECT {DELIVERY}, id_in_record FROM {table} WHERE {ours} AND id_in_record IN ({ids})"))?;
         if found.len() != load.removed.len() {
-            let problem = format!(
-                "the file's earlier rows were loaded before the table had {DELIVERY}, so they cannot be found; set [source] \
-                 on_change to \"append\" or \"ignore\""
-            );
-            return Err(unfound(load, Diagnostic::from_text(Code::CannotReplace, &problem), |id| {
+            let cause =
+                format!("the file's earlier rows were loaded before the table had {DELIVERY}, so they cannot be found");
+            let remedy = "set [source] on_change to \"append\" or \"ignore\"";
+            return Err(unfound(load, Diagnostic::new(Code::CannotReplace, cause).advise(remedy), |id| {
                 !found.iter().any(|row| row.get(1) == Some(&id.to_string()))
             }));
         }

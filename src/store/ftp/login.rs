@@ -16,6 +16,7 @@ use crate::connect::{Deadline, Tls, reveal};
 use crate::store::location::{Address, Protocol};
 use crate::store::server::{self, Dialer, Health};
 use crate::store::{Connection, Result, StoreError};
+use futures::TryFutureExt;
 
 /// Servers that are full often say so with the code of a wrong password.
 const FULL: &[&str] = &["maximum number", "connections", "too many users", "too many clients", "too many sessions"];
@@ -51,12 +52,8 @@ impl FtpDialer {
             ftp.set_encoding(NameEncoding(encoding)).await;
         }
         let pipelining = Pipelining::new(self.pipelining_given_up.clone(), server, connector);
-        let ftp = ftp.passive_stream_builder(|address| {
-            Box::pin(async move {
-                let socket = TcpStream::connect(address).await;
-                socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket)).map_err(FtpError::ConnectionError)
-            })
-        });
+        let ftp =
+            ftp.passive_stream_builder(|address| Box::pin(server::socket(address).map_err(FtpError::ConnectionError)));
         Ok(Session::new(ftp, pipelining, &self.address, &self.connection))
     }
 
@@ -74,11 +71,11 @@ impl FtpDialer {
         if reply.is_done() {
             Ok(())
         } else if reply.mentions(FULL) || (reply.code / 100 == 4 && reply.code != 430) {
-            Err(StoreError::Unavailable(format!("{origin} takes no login now: {reply}")))
+            Err(StoreError::unavailable(format!("{origin} takes no login now: {reply}")))
         } else {
             let needs_tls = self.tls.is_none() && reply.mentions(&["encryption", "tls", "ssl"]);
             let fix = if needs_tls { "use ftps://" } else { "check `user` and `password`" };
-            Err(StoreError::LoginRefused(format!("{origin} refused the login of {user}: {reply}; {fix}")))
+            Err(StoreError::login_refused(format!("{origin} refused the login of {user}: {reply}")).advise(fix))
         }
     }
 }
@@ -95,7 +92,7 @@ impl Dialer for FtpDialer {
             Ok(greeted) => greeted.map_err(|error| classify(error, &origin))?,
             // Such a server waits for a handshake while we wait for its greeting.
             Err(silence) if self.tls.is_some() && !self.connection.implicit_tls => {
-                return Err(StoreError::Unavailable(format!("{silence}, or try `tls = \"implicit\"`")));
+                return Err(silence.advise(", or try `tls = \"implicit\"`"));
             }
             Err(silence) => return Err(silence),
         };

@@ -3,6 +3,7 @@
 mod consumed;
 mod pool;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,6 +17,7 @@ use super::location::Address;
 use super::retry::retry;
 use super::{ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged, path};
 use crate::connect::{Deadline, if_found};
+use crate::diagnostic::Code;
 
 /// Some servers show a link to a folder as a folder, so a loop would have no end.
 const DEEPEST: usize = 32;
@@ -38,9 +40,8 @@ pub trait Server: Send + Sync {
     /// The file, with the stamp that `list` gives it. The entry's `path` is not used.
     async fn stat(&self, path: &str) -> Result<Option<Entry>>;
     /// The bytes from `offset` on. The stream ends in `Changed` unless they were all of `entry`'s version.
-    async fn download(&self, path: &str, entry: &Entry, offset: u64) -> Result<ByteStream>;
-    /// Where each whole download records whether its file went from the server.
-    fn consumed(&self) -> &Consumed;
+    /// A whole download records in `consumed` whether its file went from the server.
+    async fn download(&self, path: &str, entry: &Entry, offset: u64, consumed: Arc<Consumed>) -> Result<ByteStream>;
     /// Creates or overwrites a file in a folder that exists, and fails unless every byte was stored.
     async fn upload(&self, path: &str, payload: &Payload) -> Result<()>;
     /// Makes one folder. The server may decline if it exists, or if the one above it does not.
@@ -58,25 +59,29 @@ pub trait Server: Send + Sync {
 pub struct ServerStore<S> {
     server: S,
     address: Address,
+    consumed: Arc<Consumed>,
+}
+
+/// Commands are small, and must not wait for more bytes.
+pub async fn socket(address: impl tokio::net::ToSocketAddrs) -> std::io::Result<TcpStream> {
+    TcpStream::connect(address).await.and_then(|socket| socket.set_nodelay(true).map(|()| socket))
 }
 
 pub async fn connect(address: &Address, connection: &Connection) -> Result<TcpStream> {
     let origin = address.origin();
-    let connecting = TcpStream::connect((address.host(), address.port(connection)));
+    let connecting = socket((address.host(), address.port(connection)));
     let socket = Deadline(connection.timeout()).wait(&origin, connecting).await?;
-    socket
-        .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
-        .map_err(|error| StoreError::Unavailable(format!("cannot connect to {origin}: {error}")))
+    socket.map_err(|error| StoreError::unavailable(format!("cannot connect to {origin}: {error}")))
 }
 
 /// Servers are vague about why they said no, so both kinds of no are looked into alike.
 fn declined(result: &Result<()>) -> bool {
-    matches!(result, Err(StoreError::NotFound(_) | StoreError::Refused(_) | StoreError::Diagnosed(_)))
+    matches!(result, Err(StoreError::NotFound(_) | StoreError::Refused(_)))
 }
 
 impl<S: Server> ServerStore<S> {
     pub fn new(server: S, address: &Address) -> Self {
-        Self { server, address: address.clone() }
+        Self { server, address: address.clone(), consumed: Arc::default() }
     }
 
     fn full(&self, path: &str) -> String {
@@ -92,8 +97,8 @@ impl<S: Server> ServerStore<S> {
                 tracing::warn!("the subfolder {name} has gone");
                 return Ok(Vec::new());
             }
-            Err(StoreError::Refused(reason)) if !below.is_empty() => {
-                return Ok(vec![Entry::closed_folder(folder, &reason)]);
+            Err(StoreError::Refused(reason)) if !below.is_empty() && reason.code == Code::Refused => {
+                return Ok(vec![Entry::closed_folder(folder, reason)]);
             }
             other => other?,
         };
@@ -105,7 +110,7 @@ impl<S: Server> ServerStore<S> {
             match path::fault(name).or(too_deep) {
                 _ if !scope.enters(&below) => {}
                 Some(fault) => {
-                    files.push(Entry::closed_folder(path::join(&folder, name), &format!("{below:?}: {fault}")));
+                    files.push(Entry::closed_folder(path::join(&folder, name), format!("{below:?}: {fault}")));
                 }
                 None => pending.push(below),
             }
@@ -164,11 +169,11 @@ impl<S: Server> ReadStore for ServerStore<S> {
     }
 
     async fn read(&self, entry: &Entry, offset: u64) -> Result<ByteStream> {
-        self.server.download(&self.full(&entry.path), entry, offset).await
+        self.server.download(&self.full(&entry.path), entry, offset, self.consumed.clone()).await
     }
 
     fn has_consumed(&self, path: &str) -> bool {
-        self.server.consumed().contains(&self.full(path))
+        self.consumed.contains(&self.full(path))
     }
 }
 
@@ -182,7 +187,7 @@ impl<S: Server> Store for ServerStore<S> {
         }
         self.make_folders_above(&path).await?;
         self.server.upload(&path, &payload).await.map_err(|error| match error {
-            StoreError::NotFound(name) => StoreError::Refused(format!("{name}: this account cannot create its folder")),
+            StoreError::NotFound(name) => StoreError::refused(format!("{name}: this account cannot create its folder")),
             other => other,
         })
     }
@@ -231,7 +236,7 @@ impl<S: Server> Store for ServerStore<S> {
         };
         // `NotFound` would tell the caller that `from` is gone.
         if_found(renamed)?.ok_or_else(|| {
-            StoreError::Refused(format!("{}: this account cannot create its folder", self.address.url(&to)))
+            StoreError::refused(format!("{}: this account cannot create its folder", self.address.url(&to)))
         })
     }
 
