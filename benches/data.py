@@ -104,6 +104,18 @@ def avro(folder: Path, scale: float) -> None:
         fastavro.writer(out, {"type": "record", "name": "order", "fields": fields}, records, codec="deflate")
 
 
+def xml(folder: Path, scale: float) -> None:
+    """The first column is an attribute. No value has a character that XML escapes."""
+    table = select(orders(500_000 * scale))
+    children = " || ".join(f"coalesce('<{name}>' || {name}::text || '</{name}>', '')" for name in table.columns[1:])
+    records = select(f"""SELECT ' <order id="' || id || '">' || {children} || '</order>' FROM ({table.sql_query()})""")
+    with (folder / "orders.xml").open("w") as out:
+        out.write('<?xml version="1.0" encoding="UTF-8"?>\n<orders>\n')
+        for batch in records.to_arrow_reader(10_000):
+            out.writelines(f"{record}\n" for record in batch.column(0).to_pylist())
+        out.write("</orders>\n")
+
+
 def late_type(folder: Path, scale: float) -> None:
     with copy(orders(2e6 * scale), folder / "orders.csv").open("a") as out:
         out.write("1,1,2026-01-01 00:00:00,2026-01-01,DE,SKU-0,2.75,1.5,,true,last\n")
@@ -133,6 +145,7 @@ MAKERS: dict[str, Callable[[Path, float], object]] = {
     "gzip": gzipped,
     "jsonl": written("orders.jsonl", 2e6, "FORMAT json"),
     "json": written("orders.json", 1e6, "FORMAT json, ARRAY true"),
+    "xml": xml,
     "xlsx": workbook,
     "parquet": written("orders.parquet", 4e6),
     "avro": avro,

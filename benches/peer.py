@@ -63,6 +63,35 @@ def pyarrow_side(request: Request) -> Callable[[], object]:
     return run
 
 
+def pandas_side(request: Request) -> Callable[[], object]:
+    import lxml.etree  # noqa: F401
+    import pandas as pd
+    import pyarrow.parquet  # noqa: F401
+
+    return lambda: eval(request["read"], request | {"pd": pd}).to_parquet(request["out"])
+
+
+def lxml_side(request: Request) -> Callable[[], object]:
+    """Streams the records, and is told the types of the orders."""
+    import pyarrow as pa
+    from lxml import etree
+    from pyarrow import parquet
+
+    types = dict.fromkeys(["id", "customer", "quantity"], "int64") | dict.fromkeys(["price", "discount"], "double")
+    types |= {"placed": "timestamp[us]", "due": "date32", "paid": "bool"}
+    types |= dict.fromkeys(["country", "sku", "note"], "string")
+
+    def run() -> None:
+        rows = []
+        for _, record in eval(request["read"], request | {"etree": etree}):
+            rows.append({"id": record.get("id")} | {child.tag: child.text for child in record})
+            record.clear()
+        table = pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(types, "string")))
+        parquet.write_table(table.cast(pa.schema(types)), request["out"])
+
+    return run
+
+
 def deltalake_side(request: Request) -> Callable[[], object]:
     import pyarrow.dataset as ds
     from deltalake import write_deltalake
@@ -74,6 +103,8 @@ SIDES = {
     "deltalake": deltalake_side,
     "duckdb": duckdb_side,
     "clickhouse": clickhouse_side,
+    "lxml": lxml_side,
+    "pandas": pandas_side,
     "polars": polars_side,
     "pyarrow": pyarrow_side,
 }

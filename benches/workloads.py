@@ -88,6 +88,16 @@ WORKLOADS = [
         "jsonl",
         {"duckdb": "read_json('{files}')", "polars": "pl.scan_ndjson(files)" + POLARS_DATES},
     ),
+    # DuckDB, Polars and ClickHouse read no XML.
+    Workload(
+        "xml",
+        "XML, 500,000 records",
+        "xml",
+        {
+            "pandas": "pd.read_xml(path, parse_dates=['placed', 'due'])",
+            "lxml": "etree.iterparse(path, tag='order')",
+        },
+    ),
     Workload("xlsx", "xlsx, 200,000 rows", "xlsx", {"polars": "pl.read_excel(path).lazy()"}),
     Workload("s3-large", "MinIO, one 400 MB CSV", "orders", ON_S3, server="minio"),
     Workload("s3-small", "MinIO, 2,000 small files", "small-2000", ON_S3, server="minio"),

@@ -8,20 +8,20 @@ use super::destination::{self, Destination, Surroundings};
 use super::endpoint::{self, CONNECTION_KEYS};
 use super::job_keys::{JobKeys, SinkKeys};
 use super::login::secrets_check;
-use super::read::DecryptSecrets;
+use super::read::ReadSecrets;
 use super::section::{Document, Section, read_text};
 use super::source::SourceKeys;
 use super::{
     After, Endpoint, MaxShrink, Policy, Result, Schedule, Settings, Transform, columns, read, source, transform,
 };
 use super::{expect, fingerprint, units};
-use crate::decode::{Decryption, ReadOptions};
+use crate::decode::ReadOptions;
 use crate::expect::Expect;
 use crate::recipe::Gate;
 use crate::schema::{OtherColumns, name_key};
 use crate::select::{Params, SelectOptions, Template};
 use crate::sink::{Abilities, Format, Mode, SinkOptions, partition_fault};
-use crate::store::{self, Secret};
+use crate::store;
 use jiff::tz::TimeZone;
 use toml::Value;
 
@@ -48,7 +48,7 @@ pub struct Job {
     pub select: SelectOptions,
     pub policy: Policy,
     read: Arc<ReadOptions>,
-    decrypt: Option<DecryptSecrets>,
+    read_secrets: Option<ReadSecrets>,
     schema_file: Option<PathBuf>,
     pub transform: Option<Transform>,
     pub sink: Destination,
@@ -140,7 +140,7 @@ impl Job {
             source.as_ref().is_none_or(|(source, _)| !source.location.abilities().hides_unfinished_files);
         let (mut select, policy) = source::read(&mut source_table, &params, &timezone, mode, files_can_grow);
 
-        let (mut read, decrypt) = (read::read(&mut read_table), read::read_decrypt(&mut read_table));
+        let (mut read, read_secrets) = (read::read(&mut read_table), ReadSecrets::read(&mut read_table));
         let schema_file = columns::read(&mut columns_table, &mut read_table, &mut read);
         let transform = transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, overrides);
         read.with_origins = transform.is_some() || abilities.rejects_rows;
@@ -161,13 +161,13 @@ impl Job {
         let imported: String = read.rules.declared.iter().map(fingerprint::column).collect();
         let reading = format!(
             "{}{}{imported}{lineage}{}{}",
-            read_table.content(&["decrypt".into()]),
+            read_table.content(&["decrypt".into(), "password".into()]),
             columns_table.content(&[]),
             fingerprint::quoted(&source_table.content(&CONNECTION_KEYS)),
             transform.as_ref().map(Transform::fingerprint).unwrap_or_default()
         );
         // Sixteen bits tell that a secret has changed, and nothing about it.
-        let secrets = decrypt.as_ref().map(|decrypt| secrets_check(decrypt.key.iter().chain(&decrypt.passphrase)));
+        let secrets = read_secrets.as_ref().map(|secrets| secrets_check(secrets.all()));
         let merging = if let Destination::Table(table) = &sink { table.merge.as_ref() } else { None };
         let writing = fingerprint::writing(format, &partition_by, merging, max_shrink);
         let secrets = secrets.map(|check| check.to_string()).unwrap_or_default();
@@ -198,7 +198,7 @@ impl Job {
             source,
             select,
             policy,
-            decrypt,
+            read_secrets,
             schema_file,
             transform,
             sink,
@@ -258,11 +258,8 @@ impl Job {
 
     /// With its secrets revealed, which is why it is made afresh for each run.
     pub fn read_options(&self) -> store::Result<Arc<ReadOptions>> {
-        let Some(secrets) = &self.decrypt else { return Ok(self.read.clone()) };
-        let reveal = |secret: &Option<Secret>| secret.as_ref().map(Secret::reveal).transpose();
-        let decryption = Decryption::new(reveal(&secrets.key)?.as_deref(), reveal(&secrets.passphrase)?)
-            .map_err(store::StoreError::Refused)?;
-        Ok(Arc::new(ReadOptions { decrypt: Some(Arc::new(decryption)), ..ReadOptions::clone(&self.read) }))
+        let Some(secrets) = &self.read_secrets else { return Ok(self.read.clone()) };
+        secrets.revealed_in(&self.read).map(Arc::new)
     }
 
     pub fn source_identity(&self) -> String {

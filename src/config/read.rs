@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use toml::Value;
 
@@ -9,9 +10,9 @@ use super::keys::table;
 use super::section::Section;
 use super::shapes::{self, Either};
 use super::{endpoint, units};
-use crate::decode::{Footer, Format, Header, MaxBadRows, ReadOptions, Sheet, limits};
+use crate::decode::{Decryption, Footer, Format, Header, MaxBadRows, Password, ReadOptions, Sheet, limits};
 use crate::schema::{OtherColumns, Rules, Spelling};
-use crate::store::Secret;
+use crate::store::{self, Secret};
 use crate::values::number::Mark;
 use crate::values::whole_regex;
 
@@ -22,13 +23,15 @@ table! {
     ReadKeys "`[read]`" {
         /// The format of every file.
         FORMAT: Format = Otherwise("By extension"),
-        /// Matches the whole path or name of zip members. Without it, a `README` member holds the archive.
+        /// Matches the whole path or name of an archive's members. Without it, members that are not parts of one table hold the archive.
         MEMBER: shapes::Regex = Otherwise("All"),
         /// The most that a file may unpack to.
         MAX_UNPACKED: shapes::Size = Otherwise("200 times the packed size, and at least 1 GiB"),
+        /// For zip and 7z archives, and for xlsx, xlsm and xlsb workbooks.
+        PASSWORD: shapes::Secret = Optional,
         /// For PGP files.
         DECRYPT: DecryptKeys = Optional,
-        /// A byte order mark wins. Nothing is guessed: a bad byte holds the file.
+        /// A byte order mark wins, and without this key so does what XML or HTML declares. Nothing is guessed: a bad byte holds the file.
         ENCODING: shapes::Encoding = Default("'utf-8'"),
         /// Any string. `,` `;` tab and `|` are detected, and a `sep=` line is honoured.
         DELIMITER: String = Otherwise("Detected"),
@@ -49,8 +52,8 @@ table! {
         SHEET: shapes::Sheet = Otherwise("The first visible"),
         /// Sheet columns, such as `"B:D"`. Without it, cells right of the header are left out with a warning.
         RANGE: String = Otherwise("A to the last header"),
-        /// Where the array of records is in a JSON file, such as `"/data"`.
-        RECORDS: shapes::Pointer = Otherwise("The top level"),
+        /// Where the array of records is in a JSON file, such as `"/data"`. In XML, the path of the record, such as `"/catalog/item"`.
+        RECORDS: shapes::Pointer = Otherwise("The top level, or the element that repeats below the root"),
         /// The decimal mark.
         DECIMAL: Mark = Otherwise("Inferred"),
         /// The mark between thousands, or `""` for none.
@@ -81,18 +84,38 @@ table! {
     }
 }
 
-/// A PGP key, its passphrase, or both.
+/// The password of archives and workbooks, and a PGP key and its passphrase.
 #[derive(Clone, Debug)]
-pub(super) struct DecryptSecrets {
-    pub key: Option<Secret>,
-    pub passphrase: Option<Secret>,
+pub(super) struct ReadSecrets {
+    password: Option<Secret>,
+    key: Option<Secret>,
+    passphrase: Option<Secret>,
 }
 
-pub(super) fn read_decrypt(read: &mut Section) -> Option<DecryptSecrets> {
-    let (base, mut section) = (read.document.folder.clone(), read.section(ReadKeys::DECRYPT));
-    let key = section.parse(DecryptKeys::KEY, |value| endpoint::key_text(value, &base));
-    let passphrase = section.parse(DecryptKeys::PASSPHRASE, |value| endpoint::secret(value, &base));
-    (key.is_some() || passphrase.is_some()).then_some(DecryptSecrets { key, passphrase })
+impl ReadSecrets {
+    /// `None` if the job has none of them.
+    pub fn read(read: &mut Section) -> Option<Self> {
+        let base = read.document.folder.clone();
+        let password = read.parse(ReadKeys::PASSWORD, |value| endpoint::secret(value, &base));
+        let mut section = read.section(ReadKeys::DECRYPT);
+        let key = section.parse(DecryptKeys::KEY, |value| endpoint::key_text(value, &base));
+        let passphrase = section.parse(DecryptKeys::PASSPHRASE, |value| endpoint::secret(value, &base));
+        Some(Self { password, key, passphrase }).filter(|secrets| secrets.all().next().is_some())
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Secret> {
+        self.key.iter().chain(&self.passphrase).chain(&self.password)
+    }
+
+    pub fn revealed_in(&self, options: &ReadOptions) -> store::Result<ReadOptions> {
+        let reveal = |secret: &Option<Secret>| secret.as_ref().map(Secret::reveal).transpose();
+        let decrypt = match (reveal(&self.key)?, reveal(&self.passphrase)?) {
+            (None, None) => None,
+            (key, passphrase) => Some(Decryption::new(key.as_deref(), passphrase).map_err(store::StoreError::Refused)?),
+        };
+        let password = reveal(&self.password)?.map(Password);
+        Ok(ReadOptions { decrypt: decrypt.map(Arc::new), password, ..options.clone() })
+    }
 }
 
 /// Leaves `[columns]` and `schema` for the caller to add.
@@ -219,7 +242,7 @@ fn column_range(text: String) -> Result<RangeInclusive<usize>, String> {
 fn pointer(text: String) -> Result<Vec<String>, String> {
     if !text.is_empty() && !text.starts_with('/') {
         return Err(format!(
-            "a JSON pointer starts with a slash; write \"/{}\"",
+            "a path to the records starts with a slash; write \"/{}\"",
             text.trim_start_matches(['$', '.']).replace('.', "/")
         ));
     }

@@ -1,6 +1,7 @@
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -40,6 +41,70 @@ impl Blob for FileBlob {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let wanted = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
         if wanted == 0 { Ok(0) } else { self.file.read_at(&mut buffer[..wanted], offset) }
+    }
+}
+
+/// A stretch of another blob.
+pub(super) struct Slice {
+    pub blob: Arc<dyn Blob>,
+    pub start: u64,
+    pub size: u64,
+}
+
+impl Blob for Slice {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let wanted = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        if wanted == 0 { Ok(0) } else { self.blob.read_at(&mut buffer[..wanted], self.start + offset) }
+    }
+}
+
+/// Gathers bytes in memory, and once they are many, in a nameless file in `scratch`.
+pub(super) struct BlobWriter<'a> {
+    scratch: &'a Path,
+    file: Option<File>,
+    unwritten: Vec<u8>,
+    size: u64,
+}
+
+impl<'a> BlobWriter<'a> {
+    const IN_MEMORY: usize = 4 << 20;
+
+    pub fn new(scratch: &'a Path) -> Self {
+        Self { scratch, file: None, unwritten: Vec::new(), size: 0 }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Adds all that `reader` has.
+    pub fn append(&mut self, reader: &mut dyn Read) -> super::Result<()> {
+        loop {
+            let room = Self::IN_MEMORY - self.unwritten.len();
+            let count = reader.take(room as u64).read_to_end(&mut self.unwritten).map_err(damaged)?;
+            self.size += count as u64;
+            if count < room {
+                return Ok(());
+            }
+            self.write().map_err(Stop::Scratch)?;
+        }
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        let file = self.file.take().map_or_else(|| tempfile::tempfile_in(self.scratch), Ok)?;
+        self.file.insert(file).write_all(&self.unwritten)?;
+        self.unwritten.clear();
+        Ok(())
+    }
+
+    pub fn finish(self) -> super::Result<Arc<dyn Blob>> {
+        let Some(mut file) = self.file else { return Ok(Arc::new(Bytes::from(self.unwritten))) };
+        file.write_all(&self.unwritten).map_err(Stop::Scratch)?;
+        Ok(Arc::new(FileBlob { file, size: self.size }))
     }
 }
 

@@ -1,7 +1,9 @@
 //! Cuts a text stream at record boundaries into pieces that decode independently.
 
 use std::io::{ErrorKind, Read};
+use std::ops::Range;
 
+use encoding_rs::Encoding;
 use indicatif::HumanBytes;
 
 use super::Result;
@@ -25,6 +27,19 @@ pub(super) struct Chunk {
     pub last: bool,
 }
 
+impl Chunk {
+    /// Numbers the lines of records, given by their places in the text.
+    pub fn numbered(&self, records: Vec<Range<usize>>) -> Vec<(u64, Range<usize>)> {
+        let (mut line, mut counted) = (self.first_line, 0);
+        let number = |record: Range<usize>| {
+            line += count_lines(&self.text[counted..record.start]);
+            counted = record.start;
+            (line, record)
+        };
+        records.into_iter().map(number).collect()
+    }
+}
+
 pub(super) struct Chunks<'a> {
     reader: Box<dyn Read + 'a>,
     buffer: Vec<u8>,
@@ -39,9 +54,13 @@ pub(super) struct Chunks<'a> {
 
 impl<'a> Chunks<'a> {
     pub fn new(content: Content<'a>, feed: &Feed) -> Result<Self> {
+        Self::in_encoding(content, feed.options().encoding, feed)
+    }
+
+    pub fn in_encoding(content: Content<'a>, encoding: &'static Encoding, feed: &Feed) -> Result<Self> {
         let size = feed.chunk_bytes();
         let step = content.size().map_or(64 << 10, |length| length.min(2 * size as u64) as usize + 64);
-        let reader = utf8_reader(content.into_reader(), feed.options().encoding)?;
+        let reader = utf8_reader(content.into_reader(), encoding)?;
         let footer_rows = feed.options().footer.rows();
         let mut chunks =
             Self { reader, buffer: Vec::new(), line: 1, at_end: false, started: false, step, size, footer_rows };

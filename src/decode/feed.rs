@@ -112,6 +112,11 @@ impl<'a> Feed<'a> {
         self.is_in_out
     }
 
+    /// Of the parts that have ended.
+    pub fn tables(&self) -> &[TableNames] {
+        &self.outcome.tables
+    }
+
     pub fn detected(&mut self) -> &mut Detected {
         &mut self.outcome.detected
     }

@@ -8,10 +8,22 @@ pub const RECORD_BYTES: usize = 32 << 20;
 /// As many as a spreadsheet has.
 pub const COLUMNS: usize = 16_384;
 pub const BLOB_BYTES: u64 = 256 << 20;
-/// What must be in memory whole: a workbook's shared strings, an xls or ods file, a Parquet page.
+/// What must be in memory whole: a workbook's shared strings, an xls or ods file, a Parquet page, a 7z dictionary.
 pub const IN_MEMORY_BYTES: u64 = 1 << 30;
-/// An xls or ods file is built in memory, with every cell up to its last value.
+/// An xls or ods file is built in memory, with every cell up to its last value. So are HTML and XML spreadsheets.
 pub const LOADED_CELLS: u64 = 10_000_000;
+/// An HTML page or an XML spreadsheet.
+pub const MARKUP_BYTES: u64 = 512 << 20;
+/// Elements inside one another. Each may become two levels of JSON.
+pub const XML_DEPTH: usize = JSON_DEPTH / 2 - 4;
+/// Elements and attributes with different paths.
+pub const XML_NAMES: usize = 4 * COLUMNS;
+/// Files and folders in one archive.
+pub const MEMBERS: usize = 200_000;
+/// All that a tar archive has besides its members' bytes.
+pub const TAR_HEADER_BYTES: u64 = 512 << 20;
+/// How often a workbook's password is hashed. Office does so 100,000 times.
+pub const PASSWORD_ROUNDS: u32 = 2_000_000;
 /// Archives and compression inside one another.
 pub const PACKING_LAYERS: usize = 3;
 

@@ -15,19 +15,23 @@ mod feed;
 mod footer;
 mod grid;
 mod header;
+mod impostor;
 mod json;
 pub mod limits;
 mod lines;
 mod options;
 mod origins;
 mod parquet;
+mod password;
 mod plan;
 mod table;
 mod text;
 mod totals;
 mod unpack;
 mod whole;
+mod xml;
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
@@ -43,12 +47,13 @@ pub use displayed::{Displayed, DisplayedCell, displayed_cells};
 pub use excel::column_letters;
 pub use options::{Footer, Format, Header, MaxBadRows, ReadOptions, Sheet};
 pub use origins::Origins;
+pub use password::Password;
 pub use plan::{Plan, Spelled};
-pub use unpack::without_packing;
+pub use unpack::{is_archive, without_packing};
 pub use whole::{Whole, read_whole};
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::schema::{Survey, TableNames};
+use crate::schema::{Survey, TableNames, name_key};
 use feed::Feed;
 use unpack::Content;
 
@@ -175,7 +180,12 @@ pub fn decode(
     out: &mut dyn FnMut(Rows) -> ControlFlow<()>,
 ) -> std::result::Result<Outcome, DecodeError> {
     let mut feed = Feed::new(input, plan, out);
-    let read = || unpack::each_member(input, plan.options(), &mut |member| read_member(member, &mut feed));
+    let mut read_whole = |member: unpack::Member| {
+        let earlier = feed.tables().len();
+        read_member(member, &mut feed).map(|()| own_columns(&feed.tables()[earlier..], input))
+    };
+    let glance = |member: unpack::Member| glance_at(member, input, plan);
+    let read = || unpack::each_member(input, plan.options(), &mut read_whole, &glance);
     // Format libraries can panic on damaged files, and one file must not end the daemon.
     let result = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|panic| {
         if feed.is_passing_rows_on() {
@@ -188,6 +198,26 @@ pub fn decode(
     feed.finish(result)
 }
 
+/// The keys of the columns that are not the same throughout the file.
+fn own_columns(tables: &[TableNames], input: &Input) -> BTreeSet<String> {
+    let is_own =
+        |name: &&String| *name != SHEET_COLUMN && input.constants.iter().all(|(constant, _)| constant != *name);
+    tables.iter().flat_map(|table| &table.columns).filter(is_own).map(|name| name_key(name)).collect()
+}
+
+/// The columns of a member's first rows, which are passed on to nobody.
+fn glance_at(member: unpack::Member, input: &Input, plan: &Arc<Plan>) -> Result<BTreeSet<String>> {
+    let (input, mut ignore) =
+        (Input { blob: input.blob.clone(), sample: Some(100), ..*input }, |_| ControlFlow::Continue(()));
+    let mut feed = Feed::new(&input, plan, &mut ignore);
+    let result = read_member(member, &mut feed);
+    match feed.finish(result) {
+        Ok(outcome) => Ok(own_columns(&outcome.tables, &input)),
+        Err(DecodeError::Unreadable(reason)) => Err(Stop::Unreadable(reason)),
+        Err(DecodeError::Scratch(error)) => Err(Stop::Scratch(error)),
+    }
+}
+
 fn read_member(member: unpack::Member, feed: &mut Feed) -> Result<()> {
     feed.start_member(member.label, member.format);
     let content: Content = member.content;
@@ -196,6 +226,7 @@ fn read_member(member: unpack::Member, feed: &mut Feed) -> Result<()> {
         Format::Csv | Format::Tsv | Format::Delimited => delimited::read(content, member.format, feed),
         Format::Excel => excel::read(content.into_blob(feed.scratch())?, feed),
         Format::Json | Format::Jsonl => json::read(content, member.format, feed),
+        Format::Xml => xml::read(content, feed),
         Format::Parquet => parquet::read(content.into_blob(feed.scratch())?, feed),
         Format::Avro => avro::read(content, feed),
         Format::Text | Format::Fixed => lines::read(content, member.format, feed),

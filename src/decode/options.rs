@@ -19,6 +19,7 @@ pub enum Format {
     Excel,
     Json,
     Jsonl,
+    Xml,
     Parquet,
     Avro,
     Text,
@@ -35,6 +36,7 @@ impl Format {
             "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Self::Excel,
             "json" => Self::Json,
             "jsonl" | "ndjson" => Self::Jsonl,
+            "xml" => Self::Xml,
             "parquet" | "parq" => Self::Parquet,
             "avro" => Self::Avro,
             _ => return None,
@@ -129,6 +131,7 @@ pub struct ReadOptions {
     pub format: Option<Format>,
     pub member: Option<Regex>,
     pub decrypt: Option<std::sync::Arc<super::Decryption>>,
+    pub password: Option<super::Password>,
     pub max_unpacked: Option<u64>,
     pub encoding: &'static Encoding,
     pub delimiter: Option<String>,
@@ -140,7 +143,7 @@ pub struct ReadOptions {
     pub sheet: Sheet,
     /// Sheet columns, counted from 0.
     pub range: Option<RangeInclusive<usize>>,
-    /// The steps of a JSON pointer.
+    /// The steps of a JSON pointer, or the names from the root of an XML document to its records.
     pub records: Option<Vec<String>>,
     pub max_bad_rows: MaxBadRows,
     pub rules: Rules,
@@ -158,6 +161,7 @@ impl Default for ReadOptions {
             format: None,
             member: None,
             decrypt: None,
+            password: None,
             max_unpacked: None,
             encoding: encoding_rs::UTF_8,
             delimiter: None,

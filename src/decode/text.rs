@@ -1,12 +1,16 @@
 //! Bytes to UTF-8, strictly: a byte that does not belong holds the file.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::sync::LazyLock;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+use regex::bytes::Regex;
 
-use super::blob::read_up_to;
-use super::{Format, Result, unreadable};
+use super::blob::{damaged, read_up_to};
+use super::impostor::{Markup, markup};
+use super::{ReadOptions, Result, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::values::quoted;
 
 /// Decodes other encodings. UTF-8 passes through, to be checked in parallel by [`check_utf8`].
 pub(super) fn utf8_reader<'a>(
@@ -21,6 +25,41 @@ pub(super) fn utf8_reader<'a>(
     }
     let source = BufReader::with_capacity(64 << 10, bytes);
     Ok(Box::new(Transcoder { source, decoder: encoding.new_decoder_without_bom_handling(), state: State::Reading }))
+}
+
+/// All of a text, for a format that is read into memory.
+pub(super) fn whole_text(bytes: Box<dyn Read>, encoding: &'static Encoding) -> Result<String> {
+    let (mut reader, mut text, mut piece) = (utf8_reader(bytes, encoding)?, Vec::new(), vec![0; 64 << 10]);
+    loop {
+        match reader.read(&mut piece) {
+            Ok(0) => break,
+            Ok(count) => text.extend_from_slice(&piece[..count]),
+            Err(error) => {
+                let problem = super::carried_by(&error).map(|problem| problem.at_line(1 + count_lines(&text)));
+                return Err(problem.map_or_else(|| damaged(error), Into::into));
+            }
+        }
+    }
+    check_utf8(&text, 1)?;
+    String::from_utf8(text).map_err(|_| wrong_encoding(UTF_8).into())
+}
+
+/// The job's encoding if it has set one, since declarations can lie. Otherwise the one that `head` declares.
+pub(super) fn markup_encoding(head: &[u8], options: &ReadOptions) -> Result<&'static Encoding> {
+    static DECLARATIONS: LazyLock<[Option<Regex>; 2]> = LazyLock::new(|| {
+        [r"^\s*<\?xml[^>]*\sencoding", r"<meta[^>]*\bcharset"]
+            .map(|start| Regex::new(&format!(r#"(?i-u){start}\s*=\s*["']?([\w:.-]+)"#)).ok())
+    });
+    let kinds = if markup(head, UTF_8) == Some(Markup::Html) { 2 } else { 1 };
+    let label = DECLARATIONS[..kinds].iter().flatten().find_map(|declaration| declaration.captures(head)?.get(1));
+    let Some(label) = label.filter(|_| options.encoding == UTF_8 && Encoding::for_bom(head).is_none()) else {
+        return Ok(options.encoding);
+    };
+    // A declaration that can be read byte by byte is not in UTF-16, whatever it says.
+    Encoding::for_label_no_replacement(label.as_bytes()).map(Encoding::output_encoding).ok_or_else(|| {
+        let cause = format!("it declares the encoding {}, which is not known", quoted(label.as_bytes()));
+        unreadable(Code::Encoding, cause, "set [read] encoding to the one that it is in")
+    })
 }
 
 enum State {
@@ -126,42 +165,4 @@ pub(super) fn is_error_message(line: &[u8]) -> bool {
     "error:|server error|denied|not found|forbidden|unauthori|unavailable|timed out|bad gateway|bad request|no data"
         .split('|')
         .any(|words| line.contains(words))
-}
-
-/// Refuses what a failed download or a wrong export leaves under a data file's name.
-pub(super) fn refuse_impostor(head: &[u8], format: Option<Format>) -> std::result::Result<(), Diagnostic> {
-    let start = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start().to_ascii_lowercase();
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| start.starts_with(prefix.as_bytes()));
-    let is_delimited = matches!(format, Some(Format::Csv | Format::Tsv | Format::Delimited));
-    let json_start = start.iter().filter(|byte| !byte.is_ascii_whitespace()).take(2).eq(b"[{")
-        || (starts(&["{"]) && start[1..].trim_ascii_start().starts_with(b"\""));
-    let actual = if "<!doctype <!-- <html <head <meta <title <script <body <table <div <h1 <p> <br <pre>"
-        .split(' ')
-        .any(|tag| starts(&[tag]))
-    {
-        return Err(Diagnostic::new(Code::WrongFormat, "it is an HTML page, not data")
-            .advise("the sender's export or download probably failed"));
-    } else if starts(&["<?xml", "<error"]) {
-        return Err(Diagnostic::new(Code::WrongFormat, "it is an XML or HTML document, not data")
-            .advise("the sender's export or download probably failed"));
-    } else if matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")) && head.contains(&0) {
-        return Err(Diagnostic::new(Code::WrongFormat, "it is a tar archive, which is not unpacked")
-            .advise("ask the sender for zip, or for each file alone"));
-    } else if head.starts_with(b"\xd0\xcf\x11\xe0") {
-        ("a workbook", "excel")
-    } else if head.starts_with(b"PAR1\x15") {
-        ("Parquet", "parquet")
-    } else if head.starts_with(b"Obj\x01") {
-        ("Avro", "avro")
-    } else if json_start {
-        ("JSON, perhaps an error message", "json")
-    } else {
-        return Ok(());
-    };
-    if is_delimited {
-        let problem = Diagnostic::new(Code::WrongFormat, format!("it is {}, whatever its name says", actual.0));
-        Err(problem.advise(format!("if it is the data, set [read] format = {:?}", actual.1)))
-    } else {
-        Ok(())
-    }
 }

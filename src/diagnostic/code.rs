@@ -22,6 +22,7 @@ pub enum Code {
     Quote,
     FieldCount,
     InvalidJson,
+    InvalidXml,
     TypeMismatch,
     TotalRow,
     Recipe,

@@ -3,12 +3,12 @@
 use toml::{Table, Value};
 
 use super::look::Look;
-use crate::decode::{Detected, Format, without_packing};
+use crate::decode::{Detected, Format, is_archive, without_packing};
 use crate::diagnostic::{Code, Problem};
 
 /// Whether the extension is one that can be read without `format`.
 pub fn is_data_file(name: &str) -> bool {
-    Format::from_name(without_packing(name)).is_some() || name.to_lowercase().ends_with(".zip")
+    Format::from_name(without_packing(name)).is_some() || is_archive(name)
 }
 
 /// A `[read]` key that the job lacks, and that the files plainly need.

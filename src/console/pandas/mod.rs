@@ -54,6 +54,7 @@ pub(super) fn code(job: &Job, options: &ReadOptions, file: &FileRead, schema: &S
         (has_recipe, "The recipe is not applied."),
         (job.source.location.local_folder().is_none(), "Download the file first, or pass a login in storage_options."),
         (options.decrypt.is_some(), "pandas cannot decrypt PGP: decrypt the file first."),
+        (options.password.is_some(), "pandas cannot use a password: save an open copy first."),
         (options.member.is_some(), "pandas cannot choose among the members of an archive: unpack it first."),
         (options.trailer.is_some(), "pandas does not check the trailer."),
         (options.max_bad_rows != MaxBadRows::Count(0), "pandas has no limit on bad rows, and keeps no rejects."),
@@ -89,7 +90,7 @@ impl Reading<'_> {
             return None;
         }
         let spelling = self.options.rules.spelling_of(declared);
-        let is_spelled = reader::is_delimited(self.format) || self.format == Format::Fixed;
+        let is_spelled = reader::is_delimited(self.format) || matches!(self.format, Format::Fixed | Format::Xml);
         let mut digits = format!("{values}.astype(\"string\")");
         if let Some(mark) = column.mark.or(spelling.mark()).filter(|_| is_spelled) {
             let thousands = spelling.thousands.as_deref().unwrap_or(mark.other().text());

@@ -25,7 +25,7 @@ impl Reading<'_> {
     pub(super) fn read(&mut self) -> (&'static str, String) {
         let (encoding, path) = (codec(self.options.encoding), &self.file.path);
         let first = text(self.columns.first().map_or("text", |(name, _)| name));
-        let is_packed = without_packing(path) != path || path.to_lowercase().ends_with(".zip");
+        let is_packed = without_packing(path) != path;
         let unpacks = is_delimited(self.format) || matches!(self.format, Format::Fixed | Format::Jsonl);
         self.gaps.extend((is_packed && !unpacks).then_some("Unpack the file first."));
         let opened = |mode: &str, statement: &str| format!("with open(path, {mode}) as file:\n    df = {statement}\n");
@@ -33,6 +33,13 @@ impl Reading<'_> {
             Format::Csv | Format::Tsv | Format::Delimited => ("", self.table("read_csv", Self::dialect)),
             Format::Excel => ("", self.table("read_excel", Self::sheet)),
             Format::Fixed => ("", self.table("read_fwf", Self::positions)),
+            Format::Xml => {
+                self.gaps.push("pandas reads only the attributes and children that lie directly in a record.");
+                let steps = self.options.records.iter().flatten().map(|name| format!("/*[local-name()='{name}']"));
+                let xpath = Some(steps.collect::<String>()).filter(|xpath| !xpath.is_empty());
+                let xpath = xpath.map(|xpath| ("xpath", text(&xpath)));
+                ("", call("read_xml", xpath.into_iter().chain([("dtype", text("string"))]).collect()))
+            }
             Format::Parquet => ("", "df = pd.read_parquet(path, dtype_backend=\"numpy_nullable\")\n".into()),
             Format::Avro => ("import fastavro\n", opened("\"rb\"", "pd.DataFrame(fastavro.reader(file))")),
             Format::Blob => ("", opened("\"rb\"", &format!("pd.DataFrame({{{first}: [file.read()]}})"))),

@@ -18,6 +18,8 @@ const SHEET_ROWS: u32 = 1 << 20;
 pub(super) enum Kind {
     Empty,
     Error,
+    /// Text that may be anything, as in an HTML table.
+    Plain,
     String,
     Typed,
 }
@@ -35,7 +37,11 @@ impl Value<'_> {
 
     /// Appends the value's text.
     pub fn cell(self, text: &mut Vec<u8>) -> Cell {
-        let origin = if self.kind == Kind::String { Origin::String } else { Origin::Typed };
+        let origin = match self.kind {
+            Kind::Plain => Origin::Plain,
+            Kind::String => Origin::String,
+            _ => Origin::Typed,
+        };
         Cell::append(text, 0, origin, |out| out.extend_from_slice(self.text))
     }
 }
@@ -116,9 +122,10 @@ pub(super) fn parse_row(text: &str) -> Option<u32> {
     count_from_one(text)?.0.checked_sub(1)
 }
 
-/// `B7:C9`, or one cell.
+/// `B7:C9`, `$B$7:$C$9`, or one cell.
 pub(super) fn parse_range(text: &str) -> Option<Dimensions> {
-    let (start, end) = text.split_once(':').unwrap_or((text, text));
+    let text = text.replace('$', "");
+    let (start, end) = text.split_once(':').unwrap_or((&text, &text));
     Some(Dimensions::new(parse_position(start)?, parse_position(end)?))
 }
 

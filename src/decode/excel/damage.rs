@@ -15,8 +15,8 @@ pub(super) fn locked_or_damaged(error: impl Display) -> Stop {
     if error.to_string().contains("password") {
         return unreadable(
             Code::Encrypted,
-            "the workbook is protected by a password",
-            "ask the sender for an open copy",
+            "the workbook is protected by a password, and [read] password opens only xlsx, xlsm and xlsb",
+            "ask the sender for xlsx, or for an open copy",
         );
     }
     damaged(error)

@@ -1,7 +1,10 @@
-//! Workbooks: xlsx, xlsm, xlsb, xls and ods.
+//! Workbooks: xlsx, xlsm, xlsb, xls and ods, and the markup that reports save as xls.
 
 mod cells;
+mod cover;
 mod damage;
+mod encrypted;
+mod markup;
 mod ods;
 mod sheet;
 mod workbook;
@@ -12,20 +15,24 @@ use std::sync::Arc;
 use super::feed::Feed;
 use super::{Blob, Result, Sheet, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::schema::name_key;
+use crate::schema::{MarkHint, name_key};
 pub use cells::column_letters;
 use workbook::Workbook;
 
 /// Whether it is a workbook that unpacks within the default limits.
 pub(super) fn check_limits(blob: Arc<dyn Blob>) -> Result<()> {
-    Workbook::open(blob, &super::ReadOptions::default()).map(drop)
+    Workbook::open(blob, &super::ReadOptions::default(), &std::env::temp_dir(), &|_| false).map(drop)
 }
 
 pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
-    let options = feed.options();
-    let mut workbook = Workbook::open(blob, options)?;
+    let (options, plan) = (feed.options(), feed.plan());
+    let mut workbook = Workbook::open(blob, options, feed.scratch(), &|name| plan.knows(name))?;
     let (all, visible) = (workbook.sheet_names(false), workbook.sheet_names(true));
     feed.detected().sheets.clone_from(&visible);
+    if let Sheet::First = options.sheet {
+        workbook.doubt().map_or(Ok(()), Err)?;
+        cover::check(&mut workbook, &visible, plan)?;
+    }
     let chosen: Vec<_> = match &options.sheet {
         Sheet::First => visible.first().or(all.first()).into_iter().collect(),
         Sheet::Named(name) => all.iter().find(|sheet| name_key(sheet) == name_key(name)).into_iter().collect(),
@@ -43,20 +50,16 @@ pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
         if let Sheet::Matching(_) = options.sheet {
             feed.start_sheet(name);
         }
+        // The numbers of a web page are written in its own locale.
+        if let Workbook::Markup(_) = workbook {
+            feed.hint_marks(MarkHint::Nearby);
+        }
         let has_cells = sheet::read(&mut workbook, name, feed)?;
-        if let (Sheet::First, [first, others @ ..]) = (&options.sheet, &visible[..]) {
-            for other in others.iter().filter(|_| !has_cells) {
-                if sheet::has_cells(&mut workbook, other)? {
-                    let problem = Diagnostic::new(Code::Sheet, format!("its first sheet, {first:?}, is empty"));
-                    return Err(problem.advise(format!("set [read] sheet = {other:?} if the data is there")).into());
-                }
-            }
-            if has_cells && !others.is_empty() {
-                feed.info(
-                    Diagnostic::new(Code::Sheet, format!("read sheet {first:?} and not {others:?}"))
-                        .advise("[read] sheet chooses others"),
-                );
-            }
+        if let (Sheet::First, [first, others @ ..], true) = (&options.sheet, &visible[..], has_cells)
+            && !others.is_empty()
+        {
+            let note = Diagnostic::new(Code::Sheet, format!("read sheet {first:?} and not {others:?}"));
+            feed.info(note.advise("[read] sheet chooses others"));
         }
         feed.end_part()?;
     }

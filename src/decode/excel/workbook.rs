@@ -2,6 +2,7 @@
 
 use std::io::{BufReader, Read};
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::Arc;
 
 use calamine::{
@@ -12,18 +13,22 @@ use zip::ZipArchive;
 
 use super::cells::{Value, push_value};
 use super::damage::locked_or_damaged;
+use super::encrypted;
+use super::markup::MarkupBook;
 use super::ods::{self, Outline};
 use super::xlsx::Xlsx;
 use crate::decode::blob::read_up_to;
-use crate::decode::unpack::{too_large, unpacked_limit};
+use crate::decode::impostor::{Markup, markup};
+use crate::decode::unpack::{HEAD_BYTES, too_large, unpacked_limit};
 use crate::decode::{Blob, BlobReader, ReadOptions, Result, limits, unreadable};
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::values::counted;
 
 type Source = BufReader<BlobReader>;
 
 pub(super) enum Workbook {
     Xlsx(Box<Xlsx>),
+    Markup(MarkupBook),
     Other(Box<LibraryBook>),
 }
 
@@ -48,17 +53,20 @@ fn check_fits_memory(name: &str, size: u64) -> Result<()> {
 }
 
 impl Workbook {
-    /// Goes by the content, since senders rename workbooks freely.
-    pub fn open(blob: Arc<dyn Blob>, options: &ReadOptions) -> Result<Self> {
+    /// Goes by the content, since senders rename workbooks freely. `knows` says whether the job has a column of some name.
+    pub fn open(
+        blob: Arc<dyn Blob>,
+        options: &ReadOptions,
+        scratch: &Path,
+        knows: &dyn Fn(&str) -> bool,
+    ) -> Result<Self> {
+        let blob = encrypted::open(blob.clone(), options.password.as_ref(), scratch)?.unwrap_or(blob);
+        let head = read_up_to(&mut BlobReader::new(blob.clone(), 0), HEAD_BYTES)?;
         let source = || BufReader::with_capacity(64 << 10, BlobReader::new(blob.clone(), 0));
         let mut outlines = Vec::new();
-        let sheets = match &read_up_to(&mut BlobReader::new(blob.clone(), 0), 4)?[..] {
-            b"\xd0\xcf\x11\xe0" => {
+        let sheets = match head[..] {
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => {
                 check_fits_memory("the workbook", blob.size())?;
-                // An encrypted xlsx is wrapped in the container of an xls.
-                let encrypted = || {
-                    calamine::Xlsx::new(source()).err().filter(|error| matches!(error, calamine::XlsxError::Password))
-                };
                 let mut options = XlsOptions::default();
                 options.max_cells = limits::LOADED_CELLS as usize;
                 Sheets::Xls(Xls::new_with_options(source(), options).map_err(|error| match error {
@@ -67,33 +75,48 @@ impl Workbook {
                         format!("its sheets span more than {} cells, which is the limit", limits::LOADED_CELLS),
                         "a stray value may be far from the table",
                     ),
-                    other => encrypted().map_or_else(|| locked_or_damaged(other), locked_or_damaged),
+                    other => locked_or_damaged(other),
                 })?)
             }
             [b'P', b'K', ..] => {
                 let parts = zip_parts(source(), unpacked_limit(options, blob.size()))?;
-                if parts.iter().any(|part| part == "content.xml") {
+                let has = |wanted: &str| parts.iter().any(|(name, _)| name == wanted);
+                // The sheets of xlsx and xlsb files stream, and so do an xlsx file's other parts.
+                let check_sizes = || {
+                    let mut whole = parts.iter().filter(|(name, _)| !name.contains("worksheets"));
+                    whole.try_for_each(|(name, size)| check_fits_memory(&format!("its part {name}"), *size))
+                };
+                if has("content.xml") && !has("_rels/.rels") {
+                    check_sizes()?;
                     outlines = ods_outlines(source())?;
                     Sheets::Ods(Ods::new(source()).map_err(locked_or_damaged)?)
-                } else if parts.iter().any(|part| part.ends_with("workbook.bin")) {
+                } else if parts.iter().any(|(name, _)| name.ends_with("workbook.bin")) {
+                    check_sizes()?;
                     Sheets::Xlsb(Xlsb::new(source()).map_err(locked_or_damaged)?)
                 } else {
                     return Ok(Self::Xlsx(Box::new(Xlsx::open(source, options.chunk_bytes)?)));
                 }
             }
             _ => {
-                return Err(unreadable(
-                    Code::WrongFormat,
-                    "it is not a workbook, whatever its name says",
-                    "if it is delimited text, set [read] format = \"csv\"",
-                ));
+                if let Some(kind @ (Markup::Html | Markup::Spreadsheet)) = markup(&head, options.encoding) {
+                    return MarkupBook::open(blob, &head, kind, options, knows).map(Self::Markup);
+                }
+                let problem = Diagnostic::new(Code::WrongFormat, "it is not a workbook, whatever its name says");
+                let remedy = "if it is delimited text, set [read] format = \"csv\"";
+                return Err(problem.advise(remedy).suggest("format", "csv").into());
             }
         };
         Ok(Self::Other(Box::new(LibraryBook { sheets, loaded: None, outlines })))
     }
 
+    /// Why no sheet can be read unless the job names it.
+    pub fn doubt(&self) -> Option<Diagnostic> {
+        if let Self::Markup(book) = self { book.doubt.clone() } else { None }
+    }
+
     pub fn sheet_names(&self, only_visible: bool) -> Vec<String> {
         match self {
+            Self::Markup(book) => book.sheet_names(only_visible),
             Self::Xlsx(book) => book
                 .sheets
                 .iter()
@@ -108,6 +131,7 @@ impl Workbook {
     pub fn merged_ranges(&mut self, sheet: &str) -> Result<Vec<Dimensions>> {
         match self {
             Self::Xlsx(book) => book.merged_ranges(sheet),
+            Self::Markup(book) => Ok(book.merged_ranges(sheet)),
             Self::Other(book) => book.merged_ranges(sheet),
         }
     }
@@ -121,6 +145,7 @@ impl Workbook {
         let mut text = Vec::new();
         match self {
             Self::Xlsx(book) => book.each_cell(sheet, visit),
+            Self::Markup(book) => book.each_cell(sheet, visit),
             Self::Other(book) => book.each_cell(sheet, |position, data| {
                 text.clear();
                 let kind = push_value(data, &mut text);
@@ -179,18 +204,15 @@ impl LibraryBook {
     }
 }
 
-/// The names of the parts, once their sizes are known to be within the limits.
-fn zip_parts(source: Source, limit: u64) -> Result<Vec<String>> {
+/// The name and size of each part, if together they are within the limit.
+fn zip_parts(source: Source, limit: u64) -> Result<Vec<(String, u64)>> {
     let mut archive = ZipArchive::new(source).map_err(locked_or_damaged)?;
     let (mut names, mut size) = (Vec::new(), 0u64);
     for index in 0..archive.len() {
         let part = archive.by_index_raw(index).map_err(locked_or_damaged)?;
         let name = part.name().map_err(locked_or_damaged)?.to_lowercase();
         size = size.saturating_add(part.size());
-        if !name.contains("worksheets") {
-            check_fits_memory(&format!("its part {name}"), part.size())?;
-        }
-        names.push(name);
+        names.push((name, part.size()));
     }
     if size > limit { Err(too_large(limit).into()) } else { Ok(names) }
 }

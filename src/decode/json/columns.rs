@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
+use super::non_finite::is_infinity;
 use crate::decode::grid::{Cell, Grid};
 use crate::schema::{Origin, name_key};
 use crate::values::json::{Error, Kind, Result, Scanner, Value, push_string};
@@ -24,7 +25,8 @@ pub(in crate::decode) fn json_cell(
         Kind::String { escaped: false } => (value.span.start + 1..value.span.end - 1, Origin::String),
         Kind::String { escaped: true } => {
             let string = value.string(text)?;
-            return Ok(Cell::append(own, shared.unwrap_or(0), Origin::String, |own| own.extend_from_slice(&string)));
+            let origin = if is_infinity(&text[value.span.clone()]) { Origin::Typed } else { Origin::String };
+            return Ok(Cell::append(own, shared.unwrap_or(0), origin, |own| own.extend_from_slice(&string)));
         }
     };
     Ok(if shared.is_some() {

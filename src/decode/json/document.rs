@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::{explain, numbered, tables};
+use super::explain::explain;
+use super::records::{Records, edge_records};
+use super::{arrays, non_finite};
 use crate::decode::chunks::Chunks;
 use crate::decode::feed::Feed;
 use crate::decode::text::count_lines;
@@ -11,9 +13,9 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::values::json::{self, Error, Scanner};
 
 /// Reads documents to the end of the file. Each is an array of records, one record, or has them at `records`.
-pub(super) fn read(chunks: &mut Chunks, feed: &mut Feed) -> Result<()> {
+pub(super) fn read(chunks: &mut Chunks, out: &mut Records, feed: &mut Feed) -> Result<()> {
     let pointer = feed.options().records.as_deref().unwrap_or_default();
-    let mut stream = Stream { chunks, feed, at: 0, records: Vec::new() };
+    let mut stream = Stream { chunks, out, feed, at: 0, records: Vec::new(), kept_back: None };
     let mut documents = 0;
     while stream.has_more()? {
         if documents == 0 && pointer.is_empty() && stream.scan(|scanner| scanner.peek())? == b'{' {
@@ -31,15 +33,18 @@ pub(super) fn read(chunks: &mut Chunks, feed: &mut Feed) -> Result<()> {
     if documents > 0 {
         stream.feed.found_table();
     }
-    stream.flush()
+    stream.flush(0, true)
 }
 
 struct Stream<'a, 'b, 'c> {
     chunks: &'a mut Chunks<'b>,
+    out: &'a mut Records,
     feed: &'a mut Feed<'c>,
     /// How much of the unread text has been scanned.
     at: usize,
     records: Vec<Range<usize>>,
+    /// How many records must stay for the last chunk, once the first has shown whether there can be a footer.
+    kept_back: Option<usize>,
 }
 
 impl Stream<'_, '_, '_> {
@@ -122,7 +127,7 @@ impl Stream<'_, '_, '_> {
                 let key = stream.scan(|scanner| Ok(scanner.key()?.string(scanner.text)?.into_owned()))?;
                 visit(stream, &key)
             }),
-            _ => self.scan(|scanner| scanner.value().map(drop)),
+            _ => self.scan(non_finite::value).map(drop),
         }
     }
 
@@ -141,27 +146,37 @@ impl Stream<'_, '_, '_> {
     }
 
     fn record(&mut self) -> Result<()> {
-        let record = self.scan(|scanner| scanner.value())?;
-        self.records.push(record.span);
+        let record = self.scan(non_finite::value)?;
+        if self.kept_back.is_none() {
+            let is_row = arrays::is_row(&self.chunks.peek(0)?.0[record.clone()]);
+            self.kept_back = Some(if is_row { edge_records(self.feed.options()) } else { 0 });
+        }
+        self.records.push(record);
         self.flush_if_full()
     }
 
     fn flush_if_full(&mut self) -> Result<()> {
         let full = self.at >= self.feed.chunk_bytes() || self.records.len() * self.feed.width(1) >= limits::BATCH_CELLS;
-        if full { self.flush() } else { Ok(()) }
+        match self.kept_back.unwrap_or(0) {
+            _ if self.at > 2 * limits::RECORD_BYTES => self.flush(0, false),
+            kept if full && self.records.len() >= 2 * kept => self.flush(kept, false),
+            _ => Ok(()),
+        }
     }
 
-    fn flush(&mut self) -> Result<()> {
-        let (chunk, records) = (self.chunks.take(std::mem::take(&mut self.at)), std::mem::take(&mut self.records));
-        self.feed.push(chunk.text.len(), move || {
-            let records = numbered(&chunk, records);
-            tables(chunk, records)
-        })
+    /// Passes on all records but the last `kept`.
+    fn flush(&mut self, kept: usize, is_last: bool) -> Result<()> {
+        let rest = self.records.split_off(self.records.len() - kept);
+        let end = rest.first().map_or(self.at, |record| record.start);
+        let rest = rest.into_iter().map(|record| record.start - end..record.end - end).collect();
+        let (chunk, records) = (self.chunks.take(end), std::mem::replace(&mut self.records, rest));
+        self.at -= end;
+        self.out.push(chunk, is_last, move |chunk| chunk.numbered(records.clone()), self.feed)
     }
 
     /// A lone object is one row, but one that holds an array of objects is usually an envelope.
     fn hint_at_envelope(&mut self) -> Result<()> {
-        let object = self.scan(|scanner| scanner.value())?.span;
+        let object = self.scan(non_finite::value)?;
         self.at = object.start;
         let (text, at_end) = self.chunks.peek(object.end + 1024)?;
         if at_end
@@ -170,28 +185,31 @@ impl Stream<'_, '_, '_> {
         {
             self.feed.detected().records = Some(pointer.clone());
             let note = Diagnostic::new(Code::WrongFormat, "the file is one object and loads as one row");
-            self.feed.warn(note.advise(format!("if its rows are in the array, set [read] records = {pointer:?}")));
+            let remedy = format!("if its rows are in the array, set [read] records = {pointer:?}");
+            self.feed.warn(note.advise(remedy).suggest("records", pointer));
         }
         Ok(())
     }
 }
 
-/// The longest array of objects, with its length in bytes.
+/// The longest array of objects or of arrays, with its length in bytes.
 fn records_pointer(text: &[u8], at: usize, depth: usize) -> Option<(usize, String)> {
     let mut pointer = None;
-    let member = |key: json::Value, value: json::Value| {
-        let inner = match text[value.span.start] {
-            b'[' => text[value.span.start + 1..]
+    let member = |scanner: &mut Scanner| {
+        let (key, value) = (scanner.key()?, non_finite::value(scanner)?);
+        let inner = match text[value.start] {
+            b'[' => text[value.start + 1..]
                 .trim_ascii_start()
-                .starts_with(b"{")
-                .then(|| (value.span.len(), String::new())),
-            b'{' if depth > 1 => records_pointer(text, value.span.start, depth - 1),
+                .first()
+                .is_some_and(|first| matches!(first, b'{' | b'['))
+                .then(|| (value.len(), String::new())),
+            b'{' if depth > 1 => records_pointer(text, value.start, depth - 1),
             _ => None,
         };
         let name = String::from_utf8_lossy(&key.string(text)?).replace('~', "~0").replace('/', "~1");
         pointer = pointer.take().max(inner.map(|(length, inner)| (length, format!("/{name}{inner}"))));
         Ok(())
     };
-    Scanner::new(text, at).object(member).ok()?;
+    Scanner::new(text, at).sequence(b'{', b'}', member).ok()?;
     pointer
 }

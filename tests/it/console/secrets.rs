@@ -32,6 +32,7 @@ fn no_reply_has_a_secret_and_saving_keeps_them() {
     let (_server, folder) = FtpMock::start(Quirks::default());
     let job = format!(
         "# password = 'hush-old'\n[params]\nlogin = 'hush-param'\n[source]\nurl = '{}'\npassword = 'hush-own'\n\
+         [read]\npassword = 'hush-zip'\n\
          [read.decrypt]\npassphrase = 'hush-phrase'\n[alerts]\nwebhook = 'http://SERVER/hush-hook'\n\
          [sink]\nurl = 'postgres://me:${{login}}@SERVER/db'\ntable = 't'\n",
         folder.url

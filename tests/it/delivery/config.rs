@@ -45,6 +45,7 @@ fn no_problem_shows_a_secret() {
         "url = 'in'\npassword = { value = 'hunter2' }",
         "url = 'in'\npassword = ['hunter2']",
         "url = 'in'\nendpoint = 'http://me:hunter2@127.0.0.1'",
+        "url = 'in'\n[read]\npassword = ['hunter2']",
         "url = 'in'\n[read]\ndecrypt = { passphrase = 'hunter2', kye = 1 }",
     ] {
         let run = Project::with_job(&format!("sink.url = 'out'\n[source]\n{line}")).run().exits(78);

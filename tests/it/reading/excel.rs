@@ -9,9 +9,10 @@ use rust_xlsxwriter::{Format, Workbook, Worksheet};
 use serde_json::{Value, json};
 
 use super::Expect::{Held, Rows, Warns};
-use super::check;
 use super::fixtures::{ods, zip};
 use super::library::{Table, read};
+use super::suggestions::check_suggestion;
+use super::{check, check_next, job};
 
 /// Each sheet is a list of rows. A pair is a number and its format.
 fn workbook(sheets: &Value, finish: impl Fn(&mut Worksheet)) -> Vec<u8> {
@@ -214,9 +215,10 @@ fn errors_and_uncalculated_formulas_are_null() {
 fn a_number_format_means_the_same_as_to_the_library() {
     let tokens = r#"0 #,## . ; % @ / - : yy M d h ss e E+ g b a aaa AM/PM General [h] [mm] [Red] [$-409] [&gt;1] \d _m *s &quot;days;&quot;"#;
     let (tokens, mut random): (Vec<_>, _) = (tokens.split(' ').collect(), Rng::with_seed(1));
-    for id in 0..400 {
+    // The library lacks the Thai formats.
+    for id in (0..71).chain(82..400) {
         let code: String = (0..random.usize(1..5)).map(|_| *random.choice(&tokens).unwrap()).collect();
-        let custom = if id < 80 { String::new() } else { format!(r#"<numFmt numFmtId="{id}" formatCode="{code}"/>"#) };
+        let custom = if id <= 81 { String::new() } else { format!(r#"<numFmt numFmtId="{id}" formatCode="{code}"/>"#) };
         let styles = format!(r#"<numFmts>{custom}</numFmts><cellXfs><xf/><xf numFmtId="{id}"/></cellXfs>"#);
         let file = xlsx(&one_cell(r#"<c s="1"><v>46082</v></c>"#), STRINGS, &styles);
         let expected = match &calamine::Xlsx::new(Cursor::new(&file)).unwrap().worksheet_range("s").unwrap()[(1, 0)] {
@@ -261,4 +263,76 @@ fn the_date_system_of_1904_is_read() {
         r#"<cellXfs><xf numFmtId="14"/></cellXfs>"#,
     );
     check("a.xlsx", file, "", &Rows(r#"{"a":"1904-01-02"}"#));
+}
+
+#[test]
+fn the_thai_formats_are_dates_too() {
+    for id in 59..=82 {
+        let file = xlsx(
+            &one_cell(r#"<c s="0"><v>46082</v></c>"#),
+            STRINGS,
+            &format!(r#"<cellXfs><xf numFmtId="{id}"/></cellXfs>"#),
+        );
+        let expected = match id {
+            79 => "a: duration",
+            71..=81 => "a: date",
+            _ => "a: int",
+        };
+        assert_eq!(read_in_pieces(&file, 1 << 10).unwrap().columns, [expected], "{id}");
+    }
+}
+
+#[test]
+fn parts_are_found_by_their_links_whatever_they_are_called() {
+    let links = |links: &[(&str, &str)]| {
+        let kinds = "http://purl.oclc.org/ooxml/officeDocument/relationships";
+        let link = |(kind, target): &(&str, &str)| {
+            format!(r#"<Relationship Id="{kind}" Type="{kinds}/{kind}" Target="{target}"/>"#)
+        };
+        format!("<Relationships>{}</Relationships>", String::from_iter(links.iter().map(link)))
+    };
+    let file = |dimension: &str, styles: &str| {
+        let own = [("worksheet", "../content.xml"), ("styles", styles), ("sharedStrings", "./my%20words.xml")];
+        let cells = one_cell(r#"<c s="1"><v>46082</v></c>"#);
+        zip(&[
+            ("_rels/.rels", links(&[("officeDocument", "/b/main.xml")]).as_bytes()),
+            ("b/_rels/main.xml.rels", links(&own).as_bytes()),
+            ("b/main.xml", br#"<x:workbook><x:sheet name="s" rel:id="worksheet"/></x:workbook>"#),
+            ("b/my words.xml", STRINGS.as_bytes()),
+            ("looks.xml", br#"<styleSheet><cellXfs><xf/><xf numFmtId="14"/></cellXfs></styleSheet>"#),
+            ("content.xml", format!(r#"<worksheet><dimension ref="{dimension}"/>{cells}</worksheet>"#).as_bytes()),
+        ])
+    };
+    for dimension in ["$A$1:$A$2", "A1", "C7:A1", "A1:XFE9999999", ""] {
+        check("a.xlsx", file(dimension, "/looks.xml"), "", &Rows(r#"{"a":"2026-03-01"}"#));
+    }
+    check("a.xlsx", file("A1", "/gone.xml"), "", &Held("lacks its styles"));
+}
+
+#[test]
+fn a_note_on_the_first_sheet_is_not_the_table() {
+    let (table, rows) = (json!([["sku", "qty"], ["A1", 4], ["B2", 5]]), r#"{"sku":"A1","qty":4} {"sku":"B2","qty":5}"#);
+    let note = json!([["See the next sheet."]]);
+    for first in [
+        json!([]),
+        note.clone(),
+        json!([["Confidential"]]),
+        json!([["Stock report"], ["Generated 2026-03-01"], ["Confidential"]]),
+        json!([["Hinweis"], [], ["Die Daten stehen auf dem nächsten Blatt"]]),
+        json!([["Stock"], ["Made by:", "Ann"], ["Rows:", 2]]),
+    ] {
+        check_suggestion("a.xlsx", workbook(&json!([first, note, table]), |_| ()), "\"Sheet2\", \"Sheet3\"", rows);
+    }
+    for (first, rows) in [
+        (json!([["code"], ["A1"]]), r#"{"code":"A1"}"#),
+        (json!([["Order number"], [1], [2]]), r#"{"Order number":1} {"Order number":2}"#),
+        (json!([["a", "b"], ["x", "Sent to the wrong door."]]), r#"{"a":"x","b":"Sent to the wrong door."}"#),
+        (json!([["a", "b"]]), ""),
+    ] {
+        check("a.xlsx", workbook(&json!([first, table]), |_| ()), "", &Rows(rows));
+    }
+    let (project, remarks) = (job(""), json!([["remark"], ["It came a day late."]]));
+    let row = r#"{"remark":"It came a day late."}"#;
+    check_next(&project, "1.xlsx", workbook(&json!([remarks]), |_| ()), &Rows(row));
+    check_next(&project, "2.xlsx", workbook(&json!([remarks, table]), |_| ()), &Rows(row));
 }

@@ -15,7 +15,7 @@ use ingestd::values::pattern::Pattern;
 use ingestd::values::render;
 
 use super::excel::xlsx;
-use super::fixtures::{avro, ods, sample_batch};
+use super::fixtures::{avro, ods, sample_batch, tar, written_elsewhere};
 use super::library::{UNSETTLED, read};
 
 const QUICK_ROUNDS: u64 = 400;
@@ -138,6 +138,8 @@ fn json() {
     let seeds = texts(&[
         "{\"a\":1,\"b\":{\"c\":[1,2.5,null],\"d\":\"\\u00e9\\n\"}}\n{\"b\":{\"c\":[]},\"A\":\"2026-03-01\",\"e\":true}\n",
         "[{\"a\": -1e3, \"b\": [{\"x\": 1}, {\"y\": [[]]}]},\n {\"a\": 12345678901234567890.5, \"b\": null}]",
+        "[[\"a\", \"b\"], [1, NaN], [\"\\n\", [-Infinity]], [2]]",
+        "[\"a\",\"b\"]\n[1,{\"c\":NaN}]\n[Infinity,null]\n",
         "{\"meta\": {\"n\": [1, {}]}, \"data\": [{\"a\": \"\\ud83d\\ude00\"}, {\"b\": 2, \"b\": 3}]}",
     ]);
     fuzz("json", seeds, |input, random| {
@@ -145,6 +147,40 @@ fn json() {
         let options = ReadOptions { records, ..options(pick(&[Format::Json, Format::Jsonl], random), random) };
         check_decode(input, &options, random);
     });
+}
+
+/// Markup has tokens of its own, which it gets from other places of the same input.
+fn check_markup(input: &[u8], options: &ReadOptions, random: &mut Rng) {
+    let (mut input, from) = (input.to_vec(), random.usize(..=input.len()));
+    let (piece, to) = (input[from..input.len().min(from + random.usize(..30))].to_vec(), random.usize(..=input.len()));
+    input.splice(to..to, piece);
+    check_decode(&input, options, random);
+}
+
+#[test]
+fn xml() {
+    let seeds =
+        texts(&[include_str!("../../fuzz/seeds/xml/orders.xml"), include_str!("../../fuzz/seeds/xml/wrapped.xml")]);
+    fuzz("XML", seeds, |input, random| {
+        let records = random.bool().then(|| vec!["orders".to_owned(), "order".to_owned()]);
+        let options = ReadOptions { records, chunk_bytes: Some(random.usize(1..200)), ..options(Format::Xml, random) };
+        check_markup(input, &options, random);
+    });
+}
+
+#[test]
+fn html_and_xml_spreadsheets() {
+    let page = include_str!("../../fuzz/seeds/html/report.html").replace("<input", "<img");
+    let seeds = texts(&[&page, include_str!("../../fuzz/seeds/spreadsheet/book.xml")]);
+    fuzz("HTML and XML spreadsheets", seeds, |input, random| {
+        check_markup(input, &options(Format::Excel, random), random)
+    });
+}
+
+#[test]
+fn tar_and_7z() {
+    let seeds = vec![tar(&[("a.csv", b"a\n1\n"), ("b.csv", b"a\n2\n")]), written_elsewhere("plain.7z")];
+    fuzz("tar and 7z", seeds, |input, random| check_decode(input, &options(Format::Csv, random), random));
 }
 
 #[test]

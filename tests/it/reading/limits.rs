@@ -1,10 +1,11 @@
 //! What is too large is refused by name.
 
-use ingestd::decode::limits::{COLUMNS, JSON_DEPTH, RECORD_BYTES};
+use ingestd::decode::limits::{COLUMNS, JSON_DEPTH, MEMBERS, RECORD_BYTES, XML_DEPTH, XML_NAMES};
 
 use super::Expect::Held;
 use super::check;
-use super::fixtures::{gzip, ods, zip};
+use super::fixtures::{gzip, ods, tar, written_elsewhere, zip};
+use super::markup::spreadsheet;
 
 fn long_row() -> Vec<u8> {
     let (mut book, text) = (rust_xlsxwriter::Workbook::new(), "x".repeat(32_000));
@@ -30,6 +31,36 @@ fn each_limit_holds_the_file() {
         ("a.csv.gz", gzip(&rows), "max_unpacked = '1MB'", "max_unpacked"),
         ("a.zip", zip(&[("a.csv", &rows)]), "max_unpacked = '1MB'", "max_unpacked"),
         ("a.csv.gz", gzip(&gzip(&gzip(&gzip(&rows)))), "", "packed more than 3 times"),
+    ] {
+        check(name, content, read, &Held(reason));
+    }
+}
+
+#[test]
+fn each_limit_of_markup_and_archives_holds_the_file() {
+    let records = |inner: String| format!("<c><r>{inner}</r><r/></c>").into_bytes();
+    let names = |count: usize| String::from_iter((0..count).map(|number| format!("<a{number}/>")));
+    let sheet = |rows: &str| spreadsheet(&format!("<Worksheet><Table>{rows}</Table></Worksheet>")).into_bytes();
+    let many =
+        [tar(&[(".a", b"")])[..512].repeat(1000)].map(|headers| gzip(&headers)).concat().repeat(MEMBERS / 1000 + 1);
+    let rows = "a\n".repeat(600_000).into_bytes();
+    let mut slow = written_elsewhere("agile-sha1.xlsx");
+    let rounds = memchr::memmem::find(&slow, b"\"1000\" saltSize=\"16\"").unwrap();
+    slow[rounds..rounds + 20].copy_from_slice(b"\"999999999\"         ");
+    for (name, content, read, reason) in [
+        ("a.xml", records("x".repeat(RECORD_BYTES * 3 / 2)), "records = '/c/r'", "longer than 32"),
+        ("a.xml", records("<a>".repeat(XML_DEPTH) + "</a>".repeat(XML_DEPTH).as_str()), "", "more than 60 deep"),
+        ("a.xml", records(names(COLUMNS + 1)), "", "more than 16384 columns"),
+        ("a.xml", records(names(XML_NAMES)), "records = '/c/r'", "different elements"),
+        ("a.xls", "<table><td>".repeat(XML_DEPTH + 1).into_bytes(), "", "more than 60 deep"),
+        ("a.xls", format!("<table>{}", "<td colspan=1000>".repeat(17)).into_bytes(), "", "more than 16384 columns"),
+        ("a.xls", format!("<table>{}", "<tr><td colspan=1000>".repeat(10_001)).into_bytes(), "", "10000000 cells"),
+        ("a.xls", sheet("<Row ss:Index='4000000000'/>"), "", "10000000 cells"),
+        ("a.xls", sheet("<Row><Cell ss:Index='20000'/></Row>"), "", "more than 16384 columns"),
+        ("a.tgz", many, "max_unpacked = '1GB'", "more than 200000 members"),
+        ("a.tgz", gzip(&tar(&[("a.csv", &rows)])), "max_unpacked = '1MB'", "max_unpacked"),
+        ("a.7z", written_elsewhere("large.7z"), "max_unpacked = '1MB'", "max_unpacked"),
+        ("a.xlsx", slow, "", "is hashed more than"),
     ] {
         check(name, content, read, &Held(reason));
     }

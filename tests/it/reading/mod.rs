@@ -1,5 +1,6 @@
 //! Reading files, through the binary and the library.
 
+mod archives;
 mod cases;
 mod commands;
 mod drift;
@@ -8,11 +9,15 @@ mod fixtures;
 mod formats;
 pub mod fuzz;
 mod history;
+mod json;
 mod layout;
 mod library;
 mod limits;
+mod markup;
 mod properties;
+mod suggestions;
 mod types;
+mod xml;
 
 use ingestd::values::moment::{DateOrder, Moment};
 use serde_json::Value;

@@ -19,6 +19,7 @@ const LAYOUT_KEYS = {
   excel: ["sheet", "range", "header", "skip_footer"],
   json: ["encoding", "records"],
   jsonl: ["encoding"],
+  xml: ["encoding", "records"],
   text: ["encoding", "header", "skip_footer", "trailer"],
   fixed: ["encoding", "header", "skip_footer", "trailer"],
   parquet: [],

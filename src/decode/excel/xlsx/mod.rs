@@ -65,13 +65,20 @@ impl Xlsx {
             }
             Ok(())
         })?;
-        let styles = styles::read(&mut package, &format!("{folder}styles.xml"))?;
+        // Some writers leave out the link to a part that has the usual name.
+        let part = |kind: &str| {
+            let linked = links.values().filter(|link| link.kind == kind).map(|link| &link.target).min();
+            linked.filter(|path| package.has(path)).cloned().unwrap_or_else(|| format!("{folder}{kind}.xml"))
+        };
+        let (styles_path, strings_path) = (part("styles"), part("sharedStrings"));
+        let lacks_styles = !package.has(&styles_path) && links.values().any(|link| link.kind == "styles");
+        let styles = styles::read(&mut package, &styles_path)?;
         Ok(Self {
             package,
             strings_package: Package::open(source(), piece_bytes)?,
-            strings_path: format!("{folder}sharedStrings.xml"),
+            strings_path,
             strings: Strings::default(),
-            dates: Arc::new(Dates { styles, is_1904 }),
+            dates: Arc::new(Dates { styles, lacks_styles, is_1904 }),
             sheets,
         })
     }
@@ -133,13 +140,27 @@ fn relationships(package: &mut Package, folder: &str, file: &str) -> Result<Vec<
         if let [id, kind, Some(target)] = attributes(tag, ["Id", "Type", "Target"])? {
             // Only a link that is followed has to be well formed.
             let target = attribute_text(Some(target)).unwrap_or_else(|_| target.to_owned());
-            let target = target.strip_prefix('/').map_or_else(|| format!("{folder}{target}"), str::to_owned);
+            let target = resolve(folder, &target);
             let kind = kind.and_then(|kind| kind.rsplit('/').next()).unwrap_or_default().to_owned();
             links.push((id.unwrap_or_default().to_owned(), Relationship { kind, target }));
         }
         Ok(())
     })?;
     Ok(links)
+}
+
+/// The path of the part that a link in `folder` points at.
+fn resolve(folder: &str, target: &str) -> String {
+    let mut steps = Vec::new();
+    for step in (if target.starts_with(['/', '\\']) { "" } else { folder }).split('/').chain(target.split(['/', '\\']))
+    {
+        match step {
+            "" | "." => {}
+            ".." => drop(steps.pop()),
+            _ => steps.push(step),
+        }
+    }
+    steps.join("/")
 }
 
 fn sheet(tag: &BytesStart, links: &HashMap<String, Relationship>) -> Result<Option<Sheet>> {

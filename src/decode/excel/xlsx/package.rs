@@ -18,9 +18,10 @@ pub(super) struct Package {
     piece_bytes: Option<usize>,
 }
 
-/// Writers differ in the case of a part's name, and in its slashes.
+/// Writers differ in the case of a part's name, and in its slashes and in what they escape.
 fn path_key(path: &[u8]) -> Vec<u8> {
-    path.iter().map(|byte| if *byte == b'\\' { b'/' } else { byte.to_ascii_lowercase() }).collect()
+    let bytes = percent_encoding::percent_decode(path.strip_prefix(b"/").unwrap_or(path));
+    bytes.map(|byte| if byte == b'\\' { b'/' } else { byte.to_ascii_lowercase() }).collect()
 }
 
 impl Package {

@@ -15,6 +15,8 @@ pub(super) const ROWS: List = List { name: "sheetData", item: "row" };
 /// What it takes to tell a date from a number.
 pub(super) struct Dates {
     pub styles: Vec<Option<ExcelDateTimeType>>,
+    /// The workbook links to a part with styles, which is not there.
+    pub lacks_styles: bool,
     pub is_1904: bool,
 }
 
@@ -163,6 +165,9 @@ impl Piece {
         let data = match kind {
             None | Some("n" | "s") if value.is_empty() => return Ok(None),
             None | Some("n") => match fast_float2::parse(value.trim_ascii()) {
+                Ok(_) if dates.lacks_styles && style.is_some_and(|style| style != "0") => {
+                    return Err(damaged("it lacks its styles, which tell dates from numbers"));
+                }
                 Ok(number) => match style.and_then(|style| *dates.styles.get(style.parse().unwrap_or(0usize))?) {
                     Some(shown_as) => DataRef::DateTime(ExcelDateTime::new(number, shown_as, dates.is_1904)),
                     None => DataRef::Float(number),
@@ -198,15 +203,12 @@ impl Piece {
     }
 }
 
-/// Skips to the rows, and says whether there may be any.
+/// Skips to the rows, and says whether there may be any. The dimension on the way is often wrong, and is not needed.
 fn find_rows(xml: &mut Xml) -> Result<bool> {
     loop {
         match xml.next()? {
             Event::Start(tag) if name(&tag) == ROWS.name => return Ok(true),
             Event::Empty(tag) if name(&tag) == ROWS.name => return Ok(false),
-            Event::Start(tag) | Event::Empty(tag) if name(&tag) == "dimension" => {
-                range(attributes(&tag, ["ref"])?[0].unwrap_or_default())?;
-            }
             Event::Eof => return Err(unclosed(ROWS.name)),
             _ => {}
         }

@@ -35,9 +35,9 @@ pub(super) fn read(package: &mut Package, path: &str) -> Result<Vec<Option<Excel
 
 fn built_in(id: &str) -> Option<ExcelDateTimeType> {
     match id.parse::<u8>().ok()? {
-        46 => Some(TimeDelta),
-        // Those from 27 to 36 and from 50 on are the East Asian ones.
-        14..=22 | 27..=36 | 45 | 47 | 50..=58 => Some(DateTime),
+        46 | 79 => Some(TimeDelta),
+        // Those from 27 to 36 and from 50 to 58 are East Asian, and those from 71 on are Thai.
+        14..=22 | 27..=36 | 45 | 47 | 50..=58 | 71..=81 => Some(DateTime),
         _ => None,
     }
 }

@@ -1,22 +1,35 @@
-//! Opens compression and zip archives, streamed, down to the files inside.
+//! Opens encryption, compression and archives, down to the files inside.
+
+mod entry;
+mod fit;
+mod seven_zip;
+mod tar_file;
+mod zip_file;
 
 use std::cell::Cell;
-use std::io::{self, BufReader, Cursor, Read, Write};
+use std::collections::BTreeSet;
+use std::io::{self, BufReader, Cursor, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use indicatif::HumanBytes;
-use zip::ZipArchive;
 
-use super::blob::{Blob, BlobReader, FileBlob, damaged, read_up_to};
+use super::blob::{Blob, BlobReader, BlobWriter, Slice, damaged, read_up_to};
+use super::impostor::{self, Markup};
 use super::{Format, Input, ReadOptions, Result, Stop, decrypt, limits, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
+use entry::Entry;
 
 const BUFFER_BYTES: usize = 128 << 10;
 /// Enough to know a file by.
-const HEAD_BYTES: u64 = 512;
-const PACKED_EXTENSIONS: [&str; 7] = ["gz", "gzip", "zst", "zstd", "bz2", "xz", "zip"];
+pub(super) const HEAD_BYTES: u64 = 2048;
+const COMPRESSED_EXTENSIONS: [&str; 6] = ["gz", "gzip", "zst", "zstd", "bz2", "xz"];
+const ARCHIVE_EXTENSIONS: [&str; 8] = ["zip", "7z", "tar", "tgz", "tbz", "tbz2", "txz", "tzst"];
+
+/// Reads a member, and gives the keys of its columns.
+pub(super) type Visit<'a> = &'a mut dyn FnMut(Member) -> Result<BTreeSet<String>>;
+/// The same for a look at its first rows, which passes none of them on.
+pub(super) type Glance<'a> = &'a dyn Fn(Member) -> Result<BTreeSet<String>>;
 
 pub(super) enum Content<'a> {
     Blob(Arc<dyn Blob>),
@@ -33,13 +46,20 @@ pub(super) struct Member<'a> {
 /// The name and the extension, if that is one of packing or encryption.
 fn split_packing(name: &str) -> Option<(&str, &str)> {
     name.rsplit_once('.').filter(|(_, extension)| {
-        PACKED_EXTENSIONS.iter().chain(&decrypt::EXTENSIONS).any(|known| extension.eq_ignore_ascii_case(known))
+        let mut known = COMPRESSED_EXTENSIONS.iter().chain(&ARCHIVE_EXTENSIONS).chain(&decrypt::EXTENSIONS);
+        known.any(|known| extension.eq_ignore_ascii_case(known))
     })
 }
 
 /// `a.csv` for `a.csv.gz.pgp`.
 pub fn without_packing(name: &str) -> &str {
     std::iter::successors(Some(name), |name| Some(split_packing(name)?.0)).last().unwrap_or(name)
+}
+
+/// Whether the name is that of an archive, as `a.tar.gz` is.
+pub fn is_archive(name: &str) -> bool {
+    let mut endings = name[without_packing(name).len()..].split('.');
+    endings.any(|ending| ARCHIVE_EXTENSIONS.iter().any(|known| ending.eq_ignore_ascii_case(known)))
 }
 
 impl<'a> Content<'a> {
@@ -59,26 +79,18 @@ impl<'a> Content<'a> {
 
     /// For formats that are read out of order. A long stream goes to a nameless file in `scratch`.
     pub fn into_blob(self, scratch: &Path) -> Result<Arc<dyn Blob>> {
-        const IN_MEMORY: u64 = 4 << 20;
-        let mut stream = match self {
-            Self::Blob(blob) => return Ok(blob),
-            Self::Stream(stream) => stream,
-        };
-        let mut piece = read_up_to(&mut stream, IN_MEMORY)?;
-        if (piece.len() as u64) < IN_MEMORY {
-            return Ok(Arc::new(Bytes::from(piece)));
+        match self {
+            Self::Blob(blob) => Ok(blob),
+            Self::Stream(mut stream) => {
+                let mut blob = BlobWriter::new(scratch);
+                blob.append(&mut stream)?;
+                blob.finish()
+            }
         }
-        let no_room = Stop::Scratch;
-        let mut blob = FileBlob { file: tempfile::tempfile_in(scratch).map_err(no_room)?, size: 0 };
-        while !piece.is_empty() {
-            blob.file.write_all(&piece).map_err(no_room)?;
-            blob.size += piece.len() as u64;
-            piece = read_up_to(&mut stream, IN_MEMORY)?;
-        }
-        Ok(Arc::new(blob))
     }
 
-    fn peek(self) -> Result<(Vec<u8>, Self)> {
+    /// The first bytes, and all of the content again.
+    pub fn peek(self) -> Result<(Vec<u8>, Self)> {
         match self {
             Self::Blob(blob) => Ok((read_up_to(&mut BlobReader::new(blob.clone(), 0), HEAD_BYTES)?, Self::Blob(blob))),
             Self::Stream(mut stream) => {
@@ -99,22 +111,29 @@ pub(super) fn too_large(limit: u64) -> Diagnostic {
 }
 
 /// Calls `visit` with the file itself or, in name order, with each member of the archive that it is.
-pub(super) fn each_member(
-    input: &Input,
-    options: &ReadOptions,
-    visit: &mut dyn FnMut(Member) -> Result<()>,
-) -> Result<()> {
+pub(super) fn each_member(input: &Input, options: &ReadOptions, visit: Visit, glance: Glance) -> Result<()> {
     let limit = unpacked_limit(options, input.blob.size());
-    let unpacker = Unpacker { options, scratch: input.scratch, limit, unpacked: Default::default() };
-    unpacker.open(input.name, None, Content::Blob(input.blob.clone()), 0, visit)
+    // A job that names its members has chosen them, and prose has no columns to compare.
+    let compares = options.member.is_none() && !matches!(options.format, Some(Format::Text | Format::Blob));
+    let glance = compares.then_some(glance);
+    let unpacker = Unpacker { options, scratch: input.scratch, glance, limit, unpacked: Default::default() };
+    unpacker.open(input.name, None, Content::Blob(input.blob.clone()), 0, visit).map(drop)
 }
 
 struct Unpacker<'a> {
     options: &'a ReadOptions,
     scratch: &'a Path,
+    /// Set if the members of an archive must fit one another.
+    glance: Option<Glance<'a>>,
     limit: u64,
     /// The bytes that have come out of each layer.
     unpacked: [Cell<u64>; limits::PACKING_LAYERS],
+}
+
+enum Archive {
+    Zip(zip_file::Zip),
+    /// The members lie in it as they are.
+    Plain(Arc<dyn Blob>),
 }
 
 #[derive(PartialEq)]
@@ -124,16 +143,20 @@ enum Packing {
     Bzip2,
     Xz,
     Zip,
+    SevenZip,
+    Tar,
     Pgp,
 }
 
-fn packing(head: &[u8]) -> Option<Packing> {
+fn packing(head: &[u8], is_named_tar: bool) -> Option<Packing> {
     Some(match head {
         [0x1f, 0x8b, ..] => Packing::Gzip,
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Packing::Zstd,
         [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] | [b'B', b'Z', b'h', _, 0x17, 0x72, ..] => Packing::Bzip2,
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Packing::Xz,
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Packing::Zip,
+        [b'7', b'z', 0xbc, 0xaf, 0x27, 0x1c, ..] => Packing::SevenZip,
+        _ if tar_file::is_tar(head, is_named_tar) => Packing::Tar,
         _ if decrypt::is_encrypted(head) => Packing::Pgp,
         _ => return None,
     })
@@ -146,20 +169,22 @@ impl Unpacker<'_> {
         label: Option<&str>,
         content: Content,
         layer: usize,
-        visit: &mut dyn FnMut(Member) -> Result<()>,
-    ) -> Result<()> {
+        visit: Visit,
+    ) -> Result<BTreeSet<String>> {
         let (head, content) = content.peek()?;
         if head.is_empty() {
-            return Ok(());
+            return Ok(BTreeSet::new());
         }
         let stem = split_packing(name);
-        let inner_name = stem.map_or(name, |(stem, _)| stem);
+        let inner_name = &match stem {
+            Some((stem, "tgz" | "tbz" | "tbz2" | "txz" | "tzst")) => format!("{stem}.tar"),
+            _ => stem.map_or(name, |(stem, _)| stem).to_owned(),
+        };
         let format = self.options.format.or(Format::from_name(without_packing(name)));
-        let packing = packing(&head).filter(|packing| match format {
+        let is_named = |wanted: &str| stem.is_some_and(|(_, extension)| extension.eq_ignore_ascii_case(wanted));
+        let packing = packing(&head, is_named("tar")).filter(|packing| match format {
             // Workbooks are zip archives themselves, and a blob may be anything.
-            Some(Format::Excel) => {
-                *packing != Packing::Zip || stem.is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("zip"))
-            }
+            Some(Format::Excel) => *packing != Packing::Zip || is_named("zip"),
             Some(Format::Blob) => stem.is_some() && (*packing != Packing::Pgp || self.options.decrypt.is_some()),
             _ => true,
         });
@@ -169,9 +194,12 @@ impl Unpacker<'_> {
             if stem.is_some() && head.len() < 10 && !head.contains(&b'\n') {
                 return Err(in_member(Diagnostic::new(Code::Damaged, "the archive is cut off after its first bytes")));
             }
-            if !matches!(format, Some(Format::Text | Format::Blob)) {
-                super::text::refuse_impostor(&head, format).map_err(in_member)?;
-            }
+            // Excel saves XML Spreadsheet 2003 as `.xml`.
+            let is_spreadsheet = format == Some(Format::Xml)
+                && self.options.records.is_none()
+                && impostor::markup(&head, self.options.encoding) == Some(Markup::Spreadsheet);
+            let format = if is_spreadsheet { Some(Format::Excel) } else { format };
+            impostor::refuse(&head, format, self.options).map_err(in_member)?;
             let format = format.ok_or_else(|| {
                 let leave_out = if label.is_some() { "[read] member" } else { "[source] match" };
                 in_member(
@@ -188,8 +216,8 @@ impl Unpacker<'_> {
                 "",
             ));
         }
-        if packing == Packing::Zip {
-            return self.open_zip(content.into_blob(self.scratch)?, layer, visit);
+        if matches!(packing, Packing::Zip | Packing::SevenZip | Packing::Tar) {
+            return self.open_archive(&packing, content.into_blob(self.scratch)?, layer, visit);
         }
         if packing == Packing::Pgp {
             let decryption = self
@@ -214,56 +242,70 @@ impl Unpacker<'_> {
         self.open(inner_name, label, self.limited(stream, layer), layer + 1, visit)
     }
 
-    fn open_zip(&self, blob: Arc<dyn Blob>, layer: usize, visit: &mut dyn FnMut(Member) -> Result<()>) -> Result<()> {
-        let cut_off = |error| damaged(io::Error::other(format!("the zip archive is cut off or damaged ({error})")));
-        let mut archive =
-            ZipArchive::new(BufReader::with_capacity(BUFFER_BYTES, BlobReader::new(blob, 0))).map_err(cut_off)?;
-        let mut members = Vec::new();
-        let mut size = 0u64;
-        for index in 0..archive.len() {
-            let entry = archive.by_index_raw(index).map_err(cut_off)?;
-            let name = entry.name().map_err(cut_off)?.replace('\\', "/");
-            if name == "[Content_Types].xml" || name == "META-INF/manifest.xml" {
-                return Err(unreadable(
-                    Code::WrongFormat,
-                    "it is a workbook, whatever its name says",
-                    "set [read] format = \"excel\"",
-                ));
-            }
-            let base_name = name.rsplit('/').next().unwrap_or_default();
-            let hidden = name
-                .split('/')
-                .any(|part| part == "__MACOSX" || (part.starts_with('.') && !part.trim_matches('.').is_empty()));
-            let wanted =
-                self.options.member.as_ref().is_none_or(|member| member.is_match(&name) || member.is_match(base_name));
-            if wanted && !hidden && !base_name.is_empty() {
-                if entry.encrypted() {
-                    return Err(unreadable(Code::Encrypted, format!("{name} is protected by a password"), ""));
-                }
-                let is_prose = matches!(self.options.format, Some(Format::Text | Format::Blob));
-                if self.options.member.is_none() && !is_prose && base_name.to_lowercase().starts_with("readme.") {
-                    return Err(unreadable(
-                        Code::WrongFormat,
-                        format!("{name} is a note, not data"),
-                        "name the data with [read] member",
-                    ));
-                }
-                size = size.saturating_add(entry.size());
-                members.push((name, index));
-            }
-        }
-        if size > self.limit {
+    fn open_archive(
+        &self,
+        kind: &Packing,
+        blob: Arc<dyn Blob>,
+        layer: usize,
+        visit: Visit,
+    ) -> Result<BTreeSet<String>> {
+        let room = self.limit.saturating_sub(self.unpacked[layer].get());
+        let (mut archive, mut entries) = match kind {
+            Packing::Zip => zip_file::open(blob, self.options).map(|(zip, entries)| (Archive::Zip(zip), entries))?,
+            Packing::Tar => (Archive::Plain(blob.clone()), tar_file::entries(blob, self.options)?),
+            _ => seven_zip::unpack(blob, self.options, self.scratch, self.limit)
+                .map(|(unpacked, entries)| (Archive::Plain(unpacked), entries))?,
+        };
+        if entries.iter().map(|entry| entry.size).fold(0, u64::saturating_add) > room {
             return Err(too_large(self.limit).into());
         }
-        if members.is_empty() && self.options.member.is_some() {
+        if entries.is_empty() && self.options.member.is_some() {
             return Err(unreadable(Code::WrongFormat, "no member of the archive matches [read] member", ""));
         }
-        members.sort();
-        for (name, index) in members {
-            let stream = Box::new(archive.by_index(index).map_err(damaged)?);
-            self.open(&name, Some(&name), self.limited(stream, layer), layer + 1, visit)?;
+        entries.sort_by(|one, other| one.name.cmp(&other.name));
+        let (mut columns, mut failure) = (Vec::new(), None);
+        for entry in &entries {
+            if self.glance.is_some() && fit::is_readme(&entry.name) {
+                columns.push(None);
+                continue;
+            }
+            match self.open_entry(&mut archive, entry, layer, visit) {
+                Ok(own) => columns.push(Some(own)),
+                Err(Stop::Unreadable(reason)) => {
+                    failure = Some((columns.len(), reason));
+                    break;
+                }
+                Err(stop) => return Err(stop),
+            }
         }
-        Ok(())
+        if let Some(mut glance) = self.glance {
+            // Whether the member that failed is data or paperwork shows only beside the others.
+            let second = Unpacker { glance: None, unpacked: Default::default(), ..*self };
+            for entry in &entries[columns.len()..] {
+                let own =
+                    (!fit::is_readme(&entry.name)).then(|| second.open_entry(&mut archive, entry, layer, &mut glance));
+                columns.push(own.and_then(Result::ok));
+            }
+            let strays = fit::strays(&entries, &columns, self.options);
+            if !strays.is_empty() && failure.as_ref().is_none_or(|(index, _)| strays.contains(index)) {
+                return Err(fit::explain(&entries, &strays).into());
+            }
+        }
+        match failure {
+            Some((_, reason)) => Err(reason.into()),
+            None => Ok(columns.into_iter().flatten().flatten().collect()),
+        }
+    }
+
+    fn open_entry(&self, archive: &mut Archive, entry: &Entry, layer: usize, visit: Visit) -> Result<BTreeSet<String>> {
+        let content = match archive {
+            Archive::Zip(zip) => self.limited(zip.stream(entry, self.options.password.as_ref())?, layer),
+            Archive::Plain(blob) => {
+                self.unpacked[layer].update(|unpacked| unpacked.saturating_add(entry.size));
+                Content::Blob(Arc::new(Slice { blob: blob.clone(), start: entry.place, size: entry.size }))
+            }
+        };
+        self.open(&entry.name, Some(&entry.name), content, layer + 1, visit)
     }
 
     fn limited<'s>(&'s self, stream: Box<dyn Read + 's>, layer: usize) -> Content<'s> {
