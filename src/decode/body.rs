@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::head::{Class, Head, LOOK_AHEAD, Value};
 use super::labels;
+use crate::values::amount::has_digit;
 
 #[derive(Clone, Copy, Default)]
 struct Column {
@@ -116,7 +117,12 @@ impl Body {
     }
 
     pub fn is_mostly_filled(&self, column: usize) -> bool {
-        self.columns.get(column).is_some_and(|column| 3 * column.blanks <= self.rows.len())
+        self.columns.get(column).is_some_and(|column| 2 * column.blanks < self.rows.len().max(1))
+    }
+
+    /// Whether its values are single words with digits in them, as `A-12` is.
+    pub fn has_codes(&self, column: usize) -> bool {
+        self.values(column).count() > 1 && self.values(column).all(|text| has_digit(text) && !text.contains(&b' '))
     }
 
     /// The column's values, without the blank ones.
@@ -134,12 +140,27 @@ impl Body {
             || !is_constant && others.any(|other| shape(other).eq(shape(text)))
     }
 
+    /// Whether it has several values, and all are written alike or are addresses.
+    pub fn has_one_shape(&self, column: usize) -> bool {
+        let mut values = self.values(column);
+        let Some(first) = values.next().filter(|_| values.clone().count() > 0) else { return false };
+        values.all(|other| shape(other).eq(shape(first)) || first.contains(&b'@') && other.contains(&b'@'))
+    }
+
     /// Whether the row has text in some columns of text, and all of it is written like their values.
     pub fn has_like_text(&self, values: &[Value]) -> bool {
         let in_text_column =
             |(column, value): &(usize, &Value)| value.is_filled() && self.class(*column) == Some(Class::Text);
         let mut texts = values.iter().enumerate().filter(in_text_column).peekable();
         texts.peek().is_some() && texts.all(|(column, value)| self.has_like(column, value.text))
+    }
+
+    /// Whether the row has a code such as the records have, which no header would.
+    pub fn has_like_code(&self, values: &[Value]) -> bool {
+        let is_code = |(column, value): (usize, &Value)| {
+            value.class == Class::Text && has_digit(value.text) && !self.is_typed(column) && self.has_codes(column)
+        };
+        values.iter().enumerate().any(is_code) && self.has_like_text(values)
     }
 
     pub fn fit(&self, values: &[Value]) -> Fit {

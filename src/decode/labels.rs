@@ -32,7 +32,7 @@ const TOTAL_ENDINGS: [&str; 8] = ["合计", "总计", "小计", "共计", "合�
 const BESIDE_TOTAL: &str = "grand sub sous overall general général geral rows records count amount of all";
 
 /// How clearly a cell names a total.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Label {
     /// As in `Total for March`, but also in `Total Energies`.
     Mention,
@@ -61,14 +61,27 @@ fn is_total_word(word: &str) -> bool {
 pub(super) fn total(text: &[u8]) -> Option<Label> {
     let words = words(text);
     if !words.clone().any(is_total_word) {
-        let is_padded = !text.is_ascii() && text.len() < 16 && TOTAL_ENDINGS.contains(&&*String::from_iter(words));
-        return is_padded.then_some(Label::Whole);
+        let is_padded =
+            !text.is_ascii() && text.len() < 16 && TOTAL_ENDINGS.contains(&&*String::from_iter(words.clone()));
+        return match Vec::from_iter(words.take(5))[..] {
+            _ if is_padded => Some(Label::Whole),
+            // Pivot tables name their margins so.
+            [only] if is_one_of(only, ["all", "mean"]) && only.len() == text.len() => Some(Label::Mention),
+            [_, .., "Count"] => Some(Label::Ending),
+            _ => None,
+        };
     }
     Some(match () {
         () if words.clone().all(|word| is_total_word(word) || is_one_of(word, BESIDE_TOTAL.split(' '))) => Label::Whole,
         () if words.last().is_some_and(is_total_word) => Label::Ending,
         () => Label::Mention,
     })
+}
+
+/// Whether a label could also be the name of a firm, a place or a measure, as `Total` and `Total amount` can.
+pub(super) fn may_be_name(label: &[u8]) -> bool {
+    let names = "total totale sum suma summa somme average amount count rows records of all";
+    !label.ends_with(b":") && words(label).all(|word| is_one_of(word, names.split(' ')))
 }
 
 /// A filter on the first and last four bytes of a cell, which is quick enough for every row. It passes each cell that
@@ -114,13 +127,27 @@ impl TotalFilter {
 pub(super) fn is_closing_line(text: &[u8]) -> bool {
     let words: Vec<_> = words(text).map(str::to_lowercase).collect();
     match Vec::from_iter(words.iter().map(String::as_str))[..] {
-        ["eof"] | ["end", "of", "report" | "file" | "data" | "export"] => true,
+        ["eof" | "以上"] | ["end", "of", "report" | "file" | "data" | "export"] => true,
+        ["page", "of"] => true,
         ["no", "data" | "rows" | "records" | "results", ..] | ["keine", "daten", ..] => true,
         ["row" | "rows" | "records"] | ["row" | "rows" | "record", .., "affected" | "selected" | "count"] => {
             text.iter().any(u8::is_ascii_digit)
         }
         _ => false,
     }
+}
+
+/// Whether it has the words of a report's small print.
+pub(super) fn is_note(text: &[u8]) -> bool {
+    let anywhere = "confidential copyright disclaimer generated exported vertraulich";
+    let captions = "source sources note notes printed prepared created updated quelle hinweis stand";
+    let is_caption = has_caption(text) && words(text).next().is_some_and(|word| is_one_of(word, captions.split(' ')));
+    let is_title = words(text).count() > 1 && words(text).all(|word| !word.starts_with(char::is_lowercase));
+    is_caption
+        || text.starts_with("©".as_bytes())
+        || words(text)
+            .take(if is_title && !has_caption(text) { 1 } else { 12 })
+            .any(|word| is_one_of(word, anywhere.split(' ')))
 }
 
 /// Whether it is the tag of a control record that ends a file.

@@ -1,13 +1,13 @@
 //! Where in its file a row was, and how it was written there.
 
-use super::table::Body;
+use super::table::Contents;
 use super::{Format, Reject};
 use crate::diagnostic::Diagnostic;
 use crate::values::render;
 
 /// Of the rows of one batch.
 pub struct Origins {
-    body: Body,
+    body: Contents,
     /// The body's rows that the batch lacks, in order.
     left_out: Vec<usize>,
     pub(super) part: Option<String>,
@@ -16,8 +16,8 @@ pub struct Origins {
 }
 
 impl Origins {
-    pub(super) fn new(mut body: Body, left_out: Vec<usize>) -> Self {
-        if let Body::Grid(grid) = &mut body
+    pub(super) fn new(mut body: Contents, left_out: Vec<usize>) -> Self {
+        if let Contents::Grid(grid) = &mut body
             && grid.rows.iter().all(|row| !row.raw.is_empty())
         {
             grid.cells = Vec::new();
@@ -43,7 +43,7 @@ impl Origins {
     }
 }
 
-impl Body {
+impl Contents {
     pub(super) fn reject(&self, row: usize, reason: Diagnostic) -> Reject {
         let (line, record) = match self {
             Self::Grid(grid) => (grid.rows[row].line, grid.record(row)),

@@ -51,6 +51,17 @@ pub(super) struct ReadColumn<'a> {
     pub line: &'a dyn Fn(usize) -> u64,
 }
 
+impl ReadColumn<'_> {
+    /// `words` go between the column and the values of these rows.
+    pub fn about_merging(&self, rows: [usize; 2], words: &str) -> Diagnostic {
+        let ([short, long], name) = (rows.map(|row| quoted(self.cells.get(row).0)), &self.column.name);
+        let cause = |values: &str| format!("column {name:?} {words} {values}");
+        Diagnostic::with_values(Code::TypeMismatch, cause(&format!("{short} and {long}")), cause("two values"))
+            .in_column(name)
+            .at_line((self.line)(rows[1]))
+    }
+}
+
 /// The rows of two values such as `1.1` and `1.10`, which are versions or sections and one number. Amounts are told by
 /// a value such as `1.05`, which most of their columns have within a few rows.
 pub(super) fn merging_values(cells: Cells) -> Option<[usize; 2]> {
@@ -62,7 +73,7 @@ pub(super) fn merging_values(cells: Cells) -> Option<[usize; 2]> {
             [b'-', b'0'..=b'9', ..] | [.., b'.', b'0', _] | [.., b'.', _, _, _] | [.., b',', _] | [.., b',', _, _] => {
                 return None;
             }
-            text @ [.., b'.', _, b'0'] => _ = padded.entry(&text[..text.len() - 1]).or_insert(row),
+            text @ [.., b'.', b'1', b'0'] => _ = padded.entry(&text[..text.len() - 1]).or_insert(row),
             _ => {}
         }
     }
@@ -177,15 +188,8 @@ impl Remarks {
     }
 
     pub fn add_merging_values(&mut self, read: &ReadColumn, rows: [usize; 2]) {
-        let ([short, long], name) = (rows.map(|row| quoted(read.cells.get(row).0)), &read.column.name);
-        let cause = |values: &str| format!("column {name:?} is text, as a number would merge {values}");
-        let remark =
-            Diagnostic::with_values(Code::TypeMismatch, cause(&format!("{short} and {long}")), cause("two values"));
-        self.add(
-            Kind::Merged,
-            name,
-            remark.advise("declare its type in [columns] if they are equal").at_line((read.line)(rows[1])),
-        );
+        let remark = read.about_merging(rows, "is text, as a number would merge");
+        self.add(Kind::Merged, &read.column.name, remark.advise("declare its type in [columns] if they are equal"));
     }
 
     /// Takes in those of a later piece.

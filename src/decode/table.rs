@@ -18,7 +18,7 @@ use crate::values::render;
 
 pub(super) type Constants = Vec<(String, Option<String>)>;
 
-pub(super) enum Body {
+pub(super) enum Contents {
     Grid(Grid),
     /// A batch, and the number of its first row.
     Arrow(RecordBatch, u64),
@@ -26,7 +26,7 @@ pub(super) enum Body {
 
 pub(super) struct Table {
     pub names: Arc<Vec<String>>,
-    pub body: Body,
+    pub contents: Contents,
     /// The row count that a trailer states for the whole file.
     pub stated_rows: Option<u64>,
     /// The lines of the totals and notes that were dropped.
@@ -70,16 +70,16 @@ impl Source<'_> {
 }
 
 impl Table {
-    pub fn new(names: Arc<Vec<String>>, body: Body) -> Self {
-        Self { names, body, stated_rows: None, dropped: Vec::new(), margin: 0 }
+    pub fn new(names: Arc<Vec<String>>, contents: Contents) -> Self {
+        Self { names, contents, stated_rows: None, dropped: Vec::new(), margin: 0 }
     }
 
     pub fn from_batch(names: Arc<Vec<String>>, batch: RecordBatch, first_row: u64) -> Self {
-        Self::new(names, Body::Arrow(batch, first_row))
+        Self::new(names, Contents::Arrow(batch, first_row))
     }
 
     fn empty_margin(&self, plan: &Plan) -> usize {
-        let Body::Grid(grid) = &self.body else { return 0 };
+        let Contents::Grid(grid) = &self.contents else { return 0 };
         let is_margin = |column: &usize| {
             let is_blank = |row| grid.cell_text(row, *column).trim_ascii().is_empty();
             !plan.knows(&self.names[*column])
@@ -90,12 +90,12 @@ impl Table {
     }
 
     pub fn convert(mut self, plan: &Plan, constants: &Constants) -> Result<Typed> {
-        let (rows, mut rejects) = match &mut self.body {
-            Body::Grid(grid) => {
+        let (rows, mut rejects) = match &mut self.contents {
+            Contents::Grid(grid) => {
                 grid.text.extend_from_slice(&[0; PADDING]);
                 (grid.rows.len(), std::mem::take(&mut grid.rejects))
             }
-            Body::Arrow(batch, _) => {
+            Contents::Arrow(batch, _) => {
                 *batch = normalise(batch).map_err(|error| {
                     Stop::from(Diagnostic::with_detail(Code::TypeMismatch, "a value is out of range", error))
                 })?;
@@ -112,23 +112,24 @@ impl Table {
         let own = &self.names[margin..];
         let mut names = plan.respell(own.iter().chain(constants.iter().map(|(name, _)| name)).map(String::as_str));
         let mut coalesced = plan.alternatives(&names[..own.len()]);
-        coalesced.retain(|pair| if let Body::Grid(grid) = &mut self.body { grid.coalesce(*pair) } else { false });
+        coalesced
+            .retain(|pair| if let Contents::Grid(grid) = &mut self.contents { grid.coalesce(*pair) } else { false });
         let mut bindings = plan.bind(&names, own.len())?;
         bindings.retain(|binding| coalesced.iter().all(|[_, second]| *second != binding.source));
         for binding in bindings {
             let constant = binding.source.checked_sub(own.len()).map(|index| constant_cell(&constants[index].1));
-            let source = match (&constant, &self.body) {
+            let source = match (&constant, &self.contents) {
                 (Some((text, cell)), _) => Source::Cells(Cells { text, cells: cell, step: 0, len: rows }),
-                (None, Body::Grid(grid)) => Source::Cells(grid.column(margin + binding.source)),
-                (None, Body::Arrow(batch, _)) => {
+                (None, Contents::Grid(grid)) => Source::Cells(grid.column(margin + binding.source)),
+                (None, Contents::Arrow(batch, _)) => {
                     Source::Array(batch.schema_ref().field(binding.source), batch.column(binding.source))
                 }
             };
             let (array, mut findings, fits) =
                 convert_column(plan, &binding, &source, if disproved { None } else { Some(&mut reasons) });
             findings.is_distinct = binding.name != names[binding.source];
-            if let (Body::Grid(grid), Source::Cells(cells), None) = (&self.body, &source, &constant) {
-                review(plan, &binding, grid, *cells, &mut findings, &mut remarks);
+            if let (Contents::Grid(grid), Source::Cells(cells), None) = (&self.contents, &source, &constant) {
+                review(plan, &binding, grid, *cells, &mut findings, &mut remarks)?;
             }
             survey.add(&binding.name, &findings);
             disproved |= !fits;
@@ -147,9 +148,9 @@ impl Table {
             };
             batch = Some(assemble(plan, arrays, rows, &reasons).map_err(unfit)?);
             let left_out = reasons.keys().copied().collect();
-            rejects.extend(reasons.into_iter().map(|(row, reason)| self.body.reject(row, reason)));
+            rejects.extend(reasons.into_iter().map(|(row, reason)| self.contents.reject(row, reason)));
             rejects.sort_by_key(|reject| reject.line);
-            origins = plan.options().with_origins.then(|| Origins::new(self.body, left_out));
+            origins = plan.options().with_origins.then(|| Origins::new(self.contents, left_out));
         }
         names.truncate(own.len());
         let counted = batch.as_ref().filter(|_| plan.options().hides_values);
@@ -215,7 +216,14 @@ fn convert_column(
 }
 
 /// Looks for what only a column's values together can show.
-fn review(plan: &Plan, binding: &Binding, grid: &Grid, cells: Cells, findings: &mut Findings, remarks: &mut Remarks) {
+fn review(
+    plan: &Plan,
+    binding: &Binding,
+    grid: &Grid,
+    cells: Cells,
+    findings: &mut Findings,
+    remarks: &mut Remarks,
+) -> Result<()> {
     let (rules, unplanned) = (&plan.options().rules, Column::default());
     let read = ReadColumn {
         column: binding.position.map_or(&unplanned, |position| &plan.schema().columns[position]),
@@ -225,12 +233,18 @@ fn review(plan: &Plan, binding: &Binding, grid: &Grid, cells: Cells, findings: &
         is_fixed: binding.fixed || !rules.infer,
         line: &|row| grid.rows[row].line,
     };
-    if let Some(rows) = (!read.is_fixed && findings.full.has_long_fractions()).then(|| merging_values(cells)).flatten()
-    {
-        findings.full.seen |= Seen::NOT_NUMBER;
-        remarks.add_merging_values(&read, rows);
+    let is_inferred = rules.infer && binding.declared.is_none_or(|declared| declared.kind.is_none());
+    if let Some(rows) = (is_inferred && findings.full.has_long_fractions()).then(|| merging_values(cells)).flatten() {
+        if !read.is_fixed {
+            findings.full.seen |= Seen::NOT_NUMBER;
+            remarks.add_merging_values(&read, rows);
+        } else if read.column.kind.is_number() {
+            let problem = read.about_merging(rows, "has had numbers, which would merge");
+            return Err(problem.advise("declare it in [columns], as text if they differ and as a float if not").into());
+        }
     }
     remarks.look_at(&read);
+    Ok(())
 }
 
 /// The column's values as the file spells them.

@@ -84,6 +84,10 @@ bitflags! {
         const PAST_UINT = 1 << 7;
         /// Its digits were counted rather than stated by the file, so later values may have more.
         const COUNTED = 1 << 8;
+        /// Its minus or brackets may be no sign, as in the grade `2-` and the years `1990-` and `(1990)`.
+        const GRADE_LIKE = 1 << 9;
+        const YEAR_LIKE = 1 << 10;
+        const SURELY_NEGATIVE = 1 << 11;
     }
 }
 
@@ -130,11 +134,27 @@ impl Numbers {
         traits.set(Traits::CERTAIN, !traits.contains(Traits::BINARY) && !number.inconclusive);
         traits.set(Traits::FRACTION, !integer && !number.code_like);
         traits.set(Traits::NEGATIVE, number.negative);
+        traits |= match value {
+            -6..0 if number.inconclusive => Traits::GRADE_LIKE,
+            -2100..-1800 if number.inconclusive => Traits::YEAR_LIKE,
+            ..0 => Traits::SURELY_NEGATIVE,
+            _ => Traits::empty(),
+        };
         traits.set(Traits::CODE_LIKE, number.code_like);
         traits.set(Traits::EXACT, !number.survives_float());
         traits.set(Traits::PAST_INT, i64::try_from(value).is_err());
         traits.set(Traits::PAST_UINT, i64::try_from(value).is_err() && u64::try_from(value).is_err());
         Self { traits, digits: number.whole_digits(), scale: number.scale() }
+    }
+
+    /// Whether they may all be grades or years, so that nothing shows their signs to be signs.
+    pub fn has_doubtful_signs(&self) -> bool {
+        let doubt = match self.digits {
+            1 => Traits::GRADE_LIKE,
+            4 => Traits::YEAR_LIKE,
+            _ => return false,
+        };
+        self.traits & (doubt | Traits::FRACTION | Traits::SURELY_NEGATIVE) == doubt
     }
 
     pub fn merge(self, other: Self) -> Self {
@@ -309,7 +329,7 @@ impl Evidence {
         }
         self.seen |= if plain.not_zero { Seen::WITHOUT_CURRENCY } else { Seen::empty() };
         let mut traits = Traits::CERTAIN | Traits::COUNTED;
-        traits.set(Traits::NEGATIVE, plain.negative);
+        traits.set(Traits::NEGATIVE | Traits::SURELY_NEGATIVE, plain.negative);
         traits.set(Traits::EXACT, plain.past_float);
         let mut readings = [Numbers { traits, digits: plain.digits, scale: plain.scale }; 2];
         readings.iter_mut().for_each(|numbers| numbers.traits.set(Traits::FRACTION, plain.scale > 0));

@@ -37,7 +37,8 @@ pub(super) fn infer(name: &str, evidence: &Evidence, spelling: &Spelling) -> Col
         }
         let numbers = numbers_of(&column, evidence);
         let is_code = numbers.traits.contains(Traits::CODE_LIKE)
-            && !numbers.traits.intersects(Traits::FRACTION | Traits::NEGATIVE);
+            && !numbers.traits.intersects(Traits::FRACTION | Traits::NEGATIVE)
+            || numbers.has_doubtful_signs();
         if let Some(kind) = number_type(numbers).filter(|_| numbers.traits.contains(Traits::CERTAIN) && !is_code) {
             return Column { kind, ..column };
         }

@@ -13,7 +13,8 @@ pub fn name_key(name: &str) -> String {
 /// The same for names that differ only in case, Unicode form, spaces, hyphens or underscores. A separator between
 /// digits counts, since `1-10` is not `110`.
 pub fn match_key(name: &str) -> String {
-    let lower = if name.is_ascii() { name_key(name) } else { name_key(&String::from_iter(name.nfc())) };
+    let lower =
+        if name.is_ascii() { name_key(name) } else { name_key(&String::from_iter(name.nfc())).replace('ß', "ss") };
     let mut key = String::with_capacity(lower.len());
     for part in lower.split(|letter: char| letter.is_whitespace() || matches!(letter, '-' | '_')) {
         key.extend((key.ends_with(char::is_numeric) && part.starts_with(char::is_numeric)).then_some('_'));

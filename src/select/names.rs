@@ -1,6 +1,6 @@
 //! Matching file names.
 
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use jiff::ZonedDateTime;
 use regex::{Regex, RegexBuilder};
@@ -13,6 +13,13 @@ use crate::store::file_name;
 
 /// Starts the names of the groups that capture dates, which are not columns.
 const DATE_GROUP: &str = "__date";
+
+/// What senders add to a name, between the two groups that stay: the number of a second download, a version, a second
+/// extension, and the hyphens of a date.
+static SLIPS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let version = r"(?i)()(?: ?\(\d+\)|[ _-]+(?:v\d+|copy|final|new|corrected))(\.[^ ]*)$";
+    [version, r"(\.\w{3,4})\.(?i:csv|txt|xlsx?)()$", r"(\d)-(\d)"].into_iter().flat_map(Regex::new).collect()
+});
 
 /// A job's `match`: a regex on the whole name, in which each date matches any date.
 #[derive(Clone, Debug)]
@@ -69,7 +76,7 @@ impl NamePattern {
     }
 
     /// For a name that does not match: whether it would in another case or Unicode form, with other separators, in
-    /// another format, or without the number that a second download gets.
+    /// another format, or without one of the [`SLIPS`].
     pub(super) fn nearly_matches(&self, name: &str) -> bool {
         let build = || RegexBuilder::new(self.regex.as_str()).case_insensitive(true).build().ok();
         let Some(regex) = self.any_case.get_or_init(build).as_ref().filter(|_| !is_temporary(name)) else {
@@ -79,16 +86,10 @@ impl NamePattern {
         let separated =
             [("- ", "_"), ("_ ", "-")].into_iter().filter(|(from, _)| name.contains(|letter| from.contains(letter)));
         let separated = separated.map(|(from, to)| name.replace(|letter| from.contains(letter), to));
-        let unnumbered = name.rsplit_once('(').and_then(|(stem, rest)| {
-            let (number, extension) = rest.split_once(')')?;
-            number.parse::<u8>().ok().map(|_| [stem.trim_end(), extension].concat())
-        });
+        let shortened =
+            SLIPS.iter().filter(|slip| slip.is_match(name)).map(|slip| slip.replace_all(name, "$1$2").into_owned());
         regex.is_match(name.trim())
-            || forms
-                .chain(separated)
-                .chain(unnumbered)
-                .chain(in_other_formats(name))
-                .any(|other| regex.is_match(&other))
+            || forms.chain(separated).chain(shortened).chain(in_other_formats(name)).any(|other| regex.is_match(&other))
     }
 
     /// What every matching name starts with, at one time or at any.
@@ -161,6 +162,8 @@ mod tests {
         let near =
             ["gerät_1.CSV", "gera\u{308}t_1.csv", "gerät-1.csv", "gerät_1 (2).csv", "gerät_1.xlsx", "gerät_1.csv.gz"];
         assert_eq!(near.map(|name| pattern.nearly_matches(name)), [true; 6]);
+        let slips = ["gerät_1_v2.csv", "gerät_1 - Copy.csv", "gerät_1.csv.csv", "gerät_2026-01-02.csv"];
+        assert_eq!(slips.map(|name| pattern.nearly_matches(name)), [true; 4]);
         let far = ["gerät_1.csv.part", "gerät_1.pdf", "gerät_1.csv.md5", "gerät_x.csv", "lager_1.csv"];
         assert_eq!(far.map(|name| pattern.nearly_matches(name)), [false; 5]);
     }

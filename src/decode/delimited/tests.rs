@@ -28,7 +28,6 @@ fn shape(delimiter: &str, escape: Option<u8>, skip_space: bool) -> Shape {
     Shape {
         dialect: Dialect { delimiter: delimiter.into(), quote: Some(b'"'), escape, skip_space },
         width: 3,
-        header: Vec::new(),
     }
 }
 

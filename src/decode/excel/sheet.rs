@@ -55,15 +55,20 @@ pub(super) fn read(workbook: &mut Workbook, sheet: &str, feed: &mut Feed) -> Res
     let has_gap = layout.header.iter().any(|row| head.filled(*row) < head.widest(*row));
     let merged = if has_gap { workbook.merged_ranges(sheet)? } else { Vec::new() };
     let header = MergedHeader::new(&head, &layout, merged, columns);
-    if range.is_none() {
-        columns.count = if layout.header.is_empty() { widest_row(workbook, sheet)? } else { header.width() };
+    let body = Body::new(&head, layout.data);
+    if range.is_none() && layout.header.is_empty() {
+        columns.count = widest_row(workbook, sheet)?;
+    } else if range.is_none() {
+        // Columns without a name belong to the table as long as most of its rows fill them.
+        let named = header.width();
+        columns.count = (named..body.width()).take_while(|column| body.is_mostly_filled(*column)).count() + named;
     }
     let heading = layout.heading(&head, columns.count, feed, |row, column| header.cell(row, column))?;
     let header_end = layout.header.last().map_or(0, |row| head.rows[*row].number);
     let sifter = Sifter {
         names: Arc::new(heading.names),
         margin: if range.is_none() { heading.unnamed } else { 0 },
-        judge: Some(Judge::new(Body::new(&head, layout.data), columns.count, heading.cells, header_end + 1, None)),
+        judge: Some(Judge::new(body, columns.count, heading.cells, header_end + 1, None)),
         format: Format::Excel,
         options: feed.options().clone(),
     };

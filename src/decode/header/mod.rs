@@ -126,6 +126,7 @@ impl Layout {
 /// Refuses to pass over rows that look like records.
 fn below_titles(head: &Arc<Head>, feed: &Feed) -> Result<(usize, bool)> {
     let (row, is_proven) = titles::first_below(head);
+    let (row, is_proven) = known_names(head, row, feed).map_or((row, is_proven), |known| (known, true));
     let Some(table) = titles::table_above(head, row) else { return Ok((row, is_proven)) };
     // The job may be dropping the second table.
     if feed.options().footer.rows() >= head.rows.len() - row {
@@ -140,22 +141,38 @@ fn below_titles(head: &Arc<Head>, feed: &Feed) -> Result<(usize, bool)> {
     Err(Diagnostic::new(Code::Header, cause).advise(remedy).suggest("header", number).into())
 }
 
+/// The row that has the job's own names, if `likeliest` has none of them and only rows without records lie between.
+fn known_names(head: &Head, likeliest: usize, feed: &Feed) -> Option<usize> {
+    let known = |row| {
+        (0..head.extent(row))
+            .filter(|column| feed.plan().knows(&String::from_utf8_lossy(head.cell(row, *column))))
+            .count()
+    };
+    if feed.options().header == Header::First || known(likeliest) > 0 {
+        return None;
+    }
+    let is_header = |row: &usize| known(*row) > 1 && known(*row) == head.filled(*row);
+    (0..head.rows.len().min(likeliest + 4)).find(is_header)
+}
+
 fn detect(head: &Arc<Head>, is_sheet: bool, feed: &mut Feed) -> Result<usize> {
     let (row, is_proven) = below_titles(head, feed)?;
     let (own, number) = (Candidate::new(head, row), head.rows[row].number);
     let problem = |cause: String| Diagnostic::new(Code::Header, cause);
+    if let Some(names) = names_below(head, row).filter(|_| own.fit.typed > own.years) {
+        let names = head.rows[names].number;
+        let cause = format!("row {number} has numbers or dates, and row {names} looks like column names");
+        let remedy =
+            format!("set [read] header = {names} if they are, or header = [{number}, {names}] to join the rows");
+        return Err(problem(cause).advise(remedy).suggest("header", names).into());
+    }
     if !is_proven && !is_sheet {
         let cause = format!(
             "row {} has one field and the rows below have two, so it is either a title or the header of one column",
             head.rows[0].number
         );
-        return Err(problem(cause).advise("set [read] header to the header's row, or set delimiter").into());
-    }
-    if let Some(names) = names_below(head, row).filter(|_| own.fit.typed > own.years) {
-        let names = head.rows[names].number;
-        let cause = format!("row {number} has numbers or dates, and row {names} looks like column names");
-        let remedy = format!("set [read] header = {names} if they are, or header = [{number}, {names}] to join the rows");
-        return Err(problem(cause).advise(remedy).suggest("header", names).into());
+        let problem = problem(cause).advise("set [read] header to the header's row, or set delimiter");
+        return Err(if own.fit.typed == 0 { problem.suggest("header", number) } else { problem }.into());
     }
     let no_header = |problem: Diagnostic| {
         let problem = problem
@@ -177,6 +194,12 @@ fn detect(head: &Arc<Head>, is_sheet: bool, feed: &mut Feed) -> Result<usize> {
         let word = |value: &str| format!("{like_data}, as {value} is like the values below it");
         return no_header(Diagnostic::about(Code::Header, head.cell(row, column), word));
     }
+    if may_be_title(head, row, &own) && !(0..head.extent(row)).all(is_known) {
+        let next = head.rows[row + 1].number;
+        let cause = format!("either row {number} or row {next} may have the column names");
+        let remedy = format!("set [read] header = {next} if row {number} is a title, or else header = {number}");
+        return Err(problem(cause).advise(remedy).suggest("header", next).into());
+    }
     let rows = rows_of_names(head, row, &own);
     if rows.len() > 1 && !(0..head.extent(row)).all(is_known) {
         let numbers: Vec<_> = rows.map(|row| head.rows[row].number).collect();
@@ -185,6 +208,22 @@ fn detect(head: &Arc<Head>, is_sheet: bool, feed: &mut Feed) -> Result<usize> {
         return Err(problem(cause).advise(remedy).suggest("header", numbers).into());
     }
     Ok(row)
+}
+
+/// Whether the row below could as well be the header. It has no numbers or dates, and either it is wider, or it stands
+/// apart and is unlike the records.
+fn may_be_title(head: &Arc<Head>, row: usize, own: &Candidate) -> bool {
+    if row + 2 >= head.rows.len() || head.has_typed_cell(row + 1) || head.follows_blank_row(row + 2) {
+        return false;
+    }
+    let next = Candidate::new(head, row + 1);
+    let is_wider = own.fit.naming == 0 && own.fit.sure_gaps > 0 && head.extent(row) < next.fit.filled;
+    let has_one_shape =
+        || (0..next.values.len()).all(|column| next.below.is_typed(column) || next.below.has_one_shape(column));
+    let is_unlike = !next.below.has_like_text(&next.values) && (next.fit.naming > 0 || has_one_shape());
+    !next.has_spans()
+        && !next.below.has_like_code(&next.values)
+        && (is_wider || head.follows_blank_row(row + 1) && is_unlike)
 }
 
 /// The header, if `first` is a control record or a title as wide as the table.
@@ -211,7 +250,8 @@ fn end_of_names(head: &Arc<Head>, header: usize) -> usize {
     let has_names = |row: &Candidate| {
         let is_unit = row.fit.filled == 1 && (0..row.values.len() - 1).any(|column| row.below.is_mostly_filled(column));
         let is_like_record = || row.below.has_like_text(&row.values) && !row.has_spans();
-        is_unit || row.fit.naming > 1 && (Candidate::new(head, header).has_spans() || !is_like_record())
+        let may_be_names = row.fit.naming > 1 && !row.below.has_like_code(&row.values);
+        is_unit || may_be_names && (Candidate::new(head, header).has_spans() || !is_like_record())
     };
     header + 1 + if rows.iter().any(has_names) { rows.len() } else { 0 }
 }

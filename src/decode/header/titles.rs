@@ -33,7 +33,7 @@ pub(super) fn first_below(head: &Arc<Head>) -> (usize, bool) {
 
 /// Whether `row` has the names of a table to which the rows from `first` on do not belong.
 fn heads_another_table(head: &Arc<Head>, first: usize, row: usize) -> bool {
-    if head.has_typed_cell(row) {
+    if head.has_typed_cell(row) || has_caption(head, row) {
         return false;
     }
     let own = Candidate::new(head, row);

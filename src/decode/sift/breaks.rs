@@ -26,6 +26,9 @@ pub(super) fn starts_second_table(body: &Body, own: &Suspect, next: Option<&Susp
     {
         return false;
     }
+    if body.has_like_code(&own.values) {
+        return false;
+    }
     let shares_a_name = names().any(|name| header.iter().any(|known| known.eq_ignore_ascii_case(name)));
     let next = next.filter(|next| next.fit.filled > 1);
     let has_other_records =

@@ -3,7 +3,8 @@
 use super::screen::{Screen, Sign, is_apart};
 use super::sums::Sums;
 use super::suspect::{Suspect, Verdict};
-use super::totals::Totals;
+use super::totals::{Finding, Totals};
+use super::vote::{Proof, Vote};
 use super::{breaks, notes};
 use crate::decode::body::Body;
 use crate::decode::grid::{Grid, Place};
@@ -13,9 +14,11 @@ use crate::schema::Spelling;
 
 /// The rows at the end of a file that get a closer look.
 pub(in crate::decode) const TAIL_ROWS: usize = 50;
-/// Once so many rows in a row with one sign have been records, the sign is usual in this piece.
+/// Once so many rows with one sign have been records, the sign is usual in this piece.
 const USUAL_AFTER: usize = 64;
 const MOST_PARTS: usize = 10;
+/// Each round finds one more level of subtotals.
+const MOST_ROUNDS: usize = 6;
 
 /// What is known of a table from its head.
 pub(in crate::decode) struct Judge {
@@ -37,7 +40,6 @@ impl Judge {
     /// The rows that are no records, in order.
     pub(super) fn verdicts(&self, grid: &Grid, place: Place, options: &ReadOptions) -> Vec<(usize, Verdict)> {
         let spelling = &options.rules.spelling;
-        let suspect = |row| Suspect::new(grid, row, &self.body, spelling);
         let tail = if place.last { self.start_of_tail(grid, spelling) } else { grid.rows.len() };
         let labelled =
             grid.labels_beside.iter().filter_map(|(line, _)| grid.rows.binary_search_by_key(line, |row| row.line).ok());
@@ -47,38 +49,68 @@ impl Judge {
         suspects.sort_by_key(|(row, _)| *row);
         suspects.dedup_by_key(|(row, _)| *row);
 
-        let sums = Sums::new(grid, &self.body, spelling);
-        let mut totals =
-            Totals { body: &self.body, sums, has_start: place.first, has_end: place.last, proven: 0, refuted: 0 };
-        let (mut verdicts, mut acquitted) = (Vec::<(usize, Verdict)>::new(), [0; 6]);
-        let mut lone_row = None;
-        for (row, sign) in suspects {
+        let (mut vote, mut verdicts) = (Vote::default(), Vec::new());
+        for _ in 0..MOST_ROUNDS {
+            let totals =
+                Totals { body: &self.body, place, sums: Sums::new(grid, &self.body, spelling), vote: &mut vote };
+            verdicts = self.round(grid, &suspects, tail, totals, options);
+            let voted = vote.count();
+            let is_settled = voted.iter().all(|(_, verdict)| *verdict != Verdict::Total);
+            verdicts.extend(voted.into_iter().filter(|(_, verdict)| *verdict != Verdict::Record));
+            if is_settled {
+                break;
+            }
+        }
+        verdicts.sort_by_key(|(row, _)| *row);
+        verdicts.dedup_by_key(|(row, _)| *row);
+        verdicts
+    }
+
+    /// Goes through the suspects, and gives the verdicts that need no vote. `tail` is the first row of the tail.
+    fn round(
+        &self,
+        grid: &Grid,
+        suspects: &[(usize, Sign)],
+        tail: usize,
+        mut totals: Totals,
+        options: &ReadOptions,
+    ) -> Vec<(usize, Verdict)> {
+        let spelling = &options.rules.spelling;
+        let (mut verdicts, mut acquitted, mut lone_row) = (Vec::<(usize, Verdict)>::new(), [0; 6], None);
+        for &(row, sign) in suspects {
             if sign != Sign::Marked && acquitted[sign as usize] >= USUAL_AFTER {
                 continue;
             }
-            let follows_blank = is_apart(grid, row, place.first_line);
-            let above = [verdicts.last().map(|(row, _)| *row), lone_row];
-            let is_apart = follows_blank || row > 0 && above.contains(&Some(row - 1));
-            let own = Suspect { is_apart, is_in_tail: row >= tail, ..suspect(row) };
-            let verdict = match self.by_itself(&own) {
+            let follows_blank = is_apart(grid, row, totals.place.first_line);
+            let above = verdicts.last().filter(|(above, _)| above + 1 == row).map(|(_, verdict)| *verdict);
+            let own = Suspect {
+                is_apart: follows_blank || above.is_some() || lone_row.is_some_and(|lone| lone + 1 == row),
+                follows_stray: matches!(above, Some(Verdict::Total | Verdict::Note | Verdict::Trailer)),
+                is_in_tail: row >= tail,
+                ..Suspect::new(grid, row, &self.body, spelling)
+            };
+            // It may be the title of a second table.
+            lone_row = (own.is_apart && own.fit.filled == 1 && grid.width > 1).then_some(row);
+            if follows_blank {
+                totals.sums.start_group(row);
+            }
+            let finding = match self.by_itself(&own) {
                 Verdict::Record if options.footer != Footer::Rows(0) => {
                     self.among_others(grid, &own, &mut totals, verdicts.len(), spelling)
                 }
-                verdict => verdict,
+                verdict => Finding::Settled(verdict),
             };
-            // It may be the title of a second table.
-            lone_row = (is_apart && own.fit.filled == 1 && grid.width > 1).then_some(row);
-            let is_stray = verdict != Verdict::Record;
-            acquitted[sign as usize] = if is_stray { 0 } else { acquitted[sign as usize] + 1 };
-            if is_stray || follows_blank {
-                totals.sums.start_group(row, is_stray);
+            let count = &mut acquitted[sign as usize];
+            match finding {
+                Finding::Settled(Verdict::Record) | Finding::Open(Proof::Refuted) => *count += 1,
+                Finding::Open(_) => *count = count.saturating_sub(1),
+                Finding::Settled(verdict) => {
+                    *count = 0;
+                    totals.sums.leave_out(row);
+                    verdicts.push((row, verdict));
+                }
             }
-            verdicts.extend(is_stray.then_some((row, verdict)));
         }
-        for (row, verdict) in verdicts.iter_mut().filter(|(_, verdict)| *verdict == Verdict::UnprovenTotal) {
-            *verdict = totals.settle(&suspect(*row));
-        }
-        verdicts.retain(|(_, verdict)| *verdict != Verdict::Record);
         verdicts
     }
 
@@ -117,29 +149,27 @@ impl Judge {
         totals: &mut Totals,
         strays: usize,
         spelling: &Spelling,
-    ) -> Verdict {
+    ) -> Finding {
         let (body, line) = (&self.body, grid.rows[own.row].line);
         let below = || (own.row + 1..grid.rows.len()).map(|row| Suspect::new(grid, row, body, spelling));
         if self.splits.as_ref().is_some_and(|split| breaks::is_quoted_line(body, own, split, spelling)) {
-            return Verdict::Quoted;
+            return Finding::Settled(Verdict::Quoted);
         }
         let is_untyped = own.fit.typed == 0 && own.fit.filled > 1;
         if is_untyped && breaks::starts_second_table(body, own, below().next().as_ref(), &self.header) {
-            return Verdict::SecondTable;
+            return Finding::Settled(Verdict::SecondTable);
         }
         let beside = grid.labels_beside.binary_search_by_key(&line, |(line, _)| *line).ok();
         let total = totals.judge(own, beside.map(|at| grid.labels_beside[at].1));
-        if total != Verdict::Record {
+        if matches!(total, Finding::Settled(verdict) if verdict != Verdict::Record) {
             return total;
         }
         let counts = [line.saturating_sub(self.first_line), (own.row - strays) as u64];
-        if own.is_in_tail && notes::is_trailer(body, own, counts) {
-            return Verdict::Trailer;
-        }
-        match notes::judge(body, own) {
+        Finding::Settled(match notes::judge(body, own, counts) {
             Verdict::Record | Verdict::Doubtful if self.is_split(grid, own, spelling) => Verdict::Split,
+            Verdict::Record => return total,
             verdict => verdict,
-        }
+        })
     }
 
     /// Each line break in a record makes one field two.

@@ -11,11 +11,12 @@ mod screen;
 mod sums;
 mod suspect;
 mod totals;
+mod vote;
 
 use std::sync::Arc;
 
 use super::grid::{Grid, Place};
-use super::table::{self, Table};
+use super::table::{Contents, Table};
 use super::{Footer, Format, ReadOptions, Reject, Result};
 use crate::diagnostic::{Code, Diagnostic};
 pub(super) use judge::{Judge, TAIL_ROWS};
@@ -72,12 +73,7 @@ impl Sifter {
             grid.rejects.sort_by_key(|reject| reject.line);
             grid.remove_rows(removed.into_keys());
         }
-        Ok(Table {
-            stated_rows,
-            dropped,
-            margin: self.margin,
-            ..Table::new(self.names.clone(), table::Body::Grid(grid))
-        })
+        Ok(Table { stated_rows, dropped, margin: self.margin, ..Table::new(self.names.clone(), Contents::Grid(grid)) })
     }
 }
 
@@ -95,7 +91,7 @@ fn reason(verdict: Verdict, to_end: Option<usize>) -> Option<Diagnostic> {
                 .advise("set [read] skip_footer = \"totals\" to drop such rows")
                 .suggest("skip_footer", "totals")
         }
-        (Verdict::Total | Verdict::UnprovenTotal, _) => droppable(Code::TotalRow, "this row is a total, not data"),
+        (Verdict::Total, _) => droppable(Code::TotalRow, "this row is a total, not data"),
         (Verdict::Note, _) => droppable(Code::TotalRow, "this row is a note, not data"),
         (Verdict::Trailer, _) => droppable(Code::TotalRow, "this row is a trailer record, not data")
             .advise("; [read] trailer also checks its count"),

@@ -23,6 +23,8 @@ struct Sum {
 /// For each column, under each decimal mark.
 #[derive(Clone)]
 struct Totals {
+    /// The first row that is not in them.
+    end: usize,
     rows: usize,
     sums: Vec<[Sum; 2]>,
 }
@@ -41,7 +43,31 @@ pub(super) struct Agreement {
     pub exceeds: bool,
     /// Some column has numbers of both signs, so that part of it says nothing about its sum.
     pub has_both_signs: bool,
+    /// No total or candidate comes before it in the piece.
+    pub is_first_group: bool,
+    /// Of the group that agrees best, or else of all the rows above.
+    pub first_row: usize,
     pub rows: usize,
+}
+
+impl Agreement {
+    pub fn adds_up(&self) -> bool {
+        2 * self.sums >= self.figures.max(1) && self.digits > 0
+    }
+
+    pub fn is_beyond_chance(&self) -> bool {
+        self.adds_up() && self.digits > 2 && self.rows > 2
+    }
+}
+
+/// Why a group starts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Break {
+    BlankLine,
+    /// The row is no record.
+    Stray,
+    /// The row above may be a total.
+    Possible,
 }
 
 pub(super) struct Sums<'a> {
@@ -49,25 +75,35 @@ pub(super) struct Sums<'a> {
     spelling: &'a Spelling,
     columns: Vec<usize>,
     /// Adding is put off until a row is asked about, which in most pieces none is.
-    next: usize,
     running: Totals,
-    /// The rows at which groups start that have not been reached, and whether each is no record.
-    breaks: VecDeque<(usize, bool)>,
+    /// The rows at which groups start that have not been reached.
+    breaks: VecDeque<(usize, Break)>,
     /// What had been added up at the start of each group.
-    starts: VecDeque<Totals>,
+    starts: VecDeque<(Totals, Break)>,
 }
 
 impl<'a> Sums<'a> {
     pub fn new(grid: &'a Grid, body: &Body, spelling: &'a Spelling) -> Self {
         let may_have_numbers = |column: &usize| body.class(*column).is_none_or(|class| class == Class::Number);
         let columns: Vec<_> = (0..grid.width).filter(may_have_numbers).take(MOST_COLUMNS).collect();
-        let running = Totals { rows: 0, sums: vec![Default::default(); columns.len()] };
-        Self { grid, spelling, columns, next: 0, starts: [running.clone()].into(), running, breaks: VecDeque::new() }
+        let running = Totals { end: 0, rows: 0, sums: vec![Default::default(); columns.len()] };
+        let starts = [(running.clone(), Break::BlankLine)].into();
+        Self { grid, spelling, columns, starts, running, breaks: VecDeque::new() }
     }
 
-    /// A group starts at this row, or after it if the row `is_stray`.
-    pub fn start_group(&mut self, row: usize, is_stray: bool) {
-        self.breaks.push_back((row, is_stray));
+    pub fn start_group(&mut self, row: usize) {
+        self.breaks.push_back((row, Break::BlankLine));
+    }
+
+    /// The row is no record, so a group starts after it.
+    pub fn leave_out(&mut self, row: usize) {
+        self.breaks.retain(|(at, _)| *at <= row);
+        self.breaks.push_back((row, Break::Stray));
+    }
+
+    /// The row counts as a record, but a group may start after it.
+    pub fn end_possible_group(&mut self, row: usize) {
+        self.breaks.push_back((row + 1, Break::Possible));
     }
 
     fn numbers(&self, row: usize, column: usize) -> [Option<f64>; 2] {
@@ -97,11 +133,11 @@ impl<'a> Sums<'a> {
     /// The best agreement with the groups above the row. Rows must be asked about in order.
     pub fn above(&mut self, row: usize) -> Agreement {
         let mut running = self.running.clone();
-        for next in self.next..row {
+        for next in running.end..row {
             let mut is_record = true;
-            while let Some((_, is_stray)) = self.breaks.pop_front_if(|(at, _)| *at <= next) {
-                is_record &= !is_stray;
-                self.starts.push_back(running.clone());
+            while let Some((_, kind)) = self.breaks.pop_front_if(|(at, _)| *at <= next) {
+                is_record &= kind != Break::Stray;
+                self.starts.push_back((running.clone(), kind));
                 if self.starts.len() > MOST_GROUPS {
                     self.starts.remove(1);
                 }
@@ -109,29 +145,38 @@ impl<'a> Sums<'a> {
             if is_record {
                 self.add(&mut running, next);
             }
+            running.end = next + 1;
         }
-        (self.next, self.running) = (row, running);
+        self.running = running;
         let own: Vec<_> = self.columns.iter().map(|column| self.numbers(row, *column)).collect();
-        let all = agreement(&own, &self.running, &self.starts[0]);
-        let groups = self.starts.iter().map(|start| agreement(&own, &self.running, start));
-        let best = groups.max_by_key(|group| (group.sums, group.is_near)).unwrap_or_default();
-        Agreement { exceeds: all.exceeds, has_both_signs: all.has_both_signs, rows: all.rows, ..best }
+        let all = agreement(&own, &self.running, &self.starts[0].0);
+        let mut best = all;
+        for (age, (start, kind)) in self.starts.iter().rev().enumerate() {
+            if best.sums == best.figures {
+                break;
+            }
+            let mut group = agreement(&own, &self.running, start);
+            // Each further place where the group might start is another chance to agree.
+            if age > 0 && *kind == Break::Possible {
+                (group.digits, group.is_near) = (group.digits.saturating_sub(1), false);
+            }
+            best = if (group.sums, group.is_near) > (best.sums, best.is_near) { group } else { best };
+        }
+        let is_first_group = self.starts.iter().all(|(_, kind)| *kind == Break::BlankLine);
+        Agreement { exceeds: all.exceeds, has_both_signs: all.has_both_signs, is_first_group, ..best }
     }
 
-    /// The agreement with all the rows below, as statistical tables put their total first.
+    /// The agreement with all the rows below.
     pub fn below(&self, row: usize) -> Agreement {
-        let mut totals = self.starts[0].clone();
+        let (none, _) = &self.starts[0];
+        let mut totals = none.clone();
         (row + 1..self.grid.rows.len()).for_each(|below| self.add(&mut totals, below));
-        agreement(
-            &Vec::from_iter(self.columns.iter().map(|column| self.numbers(row, *column))),
-            &totals,
-            &self.starts[0],
-        )
+        agreement(&Vec::from_iter(self.columns.iter().map(|column| self.numbers(row, *column))), &totals, none)
     }
 }
 
 fn agreement(own: &[[Option<f64>; 2]], end: &Totals, start: &Totals) -> Agreement {
-    let mut found = Agreement { rows: end.rows - start.rows, ..Agreement::default() };
+    let mut found = Agreement { first_row: start.end, rows: end.rows - start.rows, ..Agreement::default() };
     for ((own, end), start) in own.iter().zip(&end.sums).zip(&start.sums) {
         let mut digits = None;
         for (figure, end, start) in (0..2).filter_map(|mark| Some((own[mark]?, end[mark], start[mark]))) {

@@ -12,8 +12,6 @@ pub(super) enum Verdict {
     Decoration,
     RepeatedHeader,
     Total,
-    /// A total if the piece's other totals say so. Its group starts in an earlier piece, so it cannot be added up.
-    UnprovenTotal,
     Trailer,
     Note,
     /// It fits badly, but to drop it could lose data.
@@ -35,6 +33,8 @@ pub(super) struct Suspect<'a> {
     pub is_malformed: bool,
     /// A blank line or a row that is no record comes before it.
     pub is_apart: bool,
+    /// A total or a note comes just before it.
+    pub follows_stray: bool,
     /// No row that fits perfectly comes after it.
     pub is_in_tail: bool,
 }
@@ -54,6 +54,7 @@ impl<'a> Suspect<'a> {
                 .map(|last| last + 1),
             is_malformed: grid.malformed.binary_search_by_key(&row, |(row, _)| *row).is_ok(),
             is_apart: false,
+            follows_stray: false,
             is_in_tail: false,
         }
     }

@@ -1,9 +1,11 @@
 //! Whether a row is a total. A label, a poor fit and numbers that add up are each evidence, and it takes two.
 
-use super::sums::Sums;
+use super::sums::{Agreement, Sums};
 use super::suspect::{Suspect, Verdict};
+use super::vote::{Candidate, Proof, Shape, Vote};
 use crate::decode::body::Body;
-use crate::decode::head::Class;
+use crate::decode::grid::Place;
+use crate::decode::head::{Class, Value};
 use crate::decode::labels::{self, Label};
 
 /// Fewer rows than this may well be outweighed by one row of data.
@@ -11,118 +13,157 @@ const FEWEST_PARTIAL_TERMS: usize = 50;
 /// With fewer, a full row of data may equal their sums by chance.
 const FEWEST_UNLABELLED_TERMS: usize = 8;
 
+/// What a row shows by itself.
+pub(super) enum Finding {
+    Settled(Verdict),
+    /// The vote will tell.
+    Open(Proof),
+}
+
+/// One round through the suspects of a piece.
 pub(super) struct Totals<'a> {
     pub body: &'a Body,
+    pub place: Place,
     pub sums: Sums<'a>,
-    /// The piece is the first of its table, so all the rows above are in it.
-    pub has_start: bool,
-    pub has_end: bool,
-    /// How many of the piece's labelled rows have added up, and how many were records.
-    pub proven: usize,
-    pub refuted: usize,
+    pub vote: &'a mut Vote,
+}
+
+/// A number, or hours and minutes.
+fn is_figure(value: Value) -> bool {
+    matches!(value.class, Class::Number | Class::Missing)
+        || value.text.iter().all(|byte| byte.is_ascii_digit() || *byte == b':')
 }
 
 impl Totals<'_> {
     /// `outside` is a label in the same row of the sheet, beside the columns that are read.
-    pub fn judge(&mut self, own: &Suspect, outside: Option<Label>) -> Verdict {
+    pub fn judge(&mut self, own: &Suspect, outside: Option<Label>) -> Finding {
+        if self.vote.is_total(own.row) {
+            return Finding::Settled(Verdict::Total);
+        }
         let texts = own.filled().filter(|(_, value)| value.class == Class::Text).take(3);
         let labels = texts.filter_map(|(column, value)| Some((labels::total(value.text)?, Some(column))));
-        let Some((label, column)) = labels.chain(outside.map(|label| (label, None))).max() else {
-            return self.unlabelled(own);
-        };
-        let verdict = self.labelled(own, label, column);
-        self.refuted += usize::from(verdict == Verdict::Record);
-        verdict
+        match labels.chain(outside.map(|label| (label, None))).max() {
+            Some((label, column)) => self.labelled(own, label, column),
+            None => self.unlabelled(own),
+        }
     }
 
-    fn labelled(&mut self, own: &Suspect, label: Label, column: Option<usize>) -> Verdict {
-        let others = || own.filled().filter(|(other, _)| Some(*other) != column).map(|(_, value)| value.class);
-        let is_first = own.filled().next().map(|(first, _)| first) == column;
-        let has_date = others().any(|class| class == Class::Moment);
-        let is_in_typed_column = is_first && column.is_some_and(|column| self.body.is_typed(column));
-        let has_gap = own.fit.sure_gaps > 0 && !has_date;
-        if is_in_typed_column && (label > Label::Mention || has_gap || own.is_in_tail) {
-            return Verdict::Total;
+    /// With the rows above, or in the first row of a whole table with those below, as statistics put their total first.
+    fn add_up(&mut self, own: &Suspect, may_be_first: bool) -> Agreement {
+        if may_be_first && own.row == 0 && self.place.first && self.place.last && !own.is_in_tail {
+            return self.sums.below(own.row);
         }
-        let is_first_of_whole = own.row == 0 && self.has_start && self.has_end && label == Label::Whole && is_first;
-        let sums = match self.sums.above(own.row) {
-            _ if is_first_of_whole && !own.is_in_tail => self.sums.below(own.row),
-            above => above,
-        };
-        let needs_less_proof =
-            has_gap || own.fit.gaps > 0 && label > Label::Mention || own.is_in_tail && label == Label::Whole;
-        // One small sum in several may be chance, as when an identifier is the sum of two before it.
-        if (2 * sums.sums >= sums.figures.max(1) || sums.digits > 2) || sums.is_near && needs_less_proof && !has_date {
-            self.proven += 1;
-            return Verdict::Total;
+        let sums = self.sums.above(own.row);
+        if sums.adds_up() && (sums.digits > 2 || sums.digits > 0 && sums.first_row == 0 && own.is_in_tail) {
+            self.vote.acquit_from(sums.first_row);
         }
-        let has_only_figures = others().all(|class| matches!(class, Class::Number | Class::Missing));
-        let may_add_up = !self.has_start && (sums.exceeds || sums.has_both_signs);
-        match label {
-            Label::Whole
-                if has_gap
-                    && has_only_figures
-                    && (own.is_in_tail || may_add_up || sums.figures == 0 || own.row == 0) =>
-            {
-                Verdict::Total
+        sums
+    }
+
+    fn put_to_vote(&mut self, own: &Suspect, label: Option<Label>, is_named: bool, case: (Proof, Verdict)) -> Finding {
+        let filled = own.filled().fold(0, |bits, (column, _)| bits | 1 << (column % 64));
+        let ((proof, alone), shape) = (case, Shape { filled, label, is_named });
+        let has_gap = own.fit.gaps > 0;
+        self.vote.add(Candidate { row: own.row, shape, proof, alone, has_gap, is_in_tail: own.is_in_tail });
+        self.sums.end_possible_group(own.row);
+        Finding::Open(proof)
+    }
+
+    fn labelled(&mut self, own: &Suspect, label: Label, column: Option<usize>) -> Finding {
+        let others = || own.filled().filter(|(other, _)| Some(*other) != column).map(|(_, value)| value);
+        let first = own.filled().next().filter(|(first, _)| Some(*first) == column);
+        let has_date = others().any(|value| value.class == Class::Moment && !is_figure(value));
+        let (has_gap, has_only_figures) = (own.fit.sure_gaps > 0 && !has_date, others().all(is_figure));
+        let is_last_word = own.is_in_tail && label == Label::Whole;
+        let is_no_value = first.is_some_and(|(column, value)| match self.body.is_typed(column) {
+            true => label > Label::Mention || has_gap || own.is_in_tail,
+            false if is_last_word && !has_date => {
+                self.body.has_codes(column) || has_only_figures && !labels::may_be_name(value.text)
             }
-            Label::Whole if has_gap && has_only_figures => Verdict::Doubtful,
-            _ if !may_add_up || has_date => Verdict::Record,
-            Label::Whole if own.is_in_tail => Verdict::Total,
-            Label::Ending if has_gap => Verdict::Total,
-            _ if sums.exceeds && sums.rows >= FEWEST_PARTIAL_TERMS => Verdict::Total,
-            _ if sums.exceeds || has_gap => Verdict::UnprovenTotal,
-            _ => Verdict::Record,
+            false => false,
+        });
+        let sums = self.add_up(own, label == Label::Whole && first.is_some());
+        let fits_badly = (has_gap || own.fit.gaps > 0) && label > Label::Mention && !has_date;
+        let may_add_up = !self.place.first && (sums.exceeds || sums.has_both_signs) && !has_date;
+        if is_no_value || sums.is_beyond_chance() && own.is_in_tail || fits_badly && (sums.adds_up() || sums.is_near) {
+            return Finding::Settled(Verdict::Total);
         }
+        if label == Label::Whole && has_gap && has_only_figures {
+            let is_sure = own.is_in_tail || may_add_up || sums.figures == 0 || own.row == 0;
+            return Finding::Settled(if is_sure { Verdict::Total } else { Verdict::Doubtful });
+        }
+        let is_distinct = label > Label::Mention || has_gap || own.is_in_tail;
+        let case = match () {
+            // One small sum in several may be chance, as when an identifier is the sum of two before it.
+            () if sums.adds_up() || sums.digits > 2 => (
+                Proof::Sum(sums.digits + 1),
+                if is_distinct || sums.digits > 2 { Verdict::Total } else { Verdict::Record },
+            ),
+            () if sums.is_near && !has_date => match () {
+                () if is_last_word || has_gap && sums.rows > 1 => (Proof::Possible, Verdict::Total),
+                () if has_gap && own.is_in_tail => (Proof::Possible, Verdict::Doubtful),
+                () => (Proof::Possible, Verdict::Record),
+            },
+            () if may_add_up
+                && (is_last_word
+                    || label == Label::Ending && has_gap
+                    || sums.exceeds && sums.rows >= FEWEST_PARTIAL_TERMS) =>
+            {
+                (Proof::Possible, Verdict::Total)
+            }
+            () if may_add_up && (sums.exceeds || sums.is_first_group) => {
+                let is_odd = has_gap || sums.exceeds && is_distinct;
+                (Proof::Possible, if is_odd { Verdict::Doubtful } else { Verdict::Record })
+            }
+            () => (Proof::Refuted, Verdict::Record),
+        };
+        self.put_to_vote(own, Some(label), label == Label::Mention, case)
     }
 
     /// Nothing but numbers, or a label in any language and then numbers.
-    fn unlabelled(&mut self, own: &Suspect) -> Verdict {
-        let is_figure = |(column, class): (usize, Class)| {
-            matches!(class, Class::Number | Class::Missing) && self.body.class(column) != Some(Class::Text)
+    fn unlabelled(&mut self, own: &Suspect) -> Finding {
+        let Some((first, label)) = own.filled().next() else { return Finding::Settled(Verdict::Record) };
+        let has_label = label.class == Class::Text;
+        let is_in_place = |(column, value): (usize, Value)| {
+            matches!(value.class, Class::Number | Class::Missing) && self.body.class(column) != Some(Class::Text)
         };
-        let Some((first, label)) = own.filled().next() else { return Verdict::Record };
-        let is_named = label.class == Class::Text;
-        let lacks_first = (0..first).any(|column| self.body.is_mostly_filled(column));
         let fits_badly = own.fit.gaps + own.fit.naming > 0;
         let is_candidate = own.fit.typed > 0
-            && own.filled().skip(usize::from(is_named)).all(|(column, value)| is_figure((column, value.class)))
-            && if is_named {
-                self.body.values(first).filter(|other| *other == label.text).count() < 2
-            } else {
-                lacks_first
-            }
+            && own.filled().skip(usize::from(has_label)).all(is_in_place)
+            && (has_label || (0..first).any(|column| self.body.is_mostly_filled(column)))
             && (fits_badly || own.is_in_tail && self.sums.stands_out(own.row));
         if !is_candidate {
-            return Verdict::Record;
+            return Finding::Settled(Verdict::Record);
         }
-        let sums = self.sums.above(own.row);
-        let is_unlike = !is_named || own.fit.naming > 0;
-        let adds_up = match (is_unlike, fits_badly) {
-            _ if 2 * sums.sums < sums.figures.max(1) => false,
-            (true, _) => own.is_in_tail || own.fit.sure_gaps + own.fit.naming > 0 || sums.digits > 1,
-            (false, true) => sums.digits > 2 || sums.sums > 1,
-            (false, false) => sums.digits > 4 || sums.sums > 1 && sums.rows >= FEWEST_UNLABELLED_TERMS,
+        // SAP marks its totals with asterisks.
+        let is_named = has_label && own.fit.naming == 0 && !label.text.iter().all(|byte| *byte == b'*');
+        let sums = self.add_up(own, !is_named);
+        let is_cut = !self.place.first && (fits_badly || sums.figures > 1);
+        let outweighs = is_cut && sums.exceeds && sums.rows >= FEWEST_PARTIAL_TERMS;
+        if own.is_in_tail && (sums.is_beyond_chance() && fits_badly || outweighs && !is_named) {
+            return Finding::Settled(Verdict::Total);
+        }
+        let is_misfit = own.fit.sure_gaps + own.fit.naming > 0 && !is_named;
+        let case = if sums.adds_up() {
+            let is_strong = sums.digits > 3 || sums.sums > 1;
+            let alone = match (is_named, fits_badly, own.is_in_tail) {
+                (false, _, true) => Verdict::Total,
+                (false, _, false) if sums.digits > 2 => Verdict::Total,
+                (false, _, false) if is_misfit && sums.digits > 1 => Verdict::Doubtful,
+                (true, true, true) if is_strong => Verdict::Total,
+                (true, true, _) if is_strong || own.is_in_tail && sums.digits > 2 => Verdict::Doubtful,
+                (true, false, _) if sums.digits > 4 || sums.sums > 1 && sums.rows >= FEWEST_UNLABELLED_TERMS => {
+                    Verdict::Total
+                }
+                _ => Verdict::Record,
+            };
+            (Proof::Sum(sums.digits), alone)
+        } else if is_cut && (sums.exceeds || sums.has_both_signs && sums.is_first_group) {
+            let is_odd = outweighs && (own.is_in_tail || is_misfit) || is_misfit && own.is_in_tail;
+            (Proof::Possible, if is_odd { Verdict::Doubtful } else { Verdict::Record })
+        } else {
+            (if sums.is_near { Proof::Possible } else { Proof::Refuted }, Verdict::Record)
         };
-        let outweighs = !self.has_start && sums.exceeds && (fits_badly || own.is_in_tail && sums.figures > 1);
-        self.proven += usize::from(adds_up);
-        match () {
-            () if adds_up || outweighs && is_unlike && own.is_in_tail && sums.rows >= FEWEST_PARTIAL_TERMS => {
-                Verdict::Total
-            }
-            () if outweighs && sums.rows >= FEWEST_PARTIAL_TERMS && own.is_in_tail => Verdict::Doubtful,
-            () if outweighs && own.fit.sure_gaps > 0 => Verdict::UnprovenTotal,
-            () => Verdict::Record,
-        }
-    }
-
-    /// What an unproven total is, once the whole piece has been judged.
-    pub fn settle(&self, own: &Suspect) -> Verdict {
-        let is_labelled = own.filled().any(|(_, value)| labels::total(value.text).is_some());
-        match () {
-            () if self.proven > 0 => Verdict::Total,
-            () if is_labelled && self.refuted == 0 => Verdict::Doubtful,
-            () => Verdict::Record,
-        }
+        self.put_to_vote(own, None, is_named, case)
     }
 }

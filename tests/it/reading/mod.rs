@@ -1,6 +1,7 @@
 //! Reading files, through the binary and the library.
 
 mod advice;
+mod archives;
 mod cases;
 mod commands;
 mod drift;
@@ -9,14 +10,18 @@ mod fixtures;
 mod formats;
 pub mod fuzz;
 mod history;
+mod json;
 mod layout;
 mod library;
 mod limits;
+mod markup;
 mod names;
 mod properties;
 mod reports;
 mod strays;
+mod suggestions;
 mod types;
+mod xml;
 
 use ingestd::values::moment::{DateOrder, Moment};
 use serde_json::Value;

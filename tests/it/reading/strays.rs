@@ -1,11 +1,12 @@
 //! Rows that do not belong to a table, and the records that look like them.
 
+use ingestd::decode::{Footer, ReadOptions};
 use serde_json::json;
 
 use super::Expect::{Held, Rows, Warns};
 use super::excel::workbook;
 use super::library::read;
-use super::{check, check_csv};
+use super::{check, check_csv, check_next, job};
 
 const TABLE: &str = "sku,name,qty\nA1,Bolt,4\nB2,Nut,5\n";
 const RECORDS: &str = r#"{"sku":"A1","name":"Bolt","qty":4} {"sku":"B2","name":"Nut","qty":5}"#;
@@ -108,4 +109,149 @@ fn a_total_is_found_by_its_label_outside_the_range() {
 fn a_sheet_may_have_its_amounts_as_text() {
     let sheet = workbook(&json!([[["k", "amount", "code", "section"], ["x", "1,234.50", "123", "1.2"]]]), |_| ());
     check("a.xlsx", sheet, "", &Rows(r#"{"k":"x","amount":1234.5,"code":"123","section":"1.2"}"#));
+}
+
+/// Gives the number of records and of bad rows, or the reason for a hold.
+fn sift(file: &str, footer: Footer, chunk_bytes: Option<usize>) -> Result<[usize; 2], String> {
+    let table = read("a.csv", &[file], &ReadOptions { footer, chunk_bytes, ..ReadOptions::default() })?;
+    Ok([table.lines.len(), table.rejects.len()])
+}
+
+/// Each file has so many records, rows to drop and doubtful rows. Its lines are parted by ` / `.
+#[track_caller]
+fn check_verdicts(cases: &[(&str, [usize; 3])]) {
+    let is_wrong = |(file, [records, strays, doubtful]): &(&str, [usize; 3])| {
+        let lines = file.replace(" / ", "\n") + "\n";
+        let found = [Footer::Detect, Footer::Totals].map(|footer| sift(&lines, footer, None));
+        (found != [Ok([*records, strays + doubtful]), Ok([*records, *doubtful])]).then(|| format!("{file}: {found:?}"))
+    };
+    let wrong: Vec<_> = cases.iter().filter_map(is_wrong).collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn a_record_with_only_its_name_or_its_comment_is_no_note() {
+    let film = "Dr. Strangelove or: How I Learned to Stop Worrying and Love the Bomb,,";
+    let firm = "International Business Machines of North America Ltd.,,";
+    for lone in [film, firm, "(500) Days of Summer,,", "*NSYNC,,", "Source Code,,", "L.A. Confidential,,"] {
+        let rows = ["Up,2009,8.2", "Heat,1995,8.3", "Alien,1979,8.5"];
+        for place in 0..=rows.len() {
+            let file = [&["title,year,score"], &rows[..place], &[lone], &rows[place..]].concat().join(" / ");
+            // A caption in the last row may as well be a note.
+            check_verdicts(&[(&file, if lone == film && place == 3 { [3, 0, 1] } else { [4, 0, 0] })]);
+        }
+        check_verdicts(&[(&format!("title,year,score / {lone}"), [1, 0, 0])]);
+    }
+    check_verdicts(&[
+        ("id,n,remark / 1,4,ok / ,,Please call the customer back tomorrow. / 3,5,late / 4,6,ok", [4, 0, 0]),
+        ("id,n,remark / 1,4,ok / 3,5,late / 4,6,ok / ,,Please call the customer back tomorrow.", [4, 0, 0]),
+        ("zip,n,m / 10115,1,2 / 80331,3,4 / SW1A 1AA,,", [3, 0, 0]),
+        ("sku,n,m / A1,1,2 / MISC,, / B2,3,4", [2, 0, 1]),
+        ("city,n,m / Oslo,1,2 / Rome,3,4 / Source: Office for National Statistics,,", [2, 1, 0]),
+        ("city,n,m / Oslo,1,2 / Rome,3,4 / Taken from the warehouse on the third of March,,", [2, 1, 0]),
+        ("city,n,m / Oslo,1,2 / Rome,3,5 / Total,4,7 / Notes,, / Figures are not final.,,", [2, 3, 0]),
+        ("city,day,n,m,k / Oslo,2026-01-01,1,2,3 / Rome,2026-01-02,3,5,7 / Printed:,2026-03-01,,,", [2, 1, 0]),
+        ("city,n,m / Oslo,1,2 / Rome,3,4 /  / Source:,the shop, / Updated:,2026-03-01,", [2, 2, 0]),
+        ("name / Ann / Bob / Cy / (3 rows)", [3, 1, 0]),
+        ("sku,n,m / A1,1,2 / A2,3,4 /  / A3,pending,unknown / A4,5,6", [4, 0, 0]),
+        ("sku,n,m / A1,pending,pending / A2,3,4 / A3,5,6", [3, 0, 0]),
+    ]);
+}
+
+#[test]
+fn a_row_that_adds_up_by_chance_is_no_total() {
+    check_verdicts(&[
+        ("shop,city,paid / Aldi,Ulm,250.00 / Total Wine & More,,250.00 / Lidl,Bonn,3.10 / Spar,Wien,9.00", [4, 0, 0]),
+        ("shop,city,paid / Aldi,Ulm,250.00 / Total Wine,,250.00 / Lidl,Bonn,3.10 / Total,,503.10", [3, 1, 0]),
+        ("school,city,n / Ost,Ulm,10.25 / West,Ulm,20.25 / Gesamtschule Nord,,30.50 / Mitte,Bonn,7.00", [4, 0, 0]),
+        ("hotel,city,rooms / Adler,Ulm,200 / Post,Bonn,209 / Grand Hotel,,409", [2, 0, 1]),
+        ("firm,n / Shell,4 / Esso,5 / Total Energies,9 / Aral,2", [4, 0, 0]),
+        ("firm,n / Shell,4 / Esso,2 / Total,7", [3, 0, 0]),
+        ("site,kind,n / North,a,5 / ,,5 / South,b,2 / West,a,1 / ,,13", [4, 1, 0]),
+    ]);
+}
+
+#[test]
+fn totals_are_found_whatever_they_are_called() {
+    check_verdicts(&[
+        ("item,margin / Bolt,10.5 / Nut,14.25 / Pin,9.1 / Grand Total,11.87", [3, 1, 0]),
+        ("site,item,n / N,Bolt,1 / N,Nut,2 / ,,3 / S,Bolt,3 / S,Nut,4 / ,,7 / ,,10", [4, 3, 0]),
+        ("site,item,n / N,Bolt,11 / N,Nut,22 / *,,33 / S,Bolt,30 / S,Nut,41 / *,,71 / **,,104", [4, 3, 0]),
+        (
+            "site,item,n / N,Bolt,7.25 / Yhteensä N,,7.25 / S,Bolt,3.50 / S,Nut,4.25 / Yhteensä S,,7.75 / \
+             W,Nut,1.10 / W,Pin,2.15 / Yhteensä W,,3.25",
+            [5, 3, 0],
+        ),
+        ("sku,unit,n / A1,EUR,10 / B2,USD,7 / C3,EUR,5 / Total,EUR,15 / Total,USD,7", [3, 2, 0]),
+        ("name,task,time / Ann,pack,08:15 / Bob,ship,16:30 / Total,,24:45", [2, 1, 0]),
+        (
+            "site,rep,n / East,Ann,40 / East,Bob,51 / East Count,,2 / West,Cy,17 / West Count,,1 / Grand Count,,3",
+            [3, 3, 0],
+        ),
+        ("site,rep,n / East,Ann,40 / East,Bob,50 / East Average,,45 / West,Cy,17 / West Average,,17", [3, 2, 0]),
+        ("site,a,b / North,4,5 / South,5,7 / All,9,12", [2, 1, 0]),
+        ("sku,n,name,paid / A1,1,Bolt,10.00 / B2,2,Nut,20.00 / C3,4,Pin,25.00 / T,3,,55.00", [3, 1, 0]),
+        ("site,item,n / ,,55.25 / N,Bolt,20.25 / S,Nut,30.00 / W,Pin,5.00", [3, 1, 0]),
+    ]);
+}
+
+#[test]
+fn subtotals_without_a_label_are_found_in_every_piece() {
+    for seed in 0..30 {
+        let (mut random, mut file, mut records) = (fastrand::Rng::with_seed(seed), "site,item,paid\n".to_owned(), 0);
+        let (longest, mut all) = ([3, 12, 150][seed as usize % 3], 0);
+        while records < 4000 {
+            let cents: Vec<_> = (0..random.usize(1..=longest)).map(|_| random.u64(100..90_000)).collect();
+            let amount = |cents: u64| format!("{}.{:02}", cents / 100, cents % 100);
+            file.extend(cents.iter().map(|cents| format!("North,Bolt,{}\n", amount(*cents))));
+            file += &format!(",,{}\n", amount(cents.iter().sum()));
+            (records, all) = (records + cents.len(), all + cents.iter().sum::<u64>());
+        }
+        file += &format!(",,{}.{:02}\n", all / 100, all % 100);
+        assert_eq!(sift(&file, Footer::Totals, Some(20_000)), Ok([records, 0]), "seed {seed}");
+    }
+}
+
+#[test]
+fn sparse_records_are_not_taken_for_subtotals() {
+    let mut held = 0;
+    for seed in 0..300 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (count, most) = ([12, 60, 3000][seed as usize % 3], [9, 99, 9999][seed as usize / 3 % 3]);
+        let (mut file, rarity) = ("site,item,n\nNorth,Bolt,1\nSouth,Nut,2\n".to_owned(), random.u32(4..400));
+        for _ in 2..count {
+            let start = match random.u32(..rarity) {
+                0 => ",",
+                1 => "West,",
+                2 => "Total Energies,Oil",
+                _ => "East,Pin",
+            };
+            file += &format!("{start},{}\n", random.i32(if seed % 2 == 0 { 1 } else { -most }..=most));
+        }
+        held += usize::from(sift(&file, Footer::Detect, Some(8000)) != Ok([count, 0]));
+    }
+    assert!(held <= 3, "{held}");
+}
+
+#[test]
+fn a_title_that_could_be_the_header_holds_the_file() {
+    check_csv(&[
+        ("Staff list,as of January,\nname,city,team\nAnn,Oslo,Red\nBob,Rome,Blue\n", "", Held("header = 2")),
+        ("Blocked addresses\n\nemail\na@example.com\nb@example.com\n", "", Held("header = 3")),
+        ("Year,(All)\n\nRow Labels,Sum of n\nNorth,4\nSouth,5\n", "", Held("header = 3")),
+        ("name\n\nAnn\nBob\nCy\n", "", Rows(r#"{"name":"Ann"} {"name":"Bob"} {"name":"Cy"}"#)),
+    ]);
+}
+
+#[test]
+fn the_names_of_earlier_files_show_the_header_below_a_new_title() {
+    let project = job("");
+    check_next(&project, "a.csv", "name,city\nAnn,Oslo\n", &Rows(r#"{"name":"Ann","city":"Oslo"}"#));
+    check_next(&project, "b.csv", "Staff,January\nname,city\nBob,Rome\n", &Rows(r#"{"name":"Bob","city":"Rome"}"#));
+}
+
+#[test]
+fn a_sheet_keeps_the_columns_that_have_values_and_no_name() {
+    let sheet = workbook(&json!([[["name", "n"], ["Ann", 1, "Oslo"], ["Bob", 2, "Rome"]]]), |_| ());
+    check("a.xlsx", sheet, "", &Rows(r#"{"name":"Ann","n":1,"col3":"Oslo"} {"name":"Bob","n":2,"col3":"Rome"}"#));
 }

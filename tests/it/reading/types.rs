@@ -178,3 +178,20 @@ fn times_that_nanoseconds_cannot_span_keep_a_column_in_microseconds() {
     check_next(&project, "1.csv", "t\n9999-12-31 23:59:59.9999999\n", &cut(r#"{"t":"9999-12-31T23:59:59.999999"}"#));
     check_next(&project, "2.csv", "t\n2026-03-01 10:00:00.1234567\n", &cut(r#"{"t":"2026-03-01T10:00:00.123456"}"#));
 }
+
+#[test]
+fn grades_and_years_are_not_negative_and_prices_are_not_versions() {
+    check_csv(&[
+        ("k,a\nx,1\ny,2-\n", "", Rows(r#"{"k":"x","a":"1"} {"k":"y","a":"2-"}"#)),
+        ("k,a\nx,1985\ny,1990-\n", "", Rows(r#"{"k":"x","a":"1985"} {"k":"y","a":"1990-"}"#)),
+        ("k,a\nx,120\ny,5-\n", "", Rows(r#"{"k":"x","a":120} {"k":"y","a":-5}"#)),
+        ("k,a\nx,2.5\ny,2.50\n", "", Rows(r#"{"k":"x","a":2.5} {"k":"y","a":2.5}"#)),
+    ]);
+}
+
+#[test]
+fn versions_that_a_remembered_number_would_merge_hold_the_file() {
+    let project = super::job("");
+    super::check_next(&project, "a.csv", "k,a\nx,1.2\n", &Rows(r#"{"k":"x","a":1.2}"#));
+    super::check_next(&project, "b.csv", "k,a\ny,1.1\nz,1.10\n", &Held("would merge"));
+}
