@@ -43,6 +43,10 @@ fn is_digits(token: &str) -> bool {
     token.starts_with(|letter: char| letter.is_ascii_digit())
 }
 
+fn is_month(token: &str) -> bool {
+    ["%b", "%B"].iter().any(|format| jiff::fmt::strtime::parse(format, token).is_ok())
+}
+
 /// Names of one shape have the same first word, and digits and punctuation in the same places.
 pub(super) fn shape(name: &str) -> Vec<&str> {
     let tokens = tokens(name);
@@ -105,7 +109,7 @@ pub(super) fn piece(rows: &[Vec<&str>], index: usize) -> Option<String> {
             r"\d{2}".into()
         }
         _ if is_digits(first) => r"\d+".into(),
-        _ if rows.iter().all(|row| row[index] == first) => return None,
+        _ if rows.iter().all(|row| row[index] == first) && !is_month(first) => return None,
         _ => r"[\pL\pM]+".into(),
     })
 }
@@ -151,6 +155,7 @@ mod tests {
             pattern(&["s-2026-03-01_north.csv", "s-2026-03-02_süd.xlsx"]),
             r"s-(\d{4})-(\d{2})-(\d{2})_([\pL\pM]+)\.(?i:csv|xlsx)"
         );
+        assert_eq!(pattern(&["sales_Jan.csv"]), r"sales_([\pL\pM]+)\.(?i:csv)");
         assert_eq!(pattern(&["a1.csv", "stock (2).csv"]), r"a(\d+)\.(?i:csv)|stock \((\d+)\)\.(?i:csv)");
     }
 

@@ -224,7 +224,8 @@ impl Evidence {
             return;
         }
         if spelling.is_placeholder(text, origin) {
-            self.seen |= if is_dash(text) { Seen::PLACEHOLDER | Seen::TEXT_IF_ALONE } else { Seen::PLACEHOLDER };
+            let may_be_text = is_dash(text) || origin == Origin::String;
+            self.seen |= if may_be_text { Seen::PLACEHOLDER | Seen::TEXT_IF_ALONE } else { Seen::PLACEHOLDER };
             return;
         }
         self.seen |= if origin.is_string() { Seen::VALUE } else { Seen::VALUE | Seen::BARE };

@@ -25,10 +25,7 @@ fn read(text: &[u8], first_line: u64, shape: &Shape, fast: bool) -> Option<Read>
 }
 
 fn shape(delimiter: &str, escape: Option<u8>, skip_space: bool) -> Shape {
-    Shape {
-        dialect: Dialect { delimiter: delimiter.into(), quote: Some(b'"'), escape, skip_space },
-        width: 3,
-    }
+    Shape { dialect: Dialect { delimiter: delimiter.into(), quote: Some(b'"'), escape, skip_space }, width: 3 }
 }
 
 fn text_of(pieces: &[&str], most: usize, random: &mut fastrand::Rng) -> Vec<u8> {

@@ -150,5 +150,5 @@ fn is_trailer(body: &Body, own: &Suspect, counts: [u64; 2]) -> bool {
     }
     let is_tag =
         tag.text.len() == 1 && body.values(column).filter(|other| *other != tag.text).all(|other| other.len() == 1);
-    has_count && fits_badly && is_unlike && (is_tag || tag.text.iter().all(u8::is_ascii_uppercase) && own.fit.gaps > 0)
+    has_count && is_unlike && (is_tag && fits_badly || tag.text.iter().all(u8::is_ascii_uppercase) && own.fit.gaps > 0)
 }

@@ -42,9 +42,9 @@ pub(super) struct Screen {
 pub(super) fn is_apart(grid: &Grid, row: usize, first_line: u64) -> bool {
     let own = &grid.rows[row];
     let Some(above) = row.checked_sub(1).map(|above| &grid.rows[above]) else { return own.line > first_line };
-    // A quoted value can take several lines too. A sheet's rows have no text between them.
+    // A quoted value or a rejected record takes lines too. A sheet's rows have no text between them.
     let between = grid.text.get(above.raw.end as usize..own.raw.start as usize).unwrap_or_default();
-    own.line > above.line + 1 && count_lines(between) != 1
+    own.line > above.line + 1 && count_lines(between) != 1 && !between.iter().any(u8::is_ascii_alphanumeric)
 }
 
 impl Screen {

@@ -189,7 +189,7 @@ fn agreement(own: &[[Option<f64>; 2]], end: &Totals, start: &Totals) -> Agreemen
             }
             let count = found.rows as f64;
             found.is_near |=
-                terms > 0 && is_within(total, 0.01) || terms > 2 && is_within(total / count, 0.001) || figure == count;
+                terms > 0 && is_within(total, 0.01) || terms > 1 && is_within(total / count, 0.001) || figure == count;
             found.exceeds |=
                 figure != 0.0 && figure.abs() >= magnitude * (1.0 - 1e-9) && (terms > 0 || found.rows == 0);
             found.has_both_signs |= total.abs() < magnitude * (1.0 - 1e-9);

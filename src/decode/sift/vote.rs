@@ -1,6 +1,6 @@
 //! Settles the rows that may be totals by those of the same shape. One row may add up by chance, but a series does not.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::suspect::Verdict;
 use crate::decode::labels::Label;
@@ -50,6 +50,7 @@ pub(super) struct Vote {
     /// The totals that earlier rounds have found, in order.
     totals: Vec<Candidate>,
     open: Vec<Candidate>,
+    acquitted: HashSet<usize>,
 }
 
 impl Vote {
@@ -59,12 +60,13 @@ impl Vote {
 
     /// Candidates come in order.
     pub fn add(&mut self, candidate: Candidate) {
-        self.open.push(candidate);
+        self.open.extend((!self.acquitted.contains(&candidate.row)).then_some(candidate));
     }
 
     /// The candidates from this row on are records, since a total has them among its terms.
     pub fn acquit_from(&mut self, row: usize) {
-        self.open.truncate(self.open.partition_point(|own| own.row < row));
+        let first = self.open.partition_point(|own| own.row < row);
+        self.acquitted.extend(self.open.drain(first..).map(|own| own.row));
     }
 
     /// Ends a round, and gives the verdict on each of its candidates.

@@ -50,7 +50,7 @@ fn sheets_load_as_they_are_shown() {
             Rows(r#"{"d":"2026-03-01","at":"2026-03-01T12:00:00","t":"06:00:00","for":"PT36H","b":true}"#),
         ),
         (json!([[["Title"], [], ["a", "b"], [1, "N/A"], [2, 3]]]), "", Rows(r#"{"a":1,"b":null} {"a":2,"b":3}"#)),
-        (json!([[["a", "b"], [1, 2, "note"]]]), "", Warns(r#"{"a":1,"b":2}"#, "first at C2")),
+        (json!([[["a", "b"], [1, 2, null, "note"]]]), "", Warns(r#"{"a":1,"b":2}"#, "first at D2")),
         (json!([[["a", "b", "c"], [1, 2, 3]]]), "range = 'B:C'", Rows(r#"{"b":2,"c":3}"#)),
         (json!([[[1, "a"], [2, "b"]]]), "", Held("header = false")),
         (json!([[["a", "b"], [1, 2], [], ["Source: the shop"]]]), "", Held("row 4")),

@@ -1,6 +1,6 @@
 //! Rows that do not belong to a table, and the records that look like them.
 
-use ingestd::decode::{Footer, ReadOptions};
+use ingestd::decode::{Footer, MaxBadRows, ReadOptions};
 use serde_json::json;
 
 use super::Expect::{Held, Rows, Warns};
@@ -113,7 +113,8 @@ fn a_sheet_may_have_its_amounts_as_text() {
 
 /// Gives the number of records and of bad rows, or the reason for a hold.
 fn sift(file: &str, footer: Footer, chunk_bytes: Option<usize>) -> Result<[usize; 2], String> {
-    let table = read("a.csv", &[file], &ReadOptions { footer, chunk_bytes, ..ReadOptions::default() })?;
+    let max_bad_rows = MaxBadRows::Count(u64::MAX);
+    let table = read("a.csv", &[file], &ReadOptions { footer, chunk_bytes, max_bad_rows, ..ReadOptions::default() })?;
     Ok([table.lines.len(), table.rejects.len()])
 }
 
