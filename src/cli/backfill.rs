@@ -1,6 +1,7 @@
 //! `backfill`.
 
 use super::args::Backfill;
+use super::jobs::Loaded;
 use super::{App, Failure, Result, terminal};
 use crate::config::{Job, parse_end, parse_time};
 use crate::monitor::Trigger;
@@ -18,9 +19,12 @@ pub(super) fn dates(job: &Job, from: &str, to: &str) -> Result<Window> {
 }
 
 impl App {
-    pub fn backfill(&self, Backfill { job, from, to, reload }: &Backfill) -> Result {
-        let loaded = self.load_job(job, &self.overrides())?;
-        let (job, context) = (&loaded.job, self.context_for(&loaded, &[]));
+    pub fn backfill(&self, backfill: &Backfill) -> Result {
+        self.for_branches(&backfill.job, |loaded| self.backfill_branch(loaded, backfill))
+    }
+
+    fn backfill_branch(&self, loaded: &Loaded, Backfill { from, to, reload, .. }: &Backfill) -> Result {
+        let (job, context) = (&loaded.job, self.context_for(loaded, &[]));
         let (dates, load) = (dates(job, from, to)?, if *reload { run::reload_dates } else { run::backfill });
         let report = terminal::with_progress(&job.name, &context.progress, || load(job, &context, dates));
         let report = report.map_err(Failure::Usage)?;

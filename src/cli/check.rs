@@ -27,10 +27,13 @@ pub(super) fn show_problems(error: &ConfigError, json: bool) {
 }
 
 impl App {
-    fn probe(&self, Loaded { job, settings }: &Loaded) -> std::result::Result<(usize, usize, Option<String>), Cause> {
+    fn probe(
+        &self,
+        Loaded { job, settings, .. }: &Loaded,
+    ) -> std::result::Result<(usize, usize, Option<String>), Cause> {
         let context = self.context(settings.clone());
         let counts = explore::probe(job, &context)
-            .map_err(|error| Cause::of_failure(&error.diagnostic(), &job.path, settings))?;
+            .map_err(|error| Cause::of_failure(&error.diagnostic(), &job.argument(), settings))?;
         // The logins work, so nothing need wait any more. Whoever checks may have no state folder, or no access to it.
         if settings.state.join("work").is_dir() && run::allow_logins(job, &context).is_ok() {
             Daemon::nudge(&settings.state);
@@ -41,7 +44,7 @@ impl App {
 
     /// Only with `connect` are the sources listed. One that cannot be is reported by its probe.
     fn check_pairs(&self, jobs: &[Loaded], connect: bool) -> Result {
-        let refusal = |Loaded { job, settings }: &Loaded| {
+        let refusal = |Loaded { job, settings, .. }: &Loaded| {
             let list = || explore::matching_files(job, &self.context(settings.clone())).ok();
             let files = std::cell::LazyCell::new(|| connect.then(list).flatten().unwrap_or_default());
             let urls = || files.iter().map(|file| file.url.clone()).collect();

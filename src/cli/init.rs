@@ -110,7 +110,12 @@ fn write_source(mut source: Table, comments: &[String], files: usize) -> String 
 fn write_read(read: &Table, proposed: &Table, held: &[Problem], look: &Look<u64>) -> String {
     let mut job = "\n[read]\n".to_owned();
     for (key, value) in read {
-        let _ = writeln!(job, "{key} = {value}");
+        let is_secret = key == "password" && value.is_str();
+        let _ = writeln!(
+            job,
+            "{key} = {}",
+            if is_secret { r#"{ env = "FILE_PASSWORD" }"#.into() } else { value.to_string() }
+        );
     }
     causes(held).iter().for_each(|cause| _ = writeln!(job, "# {}", printable(cause)));
     for (key, value) in proposed {

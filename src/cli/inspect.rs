@@ -7,6 +7,7 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::args::When;
+use super::jobs::Loaded;
 use super::terminal::{cell, number, print, print_json, print_table};
 use super::{App, Result};
 use crate::context;
@@ -43,16 +44,26 @@ fn show_files(lines: &[FileLine]) {
     }
 }
 
+#[derive(serde::Serialize)]
+struct OfJob<'a, T> {
+    job: &'a str,
+    #[serde(flatten)]
+    line: T,
+}
+
 impl App {
     pub fn files(&self, path: &Path, only: &[String], when: &When, range: Option<(String, String)>) -> Result {
-        let loaded = self.load_job(path, &self.overrides())?;
-        let dates = range.map(|(from, to)| super::backfill::dates(&loaded.job, &from, &to)).transpose()?;
+        self.for_branches(path, |loaded| self.files_of(loaded, only, when, range.as_ref()))
+    }
+
+    fn files_of(&self, loaded: &Loaded, only: &[String], when: &When, range: Option<&(String, String)>) -> Result {
+        let dates = range.map(|(from, to)| super::backfill::dates(&loaded.job, from, to)).transpose()?;
         let request = context::Request { dates, ..when.request(&loaded.job)? };
-        let (mut lines, dates) = explore::files(&loaded.job, &self.context_for(&loaded, &[]), request)?;
+        let (mut lines, dates) = explore::files(&loaded.job, &self.context_for(loaded, &[]), request)?;
         let listed = counted(lines.iter().filter(|line| line.state != "kept").count(), "file");
         lines.retain(|line| only.is_empty() || only.iter().any(|state| state == line.state));
         if self.global.json {
-            lines.iter().for_each(print_json);
+            lines.iter().for_each(|line| print_json(&OfJob { job: &loaded.job.name, line }));
         } else {
             show_files(&lines);
             let shown = if only.is_empty() { String::new() } else { format!("{} of ", lines.len()) };
@@ -85,13 +96,16 @@ impl App {
     }
 
     pub fn versions(&self, path: &Path) -> Result {
-        let loaded = self.load_job(path, &self.overrides())?;
+        self.for_branches(path, |loaded| self.versions_of(loaded))
+    }
+
+    fn versions_of(&self, loaded: &Loaded) -> Result {
         let versions = explore::versions(&loaded.job, &self.context(loaded.settings.clone()))?;
         let name = |url: &'_ str| loaded.job.select.path(url).unwrap_or(url).to_owned();
         if self.global.json {
             for version in &versions {
                 print_json(&json!({
-                    "version": version.number, "file": name(&version.url), "size": version.size, "hash": version.hash,
+                    "job": loaded.job.name, "version": version.number, "file": name(&version.url), "size": version.size, "hash": version.hash,
                     "kept_at": version.kept_at, "kept_for": version.kept_for, "url": version.url,
                 }));
             }

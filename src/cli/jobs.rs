@@ -7,9 +7,10 @@ use std::sync::Arc;
 use toml::{Table, Value};
 
 use super::args::{Bare, Target, When};
+use super::terminal::{print, printable};
 use super::{App, Failure, Result};
 use crate::config::{
-    After, BrokenJob, ConfigError, Job, Overrides, Problem, Roster, SETTINGS_FILE, Settings, check_stays_put,
+    After, Branch, BrokenJob, ConfigError, Job, Overrides, Problem, Roster, SETTINGS_FILE, Settings, check_stays_put,
     job_files, jobs_folder, parse_time,
 };
 use crate::context::{Context, Request};
@@ -21,6 +22,8 @@ pub(super) const PASSWORD_VARIABLE: &str = "INGESTD_PASSWORD";
 pub(super) struct Loaded {
     pub job: Arc<Job>,
     pub settings: Arc<Settings>,
+    /// All branches of its file, itself included.
+    pub branches: Arc<[Arc<Job>]>,
 }
 
 /// The config folder for a command that names none.
@@ -35,6 +38,28 @@ pub(super) fn job_file(path: &Path) -> PathBuf {
     let named =
         usual_config().filter(|_| is_name).map(|folder| jobs_folder(&folder).join(path).with_added_extension("toml"));
     named.filter(|file| file.is_file()).unwrap_or_else(|| path.to_owned())
+}
+
+/// The file of a job, and the sink that an argument such as `orders@lake` names.
+pub(super) fn job_and_sink(argument: &Path) -> (PathBuf, Option<&str>) {
+    let whole = job_file(argument);
+    match Branch::split(argument).filter(|_| !whole.exists()) {
+        Some((file, sink)) => (job_file(&file), Some(sink)),
+        None => (whole, None),
+    }
+}
+
+/// The branch of this sink, or all if none is named.
+pub(super) fn choose(branches: &[Arc<Job>], sink: Option<&str>) -> Result<Vec<Arc<Job>>> {
+    let is_named = |job: &&Arc<Job>| sink.is_none() || job.branch.as_ref().map(|branch| &*branch.sink) == sink;
+    let chosen: Vec<_> = branches.iter().filter(is_named).cloned().collect();
+    let unknown =
+        || Failure::Usage(format!("the job has no sink {:?}; write {}", sink.unwrap_or_default(), arguments(branches)));
+    if chosen.is_empty() { Err(unknown()) } else { Ok(chosen) }
+}
+
+pub(super) fn arguments(branches: &[Arc<Job>]) -> String {
+    Vec::from_iter(branches.iter().map(|job| job.argument().display().to_string())).join(" or ")
 }
 
 impl When {
@@ -61,10 +86,29 @@ impl App {
         Context::new(settings, self.runtime.clone())
     }
 
-    pub fn load_job(&self, path: &Path, overrides: &Overrides) -> Result<Loaded> {
-        let path = &job_file(path);
-        let settings = Arc::new(Settings::for_job(path, self.global.state.as_deref())?);
-        Ok(Loaded { job: Arc::new(Job::load(path, overrides, &settings)?), settings })
+    /// The job with each of its sinks, or with the one that the argument names.
+    pub fn load_branches(&self, argument: &Path, overrides: &Overrides) -> Result<Vec<Loaded>> {
+        let (path, sink) = job_and_sink(argument);
+        let settings = Arc::new(Settings::for_job(&path, self.global.state.as_deref())?);
+        let branches: Arc<[_]> = Job::load_branches(&path, overrides, &settings)?.into_iter().map(Arc::new).collect();
+        let loaded = |job| Loaded { job, settings: settings.clone(), branches: branches.clone() };
+        Ok(choose(&branches, sink)?.into_iter().map(loaded).collect())
+    }
+
+    /// For a command that only looks, to which the first sink is as good as any.
+    pub fn load_job(&self, argument: &Path, overrides: &Overrides) -> Result<Loaded> {
+        Ok(self.load_branches(argument, overrides)?.swap_remove(0))
+    }
+
+    /// Does `work` for each branch, even if one fails. People get a heading for each of several.
+    pub fn for_branches(&self, argument: &Path, work: impl Fn(&Loaded) -> Result) -> Result {
+        let work = |loaded: &Loaded| {
+            if loaded.job.branch.is_some() && !self.global.json {
+                print(printable(&format!("{} → {}", loaded.job.name, loaded.job.sink)));
+            }
+            work(loaded)
+        };
+        Vec::from_iter(self.load_branches(argument, &self.overrides())?.iter().map(work)).into_iter().collect()
     }
 
     /// Job files, and the jobs of config folders. Fails with the problems of all of them.
@@ -82,12 +126,12 @@ impl App {
             let files =
                 if path.is_dir() { job_files(path)? } else { Vec::from_iter((!is_settings).then(|| path.clone())) };
             for file in files {
-                match self.load_job(&file, &self.overrides()) {
+                match self.load_branches(&file, &self.overrides()) {
                     Ok(new) => {
-                        let stays_put = if path.is_dir() { check_stays_put(&new.job, path, None) } else { Ok(()) };
-                        problems
-                            .extend(stays_put.and_then(|()| roster.admit(&new.job)).err().unwrap_or_default().problems);
-                        jobs.push(new);
+                        let stays_put = if path.is_dir() { check_stays_put(&new[0].job, path, None) } else { Ok(()) };
+                        let admitted = stays_put.and_then(|()| new.iter().try_for_each(|new| roster.admit(&new.job)));
+                        problems.extend(admitted.err().unwrap_or_default().problems);
+                        jobs.extend(new);
                     }
                     Err(Failure::Config(error)) => problems
                         .extend(error.problems.into_iter().filter(|new| !problems.contains(new)).collect::<Vec<_>>()),
@@ -101,7 +145,7 @@ impl App {
     /// The context of one job. If it removes files, it must know of the jobs beside it, and of `others`.
     pub fn context_for(&self, loaded: &Loaded, others: &[Loaded]) -> Context {
         let mut broken = Vec::new();
-        let mut siblings: Vec<_> = others.iter().map(|other| other.job.clone()).collect();
+        let mut siblings: Vec<_> = others.iter().map(|other| &other.job).chain(&*loaded.branches).cloned().collect();
         if !matches!(loaded.job.policy.after, After::Keep) {
             let folders = [loaded.job.path.parent(), loaded.settings.folder.as_deref()];
             let mut files: Vec<_> =
@@ -110,9 +154,9 @@ impl App {
             files.dedup();
             let is_job = |file: &&PathBuf| **file != loaded.job.path && may_be_job(file);
             for file in files.iter().filter(is_job) {
-                let load = |overrides: &Overrides| Job::load(file, overrides, &loaded.settings);
+                let load = |overrides: &Overrides| Job::load_branches(file, overrides, &loaded.settings);
                 match load(&Overrides::default()).or_else(|_| load(&self.overrides())) {
-                    Ok(job) => siblings.push(Arc::new(job)),
+                    Ok(jobs) => siblings.extend(jobs.into_iter().map(Arc::new)),
                     Err(_) => broken.push(BrokenJob::read(file, &self.overrides(), &loaded.settings)),
                 }
             }
@@ -121,7 +165,9 @@ impl App {
     }
 
     pub fn load_target(&self, target: &Target) -> Result<Loaded> {
-        if !target.target.ends_with(".toml") {
+        let is_job = |path: &Path| path.extension().is_some_and(|extension| extension == "toml");
+        let path = Path::new(&target.target);
+        if !is_job(path) && !Branch::split(path).is_some_and(|(file, _)| is_job(&file)) {
             return self.bare_job(&bare_tables(&target.target, &target.bare, true)?);
         }
         if target.bare.connection.is_some() || !target.bare.source.is_empty() || !target.bare.read.is_empty() {
@@ -129,7 +175,7 @@ impl App {
                 "--connection, --source and --read are for files without a job; put those keys in the job file".into(),
             ));
         }
-        self.load_job(Path::new(&target.target), &self.overrides())
+        self.load_job(path, &self.overrides())
     }
 
     pub fn bare_job(&self, (source, read): &(Table, Table)) -> Result<Loaded> {
@@ -140,7 +186,7 @@ impl App {
         let mut job =
             Job::parse(Path::new("arguments"), &Table::from_iter(tables).to_string(), &self.overrides(), &settings)?;
         job.is_bare = true;
-        Ok(Loaded { job: Arc::new(job), settings })
+        Ok(Loaded { job: Arc::new(job), settings, branches: Arc::default() })
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tracing::{error, warn};
 
 use super::args::{Replay, Target, When};
-use super::jobs::Loaded;
+use super::jobs::{Loaded, arguments};
 use super::terminal::{self, cell, number, print, print_json, printable};
 use super::{App, Failure, Result};
 use crate::config::{Job, Overrides, Settings, job_files};
@@ -24,13 +24,15 @@ impl App {
     pub fn run(&self, paths: &[PathBuf], when: &When) -> Result {
         let jobs = self.load_jobs(paths).inspect_err(|_| self.alert_of_broken(paths))?;
         let mut results = Vec::new();
-        for loaded in &jobs {
-            let (context, request) = (self.context_for(loaded, &jobs), when.request(&loaded.job)?);
-            let report = terminal::with_progress(&loaded.job.name, &context.progress, || {
-                run::run(&loaded.job, &context, request)
+        for branches in jobs.chunk_by(|one, next| one.job.is_fellow_of(&next.job)) {
+            let (context, request) = (self.context_for(&branches[0], &jobs), when.request(&branches[0].job)?);
+            let reports = terminal::with_progress(&branches[0].job.name, &context.progress, || {
+                run::run_together(&Vec::from_iter(branches.iter().map(|loaded| &*loaded.job)), &context, request)
             });
-            results.push(self.show(&loaded.job, &context, &report, "nothing new"));
-            self.alert(&loaded.job, &context, &report, Trigger::Once);
+            for (Loaded { job, .. }, report) in branches.iter().zip(reports) {
+                results.push(self.show(job, &context, &report, "nothing new"));
+                self.alert(job, &context, &report, Trigger::Once);
+            }
         }
         results.into_iter().collect()
     }
@@ -65,7 +67,7 @@ impl App {
     }
 
     pub fn replay(&self, replay: &Replay) -> Result {
-        let loaded = self.load_job(
+        let mut branches = self.load_branches(
             &replay.job,
             &Overrides {
                 sink: replay.sink.clone(),
@@ -74,6 +76,13 @@ impl App {
                 ..self.overrides()
             },
         )?;
+        let loaded = branches.swap_remove(0);
+        if !branches.is_empty() {
+            return Err(Failure::Usage(format!(
+                "each sink numbers its own versions; write {}",
+                arguments(&loaded.branches)
+            )));
+        }
         let mut job = Arc::unwrap_or_clone(loaded.job);
         job.policy.version = Some(replay.version);
         job.policy.on_change = replay.on_change.unwrap_or(job.policy.on_change);
@@ -89,12 +98,13 @@ impl App {
     }
 
     pub fn reset_schema(&self, target: &Target) -> Result {
-        let loaded = self.load_target(target)?;
-        let job: &Job = Some(&*loaded.job)
-            .filter(|job| !job.is_bare)
-            .ok_or_else(|| Failure::Usage("only a job remembers a schema; give its file".into()))?;
-        let context = self.context(loaded.settings.clone());
-        self.show(job, &context, &run::reset_schema(job, &context), "the next load decides the columns afresh")
+        if self.load_target(target)?.job.is_bare {
+            return Err(Failure::Usage("only a job remembers a schema; give its file".into()));
+        }
+        self.for_branches(Path::new(&target.target), |Loaded { job, settings, .. }| {
+            let context = self.context(settings.clone());
+            self.show(job, &context, &run::reset_schema(job, &context), "the next load decides the columns afresh")
+        })
     }
 
     pub fn alert(&self, job: &Job, context: &Context, report: &Report, trigger: Trigger) {
@@ -115,8 +125,8 @@ impl App {
     /// `otherwise` is said of a run that went well and loaded nothing.
     pub fn show(&self, job: &Job, context: &Context, report: &Report, otherwise: &str) -> Result {
         let _span = tracing::error_span!("job", name = %report.job).entered();
-        Cause::of_held_files(&report.held, &job.path).iter().for_each(|cause| warn!("{cause}"));
-        Cause::of_run(report, &job.path, &context.settings).iter().for_each(|cause| error!("{cause}"));
+        Cause::of_held_files(&report.held, &job.argument()).iter().for_each(|cause| warn!("{cause}"));
+        Cause::of_run(report, &job.argument(), &context.settings).iter().for_each(|cause| error!("{cause}"));
         if self.global.json {
             report.passed_over.iter().for_each(|passed_over| tracing::info!("{passed_over}"));
             print_json(report);

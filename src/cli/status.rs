@@ -8,7 +8,7 @@ use indicatif::{HumanBytes, HumanDuration};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::jobs::{job_file, usual_config};
+use super::jobs::{Loaded, choose, job_and_sink, usual_config};
 use super::terminal::{ago, cell, number, print, print_json, print_table, printable};
 use super::{App, Failure, Result};
 use crate::config::{ConfigError, Job, SETTINGS_FILE, Settings, folder_of, job_files};
@@ -21,12 +21,12 @@ impl App {
     pub fn status(&self, paths: &[PathBuf]) -> Result {
         let paths = match (paths, usual_config()) {
             ([], None) => return Err(Failure::Usage("give a job file or a config folder".into())),
-            ([], Some(folder)) => vec![folder],
-            _ => paths.iter().map(|path| job_file(path)).collect(),
+            ([], Some(folder)) => vec![(folder, None)],
+            _ => paths.iter().map(|path| job_and_sink(path)).collect(),
         };
         let mut statuses = Vec::new();
         let (mut daemons, mut is_broken) = (Vec::new(), false);
-        for path in &paths {
+        for (path, sink) in &paths {
             let is_folder = path.is_dir();
             let files = if is_folder { job_files(path)? } else { vec![path.clone()] };
             let first = files.first().cloned().unwrap_or_else(|| path.join("job"));
@@ -37,12 +37,15 @@ impl App {
             is_broken |= surroundings.troubles.iter().any(|trouble| trouble.kind == "config");
             daemons.extend(surroundings.daemon.clone().filter(|daemon| !daemons.contains(daemon)));
             for file in files.iter().filter(|file| !file.ends_with(SETTINGS_FILE)) {
-                let status = match Job::load(file, &self.overrides(), &monitor.settings()) {
-                    Ok(job) => monitor.status(&job, Timestamp::now()),
+                let own = match Job::load_branches(file, &self.overrides(), &monitor.settings()) {
+                    Ok(jobs) => {
+                        let jobs = choose(&Vec::from_iter(jobs.into_iter().map(Arc::new)), *sink)?;
+                        jobs.iter().map(|job| monitor.status(job, Timestamp::now())).collect()
+                    }
                     Err(error) if !file.exists() => return Err(error.into()),
-                    Err(error) => monitor.status_of_broken(file, &error, &surroundings),
+                    Err(error) => vec![monitor.status_of_broken(file, &error, &surroundings)],
                 };
-                statuses.push(status.amid(&surroundings));
+                statuses.extend(own.into_iter().map(|status| status.amid(&surroundings)));
             }
             if let Some(error) = broken.filter(|_| statuses.is_empty()) {
                 return Err(error.into());
@@ -75,8 +78,11 @@ impl App {
     }
 
     pub fn history(&self, path: &Path, most: u32) -> Result {
-        let loaded = self.load_job(path, &self.overrides())?;
-        let history = Monitor::new(loaded.settings).history(&loaded.job, most)?;
+        self.for_branches(path, |loaded| self.history_of(loaded, most))
+    }
+
+    fn history_of(&self, loaded: &Loaded, most: u32) -> Result {
+        let history = Monitor::new(loaded.settings.clone()).history(&loaded.job, most)?;
         if self.global.json {
             print_json(&json!({ "job": loaded.job.name, "runs": history.runs, "periods": history.periods }));
             return Ok(());

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::alerts::{self, AlertOptions};
+use super::branches::{self, Branch};
 use super::destination::{self, Destination, Surroundings};
 use super::endpoint::{self, CONNECTION_KEYS};
 use super::job_keys::{JobKeys, SinkKeys};
@@ -12,8 +13,8 @@ use super::read::ReadSecrets;
 use super::section::{Document, Section, read_text};
 use super::source::SourceKeys;
 use super::{
-    After, Endpoint, MaxShrink, Policy, Result, Schedule, Settings, Transform, columns, expect, fingerprint, read,
-    source, transform, units,
+    After, Endpoint, MaxShrink, Policy, Problem, Result, Schedule, Settings, Transform, columns, expect, fingerprint,
+    read, source, transform, units,
 };
 use crate::decode::ReadOptions;
 use crate::expect::Expect;
@@ -43,6 +44,8 @@ pub struct Overrides {
 pub struct Job {
     pub name: String,
     pub path: PathBuf,
+    /// Set if the file has several sinks.
+    pub branch: Option<Branch>,
     pub schedule: Schedule,
     pub source: Endpoint,
     pub select: SelectOptions,
@@ -79,17 +82,42 @@ pub struct Job {
 }
 
 impl Job {
+    /// The job with its first sink, for what is the same in all its branches.
     pub fn load(path: &Path, overrides: &Overrides, settings: &Settings) -> Result<Self> {
         Self::parse(path, &read_text(path)?, overrides, settings)
     }
 
     pub fn parse(path: &Path, text: &str, overrides: &Overrides, settings: &Settings) -> Result<Self> {
-        let document = Document::new(path, text);
-        let job = Self::read(document.root()?, overrides, settings);
-        document.finish(job)
+        Ok(Self::parse_branches(path, text, overrides, settings)?.swap_remove(0))
     }
 
-    fn read(mut root: Section, overrides: &Overrides, settings: &Settings) -> Option<Self> {
+    /// One job for each sink.
+    pub fn load_branches(path: &Path, overrides: &Overrides, settings: &Settings) -> Result<Vec<Self>> {
+        Self::parse_branches(path, &read_text(path)?, overrides, settings)
+    }
+
+    fn parse_branches(path: &Path, text: &str, overrides: &Overrides, settings: &Settings) -> Result<Vec<Self>> {
+        let (document, mut jobs, mut count) = (Document::new(path, text), Vec::new(), 1);
+        while jobs.len() < count {
+            let mut root = document.root()?;
+            let mut sinks = root.sections(JobKeys::SINK);
+            let branches = branches::read(&mut sinks);
+            let own = (sinks.remove(jobs.len()), branches.get(jobs.len()).cloned());
+            sinks.into_iter().for_each(Section::pass_over);
+            count = branches.len();
+            jobs.push(Self::read(root, own, overrides, settings));
+        }
+        let mut jobs = document.finish(Option::<Vec<_>>::from_iter(jobs))?;
+        join_branches(&mut jobs, overrides, settings).map_err(|message| Problem::new(path, &message))?;
+        Ok(jobs)
+    }
+
+    fn read(
+        mut root: Section,
+        (mut sink_table, branch): (Section, Option<Branch>),
+        overrides: &Overrides,
+        settings: &Settings,
+    ) -> Option<Self> {
         let document = root.document;
         let stem = || document.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let name = root.get(JobKeys::NAME).unwrap_or_else(stem);
@@ -100,7 +128,7 @@ impl Job {
         };
         let timezone = root.parse(JobKeys::TIMEZONE, zone).unwrap_or(TimeZone::UTC);
         let params = read_params(root.section(JobKeys::PARAMS), overrides);
-        let (mut source_table, mut sink_table) = (root.section(JobKeys::SOURCE), root.section(JobKeys::SINK));
+        let mut source_table = root.section(JobKeys::SOURCE);
         let (mut read_table, mut columns_table) = (root.section(JobKeys::READ), root.section(JobKeys::COLUMNS));
 
         let format = sink_table.get(SinkKeys::FORMAT);
@@ -184,7 +212,7 @@ impl Job {
                     .replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
             )
         });
-        let mut job = Self {
+        Some(Self {
             path: document.folder.join(document.path.file_name().unwrap_or_default()),
             settings: fingerprint::hash(&format!("{reading} {secrets} {writing} {}", env!("CARGO_PKG_VERSION"))),
             reading_settings: fingerprint::hash(&reading),
@@ -198,7 +226,8 @@ impl Job {
             any_variant,
             alerts,
             keep_rejects,
-            name,
+            name: branch.as_ref().map(|branch| branch.after(&name)).unwrap_or(name),
+            branch,
             schedule,
             source,
             select,
@@ -212,30 +241,14 @@ impl Job {
             max_shrink,
             check_output,
             rejects,
-        };
-        if let Err(error) = job.exclude_own_files(settings) {
-            source_table.complain(
-                "url",
-                &format!("the job's own files cannot be told from the source's ({error}); keep them apart"),
-            );
-        }
-        Some(job)
+        })
     }
 
-    /// A job never reads its own output, archive or state as data.
-    fn exclude_own_files(&mut self, settings: &Settings) -> std::result::Result<(), regex::Error> {
-        let (state, sink) = (settings.state.to_string_lossy(), self.sink.identity());
-        let own = [
-            Some(&*sink),
-            self.rejects.as_ref().map(|rejects| &*rejects.identity),
-            Some(&settings.spool.identity),
-            Some(&state),
-        ];
-        let inside = own
-            .into_iter()
-            .flatten()
-            .filter_map(|identity| self.source.path_of(identity))
-            .filter(|path| !path.is_empty());
+    /// A job never reads its own output, archive or state as data. `sinks` are those of all its branches.
+    fn exclude_own_files(&mut self, sinks: &Sinks, settings: &Settings) -> std::result::Result<(), regex::Error> {
+        let state = settings.state.to_string_lossy();
+        let own = sinks.places.iter().map(String::as_str).chain([&*settings.spool.identity, &state]);
+        let inside = own.filter_map(|identity| self.source.path_of(identity)).filter(|path| !path.is_empty());
         let mut folders: Vec<_> = inside.map(|path| regex::escape(path) + "/").collect();
         if let After::Move(archive) = &self.policy.after {
             folders.push(store::join(&self.select.folder.regex(), &archive.regex()) + "/");
@@ -245,14 +258,27 @@ impl Job {
             .iter()
             .map(|folder| folder.join(super::SETTINGS_FILE))
             .chain(self.files())
-            .chain(self.sink.files())
+            .chain(sinks.files.iter().cloned())
         {
             folders.extend(self.source.path_of(&file.to_string_lossy()).map(|path| regex::escape(path) + "$"));
         }
         self.select.own_folders =
             (!folders.is_empty()).then(|| regex::Regex::new(&format!("^(?:{})", folders.join("|")))).transpose()?;
-        self.select.is_sink_file = (self.source.path_of(&sink) == Some("")).then_some(crate::sink::is_sink_file);
+        let is_in_source = sinks.places.iter().any(|place| self.source.path_of(place) == Some(""));
+        self.select.is_sink_file = is_in_source.then_some(crate::sink::is_sink_file);
         Ok(())
+    }
+
+    /// How a command line names it.
+    pub fn argument(&self) -> PathBuf {
+        self.branch
+            .as_ref()
+            .map_or_else(|| self.path.clone(), |branch| branch.after(&self.path.to_string_lossy()).into())
+    }
+
+    /// Whether both are the same job with different sinks.
+    pub fn is_fellow_of(&self, other: &Self) -> bool {
+        self.path == other.path && self.name != other.name && self.branch.is_some() && other.branch.is_some()
     }
 
     /// The job file, its Avro schema, and those that its recipe and `[expect]` have read.
@@ -296,6 +322,35 @@ impl Job {
     pub fn sink_identity(&self) -> String {
         store::join(&self.sink.identity(), &self.sink_folder.outline())
     }
+}
+
+/// Where the branches of a job write.
+struct Sinks {
+    /// The identities of the sinks and of the folders for rejects.
+    places: Vec<String>,
+    files: Vec<PathBuf>,
+}
+
+/// Sets what a branch must know of the others.
+fn join_branches(jobs: &mut [Job], overrides: &Overrides, settings: &Settings) -> std::result::Result<(), String> {
+    let distinct: foldhash::HashSet<_> = jobs.iter().map(Job::sink_identity).collect();
+    if distinct.len() < jobs.len() && overrides.sink.is_none() {
+        return Err("two of its sinks are the same; give each its own folder or table".into());
+    }
+    let rejects = jobs.iter().filter_map(|job| Some(job.rejects.as_ref()?.identity.clone()));
+    let sinks = Sinks {
+        places: jobs.iter().map(|job| job.sink.identity()).chain(rejects).collect(),
+        files: jobs.iter().flat_map(|job| job.sink.files()).collect(),
+    };
+    // Rows that one branch decodes must serve the others.
+    let with_origins = jobs.iter().any(|job| job.read.with_origins);
+    for job in jobs {
+        Arc::make_mut(&mut job.read).with_origins = with_origins;
+        job.exclude_own_files(&sinks, settings).map_err(|error| {
+            format!("the job's own files cannot be told from the source's ({error}); keep them apart")
+        })?;
+    }
+    Ok(())
 }
 
 fn check_delta(table: &Section, location: &store::Location, folder: &Template) {

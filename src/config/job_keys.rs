@@ -30,8 +30,8 @@ table! {
         COLUMNS: Named<Either<shapes::ColumnType, ColumnKeys>> = Optional,
         /// What is done to the rows.
         TRANSFORM: TransformKeys = Optional,
-        /// Where the rows go.
-        SINK: SinkKeys = Required,
+        /// Where the rows go. Write `[[sink]]` for each of [several sinks](sinks.md#several-sinks).
+        SINK: Either<Vec<SinkKeys>, SinkKeys> = Required,
         /// What must have come, and by when.
         EXPECT: ExpectKeys = Optional,
         /// Who is told when something is wrong.
@@ -45,6 +45,8 @@ table! {
         /// A folder, or a [database](databases.md): `postgres://`, `mysql://` or `sqlite:`. With a date in a folder's
         /// URL, each file goes to the folder of its own date.
         URL: shapes::Url = Required,
+        /// Tells [several sinks](sinks.md#several-sinks) apart.
+        NAME: String = Otherwise("The kind of database, or the format"),
         /// The table in a database, spelled exactly. On PostgreSQL it may be `schema.table`.
         TABLE: String = Optional,
         /// Takes connection keys from `[connections.NAME]` in `ingestd.toml`. Keys beside it come first.

@@ -1,6 +1,7 @@
 //! TOML to a checked [`Job`]. Every problem of a file is found at once, with its line and a likely fix.
 
 mod alerts;
+mod branches;
 mod columns;
 mod console;
 mod destination;
@@ -28,6 +29,7 @@ mod transform;
 mod units;
 
 pub use alerts::{AlertKind, AlertOptions, WebhookFormat, webhook_url};
+pub use branches::Branch;
 pub use console::{ConsoleOptions, parse_connection};
 pub use destination::{Destination, SERVER_KEYS, names_database};
 pub use edit::{recipe_value, replace_file, save_recipe};

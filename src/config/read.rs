@@ -25,6 +25,8 @@ table! {
         FORMAT: Format = Otherwise("By extension"),
         /// Matches the whole path or name of an archive's members. Without it, members that are not parts of one table hold the archive.
         MEMBER: shapes::Regex = Otherwise("All"),
+        /// The members to leave out, such as a manifest. It matches as `member` does.
+        SKIP_MEMBERS: shapes::Regex = Optional,
         /// The most that a file may unpack to.
         MAX_UNPACKED: shapes::Size = Otherwise("200 times the packed size, and at least 1 GiB"),
         /// For zip and 7z archives, and for xlsx, xlsm and xlsb workbooks.
@@ -151,6 +153,7 @@ pub(super) fn read(section: &mut Section) -> ReadOptions {
     ReadOptions {
         format: section.get(ReadKeys::FORMAT),
         member: section.parse(ReadKeys::MEMBER, |text: String| whole_regex(&text)),
+        skip_members: section.parse(ReadKeys::SKIP_MEMBERS, |text: String| whole_regex(&text)),
         max_unpacked: section.parse(ReadKeys::MAX_UNPACKED, units::size),
         encoding: section.parse(ReadKeys::ENCODING, units::encoding).unwrap_or(defaults.encoding),
         header: section.parse(ReadKeys::HEADER, header).unwrap_or_default(),

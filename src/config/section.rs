@@ -154,6 +154,9 @@ impl<'a> Document<'a> {
         }
         let mut problems = self.problems.take();
         problems.sort_by_key(|problem| problem.line.unwrap_or(usize::MAX));
+        // A job is read once for each of its sinks.
+        let mut seen = foldhash::HashSet::default();
+        problems.retain(|problem| seen.insert(problem.to_string()));
         value.filter(|_| problems.is_empty()).ok_or(ConfigError { problems })
     }
 }
@@ -263,6 +266,28 @@ impl<'a> Section<'a> {
     pub fn section(&mut self, key: Key<impl IsTable>) -> Section<'a> {
         self.document.known.borrow_mut().push((self.name.clone(), key.name()));
         self.any_section(&key.name())
+    }
+
+    /// Those of `[[key]]`, or the one of `[key]`.
+    pub fn sections(&mut self, key: Key<impl IsTable>) -> Vec<Section<'a>> {
+        let name = key.name();
+        let items = self.table.get(&*name).and_then(|value| value.get_ref().as_array());
+        let Some(items) = items.filter(|items| items.first().is_some_and(|first| first.get_ref().is_table())) else {
+            return vec![self.section(key)];
+        };
+        let section = |item: &Spanned<DeValue<'a>>| {
+            let mut section = self.absent_section(&name);
+            (section.span, section.table) = (Some(item.span()), item.get_ref().as_table().cloned().unwrap_or_default());
+            section
+        };
+        let sections = items.iter().map(section).collect();
+        self.asked.push(name);
+        sections
+    }
+
+    /// Leaves its keys to another reading of the file.
+    pub fn pass_over(mut self) {
+        self.asked = self.keys();
     }
 
     /// One in which every key has its default.

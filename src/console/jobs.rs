@@ -74,7 +74,7 @@ impl Summary {
             first_day,
             made,
         });
-        lock(&call.console.summaries).insert(job.path.clone(), summary.clone());
+        lock(&call.console.summaries).insert(job.argument(), summary.clone());
         summary
     }
 
@@ -85,7 +85,7 @@ impl Summary {
                 && known.troubles == call.surroundings().troubles
                 && known.made.elapsed() < LONGEST_AGE
         };
-        let known = lock(&call.console.summaries).get(&job.path).cloned();
+        let known = lock(&call.console.summaries).get(&job.argument()).cloned();
         known.filter(is_current).unwrap_or_else(|| Self::read(call, job))
     }
 

@@ -43,6 +43,12 @@ impl Stored {
             let message = format!("{} is not valid TOML: {}", path.display(), error.message());
             Failure::new(StatusCode::UNPROCESSABLE_ENTITY, message).advise("mend it in an editor")
         })?;
+        if document.get("sink").is_some_and(|sink| sink.is_array_of_tables() || sink.is_array())
+            || call.find(name).is_some_and(|job| job.branch.is_some())
+        {
+            return Err(Failure::refused("the forms have room for one sink, and this job has a list of them")
+                .advise(format!("edit {} itself", path.display())));
+        }
         let masked = mask(&document);
         let (mut values, kept) = values::read(&masked);
         let recipe_file = document.get("transform").and_then(|table| table.get("recipe_file")?.as_str());

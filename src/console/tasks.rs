@@ -73,7 +73,7 @@ pub(super) fn resume(call: &Call) -> Result {
 pub(super) fn set_paused(call: &Call, is_paused: bool) -> Result {
     let job = call.job()?;
     call.monitor().set_paused(job, is_paused)?;
-    lock(&call.console.summaries).remove(&job.path);
+    lock(&call.console.summaries).remove(&job.argument());
     info!("job {} is {}", job.name, if is_paused { "paused" } else { "resumed" });
     Ok(json!({}))
 }
@@ -115,11 +115,11 @@ fn start(call: &Call, kind: &'static str, work: impl FnOnce(&Job, &Context) -> R
         if report.error.is_none() {
             console.control.record(job.clone(), report.clone());
         }
-        report.error = Cause::of_run(&report, &job.path, &context.settings).pop().map(Into::into);
+        report.error = Cause::of_run(&report, &job.argument(), &context.settings).pop().map(Into::into);
         report.outputs.clear();
         report.held.truncate(MOST_PROBLEMS);
         report.failed.truncate(MOST_PROBLEMS);
-        lock(&console.summaries).remove(&job.path);
+        lock(&console.summaries).remove(&job.argument());
         console.listings.clear();
         lock(&console.tasks.0).entry(job.name.clone()).and_modify(|task| task.report = Some(report));
     });

@@ -19,7 +19,7 @@ const TABLES: [(&str, &str); 6] = [
     ),
     (
         "read",
-        "format member max_unpacked encoding delimiter quote escape header skip_footer trailer sheet range records \
+        "format member skip_members max_unpacked encoding delimiter quote escape header skip_footer trailer sheet range records \
          decimal thousands date_format null_values infer schema other_columns max_bad_rows",
     ),
     ("columns", "*"),

@@ -13,6 +13,7 @@ use crate::context::{Context, Report, Request};
 use crate::diagnostic::{Diagnostic, Problem, by_cause};
 use crate::monitor::{Cause, Service};
 use crate::run;
+use crate::source::Seat;
 use crate::values::counted;
 
 /// Files that trickle in and are held for a cause that the log has just had are gathered for this long.
@@ -46,7 +47,7 @@ pub(super) struct Ran {
 
 impl Run {
     /// Blocks. A panic fails this run and no more.
-    pub fn run(self) -> Ran {
+    pub fn run(self, seat: Option<Seat>) -> Ran {
         if !self.ignores_pause && self.monitor.is_paused(&self.job) {
             let report = Report { job: self.job.name.clone(), ..Report::default() };
             return Ran { report, next_extra_poll: None, logged: self.logged };
@@ -56,10 +57,11 @@ impl Run {
         let poll = || {
             self.watcher.watch(&self.job);
             // A regex keeps a cache for each thread that has used it. Those of a copy end with the run.
-            run::run(
+            run::run_beside(
                 &Job::clone(&self.job),
                 &context,
                 Request { is_scheduled: true, asked_at: self.asked_at, ..Request::default() },
+                seat,
             )
         };
         let mut report = Report::catch(&self.job.name, poll);
@@ -106,10 +108,14 @@ impl Run {
             && by_cause(known.iter().copied()).len() == by_cause(&report.held).len();
         let held = if is_gathering { known.into_iter().cloned().collect() } else { report.held.clone() };
         newly_held.retain(|_| !is_gathering);
-        Cause::of_held_files(newly_held.iter().copied(), &self.job.path).iter().for_each(|cause| warn!("{cause}"));
+        Cause::of_held_files(newly_held.iter().copied(), &self.job.argument())
+            .iter()
+            .for_each(|cause| warn!("{cause}"));
         let failure_is_new = (&report.error, &report.failed) != (&last.error, &last.failed);
         if failure_is_new {
-            Cause::of_run(report, &self.job.path, &self.context.settings).iter().for_each(|cause| error!("{cause}"));
+            Cause::of_run(report, &self.job.argument(), &self.context.settings)
+                .iter()
+                .for_each(|cause| error!("{cause}"));
             if !report.has_failed() {
                 info!("working again");
             }

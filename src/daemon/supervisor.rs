@@ -29,6 +29,7 @@ use crate::config::Settings;
 use crate::connect::kept::keep_clients;
 use crate::context::Context;
 use crate::monitor::Service;
+use crate::source::Seat;
 use crate::values::counted;
 
 /// The clock can be set and the machine can sleep, so it is read again at least this often.
@@ -230,7 +231,11 @@ impl Supervisor {
     }
 
     fn start_due(&mut self, now: Timestamp) {
-        for (job, share) in self.scheduler.start_due(now) {
+        let mut due = self.scheduler.start_due(now);
+        due.sort_by(|(one, _), (other, _)| one.path.cmp(&other.path));
+        let fellows = due.chunk_by(|(one, _), (next, _)| one.is_fellow_of(next));
+        let seats: Vec<_> = fellows.flat_map(|fellows| Seat::for_branches(fellows.len())).collect();
+        for ((job, share), seat) in due.into_iter().zip(seats) {
             let context = Context {
                 progress: Arc::default(),
                 stop: self.stop.clone(),
@@ -252,7 +257,7 @@ impl Supervisor {
                 monitor,
                 on_report: self.on_report.clone(),
             };
-            self.runs.spawn_blocking(move || then_give_memory_back(|| run.run()));
+            self.runs.spawn_blocking(move || then_give_memory_back(|| run.run(seat)));
         }
     }
 

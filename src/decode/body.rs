@@ -56,7 +56,10 @@ fn shape(text: &[u8]) -> impl Iterator<Item = u8> {
 /// The rows from `first` on that are most likely records of one table.
 fn sample(head: &Head, first: usize) -> Vec<usize> {
     let is_wide = head.widest(first.saturating_sub(1)) > 1;
-    let is_labelled = |row| (0..head.extent(row).min(3)).any(|column| labels::total(head.cell(row, column)).is_some());
+    let is_labelled = |row| {
+        let filled = (0..head.extent(row)).map(|column| head.cell(row, column)).filter(|text| !text.is_empty());
+        filled.take(3).any(|text| labels::total(text).is_some())
+    };
     let (mut rows, mut typed) = (Vec::new(), 0);
     for row in (first..head.rows.len()).take(LOOK_AHEAD) {
         let may_start_another = head.follows_blank_row(row) && !head.has_typed_cell(row);
@@ -118,6 +121,10 @@ impl Body {
 
     pub fn is_mostly_filled(&self, column: usize) -> bool {
         self.columns.get(column).is_some_and(|column| 2 * column.blanks < self.rows.len().max(1))
+    }
+
+    pub fn has_numbers(&self) -> bool {
+        self.columns.iter().any(|column| column.class.is_none_or(Class::is_typed))
     }
 
     /// Whether its values are single words with digits in them, as `A-12` is.

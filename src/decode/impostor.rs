@@ -55,7 +55,7 @@ pub(super) fn markup(head: &[u8], encoding: &'static Encoding) -> Option<Markup>
 pub(super) fn speaks_of_failure(text: &[u8]) -> bool {
     static WORDS: LazyLock<Option<regex::bytes::Regex>> = LazyLock::new(|| {
         let words = "error|exception|denied|forbidden|unauthori|not found|unavailable|timed out|timeout|expired|failed|\
-                     failure|bad gateway|bad request|maintenance|went wrong|try again|fehler|erreur";
+                     failure|bad gateway|bad request|maintenance|back soon|went wrong|try again|fehler|erreur";
         regex::bytes::Regex::new(&format!(r"(?i-u){words}|\bfault|\b(?:log|sign)[ -]?(?:in|on)\b")).ok()
     });
     WORDS.as_ref().is_some_and(|words| words.is_match(text))

@@ -71,8 +71,11 @@ pub(super) fn total(text: &[u8]) -> Option<Label> {
             _ => None,
         };
     }
+    // As in `Total: Search campaigns`.
+    let is_heading = |start: &[u8]| str::from_utf8(start).is_ok_and(is_total_word);
     Some(match () {
         () if words.clone().all(|word| is_total_word(word) || is_one_of(word, BESIDE_TOTAL.split(' '))) => Label::Whole,
+        () if text.split(|byte| *byte == b':').next().is_some_and(is_heading) => Label::Whole,
         () if words.last().is_some_and(is_total_word) => Label::Ending,
         () => Label::Mention,
     })

@@ -75,6 +75,7 @@ pub struct Input<'a> {
 }
 
 /// The next rows of a file, in order.
+#[derive(Clone)]
 pub struct Rows {
     pub batch: RecordBatch,
     pub rejects: Vec<Reject>,

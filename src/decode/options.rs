@@ -130,6 +130,7 @@ impl fmt::Display for MaxBadRows {
 pub struct ReadOptions {
     pub format: Option<Format>,
     pub member: Option<Regex>,
+    pub skip_members: Option<Regex>,
     pub decrypt: Option<std::sync::Arc<super::Decryption>>,
     pub password: Option<super::Password>,
     pub max_unpacked: Option<u64>,
@@ -160,6 +161,7 @@ impl Default for ReadOptions {
         Self {
             format: None,
             member: None,
+            skip_members: None,
             decrypt: None,
             password: None,
             max_unpacked: None,

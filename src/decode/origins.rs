@@ -6,8 +6,9 @@ use crate::diagnostic::Diagnostic;
 use crate::values::render;
 
 /// Of the rows of one batch.
+#[derive(Clone)]
 pub struct Origins {
-    body: Contents,
+    body: std::sync::Arc<Contents>,
     /// The body's rows that the batch lacks, in order.
     left_out: Vec<usize>,
     pub(super) part: Option<String>,
@@ -24,7 +25,7 @@ impl Origins {
         }
         // Each then tells how many of the batch's rows come before it.
         let left_out = left_out.iter().enumerate().map(|(earlier, row)| row - earlier).collect();
-        Self { body, left_out, part: None, records: None }
+        Self { body: body.into(), left_out, part: None, records: None }
     }
 
     pub fn through(self, records: &[u32]) -> Self {

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
-use super::{Outcome, ReadOptions, Result};
+use super::{Format, Input, Outcome, ReadOptions, Result};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{
     Column, Declared, Findings, OtherColumns, Schema, Survey, Type, UniqueNames, align, match_key, name_key,
@@ -37,7 +37,7 @@ pub struct Spelled {
     pub keeps_misfits: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 struct Names {
     /// The spellings that a file's names are matched with: the declared, remembered and planned ones.
     spellings: IndexSet<String, foldhash::fast::RandomState>,
@@ -157,6 +157,16 @@ impl Plan {
         &self.arrow
     }
 
+    /// Whether it decodes `input` exactly as the plan of another branch of its job does.
+    pub fn is_same(&self, other: &Self, input: &Input) -> bool {
+        let format = self.options.format.or(Format::from_name(super::without_packing(input.name)));
+        let is_flat =
+            matches!(format, Some(Format::Csv | Format::Tsv | Format::Delimited | Format::Excel | Format::Fixed));
+        (is_flat || self.options.rules.nest == other.options.rules.nest)
+            && (&self.schema, &self.names, self.tentative) == (&other.schema, &other.names, other.tentative)
+            && (&self.marks, &self.fixed, &self.spelled) == (&other.marks, &other.fixed, &other.spelled)
+    }
+
     pub(super) fn is_tentative(&self) -> bool {
         self.tentative
     }
@@ -197,6 +207,17 @@ impl Plan {
     pub(super) fn mark(&self, position: usize) -> Option<Mark> {
         let own = self.marks.iter().find(|(at, _)| *at == position).map(|(_, mark)| *mark);
         own.or(self.schema.columns[position].mark)
+    }
+
+    /// Whether the job remembers or declares a type for this column that is no list.
+    pub(super) fn has_single_values(&self, name: &str) -> bool {
+        let declared =
+            self.names.takers.get(name).into_iter().flatten().map(|index| &self.options.rules.declared[*index]);
+        let is_single = |name: &str| {
+            let kind = self.position(name).map(|position| self.schema.columns[position].kind);
+            self.names.remembered.get(&name_key(name)) == Some(&true) && !matches!(kind, Some(Type::List | Type::Json))
+        };
+        is_single(name) || declared.into_iter().any(|own| own.kind.is_some() || is_single(&own.name))
     }
 
     /// Whether the job remembers or declares a column of this name.

@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 
-use super::grid::Cells;
+use super::grid::{Cells, Grid};
 use super::head::{Class, Value};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::schema::{Column, Origin, Seen, Spelling, Survey, Type};
+use crate::schema::{Column, Origin, Seen, Spelling, Survey, Type, match_key, spellings};
 use crate::values::locale::Locale;
 use crate::values::{counted, quoted};
 
@@ -38,6 +38,7 @@ enum Kind {
     Merged,
     Words,
     Language,
+    Respelled,
 }
 
 /// One column of a piece, as it has been read.
@@ -184,6 +185,22 @@ impl Remarks {
         }
         if is_text && !read.is_fixed && read.column.doubt.is_none() {
             self.words.extend(Words::of(read).map(|words| (name.clone(), words)));
+        }
+    }
+
+    /// Keys that match and that no record has both of are two columns, though they are more likely one.
+    pub fn look_at_keys(&mut self, names: &[String], grid: &Grid) {
+        let mut firsts = foldhash::HashMap::default();
+        let written = spellings(&Vec::from_iter(names.iter().map(String::as_str)));
+        for (column, name) in written.iter().enumerate() {
+            let first = *firsts.entry(match_key(name)).or_insert(column);
+            let has = |row, column| !grid.column(column).cell(row).is_from(Origin::Absent);
+            if first != column && !(0..grid.rows.len()).any(|row| has(row, first) && has(row, column)) {
+                let first = written[first];
+                let cause = format!("some records have the key {first:?} and others {name:?}, which are two columns");
+                let remedy = format!("put `from = [{first:?}, {name:?}]` in [columns] if they are one");
+                self.add(Kind::Respelled, first, Diagnostic::new(Code::ColumnRenamed, cause).advise(remedy));
+            }
         }
     }
 

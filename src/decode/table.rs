@@ -114,6 +114,11 @@ impl Table {
         let mut coalesced = plan.alternatives(&names[..own.len()]);
         coalesced
             .retain(|pair| if let Contents::Grid(grid) = &mut self.contents { grid.coalesce(*pair) } else { false });
+        if let Contents::Grid(grid @ Grid { column_length: Some(_), .. }) = &self.contents
+            && plan.options().rules.declared.is_empty()
+        {
+            remarks.look_at_keys(own, grid);
+        }
         let mut bindings = plan.bind(&names, own.len())?;
         bindings.retain(|binding| coalesced.iter().all(|[_, second]| *second != binding.source));
         for binding in bindings {

@@ -56,6 +56,6 @@ fn shell_word(text: &str) -> Option<String> {
     if text.is_empty() || text.contains(|letter: char| letter.is_control() || "`\\".contains(letter)) {
         return None;
     }
-    let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter));
+    let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || "/._-@".contains(letter));
     Some(if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) })
 }

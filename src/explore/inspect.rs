@@ -78,7 +78,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
                 _ if let Some(held) = held => {
                     copies.remove(held);
                     let noted = history.known.notes.get(&url).and_then(|note| note.reason.as_ref());
-                    let noted = noted.map(|reason| reason.render(Some((&job.path, Some(&entry.path)))));
+                    let noted = noted.map(|reason| reason.render(Some((&job.argument(), Some(&entry.path)))));
                     let remedy = "it is dated outside the window, so `run --at` or `backfill` tries it again";
                     ("held", noted.map_or(remedy.to_owned(), |cause| format!("{cause}; {remedy}")), None)
                 }
@@ -120,7 +120,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
                 )
             } else {
                 let replay =
-                    Piece::Command(format!("replay --version {}", copy.number)).render(Some((&job.path, None)));
+                    Piece::Command(format!("replay --version {}", copy.number)).render(Some((&job.argument(), None)));
                 format!("held, and since overwritten or gone; {replay} loads the kept copy")
             };
             lines.push(FileLine {
@@ -166,7 +166,7 @@ struct Explainer<'s, 'a> {
 impl Explainer<'_, '_> {
     /// Puts the job and the file at `url` into the commands of a sentence.
     fn completed(&self, literal: &'static str, url: &str) -> String {
-        with_arguments(literal, (&self.job.path, Some(self.job.select.name(url))))
+        with_arguments(literal, (&self.job.argument(), Some(self.job.select.name(url))))
     }
 
     /// Changes or adds the line of each file whose output is gone.
@@ -205,7 +205,7 @@ impl Explainer<'_, '_> {
     fn explain(&mut self, file: &Candidate) -> Result<FileLine> {
         let problem = self.history.known.notes.get(&file.url).and_then(|note| note.reason.clone());
         let noted =
-            problem.as_ref().map(|own| own.render(Some((&self.job.path, Some(&file.path))))).unwrap_or_default();
+            problem.as_ref().map(|own| own.render(Some((&self.job.argument(), Some(&file.path))))).unwrap_or_default();
         let plain = |state, reason: &str| (state, reason.to_owned(), None);
         let (state, mut reason, rows) = match (&file.entry.unreadable, self.history.standing(file)) {
             (_, Standing::Done(FileState::Skipped)) => {

@@ -135,6 +135,7 @@ impl Files {
             context: &self.context,
             scratch,
             lazy: sample.is_some(),
+            seat: None,
         };
         let mut reader = Reader::new(job, &fetcher, &self.memory, self.time, Timestamp::now())?;
         let limit = reader.reading.options.max_bad_rows;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::config::{Job, Overrides, Settings, job_files};
+use crate::config::{Branch, Job, Overrides, Settings, job_files};
 use crate::context::{Context, Result, spool_folder};
 use crate::ledger::{JobState, Ledger, Owner};
 
@@ -36,7 +36,9 @@ impl<'a> Neighbours<'a> {
 
     /// Whether another job takes this URL into the same sink. It loads every job file.
     pub fn any_takes(&self, url: &str) -> bool {
-        let mut jobs = self.files().filter_map(|file| Job::load(&file, &Overrides::default(), self.settings).ok());
+        let mut jobs = self
+            .files()
+            .flat_map(|file| Job::load_branches(&file, &Overrides::default(), self.settings).unwrap_or_default());
         jobs.any(|job| {
             job.name != self.job.name && job.sink_identity() == self.job.sink_identity() && job.select.may_take(url)
         })
@@ -54,9 +56,10 @@ impl<'a> Neighbours<'a> {
         }
         let files = self.files().chain(owner.state().file);
         let is_own = |file: &Path| file.canonicalize().ok() == self.job.path.canonicalize().ok();
-        let mut named = files.filter(|file| name_in(file).as_ref() == Some(&owner.name) && !is_own(file));
-        let found = named.find_map(|file| match Job::load(&file, &Overrides::default(), self.settings) {
-            Ok(job) => is_it(&job).then(|| Neighbour::Job(Arc::new(job))),
+        let mut named = files
+            .filter(|file| name_in(file).is_some_and(|job| Branch::may_belong_to(&owner.name, &job)) && !is_own(file));
+        let found = named.find_map(|file| match Job::load_branches(&file, &Overrides::default(), self.settings) {
+            Ok(jobs) => jobs.into_iter().find(is_it).map(|job| Neighbour::Job(Arc::new(job))),
             Err(_) => Some(Neighbour::Broken(file)),
         });
         found.unwrap_or(Neighbour::Gone)

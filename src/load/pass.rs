@@ -11,7 +11,7 @@ use super::unit::{Failure, Item, Output, Plans, Transformed, count_bad_rows, rea
 use crate::config::Transform;
 use crate::context::{Error, Result};
 use crate::cpu::Ordered;
-use crate::decode::{self, DecodeError, Input, Outcome, Plan, ReadOptions, Rows};
+use crate::decode::{self, DecodeError, Input, Outcome, ReadOptions, Rows};
 use crate::diagnostic::Code;
 use crate::recipe::{Layout, Recipe, Run, Tally};
 use crate::schema::{SharedSurveys, TableNames};
@@ -99,16 +99,15 @@ pub(super) fn input<'a>(file: &'a Candidate, fetched: &Fetched, scratch: &'a Pat
 
 /// Unless the run `goes_on` to another file, it is finished here.
 fn read_file(
-    input: &Input,
-    plan: &Arc<Plan>,
+    decode: impl FnOnce(&mut dyn FnMut(Rows) -> ControlFlow<()>) -> std::result::Result<Outcome, DecodeError>,
     run: &mut Option<Run>,
     goes_on: bool,
     out: &mut dyn FnMut(Rows) -> ControlFlow<()>,
 ) -> Decoded {
-    let Some(recipe) = run else { return decode::decode(input, plan, out).map(|outcome| (outcome, None)) };
+    let Some(recipe) = run else { return decode(out).map(|outcome| (outcome, None)) };
     let stopped = std::cell::Cell::new(false);
     let out = &mut |rows| stopped.set(stopped.get() || out(rows).is_break());
-    let decoded = decode::decode(input, plan, &mut |rows| {
+    let decoded = decode(&mut |rows| {
         recipe.push(rows, out);
         if stopped.get() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
@@ -147,7 +146,7 @@ impl Small {
         let (mut rows, mut room) = (Vec::new(), (32 * self.fetched.entry.size as usize).clamp(256 << 10, 16 << 20));
         let mut run = self.recipe.clone().zip(self.plans.recipe.clone()).map(|(recipe, plan)| Run::new(recipe, plan));
         let input = input(&self.file, &self.fetched, scratch);
-        let decoded = read_file(&input, &self.plans.read, &mut run, false, &mut |next| {
+        let decoded = read_file(|out| decode::decode(&input, &self.plans.read, out), &mut run, false, &mut |next| {
             let rejected: usize = next.rejects.iter().map(|reject| 256 + reject.record.len()).sum();
             room = room.saturating_sub(next.batch.get_array_memory_size() + rejected);
             rows.push(next);
@@ -234,7 +233,11 @@ impl<O: Output> Pass<'_, O> {
         item.written = reading.gathers_all;
         let mut result = Ok(());
         let input = Input { sample: reading.sample, ..input(&item.file, fetched, &reading.fetcher.scratch) };
-        let decoded = read_file(&input, &plans.read, &mut self.union, reading.gathers_all, &mut |rows| {
+        let decode = |out: &mut dyn FnMut(Rows) -> ControlFlow<()>| match reading.fetcher.seat {
+            Some(seat) => seat.decode(fetched, &input, &plans.read, out),
+            None => decode::decode(&input, &plans.read, out),
+        };
+        let decoded = read_file(decode, &mut self.union, reading.gathers_all, &mut |rows| {
             item.written |= self.output.is_some();
             let write = |()| self.output.as_mut().map_or(Ok(()), |output| output.write(&item.file, rows));
             result = reading.fetcher.context.check_stop().and_then(write);

@@ -45,7 +45,8 @@ impl<'a> Restorer<'_, 'a> {
             let gone = some_of(&Vec::from_iter(gone.iter().map(String::as_str)));
             return Err(refusal(&gone, "which is in neither the source nor the spool as it was loaded"));
         }
-        let spool = Fetcher { store: self.source.spool.store()?, mailbox: None, ..self.source.fetcher.clone() };
+        let spool =
+            Fetcher { store: self.source.spool.store()?, mailbox: None, seat: None, ..self.source.fetcher.clone() };
         let readers = [
             Reader::for_load(self.source, self.history, self.writer.sink)?,
             Reader::for_load(Source { fetcher: &spool, ..self.source }, self.history, self.writer.sink)?,

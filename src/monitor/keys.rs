@@ -25,7 +25,10 @@ pub(super) fn file_key(settings: &Settings, file: &Path) -> String {
     below.components().filter(is_lasting).collect::<std::path::PathBuf>().to_string_lossy().into_owned()
 }
 pub(super) fn job_key(settings: &Settings, job: &Job) -> String {
-    file_key(settings, &job.path) + job.variant.as_str()
+    // The first branch has the file's own key, and with it the alert of a broken file.
+    let file = file_key(settings, &job.path);
+    job.branch.as_ref().filter(|branch| !branch.is_first).map_or(file.clone(), |branch| branch.after(&file))
+        + job.variant.as_str()
 }
 
 /// Names a job's queue. Jobs that use the webhook of `ingestd.toml` share one, so their messages stay in order.

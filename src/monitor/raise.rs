@@ -182,8 +182,9 @@ fn set_failing(
     }
     let can_wait = trigger == Trigger::Daemon && report.fault.is_none_or(|fault| fault.kind != "login");
     let send_at = if can_wait { now.checked_add(job.alerts.failing_after).unwrap_or(Timestamp::MAX) } else { now };
-    let failure =
-        report.failure().map(|error| Cause::of_failure(&error, &job.path, settings).or_check(&job.path).into());
+    let failure = report
+        .failure()
+        .map(|error| Cause::of_failure(&error, &job.argument(), settings).or_check(&job.argument()).into());
     alerts.set(AlertKind::Failing, &failure.map(|text| (String::new(), text)).into_iter().collect(), send_at, |_| {
         "the last poll went well".into()
     });

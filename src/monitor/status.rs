@@ -153,7 +153,7 @@ impl Monitor {
     pub fn status(&self, job: &Job, now: Timestamp) -> Status {
         self.read_status(job, now).unwrap_or_else(|error| {
             let error = error.diagnostic();
-            let causes = vec![Cause::of_failure(&error, &job.path, &self.settings()).or_check(&job.path)];
+            let causes = vec![Cause::of_failure(&error, &job.argument(), &self.settings()).or_check(&job.argument())];
             Status { job: job.name.clone(), health: Health::Failing, error: Some(error), causes, ..Status::default() }
         })
     }
@@ -166,7 +166,7 @@ impl Monitor {
             Ok((record, alerts, last))
         })?;
         let (files_loaded, rows) = record.state.totals;
-        let (file, paused) = (job.path.as_path(), self.is_paused(job)?);
+        let (file, paused) = (&*job.argument(), self.is_paused(job)?);
         let (last_run, error) = record.state.last_run.clone().map_or((None, None), |run| (Some(run.at), run.error));
         let failing =
             error.iter().map(|error| Cause::of_failure(error, file, &self.settings()).or_check(file)).collect();

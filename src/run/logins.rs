@@ -52,8 +52,10 @@ fn explain(job: &Job, side: &str, login: &Login, refusal: &Diagnostic, ends: Tim
     let mut refusal = refusal.clone().within(format!("the {side}"));
     // The first release stored no code.
     refusal.code = Code::LoginRefused;
-    let (the, retry) =
-        (if refusal.remedy.is_empty() { "the" } else { ". The" }, with_arguments("`ingestd retry`", (&job.path, None)));
+    let (the, retry) = (
+        if refusal.remedy.is_empty() { "the" } else { ". The" },
+        with_arguments("`ingestd retry`", (&job.argument(), None)),
+    );
     refusal.advise(format!(
         "{the} secret{place} may be wrong or have expired. Replace it, or mend the account and run {retry}. So that \
          the account is not locked, this login is not tried again until {ends}"

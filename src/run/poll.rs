@@ -149,12 +149,20 @@ impl Poll<'_, '_> {
         if self.session.history.ledger.is_shared() && dates.is_own_window() && share::is_possible(job) {
             return share::lead(self.session, listing, dates, due);
         }
+        let (seat, history) = (self.session.source.fetcher.seat, &self.session.history);
+        if let Some(seat) = seat {
+            let reads_all = job.sink_options.mode == Mode::Snapshot && !due.is_empty();
+            let files = if reads_all { listing.candidates.iter().collect() } else { due.clone() };
+            seat.announce(files.into_iter().map(|file| (&file.entry, history.is_sure(file))));
+        }
         let mut loader = self.session.loader();
         match job.sink_options.mode {
             Mode::Append => drop(Append::new(&mut loader, request.dates.is_some()).run(due)?),
             Mode::Merge => merge(&mut loader, listing, due, request)?,
             Mode::Snapshot => snapshot(&mut loader, listing, due)?,
         }
+        // What `after` fetches must be the file as it is then.
+        seat.inspect(|seat| seat.announce(std::iter::empty()));
         Ok(loader.setbacks.deferred)
     }
 

@@ -10,7 +10,7 @@ use crate::context::{Context, Error, Report, Result, open_ledger, open_sink, ope
 use crate::history::{History, state_of};
 use crate::ledger::{Lease, Ledger, SinkState};
 use crate::load::{Loader, Setbacks, Writer};
-use crate::source::{Fetcher, Source, Spool};
+use crate::source::{Fetcher, Seat, Source, Spool};
 use crate::sync::lock;
 
 const MOST_IDLE_LEDGERS: usize = 2;
@@ -21,6 +21,8 @@ pub enum Access<'a> {
     Read,
     /// Waits until it has the sink to itself.
     Write,
+    /// The same, beside the job's other branches.
+    WriteBeside(&'a Seat),
     /// Has the sink's lease already.
     Lead(&'a Lease),
     /// Adds loads, and leaves the job's state to the one that leads.
@@ -96,12 +98,13 @@ fn with_ledger<T>(
 ) -> Result<T> {
     let sink = ledger.sink(&job.sink_identity())?;
     let mut locks = SinkLocks::new(job, context, sink.id);
-    let own_lock = matches!(access, Access::Write).then(|| locks.take(ledger, context)).transpose()?;
+    let own_lock =
+        matches!(access, Access::Write | Access::WriteBeside(_)).then(|| locks.take(ledger, context)).transpose()?;
     if let (Access::Lead(lease) | Access::Help(lease), _) | (_, Some(Lock::Lease(lease))) = (access, &own_lock) {
         ledger.write_under(lease);
     }
     let (ledger, is_locked, leads) =
-        (&*ledger, !matches!(access, Access::Read), matches!(access, Access::Write | Access::Lead(_)));
+        (&*ledger, !matches!(access, Access::Read), !matches!(access, Access::Read | Access::Help(_)));
     let (scratch, _scratch_lock) = if is_locked { locks.claim_scratch(ledger)? } else { (locks.scratch(), None) };
     if leads {
         rename::take_over(job, context, ledger, sink.id)?;
@@ -110,7 +113,11 @@ fn with_ledger<T>(
     let spool = Spool::new(job, &name, context, ledger).not_before(state.last_run.as_ref().map(|run| run.at));
     let open = || {
         let store = if job.policy.version.is_some() { spool.store()? } else { open_store(&job.source, context)? };
-        Ok((Fetcher::new(job, store, context, scratch.clone())?, open_sink(job, context, &scratch)?))
+        let seat = if let Access::WriteBeside(seat) = access { Some(seat) } else { None };
+        Ok((
+            Fetcher { seat, ..Fetcher::new(job, store, context, scratch.clone())? },
+            open_sink(job, context, &scratch)?,
+        ))
     };
     let (fetcher, opened_sink) = open().inspect_err(|error: &Error| {
         if leads {

@@ -3,9 +3,9 @@
 use bitflags::bitflags;
 
 use super::spelling::{Origin, Spelling};
-use crate::values::amount::{Currency, is_dash};
+use crate::values::amount::is_dash;
 use crate::values::moment::{DateOrder, Moment, MomentKind, has_two_digit_year};
-use crate::values::number::{Form, Mark, Number};
+use crate::values::number::{Currency, Form, Mark, Number};
 use crate::values::parse_bool;
 use crate::values::plain::Plain;
 

@@ -160,7 +160,9 @@ impl Survey {
         for evidence in columns.flat_map(|(_, findings)| [&mut findings.full, &mut findings.short]) {
             let ambiguous = evidence.seen & Seen::AMBIGUOUS_MARK;
             let conflict = evidence.seen.contains(Seen::ONLY_DOT | Seen::ONLY_COMMA);
-            let dot_is_likely = !comma_nearby && !conflict && (ambiguous == Seen::AMBIGUOUS_DOT || dot_nearby);
+            // Money seldom has three decimals.
+            let has_only_dots = ambiguous == Seen::AMBIGUOUS_DOT && evidence.currency.is_none();
+            let dot_is_likely = !comma_nearby && !conflict && (has_only_dots || dot_nearby);
             match evidence.proven_mark() {
                 Some(mark) => evidence.settle_mark(mark),
                 None if ambiguous.is_empty() => {}

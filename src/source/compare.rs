@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Source;
-use super::fetch::{Fetched, hex};
+use super::fetched::{Fetched, hex};
 use crate::config::{Duplicates, OnChange};
 use crate::context::Result;
 use crate::diagnostic::{Code, Diagnostic};

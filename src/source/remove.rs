@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 
 use super::Source;
-use super::fetch::Fetched;
+use super::fetched::Fetched;
 use crate::config::{After, Job};
 use crate::context::Result;
 use crate::crash;

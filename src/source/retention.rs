@@ -1,5 +1,6 @@
 //! Whether a file that has loaded must stay in the source for now.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -72,7 +73,8 @@ impl<'a> Retention<'a> {
 
     /// The job that still needs the file, if one does.
     fn awaited_job(&mut self, history: &History, file: &Candidate, hash: &str) -> Result<Option<&'a str>> {
-        for sibling in self.source.context.siblings.iter().filter(|sibling| sibling.path != history.job.path) {
+        let is_other = |job: &&Arc<Job>| job.path != history.job.path || job.is_fellow_of(history.job);
+        for sibling in self.source.context.siblings.iter().filter(is_other) {
             if self.is_needed_by(history, sibling, file, hash)? {
                 return Ok(Some(&sibling.name));
             }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::fetch::{Fetched, Fetcher};
+use super::fetch::Fetcher;
+use super::fetched::Fetched;
 use super::room;
 use crate::config::{Job, Keep};
 use crate::context::{Context, Error, Result, open_spool, rejects_folder, spool_folder};

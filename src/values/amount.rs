@@ -1,22 +1,6 @@
 //! Amounts as reports dress them: `$1,200.50`, `(3.00)`, `15,00-`, `12 %` and full-width digits.
 
-use super::number::Number;
-
-/// A currency sign with the letters of its country, as in `R$`, padded with zeros.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Currency([u8; 6]);
-
-impl Currency {
-    fn new(sign: &str) -> Option<Self> {
-        let mut bytes = [0; 6];
-        bytes.get_mut(..sign.len())?.copy_from_slice(sign.as_bytes());
-        Some(Self(bytes))
-    }
-
-    pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).unwrap_or_default().trim_end_matches('\0')
-    }
-}
+use super::number::{Currency, Number};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Minus {

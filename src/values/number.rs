@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::amount::Currency;
 use super::scan::Scan;
 
 /// Any decimal of this many significant digits survives a trip through a float.
@@ -237,6 +236,22 @@ impl Number {
             (mantissa, if mantissa == 0 { 0 } else { exponent })
         };
         reduced(self) == reduced(other)
+    }
+}
+
+/// A currency sign with the letters of its country, as in `R$`, padded with zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Currency([u8; 6]);
+
+impl Currency {
+    pub(super) fn new(sign: &str) -> Option<Self> {
+        let mut bytes = [0; 6];
+        bytes.get_mut(..sign.len())?.copy_from_slice(sign.as_bytes());
+        Some(Self(bytes))
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default().trim_end_matches('\0')
     }
 }
 

@@ -40,7 +40,8 @@ pub(super) struct Config {
 
 #[derive(Default)]
 struct JobFile {
-    good: Option<Arc<Job>>,
+    /// The branches of its last good version.
+    good: Vec<Arc<Job>>,
     /// Tells an edit from the same text in a new file.
     digest: u64,
     /// What is known of it while it has no good version.
@@ -92,7 +93,7 @@ impl Config {
     }
 
     pub fn jobs(&self) -> Arc<[Arc<Job>]> {
-        self.files.values().filter_map(|file| file.good.clone()).collect()
+        self.files.values().flat_map(|file| file.good.clone()).collect()
     }
 
     pub fn broken_jobs(&self) -> Arc<[BrokenJob]> {
@@ -130,7 +131,7 @@ impl Config {
         let Ok(listed) = listed else { return changes };
         let is_gone = |path: &PathBuf| !listed.contains(path) && stale.contains_key(path) && is_quiet(path);
         for (path, file) in self.files.extract_if(.., |path, _| is_gone(path)).collect::<Vec<_>>() {
-            file.good.inspect(|job| info!("job {} is removed", job.name));
+            file.good.iter().for_each(|job| info!("job {} is removed", job.name));
             changes.problems.extend(self.problems.remove(&path).map(|_| (path, Vec::new())));
             changes.other = true;
         }
@@ -140,8 +141,7 @@ impl Config {
             everything || is_forgotten || stale.contains_key(path) || self.problems.contains_key(path)
         };
         let wanted: BTreeSet<_> = listed.into_iter().filter(|path| is_wanted(path) && is_quiet(path)).collect();
-        let known: BTreeSet<_> =
-            self.files.values().filter_map(|file| Some(file.good.as_ref()?.name.clone())).collect();
+        let known: BTreeSet<_> = self.files.values().flat_map(|file| &file.good).map(|job| job.name.clone()).collect();
         let mut problems = self.read_jobs(wanted.clone(), &mut changes);
         for path in wanted {
             self.set_problems(&path, problems.remove(&path).unwrap_or_default(), &mut changes);
@@ -191,16 +191,16 @@ impl Config {
         let (mut proposed, mut problems) = (BTreeMap::new(), BTreeMap::new());
         for path in paths {
             let (began, file) = (Timestamp::now(), self.files.entry(path.clone()).or_default());
-            let loaded = Job::load(&path, &self.origin.overrides, &self.settings).and_then(|job| {
-                config::check_stays_put(&job, &self.origin.folder, file.good.as_deref())?;
-                Ok(job)
+            let loaded = Job::load_branches(&path, &self.origin.overrides, &self.settings).and_then(|jobs| {
+                config::check_stays_put(&jobs[0], &self.origin.folder, file.good.first().map(Arc::as_ref))?;
+                Ok(jobs)
             });
             let mut inputs = vec![path.clone()];
             match loaded {
-                Ok(job) => {
+                Ok(jobs) => {
                     // A new secret may end a failure.
-                    inputs.extend(job.files().into_iter().chain(job.secret_files()));
-                    proposed.insert(path, Arc::new(job));
+                    inputs.extend(jobs.iter().flat_map(|job| job.files().into_iter().chain(job.secret_files())));
+                    proposed.insert(path, Vec::from_iter(jobs.into_iter().map(Arc::new)));
                 }
                 Err(error) => {
                     inputs.extend(file.good.iter().flat_map(|job| job.files()));
@@ -216,14 +216,16 @@ impl Config {
             proposed.retain(|path, _| !clashes.contains_key(path));
             problems.extend(clashes);
         }
-        for (path, job) in proposed {
-            let digest = xxh3_64(&[std::fs::read(&path).unwrap_or_default(), job.settings.clone().into()].concat());
+        for (path, jobs) in proposed {
+            let settings = jobs.iter().flat_map(|job| job.settings.bytes());
+            let digest = xxh3_64(&Vec::from_iter(std::fs::read(&path).unwrap_or_default().into_iter().chain(settings)));
             let file = self.files.entry(path).or_default();
-            changes.read.push((job.clone(), std::mem::replace(&mut file.digest, digest) != digest));
-            (file.good, file.broken) = (Some(job), None);
+            let is_edited = std::mem::replace(&mut file.digest, digest) != digest;
+            changes.read.extend(jobs.iter().map(|job| (job.clone(), is_edited)));
+            (file.good, file.broken) = (jobs, None);
         }
         for (path, file) in
-            self.files.iter_mut().filter(|(path, file)| file.good.is_none() && problems.contains_key(*path))
+            self.files.iter_mut().filter(|(path, file)| file.good.is_empty() && problems.contains_key(*path))
         {
             let broken = Some(BrokenJob::read(path, &self.origin.overrides, &self.settings));
             changes.other |= std::mem::replace(&mut file.broken, broken) != file.broken;
@@ -232,19 +234,18 @@ impl Config {
     }
 
     /// The `proposed` versions that cannot run beside the rest. What a job has already, it keeps.
-    fn clashes(&self, proposed: &BTreeMap<PathBuf, Arc<Job>>) -> BTreeMap<PathBuf, Vec<Problem>> {
+    fn clashes(&self, proposed: &BTreeMap<PathBuf, Vec<Arc<Job>>>) -> BTreeMap<PathBuf, Vec<Problem>> {
         if proposed.is_empty() {
             return BTreeMap::new();
         }
-        let mut jobs: Vec<_> = self
-            .files
-            .iter()
-            .filter_map(|(path, file)| Some((path, proposed.get(path).or(file.good.as_ref())?, file.good.as_ref())))
-            .collect();
+        let mut jobs = Vec::new();
+        for (path, file) in &self.files {
+            jobs.extend(proposed.get(path).unwrap_or(&file.good).iter().map(|job| (path, job, &file.good)));
+        }
         jobs.sort_by_cached_key(|(path, job, good)| {
             let claims = |job: &Job| (job.name.clone(), job.sink_identity(), job.sink_options.mode);
             let is_named_by_file = path.file_stem().is_some_and(|stem| *stem == *job.name);
-            (good.is_none_or(|good| claims(good) != claims(job)), good.is_none(), !is_named_by_file)
+            (good.iter().all(|good| claims(good) != claims(job)), good.is_empty(), !is_named_by_file)
         });
         let mut roster = Roster::default();
         jobs.into_iter().filter_map(|(path, job, _)| Some((path.clone(), roster.admit(job).err()?.problems))).collect()
@@ -260,7 +261,7 @@ impl Config {
             self.problems.remove(path);
             return changes.problems.push((path.to_owned(), Vec::new()));
         }
-        let outcome = match self.files.get(path).map(|file| &file.good) {
+        let outcome = match self.files.get(path).map(|file| file.good.first()) {
             Some(Some(job)) => format!(" (job {} goes on as it was, until the daemon is restarted)", job.name),
             Some(None) => " (this job does not run, and `after` leaves the files that it may need)".into(),
             None => " (the daemon goes on as it was, until it is restarted)".into(),

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -118,6 +118,7 @@ impl Scheduler {
     /// The runs to start. Each must be reported to [`Self::finish`], once its share has been dropped.
     pub fn start_due(&mut self, now: Timestamp) -> Vec<(Arc<Job>, Arc<Share>)> {
         self.follow_clock(now);
+        self.align_branches(now);
         self.running.values().for_each(|run| run.share.is_wanted.store(false, Relaxed));
         let is_due = |entry: &&mut Entry| entry.next <= now && !self.running.contains_key(&entry.job.name);
         let mut due: Vec<_> = self.entries.values_mut().filter(is_due).collect();
@@ -146,6 +147,20 @@ impl Scheduler {
         }
         self.budget.accounts().is_awaited = large_waits;
         started
+    }
+
+    /// Branches that only jitter keeps apart start together, so that they can share their files.
+    fn align_branches(&mut self, now: Timestamp) {
+        let is_ready = |entry: &Entry| entry.job.branch.is_some() && entry.failures == 0;
+        let due = self.entries.values().filter(|entry| is_ready(entry) && entry.next <= now);
+        let files: BTreeSet<_> = due.map(|entry| entry.job.path.clone()).collect();
+        for entry in self.entries.values_mut().filter(|entry| is_ready(entry) && files.contains(&entry.job.path)) {
+            let (earliest, latest) = entry.job.schedule.span_after(now, &entry.job.select.timezone, self.limits.jitter);
+            let jitter = latest.duration_since(earliest).unsigned_abs().max(EVENT_PAUSE);
+            if entry.next <= later(now, jitter) {
+                entry.next = entry.next.min(now);
+            }
+        }
     }
 
     /// A clock that is set back would leave every job waiting for as long.

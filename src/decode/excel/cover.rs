@@ -32,7 +32,7 @@ pub(super) fn check(workbook: &mut Workbook, sheets: &[String], plan: &Plan) -> 
     for other in others {
         let glance = Glance::of(workbook, other)?;
         let is_table = glance.0.len() > 1 && !glance.is_note(other);
-        let rank = (is_table, glance.known(plan), glance.0.iter().map(Vec::len).sum::<usize>());
+        let rank = (is_table, glance.known(plan));
         if (is_table || (is_empty && has_cells(workbook, other)?)) && best.is_none_or(|(most, _)| rank > most) {
             best = Some((rank, other));
         }

@@ -28,11 +28,13 @@ pub(super) struct Nans(Mutex<Option<(u64, u64)>>);
 pub(super) fn value(scanner: &mut Scanner) -> Result<Range<usize>> {
     scanner.peek()?;
     let start = scanner.at;
-    match scanner.value() {
-        Err(Error::Unexpected(_)) => *scanner = Scanner::new(scanner.text, start),
-        other => return other.map(|value| value.span),
+    // A scanner that has failed has lost count of its depth.
+    let mut strict = Scanner::new(scanner.text, start);
+    match strict.value() {
+        Err(Error::Unexpected(_)) => walk(scanner, &mut |_, _| {})?,
+        other => scanner.at = other.map(|_| strict.at)?,
     }
-    walk(scanner, &mut |_, _| {}).map(|()| start..scanner.at)
+    Ok(start..scanner.at)
 }
 
 /// Calls `found` with the place of each word, and what takes its place.

@@ -44,6 +44,8 @@ impl Judge {
         let labelled =
             grid.labels_beside.iter().filter_map(|(line, _)| grid.rows.binary_search_by_key(line, |row| row.line).ok());
         let marked = labelled.chain(grid.malformed.iter().map(|(row, _)| *row)).chain(tail..grid.rows.len());
+        // Statistics and dashboards put their total first.
+        let marked = marked.chain((0..grid.rows.len()).take(place.first.into()));
         let mut suspects: Vec<_> = marked.map(|row| (row, Sign::Marked)).collect();
         suspects.extend(self.screen.suspects(grid, place.first_line, spelling));
         suspects.sort_by_key(|(row, _)| *row);
@@ -63,6 +65,16 @@ impl Judge {
         }
         verdicts.sort_by_key(|(row, _)| *row);
         verdicts.dedup_by_key(|(row, _)| *row);
+        // As the tax is, between an invoice's subtotal and its total.
+        for at in 1..verdicts.len().saturating_sub(1) {
+            let ((row, verdict), around) = (verdicts[at], [verdicts[at - 1], verdicts[at + 1]]);
+            if verdict == Verdict::Doubtful
+                && row >= tail
+                && around == [row - 1, row + 1].map(|row| (row, Verdict::Total))
+            {
+                verdicts[at].1 = Verdict::Note;
+            }
+        }
         verdicts
     }
 
@@ -165,7 +177,7 @@ impl Judge {
             return total;
         }
         let counts = [line.saturating_sub(self.first_line), (own.row - strays) as u64];
-        Finding::Settled(match notes::judge(body, own, counts) {
+        Finding::Settled(match notes::judge(body, own, &|| below().next(), counts) {
             Verdict::Record | Verdict::Doubtful if self.is_split(grid, own, spelling) => Verdict::Split,
             Verdict::Record => return total,
             verdict => verdict,

@@ -19,6 +19,7 @@ use super::grid::{Grid, Place};
 use super::table::{Contents, Table};
 use super::{Footer, Format, ReadOptions, Reject, Result};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::schema::Origin;
 pub(super) use judge::{Judge, TAIL_ROWS};
 use suspect::Verdict;
 
@@ -46,7 +47,12 @@ impl Sifter {
                 verdicts[..index].iter().rev().zip((0..row).rev()).take_while(|(own, above)| own.0 == *above);
             let to_end = || grid.rows.len() - row + strays_above.count() + self.options.footer.rows();
             let is_at_end = verdict == Verdict::SecondTable || grid.rows.len() - row == verdicts.len() - index;
-            let reason = reason(verdict, (place.last && is_at_end).then(to_end));
+            let mut reason = reason(verdict, (place.last && is_at_end).then(to_end));
+            // Unless it is part of a footer, the advice for a row that may be a record is the one that loses nothing.
+            let is_in_footer = verdicts.len() > 1 || grid.column(0).get(row).1 == Origin::Short;
+            if verdict == Verdict::Doubtful && !is_in_footer {
+                reason = reason.map(|reason| reason.suggest("skip_footer", 0));
+            }
             match (verdict, reason) {
                 (Verdict::SecondTable | Verdict::Split | Verdict::Quoted, Some(mut reason)) => {
                     reason.place.line = Some((self.format.position_word().into(), grid.rows[row].line));

@@ -45,11 +45,11 @@ impl Prose {
         let is_among_codes = body.is_typed(column) || body.has_codes(column);
         let is_footnote = |text: &[u8]| matches!(text, [b'#' | b'*' | b'(', ..]) && !is_name(text);
         match () {
-            () if only_it(labels::is_note) || only_it(is_sentence) || only_it(is_footnote) => Self::Surely,
+            () if only_it(labels::is_note) || only_it(is_footnote) => Self::Surely,
+            () if only_it(is_sentence) && (is_long || most_words < 4) => Self::Surely,
             () if is_among_codes && count > 1 && words(text).any(is_plain) && !body.has_like(column, text) => {
                 Self::Surely
             }
-            () if is_long && count > 4 && !is_name(text) => Self::Surely,
             () if is_long && (count > 2 || text.len() > 24) || only_it(labels::has_caption) => Self::Perhaps,
             () => Self::No,
         }
@@ -57,12 +57,23 @@ impl Prose {
 }
 
 /// `counts` are the numbers of rows that a trailer in this place could state.
-pub(super) fn judge(body: &Body, own: &Suspect, counts: [u64; 2]) -> Verdict {
+pub(super) fn judge<'a>(
+    body: &Body,
+    own: &Suspect,
+    next: &dyn Fn() -> Option<Suspect<'a>>,
+    counts: [u64; 2],
+) -> Verdict {
     if own.is_in_tail && is_trailer(body, own, counts) {
         return Verdict::Trailer;
     }
+    let has_small_print = |row: &Suspect| {
+        let mut texts = row.filled().filter(|(_, value)| value.class == Class::Text);
+        row.is_irregular() && texts.any(|(column, value)| Prose::of(body, column, value.text) == Prose::Surely)
+    };
     let Some((column, first)) = own.filled().next().filter(|(_, first)| first.class == Class::Text) else {
-        return Verdict::Record;
+        // As a numbered footnote is, below its heading.
+        let is_note = own.is_in_tail && own.follows_stray && own.fit.naming + own.fit.odd > 0 && has_small_print(own);
+        return if is_note { Verdict::Note } else { Verdict::Record };
     };
     let (text, is_lone) = (first.text, own.fit.filled == 1);
     let is_set_off = own.is_apart || body.is_typed(0) || text.starts_with(b"(");
@@ -80,6 +91,18 @@ pub(super) fn judge(body: &Body, own: &Suspect, counts: [u64; 2]) -> Verdict {
         return if is_note { Verdict::Note } else { Verdict::Record };
     }
     match () {
+        // The name of a report above its small print.
+        () if is_lone && own.is_in_tail && own.is_apart && next().is_some_and(|next| has_small_print(&next)) => {
+            Verdict::Note
+        }
+        // The heading of a section, in a column of its own.
+        () if is_lone
+            && column == 0
+            && body.rows.len() > 1
+            && body.values(0).all(|other| labels::total(other).is_some()) =>
+        {
+            Verdict::Note
+        }
         () if is_lone && own.fit.gaps > 0 => lone_text(body, own, (column, text), prose),
         () if own.is_in_tail => closing_row(body, own, (column, text), prose),
         () => Verdict::Record,
@@ -100,12 +123,21 @@ fn lone_text(body: &Body, own: &Suspect, (column, text): (usize, &[u8]), prose: 
     };
     let is_odd = match prose {
         Prose::Surely => is_leftmost || is_among_codes,
-        Prose::Perhaps => is_leftmost && own.is_in_tail && (is_bare || labels::has_caption(text) || !is_name(text)),
-        Prose::No => is_closing && is_unlike,
+        Prose::Perhaps => {
+            let is_caption = labels::has_caption(text) && count_words(text) < 5;
+            is_leftmost && own.is_in_tail && (is_bare || is_caption || !is_name(text))
+        }
+        Prose::No => {
+            is_closing && is_unlike && !(is_name(text) && body.values(column).all(is_name) && count_words(text) > 1)
+        }
     };
     let is_word_among_codes = is_leftmost && is_among_codes && is_unlike && !has_digit(text) && text.len() > 2;
     // It may be the end of the text in the row above.
-    let may_continue = own.short_fields.is_some() && !own.is_apart && text[0].is_ascii_lowercase();
+    let last = own.values.len() - 1;
+    let ends_in_text = body.class(last) == Some(Class::Text) && body.values(last).any(|value| count_words(value) > 1);
+    let may_continue = own.short_fields.is_some()
+        && !own.is_apart
+        && (text[0].is_ascii_lowercase() || ends_in_text && prose != Prose::No && !labels::is_note(text));
     match () {
         () if may_continue && (is_note || is_unlike) => Verdict::Doubtful,
         () if is_note || is_word_among_codes && (own.is_apart || body.is_typed(column)) => Verdict::Note,
@@ -128,9 +160,12 @@ fn closing_row(body: &Body, own: &Suspect, (column, text): (usize, &[u8]), prose
         }
         // As in `Closing balance,,12.50` below dates.
         () if is_prose && body.is_typed(column) && own.fit.gaps > 0 && own.fit.naming == 1 => Verdict::Note,
+        () if body.is_typed(column) && column == 0 && (own.fit.sure_gaps > 1 || own.short_fields.is_some()) => {
+            Verdict::Doubtful
+        }
         () if !own.is_apart || body.has_like(column, text) => Verdict::Record,
         () if is_sentence && (is_misplaced || is_prose) || is_misplaced && own.fit.gaps > 0 => Verdict::Note,
-        () if own.fit.sure_gaps >= own.fit.filled => Verdict::Doubtful,
+        () if own.fit.sure_gaps >= own.fit.filled || own.follows_stray && own.fit.gaps > 0 => Verdict::Doubtful,
         () => Verdict::Record,
     }
 }

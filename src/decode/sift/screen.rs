@@ -20,7 +20,7 @@ pub(super) enum Sign {
     Word,
     /// It has one value.
     Lone,
-    /// It has little but numbers.
+    /// It has little but numbers and what the row above has.
     Gap,
 }
 
@@ -115,6 +115,8 @@ impl Screen {
             text.last().is_some_and(|last| !endings[usize::from(*last)]) && !spelling.is_missing(text, Origin::Plain)
         };
         let filled = || (0..cells.len()).filter(|column| cells[*column].len() > 0);
+        let repeats = |column: usize| row > 0 && grid.cell_text(row - 1, column) == grid.cell_text(row, column);
+        let mut own_texts = filled().filter(|column| !self.has_numbers[*column] && !repeats(*column));
         let has_gap = self.filled.iter().any(|column| cells[*column].len() == 0);
         Some(match () {
             () if self.is_marked(text(self.lead)) || self.labelled.iter().any(has_label) => Sign::Marked,
@@ -122,7 +124,7 @@ impl Screen {
             () if has_gap && filled().nth(1).is_none() => Sign::Lone,
             () if self.typed.as_ref().is_some_and(has_word) => Sign::Word,
             () if cells[self.lead].is_from(Origin::Short) => Sign::Short,
-            () if has_gap && filled().filter(|column| !self.has_numbers[*column]).nth(1).is_none() => Sign::Gap,
+            () if has_gap && own_texts.nth(1).is_none() => Sign::Gap,
             () => return None,
         })
     }

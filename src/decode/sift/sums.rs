@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use crate::decode::body::Body;
 use crate::decode::grid::Grid;
 use crate::decode::head::Class;
+use crate::decode::labels;
 use crate::schema::{Origin, Spelling};
 use crate::values::number::Form;
 
@@ -41,6 +42,8 @@ pub(super) struct Agreement {
     pub is_near: bool,
     /// Some number is at least as large as all its column's together, as it is if more rows came before the piece.
     pub exceeds: bool,
+    /// How many do.
+    pub exceeding: usize,
     /// Some column has numbers of both signs, so that part of it says nothing about its sum.
     pub has_both_signs: bool,
     /// No total or candidate comes before it in the piece.
@@ -163,22 +166,38 @@ impl<'a> Sums<'a> {
             best = if (group.sums, group.is_near) > (best.sums, best.is_near) { group } else { best };
         }
         let is_first_group = self.starts.iter().all(|(_, kind)| *kind == Break::BlankLine);
-        Agreement { exceeds: all.exceeds, has_both_signs: all.has_both_signs, is_first_group, ..best }
+        Agreement {
+            exceeds: all.exceeds,
+            exceeding: all.exceeding,
+            has_both_signs: all.has_both_signs,
+            is_first_group,
+            ..best
+        }
     }
 
-    /// The agreement with all the rows below.
-    pub fn below(&self, row: usize) -> Agreement {
+    /// The agreement with the rows below, up to one of the next `most` that have a label in the same `column`.
+    pub fn below(&self, row: usize, column: usize, most: usize) -> Agreement {
         let (none, _) = &self.starts[0];
-        let mut totals = none.clone();
-        (row + 1..self.grid.rows.len()).for_each(|below| self.add(&mut totals, below));
-        agreement(&Vec::from_iter(self.columns.iter().map(|column| self.numbers(row, *column))), &totals, none)
+        let (mut totals, mut labels) = (none.clone(), 0);
+        let own = Vec::from_iter(self.columns.iter().map(|column| self.numbers(row, *column)));
+        for below in row + 1..self.grid.rows.len() {
+            if labels::total(self.grid.cell_text(below, column)).is_none() {
+                self.add(&mut totals, below);
+                continue;
+            }
+            labels += 1;
+            if labels == most || agreement(&own, &totals, none).adds_up() {
+                break;
+            }
+        }
+        agreement(&own, &totals, none)
     }
 }
 
 fn agreement(own: &[[Option<f64>; 2]], end: &Totals, start: &Totals) -> Agreement {
     let mut found = Agreement { first_row: start.end, rows: end.rows - start.rows, ..Agreement::default() };
     for ((own, end), start) in own.iter().zip(&end.sums).zip(&start.sums) {
-        let mut digits = None;
+        let (mut digits, mut exceeds) = (None, false);
         for (figure, end, start) in (0..2).filter_map(|mark| Some((own[mark]?, end[mark], start[mark]))) {
             let (total, magnitude, terms) =
                 (end.total - start.total, end.magnitude - start.magnitude, end.terms - start.terms);
@@ -190,10 +209,10 @@ fn agreement(own: &[[Option<f64>; 2]], end: &Totals, start: &Totals) -> Agreemen
             let count = found.rows as f64;
             found.is_near |=
                 terms > 0 && is_within(total, 0.01) || terms > 1 && is_within(total / count, 0.001) || figure == count;
-            found.exceeds |=
-                figure != 0.0 && figure.abs() >= magnitude * (1.0 - 1e-9) && (terms > 0 || found.rows == 0);
+            exceeds |= figure != 0.0 && figure.abs() >= magnitude * (1.0 - 1e-9) && (terms > 0 || found.rows == 0);
             found.has_both_signs |= total.abs() < magnitude * (1.0 - 1e-9);
         }
+        (found.exceeds, found.exceeding) = (found.exceeds || exceeds, found.exceeding + usize::from(exceeds));
         found.figures += usize::from(own.iter().any(Option::is_some));
         found.sums += usize::from(digits.is_some());
         found.digits += digits.unwrap_or(0);

@@ -26,6 +26,7 @@ pub(super) enum Verdict {
 pub(super) struct Suspect<'a> {
     pub row: usize,
     pub values: Vec<Value<'a>>,
+    pub grid: &'a Grid,
     pub fit: Fit,
     /// How many it has, if that is too few.
     pub short_fields: Option<usize>,
@@ -46,6 +47,7 @@ impl<'a> Suspect<'a> {
         let is_short = cells().any(|(_, origin)| origin == Origin::Short);
         Self {
             row,
+            grid,
             fit: body.fit(&values),
             values,
             short_fields: cells()
@@ -62,6 +64,12 @@ impl<'a> Suspect<'a> {
     /// The cells that are not blank, with their columns.
     pub fn filled(&self) -> impl Iterator<Item = (usize, Value<'a>)> + Clone {
         self.values.iter().copied().enumerate().filter(|(_, value)| value.is_filled())
+    }
+
+    /// Whether a cell repeats that of the row above, as the key of a group does. The first row has the one below.
+    pub fn repeats(&self, column: usize) -> bool {
+        let neighbour = self.row.checked_sub(1).or((self.grid.rows.len() > 1).then_some(1));
+        neighbour.is_some_and(|row| self.grid.cell_text(row, column).trim_ascii() == self.values[column].text)
     }
 
     /// Whether it lacks something that the body's rows have, or has something that they do not.

@@ -98,12 +98,17 @@ impl Vote {
 impl Tally {
     fn verdict(&self, own: &Candidate) -> Verdict {
         let covers_table = self.refuted == 0 && self.reaches_tail && !own.shape.is_named;
-        let is_series =
-            self.sums > 0 && self.sums + self.possible > 1 && (self.weight > 2 + 2 * self.refuted || covers_table);
+        // Among the many records of a firm called Total, some add up, and more come close.
+        let is_usual =
+            !own.shape.is_named || self.sums >= 4 * self.refuted && (own.has_gap || self.sums >= self.possible);
+        let is_series = is_usual
+            && self.sums > 0
+            && self.sums + self.possible > 1
+            && (self.weight > 2 + 2 * self.refuted || covers_table);
         match own.proof {
             Proof::Sum(_) | Proof::Possible if is_series => Verdict::Total,
             Proof::Refuted if is_series && self.sums > 1 && own.has_gap => Verdict::Doubtful,
-            _ if self.refuted <= self.sums => own.alone,
+            _ if self.refuted <= self.sums && (is_usual || self.sums + self.possible == 1) => own.alone,
             _ if own.is_in_tail && own.alone == Verdict::Total => Verdict::Doubtful,
             _ => Verdict::Record,
         }

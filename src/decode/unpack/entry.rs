@@ -32,6 +32,7 @@ pub(super) fn is_wanted(name: &str, options: &ReadOptions) -> bool {
     !base_name(name).is_empty()
         && !name.split('/').any(is_hidden)
         && options.member.as_ref().is_none_or(|member| matches(member, name))
+        && !options.skip_members.as_ref().is_some_and(|skipped| matches(skipped, name))
 }
 
 pub(super) fn check_count(count: usize) -> Result<()> {

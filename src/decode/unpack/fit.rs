@@ -48,7 +48,7 @@ pub(super) fn strays(entries: &[Entry], columns: &[Columns], options: &ReadOptio
         let is_suspect = is_paperwork(&entry.name) && !is_paperwork(&main.name);
         match own {
             Some(own) if own.is_empty() => false,
-            Some(own) if is_suspect => !has_names || 2 * own.intersection(usual).count() <= own.len().max(usual.len()),
+            Some(own) if is_suspect => !has_names || own != usual,
             Some(own) => 2 * own.intersection(usual).count() <= own.len().min(usual.len()),
             // A data file that is broken is to be mended, and not left out.
             None => {
@@ -73,36 +73,27 @@ pub(super) fn explain(entries: &[Entry], strays: &[usize]) -> Diagnostic {
     };
     let problem =
         Diagnostic::new(Code::WrongFormat, format!("its member {stray} is not part of the same table as {data}"));
-    let all = "or member = '.*' to load them all";
-    match pattern(&kept, &left_out) {
-        Some(pattern) => problem.advise(format!("set [read] member = '{pattern}', {all}")).suggest("member", pattern),
-        None => problem.advise(format!("name the data with [read] member, {all}")),
-    }
-}
-
-/// The widest regex that takes these names and none of the others, so that it suits the next archive too.
-fn pattern(kept: &[&str], others: &[&str]) -> Option<String> {
-    let any_digits = |name: &str| {
-        let runs = name.as_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
+    let any_digits = |name: &&str| {
+        let runs = base_name(name).as_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
         let part = |run: &[u8]| {
             if run[0].is_ascii_digit() { r"\d+".into() } else { regex::escape(&String::from_utf8_lossy(run)) }
         };
         runs.map(part).collect::<String>()
     };
-    let by_extension = |name: &str| {
-        let ending = base_name(without_packing(name)).rfind('.').map_or(base_name(name), |dot| &base_name(name)[dot..]);
-        format!(".*{}", regex::escape(ending))
-    };
-    let ways: [&dyn Fn(&str) -> String; 4] =
-        [&by_extension, &|name| any_digits(base_name(name)), &any_digits, &regex::escape];
-    ways.iter().find_map(|way| {
-        let choices =
-            Some(BTreeSet::from_iter(kept.iter().map(|name| way(name)))).filter(|all| all.len() <= MOST_NAMES)?;
+    // Leaving out the strays, where naming the data would leave out tomorrow's new members too.
+    let ways: [&dyn Fn(&&str) -> String; 2] = [&any_digits, &|name| regex::escape(name)];
+    let pattern = ways.iter().find_map(|way| {
+        let choices = Some(BTreeSet::from_iter(left_out.iter().map(way))).filter(|all| all.len() <= MOST_NAMES)?;
         // A TOML literal string cannot have an apostrophe in it.
         let pattern = Vec::from_iter(choices).join("|").replace('\'', r"\x27");
         let regex = whole_regex(&pattern).ok()?;
-        let is_right =
-            kept.iter().all(|name| matches(&regex, name)) && !others.iter().any(|name| matches(&regex, name));
-        is_right.then_some(pattern)
-    })
+        (!kept.iter().any(|name| matches(&regex, name))).then_some(pattern)
+    });
+    let all = "or member = '.*' to load them all";
+    match pattern {
+        Some(pattern) => {
+            problem.advise(format!("set [read] skip_members = '{pattern}', {all}")).suggest("skip_members", pattern)
+        }
+        None => problem.advise(format!("name the data with [read] member, {all}")),
+    }
 }

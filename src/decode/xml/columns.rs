@@ -12,12 +12,14 @@ use super::syntax::Fault;
 use crate::decode::grid::{Cell, Grid, Row};
 use crate::decode::table::{Contents, Table};
 use crate::decode::{Plan, Result, limits};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Origin, Type, name_key};
 use crate::sync::lock;
 
 /// What the pieces of one file share.
 pub(super) struct Columns {
     shape: Shape,
+    plan: Plan,
     /// Names that would stand for two paths of the first records. Those go by their paths instead.
     ambiguous: HashSet<String>,
     /// The path that has each name, so that no two ever share a column.
@@ -51,6 +53,18 @@ fn planned_lists(plan: &Plan) -> HashSet<String> {
     lists
 }
 
+/// Whether the job has a column of single values for the element, or for one inside it.
+fn must_be_single(plan: &Plan, outline: &Outline, node: usize) -> bool {
+    outline.below(node).any(|inner| plan.has_single_values(&name_and_path(outline, inner).0))
+}
+
+fn repeats_now(name: &str) -> Diagnostic {
+    Diagnostic::new(Code::TypeMismatch, format!("<{name}> repeats, and the job has one value of it for each record"))
+        .instruct(
+            "if it is a list from now on, declare no type for it, adapt the recipe and run `ingestd schema --reset`",
+        )
+}
+
 impl Columns {
     pub fn new(first_records: &[&[u8]], plan: &Plan) -> Self {
         let mut shape = Shape::learn(first_records);
@@ -58,14 +72,16 @@ impl Columns {
         let (mut owners, mut ambiguous) = (HashMap::default(), HashSet::default());
         for index in 1..shape.outline.nodes.len() {
             let (name, path) = name_and_path(&shape.outline, index);
+            let may_repeat = !(shape.outline.nodes[index].repeats && must_be_single(plan, &shape.outline, index));
             let node = &mut shape.outline.nodes[index];
+            node.repeats &= may_repeat;
             node.repeats |= !node.is_attribute && lists.contains(&name_key(&name));
             let has_value = node.has_text || node.repeats || node.children.is_empty();
             if has_value && owners.insert(name.clone(), path).is_some() {
                 ambiguous.insert(name);
             }
         }
-        Self { shape, ambiguous, owners: Mutex::new(owners) }
+        Self { shape, plan: plan.clone(), ambiguous, owners: Mutex::new(owners) }
     }
 
     /// The names that the first records suggest, in no order.
@@ -99,6 +115,12 @@ impl Columns {
                     continue;
                 }
                 Err(limit) => return Err(explain(limit).at_line(line).into()),
+            }
+            let outline = &parser.shape.outline;
+            let mut new_lists = values.iter().filter(|value| value.is_list && !outline.nodes[value.node].repeats);
+            if let Some(list) = new_lists.find(|list| must_be_single(&self.plan, outline, list.node)) {
+                grid.reject(line, repeats_now(&outline.nodes[list.node].name), text[raw].trim_ascii_end());
+                continue;
             }
             column_of.resize(parser.shape.outline.nodes.len(), None);
             for value in &values {

@@ -128,9 +128,18 @@ impl Outline {
         Ok(place)
     }
 
-    /// The children that are no attributes.
+    /// The children that are no attributes, and not the schema that .NET puts in front of its records.
     pub fn elements(&self, parent: usize) -> impl Iterator<Item = usize> + Clone {
-        self.nodes[parent].children.iter().copied().filter(|child| !self.nodes[*child].is_attribute)
+        let is_schema =
+            |node: &Node| node.name == "schema" && node.children.iter().any(|own| self.nodes[*own].name == "element");
+        let is_element = move |child: &usize| !self.nodes[*child].is_attribute && !is_schema(&self.nodes[*child]);
+        self.nodes[parent].children.iter().copied().filter(is_element)
+    }
+
+    /// The node and all elements and attributes inside it.
+    pub fn below(&self, node: usize) -> impl Iterator<Item = usize> {
+        let mut pending = vec![node];
+        std::iter::from_fn(move || pending.pop().inspect(|node| pending.extend(&self.nodes[*node].children)))
     }
 
     /// The node and those around it, from the inside out.

@@ -14,6 +14,12 @@ use crate::diagnostic::{Code, Diagnostic};
 const MESSAGE_VALUES: usize = 6;
 const MESSAGE_BYTES: usize = 64 << 10;
 
+/// The records of standard formats, in which other elements repeat too.
+const STANDARDS: [&[&str]; 3] =
+    [&["rss", "channel", "item"], &["feed", "entry"], &["Document", "BkToCstmrStmt", "Stmt", "Ntry"]];
+/// Beside an empty list, so many other elements of one name are details of the header.
+const MOST_DETAILS: u64 = 4;
+
 pub(super) struct RecordPath {
     /// From the root down to a record. Empty for a document that has none.
     pub names: Vec<String>,
@@ -54,6 +60,12 @@ impl RecordPath {
                 let is_elsewhere = root.is_some_and(|root| outline.nodes[root].name != path.names[0]);
                 return if is_elsewhere { Err(path.missing(&chooser, text)) } else { Ok(path) };
             }
+            let standards = STANDARDS.iter().map(|path| Vec::from_iter(path.iter().map(|name| name.to_string())));
+            // Many a feed of another kind has a root called `feed`.
+            let mut standards = standards.filter(|path| path.len() > 2 || outline.find(path).is_some());
+            if let Some(names) = standards.find(|path| outline.find(&path[..path.len() - 1]).is_some()) {
+                return Ok(Self { names, chosen_with: None });
+            }
             let choice = root.map_or(Choice::Nothing, |root| chooser.choose(root));
             let repeats = matches!(choice, Choice::Records(node) | Choice::Doubt(node) if outline.nodes[node].repeats);
             if repeats || is_all || window >= limits::RECORD_BYTES {
@@ -87,7 +99,8 @@ impl RecordPath {
     pub fn check_columns(&self, names: &[String], feed: &Feed) -> Result<()> {
         if self.chosen_with.is_some() && !names.is_empty() && feed.plan().knows_none_of(names) {
             let cause = format!("{} has none of the job's columns", written(&self.names));
-            return Err(hold(cause, "if it is the record, ", &self.names));
+            let remedy = "if the file has no records, set [read] records to the path of those in earlier files";
+            return Err(Diagnostic::new(Code::WrongFormat, cause).advise(remedy).into());
         }
         Ok(())
     }
@@ -100,8 +113,14 @@ impl RecordPath {
         let Some(fields) = &self.chosen_with else {
             // An empty list is a quiet day, but a slip in the path must not pass for one.
             let may_be_record = |node: usize| {
-                let is_first_file = plan.schema().columns.is_empty() && !around.nodes[node].children.is_empty();
-                around.nodes[node].repeats || chooser.is_known(node) || is_first_file
+                let own = &around.nodes[node];
+                let is_likely = match plan.schema().columns.is_empty() {
+                    true => {
+                        (own.repeats || !own.children.is_empty()) && !STANDARDS.iter().any(|path| self.names == *path)
+                    }
+                    false => own.repeats && own.count > MOST_DETAILS,
+                };
+                is_likely || chooser.is_known(node)
             };
             let is_quiet = || parent.is_some_and(|list| !around.elements(list).any(may_be_record));
             let is_right = walker.records > 0 || (is_quiet() && !speaks_of_failure(start));

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 
 use crate::decode::{FileBlob, Header, ReadOptions, Whole, read_whole};
 use crate::recipe::arguments::unknown;
-use crate::recipe::data::{Frame, Value, from_array};
+use crate::recipe::data::{Frame, Precision, Value, from_array};
 use crate::recipe::definition::{Action, Definition, Slot, Use};
 use crate::recipe::limits::{MEMORY_BYTES, too_large};
 use crate::schema::{Column, Declared, Rules, Type, name_key};
@@ -88,7 +88,10 @@ impl Table {
                 ));
             }
             bytes += ENTRY_BYTES + text.len();
-            if let Some(value) = canonical(&keys.get(row)).filter(|_| key_column.kind != Type::Text) {
+            // Keys such as 1.1 and 1.10 are text, and a number equals both.
+            let as_float = || Some(Value::Float(text.parse().ok().filter(|_| text.contains('.'))?, Precision::Double));
+            let typed = if key_column.kind == Type::Text { as_float() } else { Some(keys.get(row)) };
+            if let Some(value) = typed.as_ref().and_then(canonical) {
                 bytes += ENTRY_BYTES + value.len();
                 let entry = table.typed.entry(value.into()).or_insert(Some(row as u32));
                 entry.take_if(|first| *first as usize != row && !agree(*first, row));

@@ -36,6 +36,7 @@ mod selection;
 mod serve;
 mod served;
 mod several_jobs;
+mod several_sinks;
 mod shrinking;
 mod state;
 mod uploads;

@@ -86,24 +86,25 @@ fn a_wrong_password_that_passes_the_check_of_zipcrypto_is_still_named() {
 #[test]
 fn a_member_that_is_not_part_of_the_table_holds_the_archive() {
     let (one, two) = (("d_1.csv", &b"a\n1\n"[..]), ("d_2.csv", &b"a\n2\n"[..]));
-    for (stray, pattern) in [
-        (("manifest.csv", &b"file,rows,a\nd_1.csv,1,x\nd_2.csv,1,y\n"[..]), r"d_\d+\.csv"),
-        (("MANIFEST.json", br#"{"files":2}"#), r".*\.csv"),
-        (("README", b"Hello\n"), r".*\.csv"),
-        (("SHA256SUMS", b"abc  d_1.csv\n"), r".*\.csv"),
-        (("d_1.csv.md5", b"abc\n"), r".*\.csv"),
-        (("cover.pdf", b"%PDF\xff"), r".*\.csv"),
-        (("export.json", br#"{"rows":2,"made":"today"}"#), r".*\.csv"),
-        (("b.txt", b"x\n"), r".*\.csv"),
+    for stray in [
+        ("manifest.csv", &b"file,rows,a\nd_1.csv,1,x\nd_2.csv,1,y\n"[..]),
+        ("MANIFEST.json", br#"{"files":2}"#),
+        ("README", b"Hello\n"),
+        ("SHA256SUMS", b"abc  d_1.csv\n"),
+        ("d_1.csv.md5", b"abc\n"),
+        ("cover.pdf", b"%PDF\xff"),
+        ("export.json", br#"{"rows":2,"made":"today"}"#),
+        ("b.txt", b"x\n"),
     ] {
-        check_suggestion("a.zip", zip(&[one, stray, two]), &format!("member = '{pattern}'"), TWO);
+        check_suggestion("a.zip", zip(&[one, stray, two]), "skip_members = ", TWO);
         check_suggestion("a.tar", tar(&[one, stray, two]), stray.0, TWO);
     }
     check_suggestion("a.7z", written_elsewhere("manifest.7z"), "manifest.txt", TWO);
     check("a.zip", zip(&[("d.csv", b"1\n2\n"), ("control.csv", b"2\n")]), "header = false", &Held("control.csv"));
     let project = job("");
     check_next(&project, "1.zip", zip(&[one, two]), &Rows(TWO));
-    check_next(&project, "2.zip", zip(&[one, ("a_manifest.csv", b"rows\n1\n")]), &Held("[read] member"));
+    check_next(&project, "2.zip", zip(&[one, ("a_manifest.csv", b"rows\n1\n")]), &Held("[read] skip_members"));
+    check("a.zip", zip(&[("o.csv", b"id,day,n\n1,2,3\n"), ("control.csv", b"day,n\n2,3\n")]), "", &Held("control.csv"));
 }
 
 #[test]

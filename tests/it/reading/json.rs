@@ -15,6 +15,7 @@ fn nan_is_null_and_infinity_is_a_number() {
         ("a.jsonl", "{\"a\":NaN,\"b\":\"NaN\"}\n{\"a\":1.5,\"b\":NaN}\n", "", Warns(nulls, "line 1: 2 values of NaN")),
         ("a.json", r#"[{"a": NaN, "b": "NaN"}, {"a": 1.5}]"#, "", Warns(nulls, "1 value of NaN")),
         ("a.json", r#"{"n": NaN, "d": [{"a": [1, NaN]}]}"#, "records = '/d'", Warns(r#"{"a":[1,null]}"#, "NaN")),
+        ("a.json", r#"{"a":NaN,"b":"NaN"} {"a":1.5}"#, "", Warns(nulls, "1 value of NaN")),
         ("a.jsonl", "{\"a\":NaNa}\n", "", Held("not valid")),
         ("a.json", r#"[{"a": Na"#, "", Held("cut off")),
     ] {

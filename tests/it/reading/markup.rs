@@ -163,3 +163,12 @@ fn spans_and_indexes_put_each_value_in_its_column() {
         }
     }
 }
+
+#[test]
+fn sort_keys_footnotes_and_pagers_do_not_change_a_pages_numbers() {
+    let page = "<table><tr><th>a<th>b\
+        <tr><td><span style='display: none'>0<span>1</span>0</span>10.5<td>120<sup>1</sup>\
+        <tr><td>2<td>1<sup>st</sup>\
+        <tr><td colspan=2><table><tr><td>1<td>2</table></table>";
+    check("a.xls", page, "", &Rows(r#"{"a":10.5,"b":"120^1"} {"a":2,"b":"1st"}"#));
+}

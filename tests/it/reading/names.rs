@@ -43,7 +43,7 @@ fn the_files_of_a_first_load_may_order_such_names_differently() {
 #[test]
 fn keys_that_differ_by_case_are_one_column_only_if_the_job_says_so() {
     let (records, as_one) = ("{\"a\":1}\n{\"A\":2}\n", "[columns]\na = { from = ['a', 'A'] }");
-    check("a.jsonl", records, "", &Rows(r#"{"a":1,"A_1":null} {"a":null,"A_1":2}"#));
+    check("a.jsonl", records, "", &Warns(r#"{"a":1,"A_1":null} {"a":null,"A_1":2}"#, "two columns"));
     check("a.jsonl", records, as_one, &Rows(r#"{"a":1} {"a":2}"#));
     // No piece of this file has both keys.
     let long = |key| format!("{{\"{key}\":\"{}\"}}\n", "x".repeat(400_000));

@@ -138,8 +138,7 @@ fn a_record_with_only_its_name_or_its_comment_is_no_note() {
         let rows = ["Up,2009,8.2", "Heat,1995,8.3", "Alien,1979,8.5"];
         for place in 0..=rows.len() {
             let file = [&["title,year,score"], &rows[..place], &[lone], &rows[place..]].concat().join(" / ");
-            // A caption in the last row may as well be a note.
-            check_verdicts(&[(&file, if lone == film && place == 3 { [3, 0, 1] } else { [4, 0, 0] })]);
+            check_verdicts(&[(&file, [4, 0, 0])]);
         }
         check_verdicts(&[(&format!("title,year,score / {lone}"), [1, 0, 0])]);
     }
@@ -149,7 +148,10 @@ fn a_record_with_only_its_name_or_its_comment_is_no_note() {
         ("zip,n,m / 10115,1,2 / 80331,3,4 / SW1A 1AA,,", [3, 0, 0]),
         ("sku,n,m / A1,1,2 / MISC,, / B2,3,4", [2, 0, 1]),
         ("city,n,m / Oslo,1,2 / Rome,3,4 / Source: Office for National Statistics,,", [2, 1, 0]),
-        ("city,n,m / Oslo,1,2 / Rome,3,4 / Taken from the warehouse on the third of March,,", [2, 1, 0]),
+        ("city,n,m / Oslo,1,2 / Rome,3,4 / Taken from the warehouse on the third of March,,", [2, 0, 1]),
+        ("id,n,remark / 1,4,ok / 2,5,Called twice. / Please call back after the holidays. / 3,6,fine", [3, 0, 1]),
+        ("firm,city,site / Aral,Ulm,a.de / Esso,Bonn,e.de / Total,,", [3, 0, 0]),
+        ("name,city / Ann,Ulm / Bob,Bonn /  / Contacts, / Copyright 2026 The Shop,", [2, 2, 0]),
         ("city,n,m / Oslo,1,2 / Rome,3,5 / Total,4,7 / Notes,, / Figures are not final.,,", [2, 3, 0]),
         ("city,day,n,m,k / Oslo,2026-01-01,1,2,3 / Rome,2026-01-02,3,5,7 / Printed:,2026-03-01,,,", [2, 1, 0]),
         ("city,n,m / Oslo,1,2 / Rome,3,4 /  / Source:,the shop, / Updated:,2026-03-01,", [2, 2, 0]),
@@ -168,6 +170,10 @@ fn a_row_that_adds_up_by_chance_is_no_total() {
         ("hotel,city,rooms / Adler,Ulm,200 / Post,Bonn,209 / Grand Hotel,,409", [2, 0, 1]),
         ("firm,n / Shell,4 / Esso,5 / Total Energies,9 / Aral,2", [4, 0, 0]),
         ("firm,n / Shell,4 / Esso,2 / Total,7", [3, 0, 0]),
+        (
+            "id,firm,n,paid / 1,Aldi,1,12.50 / 2,Uber,2,25.00 / 3,Total Wine,3,37.50 / 4,Aldi,1,12.50 / 5,Total Wine,1,12.50",
+            [5, 0, 0],
+        ),
         ("site,kind,n / North,a,5 / ,,5 / South,b,2 / West,a,1 / ,,13", [4, 1, 0]),
     ]);
 }
@@ -190,6 +196,29 @@ fn totals_are_found_whatever_they_are_called() {
             [3, 3, 0],
         ),
         ("site,rep,n / East,Ann,40 / East,Bob,50 / East Average,,45 / West,Cy,17 / West Average,,17", [3, 2, 0]),
+        (
+            "site,item,n / N Total,,16.50 / N,Bolt,7.25 / N,Nut,9.25 / S Total,,4.10 / S,Pin,4.10 / W Total,,5 / W,Pin,2 / W,Cap,3",
+            [5, 3, 0],
+        ),
+        (
+            "day,ad,seen,paid / 2026-03-01,,9300,157.45 / 2026-03-01,Spring,5000,100.10 / 2026-03-01,Brand,4300,57.35",
+            [2, 1, 0],
+        ),
+        (
+            "x,key,day,paid,unit / ,4711,2026-03-13,120.50,EUR / ,4711,2026-03-14,30.25,EUR / *,4711,,150.75,EUR / \
+             ,4712,2026-03-15,45.10,EUR / ,4712,2026-03-16,10.00,EUR / *,4712,,55.10,EUR / **,,,205.85,EUR",
+            [4, 3, 0],
+        ),
+        ("page,views,users / /a,120,90 / /b,30,25 / /c,15,12 / ,241,181", [3, 0, 1]),
+        (
+            "ad,n,paid / Spring,134,48.10 / Brand,33,12.35 / Total: Campaigns,167,60.45 / Total: Account,170,66.00",
+            [2, 2, 0],
+        ),
+        ("item,n,paid / Bolt,1,100.00 / Nut,2,13.00 / Subtotal,,113.00 / VAT 20%,,22.60 / Total,,135.60", [2, 3, 0]),
+        (
+            "item,text,n,price,paid / A,Bolt,1,50,50 / B,Nut,2,25,50 / C,Pin,1,13,13 / ,,,Subtotal,113 / ,,,VAT 20%,22.60 / ,,,Total,135.60",
+            [3, 3, 0],
+        ),
         ("site,a,b / North,4,5 / South,5,7 / All,9,12", [2, 1, 0]),
         ("sku,n,name,paid / A1,1,Bolt,10.00 / B2,2,Nut,20.00 / C3,4,Pin,25.00 / T,3,,55.00", [3, 1, 0]),
         ("site,item,n / ,,55.25 / N,Bolt,20.25 / S,Nut,30.00 / W,Pin,5.00", [3, 1, 0]),
@@ -255,4 +284,17 @@ fn the_names_of_earlier_files_show_the_header_below_a_new_title() {
 fn a_sheet_keeps_the_columns_that_have_values_and_no_name() {
     let sheet = workbook(&json!([[["name", "n"], ["Ann", 1, "Oslo"], ["Bob", 2, "Rome"]]]), |_| ());
     check("a.xlsx", sheet, "", &Rows(r#"{"name":"Ann","n":1,"col3":"Oslo"} {"name":"Bob","n":2,"col3":"Rome"}"#));
+}
+
+#[test]
+fn many_records_of_a_firm_called_total_are_no_series_of_subtotals() {
+    for seed in 0..12 {
+        let (mut random, mut file) = (fastrand::Rng::with_seed(seed), "firm,n,paid\n".to_owned());
+        for _ in 0..5000 {
+            let firms = ["Aldi", "Uber", "Lidl", "Spar", "Total", "Total Wine", "Summa AB"];
+            let (firm, count) = (firms[random.usize(..5 + seed as usize % 3)], random.u32(1..4));
+            file += &format!("{firm},{count},{:.2}\n", f64::from(count) * 12.5);
+        }
+        assert_eq!(sift(&(file + "Aldi,1,12.50\n"), Footer::Totals, Some(20_000)), Ok([5001, 0]), "seed {seed}");
+    }
 }

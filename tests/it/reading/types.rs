@@ -185,6 +185,7 @@ fn grades_and_years_are_not_negative_and_prices_are_not_versions() {
         ("k,a\nx,1\ny,2-\n", "", Rows(r#"{"k":"x","a":"1"} {"k":"y","a":"2-"}"#)),
         ("k,a\nx,1985\ny,1990-\n", "", Rows(r#"{"k":"x","a":"1985"} {"k":"y","a":"1990-"}"#)),
         ("k,a\nx,120\ny,5-\n", "", Rows(r#"{"k":"x","a":120} {"k":"y","a":-5}"#)),
+        ("k,a\nx,$1.200\ny,$987\n", "", Warns(r#"{"k":"x","a":"$1.200"} {"k":"y","a":"$987"}"#, "decimal")),
         ("k,a\nx,2.5\ny,2.50\n", "", Rows(r#"{"k":"x","a":2.5} {"k":"y","a":2.5}"#)),
     ]);
 }

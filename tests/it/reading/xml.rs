@@ -30,6 +30,13 @@ fn the_record_is_the_element_that_repeats() {
         ("<c><item a='1'><t>x</t><t>y</t></item></c>".into(), Rows(r#"{"a":1,"t":["x","y"]}"#)),
         ("<orders><order><l a='1'/><l a='2'/></order></orders>".into(), Rows(r#"{"l":[{"@a":"1"},{"@a":"2"}]}"#)),
         ("<errors><error a='1'/><error a='2'/></errors>".into(), Rows(TWO)),
+        (format!("<rss><channel><link/><link/>{ITEMS}</channel></rss>"), Rows(TWO)),
+        ("<rss><channel><link>x</link><link href='y'/></channel></rss>".into(), Rows("")),
+        ("<feed><link href='x'/><link href='y'/><entry><a>1</a></entry></feed>".into(), Rows(r#"{"a":1}"#)),
+        (
+            "<Set><xs:schema><xs:element n='a'/><xs:element n='b'/></xs:schema><T><a>1</a></T></Set>".into(),
+            Rows(r#"{"a":1}"#),
+        ),
         ("<c/>".into(), Rows("")),
         ("<c a='1'/>".into(), Warns("", "records = \"/c\"")),
         ("<c day='1'><items/></c>".into(), Rows("")),
@@ -46,7 +53,7 @@ fn doubt_about_the_record_holds_the_file_with_a_path_that_loads_it() {
         (format!("<c><b x='1'/><b x='2'/>{ITEMS}</c>"), "/c/item or /c/b", TWO),
         (far, "/c/item or /c/b", TWO),
         (format!("<c>{ITEMS}<special><a>3</a></special></c>"), "/c/special", TWO),
-        (format!("<rss><channel><title>t</title>{ITEMS}</channel></rss>"), "/rss/channel/item", TWO),
+        (format!("<c><shelf><title>t</title>{ITEMS}</shelf></c>"), "/c/shelf/item", TWO),
         ("<order><a>1</a><b>x</b></order>".into(), "records = \"/order\"", r#"{"a":1,"b":"x"}"#),
         (ITEMS.into(), "records = \"/item\"", TWO),
     ] {
@@ -223,5 +230,15 @@ fn random_records_come_back_and_a_bad_one_is_rejected_alone() {
             "max_bad_rows = 1",
             &Warns(TWO, "line 1"),
         );
+    }
+}
+
+#[test]
+fn an_element_that_starts_to_repeat_is_a_bad_row_and_changes_no_other() {
+    let project = job("max_bad_rows = 1");
+    check_next(&project, "1.xml", "<c><r><s>a</s><p><m>x</m></p></r></c>", &Rows(r#"{"s":"a","p_m":"x"}"#));
+    for (name, repeating) in [("2.xml", "<s>c</s><s>d</s>"), ("3.xml", "<p><m>c</m></p><p><m>d</m></p>")] {
+        let file = format!("<c><r><s>b</s><p><m>y</m></p></r><r>{repeating}</r></c>");
+        check_next(&project, name, file, &Warns(r#"{"s":"b","p_m":"y"}"#, "repeats"));
     }
 }

@@ -70,7 +70,7 @@ fn a_column_counts_as_had_if_a_late_row_another_file_or_an_earlier_load_has_it()
 #[test]
 fn a_file_that_lacks_a_hidden_column_and_brings_a_new_one_is_held() {
     let formats = [
-        ("csv", "id,email,n\n1,a@example.com,1\n", "age,e_mail,id,n\n3,clear@example.com,2,1\n"),
+        ("csv", "id,email,n\n1,a@example.com,1\n", "age,mail,id,n\n3,clear@example.com,2,1\n"),
         ("jsonl", r#"{"id":1,"email":"a@example.com"}"#, r#"{"id":2,"contact":"clear@example.com"}"#),
     ];
     for (recipe, (extension, before, after)) in HIDING.iter().flat_map(|recipe| formats.map(|own| (recipe, own))) {
@@ -106,7 +106,7 @@ fn a_renamed_key_that_a_step_finds_and_a_name_that_a_step_makes_alike_are_held()
 
     let cleansed = project("", "cleanse-column-names\nhash :e_mail 'MD5' true");
     cleansed.deliver("1.jsonl", r#"{"id":1,"E-Mail":"a"}"#).run().exits(0);
-    cleansed.deliver("2.jsonl", r#"{"id":2,"E Mail":"b"}"#).run().exits(1).says("in the clear");
+    cleansed.deliver("2.jsonl", r#"{"id":2,"E.Mail":"b"}"#).run().exits(1).says("in the clear");
 }
 
 #[test]

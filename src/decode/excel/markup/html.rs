@@ -10,6 +10,8 @@ const PROSE_BYTES: usize = 4096;
 /// The HTML standard cuts larger spans to these.
 const MOST_COLUMN_SPAN: u32 = 1000;
 const MOST_ROW_SPAN: u32 = 65_534;
+/// Keeps a footnote's number from joining the number before it.
+const RAISED: char = '^';
 
 #[derive(Debug, PartialEq)]
 pub enum Fault {
@@ -62,6 +64,9 @@ struct OpenCell {
     position: Position,
     content: Content,
     is_heading: bool,
+    is_spanning: bool,
+    /// The name of an element in it that is not displayed, and how many of that name are open.
+    hidden: Option<(Vec<u8>, usize)>,
     text: String,
     /// What goes before the next word.
     gap: String,
@@ -92,6 +97,16 @@ pub fn read(text: &str) -> Result<Page, Fault> {
 
 fn attribute(tag: &StartTag<()>, name: &str) -> Option<String> {
     tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(value).trim().to_lowercase())
+}
+
+fn style(tag: &StartTag<()>) -> String {
+    attribute(tag, "style").unwrap_or_default().replace([' ', '"', '\'', '\\'], "")
+}
+
+/// The links to a grid's other pages.
+fn is_pager(table: &Table) -> bool {
+    table.width > 1
+        && table.sheet.cells().all(|(.., text)| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.'))
 }
 
 fn is_block(name: &[u8]) -> bool {
@@ -129,6 +144,13 @@ impl Reader {
                     open.foot = open.next.0..open.next.0;
                 }
             }
+            (_, Some(OpenCell { hidden: Some((hidden, count)), .. })) => *count += usize::from(hidden == name),
+            (b"span" | b"div" | b"a" | b"font" | b"p", Some(cell)) if style(tag).contains("display:none") => {
+                cell.hidden = Some((name.to_vec(), 1));
+            }
+            (b"sup", Some(cell)) if cell.gap.is_empty() && cell.text.ends_with(|last: char| last.is_ascii_digit()) => {
+                cell.gap.push(RAISED);
+            }
             (b"br", Some(cell)) => {
                 cell.gap.truncate(cell.gap.trim_end_matches(' ').len());
                 cell.gap.push('\n');
@@ -149,6 +171,10 @@ impl Reader {
             (b"table", _) => self.end_table(),
             // Browsers forgive a missing end tag, and the end of the page shows that nothing is cut off.
             (b"body" | b"html", None) => (0..self.open.len()).for_each(|_| self.end_table()),
+            (_, Some(cell)) if cell.hidden.is_some() => {
+                cell.hidden.iter_mut().for_each(|(hidden, count)| *count -= usize::from(hidden == name));
+                cell.hidden.take_if(|(_, count)| *count == 0);
+            }
             (_, Some(cell)) if is_block(name) => cell.gap = "\n".into(),
             _ => {}
         }
@@ -168,6 +194,7 @@ impl Reader {
         let Some(table) = self.open.pop().map(OpenTable::finish) else { return };
         match self.open.last_mut() {
             Some(outer) if table.full_rows > 1 || table.has_heading || table.is_layout => outer.table.is_layout = true,
+            Some(OpenTable { cell: Some(cell), .. }) if cell.is_spanning && is_pager(&table) => return,
             // A small table inside a cell only arranges that cell's text.
             Some(OpenTable { cell: Some(cell), .. }) => {
                 return table
@@ -205,12 +232,13 @@ impl OpenTable {
             self.table.sheet.merged.push(((row, column), (row + height - 1, self.next.1 - 1)));
         }
         // The two ways in which a page tells Excel that a cell is text.
-        let style = attribute(tag, "style").unwrap_or_default().replace([' ', '"', '\'', '\\'], "");
-        let is_text = style.contains("mso-number-format:@") || attribute(tag, "x:str").is_some();
+        let is_text = style(tag).contains("mso-number-format:@") || attribute(tag, "x:str").is_some();
         self.cell = Some(OpenCell {
             position: (row, column),
             content: if is_text { Content::String } else { Content::Plain },
             is_heading: self.in_head || &tag.name[..] == b"th",
+            is_spanning: width > 1,
+            hidden: None,
             text: String::new(),
             gap: String::new(),
         });
@@ -260,12 +288,12 @@ impl OpenTable {
 impl OpenCell {
     /// White space is one space between words, and nothing at the ends. Reports fill empty cells with `&nbsp;`.
     fn add_text(&mut self, text: &str) {
-        for letter in text.chars() {
+        for letter in text.chars().filter(|_| self.hidden.is_none()) {
             match letter {
                 '\u{a0}' => self.gap.push(' '),
                 ' ' | '\t' | '\r' | '\n' | '\x0c' => self.gap.extend(self.gap.is_empty().then_some(' ')),
                 _ => {
-                    if !self.text.is_empty() {
+                    if !self.text.is_empty() && (letter.is_ascii_digit() || !self.gap.starts_with(RAISED)) {
                         self.text.push_str(&self.gap);
                     }
                     self.gap.clear();

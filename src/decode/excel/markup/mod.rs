@@ -108,6 +108,9 @@ fn typed(content: Content, text: &str) -> Option<DataRef<'static>> {
         }),
         Content::Boolean => matches!(text, "0" | "1").then(|| DataRef::Bool(text == "1")),
         Content::DateTime => moment(ExcelDateTimeType::DateTime),
+        Content::Days => fast_float2::parse(text)
+            .ok()
+            .map(|days| DataRef::DateTime(ExcelDateTime::new(days, ExcelDateTimeType::DateTime, false))),
         Content::Duration => moment(ExcelDateTimeType::TimeDelta),
         Content::Plain | Content::String | Content::Error => None,
     }

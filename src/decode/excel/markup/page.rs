@@ -57,7 +57,8 @@ pub(super) fn sheets(page: Page, knows: &dyn Fn(&str) -> bool) -> Result<(Vec<Sh
 fn is_message(table: &Table, prose: &str) -> bool {
     let prose_says_so = speaks_of_failure(prose.as_bytes());
     let has_status =
-        matches!(prose.trim_start_matches("HTTP ").as_bytes(), [b'4' | b'5', b'0'..=b'3', b'0'..=b'9', b' ', ..]);
+        matches!(prose.trim_start_matches("HTTP ").as_bytes(), [b'4' | b'5', b'0'..=b'3', b'0'..=b'9', b' ', ..])
+            || prose.contains("Fatal error");
     let is_grid = table.width > 2 && table.full_rows > 2 && (table.has_heading || !prose_says_so);
     let is_large = (is_grid || table.rows >= MANY_ROWS) && !(has_status && prose_says_so);
     let is_list = table.has_heading && table.rows > 2;
@@ -90,5 +91,8 @@ fn several(data: &[&Table]) -> Diagnostic {
         return problem.advise(remedy).suggest("sheet", serde_json::json!({ "match": pattern }));
     }
     let largest = data.iter().max_by_key(|table| table.rows * table.width).map_or("", |table| &table.sheet.name);
-    problem.advise(format!("set [read] sheet = {largest:?} for the largest")).suggest("sheet", largest)
+    let problem = problem.advise(format!("set [read] sheet = {largest:?} for the largest"));
+    // Tables of one width may be the pages of one, of which no single one is the data.
+    let may_be_pages = data.windows(2).any(|pair| pair[0].width == pair[1].width && !pair[1].has_heading);
+    if may_be_pages { problem } else { problem.suggest("sheet", largest) }
 }

@@ -17,6 +17,8 @@ pub enum Content {
     Number,
     Boolean,
     DateTime,
+    /// A date as its serial number.
+    Days,
     Duration,
     Error,
 }

@@ -43,6 +43,7 @@ struct Book {
     budget: Budget,
     /// The styles that show elapsed time.
     duration_styles: HashSet<String>,
+    date_styles: HashSet<String>,
     style: String,
     row: u32,
     next_row: u32,
@@ -118,6 +119,8 @@ impl Book {
                 let code = attribute(tag, "Format")?.unwrap_or_default().to_lowercase();
                 if ["[h]", "[hh]", "[m]", "[mm]", "[s]", "[ss]"].iter().any(|elapsed| code.contains(elapsed)) {
                     self.duration_styles.insert(self.style.clone());
+                } else if code.contains("yy") || code.ends_with(" date") {
+                    self.date_styles.insert(self.style.clone());
                 }
                 Other
             }
@@ -170,6 +173,7 @@ impl Book {
     fn start_data(&mut self, tag: &BytesStart) -> Result<(), Fault> {
         self.content = Some(match attribute(tag, "Type")?.as_deref() {
             Some("String") => Content::String,
+            Some("Number") if self.date_styles.contains(&self.style) => Content::Days,
             Some("Number") => Content::Number,
             Some("Boolean") => Content::Boolean,
             Some("DateTime") if self.duration_styles.contains(&self.style) => Content::Duration,
