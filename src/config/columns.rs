@@ -65,6 +65,7 @@ pub(super) fn read(columns: &mut Section, read: &mut Section, options: &mut Read
         );
     }
     options.rules.declared = declared;
+    super::records::check(read, options);
     schema_file
 }
 

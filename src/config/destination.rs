@@ -146,6 +146,15 @@ pub(super) fn read(section: &mut Section, job: &Surroundings) -> Option<(Destina
     other.inspect_err(|error| section.complain("", &format!("--sink: {error}"))).ok()
 }
 
+/// `format` is the job's own, whatever a command line sets.
+pub(super) fn for_spreadsheets(section: &mut Section, format: Option<Format>) -> bool {
+    let is_set = section.get(SinkKeys::FOR_SPREADSHEETS).unwrap_or(false);
+    if is_set && format != Some(Format::Csv) {
+        section.complain("for_spreadsheets", "`for_spreadsheets` is for CSV files; set format = \"csv\", or remove it");
+    }
+    is_set
+}
+
 fn read_database(section: &mut Section, job: &Surroundings) -> Option<(Address, Connection)> {
     let base = section.document.folder.clone();
     let address = section.parse(SinkKeys::URL, |url: String| address(&url, job.params, &base));

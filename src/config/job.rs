@@ -104,6 +104,7 @@ impl Job {
         let (mut read_table, mut columns_table) = (root.section(JobKeys::READ), root.section(JobKeys::COLUMNS));
 
         let format = sink_table.get(SinkKeys::FORMAT);
+        let for_spreadsheets = destination::for_spreadsheets(&mut sink_table, format);
         let (format, mode) =
             (overrides.format.or(format).unwrap_or_default(), sink_table.get(SinkKeys::MODE).unwrap_or_default());
         let partition_by = sink_table.parse(SinkKeys::PARTITION_BY, partition_columns).unwrap_or_default();
@@ -164,11 +165,12 @@ impl Job {
             .map(|pattern| Box::new(SelectOptions { pattern: Some(pattern), ..select.clone() }));
         let imported: String = read.rules.declared.iter().map(fingerprint::column).collect();
         let reading = format!(
-            "{}{}{imported}{lineage}{}{}",
+            "{}{}{imported}{lineage}{}{}{}",
             read_table.content(&["decrypt".into(), "password".into()]),
             columns_table.content(&[]),
             fingerprint::quoted(&source_table.content(&CONNECTION_KEYS)),
-            transform.as_ref().map(Transform::fingerprint).unwrap_or_default()
+            transform.as_ref().map(Transform::fingerprint).unwrap_or_default(),
+            if for_spreadsheets && mode == Mode::Snapshot { "for_spreadsheets" } else { "" }
         );
         // Sixteen bits tell that a secret has changed, and nothing about it.
         let secrets = read_secrets.as_ref().map(|secrets| secrets_check(secrets.all()));
@@ -188,7 +190,13 @@ impl Job {
             path: document.folder.join(document.path.file_name().unwrap_or_default()),
             settings: fingerprint::hash(&format!("{reading} {secrets} {writing} {}", env!("CARGO_PKG_VERSION"))),
             reading_settings: fingerprint::hash(&reading),
-            sink_options: SinkOptions { format, mode, partition_by, namespace: namespace.unwrap_or_default() },
+            sink_options: SinkOptions {
+                format,
+                for_spreadsheets,
+                mode,
+                partition_by,
+                namespace: namespace.unwrap_or_default(),
+            },
             read: Arc::new(read),
             is_bare: false,
             is_scratch: overrides.sink.is_some(),

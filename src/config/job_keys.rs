@@ -51,6 +51,8 @@ table! {
         CONNECTION: String = Optional,
         /// Of the output files. A sink keeps the format and mode of its first load.
         FORMAT: Format = Default("'parquet'"),
+        /// For `csv`: adds a byte order mark, and [keeps text from being a formula](sinks.md#csv-for-spreadsheets).
+        FOR_SPREADSHEETS: bool = Default("false"),
         /// `append`: each delivery once. `snapshot`: the union of the files that match now, in a sink of its own and
         /// without `after`. `merge`: upserts into a table, in name order.
         MODE: Mode = Default("'append'"),

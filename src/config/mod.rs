@@ -16,6 +16,7 @@ mod login;
 mod policy;
 mod problem;
 mod read;
+mod records;
 mod reference;
 mod schedule;
 mod section;

@@ -9,7 +9,7 @@ use toml::Value;
 use super::keys::table;
 use super::section::Section;
 use super::shapes::{self, Either};
-use super::{endpoint, units};
+use super::{endpoint, records, units};
 use crate::decode::{Decryption, Footer, Format, Header, MaxBadRows, Password, ReadOptions, Sheet, limits};
 use crate::schema::{OtherColumns, Rules, Spelling};
 use crate::store::{self, Secret};
@@ -40,13 +40,18 @@ table! {
         /// Before `n`, `t` or `r` it gives that control character; before anything else, that character.
         ESCAPE: shapes::Character = Optional,
         /// A row counted from 1; rows to join with spaces, such as `[2, 3]`, or `{ rows = 2 }` below titles of any length; `true` for the first row below the titles;
-        /// `false` for `col1`, `col2`, … Blank rows count, and a `sep=` line does not. In `fixed` and `text` files, the
+        /// `false` for `col1`, `col2`, … Blank rows and lines that are left out count, and a `sep=` line does not. In `fixed` and `text` files, the
         /// lines to skip.
         HEADER: Either<bool, Either<NonZeroU64, Either<Vec<NonZeroU64>, shapes::RowCount>>> = Otherwise("Detected"),
         /// `"totals"` drops [totals and notes](reading.md#rows-that-do-not-belong), wherever they stand. A number drops that many
         /// rows from the end of every file, and `0` says that all rows are data, whatever they look like.
         SKIP_FOOTER: shapes::Footer = Optional,
-        /// The last line must match it. Its group `rows` must equal the number of rows, and no other group may have a name.
+        /// Lines in which it finds a match are [left out and counted](statements.md#lines-to-skip), such as `'^#'`.
+        SKIP_LINES: shapes::Regex = Optional,
+        /// Finds lines that are not rows. Its named groups become [columns of the rows below](statements.md#preambles), until its next match.
+        PREAMBLE: Either<shapes::Regex, Vec<shapes::Regex>> = Optional,
+        /// The last line must match it. Its group `rows` must equal the number of rows, and a group `sum_NAME` the
+        /// [exact sum](statements.md#trailers) of the column `NAME`. No other group may have a name.
         TRAILER: shapes::Regex = Optional,
         /// A name or a position from 1. `match` unites sheets and adds `_sheet`.
         SHEET: shapes::Sheet = Otherwise("The first visible"),
@@ -77,21 +82,24 @@ table! {
 }
 
 table! {
-    /// Either key may stand alone.
+    /// Each key may stand alone.
     DecryptKeys "`[read.decrypt]`" {
         /// The private key, such as `{ file = "key.asc" }`.
         KEY: shapes::Secret = Optional,
         /// Unlocks the key, or a file that was encrypted with a passphrase.
         PASSPHRASE: shapes::Secret = Optional,
+        /// The sender's public key, or several. A file without a [good signature](formats.md#signed-files) by one of them is held.
+        SIGNED_BY: shapes::Secret = Optional,
     }
 }
 
-/// The password of archives and workbooks, and a PGP key and its passphrase.
+/// The password of archives and workbooks, and the keys of `[read.decrypt]`.
 #[derive(Clone, Debug)]
 pub(super) struct ReadSecrets {
     password: Option<Secret>,
     key: Option<Secret>,
     passphrase: Option<Secret>,
+    signed_by: Option<Secret>,
 }
 
 impl ReadSecrets {
@@ -102,18 +110,22 @@ impl ReadSecrets {
         let mut section = read.section(ReadKeys::DECRYPT);
         let key = section.parse(DecryptKeys::KEY, |value| endpoint::key_text(value, &base));
         let passphrase = section.parse(DecryptKeys::PASSPHRASE, |value| endpoint::secret(value, &base));
-        Some(Self { password, key, passphrase }).filter(|secrets| secrets.all().next().is_some())
+        let signed_by = section.parse(DecryptKeys::SIGNED_BY, |value| endpoint::key_text(value, &base));
+        Some(Self { password, key, passphrase, signed_by }).filter(|secrets| secrets.all().next().is_some())
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Secret> {
-        self.key.iter().chain(&self.passphrase).chain(&self.password)
+        self.key.iter().chain(&self.passphrase).chain(&self.password).chain(&self.signed_by)
     }
 
     pub fn revealed_in(&self, options: &ReadOptions) -> store::Result<ReadOptions> {
         let reveal = |secret: &Option<Secret>| secret.as_ref().map(Secret::reveal).transpose();
-        let decrypt = match (reveal(&self.key)?, reveal(&self.passphrase)?) {
-            (None, None) => None,
-            (key, passphrase) => Some(Decryption::new(key.as_deref(), passphrase).map_err(store::StoreError::refused)?),
+        let decrypt = match (reveal(&self.key)?, reveal(&self.passphrase)?, reveal(&self.signed_by)?) {
+            (None, None, None) => None,
+            (key, passphrase, signed_by) => Some(
+                Decryption::new(key.as_deref(), passphrase, signed_by.as_deref())
+                    .map_err(store::StoreError::refused)?,
+            ),
         };
         let password = reveal(&self.password)?.map(Password);
         Ok(ReadOptions { decrypt: decrypt.map(Arc::new), password, ..options.clone() })
@@ -155,7 +167,9 @@ pub(super) fn read(section: &mut Section) -> ReadOptions {
         encoding: section.parse(ReadKeys::ENCODING, units::encoding).unwrap_or(defaults.encoding),
         header: section.parse(ReadKeys::HEADER, header).unwrap_or_default(),
         footer: section.parse(ReadKeys::SKIP_FOOTER, footer).unwrap_or_default(),
-        trailer: section.parse(ReadKeys::TRAILER, trailer),
+        skip_lines: section.parse(ReadKeys::SKIP_LINES, records::skip_lines),
+        preamble: section.parse(ReadKeys::PREAMBLE, records::preamble).unwrap_or_default(),
+        trailer: section.parse(ReadKeys::TRAILER, records::trailer),
         sheet: section.parse(ReadKeys::SHEET, sheet).unwrap_or_default(),
         range: section.parse(ReadKeys::RANGE, column_range),
         records: section.parse(ReadKeys::RECORDS, pointer),
@@ -207,16 +221,6 @@ fn footer(value: Value) -> Result<Footer, String> {
         Some(rows) if rows <= MOST_FOOTER_ROWS => Ok(Footer::Rows(rows)),
         _ => Err(format!("this is no footer; write \"totals\", or a number of rows up to {MOST_FOOTER_ROWS}")),
     }
-}
-
-fn trailer(text: String) -> Result<regex::Regex, String> {
-    let regex = whole_regex(&text).and_then(|_| regex::Regex::new(&text).map_err(|error| error.to_string()))?;
-    if let Some(name) = regex.capture_names().flatten().find(|name| *name != "rows") {
-        return Err(format!(
-            "the group `{name}` would verify nothing; call it `rows` if it counts the rows, or else remove its name"
-        ));
-    }
-    Ok(regex)
 }
 
 fn sheet(value: Value) -> Result<Sheet, String> {

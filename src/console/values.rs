@@ -19,8 +19,8 @@ const TABLES: [(&str, &str); 6] = [
     ),
     (
         "read",
-        "format member max_unpacked encoding delimiter quote escape header skip_footer trailer sheet range records \
-         decimal thousands date_format null_values infer schema other_columns max_bad_rows",
+        "format member max_unpacked encoding delimiter quote escape header skip_footer skip_lines trailer sheet range \
+         records decimal thousands date_format null_values infer schema other_columns max_bad_rows",
     ),
     ("columns", "*"),
     ("transform", "recipe"),

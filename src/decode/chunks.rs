@@ -1,16 +1,19 @@
 //! Cuts a text stream at record boundaries into pieces that decode independently.
 
+use std::cell::RefCell;
 use std::io::{ErrorKind, Read};
 use std::ops::Range;
+use std::rc::Rc;
 
 use encoding_rs::Encoding;
 use indicatif::HumanBytes;
 
 use super::Result;
 use super::feed::Feed;
+use super::gaps::Gaps;
 use super::grid::Place;
 use super::limits::{BATCH_CELLS, RECORD_BYTES};
-use super::text::{check_no_zero_bytes, count_lines, utf8_reader};
+use super::text::{check_no_zero_bytes, check_utf8, count_lines, utf8_reader};
 use super::unpack::Content;
 use crate::diagnostic::{Code, Diagnostic};
 
@@ -55,6 +58,8 @@ pub(super) struct Chunks<'a> {
     step: usize,
     size: usize,
     footer_rows: usize,
+    /// Noted by a reader that leaves lines out. `line` does not count those.
+    pub gaps: Rc<RefCell<Gaps>>,
 }
 
 impl<'a> Chunks<'a> {
@@ -67,10 +72,23 @@ impl<'a> Chunks<'a> {
         let step = content.size().map_or(64 << 10, |length| length.min(2 * size as u64) as usize + 64);
         let reader = utf8_reader(content.into_reader(), encoding)?;
         let footer_rows = feed.options().footer.rows();
-        let mut chunks =
-            Self { reader, buffer: Vec::new(), line: 1, at_end: false, started: false, step, size, footer_rows };
+        let (buffer, gaps) = (Vec::new(), Rc::default());
+        let mut chunks = Self { reader, buffer, line: 1, at_end: false, started: false, step, size, footer_rows, gaps };
         check_no_zero_bytes(chunks.peek(1024)?.0)?;
         Ok(chunks)
+    }
+
+    /// The chunks of what a `filter` leaves of the unread text.
+    pub fn through(self, filter: impl FnOnce(Self, Rc<RefCell<Gaps>>) -> Box<dyn Read + 'a>) -> Self {
+        let Self { line, step, size, footer_rows, .. } = self;
+        let gaps = Rc::<RefCell<Gaps>>::default();
+        let reader = filter(self, gaps.clone());
+        Self { reader, buffer: Vec::new(), line, at_end: false, started: false, step, size, footer_rows, gaps }
+    }
+
+    /// Of the chunk that has just been taken.
+    pub fn take_gaps(&mut self) -> Gaps {
+        self.gaps.borrow_mut().split_off_before(self.line)
     }
 
     /// At least `bytes` of what is unread, and whether that is all of it.
@@ -98,6 +116,16 @@ impl<'a> Chunks<'a> {
             }
         }
         Ok((&self.buffer, self.at_end))
+    }
+
+    /// The whole lines among the next `bytes`, which are valid UTF-8, and whether they are the last.
+    pub fn whole_lines(&mut self, bytes: usize) -> Result<(&[u8], bool)> {
+        let first_line = self.line;
+        let (text, at_end) = self.peek(bytes)?;
+        let whole = at_end && text.len() <= bytes;
+        let text = if whole { text } else { &text[..last_line_end(&text[..bytes]).unwrap_or(0)] };
+        check_utf8(text, first_line)?;
+        Ok((text, whole))
     }
 
     /// Old programs end a file with Ctrl-Z, and some pad it to a block with zero bytes.
@@ -174,7 +202,10 @@ impl<'a> Chunks<'a> {
     pub fn record_too_long(&self) -> super::Stop {
         let cause = format!("a record is longer than {}, which is the limit", HumanBytes(RECORD_BYTES as u64));
         let remedy = "if a quote never closes, check [read] quote and escape";
-        Diagnostic::new(Code::Limit, cause).advise(remedy).at_line(self.line).into()
+        Diagnostic::new(Code::Limit, cause)
+            .advise(remedy)
+            .at_line(self.line + self.gaps.borrow().left_out_above(self.line))
+            .into()
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use pgp::composed::{DecryptionOptions, Deserializable, Message, SignedSecretKey, TheRing};
 use pgp::types::{Password, Seipdv1ReadMode};
 
+use super::signature::Signers;
 use super::{Blob, BlobReader, Result, unreadable};
 use crate::diagnostic::Code;
 
@@ -19,6 +20,7 @@ const DAMAGED: &str = "the PGP message is cut off, damaged or tampered with";
 pub struct Decryption {
     keys: Vec<SignedSecretKey>,
     passphrase: String,
+    pub(super) signers: Option<Signers>,
 }
 
 impl fmt::Debug for Decryption {
@@ -28,7 +30,11 @@ impl fmt::Debug for Decryption {
 }
 
 impl Decryption {
-    pub fn new(key: Option<&str>, passphrase: Option<String>) -> std::result::Result<Self, String> {
+    pub fn new(
+        key: Option<&str>,
+        passphrase: Option<String>,
+        signed_by: Option<&str>,
+    ) -> std::result::Result<Self, String> {
         let keys = key.map(|key| {
             SignedSecretKey::from_string_many(key)
                 .and_then(|(keys, _)| keys.collect::<pgp::errors::Result<Vec<_>>>())
@@ -37,18 +43,24 @@ impl Decryption {
         });
         let no_key =
             "[read] decrypt has no PGP secret key in `key`; give what `gpg --armor --export-secret-keys` prints";
-        Ok(Self { keys: keys.unwrap_or(Some(Vec::new())).ok_or(no_key)?, passphrase: passphrase.unwrap_or_default() })
+        let no_signer = "[read] decrypt has no PGP public key in `signed_by`; give what `gpg --armor --export` prints";
+        Ok(Self {
+            keys: keys.unwrap_or(Some(Vec::new())).ok_or(no_key)?,
+            passphrase: passphrase.unwrap_or_default(),
+            signers: signed_by.map(|text| Signers::parse(text).ok_or(no_signer)).transpose()?,
+        })
     }
 
     /// The stream fails at its end if the message was tampered with, which is before any of it is committed.
-    pub(super) fn open(&self, blob: Arc<dyn Blob>) -> Result<Box<dyn Read>> {
+    pub(super) fn open(&self, blob: Arc<dyn Blob>) -> Result<Plaintext> {
         let damaged = |error| unreadable(Code::Damaged, format!("{DAMAGED} ({error})"), "");
         let read_mode = match blob.size() {
             ..=CHECKED_FIRST_BYTES => Seipdv1ReadMode::CheckFirst { max_message_size: CHECKED_FIRST_BYTES as usize },
             _ => Seipdv1ReadMode::Streaming,
         };
-        let (message, _) = Message::from_reader(Source(BufReader::with_capacity(128 << 10, BlobReader::new(blob, 0))))
-            .map_err(damaged)?;
+        let (mut message, _) =
+            Message::from_reader(Source(BufReader::with_capacity(128 << 10, BlobReader::new(blob, 0))))
+                .map_err(damaged)?;
         let password = Password::from(self.passphrase.as_str());
         let ring = TheRing {
             secret_keys: self.keys.iter().collect(),
@@ -65,15 +77,17 @@ impl Decryption {
                 "",
             ),
         };
-        let (mut message, _) = message.decrypt_the_ring(ring, true).map_err(wrong_key)?;
+        if message.is_encrypted() || self.signers.is_none() {
+            message = message.decrypt_the_ring(ring, true).map_err(wrong_key)?.0;
+        }
         for _ in 0..super::limits::PACKING_LAYERS {
             message = message.decompress().map_err(damaged)?;
         }
-        Ok(Box::new(Plaintext(message)))
+        Ok(Plaintext(message))
     }
 }
 
-struct Plaintext(Message<'static>);
+pub(super) struct Plaintext(pub Message<'static>);
 
 impl Read for Plaintext {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

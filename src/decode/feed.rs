@@ -9,6 +9,7 @@ use arrow::datatypes::SchemaRef;
 
 use super::remarks::Remarks;
 use super::table::{Constants, Table, Typed};
+use super::trailer::Sums;
 use super::unpack::Content;
 use super::{
     DecodeError, Detected, Format, Header, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Reject, Result, Rows,
@@ -57,6 +58,7 @@ struct Part {
     census: Census,
     hint: MarkHint,
     rows_read: u64,
+    sums: Sums,
     has_table: bool,
 }
 
@@ -167,8 +169,7 @@ impl<'a> Feed<'a> {
 
     /// Packing and a trailer each prove by themselves that the text is whole.
     pub fn note_ending(&mut self, content: &Content) {
-        use Format::{Csv, Delimited, Fixed, Jsonl, Text, Tsv};
-        let has_lines = matches!(self.format, Csv | Tsv | Delimited | Jsonl | Text | Fixed);
+        let has_lines = self.format.is_line_based() || self.format == Format::Jsonl;
         let may_be_cut = has_lines && self.member.is_none() && self.options().trailer.is_none();
         if let (Content::Blob(blob), true, None) = (content, may_be_cut, self.input.sample) {
             let mut end = [0; 4];
@@ -271,13 +272,9 @@ impl<'a> Feed<'a> {
                 self.part.label = None;
                 return Err(self.outcome.bad_rows_problem(self.options().max_bad_rows, "at least ").into());
             }
-            if let Some(stated) = piece.stated_rows.filter(|stated| *stated != self.part.rows_read) {
-                let (stated, found) = (counted(stated, "row"), self.part.rows_read);
-                return Err(unreadable(
-                    Code::Trailer,
-                    format!("its trailer says {stated}, but it has {found}"),
-                    "it is incomplete, or [read] trailer is wrong",
-                ));
+            self.part.sums.merge(piece.sums);
+            if let Some(stated) = piece.stated {
+                stated.check(self.part.rows_read, &self.part.sums, self.plan)?;
             }
             if let Some(batch) = piece.batch.filter(|_| !self.outcome.disproved) {
                 self.is_in_out = true;

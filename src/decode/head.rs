@@ -102,6 +102,8 @@ pub(super) struct Head {
     pub rows: Vec<HeadRow>,
     /// Of each row, up to its last value.
     classes: Vec<Vec<Class>>,
+    /// Of each row, whether one that is blank or a rule line comes before it.
+    follows_blank: Vec<bool>,
 }
 
 impl Head {
@@ -113,7 +115,8 @@ impl Head {
             classes.truncate(classes.iter().rposition(|class| *class != Class::Blank).map_or(0, |last| last + 1));
             classes
         };
-        Self { classes: rows.iter().map(classify).collect(), text, rows }
+        let follows_blank = (0..rows.len()).map(|row| row > 0 && rows[row].number > rows[row - 1].number + 1).collect();
+        Self { classes: rows.iter().map(classify).collect(), follows_blank, text, rows }
     }
 
     pub fn of_grid(grid: Grid, spelling: &Spelling) -> Self {
@@ -158,6 +161,6 @@ impl Head {
     }
 
     pub fn follows_blank_row(&self, row: usize) -> bool {
-        row > 0 && self.rows[row].number > self.rows[row - 1].number + 1
+        row > 0 && self.follows_blank[row]
     }
 }

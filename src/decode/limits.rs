@@ -6,6 +6,8 @@ pub use crate::values::json::MAX_DEPTH as JSON_DEPTH;
 
 pub const RECORD_BYTES: usize = 32 << 20;
 /// As many as a spreadsheet has.
+/// Each row below a preamble gets a copy of its values.
+pub const PREAMBLE_VALUE_BYTES: usize = 1000;
 pub const COLUMNS: usize = 16_384;
 pub const BLOB_BYTES: u64 = 256 << 20;
 /// What must be in memory whole: a workbook's shared strings, an xls or ods file, a Parquet page, a 7z dictionary.

@@ -16,7 +16,7 @@ use super::head::Head;
 use super::sift::{Judge, Sifter};
 use super::text::{check_utf8, is_blank, line_break};
 use super::unpack::Content;
-use super::{Format, Header, Result, limits, unreadable};
+use super::{Format, Header, Result, limits, line_filter, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Origin, name_key};
 
@@ -53,8 +53,8 @@ pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<
         Header::AboveData(count) => *count as u64,
         Header::Rows(numbers) => numbers.last().copied().unwrap_or(0),
     };
-    let (width, mut chunks) = (names.len(), Chunks::new(content, feed)?);
-    let mut judge = None;
+    let (mut chunks, skipped) = line_filter::apply(Chunks::new(content, feed)?, Box::new(|_| None), header_lines, feed);
+    let (width, mut judge) = (names.len(), None);
     if !positions.is_empty() {
         let start = chunks.peek(HEAD_BYTES)?.0;
         let text = start[..last_line_end(&start[..start.len().min(HEAD_BYTES)]).unwrap_or(0)].to_vec();
@@ -65,12 +65,13 @@ pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<
     let sifter = Arc::new(Sifter { names: Arc::new(names), margin: 0, judge, format, options: options.clone() });
     let positions = Arc::new(positions);
     while let Some(chunk) = chunks.next(feed.width(width), last_line_end)? {
-        let (sifter, positions) = (sifter.clone(), positions.clone());
+        let (sifter, positions, gaps) = (sifter.clone(), positions.clone(), chunks.take_gaps());
         feed.push(chunk.text.len(), move || {
             let (place, checked) = (chunk.place(), check_utf8(&chunk.text, chunk.first_line));
-            [checked.and_then(|()| sifter.table(split(chunk, &positions, header_lines), place))]
+            [checked.and_then(|()| gaps.table(&sifter, split(chunk, &positions, header_lines), place))]
         })?;
     }
+    skipped.report(feed);
     feed.end_part()
 }
 

@@ -13,6 +13,7 @@ mod delimited;
 mod displayed;
 mod excel;
 mod feed;
+mod gaps;
 mod grid;
 mod head;
 mod header;
@@ -20,6 +21,7 @@ mod impostor;
 mod json;
 mod labels;
 pub mod limits;
+mod line_filter;
 mod lines;
 mod options;
 mod origins;
@@ -28,8 +30,10 @@ mod password;
 mod plan;
 mod remarks;
 mod sift;
+mod signature;
 mod table;
 mod text;
+mod trailer;
 mod unpack;
 mod whole;
 mod xml;
@@ -52,6 +56,7 @@ pub use options::{Footer, Format, Header, MaxBadRows, ReadOptions, Sheet};
 pub use origins::Origins;
 pub use password::Password;
 pub use plan::{Plan, Spelled};
+pub use trailer::{find_column, summed_columns};
 pub use unpack::{is_archive, without_packing};
 pub use whole::{Whole, read_whole};
 
@@ -223,6 +228,14 @@ fn glance_at(member: unpack::Member, input: &Input, plan: &Arc<Plan>) -> Result<
 
 fn read_member(member: unpack::Member, feed: &mut Feed) -> Result<()> {
     feed.start_member(member.label, member.format);
+    if let Some(key) = feed.options().key_for_lines().filter(|_| !member.format.is_line_based()) {
+        let cause = format!("the job's [read] {key} works only in delimited, fixed-width and text files");
+        return Err(unreadable(
+            Code::WrongFormat,
+            cause,
+            "leave it out with [source] match, and give it a job of its own",
+        ));
+    }
     let content: Content = member.content;
     feed.note_ending(&content);
     match member.format {

@@ -48,6 +48,11 @@ impl Format {
         matches!(self, Self::Excel | Self::Parquet | Self::Avro)
     }
 
+    /// Whether its records are lines of text, among which other lines may stand.
+    pub fn is_line_based(self) -> bool {
+        matches!(self, Self::Csv | Self::Tsv | Self::Delimited | Self::Text | Self::Fixed)
+    }
+
     /// What the positions in its messages count.
     pub(super) fn position_word(self) -> &'static str {
         if matches!(self, Self::Excel | Self::Parquet | Self::Avro) { "row" } else { "line" }
@@ -139,6 +144,8 @@ pub struct ReadOptions {
     pub escape: Option<u8>,
     pub header: Header,
     pub footer: Footer,
+    pub skip_lines: Option<Regex>,
+    pub preamble: Vec<Regex>,
     pub trailer: Option<Regex>,
     pub sheet: Sheet,
     /// Sheet columns, counted from 0.
@@ -155,6 +162,26 @@ pub struct ReadOptions {
     pub chunk_bytes: Option<usize>,
 }
 
+impl ReadOptions {
+    pub fn leaves_out_lines(&self) -> bool {
+        self.skip_lines.is_some() || !self.preamble.is_empty()
+    }
+
+    /// A key that is set so that only a line-based format can be read.
+    pub fn key_for_lines(&self) -> Option<&'static str> {
+        let has_sums = self.trailer.iter().flat_map(super::summed_columns).next().is_some();
+        let keys =
+            [("skip_lines", self.skip_lines.is_some()), ("preamble", !self.preamble.is_empty()), ("trailer", has_sums)];
+        keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
+    }
+
+    /// The names of the preamble's groups, each once.
+    pub(super) fn preamble_columns(&self) -> Vec<&str> {
+        let names = self.preamble.iter().flat_map(|regex| regex.capture_names().flatten());
+        indexmap::IndexSet::<_>::from_iter(names).into_iter().collect()
+    }
+}
+
 impl Default for ReadOptions {
     fn default() -> Self {
         Self {
@@ -169,6 +196,8 @@ impl Default for ReadOptions {
             escape: None,
             header: Header::Detect,
             footer: Footer::Detect,
+            skip_lines: None,
+            preamble: Vec::new(),
             trailer: None,
             sheet: Sheet::First,
             range: None,

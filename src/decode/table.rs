@@ -11,6 +11,7 @@ use super::convert::{Reading, from_array, from_cells, normalise, why_misfit};
 use super::grid::{Cell, Cells, Grid, PADDING};
 use super::plan::{Binding, Plan};
 use super::remarks::{ReadColumn, Remarks, merging_values};
+use super::trailer::{Stated, Sums};
 use super::{Origins, Reject, Result, Stop};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Census, Column, Findings, Origin, Seen, Survey, Type};
@@ -27,8 +28,9 @@ pub(super) enum Contents {
 pub(super) struct Table {
     pub names: Arc<Vec<String>>,
     pub contents: Contents,
-    /// The row count that a trailer states for the whole file.
-    pub stated_rows: Option<u64>,
+    /// What a trailer states for the whole file.
+    pub stated: Option<Stated>,
+    pub sums: Sums,
     /// The lines of the totals and notes that were dropped.
     pub dropped: Vec<u64>,
     /// How many of its first columns have no name, and are no columns unless they have values.
@@ -52,7 +54,8 @@ pub(super) struct Typed {
     /// How many of the rejects are bad under any plan.
     pub malformed: u64,
     pub rows_read: u64,
-    pub stated_rows: Option<u64>,
+    pub stated: Option<Stated>,
+    pub sums: Sums,
 }
 
 enum Source<'a> {
@@ -71,7 +74,7 @@ impl Source<'_> {
 
 impl Table {
     pub fn new(names: Arc<Vec<String>>, contents: Contents) -> Self {
-        Self { names, contents, stated_rows: None, dropped: Vec::new(), margin: 0 }
+        Self { names, contents, stated: None, sums: Sums::default(), dropped: Vec::new(), margin: 0 }
     }
 
     pub fn from_batch(names: Arc<Vec<String>>, batch: RecordBatch, first_row: u64) -> Self {
@@ -166,7 +169,8 @@ impl Table {
             rejects,
             malformed,
             rows_read: rows as u64 + malformed,
-            stated_rows: self.stated_rows,
+            stated: self.stated,
+            sums: self.sums,
         })
     }
 }

@@ -69,6 +69,8 @@ pub enum Mode {
 #[derive(Clone, Debug)]
 pub struct SinkOptions {
     pub format: Format,
+    /// Bears only on CSV, and may differ from load to load.
+    pub for_spreadsheets: bool,
     pub mode: Mode,
     pub partition_by: Vec<String>,
     /// Ends the names of the sink's own folders, which keeps apart sinks that differ only by a dated name.

@@ -11,6 +11,7 @@ pub mod pattern;
 pub mod plain;
 pub mod render;
 mod scan;
+pub mod spreadsheet;
 mod wording;
 
 pub use order::natural_order;

@@ -56,6 +56,7 @@ pub(super) fn code(job: &Job, options: &ReadOptions, file: &FileRead, schema: &S
         (options.decrypt.is_some(), "pandas cannot decrypt PGP: decrypt the file first."),
         (options.password.is_some(), "pandas cannot use a password: save an open copy first."),
         (options.member.is_some(), "pandas cannot choose among the members of an archive: unpack it first."),
+        (options.leaves_out_lines(), "pandas applies neither skip_lines nor preamble: take those lines out first."),
         (options.trailer.is_some(), "pandas does not check the trailer."),
         (options.max_bad_rows != MaxBadRows::Count(0), "pandas has no limit on bad rows, and keeps no rejects."),
         (options.rules.other_columns == OtherColumns::Hold, "pandas does not refuse new columns."),

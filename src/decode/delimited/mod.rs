@@ -16,11 +16,15 @@ use std::sync::Arc;
 use super::body::Body;
 use super::chunks::{Chunk, Chunks};
 use super::feed::Feed;
+use super::gaps::Gaps;
 use super::grid::Grid;
 use super::head::{self, Head, HeadRow};
 use super::header::Layout;
+use super::line_filter::{self, Skipped};
 use super::sift::{Judge, Sifter};
-use super::text::{check_utf8, count_lines};
+use super::table::{Contents, Table};
+use super::text::check_utf8;
+use super::trailer::Stated;
 use super::unpack::Content;
 use super::{Format, Header, ReadOptions, Result, limits};
 use crate::schema::MarkHint;
@@ -49,7 +53,17 @@ pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<
         chunks.skip(length);
         delimiter
     });
-    let Some((dialect, head)) = read_head(&mut chunks, stated, format, feed)? else { return feed.end_part() };
+    let mut delimiter = options.delimiter.clone().map(String::into_bytes).or(stated);
+    let mut skipped = Skipped::default();
+    if options.leaves_out_lines() {
+        let (sample, whole) = line_filter::sample(&mut chunks, HEAD_BYTES, options)?;
+        let dialect = detect::dialect(&sample, whole, delimiter.clone(), format, options);
+        delimiter = delimiter.or((!sample.is_empty()).then(|| dialect.delimiter.clone()));
+        (chunks, skipped) = line_filter::apply(chunks, Box::new(move |text| long_record(text, &dialect)), 0, feed);
+    }
+    let Some((dialect, head)) = read_head(&mut chunks, delimiter, format, feed)? else {
+        return end_without_rows(&mut chunks, &skipped, feed);
+    };
     feed.detected().skips_spaces = dialect.skip_space;
 
     let head = Arc::new(head);
@@ -77,13 +91,35 @@ pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<
     let (names, margin) = (Arc::new(heading.names), heading.unnamed);
     let sifter = Arc::new(Sifter { names, margin, judge: Some(judge), format, options: options.clone() });
     while let Some(chunk) = chunks.next(feed.width(width), |text| boundary::chunk_end(text, &shape.dialect, width))? {
-        let (shape, sifter) = (shape.clone(), sifter.clone());
+        let (shape, sifter, gaps) = (shape.clone(), sifter.clone(), chunks.take_gaps());
         feed.push(chunk.text.len(), move || {
             let place = chunk.place();
-            [check_utf8(&chunk.text, chunk.first_line).and_then(|()| sifter.table(split(chunk, &shape), place))]
+            [check_utf8(&chunk.text, chunk.first_line).and_then(|()| gaps.table(&sifter, split(chunk, &shape), place))]
         })?;
     }
+    skipped.report(feed);
     feed.end_part()
+}
+
+/// A file with neither a header nor rows needs its trailer all the same, unless it is empty.
+fn end_without_rows(chunks: &mut Chunks, skipped: &Skipped, feed: &mut Feed) -> Result<()> {
+    let text = String::from_utf8_lossy(chunks.peek(0)?.0.trim_ascii_end());
+    if let Some(trailer) = feed.options().trailer.as_ref().filter(|_| !text.is_empty() || skipped.is_any()) {
+        let stated = Some(Stated::in_line(text.rsplit(['\n', '\r']).next().unwrap_or_default(), trailer)?);
+        feed.push(0, move || [Ok(Table { stated, ..Table::new(Arc::default(), Contents::Grid(Grid::default())) })])?;
+    }
+    skipped.report(feed);
+    feed.end_part()
+}
+
+/// As [`line_filter::LongRecord`] asks.
+fn long_record(text: &[u8], dialect: &Dialect) -> Option<(usize, bool)> {
+    let special = dialect.quote.or(dialect.escape)?;
+    let line = &text[..memchr::memchr2(b'\n', b'\r', text)?];
+    memchr::memchr2(special, dialect.escape.unwrap_or(special), line)?;
+    let mut records = Records::new(text, 0, dialect);
+    let record = records.next(&mut Vec::new(), &mut Vec::new())?;
+    Some((records.position(), !record.terminated || record.fault == Some(Fault::Unclosed)))
 }
 
 fn width(head: &Head, layout: &Layout) -> usize {
@@ -114,24 +150,20 @@ fn split(chunk: Chunk, shape: &Shape) -> Grid {
 /// The dialect and the first rows. `None` for a file without rows.
 fn read_head(
     chunks: &mut Chunks,
-    stated: Option<Vec<u8>>,
+    delimiter: Option<Vec<u8>>,
     format: Format,
     feed: &Feed,
 ) -> Result<Option<(Dialect, Head)>> {
     let (options, first_line) = (feed.options(), chunks.line());
-    let delimiter = options.delimiter.clone().map(String::into_bytes).or(stated);
-    let mut size = HEAD_BYTES;
+    let (mut size, gaps) = (HEAD_BYTES, chunks.gaps.clone());
     loop {
-        let (text, at_end) = chunks.peek(size)?;
-        let whole = at_end && text.len() <= size;
-        let text = if whole { text } else { &text[..super::chunks::last_line_end(&text[..size]).unwrap_or(0)] };
-        check_utf8(text, first_line)?;
+        let (text, whole) = chunks.whole_lines(size)?;
         let dialect = detect::dialect(text, whole, delimiter.clone(), format, options);
-        let (head, has_enough, fault) = first_rows(text, whole, &dialect, options);
+        let (head, has_enough, fault) = first_rows(text, whole, &dialect, options, first_line, &gaps.borrow());
         if whole || has_enough || (size >= limits::RECORD_BYTES && !head.rows.is_empty()) {
             return match fault {
-                Some((start, fault)) if options.header != Header::None || head.rows.is_empty() => {
-                    Err(fault.diagnostic().at_line(first_line + count_lines(&text[..start])).into())
+                Some((line, fault)) if options.header != Header::None || head.rows.is_empty() => {
+                    Err(fault.diagnostic().at_line(line).into())
                 }
                 _ => Ok((!head.rows.is_empty()).then_some((dialect, head))),
             };
@@ -143,14 +175,18 @@ fn read_head(
     }
 }
 
-/// Also says whether they are enough, and gives the start of a row that cannot be read and may be the header.
+/// Also says whether they are enough, and gives the line of a row that cannot be read and may be the header.
 fn first_rows(
     text: &[u8],
     whole: bool,
     dialect: &Dialect,
     options: &ReadOptions,
-) -> (Head, bool, Option<(usize, Fault)>) {
-    let mut records = Records::new(text, 1, dialect);
+    first_line: u64,
+    gaps: &Gaps,
+) -> (Head, bool, Option<(u64, Fault)>) {
+    let mut records = Records::new(text, first_line, dialect);
+    // How many lines have been left out above the row that starts at each place.
+    let mut left_out = foldhash::HashMap::default();
     let (mut rows, mut faults, mut unescaped, mut cells) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let header = &options.header;
     for number in 1.. {
@@ -159,8 +195,10 @@ fn first_rows(
         if head::has_enough(header, &rows) || (!whole && record.fault == Some(Fault::Unclosed)) {
             break;
         }
+        let above = gaps.left_out_above(record.line);
+        left_out.extend((above > 0).then_some((record.raw.start, above)));
         if let Some(fault) = record.fault {
-            faults.push((number, record.raw, fault));
+            faults.push((number + above, record.raw, (record.line + above, fault)));
         } else if !rows::is_blank(&cells, text, &unescaped) {
             // One value past the limit is enough for the file to be refused.
             let (within, beyond) = cells.split_at(cells.len().min(limits::COLUMNS));
@@ -171,9 +209,17 @@ fn first_rows(
         }
     }
     let has_enough = head::has_enough(header, &rows);
-    let head = Head::new([text, &unescaped].concat(), rows, &options.rules.spelling);
+    // In a short file the trailer would weigh as much as the records, or be taken for the header.
+    if let Some(trailer) =
+        options.trailer.as_ref().filter(|_| whole && !has_enough && (rows.len() > 1 || *header == Header::None))
+    {
+        let is_last = |row: &HeadRow| text[row.raw.end..].trim_ascii().is_empty();
+        rows.pop_if(|row| is_last(row) && trailer.is_match(String::from_utf8_lossy(&text[row.raw.clone()]).trim_end()));
+    }
+    let mut head = Head::new([text, &unescaped].concat(), rows, &options.rules.spelling);
+    head.rows.iter_mut().for_each(|row| row.number += left_out.get(&row.raw.start).unwrap_or(&0));
     let first_wide = (0..head.rows.len()).find(|row| head.filled(*row) > 1);
-    let may_be_header = |(number, raw, _): &(u64, Range<usize>, Fault)| match (header, first_wide) {
+    let may_be_header = |(number, raw, _): &(u64, Range<usize>, _)| match (header, first_wide) {
         (Header::Rows(numbers), _) => numbers.contains(number),
         // A line without a delimiter above a wide table is a title, whatever its quotes.
         (_, Some(row)) => {
@@ -181,6 +227,6 @@ fn first_rows(
         }
         (_, None) => head.rows.first().is_none_or(|first| *number < first.number),
     };
-    let fault = faults.into_iter().find(may_be_header).map(|(_, raw, fault)| (raw.start, fault));
+    let fault = faults.into_iter().find(may_be_header).map(|(.., fault)| fault);
     (head, has_enough, fault)
 }

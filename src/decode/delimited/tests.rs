@@ -1,4 +1,5 @@
 use super::*;
+use crate::decode::text::count_lines;
 
 /// Each row's line and cells, and each reject's line and record.
 type Read = (Vec<(u64, Vec<Vec<u8>>)>, Vec<(u64, String)>);

@@ -1,18 +1,18 @@
 //! The end of a file, as the job describes it: its trailer, and a number of footer rows.
 
 use crate::decode::grid::{Grid, Place};
-use crate::decode::{ReadOptions, Result, Stop, unreadable};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::values::quoted;
+use crate::decode::trailer::Stated;
+use crate::decode::{ReadOptions, Result, unreadable};
+use crate::diagnostic::Code;
 
-/// Takes them from the last piece, and gives the number of rows that the trailer states.
-pub(super) fn take(grid: &mut Grid, place: Place, options: &ReadOptions) -> Result<Option<u64>> {
-    let stated_rows = take_trailer(grid, options)?;
+/// Takes them from the last piece, and gives what the trailer states.
+pub(super) fn take(grid: &mut Grid, place: Place, options: &ReadOptions) -> Result<Option<Stated>> {
+    let stated = take_trailer(grid, options)?;
     if (0..options.footer.rows()).any(|_| pop_record(grid).is_none()) && !place.first {
         let cause = "the rows that [read] skip_footer drops are longer than 1 KiB each, which is the limit";
         return Err(unreadable(Code::Limit, cause, ""));
     }
-    Ok(stated_rows)
+    Ok(stated)
 }
 
 fn pop_record(grid: &mut Grid) -> Option<String> {
@@ -26,17 +26,8 @@ fn pop_record(grid: &mut Grid) -> Option<String> {
     Some(record)
 }
 
-fn take_trailer(grid: &mut Grid, options: &ReadOptions) -> Result<Option<u64>> {
+fn take_trailer(grid: &mut Grid, options: &ReadOptions) -> Result<Option<Stated>> {
     let Some(trailer) = &options.trailer else { return Ok(None) };
     let last = std::iter::from_fn(|| pop_record(grid)).find(|record| !record.trim().is_empty()).unwrap_or_default();
-    let mismatch = || {
-        let cause = format!("its last line, {}, does not match [read] trailer", quoted(last.as_bytes()));
-        let problem = Diagnostic::with_values(Code::Trailer, cause, "its last line does not match [read] trailer");
-        Stop::from(problem.advise("the file may be incomplete"))
-    };
-    let groups = trailer.captures(last.trim_end()).ok_or_else(mismatch)?;
-    groups
-        .name("rows")
-        .map(|rows| rows.as_str().trim().replace([',', '.'], "").parse().map_err(|_| mismatch()))
-        .transpose()
+    Stated::in_line(&last, trailer).map(Some)
 }

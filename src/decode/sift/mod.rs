@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use super::grid::{Grid, Place};
 use super::table::{Contents, Table};
+use super::trailer::Sums;
 use super::{Footer, Format, ReadOptions, Reject, Result};
 use crate::diagnostic::{Code, Diagnostic};
 pub(super) use judge::{Judge, TAIL_ROWS};
@@ -35,7 +36,7 @@ pub(super) struct Sifter {
 
 impl Sifter {
     pub fn table(&self, mut grid: Grid, place: Place) -> Result<Table> {
-        let stated_rows = if place.last { footer::take(&mut grid, place, &self.options)? } else { None };
+        let stated = if place.last { footer::take(&mut grid, place, &self.options)? } else { None };
         let verdicts = self.judge.as_ref().map(|judge| judge.verdicts(&grid, place, &self.options)).unwrap_or_default();
         let mut removed: std::collections::BTreeMap<_, _> =
             grid.malformed.drain(..).map(|(row, why)| (row, Some(why))).collect();
@@ -60,6 +61,7 @@ impl Sifter {
                 (_, reason) => _ = removed.insert(row, reason),
             }
         }
+        let sums = Sums::of(&grid, &self.names, &self.options, |row| !matches!(removed.get(&row), Some(None)))?;
         if !removed.is_empty() {
             let reject = |(row, reason): (&usize, &Option<Diagnostic>)| {
                 Some(Reject {
@@ -73,7 +75,7 @@ impl Sifter {
             grid.rejects.sort_by_key(|reject| reject.line);
             grid.remove_rows(removed.into_keys());
         }
-        Ok(Table { stated_rows, dropped, margin: self.margin, ..Table::new(self.names.clone(), Contents::Grid(grid)) })
+        Ok(Table { stated, sums, dropped, margin: self.margin, ..Table::new(self.names.clone(), Contents::Grid(grid)) })
     }
 }
 

@@ -16,6 +16,7 @@ use indicatif::HumanBytes;
 
 use super::blob::{Blob, BlobReader, BlobWriter, Slice, damaged, read_up_to};
 use super::impostor::{self, Markup};
+use super::signature::{self, Signers};
 use super::{Format, Input, ReadOptions, Result, Stop, decrypt, limits, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
 use entry::Entry;
@@ -116,11 +117,13 @@ pub(super) fn each_member(input: &Input, options: &ReadOptions, visit: Visit, gl
     // A job that names its members has chosen them, and prose has no columns to compare.
     let compares = options.member.is_none() && !matches!(options.format, Some(Format::Text | Format::Blob));
     let glance = compares.then_some(glance);
-    let unpacker = Unpacker { options, scratch: input.scratch, glance, limit, unpacked: Default::default() };
+    let awaited = Cell::new(options.decrypt.as_ref().and_then(|decryption| decryption.signers.as_ref()));
+    let unpacker =
+        Unpacker { options, scratch: input.scratch, glance, limit, unpacked: Default::default(), awaited: &awaited };
     unpacker.open(input.name, None, Content::Blob(input.blob.clone()), 0, visit).map(drop)
 }
 
-struct Unpacker<'a> {
+struct Unpacker<'a, 'k> {
     options: &'a ReadOptions,
     scratch: &'a Path,
     /// Set if the members of an archive must fit one another.
@@ -128,6 +131,8 @@ struct Unpacker<'a> {
     limit: u64,
     /// The bytes that have come out of each layer.
     unpacked: [Cell<u64>; limits::PACKING_LAYERS],
+    /// The job's `signed_by`, until a signature has been verified. Till then, only PGP is opened.
+    awaited: &'a Cell<Option<&'k Signers>>,
 }
 
 enum Archive {
@@ -162,7 +167,7 @@ fn packing(head: &[u8], is_named_tar: bool) -> Option<Packing> {
     })
 }
 
-impl Unpacker<'_> {
+impl Unpacker<'_, '_> {
     fn open(
         &self,
         name: &str,
@@ -172,6 +177,10 @@ impl Unpacker<'_> {
         visit: Visit,
     ) -> Result<BTreeSet<String>> {
         let (head, content) = content.peek()?;
+        let awaits_signature = self.awaited.get().is_some();
+        if awaits_signature && !decrypt::is_encrypted(&head) && !signature::may_be_signed(&head) {
+            return Err(signature::unsigned(&head).into());
+        }
         if head.is_empty() {
             return Ok(BTreeSet::new());
         }
@@ -188,7 +197,7 @@ impl Unpacker<'_> {
             Some(Format::Blob) => stem.is_some() && (*packing != Packing::Pgp || self.options.decrypt.is_some()),
             _ => true,
         });
-        let Some(packing) = packing else {
+        let Some(packing) = awaits_signature.then_some(Packing::Pgp).or(packing) else {
             let in_member = |reason: Diagnostic| Stop::from(reason.in_part(label));
             // Some senders' tools unpack a file and leave its name, but no data is as short as this.
             if stem.is_some() && head.len() < 10 && !head.contains(&b'\n') {
@@ -220,13 +229,8 @@ impl Unpacker<'_> {
             return self.open_archive(&packing, content.into_blob(self.scratch)?, layer, visit);
         }
         if packing == Packing::Pgp {
-            let decryption = self
-                .options
-                .decrypt
-                .as_ref()
-                .ok_or_else(|| unreadable(Code::Encrypted, "it is encrypted with PGP", "set [read] decrypt"))?;
-            let stream = decryption.open(content.into_blob(self.scratch)?)?;
-            return self.open(inner_name, label, self.limited(stream, layer), layer + 1, visit);
+            let plain = self.open_pgp(content.into_blob(self.scratch)?, layer)?;
+            return self.open(inner_name, label, plain, layer + 1, visit);
         }
         let packed = BufReader::with_capacity(BUFFER_BYTES, content.into_reader());
         let stream: Box<dyn Read> = match packing {
@@ -240,6 +244,19 @@ impl Unpacker<'_> {
             _ => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
         };
         self.open(inner_name, label, self.limited(stream, layer), layer + 1, visit)
+    }
+
+    fn open_pgp(&self, blob: Arc<dyn Blob>, layer: usize) -> Result<Content<'_>> {
+        let no_key = || unreadable(Code::Encrypted, "it is encrypted with PGP", "set [read] decrypt");
+        let mut plain = self.options.decrypt.as_ref().ok_or_else(no_key)?.open(blob)?;
+        let Some(signers) = self.awaited.get().filter(|_| plain.0.is_signed()) else {
+            return Ok(self.limited(Box::new(plain), layer));
+        };
+        // The signature comes last, and no reader may see the content before it has been verified.
+        let verified = self.limited(Box::new(&mut plain), layer).into_blob(self.scratch)?;
+        signers.verify(&plain.0)?;
+        self.awaited.set(None);
+        Ok(Content::Stream(Box::new(BlobReader::new(verified, 0))))
     }
 
     fn open_archive(

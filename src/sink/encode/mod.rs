@@ -18,7 +18,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use self::synced::EagerFile;
-use super::Format;
+use super::{Format, SinkOptions};
 use crate::diagnostic::Diagnostic;
 use crate::schema::Schema;
 
@@ -28,10 +28,15 @@ pub(super) trait Encoder {
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
-pub(super) fn encoder(format: Format, file: File, schema: SchemaRef, scratch: &Path) -> io::Result<Box<dyn Encoder>> {
-    Ok(match format {
+pub(super) fn encoder(
+    options: &SinkOptions,
+    file: File,
+    schema: SchemaRef,
+    scratch: &Path,
+) -> io::Result<Box<dyn Encoder>> {
+    Ok(match options.format {
         Format::Parquet | Format::Delta => Box::new(parquet::ParquetEncoder::new(EagerFile::new(file), schema)),
-        Format::Csv | Format::Jsonl => Box::new(text::TextEncoder::new(format, EagerFile::new(file), &schema)?),
+        Format::Csv | Format::Jsonl => Box::new(text::TextEncoder::new(options, EagerFile::new(file), &schema)?),
         Format::Xlsx => Box::new(xlsx::Sheet::new(file, &schema, scratch)?),
     })
 }
@@ -75,10 +80,10 @@ fn position<'a>(names: impl IntoIterator<Item = &'a String>, name: &str) -> Opti
 }
 
 /// Writes the segments in order. The error is `InvalidData` if the old file's rows cannot be copied.
-pub(super) fn splice(format: Format, splice: &Splice, out: File) -> io::Result<()> {
-    match format {
+pub(super) fn splice(options: &SinkOptions, splice: &Splice, out: File) -> io::Result<()> {
+    match options.format {
         Format::Parquet | Format::Delta => parquet_splice::splice(splice, EagerFile::new(out)),
-        Format::Csv | Format::Jsonl => text_splice::splice(format, splice, out),
+        Format::Csv | Format::Jsonl => text_splice::splice(options, splice, out),
         Format::Xlsx => xlsx_splice::splice(splice, out),
     }
 }

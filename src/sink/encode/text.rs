@@ -10,25 +10,43 @@ use futures::executor::block_on;
 use super::Encoder;
 use super::synced::EagerFile;
 use crate::cpu::Ordered;
-use crate::sink::Format;
-use crate::values::render;
+use crate::sink::{Format, SinkOptions};
+use crate::values::{render, spreadsheet};
 
 pub(super) struct TextEncoder {
     format: Format,
+    for_spreadsheets: bool,
     file: io::BufWriter<EagerFile>,
     encoding: Ordered<io::Result<Vec<u8>>>,
 }
 
 impl TextEncoder {
-    pub fn new(format: Format, file: EagerFile, schema: &Schema) -> io::Result<Self> {
+    pub fn new(options: &SinkOptions, file: EagerFile, schema: &Schema) -> io::Result<Self> {
+        let &SinkOptions { format, for_spreadsheets, .. } = options;
         let mut file = io::BufWriter::with_capacity(128 << 10, file);
         if format == Format::Csv {
-            file.write_all(&csv_lines(1, 0, |_, record| {
-                schema.fields().iter().for_each(|field| record.push_field(field.name().as_bytes()))
-            })?)?;
+            file.write_all(&csv_header(schema.fields().iter().map(|field| field.name()), for_spreadsheets)?)?;
         }
-        Ok(Self { format, file, encoding: Ordered::per_thread(2 << 20, 16 << 20) })
+        Ok(Self { format, for_spreadsheets, file, encoding: Ordered::per_thread(2 << 20, 16 << 20) })
     }
+}
+
+/// All that a CSV file has before its rows.
+pub(super) fn csv_header<'a>(
+    names: impl Iterator<Item = &'a String> + Clone,
+    for_spreadsheets: bool,
+) -> io::Result<Vec<u8>> {
+    let line = csv_lines(1, 0, |_, record| {
+        names.clone().for_each(|name| push_cell(record, &mut name.as_bytes().to_vec(), for_spreadsheets))
+    })?;
+    Ok(if for_spreadsheets { [spreadsheet::BYTE_ORDER_MARK, &line].concat() } else { line })
+}
+
+pub(super) fn push_cell(record: &mut ByteRecord, text: &mut Vec<u8>, for_spreadsheets: bool) {
+    if for_spreadsheets {
+        spreadsheet::escape(text);
+    }
+    record.push_field(text);
 }
 
 /// `fill` gives the fields of each of `count` records.
@@ -47,7 +65,7 @@ fn csv_lines(count: usize, capacity: usize, mut fill: impl FnMut(usize, &mut Byt
     })
 }
 
-fn encode(format: Format, batch: &RecordBatch) -> io::Result<Vec<u8>> {
+fn encode(format: Format, for_spreadsheets: bool, batch: &RecordBatch) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();
     if format == Format::Csv {
         let columns: Vec<_> = batch
@@ -61,7 +79,7 @@ fn encode(format: Format, batch: &RecordBatch) -> io::Result<Vec<u8>> {
             for column in &columns {
                 text.clear();
                 column(row, &mut text);
-                record.push_field(&text);
+                push_cell(record, &mut text, for_spreadsheets);
             }
         });
     }
@@ -76,8 +94,8 @@ fn encode(format: Format, batch: &RecordBatch) -> io::Result<Vec<u8>> {
 
 impl Encoder for TextEncoder {
     fn write(&mut self, batch: RecordBatch) -> io::Result<()> {
-        let format = self.format;
-        self.encoding.push(batch.get_array_memory_size(), move || encode(format, &batch));
+        let Self { format, for_spreadsheets, .. } = *self;
+        self.encoding.push(batch.get_array_memory_size(), move || encode(format, for_spreadsheets, &batch));
         while let Some(text) = self.encoding.pop_due() {
             self.file.write_all(&text?)?;
         }

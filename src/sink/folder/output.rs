@@ -92,7 +92,7 @@ impl<'a> Output<'a> {
             None => {
                 let (staged, file) = StagedFile::create(self.sink, self.number)?;
                 self.files.push(staged);
-                encode::encoder(self.sink.options.format, file, self.schema.clone(), &self.sink.scratch)?
+                encode::encoder(&self.sink.options, file, self.schema.clone(), &self.sink.scratch)?
             }
         };
         Ok(self.encoder.insert(encoder))
@@ -121,9 +121,9 @@ impl<'a> Output<'a> {
         for rows in spilled {
             let (staged, file) = StagedFile::create(sink, self.number)?;
             self.files.push(staged);
-            let (format, schema, scratch) = (sink.options.format, self.schema.clone(), sink.scratch.clone());
+            let (options, schema, scratch) = (sink.options.clone(), self.schema.clone(), sink.scratch.clone());
             encoding.push(1, move || {
-                let mut encoder = encode::encoder(format, file, schema, &scratch)?;
+                let mut encoder = encode::encoder(&options, file, schema, &scratch)?;
                 rows.read(|batch| encoder.write(batch)).and_then(|()| encoder.finish())
             });
             std::iter::from_fn(|| encoding.pop_due()).try_for_each(|encoded| encoded.map_err(failed))?;

@@ -74,7 +74,7 @@ pub(super) fn rewrite<'a>(
             let (staged, file) = StagedFile::create(sink, load.number)?;
             let (segments, columns, scratch) = (&segments, &columns, &sink.scratch);
             let splice = encode::Splice { old, new, segments, schema, columns, scratch };
-            encode::splice(sink.options.format, &splice, file).map_err(refuse)?;
+            encode::splice(&sink.options, &splice, file).map_err(refuse)?;
             rewritten.push((staged, path));
         }
     }

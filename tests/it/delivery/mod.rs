@@ -37,5 +37,6 @@ mod serve;
 mod served;
 mod several_jobs;
 mod shrinking;
+mod spreadsheets;
 mod state;
 mod uploads;

@@ -112,7 +112,7 @@ fn a_record_without_a_history_gives_one_by_its_columns() {
 
 #[test]
 fn a_trailer_group_that_would_verify_nothing_is_refused() {
-    for (group, code) in [("?<count>", 78), ("?<sum_amount>", 78), ("?<rows>", 0), ("", 0)] {
+    for (group, code) in [("?<count>", 78), ("?<sum_>", 78), ("?<sum_amount>", 0), ("?<rows>", 0), ("", 0)] {
         job(&format!("trailer = 'END ({group}\\d+)'")).ingestd(&["check", "job.toml"]).exits(code);
     }
 }

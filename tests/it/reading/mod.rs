@@ -18,6 +18,7 @@ mod markup;
 mod names;
 mod properties;
 mod reports;
+mod statements;
 mod strays;
 mod suggestions;
 mod types;

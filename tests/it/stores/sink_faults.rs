@@ -81,7 +81,13 @@ struct Case {
 }
 
 fn options() -> SinkOptions {
-    SinkOptions { format: Format::Csv, mode: Mode::Append, partition_by: Vec::new(), namespace: String::new() }
+    SinkOptions {
+        format: Format::Csv,
+        for_spreadsheets: false,
+        mode: Mode::Append,
+        partition_by: Vec::new(),
+        namespace: String::new(),
+    }
 }
 
 impl Case {

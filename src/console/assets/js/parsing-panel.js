@@ -10,7 +10,7 @@ import { button, complain, toast } from "./widgets.js";
 /** @import { Draft } from "./draft.js" */
 /** @import { Look } from "./options.js" */
 
-const DELIMITED = ["encoding", "delimiter", "quote", "escape", "header", "skip_footer", "trailer"];
+const DELIMITED = ["encoding", "delimiter", "quote", "escape", "header", "skip_footer", "skip_lines", "trailer"];
 /** @type {Record<string, string[] | undefined>} */
 const LAYOUT_KEYS = {
   csv: DELIMITED,
@@ -20,8 +20,8 @@ const LAYOUT_KEYS = {
   json: ["encoding", "records"],
   jsonl: ["encoding"],
   xml: ["encoding", "records"],
-  text: ["encoding", "header", "skip_footer", "trailer"],
-  fixed: ["encoding", "header", "skip_footer", "trailer"],
+  text: ["encoding", "header", "skip_footer", "skip_lines", "trailer"],
+  fixed: ["encoding", "header", "skip_footer", "skip_lines", "trailer"],
   parquet: [],
   avro: [],
   blob: [],
@@ -53,6 +53,7 @@ function looks(draft) {
       ],
     },
     skip_footer: { label: "Footer rows", placeholder: "None", help: "A number, or `totals`" },
+    skip_lines: { label: "Skip lines regex", placeholder: "None", examples: ["^#"] },
     trailer: { label: "Trailer regex", placeholder: "None" },
     sheet: { names: sheets, placeholder: sheets?.[0] ?? "The first", help: "Or `match: regex`" },
     range: { label: "Column range", placeholder: "All", examples: ["B:D"] },
