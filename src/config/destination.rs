@@ -150,7 +150,7 @@ pub(super) fn read(section: &mut Section, job: &Surroundings) -> Option<(Destina
 pub(super) fn for_spreadsheets(section: &mut Section, format: Option<Format>) -> bool {
     let is_set = section.get(SinkKeys::FOR_SPREADSHEETS).unwrap_or(false);
     if is_set && format != Some(Format::Csv) {
-        section.complain("for_spreadsheets", "`for_spreadsheets` is for CSV files; set format = \"csv\", or remove it");
+        section.complain("for_spreadsheets", "this is for CSV files; set format = \"csv\", or remove it");
     }
     is_set
 }

@@ -38,10 +38,14 @@ pub(super) fn preamble(value: Value) -> Result<Vec<Regex>, String> {
     let one = |text: &String| {
         let regex = choosing_regex(text)?;
         if regex.capture_names().flatten().next().is_none() {
-            return Err("it has no named group to make a column of; write one as in '^Account: (?<account>.+)', or use `skip_lines`".into());
+            return Err("it has no named group to make a column of; write one as in \
+                '^Account: (?<account>.+)', or use `skip_lines`"
+                .into());
         }
         if matches!(Parser::new().parse(text), Ok(Ast::Alternation(_))) {
-            return Err("a match on one side of `|` would empty the columns of the other; write a list of regexes, one for each kind of line".into());
+            return Err("a match on one side of `|` would empty the columns of the other; write a list of \
+                regexes, one for each kind of line"
+                .into());
         }
         Ok(regex)
     };

@@ -1,9 +1,10 @@
 //! Takes the lines that `skip_lines` and `preamble` match out of a text, before it is cut into chunks.
 //!
-//! It reads forwards on one thread, since only that tells a line inside a quoted value from a comment with a quote in it.
+//! It reads forwards on one thread, since only that tells a line in a quoted value from a comment with a quote.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, Cursor, Read};
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -36,8 +37,12 @@ impl Skipped {
         }
     }
 
-    fn add(&self, line: u64, lines: u64) {
-        self.0.update(|(first, count)| (if count == 0 { line } else { first }, count + lines));
+    fn add(&self, lines: Range<u64>) {
+        if !lines.is_empty() {
+            let (first, count) = self.0.get();
+            self.0
+                .set((if count == 0 { lines.start } else { first.min(lines.start) }, count + lines.end - lines.start));
+        }
     }
 }
 
@@ -167,8 +172,8 @@ struct Sorter {
     gaps: Rc<RefCell<Gaps>>,
     skipped: Skipped,
     /// A line that was left out, but goes to the trailer's check if no row follows it: one that matches the trailer
-    /// too, or a preamble, which shows that the file is cut off. With the number of lines that were counted for it.
-    closing: Option<(String, u64)>,
+    /// too, or a preamble, which shows that the file is cut off. With the lines to count as skipped if it does not.
+    closing: Option<(String, Range<u64>)>,
 }
 
 impl Sorter {
@@ -178,18 +183,22 @@ impl Sorter {
         let is_preamble = self.take_values(line)?;
         let is_skipped = !is_preamble && self.options.skip_lines.as_ref().is_some_and(|regex| regex.is_match(line));
         if (is_preamble || is_skipped) && self.line > self.header_lines {
-            let counted = if is_skipped { lines } else { 0 };
-            self.skipped.add(self.line, counted);
+            let counted = self.line..self.line + if is_skipped { lines } else { 0 };
             self.gap.left_out += lines;
             if self.options.trailer.as_ref().is_some_and(|trailer| is_preamble || trailer.is_match(line.trim_end())) {
+                self.give_up_closing();
                 self.closing = Some((line.to_owned(), counted));
+            } else {
+                self.skipped.add(counted);
             }
             // Or an empty line below the gap would join it as one line break.
             self.kept.extend(std::mem::take(&mut self.ends_in_return).then_some(b'\n'));
         } else {
             self.kept.extend_from_slice(record);
             self.ends_in_return = record.ends_with(b"\r");
-            self.closing.take_if(|_| !is_blank(line.as_bytes()));
+            if !is_blank(line.as_bytes()) {
+                self.give_up_closing();
+            }
         }
         self.line += lines;
         if is_preamble || is_skipped {
@@ -197,6 +206,12 @@ impl Sorter {
             self.gaps.borrow_mut().add(&self.gap);
         }
         Ok(())
+    }
+
+    fn give_up_closing(&mut self) {
+        if let Some((_, counted)) = self.closing.take() {
+            self.skipped.add(counted);
+        }
     }
 
     /// Says whether the line is a preamble.
@@ -224,9 +239,8 @@ impl Sorter {
 
     /// The text that has been kept since the last call.
     fn take(&mut self, is_last: bool) -> Vec<u8> {
-        if let Some((line, counted)) = self.closing.take_if(|_| is_last) {
+        if let Some((line, _)) = self.closing.take_if(|_| is_last) {
             self.kept.extend(line.bytes().chain([b'\n']));
-            self.skipped.0.update(|(first, count)| (first, count - counted));
         }
         std::mem::take(&mut self.kept)
     }

@@ -102,7 +102,7 @@ impl SigningKey {
                 "if the sender has extended the key, put its new export in [read.decrypt] signed_by",
             ),
             () if is_past(end_of(made, signature.signature_expiration_time()), Timestamp::now()) => {
-                ("gave the signature a life that has ended", "have it signed again")
+                ("made a signature that has since expired", "have it signed again")
             }
             () if signature.hash_alg() == Some(HashAlgorithm::Md5) => {
                 ("used MD5, and so proves nothing", "have it signed with SHA-256")

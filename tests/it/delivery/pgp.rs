@@ -111,7 +111,8 @@ fn encrypted_files_load_or_are_held_with_the_reason() {
 /// A job that needs a signature by `signer`, with this file in its source.
 fn signed_delivery(bytes: &[u8], signer: &[u8], more_keys: &str) -> Rig {
     let rig = Rig::local(&format!("[read.decrypt]\nsigned_by = {{ file = 'signer.asc' }}\n{more_keys}"));
-    rig.write("signer.asc", signer).source.write("a.csv.gpg", bytes.to_vec());
+    rig.write("signer.asc", signer);
+    rig.source.write("a.csv.gpg", bytes.to_vec());
     rig
 }
 
@@ -185,17 +186,19 @@ fn a_key_signs_until_it_expires_and_never_once_revoked() {
     gpg.run(&on(1, "--quick-gen-key bank@example.com ed25519 cert 10d"));
     let fingerprint = gpg.fingerprint("bank@example.com");
     gpg.run(&on(1, &format!("--quick-add-key {fingerprint} ed25519 sign never")));
-    let (short_lived, in_time) = (gpg.public_key(""), gpg.message(&on(2, "-s")));
+    let (short_lived, in_time) = (gpg.public_key("bank@example.com"), gpg.message(&on(2, "-s")));
     gpg.run(&on(3, &format!("--quick-set-expire {fingerprint} never")));
-    let (extended, later) = (gpg.public_key(""), gpg.message(&on(20, "-s")));
+    let (extended, later) = (gpg.public_key("bank@example.com"), gpg.message(&on(20, "-s")));
     signed_delivery(&in_time, &short_lived, "").loads(0, &["ar0"]);
     signed_delivery(&later, &short_lived, "").loads(1, &[]).says("had expired by then");
     signed_delivery(&later, &extended, "").loads(0, &["ar0"]);
-    signed_delivery(&gpg.message(&on(20, "-s --default-sig-expire 1d")), &extended, "").loads(1, &[]).says("has ended");
+    signed_delivery(&gpg.message(&on(20, "-s --default-sig-expire 1d")), &extended, "")
+        .loads(1, &[])
+        .says("has since expired");
 
     gpg.write("answers", "key 1\nrevkey\ny\n0\n\ny\nsave\n");
     gpg.run(&format!("--command-file answers --edit-key {fingerprint}"));
-    signed_delivery(&in_time, &gpg.public_key(""), "").loads(1, &[]).says("revoked");
+    signed_delivery(&in_time, &gpg.public_key("bank@example.com"), "").loads(1, &[]).says("revoked");
 
     gpg.run("--quick-gen-key lost@example.com ed25519 sign");
     let (trusted, signed) = (gpg.public_key("lost@example.com"), gpg.message("-s -u lost@example.com"));

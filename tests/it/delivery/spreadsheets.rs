@@ -50,6 +50,6 @@ fn each_partition_is_escaped() {
 fn other_formats_refuse_the_setting() {
     for format in ["", "format = 'xlsx'", "format = 'jsonl'"] {
         let project = project(&format!("for_spreadsheets = true\n{format}"));
-        project.ingestd(&["check", "job.toml"]).exits(78).says("`for_spreadsheets` is for CSV files");
+        project.ingestd(&["check", "job.toml"]).exits(78).says("this is for CSV files");
     }
 }

@@ -88,6 +88,8 @@ fn options(format: Format, random: &mut Rng) -> ReadOptions {
         header: pick(&headers, random),
         footer: pick(&[Footer::Detect, Footer::Detect, Footer::Totals, Footer::Rows(0), Footer::Rows(2)], random),
         trailer: (random.u8(..12) == 0).then(|| regex::Regex::new(r"(?<rows>\d+)").unwrap()),
+        skip_lines: (random.u8(..8) == 0).then(|| regex::Regex::new("^[#1]").unwrap()),
+        preamble: Vec::from_iter((random.u8(..12) == 0).then(|| regex::Regex::new("^(?<lead>[a-i2])").unwrap())),
         max_bad_rows: MaxBadRows::Percent(100.0),
         chunk_bytes: Some(random.usize(500..5000)),
         ..ReadOptions::default()

@@ -163,7 +163,7 @@ fn sums_are_exact_in_the_style_of_the_file() {
         ),
         ("H,2026-03-01\nD,5\nT,1,5\n", headless, Rows(r#"{"n":5,"day":"2026-03-01"}"#)),
         ("H,2026-03-01\nT,0,0\n", headless, Rows("")),
-        ("H,2026-03-01\nT,0,5\n", headless, Held("adds up to 5, but its rows add up to 0")),
+        ("H,2026-03-01\nT,0,5\n", headless, Held("its trailer has another sum")),
         ("H,2026-03-01\n", headless, Held("does not match [read] trailer")),
     ]);
     let hiding = job(&format!("{SUM}\n[transform]\nrecipe = 'drop :amount'"));
