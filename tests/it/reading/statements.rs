@@ -243,6 +243,8 @@ fn amount(cents: i64) -> String {
 
 #[test]
 fn records_read_the_same_wherever_the_chunks_are_cut() {
+    let [skip_lines, preamble, trailer] =
+        ["^[#T]", r"^H(?<account>\d+)", r"^T(?<rows>\d+) (?<sum_amount>.*)"].map(|regex| Regex::new(regex).unwrap());
     for seed in 0..24 {
         let (random, is_fixed) = (&mut Rng::with_seed(seed), seed % 3 == 0);
         let statement = Statement::random(is_fixed, random);
@@ -250,9 +252,9 @@ fn records_read_the_same_wherever_the_chunks_are_cut() {
             format: is_fixed.then_some(Format::Fixed),
             header: if is_fixed { Header::None } else { Header::Rows(vec![2]) },
             footer: Footer::Rows(0),
-            skip_lines: Regex::new("^[#T]").ok(),
-            preamble: vec![Regex::new(r"^H(?<account>\d+)").unwrap()],
-            trailer: Regex::new(r"^T(?<rows>\d+) (?<sum_amount>.*)").ok(),
+            skip_lines: Some(skip_lines.clone()),
+            preamble: vec![preamble.clone()],
+            trailer: Some(trailer.clone()),
             max_bad_rows: MaxBadRows::Percent(100.0),
             chunk_bytes: Some(1 << random.usize(..17)),
             ..ReadOptions::default()
