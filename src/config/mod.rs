@@ -17,6 +17,7 @@ mod login;
 mod policy;
 mod problem;
 mod read;
+mod records;
 mod reference;
 mod schedule;
 mod section;

@@ -5,6 +5,8 @@ use crate::diagnostic::Code;
 pub use crate::values::json::MAX_DEPTH as JSON_DEPTH;
 
 pub const RECORD_BYTES: usize = 32 << 20;
+/// Each row below a preamble gets a copy of its values.
+pub const PREAMBLE_VALUE_BYTES: usize = 1000;
 /// As many as a spreadsheet has.
 pub const COLUMNS: usize = 16_384;
 pub const BLOB_BYTES: u64 = 256 << 20;

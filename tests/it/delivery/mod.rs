@@ -38,5 +38,6 @@ mod served;
 mod several_jobs;
 mod several_sinks;
 mod shrinking;
+mod spreadsheets;
 mod state;
 mod uploads;
