@@ -30,6 +30,7 @@ impl App {
         } else {
             ""
         };
-        self.show(job, &context, &report, &format!("nothing new for these dates{hint}"))
+        let shown = self.show(job, &context, &report, &format!("nothing new for these dates{hint}"));
+        shown.and(self.deliver_events(&[loaded]))
     }
 }

@@ -4,6 +4,7 @@ mod args;
 mod backfill;
 mod check;
 mod describe;
+mod events;
 mod init;
 mod init_source;
 mod inspect;

@@ -32,6 +32,7 @@ impl App {
             results.push(self.show(&loaded.job, &context, &report, "nothing new"));
             self.alert(&loaded.job, &context, &report, Trigger::Once);
         }
+        results.push(self.deliver_events(&jobs));
         results.into_iter().collect()
     }
 
@@ -47,7 +48,7 @@ impl App {
         }
         let results: Vec<_> = jobs.iter().map(|loaded| self.act_on(action, loaded, files, when)).collect();
         jobs.first().inspect(|loaded| Daemon::nudge(&loaded.settings.state));
-        results.into_iter().collect()
+        results.into_iter().chain([self.deliver_events(&jobs)]).collect()
     }
 
     fn act_on(&self, action: Action, loaded: &Loaded, files: &[String], when: &When) -> Result {
@@ -74,7 +75,7 @@ impl App {
                 ..self.overrides()
             },
         )?;
-        let mut job = Arc::unwrap_or_clone(loaded.job);
+        let mut job = Job::clone(&loaded.job);
         job.policy.version = Some(replay.version);
         job.policy.on_change = replay.on_change.unwrap_or(job.policy.on_change);
         if replay.sink.is_some() {
@@ -82,10 +83,10 @@ impl App {
         } else if job.sink_options.mode == Mode::Snapshot {
             return Err(Failure::Usage("a snapshot follows its source; replay into another folder with --sink, or pin the job with [source] version".into()));
         }
-        let (context, request) = (self.context(loaded.settings), When::default().request(&job)?);
+        let (context, request) = (self.context(loaded.settings.clone()), When::default().request(&job)?);
         let report = terminal::with_progress(&job.name, &context.progress, || run::run(&job, &context, request));
         let otherwise = if report.needs_attention() { "nothing loaded" } else { "the sink has this version already" };
-        self.show(&job, &context, &report, otherwise)
+        self.show(&job, &context, &report, otherwise).and(self.deliver_events(&[loaded]))
     }
 
     pub fn reset_schema(&self, target: &Target) -> Result {

@@ -1,5 +1,6 @@
 //! `[alerts]`, in `ingestd.toml` and in a job.
 
+use std::path::Path;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -19,7 +20,7 @@ table! {
         WEBHOOK: shapes::Secret = Optional,
         /// The shape of the messages.
         FORMAT: WebhookFormat = Otherwise("`\"slack\"` for `hooks.slack.com`, else `\"json\"`"),
-        /// The kinds to send, of `"missing"`, `"held"`, `"drift"`, `"failing"` and `"config"`. `[]` sends none.
+        /// The kinds to send, of `"missing"`, `"held"`, `"drift"`, `"failing"`, `"events"` and `"config"`. `[]` sends none.
         ON: Vec<AlertKind> = Otherwise("All"),
         /// How long a job under `serve` must keep failing before that is sent. A refused login is sent at once.
         FAILING_AFTER: shapes::Duration = Otherwise("`\"2m\"`"),
@@ -37,10 +38,11 @@ pub enum AlertKind {
     Missing,
     Held,
     Drift,
+    Events,
 }
 
 impl AlertKind {
-    pub const ALL: [Self; 5] = [Self::Config, Self::Failing, Self::Missing, Self::Held, Self::Drift];
+    pub const ALL: [Self; 6] = [Self::Config, Self::Failing, Self::Missing, Self::Held, Self::Drift, Self::Events];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -86,12 +88,16 @@ pub fn webhook_url(text: &str) -> Result<Url, Diagnostic> {
     url.ok_or_else(|| Diagnostic::new(Code::Webhook, "the webhook is not a URL").advise(remedy))
 }
 
-pub(super) fn read(section: &mut Section, shared: &AlertOptions) -> AlertOptions {
-    let base = section.document.folder.clone();
-    let webhook = section.parse(AlertKeys::WEBHOOK, |value| match endpoint::secret(value, &base)? {
+pub(super) fn webhook(value: toml::Value, base: &Path) -> Result<Secret, String> {
+    match endpoint::secret(value, base)? {
         Secret::Literal(url) => webhook_url(&url).map(|_| Secret::Literal(url)).map_err(|why| why.to_string()),
         reference => Ok(reference),
-    });
+    }
+}
+
+pub(super) fn read(section: &mut Section, shared: &AlertOptions) -> AlertOptions {
+    let base = section.document.folder.clone();
+    let webhook = section.parse(AlertKeys::WEBHOOK, |value| webhook(value, &base));
     AlertOptions {
         // Another webhook need not be of the same service.
         format: section.get(AlertKeys::FORMAT).or(shared.format.filter(|_| webhook.is_none())),

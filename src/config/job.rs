@@ -8,6 +8,7 @@ use super::destination::{self, Destination, Surroundings};
 use super::endpoint::{self, CONNECTION_KEYS};
 use super::job_keys::{JobKeys, SinkKeys};
 use super::login::secrets_check;
+use super::on_load::{self, OnLoad};
 use super::read::ReadSecrets;
 use super::section::{Document, Section, read_text};
 use super::source::SourceKeys;
@@ -64,6 +65,7 @@ pub struct Job {
     /// The files that `[expect]` has read.
     lists: Vec<PathBuf>,
     pub alerts: AlertOptions,
+    pub on_load: Option<OnLoad>,
     /// Tells apart the runs of one file with different `--param` values.
     pub variant: String,
     /// What the job would select under any values of the parameters in its `match`, if that has some.
@@ -152,6 +154,7 @@ impl Job {
 
         let (expect, lists) = expect::read(&mut root.section(JobKeys::EXPECT), &select, &policy).unzip();
         let alerts = alerts::read(&mut root.section(JobKeys::ALERTS), &settings.alerts);
+        let on_load = on_load::read(&mut root.section(JobKeys::ON_LOAD), root.has("expect"));
         let keep_rejects = sink_table.parse(SinkKeys::KEEP_REJECTS, units::duration);
 
         let ((source, source_folder), (sink, sink_folder)) = (source?, sink?);
@@ -197,6 +200,7 @@ impl Job {
             variant: overrides.params.iter().map(|(name, value)| format!(" {name}={value}")).collect(),
             any_variant,
             alerts,
+            on_load: on_load.filter(|_| overrides.sink.is_none()),
             keep_rejects,
             name,
             schedule,

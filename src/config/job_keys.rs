@@ -5,6 +5,7 @@ use super::columns::ColumnKeys;
 use super::endpoint::ConnectionKeys;
 use super::expect::ExpectKeys;
 use super::keys::{Named, table};
+use super::on_load::OnLoadKeys;
 use super::read::ReadKeys;
 use super::shapes::{self, Either};
 use super::source::SourceKeys;
@@ -34,6 +35,8 @@ table! {
         SINK: SinkKeys = Required,
         /// What must have come, and by when.
         EXPECT: ExpectKeys = Optional,
+        /// What is started after a load.
+        ON_LOAD: OnLoadKeys = Optional,
         /// Who is told when something is wrong.
         ALERTS: AlertKeys = Optional,
     }

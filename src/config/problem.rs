@@ -16,7 +16,7 @@ use crate::diagnostic::{Code, Diagnostic};
 
 /// What follows a key that takes a secret, and a password inside a URL.
 static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i)(?:pas\w*|pw\w*|secret\w*|\w*key\w*|token|\w*hook\w*|service_account)"?\s*[=:]\s*(\S.*)|:/*[^/:@\s]*:(.*)@"#)
+    Regex::new(r#"(?i)(?:pas\w*|pw\w*|secret\w*|\w*key\w*|token|\w*hook\w*|authorization|headers[\w.-]*|service_account)"?\s*[=:]\s*(\S.*)|:/*[^/:@\s]*:(.*)@"#)
         .expect("the pattern is valid")
 });
 

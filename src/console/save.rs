@@ -10,7 +10,7 @@ use super::failure::{Failure, Result};
 use super::mask::mask;
 use super::stored::Stored;
 use super::{disk, preview, values};
-use crate::config::{Job, Roster, SETTINGS_FILE, check_stays_put};
+use crate::config::{Job, OnLoad, Roster, SETTINGS_FILE, check_stays_put};
 use crate::explore;
 use crate::sync::lock;
 
@@ -54,6 +54,7 @@ pub(super) fn save(call: &Call) -> Result {
     }
     let checked = edit.check(call, Purpose::Save)?;
     let job = &checked.job;
+    check_command(call, &edit, job)?;
     check_beside_others(call, job)?;
     if checked.is_fenced() {
         // A folder that cannot be listed is the job's first failure, and no reason to lose the work.
@@ -72,6 +73,24 @@ pub(super) fn save(call: &Call) -> Result {
     let view = call.console.control.view();
     let revision = view.and_then(|view| Stored::read(&call.with_view(view), &job.name).ok()?.revision);
     Ok(json!({ "job": job.name, "revision": revision }))
+}
+
+/// A command runs with the daemon's rights, so only a file on disk chooses one. This looks at the job that would result,
+/// and so holds however a draft has come by it.
+fn check_command(call: &Call, edit: &Edit, job: &Job) -> Result<()> {
+    let Some(command) = job.on_load.as_ref().and_then(OnLoad::command) else { return Ok(()) };
+    let stored = Job::load(&edit.stored.path, &call.console.control.overrides, call.settings()).ok();
+    // A broken job can be mended too, and its text says which command it has.
+    let written = edit.stored.document.get("on_load").and_then(|table| table.get("command")).map(values::to_json);
+    let words = Vec::from_iter([&command.program].into_iter().chain(&command.arguments));
+    if written == Some(json!(words))
+        || stored.and_then(|job| job.on_load).is_some_and(|own| own.command() == Some(command))
+    {
+        return Ok(());
+    }
+    Err(Failure::refused("the console cannot set or change [on_load] command")
+        .advise("edit the job's file")
+        .at("on_load"))
 }
 
 fn check_beside_others(call: &Call, job: &Job) -> Result<()> {

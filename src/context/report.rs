@@ -40,9 +40,9 @@ pub struct Report {
     /// How the columns changed.
     #[serde(serialize_with = "crate::diagnostic::json::texts")]
     pub drift: Vec<Diagnostic>,
-    /// Where each of those changes came from.
+    /// The numbers of the loads that it committed.
     #[serde(skip)]
-    pub drift_origins: BTreeMap<String, String>,
+    pub loads: Vec<u64>,
     pub held: Vec<Problem>,
     /// Files that could not be fetched or removed, and will be tried again.
     pub failed: Vec<Problem>,
@@ -83,7 +83,6 @@ impl Report {
         for (metric, count) in earlier.counters {
             *self.counters.entry(metric).or_default() += count;
         }
-        self.drift_origins.extend(earlier.drift_origins);
         Self {
             files_loaded: earlier.files_loaded + self.files_loaded,
             files_duplicate: earlier.files_duplicate + self.files_duplicate,
@@ -95,6 +94,7 @@ impl Report {
             bytes: earlier.bytes + self.bytes,
             outputs: [earlier.outputs, self.outputs].concat(),
             drift: [earlier.drift, self.drift].concat(),
+            loads: [earlier.loads, self.loads].concat(),
             loaded: [earlier.loaded, self.loaded].concat(),
             ..self
         }

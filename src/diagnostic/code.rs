@@ -61,6 +61,8 @@ pub enum Code {
     Stalled,
     RowsRejected,
     Webhook,
+    Command,
+    EventsWaiting,
     /// Also the code of a message that another version of ingestd has stored.
     #[default]
     #[serde(other)]

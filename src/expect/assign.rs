@@ -14,8 +14,8 @@ const WEEKLY: SignedDuration = SignedDuration::from_hours(7 * 24 - 2);
 /// What has come for one deadline.
 #[derive(Default)]
 pub(super) struct Tally<'a> {
-    /// Each file's rows, by its name or identity, and by its bytes if those add to the earlier ones.
-    files: HashMap<(&'a str, &'a str), u64>,
+    /// Each file, by its name or identity, and by its bytes if those add to the earlier ones.
+    files: HashMap<(&'a str, &'a str), &'a Arrival>,
     pub rows: u64,
     /// The combinations of `each` that have a file, by their place in the order of its lists.
     pub senders: HashSet<usize>,
@@ -25,7 +25,11 @@ pub(super) struct Tally<'a> {
     pub not_loaded: Vec<&'a Arrival>,
 }
 
-impl Tally<'_> {
+impl<'a> Tally<'a> {
+    pub fn loaded(&self) -> Vec<&'a Arrival> {
+        self.files.values().copied().collect()
+    }
+
     pub fn files(&self) -> u64 {
         self.files.len() as u64
     }
@@ -98,7 +102,8 @@ impl<'a> Tallies<'a> {
         }
         let (expect, wanted, tally) = (self.expect, self.senders_wanted(), &mut self.tallies[period]);
         let version = if expect.appends && file.identity.is_none() { &file.hash } else { "" };
-        tally.rows = tally.rows + rows - tally.files.insert((name, version), rows).unwrap_or(0);
+        tally.rows =
+            tally.rows + rows - tally.files.insert((name, version), file).and_then(|old| old.rows).unwrap_or(0);
         tally.senders.extend(sender);
         tally.freed_at = tally.freed_at.max(file.freed_at.filter(|_| tally.completed_at.is_none()));
         let is_complete =

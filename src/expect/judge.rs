@@ -34,20 +34,21 @@ impl Expect {
     }
 }
 
-/// The periods of all `deadlines` but the first. `arrivals` are in order, and the source is known up to `as_of`.
-pub fn judge(
-    expect: &Expect,
+/// The periods of all `deadlines` but the first, each with its loaded files. `arrivals` are in order, and the source is
+/// known up to `as_of`.
+pub fn judge<'a>(
+    expect: &'a Expect,
     select: &SelectOptions,
-    deadlines: &[Timestamp],
-    arrivals: &[Arrival],
+    deadlines: &'a [Timestamp],
+    arrivals: &'a [Arrival],
     as_of: Timestamp,
-) -> Vec<Period> {
+) -> Vec<(Period, Vec<&'a Arrival>)> {
     let (mut tallies, mut spans) = (Tallies::new(expect, deadlines), HashMap::<_, Range<_>>::default());
     for file in arrivals {
         tallies.add(file, file.date.map(|date| spans.entry(date).or_insert_with(|| select.span_of(date)).clone()));
     }
     let senders = tallies.senders_wanted();
-    let period = |(&deadline, tally): (&Timestamp, &Tally)| {
+    let period = |(&deadline, tally): (&Timestamp, &Tally<'a>)| {
         let completed_at = tally.completed_at.map(|time| time.max(tally.freed_at.unwrap_or(time)));
         let state = match completed_at {
             Some(time) if time <= deadline => PeriodState::OnTime,
@@ -58,7 +59,9 @@ pub fn judge(
         let absent = (0..senders).filter(|sender| !tally.senders.contains(sender));
         let absent: Vec<_> = absent.take(NAMED_IN_A_LIST).map(|sender| sender_name(expect, sender)).collect();
         let lacks = completed_at.is_none().then(|| lacks(expect, select, tally, &absent, senders));
-        Period { deadline, state, files: tally.files(), rows: tally.rows, completed_at, lacks, absent }
+        let loaded = tally.loaded();
+        let load = loaded.iter().map(|file| file.load).max().unwrap_or(0);
+        (Period { deadline, state, files: tally.files(), rows: tally.rows, load, completed_at, lacks, absent }, loaded)
     };
     let all = deadlines.iter().zip(&tallies.tallies).skip(1);
     all.filter(|(deadline, _)| !expect.is_excepted(**deadline)).map(period).collect()

@@ -55,9 +55,9 @@ fn dated(date: &str, came: &str) -> Arrival {
 
 /// Of the deadlines from Monday the 2nd until `now`, and the next.
 fn periods(expect: &Expect, pattern: &str, files: &[Arrival], now: &str) -> Vec<Period> {
-    let mut periods = judge(expect, &select(pattern), &expect.deadlines(at("02T00:00"), at(now)), files, at(now));
-    periods.retain(|period| period.deadline >= at("02T00:00"));
-    periods
+    let deadlines = expect.deadlines(at("02T00:00"), at(now));
+    let periods = judge(expect, &select(pattern), &deadlines, files, at(now)).into_iter().map(|(period, _)| period);
+    periods.filter(|period| period.deadline >= at("02T00:00")).collect()
 }
 
 fn states(expect: &Expect, files: &[Arrival], now: &str) -> Vec<crate::ledger::PeriodState> {

@@ -1,6 +1,7 @@
 //! The cache of each sink's load records.
 
 use super::deliveries::{COLUMNS, Fate};
+use super::sql::Transaction;
 use super::{Ledger, LedgerError, Result, Row, params, to_word};
 use crate::sink::{Checksum, Load, Mode, Removal};
 
@@ -10,6 +11,8 @@ pub struct SinkState {
     pub last_load: u64,
     pub last_token: String,
     pub last_delivery: u64,
+    /// The last load that readers are known to see. A crash can leave the one after it unfinished.
+    pub finished_load: u64,
 }
 
 impl SinkState {
@@ -22,13 +25,14 @@ impl SinkState {
 
 impl Ledger {
     pub fn sink(&self, identity: &str) -> Result<SinkState> {
-        let query = "SELECT id, last_load, last_token, last_delivery FROM sinks WHERE identity = ?";
+        let query = "SELECT id, last_load, last_token, last_delivery, finished_load FROM sinks WHERE identity = ?";
         let state = |row: &Row| {
             Ok(SinkState {
                 id: row.get(0)?,
                 last_load: row.get(1)?,
                 last_token: row.get(2)?,
                 last_delivery: row.get(3)?,
+                finished_load: row.get(4)?,
             })
         };
         loop {
@@ -45,11 +49,14 @@ impl Ledger {
         self.read_ahead.take();
         let (sink, transaction) = (believed.id, self.database.write(("sink", believed.id))?);
         let reset =
-            "UPDATE sinks SET last_load = 0, last_token = '', last_delivery = 0 WHERE id = ? AND last_token = ?";
+            "UPDATE sinks SET last_load = 0, last_token = '', last_delivery = 0, past_loads = 0, finished_load = 0
+            WHERE id = ? AND last_token = ?";
         if transaction.execute(reset, params![sink, &believed.last_token])? > 0 {
             transaction.execute("DELETE FROM deliveries WHERE sink = ?", params![sink])?;
             transaction.execute("DELETE FROM outputs WHERE sink = ?", params![sink])?;
             self.forget_owners(sink)?;
+            let free = "UPDATE events SET awaited_load = 0 WHERE job IN (SELECT id FROM jobs WHERE sink = ?)";
+            transaction.execute(free, params![sink])?;
             let notes = "DELETE FROM files
                 WHERE state NOT IN ('skipped', 'outside') AND job IN (SELECT id FROM jobs WHERE sink = ?)";
             transaction.execute(notes, params![sink])?;
@@ -58,9 +65,17 @@ impl Ledger {
     }
 
     /// Takes in the sink's next load. One that another process has taken in already changes nothing.
-    pub fn apply(&self, sink: i64, load: &Load) -> Result<()> {
+    pub fn apply(&self, sink: i64, load: &Load, is_finished: bool) -> Result<()> {
         self.read_ahead.take();
         let transaction = self.database.write(("sink", sink))?;
+        self.take_in(&transaction, sink, load)?;
+        if is_finished {
+            self.set_finished(sink, load.number)?;
+        }
+        transaction.commit()
+    }
+
+    fn take_in(&self, transaction: &Transaction, sink: i64, load: &Load) -> Result<()> {
         let last_delivery = load.added.iter().map(|delivery| delivery.id).max().unwrap_or(0);
         let advance = "UPDATE sinks SET last_load = ?1, last_token = ?2,
             last_delivery = CASE WHEN last_delivery > ?3 THEN last_delivery ELSE ?3 END
@@ -112,8 +127,9 @@ impl Ledger {
         });
         let save = "INSERT INTO outputs VALUES (?,?,?,?) ON CONFLICT (sink, path) DO UPDATE SET size = ?3, hash = ?4";
         transaction.execute_each(save, outputs)?;
+        self.record_news(sink, job, load)?;
         crate::crash::freeze_point("in a ledger transaction");
-        transaction.commit()
+        Ok(())
     }
 
     /// Gives the ledger's last load of the sink. A standby that has taken over may lack some that we have seen, and

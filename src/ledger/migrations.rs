@@ -127,6 +127,17 @@ const SECOND: &str = "
     CREATE INDEX versions_by_url ON versions (owner, url, hash);
     CREATE INDEX versions_by_age ON versions (owner, pruned, kept_for, kept_at);
 
+    ALTER TABLE sinks ADD COLUMN past_loads INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE sinks ADD COLUMN finished_load INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN load INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX runs_by_load ON runs (job, load);
+    CREATE TABLE drift (job INTEGER NOT NULL, load INTEGER NOT NULL, changes TEXT NOT NULL) STRICT;
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        job INTEGER NOT NULL, awaited_load INTEGER NOT NULL, queued_at INTEGER NOT NULL, event TEXT NOT NULL, error TEXT
+    ) STRICT;
+    CREATE INDEX events_by_job ON events (job, id);
+
     CREATE TABLE archives (
         job INTEGER NOT NULL, path TEXT NOT NULL, number INTEGER NOT NULL,
         PRIMARY KEY (job, path)

@@ -186,6 +186,9 @@ impl Ledger {
                 (serde_json::to_string(&memory)?, greatest(kept.greatest_url.iter().chain(&other.greatest_url)));
             transaction.execute(merge, params![number, first, last, memory, &url, other.files, other.rows, kept.id])?;
         }
+        for table in ["events", "drift"] {
+            transaction.execute(&format!("UPDATE {table} SET job = ? WHERE job = ?"), params![kept.id, other.id])?;
+        }
         for table in JOB_TABLES {
             transaction.execute(&format!("DELETE FROM {table} WHERE job = ?"), params![other.id])?;
         }

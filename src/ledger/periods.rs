@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::Value;
-use super::{Ledger, Result, from_json, params, to_word};
+use super::{Event, Ledger, Result, from_json, params, to_word};
 
 /// One version of one file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,11 @@ pub struct Arrival {
     pub is_held: bool,
     /// When it loaded, if it had been held.
     pub freed_at: Option<Timestamp>,
+    /// The load that brought its rows, and the id of its delivery. Each is 0 until then.
+    #[serde(default)]
+    pub load: u64,
+    #[serde(default)]
+    pub delivery: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +47,9 @@ pub struct Period {
     pub state: PeriodState,
     pub files: u64,
     pub rows: u64,
+    /// The last load that brought one of its files, or 0.
+    #[serde(default)]
+    pub load: u64,
     pub completed_at: Option<Timestamp>,
     /// What it lacks, in words.
     pub lacks: Option<String>,
@@ -113,7 +121,7 @@ impl Ledger {
         self.periods_where("deadline >= ? AND state = 'missing' ORDER BY deadline DESC", &params![job, time])
     }
 
-    pub fn save_periods(&self, job: i64, remove: &[Timestamp], add: &[Period]) -> Result<()> {
+    pub fn save_periods(&self, job: i64, remove: &[Timestamp], add: &[Period], events: &[Event]) -> Result<()> {
         if remove.is_empty() && add.is_empty() {
             return Ok(());
         }
@@ -127,6 +135,7 @@ impl Ledger {
             remove.iter().chain(add.iter().map(|period| &period.deadline)).map(|deadline| params![job, *deadline]),
         )?;
         transaction.execute_each("INSERT INTO periods VALUES (?,?,?,?)", rows)?;
+        events.iter().try_for_each(|event| self.queue_event(job, event, 0))?;
         transaction.commit()
     }
 

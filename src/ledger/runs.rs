@@ -30,6 +30,10 @@ impl Run {
     pub fn did_something(&self) -> bool {
         self.files_loaded + self.files_held + self.rows_removed > 0
     }
+
+    fn millis(&self) -> i64 {
+        (self.seconds * 1000.0) as i64
+    }
 }
 
 const COLUMNS: &str = "at, millis, files_loaded, files_held, rows, rows_rejected, rows_removed, bytes, error, times";
@@ -50,27 +54,39 @@ fn run(row: &Row) -> Result<Run> {
 }
 
 impl Ledger {
-    /// `repeats` says that the run before this one failed too.
-    pub fn add_run(&self, job: i64, run: &Run, repeats: bool) -> Result<()> {
-        let transaction = self.database.write(("job", job))?;
-        let last = transaction.number("SELECT coalesce(max(number), 0) FROM runs WHERE job = ?", params![job])?;
-        let (at, millis) = (run.at, (run.seconds * 1000.0) as i64);
+    /// `repeats` says that the run before this one failed too. It takes the place of the rows that its `loads` have
+    /// had since their commits, which stay only if their run dies.
+    pub fn add_run(&self, job: i64, run: &Run, repeats: bool, loads: &[u64]) -> Result<()> {
+        let sink = self.database.number("SELECT sink FROM jobs WHERE id = ?", params![job])?;
+        let transaction = self.database.write(("sink", sink))?;
+        let own = loads.iter().map(|load| params![job, *load]);
+        transaction.execute_each("DELETE FROM runs WHERE job = ? AND load = ?", own)?;
+        let last = self.last_run_number(job)?;
         let again = "UPDATE runs SET at = ?, millis = ?, times = times + 1
             WHERE job = ? AND number = ? AND error = ? AND files_loaded + files_held + rows_removed = 0";
         if !repeats
             || run.did_something()
-            || transaction.execute(again, params![at, millis, job, last, &run.error])? == 0
+            || transaction.execute(again, params![run.at, run.millis(), job, last, &run.error])? == 0
         {
-            let [loaded, held, rows, rejected, removed, bytes] =
-                [run.files_loaded, run.files_held, run.rows, run.rows_rejected, run.rows_removed, run.bytes];
-            transaction.execute(
-                &format!("INSERT INTO runs (job, number, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,1)"),
-                params![job, last + 1, at, millis, loaded, held, rows, rejected, removed, bytes, &run.error],
-            )?;
+            self.insert_run(job, run, 0)?;
             transaction
                 .execute("DELETE FROM runs WHERE job = ? AND number <= ?", params![job, last + 1 - MOST_RUNS])?;
         }
         transaction.commit()
+    }
+
+    fn last_run_number(&self, job: i64) -> Result<i64> {
+        self.database.number("SELECT coalesce(max(number), 0) FROM runs WHERE job = ?", params![job])
+    }
+
+    /// It belongs in a transaction on the job's sink. `load` is the one load that the row stands for, or 0.
+    pub(super) fn insert_run(&self, job: i64, run: &Run, load: u64) -> Result<()> {
+        let (number, at, millis) = (self.last_run_number(job)? + 1, run.at, run.millis());
+        let [loaded, held, rows, rejected, removed, bytes] =
+            [run.files_loaded, run.files_held, run.rows, run.rows_rejected, run.rows_removed, run.bytes];
+        let values = params![job, number, load, at, millis, loaded, held, rows, rejected, removed, bytes, &run.error];
+        let insert = format!("INSERT INTO runs (job, number, load, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,1)");
+        self.database.execute(&insert, values).map(drop)
     }
 
     /// Newest first.

@@ -12,7 +12,7 @@ use super::{FILE, Ledger, LedgerError, Result, params};
 
 const ROWS_AT_ONCE: usize = 10_000;
 /// The tables that number their own rows.
-const NUMBERED: [&str; 3] = ["sinks", "jobs", "outbox"];
+const NUMBERED: [&str; 4] = ["sinks", "jobs", "outbox", "events"];
 /// A shared ledger does not tell config folders apart.
 const ONE_HOME: &str =
     "DELETE FROM alerts USING alerts other WHERE alerts.job = other.job AND alerts.home > other.home;

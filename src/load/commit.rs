@@ -8,10 +8,11 @@ use super::triage::Step;
 use super::twins::twins;
 use super::unit::{Item, Plans};
 use super::writer::Writer;
+use crate::config::When;
 use crate::context::{Error, Report, Result};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::history::History;
-use crate::sink::{Delivery, Load, Memory, Placement, Removal, Removed, SinkError};
+use crate::sink::{Delivery, Drift, Load, Memory, Placement, Removal, Removed, SinkError};
 use crate::source::Source;
 use crate::values::counted;
 use tracing::warn;
@@ -70,6 +71,18 @@ impl<'a> Committer<'_, 'a> {
         if held.is_empty() { Ok(()) } else { Err(SinkError::Hold(held).into()) }
     }
 
+    /// Puts into the record what is to be told of it, where a crash cannot lose that.
+    fn describe(&self, load: &mut Load, removed: &[Delivery], drift: &[Diagnostic], items: &[Item]) {
+        let in_words = |change: &Diagnostic| {
+            let origin = if items.is_empty() { String::new() } else { notes::origin_of(change, items) };
+            Drift { code: change.code, change: change.to_string(), origin }
+        };
+        load.drift = drift.iter().map(in_words).collect();
+        load.rows_removed = removed.iter().map(|old| old.rows).sum();
+        let has_files = !(load.added.is_empty() && removed.is_empty());
+        load.has_event = has_files && self.source.job.on_load.as_ref().is_some_and(|own| own.when == When::Load);
+    }
+
     /// Commits a load that only takes out the rows of `removed`, or changes what the job remembers.
     pub fn commit_without_rows(&mut self, mut load: Load, removed: &[Delivery]) -> Result<()> {
         let staging = Staging::new(self.writer.sink.stage(load.number, load.memory.output().arrow())?);
@@ -91,6 +104,7 @@ impl<'a> Committer<'_, 'a> {
         self.check_shrinking(items)?;
         let placement = self.writer.placement(self.history, load, removed, folder)?;
         let drift = self.history.columns.drift_to(&load.memory);
+        self.describe(load, removed, &drift, items);
         match self.writer.commit(self.history, staging, load, &placement) {
             Err(Error::Sink(SinkError::Overlap(ids))) => {
                 let guess = || Reader::for_load(self.source, self.history, self.writer.sink)?.guess(&mut []);
@@ -106,9 +120,6 @@ impl<'a> Committer<'_, 'a> {
         }
         for change in drift {
             warn!("drift: {change}");
-            self.report
-                .drift_origins
-                .extend((!items.is_empty()).then(|| (change.to_string(), notes::origin_of(&change, items))));
             self.report.drift.push(change);
         }
         notes::of_doubts(&load.memory.schema)
@@ -116,7 +127,8 @@ impl<'a> Committer<'_, 'a> {
             .chain(notes::of_rejects(items))
             .for_each(|note| notes::log(&note));
         twins.iter().for_each(|twin| warn!("{twin}"));
-        self.report.rows_removed += removed.iter().map(|old| old.rows).sum::<u64>();
+        self.report.rows_removed += load.rows_removed;
+        self.report.loads.push(load.number);
         self.report.outputs.extend(load.publish.iter().map(|publication| self.writer.place_of(&publication.path)));
         Ok(Step::Continue)
     }

@@ -68,6 +68,10 @@ impl<'a> Writer<'a> {
         mut see: impl FnMut(&Load),
     ) -> Result<()> {
         let applied = history.ledger.check_has_load(history.sink.id, history.sink.last_load)?;
+        // A crash leaves the ledger one load behind at most, so a new one that is further behind is being rebuilt.
+        if applied == 0 && known_end > 1 {
+            history.ledger.set_past_loads(history.sink.id, known_end)?;
+        }
         for number in history.sink.last_load + 1.. {
             let Some(load) = self.sink.load(number)? else {
                 if number < known_end {
@@ -76,14 +80,20 @@ impl<'a> Writer<'a> {
                 break;
             };
             if number > applied {
-                history.ledger.apply(history.sink.id, &load)?;
+                history.ledger.apply(history.sink.id, &load, false)?;
             }
             history.advance(&load);
             see(last.insert(load));
         }
         let Some(last) = last else { return Ok(()) };
         self.check_fits(&last)?;
-        Ok(if self.is_locked { self.sink.recover(&last) } else { Ok(()) }?)
+        if self.is_locked {
+            self.sink.recover(&last)?;
+            if history.sink.finished_load < last.number {
+                history.ledger.set_finished(history.sink.id, last.number)?;
+            }
+        }
+        Ok(())
     }
 
     fn check_fits(&self, last: &Load) -> Result<()> {
@@ -186,7 +196,7 @@ impl<'a> Writer<'a> {
         crash::freeze_point("ready to commit");
         staging.stage.commit(load, placement)?;
         crash::point("published the load");
-        history.ledger.apply(history.sink.id, load)?;
+        history.ledger.apply(history.sink.id, load, true)?;
         crash::point("told the ledger");
         history.advance(load);
         if load.number == 1 {

@@ -42,6 +42,7 @@ impl Cause {
                 shown("config", detail).or(with_arguments("`ingestd check` shows every problem", target))
             }
             AlertKind::Failing => shown("failing", detail).or(detail.code.usual_remedy()),
+            AlertKind::Events => shown("events", detail).or("they are delivered in order once that is mended"),
             AlertKind::Held => Self::of_held(detail, (job_file, Some(subject))),
             AlertKind::Missing => {
                 let cause = format!("the delivery due {subject} is missing: {detail}");

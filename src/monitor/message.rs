@@ -78,6 +78,8 @@ impl Message {
             (AlertKind::Held, Phase::Resolved) => format!("{} no longer held", counted(count, "file")),
             (AlertKind::Drift, Phase::Firing) => "the columns have changed".into(),
             (AlertKind::Drift, Phase::Resolved) => "the columns are steady again".into(),
+            (AlertKind::Events, Phase::Firing) => "events cannot be delivered".into(),
+            (AlertKind::Events, Phase::Resolved) => "events are delivered again".into(),
         };
         let rest = match state {
             Phase::Firing if open > count => format!(" ({open} in all)"),

@@ -23,6 +23,7 @@ pub(super) struct Metrics {
     pub jobs: BTreeMap<String, JobMetrics>,
     pub config_problems: usize,
     pub alerts_queued: u64,
+    pub events_queued: u64,
 }
 
 #[derive(Debug)]
@@ -179,6 +180,7 @@ impl Collector for Scrape {
         for (name, help, number) in [
             ("ingestd_config_problems", "Config files that cannot be taken in.", metrics.config_problems as u64),
             ("ingestd_alerts_queued", "Alerts that their webhook has not taken yet.", metrics.alerts_queued),
+            ("ingestd_events_queued", "Events that [on_load] has not taken yet.", metrics.events_queued),
         ] {
             encoder.encode_descriptor(name, help, None, Gauge)?.encode_gauge(&number)?;
         }

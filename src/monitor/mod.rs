@@ -3,9 +3,16 @@
 //!
 //! After a poll, `raise` compares what is wrong with the job's `alert_state`, and queues a `message` for what is new or
 //! over. `outbox` posts the queue to the `webhook`. In the daemon, `service` adds the `sender` thread and `http`.
+//!
+//! The ledger queues the `events` of `[on_load]` itself. They go to an `event_webhook` or a `command`, and in the daemon
+//! the sender starts `couriers` for them.
 
 mod alert_state;
 mod causes;
+mod command;
+mod couriers;
+mod event_webhook;
+mod events;
 mod http;
 mod keys;
 mod message;

@@ -100,7 +100,7 @@ impl Monitor {
         queued.and_then(|_| self.send_once(None, runtime)).unwrap_or_else(|error| warn!("an alert is lost: {error}"));
     }
 
-    fn send_once(&self, job: Option<&Job>, runtime: &Handle) -> Result<()> {
+    pub(super) fn send_once(&self, job: Option<&Job>, runtime: &Handle) -> Result<()> {
         let routes = self.routes(job);
         for backlog in self.backlogs(Timestamp::now())? {
             let Some(options) = routes.get(&backlog.route).filter(|options| options.webhook.is_some()) else {

@@ -9,11 +9,12 @@ use jiff::Timestamp;
 use super::alert_state::{AlertState, Findings};
 use super::causes::Cause;
 use super::keys::{file_key, home, job_key, route};
-use super::records::{JobRecord, Monitor, next_extra_poll, read_job_record};
+use super::records::{JobRecord, Monitor, event_queues, next_extra_poll, read_job_record};
 use crate::config::{AlertKind, AlertOptions, Job, Settings};
 use crate::context::{Report, Result};
 use crate::diagnostic::Diagnostic;
-use crate::ledger::{FileState, Ledger, Period};
+use crate::ledger::{EventQueue, FileState, Ledger, Period};
+use crate::sink::Drift;
 
 /// What started a run, which decides how soon its failure is an alert.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,24 +49,39 @@ impl Monitor {
                 Ok(Some(note)) if note.state == FileState::Skipped => "skipped".into(),
                 _ => "changed or gone".into(),
             };
+            let (drift, queues) = (ledger.new_drift(record.state.id)?, event_queues(job, ledger)?);
             let alerts = change(ledger, settings, &job_key(settings, job), &job.alerts, now, |alerts| {
                 alerts.ends = Some((job.source_identity(), job.sink_identity()));
                 (alerts.job, alerts.file) = (job.name.clone(), job.path.clone());
                 alerts.is_served = trigger == Trigger::Daemon || (alerts.is_served && trigger == Trigger::Command);
                 alerts.set(AlertKind::Missing, &missing, now, missing_ended);
                 alerts.set(AlertKind::Held, &record.held, now, held_ended);
-                set_drift(alerts, job, report, now);
+                set_drift(alerts, job, report, &drift, now);
+                set_events(alerts, job, &queues, trigger, now);
                 set_failing(alerts, (job, settings), report, trigger, &record, now);
                 if trigger == Trigger::Once {
                     alerts.set(AlertKind::Config, &Findings::new(), now, |_| String::new());
                 }
             })?;
+            ledger.clear_drift(record.state.id, drift.iter().map(|(load, _)| *load))?;
             let started = std::time::Duration::try_from_secs_f64(report.seconds).ok();
             let started = started.and_then(|length| now.checked_sub(length).ok()).unwrap_or(now);
             // The poll's own clock says which side of a deadline it was on.
             let polled = record.state.last_run.as_ref().map(|run| run.at).filter(|at| *at < started);
             let last_poll = polled.filter(|at| started.duration_since(*at).as_secs() < 1).unwrap_or(started);
             Ok(JobRecord { next_extra_poll: next_extra_poll(job, &record, &alerts, last_poll, now), ..record })
+        })
+    }
+
+    /// Raises or clears the alert of events that cannot be delivered.
+    pub(super) fn events_tried(&self, job: &Job, trigger: Trigger, now: Timestamp) -> Result<()> {
+        self.with_ledger(|ledger, settings| {
+            let queues = event_queues(job, ledger)?;
+            let update = |alerts: &mut AlertState| {
+                (alerts.job, alerts.file) = (job.name.clone(), job.path.clone());
+                set_events(alerts, job, &queues, trigger, now);
+            };
+            change(ledger, settings, &job_key(settings, job), &job.alerts, now, update).map(drop)
         })
     }
 
@@ -152,20 +168,33 @@ fn change(
 }
 
 /// Drift lasts until a load leaves the columns as they are, and at least until its alert has been queued.
-fn set_drift(alerts: &mut AlertState, job: &Job, report: &Report, now: Timestamp) {
-    let mut drift = match (report.drift.is_empty(), report.files_loaded) {
+fn set_drift(alerts: &mut AlertState, job: &Job, report: &Report, new: &[(u64, Vec<Drift>)], now: Timestamp) {
+    let mut drift = match (new.is_empty(), report.files_loaded) {
         (true, 0) => return,
+        // Another process has raised the alert for this run's drift.
+        (true, _) if !report.drift.is_empty() => return,
         (false, _) if job.alerts.sends(AlertKind::Drift) => {
             alerts.open(AlertKind::Drift).map(|(change, origin)| (change.clone(), origin.clone())).collect()
         }
         (true, _) if job.alerts.sends(AlertKind::Drift) => alerts.unsent(AlertKind::Drift),
         _ => Findings::new(),
     };
-    for (change, code) in report.drift.iter().map(|change| (change.to_string(), change.code)) {
-        let origin = report.drift_origins.get(&change).cloned().unwrap_or_default();
-        drift.insert(change, Diagnostic::new(code, origin));
+    for Drift { code, change, origin } in new.iter().flat_map(|(_, changes)| changes) {
+        drift.insert(change.clone(), Diagnostic::new(*code, origin));
     }
     alerts.set(AlertKind::Drift, &drift, now, |_| String::new());
+}
+
+fn set_events(alerts: &mut AlertState, job: &Job, queues: &[EventQueue], trigger: Trigger, now: Timestamp) {
+    let error = queues.iter().find_map(|queue| queue.error.clone()).filter(|_| job.on_load.is_some());
+    let findings = error.map(|error| (String::new(), error)).into_iter().collect();
+    let ending = if job.on_load.is_some() { "the last attempt went well" } else { "[on_load] was removed" };
+    alerts.set(AlertKind::Events, &findings, failure_due(job, trigger == Trigger::Daemon, now), |_| ending.into());
+}
+
+/// When to send the alert of a failure, if it lasts.
+fn failure_due(job: &Job, can_wait: bool, now: Timestamp) -> Timestamp {
+    if can_wait { now.checked_add(job.alerts.failing_after).unwrap_or(Timestamp::MAX) } else { now }
 }
 
 fn set_failing(
@@ -181,7 +210,7 @@ fn set_failing(
         return;
     }
     let can_wait = trigger == Trigger::Daemon && report.fault.is_none_or(|fault| fault.kind != "login");
-    let send_at = if can_wait { now.checked_add(job.alerts.failing_after).unwrap_or(Timestamp::MAX) } else { now };
+    let send_at = failure_due(job, can_wait, now);
     let failure =
         report.failure().map(|error| Cause::of_failure(&error, &job.path, settings).or_check(&job.path).into());
     alerts.set(AlertKind::Failing, &failure.map(|text| (String::new(), text)).into_iter().collect(), send_at, |_| {

@@ -10,9 +10,10 @@ use crate::config::{Job, Settings};
 use crate::context::{self, Result};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::history::state_of;
-use crate::ledger::{JobState, Ledger, Period, PeriodState};
+use crate::ledger::{EventQueue, JobState, Ledger, Period, PeriodState};
 use crate::run;
 use crate::sync::lock;
+use crate::values::counted;
 
 /// What the ledger says of a job.
 #[derive(Clone, Debug, Default)]
@@ -88,6 +89,20 @@ pub(super) fn read_job_record(job: &Job, settings: &Settings, ledger: &Ledger, n
     let lacks = missing.iter().filter_map(lack).collect();
     let next_deadline = job.expect.as_ref().and_then(|expect| expect.deadline_after(now));
     Ok(JobRecord { next_deadline, held: held.collect(), state, periods, missing, lacks, next_extra_poll: None })
+}
+
+/// The job file counts too, so that an edit of its name or source leaves no events behind.
+pub(super) fn is_queue_of(job: &Job, queue: &EventQueue) -> bool {
+    let is_same_job = queue.name == job.name && queue.source == job.source_identity();
+    queue.sink == job.sink_identity() && (is_same_job || queue.file.as_ref() == Some(&job.path))
+}
+
+pub(super) fn event_queues(job: &Job, ledger: &Ledger) -> Result<Vec<EventQueue>> {
+    Ok(ledger.event_queues()?.into_iter().filter(|queue| is_queue_of(job, queue)).collect())
+}
+
+pub(super) fn undelivered(queue: &EventQueue, reason: Diagnostic) -> Diagnostic {
+    reason.within(format!("{} not delivered since {:.0}", counted(queue.events, "event"), queue.since))
 }
 
 /// When a deadline, an outstanding delivery or a delayed alert calls for a poll besides the schedule.

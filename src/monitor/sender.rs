@@ -1,10 +1,10 @@
-//! The thread that sends alerts, and tries again while a webhook is down.
+//! The thread that sends alerts, and tries again while a webhook is down. It also starts the delivery of events.
 
 use std::collections::BTreeMap;
 use std::sync::Weak;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::runtime::Handle;
@@ -12,28 +12,18 @@ use tracing::{error, info, warn};
 
 use super::causes::Cause;
 use super::shared::Shared;
-use super::webhook::Failure;
+use super::webhook::{Failure, Outage};
 use crate::config::AlertOptions;
-use crate::diagnostic::Diagnostic;
 use crate::sync::lock;
 
 /// Other commands queue alerts too, and cannot wake this thread.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
-const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_secs(60);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
-
-struct Outage {
-    options: AlertOptions,
-    reason: Diagnostic,
-    wait: Duration,
-    retry_at: Instant,
-}
 
 struct Sender {
     runtime: Handle,
     /// One for each webhook, however many jobs name it.
-    outages: Vec<Outage>,
+    outages: Vec<(AlertOptions, Outage)>,
     /// The webhook that got the alert of a failing ledger, and so gets its all-clear.
     ledger_webhook: Option<AlertOptions>,
 }
@@ -50,6 +40,7 @@ pub(super) fn start(shared: Weak<Shared>, woken: Receiver<()>, runtime: Handle) 
             if lock(&shared.presence).was_nudged() {
                 shared.nudged.notify_one();
             }
+            shared.dispatch_events(&sender.runtime);
             sender.report_ledger_state(&shared);
             sender.send_queued(&shared);
             drop(is_stopped);
@@ -103,22 +94,20 @@ impl Sender {
     }
 
     fn may_try(&self, options: &AlertOptions) -> bool {
-        !self.outages.iter().any(|outage| outage.options.has_webhook_of(options) && Instant::now() < outage.retry_at)
+        self.outages.iter().all(|(down, outage)| !down.has_webhook_of(options) || outage.may_try())
     }
 
     /// Starts, extends or ends the webhook's outage. Returns whether the attempt went well.
     fn record_attempt(&mut self, options: &AlertOptions, failure: Option<Failure>) -> bool {
-        let before = self.outages.extract_if(.., |outage| outage.options.has_webhook_of(options)).next();
-        let Some(Failure { reason, retry_after }) = failure else {
+        let before = self.outages.extract_if(.., |(down, _)| down.has_webhook_of(options)).next().map(|(_, own)| own);
+        let Some(failure) = failure else {
             before.inspect(|_| info!("the webhook takes alerts again"));
             return true;
         };
-        if before.as_ref().is_none_or(|before| before.reason != reason) {
-            warn!("alerts stay queued: {reason}");
+        if before.as_ref().is_none_or(|before| before.reason != failure.reason) {
+            warn!("alerts stay queued: {}", failure.reason);
         }
-        let wait = before.map_or(FIRST_RETRY, |before| (before.wait * 2).min(SLOWEST_RETRY));
-        let retry_at = Instant::now() + retry_after.unwrap_or_default().clamp(wait, LONGEST_RETRY_AFTER);
-        self.outages.push(Outage { options: options.clone(), reason, wait, retry_at });
+        self.outages.push((options.clone(), Outage::after(before, failure, SLOWEST_RETRY)));
         false
     }
 }

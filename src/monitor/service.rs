@@ -42,6 +42,7 @@ impl Service {
             metrics: Arc::default(),
             is_ready: false.into(),
             is_stopped: false.into(),
+            couriers: Mutex::default(),
             presence,
             nudged: Notify::new(),
             state,
@@ -60,9 +61,10 @@ impl Service {
         self.0.is_ready.store(is_ready, Ordering::Relaxed);
     }
 
-    /// Blocks until an alert that is on its way has been recorded as sent, or the next start would repeat it.
+    /// Blocks until an alert or event that is on its way has been recorded as sent, or the next start would repeat it.
     pub fn stop(&self) {
         lock(&self.0.presence).leave();
+        lock(&self.0.couriers).stop();
         *lock(&self.0.is_stopped) = true;
     }
 

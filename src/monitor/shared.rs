@@ -6,10 +6,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 use jiff::Timestamp;
+use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tracing::error;
 
 use super::causes::Cause;
+use super::couriers::Couriers;
 use super::metrics::Metrics;
 use super::outbox::Routes;
 use super::presence::Presence;
@@ -24,6 +26,7 @@ pub(super) struct Shared {
     pub is_ready: AtomicBool,
     /// Locked while alerts are being sent.
     pub is_stopped: Mutex<bool>,
+    pub couriers: Mutex<Couriers>,
     pub presence: Mutex<Presence>,
     /// A command has asked for the failing jobs to be tried again.
     pub nudged: Notify,
@@ -56,6 +59,11 @@ impl Shared {
 
     fn jobs(&self) -> Vec<Arc<Job>> {
         self.state().jobs.values().map(|(job, _)| job.clone()).collect()
+    }
+
+    pub fn dispatch_events(&self, runtime: &Handle) {
+        let waiting = lock(&self.couriers).dispatch(&self.monitor, &self.jobs(), runtime, &self.wake_sender);
+        lock(&self.metrics).events_queued = waiting;
     }
 
     pub fn record_problems(&self, file: &Path, problems: &[Diagnostic]) {

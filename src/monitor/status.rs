@@ -10,7 +10,7 @@ use super::alert_state::AlertState;
 use super::causes::Cause;
 use super::keys::{file_key, home, job_key};
 use super::presence::Daemon;
-use super::records::{Monitor, read_job_record};
+use super::records::{Monitor, event_queues, read_job_record, undelivered};
 use crate::config::{self, AlertKind, ConfigError, Job, SETTINGS_FILE};
 use crate::context::Result;
 use crate::diagnostic::{Code, Diagnostic, Problem, with_arguments};
@@ -197,8 +197,10 @@ impl Monitor {
             (Health::Ok, causes(AlertKind::Drift, alerts.open(AlertKind::Drift), file)),
             (Health::Ok, Vec::from_iter(rejects)),
             (Health::Ok, Vec::from_iter(self.webhook_trouble(job, now)?)),
+            self.waiting_events(job)?,
         ];
-        let worst = found.iter().find(|(_, causes)| !causes.is_empty()).map_or(Health::Ok, |(health, _)| *health);
+        let worst =
+            found.iter().filter(|(_, causes)| !causes.is_empty()).fold(Health::Ok, |worst, own| worst.min(own.0));
         Ok(Status {
             job: job.name.clone(),
             health: if last_run.is_none() { worst.min(Health::NeverRun) } else { worst },
@@ -230,6 +232,23 @@ impl Monitor {
                     .or("they are sent in order once the webhook is back"),
             )
         }))
+    }
+
+    fn waiting_events(&self, job: &Job) -> Result<(Health, Vec<Cause>)> {
+        let (mut health, mut causes) = (Health::Ok, Vec::new());
+        let waiting = |cause, remedy| Diagnostic::new(Code::EventsWaiting, cause).advise(remedy);
+        for queue in self.with_ledger(|ledger, _| event_queues(job, ledger))? {
+            let reason = match (&job.on_load, queue.error.clone()) {
+                (None, _) => waiting("the job has no [on_load]", "they wait until it has one again"),
+                (_, None) => waiting("no attempt has ended yet", "the daemon or the next run delivers them"),
+                (_, Some(error)) => {
+                    health = Health::Failing;
+                    error
+                }
+            };
+            causes.push(Cause::of(AlertKind::Events, "", &undelivered(&queue, reason), &job.path));
+        }
+        Ok((health, causes))
     }
 
     fn alerts_of(&self, file: &Path) -> AlertState {

@@ -12,6 +12,7 @@ use crate::context::Result;
 use crate::history::History;
 use crate::ledger::{Arrival, Delivered, Fate, FileState};
 use crate::select::{Candidate, Listing, Standing, Window};
+use crate::sink::Mode;
 use crate::source::{Dates, Source};
 
 /// By a local disk's word or else by the store's clock, which the caller must bound by its own.
@@ -128,18 +129,21 @@ impl<'s, 'a> Arrivals<'s, 'a> {
         mut earlier: Vec<Arrival>,
     ) -> Arrival {
         let (hash, rows) = (&loaded.delivery.hash, Some(loaded.delivery.rows));
+        let (load, delivery) = (loaded.load, loaded.delivery.id);
         earlier.retain(|earlier| !earlier.hash.is_empty());
         // A reload, a replay or a snapshot loads bytes again that came only once.
         let is_replay = self.job.policy.version.is_some();
         let mut same = earlier.into_iter().rev().take(if is_replay { usize::MAX } else { 1 });
         if let Some(same) = same.find(|earlier| earlier.hash == *hash) {
-            return Arrival { rows, ..same };
+            // A snapshot loads all its files again, which is no news for the periods of the old ones.
+            let load = if self.job.sink_options.mode == Mode::Snapshot { same.load } else { load };
+            return Arrival { rows, load, delivery, ..same };
         }
         let arrival = waiting.unwrap_or_else(|| {
             self.arrival(file, changed_at(file, self.history.listed_at, true).min(loaded.loaded_at))
         });
         let freed_at = (arrival.is_held || is_replay).then_some(loaded.loaded_at);
-        Arrival { hash: hash.clone(), rows, freed_at, is_held: false, ..arrival }
+        Arrival { hash: hash.clone(), rows, load, delivery, freed_at, is_held: false, ..arrival }
     }
 
     pub fn unload(&mut self, urls: &[String]) -> Result<()> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tracing::info;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::config::Job;
+use crate::config::{Job, Settings};
 use crate::context::{Context, Error, Result, create_folder};
 use crate::ledger::{Lease, Ledger};
 
@@ -32,6 +32,18 @@ fn try_lock(path: &Path) -> Result<Option<Lock>> {
         Ok(()) => Ok(Some(Lock::File { _open: file })),
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(error)) => Err(Error::State(error)),
+    }
+}
+
+impl Lock {
+    /// One that keeps apart all who use this ledger. `None` while another has it.
+    pub fn try_take(name: &str, ledger: &Ledger, settings: &Settings) -> Result<Option<Self>> {
+        if ledger.is_shared() {
+            return Ok(ledger.take_lease(name, 0, Duration::MAX)?.map(Self::Lease));
+        }
+        let folder = settings.state.join("work");
+        create_folder(&folder)?;
+        try_lock(&folder.join(format!("{name}.lock")))
     }
 }
 

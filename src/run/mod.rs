@@ -21,6 +21,7 @@ pub use actions::{Action, act, reset_schema};
 pub use backfill::{backfill, check_backfill, reload_dates};
 pub use cluster::calls;
 pub use coverage::covered_until;
+pub(crate) use lock::Lock;
 pub use logins::allow_logins;
 pub(crate) use logins::logging_in;
 pub use periods::outstanding;

@@ -38,7 +38,7 @@ pub(super) fn record(
     let has_waited = report.fault.is_some_and(|fault| (fault.stage, fault.kind) == ("run", "login"));
     let is_repeat = before.is_some_and(|last| last.error == run.error);
     if run.did_something() || run.error.is_some() && !(has_waited && is_repeat) {
-        ledger.add_run(job, &run, before.is_some_and(|last| last.error.is_some()))?;
+        ledger.add_run(job, &run, before.is_some_and(|last| last.error.is_some()), &report.loads)?;
     }
     Ok(())
 }

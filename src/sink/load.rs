@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Checksum, Format, Memory, Mode, Result, SinkError, SinkOptions};
+use crate::diagnostic::Code;
 use crate::store::{file_name, join};
 
 const FORMAT_VERSION: u32 = 1;
@@ -103,6 +104,15 @@ impl Publication {
     }
 }
 
+/// One change of the columns, in words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Drift {
+    pub code: Code,
+    pub change: String,
+    /// The files that can have made it.
+    pub origin: String,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Load {
     version: u32,
@@ -129,6 +139,14 @@ pub struct Load {
     /// Data files to delete.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub withdraw: Vec<String>,
+    /// The rows of `removed`. This and the next two let any reader of the record report what its writer would have.
+    #[serde(default)]
+    pub rows_removed: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drift: Vec<Drift>,
+    /// Its job's `[on_load]` is to hear of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_event: bool,
 }
 
 /// The load that a staged file or a file of rejects is named after.

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use abilities::Abilities;
 pub use delta::DeltaSink;
 pub use folder::{FolderSink, is_sink_file};
-pub use load::{Delivery, Load, Moved, Removal, Removed, load_number};
+pub use load::{Delivery, Drift, Load, Moved, Removal, Removed, load_number};
 pub use memory::{Memory, RecipeMemory, Remembered};
 pub use outputs::{Checksum, MissingOutput, Written};
 pub use partition::partition_fault;

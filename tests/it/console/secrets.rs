@@ -146,3 +146,20 @@ fn a_new_connection_takes_only_what_is_typed() {
     assert_eq!(console.post("connections/test", &json!({ "name": "new" }))["ok"], true);
     assert!(server.count("PASS hush-typed") > logins);
 }
+
+#[test]
+fn the_console_keeps_on_load_and_can_neither_set_it_nor_see_its_secrets() {
+    let ends = |name| format!("[source]\nurl = '../data/{name}'\n[sink]\nurl = '../data/{name}-out'\n[on_load]\n");
+    let command = ends("a") + "command = ['true', '${x}']\n";
+    let webhook = ends("b") + "webhook = { env = 'A' }\npassword = 'hush-own'\nheaders = { X-A = 'hush-header' }\n";
+    let console = Console::start(&[("jobs/a.toml", &command), ("jobs/b.toml", &webhook), ("data/in/a.csv", "a\n1\n")]);
+    let (a, b) = (console.get("jobs/a/draft"), console.get("jobs/b/draft"));
+    assert_eq!(console.post("draft/code", &b)["masked"], true);
+    for draft in [&a, &b, &console.draft()] {
+        console.send("draft/save", &with(draft, "on_load", "command", json!(["false"]))).is(403);
+        console.send("draft/save", &with(draft, "on_load", "webhook", "http://127.0.0.1/")).is(403);
+    }
+    assert_eq!([console.read("jobs/a.toml"), console.read("jobs/b.toml")], [&*command, &*webhook]);
+    console.post("draft/save", &with(&a, "source", "match", "none"));
+    assert_eq!(console.read("jobs/a.toml").replace("match = \"none\"\n", ""), command);
+}

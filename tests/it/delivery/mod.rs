@@ -9,6 +9,7 @@ mod commands;
 mod config;
 mod crashes;
 mod dates;
+mod events;
 mod every_store;
 mod expected;
 mod faults;

@@ -2,6 +2,7 @@
 
 mod commands;
 mod daemons;
+mod events;
 mod fencing;
 mod outage;
 
