@@ -72,7 +72,12 @@ pub enum Command {
         /// Also log in to each source and sink
         #[arg(long)]
         connect: bool,
+        /// Print each job with its templates merged in, and its secrets masked
+        #[arg(long, conflicts_with = "connect")]
+        show: bool,
     },
+    /// Compare the rows that sample files give with the expected ones, without a server or state
+    Test(Test),
     /// Look at a folder's files and print a job that loads them
     #[command(after_help = "The password of an FTP or SFTP user comes from $INGESTD_PASSWORD, or else is asked for.")]
     Init(Init),
@@ -177,6 +182,9 @@ pub enum Command {
         /// Print that of ingestd.toml instead
         #[arg(long)]
         settings: bool,
+        /// Print that of a template, in which no key is required
+        #[arg(long, conflicts_with = "settings")]
+        template: bool,
     },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
@@ -240,6 +248,27 @@ pub struct Init {
     pub sink: String,
     #[command(flatten)]
     pub bare: Bare,
+}
+
+#[derive(clap::Args)]
+pub struct Test {
+    /// Job files, or folders of them
+    #[arg(required = true, value_name = "JOB.toml")]
+    pub jobs: Vec<PathBuf>,
+    /// The sample files, which stand for the source [default: tests/JOB/input]
+    #[arg(long, value_name = "DIR", requires = "expect")]
+    pub input: Option<PathBuf>,
+    /// The expected rows, as .csv or .jsonl [default: tests/JOB/expected.csv if it exists, else tests/JOB/expected.jsonl]
+    #[arg(long, value_name = "FILE", requires = "input")]
+    pub expect: Option<PathBuf>,
+    /// Write the rows that the samples give as the expected ones
+    #[arg(long)]
+    pub update: bool,
+    /// Do not compare these columns
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    pub ignore: Vec<String>,
+    #[command(flatten)]
+    pub when: When,
 }
 
 #[derive(clap::Args)]

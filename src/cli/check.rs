@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::jobs::Loaded;
+use super::jobs::{Loaded, with_jobs_of_templates};
 use super::terminal::{has_color, print, print_json, printable};
 use super::{App, Failure, Result};
-use crate::config::{ConfigError, Destination, check_shares_no_file};
+use crate::config::{ConfigError, Destination, Job, Layers, check_shares_no_file, mask, mask_url};
 use crate::monitor::{Cause, Daemon};
 use crate::values::counted;
 use crate::{explore, run};
@@ -51,9 +51,28 @@ impl App {
         if problems.is_empty() { Ok(()) } else { Err(ConfigError { problems }.into()) }
     }
 
-    pub fn check(&self, paths: &[PathBuf], connect: bool) -> Result {
-        let jobs = self.load_jobs(paths)?;
+    fn show_merged(&self, job: &Job) -> Result {
+        let layers = Layers::read(&job.path)?;
+        let mut merged = layers.merged();
+        for (name, value) in &self.global.params {
+            merged.entry("params").or_insert_with(toml_edit::table)[name] = toml_edit::value(value);
+        }
+        // Nothing is written back from this, so a URL's password is masked wherever it stands, as in a recipe.
+        let text: String = mask(&merged, &layers).to_string().split_inclusive('\n').map(mask_url).collect();
+        if self.global.json {
+            print_json(&json!({ "job": job.name, "ok": true, "templates": job.templates, "toml": text }));
+        } else {
+            print(format_args!("# {}\n{}", printable(&job.name), text.trim_start()));
+        }
+        Ok(())
+    }
+
+    pub fn check(&self, paths: &[PathBuf], connect: bool, show: bool) -> Result {
+        let jobs = self.load_jobs(&with_jobs_of_templates(paths))?;
         self.check_pairs(&jobs, connect)?;
+        if show {
+            return jobs.iter().try_for_each(|loaded| self.show_merged(&loaded.job));
+        }
         let mut failed = false;
         for loaded in &jobs {
             let probed = connect.then(|| self.probe(loaded)).transpose();

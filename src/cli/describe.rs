@@ -13,8 +13,12 @@ const FILES: &str = "The systemd units read /etc/ingestd/ingestd.toml and /etc/i
     /var/lib/ingestd. The manual is in /usr/share/doc/ingestd/docs, where options.md lists every key, and example jobs \
     are in /usr/share/doc/ingestd/examples.";
 
-pub(super) fn json_schema(settings: bool) -> Result {
-    let schema = if settings { config::settings_schema() } else { config::job_schema() };
+pub(super) fn json_schema(settings: bool, template: bool) -> Result {
+    let schema = match (settings, template) {
+        (true, _) => config::settings_schema(),
+        (_, true) => config::template_schema(),
+        _ => config::job_schema(),
+    };
     terminal::print(format_args!("{schema:#}"));
     Ok(())
 }

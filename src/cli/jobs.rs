@@ -9,8 +9,8 @@ use toml::{Table, Value};
 use super::args::{Bare, Target, When};
 use super::{App, Failure, Result};
 use crate::config::{
-    After, BrokenJob, ConfigError, Job, Overrides, Problem, Roster, SETTINGS_FILE, Settings, check_stays_put,
-    job_files, jobs_folder, parse_time,
+    After, BrokenJob, ConfigError, Job, Layers, Overrides, Roster, SETTINGS_FILE, Settings, check_stays_put, folder_of,
+    is_template, job_files, jobs_folder, parse_time,
 };
 use crate::context::{Context, Request};
 use crate::schema::is_near;
@@ -35,6 +35,35 @@ pub(super) fn job_file(path: &Path) -> PathBuf {
     let named =
         usual_config().filter(|_| is_name).map(|folder| jobs_folder(&folder).join(path).with_added_extension("toml"));
     named.filter(|file| file.is_file()).unwrap_or_else(|| path.to_owned())
+}
+
+/// A pattern such as `jobs/*.toml` names templates too. Those that one of its jobs extends are left out.
+pub(super) fn without_templates(paths: &[PathBuf]) -> Vec<PathBuf> {
+    let jobs = paths.iter().filter(|path| !is_template(path));
+    let used = std::cell::LazyCell::new(|| Vec::from_iter(jobs.flat_map(|job| templates_of(job))));
+    paths.iter().filter(|path| !is_template(path) || !used.contains(&full_path(path))).cloned().collect()
+}
+
+/// With each template replaced by the jobs beside it that extend it, if there are any.
+pub(super) fn with_jobs_of_templates(paths: &[PathBuf]) -> Vec<PathBuf> {
+    let jobs_of = |path: &PathBuf| {
+        let mut jobs = Vec::new();
+        if is_template(path) {
+            jobs = job_files(&path.with_file_name(".")).unwrap_or_default();
+            jobs.retain(|job| templates_of(job).contains(&full_path(path)));
+        }
+        if jobs.is_empty() { vec![path.clone()] } else { jobs }
+    };
+    let mut seen = std::collections::BTreeSet::new();
+    paths.iter().flat_map(jobs_of).filter(|path| seen.insert(full_path(path))).collect()
+}
+
+fn full_path(path: &Path) -> PathBuf {
+    path.file_name().map_or(path.to_owned(), |name| folder_of(path).join(name))
+}
+
+fn templates_of(job: &Path) -> Vec<PathBuf> {
+    Layers::read(job).unwrap_or_default().templates().to_vec()
 }
 
 impl When {
@@ -69,8 +98,8 @@ impl App {
 
     /// Job files, and the jobs of config folders. Fails with the problems of all of them.
     pub fn load_jobs(&self, paths: &[PathBuf]) -> Result<Vec<Loaded>> {
-        let (mut jobs, mut problems) = (Vec::<Loaded>::new(), Vec::<Problem>::new());
-        for path in paths {
+        let (mut jobs, mut all) = (Vec::<Loaded>::new(), ConfigError::default());
+        for path in &without_templates(paths) {
             let is_settings = path.file_name().is_some_and(|name| name == SETTINGS_FILE);
             if path.is_dir() || is_settings {
                 Settings::for_job(
@@ -85,17 +114,15 @@ impl App {
                 match self.load_job(&file, &self.overrides()) {
                     Ok(new) => {
                         let stays_put = if path.is_dir() { check_stays_put(&new.job, path, None) } else { Ok(()) };
-                        problems
-                            .extend(stays_put.and_then(|()| roster.admit(&new.job)).err().unwrap_or_default().problems);
+                        all.add(stays_put.and_then(|()| roster.admit(&new.job)).err().unwrap_or_default());
                         jobs.push(new);
                     }
-                    Err(Failure::Config(error)) => problems
-                        .extend(error.problems.into_iter().filter(|new| !problems.contains(new)).collect::<Vec<_>>()),
+                    Err(Failure::Config(error)) => all.add(error),
                     Err(other) => return Err(other),
                 }
             }
         }
-        if problems.is_empty() { Ok(jobs) } else { Err(ConfigError { problems }.into()) }
+        if all.problems.is_empty() { Ok(jobs) } else { Err(all.into()) }
     }
 
     /// The context of one job. If it removes files, it must know of the jobs beside it, and of `others`.
@@ -201,8 +228,9 @@ pub(super) fn password_reference() -> Value {
 /// Only a file that is plainly another program's, such as a `Cargo.toml`, is not. One that is empty or cannot be parsed
 /// may be a job amid an edit.
 fn may_be_job(file: &std::path::Path) -> bool {
-    let is_jobs_table =
-        |key: &String| ["source", "sink", "read", "columns", "transform"].iter().any(|own| is_near(own, key));
+    let is_jobs_table = |key: &String| {
+        ["extends", "source", "sink", "read", "columns", "transform"].iter().any(|own| is_near(own, key))
+    };
     let table = std::fs::read_to_string(file).ok().and_then(|text| text.parse::<Table>().ok());
     file.is_file() && table.is_none_or(|table| table.is_empty() || table.keys().any(is_jobs_table))
 }

@@ -16,6 +16,7 @@ mod rows;
 mod run;
 mod status;
 mod terminal;
+mod test;
 mod wrangle;
 
 use std::process::ExitCode;
@@ -114,7 +115,8 @@ impl App {
             Command::Run { jobs, when, dry_run: true } => self.dry_run(&jobs, &when),
             Command::Serve { folder, listen } => self.serve(&folder, listen),
             Command::Backfill(backfill) => self.backfill(&backfill),
-            Command::Check { paths, connect } => self.check(&paths, connect),
+            Command::Check { paths, connect, show } => self.check(&paths, connect, show),
+            Command::Test(test) => self.test(&test),
             Command::Init(init) => self.init(&init),
             Command::Preview { target, rows } => self.preview(&target, rows),
             Command::Schema { target, reset: false } => self.schema(&target),
@@ -132,7 +134,7 @@ impl App {
             Command::Resync { job } => self.act(Action::Resync, &job, &[], &When::default()),
             Command::Replay(replay) => self.replay(&replay),
             Command::MoveState { from, config } => self.move_state(&from, &config),
-            Command::JsonSchema { settings } => describe::json_schema(settings),
+            Command::JsonSchema { settings, template } => describe::json_schema(settings, template),
             Command::Completions { shell } => describe::completions(shell),
             Command::Man { folder } => describe::man_pages(&folder),
         }

@@ -8,7 +8,7 @@ use indicatif::{HumanBytes, HumanDuration};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::jobs::{job_file, usual_config};
+use super::jobs::{job_file, usual_config, without_templates};
 use super::terminal::{ago, cell, number, print, print_json, print_table, printable};
 use super::{App, Failure, Result};
 use crate::config::{ConfigError, Job, SETTINGS_FILE, Settings, folder_of, job_files};
@@ -22,7 +22,7 @@ impl App {
         let paths = match (paths, usual_config()) {
             ([], None) => return Err(Failure::Usage("give a job file or a config folder".into())),
             ([], Some(folder)) => vec![folder],
-            _ => paths.iter().map(|path| job_file(path)).collect(),
+            _ => without_templates(paths).iter().map(|path| job_file(path)).collect(),
         };
         let mut statuses = Vec::new();
         let (mut daemons, mut is_broken) = (Vec::new(), false);

@@ -87,8 +87,7 @@ pub fn webhook_url(text: &str) -> Result<Url, Diagnostic> {
 }
 
 pub(super) fn read(section: &mut Section, shared: &AlertOptions) -> AlertOptions {
-    let base = section.document.folder.clone();
-    let webhook = section.parse(AlertKeys::WEBHOOK, |value| match endpoint::secret(value, &base)? {
+    let webhook = section.parse_path(AlertKeys::WEBHOOK, |value, base| match endpoint::secret(value, base)? {
         Secret::Literal(url) => webhook_url(&url).map(|_| Secret::Literal(url)).map_err(|why| why.to_string()),
         reference => Ok(reference),
     });

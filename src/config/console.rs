@@ -42,7 +42,7 @@ pub struct ConsoleOptions {
 }
 
 pub(super) fn read(section: &mut Section) -> ConsoleOptions {
-    let base = section.document.folder.clone();
+    let base = section.document.own().folder.clone();
     let folders = section.parse(ConsoleKeys::FOLDERS, units::strings);
     let hosts = |value| {
         let hosts = units::strings(value)?;
@@ -71,7 +71,7 @@ pub(super) fn read_connections(tables: &mut Section) -> (BTreeMap<String, Connec
 
 fn read_named(section: &mut Section) -> (Connection, Option<Destination>) {
     let (base, connection) =
-        (section.document.folder.clone(), endpoint::read_connection(section, Connection::default()));
+        (section.document.own().folder.clone(), endpoint::read_connection(section, Connection::default()));
     let home = section.parse(NamedKeys::URL, |url: String| {
         let connection = connection.clone();
         if Engine::of_url(&url).is_none() {

@@ -147,8 +147,7 @@ pub(super) fn read(section: &mut Section, job: &Surroundings) -> Option<(Destina
 }
 
 fn read_database(section: &mut Section, job: &Surroundings) -> Option<(Address, Connection)> {
-    let base = section.document.folder.clone();
-    let address = section.parse(SinkKeys::URL, |url: String| address(&url, job.params, &base));
+    let address = section.parse_path(SinkKeys::URL, |url: String, base| address(&url, job.params, base));
     let connection = endpoint::read_named(section, SinkKeys::CONNECTION, job.settings);
     if !section.has("table") {
         section.complain("url", "a database needs the table's name; add one, as in table = \"orders\"");

@@ -10,6 +10,10 @@ use super::{Job, Problem, Result};
 
 /// Puts `recipe` in place of the one that `job` was read with, unless that has changed since.
 pub fn save_recipe(job: &Job, recipe: &str) -> Result<()> {
+    if let Some(template) = job.transform.as_ref().and_then(|own| own.template.as_ref()) {
+        let message = "the recipe comes from this template, which other jobs may share; copy your steps in by hand";
+        return Err(Problem::new(template, message).into());
+    }
     let (before, file) = job.transform.as_ref().map_or(("", None), |own| (own.text.as_str(), own.file.as_deref()));
     let path = file.unwrap_or(&job.path);
     let problem = |message: &str| Problem::new(path, message);

@@ -101,8 +101,7 @@ pub(super) fn read(
     params: &Params,
     settings: &Settings,
 ) -> Option<(Endpoint, Template)> {
-    let base = section.document.folder.clone();
-    let url = section.parse(url, |url: String| parse_url(&url, params, &base));
+    let url = section.parse_path(url, |url: String, base| parse_url(&url, params, base));
     if !section.has("url") {
         let table = &section.name;
         section.complain(
@@ -147,9 +146,7 @@ pub(super) fn read_named(section: &mut Section, connection: Key<String>, setting
 }
 
 pub(super) fn read_connection(section: &mut Section, named: Connection) -> Connection {
-    let base = section.document.folder.clone();
-    let path = |path: PathBuf| Ok(base.join(path));
-    let secret = |value| secret(value, &base);
+    let path = |path: PathBuf, base: &Path| Ok(base.join(path));
     let tls = |tls: String| match tls.as_str() {
         "implicit" | "explicit" => Ok(tls == "implicit"),
         _ => Err(format!("unknown value `{tls}`, expected `explicit` or `implicit`")),
@@ -168,11 +165,11 @@ pub(super) fn read_connection(section: &mut Section, named: Connection) -> Conne
     };
     Connection {
         user: section.get(ConnectionKeys::USER).or(named.user),
-        password: section.parse(ConnectionKeys::PASSWORD, secret).or(named.password),
-        private_key: section.parse(ConnectionKeys::PRIVATE_KEY, |value| key_text(value, &base)).or(named.private_key),
-        known_hosts: section.parse(ConnectionKeys::KNOWN_HOSTS, path).or(named.known_hosts),
+        password: section.parse_path(ConnectionKeys::PASSWORD, secret).or(named.password),
+        private_key: section.parse_path(ConnectionKeys::PRIVATE_KEY, key_text).or(named.private_key),
+        known_hosts: section.parse_path(ConnectionKeys::KNOWN_HOSTS, path).or(named.known_hosts),
         host_key: section.get(ConnectionKeys::HOST_KEY).or(named.host_key),
-        ca_file: section.parse(ConnectionKeys::CA_FILE, path).or(named.ca_file),
+        ca_file: section.parse_path(ConnectionKeys::CA_FILE, path).or(named.ca_file),
         implicit_tls: section.parse(ConnectionKeys::TLS, tls).unwrap_or(named.implicit_tls),
         name_encoding: section.parse(ConnectionKeys::NAME_ENCODING, units::encoding).or(named.name_encoding),
         connections: section.get(ConnectionKeys::CONNECTIONS).map(NonZeroUsize::get).or(named.connections),
@@ -180,15 +177,13 @@ pub(super) fn read_connection(section: &mut Section, named: Connection) -> Conne
         endpoint: section.parse(ConnectionKeys::ENDPOINT, endpoint).or(named.endpoint),
         region: section.get(ConnectionKeys::REGION).or(named.region),
         profile: section.get(ConnectionKeys::PROFILE).or(named.profile),
-        access_key_id: section.parse(ConnectionKeys::ACCESS_KEY_ID, secret).or(named.access_key_id),
-        secret_access_key: section.parse(ConnectionKeys::SECRET_ACCESS_KEY, secret).or(named.secret_access_key),
+        access_key_id: section.parse_path(ConnectionKeys::ACCESS_KEY_ID, secret).or(named.access_key_id),
+        secret_access_key: section.parse_path(ConnectionKeys::SECRET_ACCESS_KEY, secret).or(named.secret_access_key),
         addressing: section.get(ConnectionKeys::ADDRESSING).or(named.addressing),
         sse,
         sse_kms_key_id: section.parse(ConnectionKeys::SSE_KMS_KEY_ID, kms_key).or(named.sse_kms_key_id),
         requester_pays: section.get(ConnectionKeys::REQUESTER_PAYS).unwrap_or(named.requester_pays),
-        service_account: section
-            .parse(ConnectionKeys::SERVICE_ACCOUNT, |value| key_text(value, &base))
-            .or(named.service_account),
+        service_account: section.parse_path(ConnectionKeys::SERVICE_ACCOUNT, key_text).or(named.service_account),
         anonymous: section.get(ConnectionKeys::ANONYMOUS).unwrap_or(named.anonymous),
     }
 }

@@ -38,7 +38,7 @@ table! {
 
 /// With the files that it has read.
 pub(super) fn read(section: &mut Section, select: &SelectOptions, policy: &Policy) -> Option<(Expect, Vec<PathBuf>)> {
-    let (base, mut lists) = (section.document.folder.clone(), Vec::new());
+    let mut lists = Vec::new();
     let by = section.parse(ExpectKeys::BY, |text: String| {
         match Schedule::is_cron(&text).then(|| Schedule::parse(text)).transpose()? {
             Some(Schedule::Cron(cron)) => Ok(*cron),
@@ -48,16 +48,17 @@ pub(super) fn read(section: &mut Section, select: &SelectOptions, policy: &Polic
     let date = |text: &String| {
         text.parse::<Date>().map_err(|_| format!("`{text}` is not a date; write one such as 2026-12-25"))
     };
-    let except_dates =
-        section.parse(ExpectKeys::EXCEPT_DATES, |value| list(value, &base, &mut lists)?.iter().map(date).collect());
+    let except_dates = section
+        .parse_path(ExpectKeys::EXCEPT_DATES, |value, base| list(value, base, &mut lists)?.iter().map(date).collect());
     let mut groups = section.section(ExpectKeys::EACH);
     let names = groups.keys();
     let read_group = |name: String| {
+        let base = groups.folder(&name);
         let values = groups.parse_any(&name, |value| {
             if !select.pattern.as_ref().is_some_and(|pattern| pattern.groups().any(|group| group == name)) {
                 return Err(format!("[source] match has no such group; add one such as (?<{name}>\\d+)"));
             }
-            let (mut values, mut seen) = (list(value, &base, &mut lists)?, BTreeSet::new());
+            let (mut values, mut seen) = (list(value, base, &mut lists)?, BTreeSet::new());
             values.retain(|value| seen.insert(plain(value).to_owned()));
             if values.is_empty() { Err("it has no values; add some, or remove it".into()) } else { Ok(values) }
         });

@@ -33,7 +33,8 @@ pub(super) fn column(column: &Declared) -> String {
             format!("Some({}{rest})", first.to_uppercase())
         }
     };
-    format!("{}{}{kind}{}", column.name, list(&column.from), column.optional)
+    let value = column.value.as_deref().map(quoted).unwrap_or_default();
+    format!("{}{}{kind}{}{value}", column.name, list(&column.from), column.optional)
 }
 
 /// The sink's settings that could free a held file. A change of this text only makes held files be tried again.

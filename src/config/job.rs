@@ -7,13 +7,15 @@ use super::alerts::{self, AlertOptions};
 use super::destination::{self, Destination, Surroundings};
 use super::endpoint::{self, CONNECTION_KEYS};
 use super::job_keys::{JobKeys, SinkKeys};
+use super::layers::Layers;
 use super::login::secrets_check;
 use super::read::ReadSecrets;
-use super::section::{Document, Section, read_text};
+use super::section::Section;
+use super::settings::is_template;
 use super::source::SourceKeys;
 use super::{
-    After, Endpoint, MaxShrink, Policy, Result, Schedule, Settings, Transform, columns, expect, fingerprint, read,
-    source, transform, units,
+    After, Endpoint, MaxShrink, Policy, Problem, Result, Schedule, Settings, Transform, columns, expect, fingerprint,
+    read, source, transform, units,
 };
 use crate::decode::ReadOptions;
 use crate::expect::Expect;
@@ -43,6 +45,8 @@ pub struct Overrides {
 pub struct Job {
     pub name: String,
     pub path: PathBuf,
+    /// Those that it extends, the nearest first.
+    pub templates: Vec<PathBuf>,
     pub schedule: Schedule,
     pub source: Endpoint,
     pub select: SelectOptions,
@@ -80,18 +84,27 @@ pub struct Job {
 
 impl Job {
     pub fn load(path: &Path, overrides: &Overrides, settings: &Settings) -> Result<Self> {
-        Self::parse(path, &read_text(path)?, overrides, settings)
+        Self::of(path, &Layers::read(path)?, overrides, settings)
     }
 
     pub fn parse(path: &Path, text: &str, overrides: &Overrides, settings: &Settings) -> Result<Self> {
-        let document = Document::new(path, text);
-        let job = Self::read(document.root()?, overrides, settings);
-        document.finish(job)
+        Self::of(path, &Layers::of(path, text), overrides, settings)
     }
 
-    fn read(mut root: Section, overrides: &Overrides, settings: &Settings) -> Option<Self> {
-        let document = root.document;
-        let stem = || document.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    pub fn of(path: &Path, layers: &Layers, overrides: &Overrides, settings: &Settings) -> Result<Self> {
+        if is_template(path) {
+            let message = "a file whose name starts with `_` is a template, and does not run; if it is a job, \
+                           take the `_` off its name. Otherwise name it in a job's `extends`, or move it out of the jobs' folder";
+            return Err(Problem::new(path, message).into());
+        }
+        layers.parse(|root| Self::read(root, layers.templates(), overrides, settings))
+    }
+
+    fn read(mut root: Section, templates: &[PathBuf], overrides: &Overrides, settings: &Settings) -> Option<Self> {
+        let file = root.document.own();
+        let stem = || file.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        // `Layers` has followed it.
+        root.parse(JobKeys::EXTENDS, |_: String| Ok(()));
         let name = root.get(JobKeys::NAME).unwrap_or_else(stem);
         let schedule = root.parse(JobKeys::SCHEDULE, Schedule::parse).unwrap_or_default();
         let zone = |name: String| {
@@ -110,8 +123,8 @@ impl Job {
         let lineage = sink_table.get(SinkKeys::LINEAGE).unwrap_or(false);
         let max_shrink = MaxShrink(sink_table.parse(SinkKeys::MAX_SHRINK, units::percent).unwrap_or_default());
         let check_output = sink_table.get(SinkKeys::CHECK_OUTPUT).unwrap_or(true);
-        let rejects = sink_table.parse(SinkKeys::REJECTS, |url: String| {
-            match endpoint::parse_url(&url, &params, &document.folder)? {
+        let rejects = sink_table.parse_path(SinkKeys::REJECTS, |url: String, folder| {
+            match endpoint::parse_url(&url, &params, folder)? {
                 (_, dated) if dated.is_dated() => {
                     Err("it cannot have a date; the files in it are named by their load".to_owned())
                 }
@@ -143,7 +156,7 @@ impl Job {
         let (mut select, policy) = source::read(&mut source_table, &params, &timezone, mode, files_can_grow);
 
         let (mut read, read_secrets) = (read::read(&mut read_table), ReadSecrets::read(&mut read_table));
-        let schema_file = columns::read(&mut columns_table, &mut read_table, &mut read);
+        let schema_file = columns::read(&mut columns_table, &mut read_table, &params, &mut read);
         let transform = transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, overrides);
         read.with_origins = transform.is_some() || abilities.rejects_rows;
         read.hides_values = read.rules.other_columns == OtherColumns::Drop
@@ -185,7 +198,8 @@ impl Job {
             )
         });
         let mut job = Self {
-            path: document.folder.join(document.path.file_name().unwrap_or_default()),
+            path: file.full_path(),
+            templates: templates.to_vec(),
             settings: fingerprint::hash(&format!("{reading} {secrets} {writing} {}", env!("CARGO_PKG_VERSION"))),
             reading_settings: fingerprint::hash(&reading),
             sink_options: SinkOptions { format, mode, partition_by, namespace: namespace.unwrap_or_default() },
@@ -255,10 +269,25 @@ impl Job {
         Ok(())
     }
 
-    /// The job file, its Avro schema, and those that its recipe and `[expect]` have read.
+    /// The job file, its templates, its Avro schema, and those that its recipe and `[expect]` have read.
     pub fn files(&self) -> Vec<PathBuf> {
         let others = self.transform.iter().flat_map(Transform::files).chain(self.lists.clone());
-        [self.path.clone()].into_iter().chain(self.schema_file.clone()).chain(others).collect()
+        [self.path.clone()]
+            .into_iter()
+            .chain(self.templates.clone())
+            .chain(self.schema_file.clone())
+            .chain(others)
+            .collect()
+    }
+
+    /// The job with a local folder for its source. It asks no sink or state, and does without the secrets that it lacks.
+    pub fn on_samples(&self, folder: store::Location) -> Self {
+        Self {
+            source: Endpoint::new(folder, Default::default()),
+            read_secrets: self.read_secrets.clone().map(ReadSecrets::at_hand),
+            is_bare: true,
+            ..self.clone()
+        }
     }
 
     /// With its secrets revealed, which is why it is made afresh for each run.

@@ -14,6 +14,8 @@ use crate::sink::{Format, Mode};
 table! {
     /// One TOML file for each job. [Jobs](jobs.md) explains parameters and dates.
     JobKeys "A job file" {
+        /// A [template](jobs.md#templates) whose keys the job takes where it has none of its own.
+        EXTENDS: shapes::Path = Optional,
         /// Names the job in logs and in the spool. A new name starts new version numbers.
         NAME: String = Otherwise("The file's stem"),
         /// When `serve` polls the source.

@@ -137,6 +137,17 @@ pub(super) fn is_table(schema: &Value) -> bool {
     schema.get("title").is_some() && schema.get("properties").is_some()
 }
 
+/// Among the ways to write a value, the one that is a table of keys.
+pub(super) fn table_form(schema: &Value) -> Option<&Value> {
+    let is_named = schema.get("title").is_none() && schema["additionalProperties"].is_object();
+    if is_table(schema) || is_named { Some(schema) } else { schema["anyOf"].as_array()?.iter().find_map(table_form) }
+}
+
+/// The schema of one of a table's keys.
+pub(super) fn key_of<'a>(table: &'a Value, key: &str) -> Option<&'a Value> {
+    table["properties"].get(key).or(table.get("additionalProperties").filter(|named| named.is_object()))
+}
+
 pub(super) fn properties(schema: &Value) -> Map<String, Value> {
     schema["properties"].as_object().cloned().unwrap_or_default()
 }

@@ -12,7 +12,7 @@ use miette::{
 use regex::Regex;
 use serde::Serialize;
 
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, some_of};
 
 /// What follows a key that takes a secret, and a password inside a URL.
 static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
@@ -31,6 +31,9 @@ pub struct Problem {
     pub line: Option<usize>,
     pub cause: String,
     pub fix: Option<String>,
+    /// For a problem in a template: the job files that it breaks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<PathBuf>,
     /// The line's text with its secrets masked, and the place in it.
     #[serde(skip)]
     excerpt: Option<(String, Range<usize>)>,
@@ -41,7 +44,7 @@ impl Problem {
     pub fn new(file: &Path, message: &str) -> Self {
         let (cause, fix) =
             message.split_once("; ").map_or((message, None), |(cause, fix)| (cause, Some(fix.to_owned())));
-        Self { file: file.to_owned(), line: None, cause: cause.to_owned(), fix, excerpt: None }
+        Self { file: file.to_owned(), line: None, cause: cause.to_owned(), fix, jobs: Vec::new(), excerpt: None }
     }
 
     pub(super) fn at(mut self, text: &str, span: Range<usize>) -> Self {
@@ -76,7 +79,9 @@ impl Problem {
     }
 
     pub fn render(&self, color: bool) -> String {
-        let mut diagnostic = MietteDiagnostic::new(&self.cause);
+        let jobs: Vec<_> = self.jobs.iter().filter_map(|job| job.file_name()?.to_str()).collect();
+        let jobs = if jobs.is_empty() { String::new() } else { format!(" (for {})", some_of(&jobs)) };
+        let mut diagnostic = MietteDiagnostic::new(format!("{}{jobs}", self.cause));
         diagnostic.help = self.fix.clone();
         let report = match (&self.excerpt, self.line) {
             (Some((text, span)), Some(line)) => {
@@ -124,6 +129,19 @@ impl fmt::Display for Problem {
 #[derive(Clone, Debug, Default)]
 pub struct ConfigError {
     pub problems: Vec<Problem>,
+}
+
+impl ConfigError {
+    /// Says a problem once, however many jobs share its file.
+    pub fn add(&mut self, other: Self) {
+        for new in other.problems {
+            let is_same = |old: &&mut Problem| Problem { jobs: new.jobs.clone(), ..Problem::clone(old) } == new;
+            match self.problems.iter_mut().find(is_same) {
+                Some(old) => old.jobs.extend(new.jobs),
+                None => self.problems.push(new),
+            }
+        }
+    }
 }
 
 impl From<Problem> for ConfigError {

@@ -97,16 +97,21 @@ pub(super) struct ReadSecrets {
 impl ReadSecrets {
     /// `None` if the job has none of them.
     pub fn read(read: &mut Section) -> Option<Self> {
-        let base = read.document.folder.clone();
-        let password = read.parse(ReadKeys::PASSWORD, |value| endpoint::secret(value, &base));
+        let password = read.parse_path(ReadKeys::PASSWORD, endpoint::secret);
         let mut section = read.section(ReadKeys::DECRYPT);
-        let key = section.parse(DecryptKeys::KEY, |value| endpoint::key_text(value, &base));
-        let passphrase = section.parse(DecryptKeys::PASSPHRASE, |value| endpoint::secret(value, &base));
+        let key = section.parse_path(DecryptKeys::KEY, endpoint::key_text);
+        let passphrase = section.parse_path(DecryptKeys::PASSPHRASE, endpoint::secret);
         Some(Self { password, key, passphrase }).filter(|secrets| secrets.all().next().is_some())
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Secret> {
         self.key.iter().chain(&self.passphrase).chain(&self.password)
+    }
+
+    /// Without those that cannot be revealed here.
+    pub fn at_hand(self) -> Self {
+        let at_hand = |secret: Option<Secret>| secret.filter(|secret| secret.reveal().is_ok());
+        Self { password: at_hand(self.password), key: at_hand(self.key), passphrase: at_hand(self.passphrase) }
     }
 
     pub fn revealed_in(&self, options: &ReadOptions) -> store::Result<ReadOptions> {

@@ -1,9 +1,11 @@
 //! The JSON Schemas of the two kinds of file, and the option reference, which is those schemas as Markdown.
 
+use std::sync::LazyLock;
+
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::endpoint::ConnectionKeys;
 use super::job_keys::JobKeys;
@@ -28,8 +30,38 @@ Every key of a job file and of `ingestd.toml`. An unknown key is an error. Edito
 | date pattern | Java's letters, such as `"dd/MM/yyyy"`. With `yy`, 69 to 99 are in the 1900s |
 "#;
 
+pub static JOB_SCHEMA: LazyLock<Value> = LazyLock::new(job_schema);
+
+/// Keys are required only of a job that extends no template.
 pub fn job_schema() -> Value {
-    schema::<JobKeys>()
+    let mut job = schema::<JobKeys>();
+    job["else"] = take_required(&mut job).unwrap_or_default();
+    job["if"] = json!({ "required": ["extends"] });
+    job
+}
+
+pub fn template_schema() -> Value {
+    let mut template = schema::<JobKeys>();
+    take_required(&mut template);
+    template
+}
+
+/// Makes the keys of all tables that merge optional, and gives a schema that asks for them.
+fn take_required(schema: &mut Value) -> Option<Value> {
+    if let Some(forms) = schema.get_mut("anyOf").and_then(Value::as_array_mut) {
+        return forms.iter_mut().find_map(take_required);
+    }
+    let mut rules = serde_json::Map::new();
+    if is_table(schema) {
+        let required = schema.as_object_mut()?.shift_remove("required").filter(|keys| *keys != json!([]));
+        let keys = schema["properties"].as_object_mut()?.iter_mut();
+        let inner: Value = keys.filter_map(|(name, key)| Some((name.clone(), take_required(key)?))).collect();
+        rules.extend(required.map(|keys| ("required".into(), keys)));
+        rules.extend((inner != json!({})).then(|| ("properties".into(), inner)));
+    }
+    let named = schema.get_mut("additionalProperties").and_then(take_required);
+    rules.extend(named.map(|named| ("additionalProperties".into(), named)));
+    (!rules.is_empty()).then(|| rules.into())
 }
 
 pub fn settings_schema() -> Value {
@@ -45,7 +77,7 @@ fn schema<Table: JsonSchema>() -> Value {
 }
 
 pub fn option_reference() -> String {
-    let (job, settings) = (job_schema(), settings_schema());
+    let (job, settings) = (schema::<JobKeys>(), settings_schema());
     let mut tables = Vec::new();
     collect_tables(&job, &mut tables);
     // Other tables take these keys in, so no schema has them as a table.

@@ -68,12 +68,41 @@ fn line_span(text: &str, line: usize) -> Option<Range<usize>> {
     Some(start + own.len() - own.trim_start().len()..start + own.len())
 }
 
-/// A file being checked.
-pub(super) struct Document<'a> {
-    pub path: &'a Path,
-    pub text: &'a str,
+#[derive(Clone)]
+pub(super) struct ConfigFile {
+    pub path: PathBuf,
+    pub text: String,
     /// Where its relative paths start.
     pub folder: PathBuf,
+}
+
+impl ConfigFile {
+    pub fn new(path: &Path, text: &str) -> Self {
+        Self { path: path.to_owned(), text: text.to_owned(), folder: folder_of(path) }
+    }
+
+    /// The same however the file is reached.
+    pub fn full_path(&self) -> PathBuf {
+        self.folder.join(self.path.file_name().unwrap_or_default())
+    }
+
+    pub fn parse(&self) -> Result<DeTable<'_>> {
+        let table = DeTable::parse(&self.text).map_err(|error| {
+            let hint = if error.message().contains("escape") {
+                "put a regex or a Windows path in 'single quotes'"
+            } else {
+                "check the line's quotes, brackets and `=`"
+            };
+            Problem::new(&self.path, &format!("this is not valid TOML: {}; {hint}", error.message()))
+                .at(&self.text, error.span().unwrap_or_default())
+        })?;
+        Ok(table.into_inner())
+    }
+}
+
+/// A file being checked, with its templates. Spans count on from one file into the next, so each tells its file.
+pub(super) struct Document {
+    files: Vec<ConfigFile>,
     problems: RefCell<Vec<Problem>>,
     /// Every key that was asked for, and every one that was not, each with its table.
     known: RefCell<Vec<(String, String)>>,
@@ -100,34 +129,69 @@ pub fn folder_of(path: &Path) -> PathBuf {
     real.ancestors().find(is_version).and_then(from_top).unwrap_or_else(|| real.clone())
 }
 
-impl<'a> Document<'a> {
-    pub fn new(path: &'a Path, text: &'a str) -> Self {
-        Self {
-            path,
-            text,
-            folder: folder_of(path),
-            problems: RefCell::default(),
-            known: RefCell::default(),
-            unknown: RefCell::default(),
+fn shifted(table: DeTable, by: usize) -> DeTable {
+    fn shift<T>(spanned: Spanned<T>, by: usize) -> Spanned<T> {
+        Spanned::new(spanned.span().start + by..spanned.span().end + by, spanned.into_inner())
+    }
+    fn shift_value(mut value: Spanned<DeValue>, by: usize) -> Spanned<DeValue> {
+        match value.get_mut() {
+            DeValue::Table(table) => *table = shifted(std::mem::take(table), by),
+            DeValue::Array(list) => *list = list.iter().map(|item| shift_value(item.clone(), by)).collect(),
+            _ => {}
         }
+        shift(value, by)
+    }
+    table.into_iter().map(|(key, value)| (shift(key, by), shift_value(value, by))).collect()
+}
+
+impl Document {
+    pub fn new(path: &Path, text: &str) -> Self {
+        Self::of(vec![ConfigFile::new(path, text)])
     }
 
+    pub fn of(files: Vec<ConfigFile>) -> Self {
+        Self { files, problems: RefCell::default(), known: RefCell::default(), unknown: RefCell::default() }
+    }
+
+    /// The file that is being checked. A key's relative path starts at [`Section::folder`], which may be another.
+    pub fn own(&self) -> &ConfigFile {
+        &self.files[0]
+    }
+
+    /// Of a file without templates.
     pub fn root(&self) -> Result<Section<'_>> {
-        let table = DeTable::parse(self.text).map_err(|error| {
-            let hint = if error.message().contains("escape") {
-                "put a regex or a Windows path in 'single quotes'"
-            } else {
-                "check the line's quotes, brackets and `=`"
-            };
-            Problem::new(self.path, &format!("this is not valid TOML: {}; {hint}", error.message()))
-                .at(self.text, error.span().unwrap_or_default())
-        })?;
-        Ok(Section { document: self, name: String::new(), span: None, table: table.into_inner(), asked: Vec::new() })
+        Ok(self.section(self.own().parse()?))
+    }
+
+    pub fn section<'a>(&'a self, table: DeTable<'a>) -> Section<'a> {
+        Section { document: self, name: String::new(), span: None, table, asked: Vec::new() }
+    }
+
+    /// Each file, and where its spans start.
+    fn starts(&self) -> impl Iterator<Item = (&ConfigFile, usize)> {
+        self.files.iter().scan(0, |next, file| Some((file, std::mem::replace(next, *next + file.text.len() + 1))))
+    }
+
+    /// One for each file. That of a file that is not TOML is empty.
+    pub fn tables(&self) -> Vec<DeTable<'_>> {
+        self.starts().map(|(file, start)| shifted(file.parse().unwrap_or_default(), start)).collect()
+    }
+
+    /// The file that a span is in, and its place there.
+    fn locate(&self, span: Range<usize>) -> (&ConfigFile, Range<usize>) {
+        let (file, start) = self.starts().filter(|(_, start)| *start <= span.start).last().unwrap_or((self.own(), 0));
+        (file, span.start - start..span.end - start)
+    }
+
+    /// `None` for a place in the job's own file.
+    pub fn template_at(&self, place: usize) -> Option<&Path> {
+        (place > self.own().text.len()).then(|| &*self.locate(place..place).0.path)
     }
 
     fn complain(&self, span: Option<Range<usize>>, message: &str) {
-        let problem = Problem::new(self.path, message);
-        self.problems.borrow_mut().push(span.map_or(problem.clone(), |span| problem.at(self.text, span)));
+        let located = span.map(|span| self.locate(span));
+        let problem = located.map(|(file, span)| Problem::new(&file.path, message).at(&file.text, span));
+        self.problems.borrow_mut().push(problem.unwrap_or_else(|| Problem::new(&self.own().path, message)));
     }
 
     pub fn has_problems(&self) -> bool {
@@ -149,18 +213,20 @@ impl<'a> Document<'a> {
                 _ => format!("the keys here are {}", here.join(", ")),
             };
             let place = if table.is_empty() { String::new() } else { format!(" in [{table}]") };
-            let problem = Problem::new(self.path, &format!("unknown key `{word}`{place}; {fix}"));
-            self.problems.borrow_mut().push(problem.at_unknown_key(self.text, key.span()));
+            let (file, span) = self.locate(key.span());
+            let problem = Problem::new(&file.path, &format!("unknown key `{word}`{place}; {fix}"));
+            self.problems.borrow_mut().push(problem.at_unknown_key(&file.text, span));
         }
         let mut problems = self.problems.take();
-        problems.sort_by_key(|problem| problem.line.unwrap_or(usize::MAX));
+        let layer = |problem: &Problem| self.files.iter().position(|file| file.path == problem.file).unwrap_or(0);
+        problems.sort_by_key(|problem| (layer(problem), problem.line.unwrap_or(usize::MAX)));
         value.filter(|_| problems.is_empty()).ok_or(ConfigError { problems })
     }
 }
 
 /// A table. Keys that nobody has asked for when it is dropped are unknown.
 pub(super) struct Section<'a> {
-    pub document: &'a Document<'a>,
+    pub document: &'a Document,
     pub name: String,
     span: Option<Range<usize>>,
     table: DeTable<'a>,
@@ -175,6 +241,21 @@ impl<'a> Section<'a> {
     /// A look at a key's text, which does not count as reading it.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.table.get(key)?.get_ref().as_str()
+    }
+
+    /// Where a relative path in the key starts: at the file that has it.
+    pub fn folder(&self, key: &str) -> &'a Path {
+        &self.document.locate(self.table.get(key).map(Spanned::span).unwrap_or_default()).0.folder
+    }
+
+    /// A look at the path in a key.
+    pub fn path(&self, key: &str) -> Option<PathBuf> {
+        Some(self.folder(key).join(self.text(key)?))
+    }
+
+    /// The template that the key comes from, if it is inherited.
+    pub fn template_of(&self, key: &str) -> Option<&'a Path> {
+        self.document.template_at(self.table.get(key)?.span().start)
     }
 
     pub fn keys(&self) -> Vec<String> {
@@ -209,7 +290,8 @@ impl<'a> Section<'a> {
     /// Points at a line of a long string, counted from 1.
     pub fn complain_in_text(&self, key: &str, line: usize, message: &str) {
         let span = self.table.get(key).map(Spanned::span).unwrap_or_default();
-        let raw = &self.document.text[span.clone()];
+        let (file, place) = self.document.locate(span.clone());
+        let raw = &file.text[place];
         // TOML drops a line break that follows the opening quotes.
         let skipped = usize::from(raw.get(3..).is_some_and(|text| text.starts_with(['\r', '\n'])));
         match line_span(raw, line + skipped).filter(|_| raw.contains('\n')) {
@@ -243,6 +325,16 @@ impl<'a> Section<'a> {
             }
             None => self.parse_any(&key.name(), check),
         }
+    }
+
+    /// For a key that may have a relative path: `check` also gets the folder at which that starts.
+    pub fn parse_path<Shape, Raw: DeserializeOwned, T>(
+        &mut self,
+        key: Key<Shape>,
+        check: impl FnOnce(Raw, &Path) -> std::result::Result<T, String>,
+    ) -> Option<T> {
+        let folder = self.folder(&key.name());
+        self.parse(key, |raw| check(raw, folder))
     }
 
     /// For a key whose name the user chooses.

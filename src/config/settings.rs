@@ -111,7 +111,8 @@ impl Settings {
         let path = found.clone().unwrap_or_else(|| folder.join(SETTINGS_FILE));
         let document = Document::new(&path, &text);
         let settings = Self::read(document.root()?, state, kept_ledger);
-        document.finish(settings.map(|settings| Self { folder: found.map(|_| document.folder.clone()), ..settings }))
+        document
+            .finish(settings.map(|settings| Self { folder: found.map(|_| document.own().folder.clone()), ..settings }))
     }
 
     /// The settings that apply to a job file.
@@ -131,7 +132,7 @@ impl Settings {
     }
 
     fn read(mut root: Section, state: Option<&Path>, kept_ledger: Option<Server>) -> Option<Self> {
-        let base = root.document.folder.clone();
+        let base = root.document.own().folder.clone();
         let (connections, connection_homes) = console::read_connections(&mut root.section(SettingsKeys::CONNECTIONS));
         let console = console::read(&mut root.section(SettingsKeys::CONSOLE));
         let limits = limits::read(&mut root.section(SettingsKeys::LIMITS));
@@ -182,14 +183,45 @@ pub fn jobs_folder(folder: &Path) -> PathBuf {
     Some(folder.join("jobs")).filter(|jobs| jobs.is_dir()).unwrap_or_else(|| folder.to_owned())
 }
 
+pub fn is_template(path: &Path) -> bool {
+    path.file_name().and_then(|name| name.to_str()).is_some_and(|name| name.starts_with('_') && name.ends_with(".toml"))
+}
+
+/// With each file that is named like a template but may be meant as a job. It fails to load, so it is never silently idle.
 pub fn job_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let files = toml_files(folder)?;
+    Ok(files.iter().filter(|file| !is_template(file) || may_be_meant_as_job(file, &files)).cloned().collect())
+}
+
+/// Those that lie among the jobs.
+pub fn template_files(folder: &Path) -> Vec<PathBuf> {
+    toml_files(folder).into_iter().flatten().filter(|file| is_template(file)).collect()
+}
+
+/// It has all that a job needs, and no file beside it extends it.
+fn may_be_meant_as_job(template: &Path, beside: &[PathBuf]) -> bool {
+    let is_whole = |table: toml::Table| {
+        !table.contains_key("extends")
+            && ["source", "sink"].iter().all(|name| table.get(*name).is_some_and(|own| own.get("url").is_some()))
+    };
+    let name = template.file_name().unwrap_or_default().to_string_lossy();
+    // This goes by lines, since a job that is broken further down still extends it.
+    let names_it = |line: &str| {
+        line.trim_start_matches([' ', '\t', '"', '\'']).starts_with("extends")
+            && line.split(['"', '\'', '/']).any(|part| part == name)
+    };
+    read_text(template).is_ok_and(|text| text.parse().is_ok_and(is_whole))
+        && !beside.iter().any(|file| read_text(file).is_ok_and(|text| text.lines().any(names_it)))
+}
+
+fn toml_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let folder = jobs_folder(folder);
     let entries =
         std::fs::read_dir(&folder).map_err(|error| Problem::new(&folder, &format!("cannot be listed: {error}")))?;
-    let is_job = |name: &str| name.ends_with(".toml") && !name.starts_with('.') && name != SETTINGS_FILE;
+    let is_wanted = |name: &str| name.ends_with(".toml") && !name.starts_with('.') && name != SETTINGS_FILE;
     let mut files: Vec<_> = entries
         .flatten()
-        .filter(|entry| entry.file_name().to_str().is_some_and(is_job))
+        .filter(|entry| entry.file_name().to_str().is_some_and(is_wanted))
         .map(|entry| entry.path())
         .collect();
     files.sort();

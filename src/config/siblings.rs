@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::job::read_params;
 use super::job_keys::JobKeys;
-use super::section::{Document, folder_of, read_text};
+use super::layers::Layers;
+use super::section::{Section, folder_of};
 use super::source::SourceKeys;
 use super::{Job, Overrides, Problem, Result, Settings, endpoint, jobs_folder};
 use crate::sink::Mode;
@@ -73,7 +74,8 @@ pub struct BrokenJob {
 
 impl BrokenJob {
     pub fn read(path: &Path, overrides: &Overrides, settings: &Settings) -> Self {
-        let source = read_text(path).ok().and_then(|text| source_in(&Document::new(path, &text), overrides, settings));
+        let source =
+            Layers::read(path).ok().and_then(|layers| layers.look(|root| source_in(root, overrides, settings)));
         Self { file_name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(), source }
     }
 
@@ -87,12 +89,11 @@ impl BrokenJob {
 }
 
 /// `None` also if a connection key is at fault, since those are part of the identity.
-fn source_in(document: &Document, overrides: &Overrides, settings: &Settings) -> Option<String> {
-    let mut root = document.root().ok()?;
+fn source_in(mut root: Section, overrides: &Overrides, settings: &Settings) -> Option<String> {
     let params = read_params(root.section(JobKeys::PARAMS), overrides);
     let keys = (SourceKeys::URL, SourceKeys::CONNECTION);
     let (source, _) = endpoint::read(&mut root.section(JobKeys::SOURCE), keys, &params, settings)?;
-    (!document.has_problems()).then_some(source.identity)
+    (!root.document.has_problems()).then_some(source.identity)
 }
 
 /// Refuses a job whose files would get other URLs, and so load again, when a link to the config is swapped: one whose
@@ -109,7 +110,7 @@ pub fn check_stays_put(job: &Job, config_folder: &Path, running: Option<&Job>) -
     };
     let links = [config_folder.components().collect(), jobs_folder(config_folder)];
     let is_relative = || {
-        let table = read_text(&job.path).ok()?.parse::<toml::Table>().ok()?;
+        let table = Layers::read(&job.path).ok()?.merged();
         Some(!table.get("source")?.get("url")?.as_str()?.starts_with(['/', '$']))
     };
     if (has_moved || links.iter().any(is_inside)) && is_relative() == Some(true) {

@@ -66,7 +66,7 @@ pub(super) fn read(
     key: Key<impl IsTable>,
     flag: Option<&Path>,
 ) -> Option<(PathBuf, Option<Server>)> {
-    let base = root.document.folder.clone();
+    let base = root.document.own().folder.clone();
     let is_table = root.is_table("state") && {
         let is_reference = |key: &String| ["env", "file", "credential"].contains(&key.as_str());
         let keys = root.parse_any("state", |table: toml::Table| Ok(Vec::from_iter(table.keys().cloned())))?;
@@ -112,7 +112,7 @@ pub(super) fn read(
 
 /// All but the URL.
 fn read_server(keys: &mut Section) -> Option<Server> {
-    let base = keys.document.folder.clone();
+    let base = keys.document.own().folder.clone();
     let user = keys.get(StateKeys::USER);
     let password = keys.parse(StateKeys::PASSWORD, |value| secret(value, &base));
     let ca_file = keys.parse(StateKeys::CA_FILE, |path: PathBuf| Ok(base.join(path)));

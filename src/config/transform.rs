@@ -31,6 +31,8 @@ pub struct Transform {
     pub text: String,
     /// Where it was written, if not in the job file.
     pub file: Option<PathBuf>,
+    /// The template that it is inherited from.
+    pub template: Option<PathBuf>,
     /// With the date of the day on which the job was read.
     pub recipe: Arc<Recipe>,
     pub library: Library,
@@ -104,7 +106,8 @@ pub(super) fn read(
     settings: &Settings,
     overrides: &Overrides,
 ) -> Option<Transform> {
-    let folder = section.document.folder.clone();
+    let key = if section.has("recipe_file") { "recipe_file" } else { "recipe" };
+    let (folder, template) = (section.folder(key).to_owned(), section.template_of(key).map(PathBuf::from));
     let inline: Option<String> = section.get(TransformKeys::RECIPE);
     let from_file = section.parse(TransformKeys::RECIPE_FILE, |path: PathBuf| {
         let text = read_text(&folder.join(&path));
@@ -122,19 +125,19 @@ pub(super) fn read(
         None => section.complain_in_text("recipe", line, &message),
     };
 
-    let template = |(index, line): (usize, &str)| {
+    let parse_line = |(index, line): (usize, &str)| {
         let is_comment =
             ["//", "--", "# "].iter().any(|mark| line.trim_start().starts_with(mark)) && !line.contains("*/");
         let parsed = Template::parse(&without_nesting(if is_comment { "\n" } else { line }, params), params, false);
         let blank = || Template::parse("\n", params, false).unwrap_or_default();
         parsed.map_err(|message| complain(Problem { line: index + 1, message })).unwrap_or_else(|()| blank())
     };
-    let lines: Vec<_> = text.split_inclusive('\n').enumerate().map(template).collect();
-    let scripts = scripts::load(settings.folder.as_ref().unwrap_or(&folder));
+    let lines: Vec<_> = text.split_inclusive('\n').enumerate().map(parse_line).collect();
+    let scripts = scripts::load(settings.folder.as_ref().unwrap_or(&section.document.own().folder));
     let library = Library { scripts, folder, gate: overrides.gate.clone() };
     let rendered = render(&lines, Timestamp::now(), timezone);
     let recipe = Recipe::compile(&rendered, &library).map_err(|problems| problems.into_iter().for_each(complain));
     let recipe = Arc::new(recipe.ok()?);
     let last = Arc::new(Mutex::new((rendered, recipe.clone())));
-    Some(Transform { text, file, recipe, library, lines, timezone: timezone.clone(), last })
+    Some(Transform { text, file, template, recipe, library, lines, timezone: timezone.clone(), last })
 }

@@ -10,11 +10,11 @@ use tracing::info;
 
 use super::call::Call;
 use super::failure::{Failure, Result};
-use super::mask::{JOB_SCHEMA, MASK, mask_url, takes_secret, url_passwords};
 use super::ties::Tie;
 use super::values::{self, Values};
 use super::{browse, disk};
 use crate::config::{self, Destination, SERVER_KEYS, SETTINGS_FILE};
+use crate::config::{JOB_SCHEMA, Layers, MASK, mask_url, takes_secret, url_passwords};
 use crate::store::{Secret, is_federation_file};
 use crate::sync::lock;
 use crate::values::counted;
@@ -168,12 +168,17 @@ pub(super) fn test(call: &Call) -> Result {
 /// A job that names a missing connection would send its own secrets wherever that comes to point.
 fn is_awaited_with_secrets(call: &Call, name: &str) -> bool {
     let files = call.jobs().iter().map(|job| job.path.clone()).chain(call.broken_files()).chain([settings_file(call)]);
-    let documents =
-        files.filter_map(|file| config::read_text(&file).ok().filter(|text| text.contains(name))?.parse().ok());
-    let awaits = |table: &toml::Table| {
-        table.get("connection").and_then(toml::Value::as_str) == Some(name) && table.keys().any(|key| is_secret(key))
+    let awaits = |layers: Layers| {
+        // The name may stand in one file and the secret in another, which may be broken.
+        let (tables, is_in_doubt) = (Vec::from_iter(layers.tables()), layers.check().is_err());
+        let sections = || tables.iter().flatten().filter_map(|(key, value)| Some((key, value.as_table()?)));
+        let has_secret =
+            |name: &String| sections().any(|(own, keys)| own == name && keys.keys().any(|key| is_secret(key)));
+        sections().any(|(own, keys)| {
+            keys.get("connection").and_then(toml::Value::as_str) == Some(name) && (is_in_doubt || has_secret(own))
+        })
     };
-    documents.into_iter().any(|document: toml::Table| document.values().filter_map(toml::Value::as_table).any(awaits))
+    files.chain(config::template_files(&call.config_folder())).filter_map(|file| Layers::read(&file).ok()).any(awaits)
 }
 
 pub(super) fn add(call: &Call) -> Result {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 use toml_edit::DocumentMut;
@@ -9,11 +10,11 @@ use toml_edit::DocumentMut;
 use super::call::Call;
 use super::failure::{Failure, Problem, Result};
 use super::fence::Fence;
-use super::mask::url_passwords;
+use super::inherited::{self, KeyPath};
 use super::stored::Stored;
 use super::ties::Tie;
 use super::values::{self, Values};
-use crate::config::{After, ConfigError, Destination, Job, Overrides};
+use crate::config::{After, ConfigError, Destination, Job, Layers, Overrides, url_passwords};
 use crate::recipe::Gate;
 use crate::select::Candidate;
 
@@ -53,6 +54,8 @@ pub(super) struct Edit {
     pub stored: Stored,
     pub document: DocumentMut,
     pub values: Values,
+    /// The keys of its templates that the draft lacks. A sample does without them, but no file can.
+    removed: Vec<KeyPath>,
 }
 
 pub(super) struct Checked {
@@ -64,7 +67,10 @@ pub(super) struct Checked {
 pub(super) fn open(call: &Call) -> Result {
     let stored = Stored::read(call, &call.name)?;
     call.console.samples.clear();
-    Ok(json!({ "job": call.name, "revision": stored.revision, "values": stored.values, "kept": stored.kept }))
+    Ok(json!({
+        "job": call.name, "revision": stored.revision, "values": stored.values, "kept": stored.kept,
+        "extends": stored.document.get("extends").and_then(|name| name.as_str()), "inherited": inherited::keys(&stored),
+    }))
 }
 
 impl Draft {
@@ -74,14 +80,14 @@ impl Draft {
             (None, name) => Stored::blank(call, super::disk::check_name(name.unwrap_or("job"))?),
         };
         check_texts(&stored, &self.values)?;
-        let (mut document, mut before, mut wanted) =
-            (stored.document.clone(), stored.values.clone(), self.values.clone());
+        let (mut document, mut before) = (stored.document.clone(), stored.own.clone());
+        let (mut wanted, removed) = inherited::own_part(&stored, &self.values);
         if stored.recipe_file.is_some() {
             before.remove("transform");
             wanted.remove("transform");
         }
         values::apply(&mut document, &before, &wanted)?;
-        Ok(Edit { stored, document, values: self.values.clone() })
+        Ok(Edit { stored, document, values: self.values.clone(), removed })
     }
 }
 
@@ -123,6 +129,13 @@ impl Edit {
     }
 
     pub fn check(&self, call: &Call, purpose: Purpose) -> Result<Checked> {
+        if let Some(key) = self.removed.first().filter(|_| purpose == Purpose::Save) {
+            let cause = format!("`{}` comes from a template, and a job cannot remove it", key.join("."));
+            let failure = Failure::new(StatusCode::UNPROCESSABLE_ENTITY, cause);
+            return Err(failure
+                .advise("give it another value, or edit the template")
+                .at(&key[..key.len().min(2)].join(".")));
+        }
         let (mut fence, places) = (Fence::of(call), self.stored.places(call));
         let mut job = self.parse(call, &fence, purpose)?;
         Tie::from(&job.source).check(call, places.as_ref()).map_err(|failure| failure.at("source.url"))?;
@@ -176,13 +189,20 @@ impl Edit {
         let recipe = self.recipe().or(self.stored.recipe_file.as_ref().map(|_| "")).map(str::to_owned);
         let overrides = Overrides { recipe, gate, ..call.console.control.overrides.clone() };
         let mut document = self.document.clone();
-        if purpose != Purpose::Save && values::get(&self.values, "sink", "url").is_none_or(|url| url == "") {
+        let lacks_sink =
+            purpose != Purpose::Save && values::get(&self.values, "sink", "url").is_none_or(|url| url == "");
+        if lacks_sink {
             let format = values::get(&self.values, "sink", "format").and_then(|format| format.as_str());
             let keys = [("url", "/nowhere")].into_iter().chain(format.map(|format| ("format", format)));
             document.insert("sink", toml_edit::Table::from_iter(keys).into());
         }
         let text = document.to_string();
-        Job::parse(path, &text, &overrides, call.settings()).map_err(|error| locate(error, path, &text))
+        let mut layers = Layers::of(path, &text);
+        self.removed.iter().for_each(|key| layers.leave_out(key));
+        if lacks_sink {
+            layers.leave_out(&["sink"]);
+        }
+        Job::of(path, &layers, &overrides, call.settings()).map_err(|error| locate(error, path, &text, &layers))
     }
 }
 
@@ -206,10 +226,18 @@ fn check_source(job: &Job, folder: &Path, fence: &Fence, purpose: Purpose) -> Re
 }
 
 /// Gives each problem the key or the step that it is about, since the browser has no lines.
-fn locate(error: ConfigError, path: &Path, text: &str) -> Failure {
-    let located = error.problems.iter().map(|problem| match problem.file == path {
-        true => Problem { key: problem.line.and_then(|line| values::key_at(text, line)), ..problem.clone().into() },
-        false => Problem { key: Some("transform.recipe".into()), recipe_line: problem.line, ..problem.clone().into() },
+fn locate(error: ConfigError, path: &Path, text: &str, layers: &Layers) -> Failure {
+    let located = error.problems.iter().map(|problem| {
+        let (key_in, shown) = (|text| problem.line.and_then(|line| values::key_at(text, line)), problem.clone().into());
+        match layers.template_text(&problem.file) {
+            Some(template) => {
+                let name = problem.file.file_name().unwrap_or_default().display();
+                let message = format!("{name}:{}: {}", problem.line.unwrap_or(1), problem.cause);
+                Problem { key: key_in(template), message, ..shown }
+            }
+            None if problem.file == path => Problem { key: key_in(text), ..shown },
+            None => Problem { key: Some("transform.recipe".into()), recipe_line: problem.line, ..shown },
+        }
     });
     Failure { problems: located.collect(), ..error.into() }
 }

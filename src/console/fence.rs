@@ -8,7 +8,7 @@ use toml::{Table, Value};
 
 use super::call::Call;
 use super::failure::{Failure, Result};
-use crate::config::{Job, SETTINGS_FILE};
+use crate::config::{Job, Layers, SETTINGS_FILE, template_files};
 use crate::store::{Connection, subject_token_file};
 use crate::sync::lock;
 
@@ -116,7 +116,13 @@ fn closed(call: &Call, config_folders: &[PathBuf]) -> BTreeSet<PathBuf> {
     let with_account = of_jobs.chain(settings.connections.values()).filter(|keys| keys.service_account.is_some());
     paths.extend(with_account.chain([&Connection::default()]).filter_map(subject_token_file));
     let settings_file = settings.folder.iter().map(|folder| folder.join(SETTINGS_FILE));
-    for file in call.jobs().iter().map(|job| job.path.clone()).chain(call.broken_files()).chain(settings_file) {
+    let jobs = call.jobs().iter().map(|job| job.path.clone()).chain(call.broken_files());
+    let mut files: BTreeSet<_> = jobs.chain(template_files(&call.config_folder())).collect();
+    // A job whose file is broken goes on with the templates that it had.
+    let mut templates: Vec<_> = call.jobs().iter().flat_map(|job| job.templates.clone()).collect();
+    templates.extend(files.iter().flat_map(|file| Layers::read(file).unwrap_or_default().templates().to_vec()));
+    files.extend(templates);
+    for file in files.into_iter().chain(settings_file) {
         let table = crate::config::read_text(&file).ok().and_then(|text| text.parse().ok()).unwrap_or_default();
         add_secret_files(&table, file.parent().unwrap_or(&file), &mut paths);
         paths.push(file);

@@ -7,10 +7,9 @@ use tracing::info;
 use super::call::Call;
 use super::draft::{Draft, Edit, Purpose};
 use super::failure::{Failure, Result};
-use super::mask::mask;
 use super::stored::Stored;
 use super::{disk, preview, values};
-use crate::config::{Job, Roster, SETTINGS_FILE, check_stays_put};
+use crate::config::{Job, Roster, SETTINGS_FILE, check_stays_put, mask};
 use crate::explore;
 use crate::sync::lock;
 
@@ -26,7 +25,7 @@ pub(super) fn code(call: &Call) -> Result {
     if let Some(recipe) = changed_recipe_file(&edit).map(|(_, recipe)| crate::config::recipe_value(recipe)) {
         edit.document.insert("transform", toml_edit::Table::from_iter([("recipe", recipe)]).into());
     }
-    let toml = mask(&edit.document).to_string();
+    let toml = mask(&edit.document, &edit.stored.layers).to_string();
     let masked = toml != edit.document.to_string();
     Ok(json!({ "toml": toml, "masked": masked, "pandas": preview::pandas(call, &draft).ok(), "problems": problems }))
 }

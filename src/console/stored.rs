@@ -9,18 +9,22 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::call::{Call, no_such_job};
 use super::failure::{Failure, Result};
-use super::mask::mask;
 use super::values::{self, Values};
-use crate::config::{Job, read_text};
+use crate::config::{Job, Layers, MASK, mask, read_text};
 
 #[derive(Default)]
 pub(super) struct Stored {
     pub path: PathBuf,
     pub document: DocumentMut,
-    /// As the browser sees them, with the text of a recipe file as `transform.recipe`.
+    pub layers: Layers,
+    /// As the browser sees them: merged, and with the text of a recipe file as `transform.recipe`.
     pub values: Values,
+    /// Those of the file alone, and of its templates alone.
+    pub own: Values,
+    pub inherited: Values,
     /// The keys that the browser does not see.
     pub kept: Vec<String>,
+    /// Unless a template names it.
     pub recipe_file: Option<PathBuf>,
     /// `None` for a job that has no file yet.
     pub revision: Option<String>,
@@ -39,39 +43,69 @@ impl Stored {
         let path = call.find(name).map(|job| job.path.clone()).or_else(broken).ok_or_else(|| no_such_job(name))?;
         // Before the text, so that a write between the two cannot pass for no change.
         let mut stamps = stamp(&path);
-        let document: DocumentMut = read_text(&path)?.parse().map_err(|error: toml_edit::TomlError| {
+        let text = read_text(&path)?;
+        let document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
             let message = format!("{} is not valid TOML: {}", path.display(), error.message());
             Failure::new(StatusCode::UNPROCESSABLE_ENTITY, message).advise("mend it in an editor")
         })?;
-        let masked = mask(&document);
-        let (mut values, kept) = values::read(&masked);
-        let recipe_file = document.get("transform").and_then(|table| table.get("recipe_file")?.as_str());
-        let recipe_file = recipe_file.map(|file| path.with_file_name("").join(file));
+        let layers = Layers::of(&path, &text);
+        layers.check().map_err(|error| {
+            let causes: Vec<_> = error.problems.iter().map(ToString::to_string).collect();
+            Failure::new(StatusCode::UNPROCESSABLE_ENTITY, causes.join(". "))
+        })?;
+        let (masked, templates) = (mask(&document, &layers), layers.inherited());
+        let [(mut values, kept), (mut inherited, _)] =
+            [&layers, &templates].map(|part| values::read(&mask(&part.merged(), &layers)));
+        let [recipe_file, inherited_file] = [&layers, &templates].map(|part| part.path_in("transform", "recipe_file"));
+        stamps.extend(layers.templates().iter().chain(&recipe_file).map(|file| stamp(file)));
         if let Some(file) = &recipe_file {
-            stamps += &stamp(file);
             values::set(&mut values, "transform", "recipe", read_text(file)?);
         }
+        if let Some(recipe) = inherited_file.and_then(|file| read_text(&file).ok()) {
+            values::set(&mut inherited, "transform", "recipe", recipe);
+        }
+        let recipe_file =
+            recipe_file.filter(|_| document.get("transform").is_some_and(|own| own.get("recipe_file").is_some()));
         // A hash of the secrets would let them be guessed. An edit of one still changes the stamp.
-        let revision = format!("{:016x}", xxh3_64(format!("{stamps}{masked}{values:?}").as_bytes()));
-        Ok(Self { path, document, values, kept, recipe_file, revision: Some(revision) })
+        let revision = Some(format!("{:016x}", xxh3_64(format!("{stamps}{masked}{values:?}").as_bytes())));
+        Ok(Self {
+            path,
+            document,
+            layers,
+            values,
+            own: values::read(&masked).0,
+            inherited,
+            kept,
+            recipe_file,
+            revision,
+        })
     }
 
     /// Where the file says that its source and sink are, even if the rest of it is broken.
     pub fn places(&self, call: &Call) -> Option<Job> {
-        let mut document = self.document.clone();
-        document.retain(|name, _| ["params", "source", "sink"].contains(&name));
-        let source = document.get_mut("source")?.as_table_like_mut()?;
+        let is_needed = |name: &str| ["extends", "params", "source", "sink"].contains(&name);
         let selection = self.values.get("source")?.as_object()?.keys();
-        for key in selection.filter(|key| !["url", "connection", "recursive"].contains(&key.as_str())) {
-            source.remove(key);
+        let selection: Vec<_> =
+            selection.filter(|key| !["url", "connection", "recursive"].contains(&key.as_str())).collect();
+        let mut document = self.document.clone();
+        document.retain(|name, _| is_needed(name));
+        if let Some(source) = document.get_mut("source").and_then(|source| source.as_table_like_mut()) {
+            selection.iter().for_each(|key| drop(source.remove(key)));
         }
-        Job::parse(&self.path, &document.to_string(), &call.console.control.overrides, call.settings()).ok()
+        let mut layers = Layers::of(&self.path, &document.to_string());
+        selection.iter().for_each(|key| layers.leave_out(&["source", key.as_str()]));
+        self.layers
+            .merged()
+            .iter()
+            .filter(|(name, _)| !is_needed(name))
+            .for_each(|(name, _)| layers.leave_out(&[name]));
+        Job::of(&self.path, &layers, &call.console.control.overrides, call.settings()).ok()
     }
 
     /// The parameters whose values the browser does not see in full.
     pub fn secret_params(&self) -> Vec<&str> {
         let params = self.values.get("params").and_then(|params| params.as_object()).into_iter().flatten();
-        let is_masked = |value: &serde_json::Value| value.as_str().is_some_and(|text| text.contains(super::mask::MASK));
+        let is_masked = |value: &serde_json::Value| value.as_str().is_some_and(|text| text.contains(MASK));
         params.filter(|(_, value)| is_masked(value)).map(|(name, _)| name.as_str()).collect()
     }
 }

@@ -242,6 +242,11 @@ impl<'a> Feed<'a> {
         self.end_part()
     }
 
+    /// How many columns do not come from the part's own cells.
+    fn constant_count(&self) -> usize {
+        self.part.constants.len() + self.options().rules.constants().count()
+    }
+
     fn absorb(&mut self, pieces: Result<Vec<Typed>>) -> Result<()> {
         for mut piece in pieces? {
             self.part.has_table = true;
@@ -253,7 +258,7 @@ impl<'a> Feed<'a> {
                 self.part.dropped.get_or_insert((*line, 0)).1 += piece.dropped.len();
             }
             self.part.census.merge(piece.census);
-            limits::check_columns(self.part.survey.columns().len().saturating_sub(self.part.constants.len()))?;
+            limits::check_columns(self.part.survey.columns().len().saturating_sub(self.constant_count()))?;
             self.part.rows_read += piece.rows_read;
             self.outcome.rows_read += piece.rows_read;
             self.outcome.bad_rows += piece.rejects.len() as u64;
@@ -297,13 +302,11 @@ impl<'a> Feed<'a> {
             self.absorb(pieces)?;
         }
         let survey = &self.part.survey;
-        let has_columns = survey.columns().len() > self.part.constants.len() || self.part.rows_read > 0;
-        let lacking = self
-            .options()
-            .rules
-            .declared
-            .iter()
-            .find(|declared| !declared.optional && survey.get(&declared.name).is_none());
+        let has_columns = survey.columns().len() > self.constant_count() || self.part.rows_read > 0;
+        let lacking =
+            self.options().rules.declared.iter().find(|declared| {
+                !declared.optional && declared.value.is_none() && survey.get(&declared.name).is_none()
+            });
         if let Some(declared) = lacking.filter(|_| has_columns) {
             let wanted = declared.sources().next().unwrap_or_default();
             return Err(Diagnostic::new(Code::ColumnMissing, format!("it lacks the declared column {wanted:?}"))
@@ -318,7 +321,7 @@ impl<'a> Feed<'a> {
             );
             return Err(Diagnostic::new(Code::ColumnRenamed, cause).in_column(first).advise(remedy).into());
         }
-        if survey.columns().is_empty() && self.part.rows_read > self.malformed {
+        if survey.columns().len() <= self.options().rules.constants().count() && self.part.rows_read > self.malformed {
             return Err(unreadable(Code::ColumnMissing, "its rows have no columns", ""));
         }
         self.keep_survey();

@@ -53,7 +53,7 @@ pub use origins::Origins;
 pub use password::Password;
 pub use plan::{Plan, Spelled};
 pub use unpack::{is_archive, without_packing};
-pub use whole::{Whole, read_whole};
+pub use whole::{Whole, check_constant, read_whole};
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Survey, TableNames, name_key};
@@ -185,7 +185,7 @@ pub fn decode(
     let mut feed = Feed::new(input, plan, out);
     let mut read_whole = |member: unpack::Member| {
         let earlier = feed.tables().len();
-        read_member(member, &mut feed).map(|()| own_columns(&feed.tables()[earlier..], input))
+        read_member(member, &mut feed).map(|()| own_columns(&feed.tables()[earlier..], input, plan))
     };
     let glance = |member: unpack::Member| glance_at(member, input, plan);
     let read = || unpack::each_member(input, plan.options(), &mut read_whole, &glance);
@@ -202,9 +202,10 @@ pub fn decode(
 }
 
 /// The keys of the columns that are not the same throughout the file.
-fn own_columns(tables: &[TableNames], input: &Input) -> BTreeSet<String> {
-    let is_own =
-        |name: &&String| *name != SHEET_COLUMN && input.constants.iter().all(|(constant, _)| constant != *name);
+fn own_columns(tables: &[TableNames], input: &Input, plan: &Plan) -> BTreeSet<String> {
+    let declared = || plan.options().rules.constants().map(|constant| &constant.name);
+    let constants = || input.constants.iter().map(|(name, _)| name).chain(declared());
+    let is_own = |name: &&String| *name != SHEET_COLUMN && constants().all(|constant| constant != *name);
     tables.iter().flat_map(|table| &table.columns).filter(is_own).map(|name| name_key(name)).collect()
 }
 
@@ -215,7 +216,7 @@ fn glance_at(member: unpack::Member, input: &Input, plan: &Arc<Plan>) -> Result<
     let mut feed = Feed::new(&input, plan, &mut ignore);
     let result = read_member(member, &mut feed);
     match feed.finish(result) {
-        Ok(outcome) => Ok(own_columns(&outcome.tables, &input)),
+        Ok(outcome) => Ok(own_columns(&outcome.tables, &input, plan)),
         Err(DecodeError::Unreadable(reason)) => Err(Stop::Unreadable(reason)),
         Err(DecodeError::Scratch(error)) => Err(Stop::Scratch(error)),
     }

@@ -54,6 +54,7 @@ struct Names {
 
 /// Where one of a file's columns goes.
 pub(super) struct Binding<'a> {
+    /// Its place among the table's names. A constant of `[columns]` has the place after the last.
     pub source: usize,
     pub name: String,
     pub declared: Option<&'a Declared>,
@@ -247,7 +248,9 @@ impl Plan {
         let rules = &self.options.rules;
         let mut unique = UniqueNames::default();
         let mut bindings = Vec::with_capacity(names.len());
-        for (source, name) in names.iter().enumerate() {
+        // The constants are named first, so that no column of a file takes a name of theirs.
+        let constants = rules.constants().map(|constant| (names.len(), &constant.name, Some(constant)));
+        for (source, name, constant) in constants.chain(names.iter().enumerate().map(|(at, name)| (at, name, None))) {
             let key = name_key(name);
             let mut add = |name: &str, declared: Option<_>| {
                 let unique = unique.next(name);
@@ -259,6 +262,10 @@ impl Plan {
                     || self.names.remembered.get(&key) == Some(&true);
                 bindings.push(Binding { source, declared, position, fixed, name: unique });
             };
+            if constant.is_some() {
+                add(name, constant);
+                continue;
+            }
             if let Some(takers) = self.names.takers.get(name) {
                 takers
                     .iter()
@@ -266,8 +273,10 @@ impl Plan {
                     .for_each(|declared| add(&declared.name, Some(declared)));
                 continue;
             }
-            let is_new = !self.names.remembered.is_empty() && !self.names.remembered.contains_key(&key);
-            let undeclared = !rules.declared.is_empty();
+            let is_displaced = rules.constants().any(|constant| name_key(&constant.name) == key);
+            let kept_as = if is_displaced { &format!("{key}_1") } else { &key };
+            let is_new = !self.names.remembered.is_empty() && !self.names.remembered.contains_key(kept_as);
+            let undeclared = rules.names_file_columns();
             match rules.other_columns {
                 OtherColumns::Drop if source < own && (undeclared || is_new) => {}
                 OtherColumns::Hold if source < own && (is_new || (undeclared && self.names.remembered.is_empty())) => {
@@ -275,11 +284,12 @@ impl Plan {
                     let remedy = "add the column to [columns], or set \"keep\" or \"drop\"";
                     return Err(Diagnostic::new(Code::ColumnChanged, cause).in_column(name).advise(remedy).into());
                 }
-                // A rename has taken this column's name.
+                // A rename or a constant has taken this column's name.
                 _ if self.names.declared.contains(&key) => add(&format!("{name}_1"), None),
                 _ => add(name, None),
             }
         }
+        bindings.rotate_left(rules.constants().count());
         Ok(bindings)
     }
 }

@@ -117,7 +117,9 @@ impl Table {
         let mut bindings = plan.bind(&names, own.len())?;
         bindings.retain(|binding| coalesced.iter().all(|[_, second]| *second != binding.source));
         for binding in bindings {
-            let constant = binding.source.checked_sub(own.len()).map(|index| constant_cell(&constants[index].1));
+            let declared = binding.declared.map(|declared| &declared.value).filter(|value| value.is_some());
+            let constant = declared.or_else(|| Some(&constants[binding.source.checked_sub(own.len())?].1));
+            let constant = constant.map(constant_cell);
             let source = match (&constant, &self.contents) {
                 (Some((text, cell)), _) => Source::Cells(Cells { text, cells: cell, step: 0, len: rows }),
                 (None, Contents::Grid(grid)) => Source::Cells(grid.column(margin + binding.source)),
@@ -127,7 +129,7 @@ impl Table {
             };
             let (array, mut findings, fits) =
                 convert_column(plan, &binding, &source, if disproved { None } else { Some(&mut reasons) });
-            findings.is_distinct = binding.name != names[binding.source];
+            findings.is_distinct = names.get(binding.source) != Some(&binding.name);
             if let (Contents::Grid(grid), Source::Cells(cells), None) = (&self.contents, &source, &constant) {
                 review(plan, &binding, grid, *cells, &mut findings, &mut remarks)?;
             }

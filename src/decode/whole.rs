@@ -7,7 +7,7 @@ use indicatif::HumanBytes;
 
 use super::{Blob, Input, Plan, ReadOptions, Rows, decode};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::schema::{Schema, Survey, unite};
+use crate::schema::{Declared, Rules, Schema, Survey, unite};
 
 /// One to survey the values, one to read them, and a few in which reading may correct the survey.
 const PASSES: usize = 5;
@@ -56,4 +56,11 @@ pub fn read_whole(
         plan = next;
     }
     Err(Diagnostic::new(Code::Limit, "the types of its columns do not settle"))
+}
+
+/// Whether a constant column's value fits its type. It is tried on a file of one row, as a load would read it.
+pub fn check_constant(constant: &Declared) -> bool {
+    let rules = Rules { declared: vec![constant.clone()], ..Rules::default() };
+    let file = Arc::new(bytes::Bytes::from_static(b"{\"row\":1}\n"));
+    read_whole("row.jsonl", file, ReadOptions { rules, ..ReadOptions::default() }, usize::MAX).is_ok()
 }

@@ -119,6 +119,23 @@ impl Files {
         Ok(Self { store, mailbox, context, files_matched, files, memory, time, sample, ignores_bad_rows: false })
     }
 
+    /// These files, to be read whole as in the first load of a job.
+    pub(super) fn of(files: Vec<Candidate>, store: Arc<dyn Store>, context: &Context, time: Timestamp) -> Self {
+        let (files_matched, files) = (files.len(), files.into_iter().map(|file| (file, None)).collect());
+        let (context, memory) = (context.clone(), Remembered::default());
+        Self {
+            store,
+            mailbox: None,
+            context,
+            files_matched,
+            files,
+            memory,
+            time,
+            sample: None,
+            ignores_bad_rows: false,
+        }
+    }
+
     /// Leaves out all but the first `most` of the files that are `wanted`, and gives those.
     pub fn narrow(&mut self, most: usize, wanted: impl Fn(&Candidate) -> bool) -> Vec<&Candidate> {
         self.files = std::mem::take(&mut self.files).into_iter().filter(|(file, _)| wanted(file)).take(most).collect();

@@ -1,6 +1,8 @@
 //! Looks at a job's files, sink and past, and changes none of them.
 
 mod dated_pattern;
+mod differences;
+mod expected;
 mod inspect;
 mod listed_source;
 mod look;
@@ -8,8 +10,10 @@ mod name_pattern;
 mod probe;
 mod records;
 mod suggest;
+mod test;
 
 pub use dated_pattern::selection_of;
+pub use differences::Difference;
 pub use inspect::{FILE_STATES, FileLine, files, passed_over_because, versions};
 pub use listed_source::ListedSource;
 pub use look::{FileRead, Files, Look, Sample, look, matching_files, subfolders};
@@ -17,6 +21,7 @@ pub use name_pattern::{generalise, same_shape};
 pub use probe::{probe, probe_database};
 pub use records::{SchemaHistory, rejects, schema_history};
 pub use suggest::{agreed, envelope_setting, is_data_file, suggested_setting};
+pub use test::{TestCase, TestResult, test};
 
 pub use crate::load::Output;
 pub use crate::load::notes::log as log_note;

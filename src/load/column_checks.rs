@@ -195,7 +195,7 @@ impl<'a> ColumnChecks<'a> {
     fn remedies(&self, old: &str, new: &str, tracker: &Tracker) -> String {
         let sources = tracker.declared(old).map_or(vec![old], |declared| declared.sources().collect());
         let from: Vec<_> = sources.into_iter().chain([new]).map(in_toml).collect();
-        let would_select = self.rules.other_columns == OtherColumns::Drop && self.rules.declared.is_empty();
+        let would_select = self.rules.other_columns == OtherColumns::Drop && !self.rules.selects();
         format!(
             "if they are one column, put `{} = {{ from = [{}] }}` in [columns], and if they are two, {}{}",
             in_toml(old),

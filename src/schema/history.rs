@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::column::Schema;
 use super::contents::{Contents, MOST_PATHS, nested_paths};
 use super::names::{is_near, name_key};
-use super::rules::{Declared, OtherColumns, Rules};
+use super::rules::{Declared, Rules};
 
 /// The column names of one table: a file, a sheet or a member of an archive.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,7 +73,7 @@ impl<'a> Tracker<'a> {
         let mut tracker = Self {
             history: ColumnHistory { missing: Vec::new(), ..history.clone() },
             declared: own_names.chain(sources).collect(),
-            selects: rules.other_columns == OtherColumns::Drop && !rules.declared.is_empty(),
+            selects: rules.selects(),
             ever: HashSet::default(),
             always: HashSet::default(),
         };

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::column::Type;
 use super::spelling::Spelling;
+use crate::values::number::Mark;
 use crate::values::pattern::Pattern;
 
 /// What happens to columns that `[columns]` or the remembered schema lacks.
@@ -29,12 +30,15 @@ pub struct Declared {
     pub optional: bool,
     /// Its characters in a fixed-width line, counted from 0.
     pub at: Option<Range<usize>>,
+    /// It has this in every row, and takes no column of a file.
+    pub value: Option<String>,
 }
 
 impl Declared {
     /// The names under which a file may have it.
     pub fn sources(&self) -> impl Iterator<Item = &str> {
-        self.from.iter().chain(self.from.is_empty().then_some(&self.name)).map(String::as_str)
+        let is_own_name = self.from.is_empty() && self.value.is_none();
+        self.from.iter().chain(is_own_name.then_some(&self.name)).map(String::as_str)
     }
 }
 
@@ -65,8 +69,30 @@ impl Default for Rules {
 }
 
 impl Rules {
+    pub fn constants(&self) -> impl Iterator<Item = &Declared> {
+        self.declared.iter().filter(|declared| declared.value.is_some())
+    }
+
+    /// Whether it declares any column of the files. Constants say nothing about those.
+    pub fn names_file_columns(&self) -> bool {
+        self.declared.iter().any(|declared| declared.value.is_none())
+    }
+
+    /// Whether only the declared columns are read.
+    pub fn selects(&self) -> bool {
+        self.other_columns == OtherColumns::Drop && self.names_file_columns()
+    }
+
     pub fn spelling_of(&self, declared: Option<&Declared>) -> Cow<'_, Spelling> {
         match declared.and_then(|declared| declared.format.clone()) {
+            // A template's constant must mean the same in all its jobs, however their files write numbers and dates.
+            date_format if declared.is_some_and(|declared| declared.value.is_some()) => Cow::Owned(Spelling {
+                decimal: Some(Mark::Dot),
+                thousands: Some(String::new()),
+                null_values: Some(Vec::new()),
+                locale: None,
+                date_format,
+            }),
             Some(format) => Cow::Owned(Spelling { date_format: Some(format), ..self.spelling.clone() }),
             None => Cow::Borrowed(&self.spelling),
         }

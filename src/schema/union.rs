@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::column::{Column, Schema, Type};
 use super::infer::{adapt, infer, widen};
 use super::names::{match_key, name_key};
-use super::rules::{Declared, OtherColumns, Rules};
+use super::rules::{Declared, Rules};
 use super::survey::{Findings, Survey};
 use crate::diagnostic::{Code, Diagnostic};
 
@@ -13,7 +13,7 @@ use crate::diagnostic::{Code, Diagnostic};
 pub fn unite(rules: &Rules, memory: &Schema, survey: &Survey) -> Schema {
     let declared: HashMap<_, _> = rules.declared.iter().map(|declared| (name_key(&declared.name), declared)).collect();
     let known: HashMap<_, _> = memory.columns.iter().map(|column| (name_key(&column.name), column)).collect();
-    let selects = rules.other_columns == OtherColumns::Drop && !rules.declared.is_empty();
+    let selects = rules.selects();
 
     let declared_names = || rules.declared.iter().map(|declared| &declared.name);
     let still_selected =

@@ -3,6 +3,7 @@
 mod due;
 mod listing;
 mod names;
+mod own_date;
 mod template;
 mod window;
 

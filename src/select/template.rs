@@ -31,6 +31,11 @@ impl Date {
         self.pattern.format(&self.offsets.iter().fold(time.clone(), |time, offset| time.saturating_add(*offset)))
     }
 
+    /// The logical time at which it would show this one.
+    pub fn without_offsets(&self, shown: ZonedDateTime) -> ZonedDateTime {
+        self.offsets.iter().rev().fold(shown, |time, offset| time.saturating_sub(*offset))
+    }
+
     /// `-1d+2h:yyyyMMdd`
     fn parse(text: &str) -> Result<Self, String> {
         let (mut rest, pattern) = text.split_once(':').ok_or("a date needs a pattern, as in ${date:yyyyMMdd}")?;

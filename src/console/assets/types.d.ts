@@ -116,7 +116,13 @@ interface Values {
   sink?: Table;
 }
 
-type StoredDraft = { revision: string | null; values: Values; kept?: string[] };
+type StoredDraft = {
+  revision: string | null;
+  values: Values;
+  kept?: string[];
+  extends?: string | null;
+  inherited?: string[];
+};
 type Column = Field & { token: string; valid: number; blank: number; wrong: number };
 type FileField = Field & { declarable: boolean; advice: string | null; example: string | null };
 type Completion = { start: number; options: string[]; usage: string | null; help: string | null };

@@ -41,7 +41,12 @@ pub(super) fn code(job: &Job, options: &ReadOptions, file: &FileRead, schema: &S
     for (group, value) in &file.groups {
         body += &format!("df[{}] = {}\n", text(group), value.as_deref().map_or("None".into(), text));
     }
-    for column in reading.columns.clone().into_iter().filter_map(|(_, column)| column) {
+    let mut constants = Vec::new();
+    for constant in options.rules.constants() {
+        body += &format!("df[{}] = {}\n", text(&constant.name), text(constant.value.as_deref().unwrap_or_default()));
+        constants.extend(schema.columns.iter().find(|column| name_key(&column.name) == name_key(&constant.name)));
+    }
+    for column in reading.columns.clone().into_iter().filter_map(|(_, column)| column).chain(constants) {
         body.extend(reading.conversion(column).map(|value| format!("df[{}] = {value}\n", text(&column.name))));
     }
     let wanted = schema.columns.iter().map(|column| column.name.as_str());

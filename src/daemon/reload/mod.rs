@@ -12,7 +12,8 @@ use tracing::{error, info};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::config::{
-    self, BrokenJob, ConfigError, Job, Overrides, Problem, Roster, SETTINGS_FILE, Settings, job_files, jobs_folder,
+    self, BrokenJob, ConfigError, Job, Layers, Overrides, Problem, Roster, SETTINGS_FILE, Settings, job_files,
+    jobs_folder,
 };
 use crate::diagnostic::Diagnostic;
 use stamps::{Inputs, stamp};
@@ -204,6 +205,7 @@ impl Config {
                 }
                 Err(error) => {
                     inputs.extend(file.good.iter().flat_map(|job| job.files()));
+                    inputs.extend(Layers::read(&path).iter().flat_map(Layers::templates).cloned());
                     inputs.extend(error.problems.iter().map(|problem| problem.file.clone()));
                     problems.insert(path, error.problems);
                 }
@@ -217,7 +219,8 @@ impl Config {
             problems.extend(clashes);
         }
         for (path, job) in proposed {
-            let digest = xxh3_64(&[std::fs::read(&path).unwrap_or_default(), job.settings.clone().into()].concat());
+            let texts = job.templates.iter().chain([&path]).flat_map(|file| std::fs::read(file).unwrap_or_default());
+            let digest = xxh3_64(&Vec::from_iter(texts.chain(job.settings.bytes())));
             let file = self.files.entry(path).or_default();
             changes.read.push((job.clone(), std::mem::replace(&mut file.digest, digest) != digest));
             (file.good, file.broken) = (Some(job), None);

@@ -13,6 +13,7 @@ export function codeView(draft, signal) {
   /** @param {Code} code */
   const render = ({ toml, masked, pandas }) => [
     masked && notice("info", "Secrets are masked here and in the download."),
+    draft.template && notice("neutral", draft.inherited.join(", "), { title: `Inherited from ${draft.template}` }),
     !draft.values.sink && notice("neutral", "The sink and the schedule are added when you create the job."),
     toml && listing("Job file", `${name}.toml`, toml),
     pandas

@@ -56,6 +56,9 @@ export class Draft extends EventTarget {
     this.values = (kept ?? saved).values;
     /** The keys of the file that the console cannot change. */
     this.fileOnly = saved.kept ?? [];
+    /** The template that the job extends, and the keys whose values come from it. */
+    this.template = saved.extends ?? null;
+    this.inherited = saved.inherited ?? [];
     this.past = kept?.past ?? [];
     this.#saved = JSON.stringify(saved.values);
     this.#signal = signal;

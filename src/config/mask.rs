@@ -1,4 +1,4 @@
-//! Takes the secrets out of a job file, for the browser to see the rest.
+//! Takes the secrets out of a job file, so that the rest can be shown.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -7,17 +7,19 @@ use regex::Regex;
 use serde_json::Value as Schema;
 use toml_edit::{Decor, DocumentMut, Item, RawString, TableLike, Value};
 
-use crate::config::{job_schema, secret_in};
+use super::keys::{key_of, table_form};
+use super::layers::Layers;
+use super::problem::secret_in;
+use super::reference::JOB_SCHEMA;
 
-pub(super) const MASK: &str = "***";
+pub const MASK: &str = "***";
 
-pub(super) static JOB_SCHEMA: LazyLock<Schema> = LazyLock::new(job_schema);
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"://(?:\$\{[^}]*\}|[^/:@\s])*:(.*)@|[?&]password=([^&]*)").expect("the pattern is valid")
 });
 
 /// Each password that a URL has in it.
-pub(super) fn url_passwords(url: &str) -> Vec<Range<usize>> {
+pub fn url_passwords(url: &str) -> Vec<Range<usize>> {
     // In `host:22/a@b` that is a port and a path.
     let is_port = |text: &str| text.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
     let found = URL_PASSWORD.captures_iter(url);
@@ -25,21 +27,32 @@ pub(super) fn url_passwords(url: &str) -> Vec<Range<usize>> {
     found.map(|part| part.range()).collect()
 }
 
-pub(super) fn mask_url(url: &str) -> String {
+pub fn mask_url(url: &str) -> String {
     let mut masked = url.to_owned();
     url_passwords(url).into_iter().rev().for_each(|range| masked.replace_range(range, MASK));
     masked
 }
 
-pub(super) fn takes_secret(schema: &Schema) -> bool {
+pub fn takes_secret(schema: &Schema) -> bool {
     schema["title"] == "secret" || schema["anyOf"].as_array().is_some_and(|shapes| shapes.iter().any(takes_secret))
 }
 
-pub(super) fn mask(document: &DocumentMut) -> DocumentMut {
+/// The passwords in the URLs of a file or a part of one, joined.
+fn passwords_in(value: &toml::Value) -> String {
+    match value {
+        toml::Value::String(url) => url_passwords(url).into_iter().map(|range| &url[range]).collect(),
+        toml::Value::Array(list) => list.iter().map(passwords_in).collect(),
+        toml::Value::Table(table) => {
+            table.iter().filter(|(key, _)| *key != "match").map(|(_, own)| passwords_in(own)).collect()
+        }
+        _ => String::new(),
+    }
+}
+
+/// `document` is made from `layers`, any of which may put a parameter into a password.
+pub fn mask(document: &DocumentMut, layers: &Layers) -> DocumentMut {
     let mut masked = document.clone();
-    let url_of = |table: &str| document.get(table)?.get("url")?.as_str();
-    let urls = ["source", "sink"].into_iter().filter_map(url_of);
-    let passwords: String = urls.flat_map(|url| url_passwords(url).into_iter().map(|range| &url[range])).collect();
+    let passwords: String = layers.tables().map(|table| passwords_in(&table.into())).collect();
     let params = masked.get_mut("params").and_then(Item::as_table_like_mut);
     for (name, value) in params.into_iter().flat_map(TableLike::iter_mut) {
         let is_named_so = ["pass", "pw", "secret", "token"].iter().any(|word| name.to_lowercase().contains(word));
@@ -55,28 +68,41 @@ pub(super) fn mask(document: &DocumentMut) -> DocumentMut {
 fn mask_table(table: &mut dyn TableLike, schema: &Schema) {
     for (mut key, item) in table.iter_mut() {
         mask_decor(key.leaf_decor_mut());
-        let named = schema.get("additionalProperties").filter(|named| named.is_object());
-        let own = schema["properties"].get(key.get()).or(named);
+        let own = key_of(schema, key.get());
         let is_reference = item.as_table_like().is_some_and(|table| {
             table.len() == 1 && ["env", "file", "credential"].iter().any(|key| table.contains_key(key))
         });
+        let form = own.map_or(Some(&Schema::Null), |own| table_form(own).or_else(|| table_form(&own["items"])));
         match own {
             // A key that is not known may be a misspelt `password`.
             None if !item.is_table_like() => replace(item, MASK),
             Some(own) if takes_secret(own) && !is_reference => replace(item, MASK),
-            Some(own)
-                if item.is_table_like() && own.get("properties").or(own.get("additionalProperties")).is_none() => {}
-            _ => item.as_table_like_mut().into_iter().for_each(|inner| mask_table(inner, own.unwrap_or(&Schema::Null))),
+            _ => {
+                form.into_iter().for_each(|form| tables_in(item).into_iter().for_each(|inner| mask_table(inner, form)))
+            }
         }
-        let may_be_url = named.is_some() || ["url", "rejects", "endpoint", "id"].contains(&key.get());
+        let may_be_url =
+            schema["additionalProperties"].is_object() || ["url", "rejects", "endpoint", "id"].contains(&key.get());
         if let Some(url) = item.as_str().filter(|text| may_be_url && !url_passwords(text).is_empty()).map(mask_url) {
             replace(item, &url);
         }
         match item {
             Item::Value(value) => mask_decor(value.decor_mut()),
             Item::Table(table) => mask_decor(table.decor_mut()),
-            _ => {}
+            Item::ArrayOfTables(tables) => tables.iter_mut().for_each(|table| mask_decor(table.decor_mut())),
+            Item::None => {}
         }
+    }
+}
+
+/// A table, or those of a list.
+fn tables_in(item: &mut Item) -> Vec<&mut dyn TableLike> {
+    match item {
+        Item::ArrayOfTables(tables) => tables.iter_mut().map(|table| table as _).collect(),
+        Item::Value(Value::Array(list)) => {
+            list.iter_mut().filter_map(|own| Some(own.as_inline_table_mut()? as _)).collect()
+        }
+        _ => Vec::from_iter(item.as_table_like_mut()),
     }
 }
 
