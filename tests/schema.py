@@ -57,6 +57,10 @@ class Schemas(unittest.TestCase):
             with self.subTest(line):
                 self.assertEqual(faults(JOB, START + line), [])
 
+    def test_a_job_that_extends_needs_no_key(self) -> None:
+        self.assertEqual(faults(JOB, "extends = '_a.toml'\nsource.match = 'a'\nexpect.files = 2"), [])
+        self.assertEqual(len(faults(JOB, "extends = '_a.toml'\nsource.mach = 'a'")), 1)
+
     def test_mistakes_fail(self) -> None:
         jobs = [
             "shedule = '5m'",

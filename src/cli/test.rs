@@ -128,6 +128,7 @@ fn describe(job: &str, result: &TestResult, expect: &Path) -> Vec<String> {
     let mut lines: Vec<_> = by_cause(&result.held).iter().map(|alike| alike.line(" is held")).collect();
     lines.extend(result.differences.iter().take(MOST_SHOWN).map(describe_difference));
     lines.extend((count > MOST_SHOWN).then(|| format!("and {} more", count - MOST_SHOWN)));
+    lines.extend(result.first_rejects.iter().filter(|_| count > 0 || result.is_written).cloned());
     [heading].into_iter().chain(lines.iter().map(|line| format!("  {line}"))).collect()
 }
 

@@ -94,7 +94,7 @@ impl Job {
     pub fn of(path: &Path, layers: &Layers, overrides: &Overrides, settings: &Settings) -> Result<Self> {
         if is_template(path) {
             let message = "a file whose name starts with `_` is a template, and does not run; if it is a job, \
-                           take the `_` off its name. Otherwise name it in a job's `extends`, or move it out of the jobs' folder";
+                           take the `_` off its file's name, and it keeps its history. Otherwise name it in a job's `extends`, or move it out of the jobs' folder";
             return Err(Problem::new(path, message).into());
         }
         layers.parse(|root| Self::read(root, layers.templates(), overrides, settings))

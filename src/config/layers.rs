@@ -146,11 +146,12 @@ impl Layers {
         let plain = |value: &Spanned<DeValue>| {
             let text = toml::Value::deserialize(value.clone().into_deserializer()).ok()?.to_string();
             let mut plain: toml_edit::Value = text.parse().ok()?;
-            let mut files: Vec<_> = leaves(value).into_iter().filter_map(|leaf| document.template_at(leaf)).collect();
-            files.dedup();
-            if !files.is_empty() {
-                let names: Vec<_> = files.iter().filter_map(|file| file.file_name()?.to_str()).collect();
-                plain.decor_mut().set_suffix(format!(" # {}", names.join(", ").escape_debug()));
+            let files: indexmap::IndexSet<_> =
+                leaves(value).into_iter().map(|leaf| document.template_at(leaf)).collect();
+            let names: Vec<_> = files.iter().flatten().filter_map(|file| file.file_name()?.to_str()).collect();
+            if !names.is_empty() {
+                let how = if files.contains(&None) { "partly from" } else { "from" };
+                plain.decor_mut().set_suffix(format!(" # {how} {}", names.join(", ").escape_debug()));
             }
             Some(Item::Value(plain))
         };

@@ -9,11 +9,13 @@ use super::expected::{MOST_CELLS, Notation, Table};
 use super::look::Files;
 use crate::config::Job;
 use crate::context::{Context, Error, Result, open_store};
-use crate::decode::{Note, Rows};
+use crate::decode::{Note, Reject, Rows};
 use crate::diagnostic::{Problem, some_of};
 use crate::load::Output;
 use crate::select::{Candidate, Listing, Window};
 use crate::store::{Location, Scope};
+
+const MOST_REJECTS: usize = 5;
 
 pub struct TestCase<'a> {
     /// Stands for the job's source.
@@ -33,6 +35,8 @@ pub struct TestResult {
     pub rows: usize,
     pub rows_rejected: u64,
     pub rows_filtered: u64,
+    /// They may be why an expected row is missing.
+    pub first_rejects: Vec<String>,
     /// The files in the input that the job does not take.
     pub passed_over: Vec<String>,
     /// With any of these, nothing is compared.
@@ -48,15 +52,21 @@ impl TestResult {
     }
 }
 
-struct Found(Table, Notation);
+struct Found {
+    table: Table,
+    notation: Notation,
+    rejects: Vec<String>,
+}
 
 impl Output for Found {
     fn write(&mut self, file: &Candidate, rows: Rows) -> Result<()> {
-        let Self(table, notation) = self;
+        let Self { table, notation, rejects } = self;
         if (table.rows.len() + rows.batch.num_rows()) * rows.batch.num_columns() > MOST_CELLS {
             return Err(Error::refused("the samples give more than 5,000,000 cells", "test with shorter files"));
         }
         table.rows.extend(notation.rows(&rows.batch, &file.path));
+        let describe = |reject: &Reject| format!("{}, line {} is rejected: {}", file.path, reject.line, reject.reason);
+        rejects.extend(rows.rejects.iter().take(MOST_REJECTS - rejects.len()).map(describe));
         Ok(())
     }
 }
@@ -74,13 +84,15 @@ pub fn test(job: &Job, context: &Context, case: &TestCase) -> Result<TestResult>
     let job = &job.on_samples(location);
     let (mut files, passed_over) = samples(job, context, case, &folder)?;
 
-    let look = files.look(job, |_| Found(Table::default(), notation))?;
-    let found = Table { columns: look.schema.columns.iter().map(|own| own.name.clone()).collect(), ..look.output.0 };
+    let look = files.look(job, |_| Found { table: Table::default(), notation, rejects: Vec::new() })?;
+    let found =
+        Table { columns: look.schema.columns.iter().map(|own| own.name.clone()).collect(), ..look.output.table };
     let mut result = TestResult {
         files: look.files_matched,
         rows: found.rows.len(),
         rows_rejected: look.rows_rejected,
         rows_filtered: look.rows_filtered,
+        first_rejects: look.output.rejects,
         passed_over,
         held: look.held,
         notes: look.notes,

@@ -112,7 +112,8 @@ fn the_expecting_job_waits_for_each_shop_on_working_days() {
     assert_eq!(expect.deadline_after("2027-03-25T12:00Z".parse().unwrap()), "2027-03-29T05:00Z".parse().ok());
 }
 
-/// Each block of TOML is a job, a part of one, or an `ingestd.toml`.
+/// Each block of TOML is a job, a part of one, or an `ingestd.toml`. One that starts with `# _NAME.toml` is a template
+/// for the blocks below it.
 #[test]
 fn the_toml_in_the_manual_passes_check() {
     let settings_keys = settings_schema()["properties"].clone();
@@ -120,11 +121,21 @@ fn the_toml_in_the_manual_passes_check() {
     let mut checked = 0;
     for page in pages.chain([repository("README.md")]).filter(|page| page.extension().is_some_and(|kind| kind == "md"))
     {
-        for block in fs::read_to_string(&page).unwrap().split("```toml\n").skip(1) {
+        let (text, mut templates) = (fs::read_to_string(&page).unwrap(), Vec::new());
+        for block in text.split("```toml\n").skip(1) {
             let block = block.split("```").next().unwrap();
             let table: Table = block.parse().unwrap_or_else(|error| panic!("{}: {error}", page.display()));
+            if block.starts_with("# _") {
+                templates.push((&block[2..block.find(".toml").unwrap() + 5], block));
+                continue;
+            }
             let project = Project::new("");
-            if table.keys().all(|key| settings_keys.get(key).is_some()) {
+            for (name, template) in &templates {
+                project.write(name, template);
+            }
+            if table.contains_key("extends") {
+                project.write("job.toml", block);
+            } else if table.keys().all(|key| settings_keys.get(key).is_some()) {
                 project.write("ingestd.toml", block);
             } else {
                 project.write("job.toml", with_urls(table).to_string());

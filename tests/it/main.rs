@@ -15,3 +15,5 @@ mod sinks;
 mod sql;
 mod stores;
 mod structure;
+mod templates;
+mod testing;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use ingestd::config::{job_schema, option_reference, settings_schema};
+use ingestd::config::{job_schema, option_reference, settings_schema, template_schema};
 
 use crate::project::Project;
 
@@ -25,12 +25,22 @@ fn the_committed_schemas_and_options_are_current() {
 
 #[test]
 fn the_command_prints_the_schemas() {
-    for (arguments, schema) in
-        [(&["json-schema"][..], job_schema()), (&["json-schema", "--settings"], settings_schema())]
-    {
+    for (arguments, schema) in [
+        (&["json-schema"][..], job_schema()),
+        (&["json-schema", "--settings"], settings_schema()),
+        (&["json-schema", "--template"], template_schema()),
+    ] {
         let printed = Project::new("").ingestd(arguments).exits(0).stdout;
         assert_eq!(serde_json::from_str::<serde_json::Value>(&printed).unwrap(), schema);
     }
+}
+
+#[test]
+fn a_template_needs_no_key() {
+    let template = template_schema();
+    let tables = [&template, &template["properties"]["source"], &template["properties"]["expect"]];
+    assert!(tables.iter().all(|table| table["properties"].is_object() && table["required"].is_null()));
+    assert!(template["else"].is_null() && job_schema()["else"]["required"].is_array());
 }
 
 #[test]

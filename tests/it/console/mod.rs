@@ -5,6 +5,7 @@ mod editing;
 mod operating;
 mod paths;
 mod secrets;
+mod templates;
 mod workspace;
 
 use std::io::{Read, Write};

@@ -168,3 +168,36 @@ fn a_source_that_would_move_with_a_link_is_refused() {
     next_row(&project, "b");
     assert_eq!(project.rows().len(), 2);
 }
+
+#[test]
+fn a_template_reaches_all_its_jobs_and_a_broken_or_missing_one_leaves_them_running() {
+    let template =
+        |tag: &str| job("in", "out", &format!("match = '${{own}}.*'\n[columns]\ntag = {{ value = '{tag}' }}"));
+    let extending =
+        |own: &str| format!("extends = 'shared/_all.toml'\nparams.own = '{own}'\nsource.url = 'in'\nsink.url = 'out'");
+    let project = Project::with_job(&extending("a"));
+    project.write("other.toml", extending("b")).write("shared/_all.toml", template("one"));
+    let daemon = Served::start(&project, ".");
+    let tags = |number: u32| ["a", "b"].map(|own| next_row(&project, &format!("{own}{number}"))["tag"].clone());
+    assert_eq!(tags(1), ["one", "one"]);
+    project.write("shared/_all.toml", template("two"));
+    daemon.logs("is reloaded", 2);
+    daemon.reload();
+    assert_eq!(tags(2), ["two", "two"]);
+    // This leaves the settings' fingerprint as it is, and is an edit all the same.
+    project.write("shared/_all.toml", template("two").replace("24h", "12h"));
+    daemon.logs("is reloaded", 4);
+
+    project.write("shared/_all.toml", template("three").replace("settle", "setle"));
+    daemon.hears("STATUS=serving 2 jobs, 2 broken config files");
+    daemon.logs("_all.toml:7: unknown key `setle`", 2);
+    assert_eq!(tags(3), ["two", "two"]);
+    fs::remove_file(project.path("shared/_all.toml")).unwrap();
+    daemon.logs("the template shared/_all.toml cannot be read", 2);
+    assert_eq!(tags(4), ["two", "two"]);
+    project.write("shared/_all.toml", template("four"));
+    daemon.hears("STATUS=serving 2 jobs");
+    assert_eq!(tags(5), ["four", "four"]);
+    daemon.stop();
+    assert_eq!(project.rows().len(), 10);
+}

@@ -4,6 +4,7 @@ mod advice;
 mod archives;
 mod cases;
 mod commands;
+mod constants;
 mod drift;
 mod excel;
 mod fixtures;

@@ -57,3 +57,12 @@ fn a_script_stops_at_a_wrong_step_and_saves_nothing() {
     wrangle(&project, "help hash\ndrp :id\nsave\n").exits(78).says("Example: hash").says("did you mean `drop`?");
     assert_eq!(job(&project), before);
 }
+
+#[test]
+fn does_not_save_over_a_recipe_that_a_template_shares() {
+    let project = Project::new("");
+    project.edit_job("[sink]", "extends = '_t.toml'\n[sink]").deliver("a.csv", "name\nada\n");
+    project.write("_t.toml", "transform.recipe_file = 'steps'").write("steps", "trim :name\n");
+    wrangle(&project, "uppercase :name\nsave\n").says("comes from this template");
+    assert_eq!(std::fs::read_to_string(project.path("steps")).unwrap(), "trim :name\n");
+}
