@@ -8,7 +8,7 @@ use indicatif::{HumanBytes, HumanDuration};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::jobs::{Loaded, choose, job_and_sink, usual_config};
+use super::jobs::{Loaded, choose, job_and_sink, usual_config, without_templates};
 use super::terminal::{ago, cell, number, print, print_json, print_table, printable};
 use super::{App, Failure, Result};
 use crate::config::{ConfigError, Job, SETTINGS_FILE, Settings, folder_of, job_files};
@@ -19,7 +19,8 @@ use crate::values::counted;
 
 impl App {
     pub fn status(&self, paths: &[PathBuf]) -> Result {
-        let paths = match (paths, usual_config()) {
+        let paths = without_templates(paths);
+        let paths = match (&paths[..], usual_config()) {
             ([], None) => return Err(Failure::Usage("give a job file or a config folder".into())),
             ([], Some(folder)) => vec![(folder, None)],
             _ => paths.iter().map(|path| job_and_sink(path)).collect(),

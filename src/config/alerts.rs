@@ -96,8 +96,7 @@ pub(super) fn webhook(value: toml::Value, base: &Path) -> Result<Secret, String>
 }
 
 pub(super) fn read(section: &mut Section, shared: &AlertOptions) -> AlertOptions {
-    let base = section.document.folder.clone();
-    let webhook = section.parse(AlertKeys::WEBHOOK, |value| webhook(value, &base));
+    let webhook = section.parse_path(AlertKeys::WEBHOOK, webhook);
     AlertOptions {
         // Another webhook need not be of the same service.
         format: section.get(AlertKeys::FORMAT).or(shared.format.filter(|_| webhook.is_none())),

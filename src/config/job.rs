@@ -8,10 +8,12 @@ use super::branches::{self, Branch};
 use super::destination::{self, Destination, Surroundings};
 use super::endpoint::{self, CONNECTION_KEYS};
 use super::job_keys::{JobKeys, SinkKeys};
+use super::layers::Layers;
 use super::login::secrets_check;
 use super::on_load::{self, OnLoad};
 use super::read::ReadSecrets;
-use super::section::{Document, Section, read_text};
+use super::section::Section;
+use super::settings::is_template;
 use super::source::SourceKeys;
 use super::{
     After, Endpoint, MaxShrink, Policy, Problem, Result, Schedule, Settings, Transform, columns, expect, fingerprint,
@@ -47,6 +49,8 @@ pub struct Job {
     pub path: PathBuf,
     /// Set if the file has several sinks.
     pub branch: Option<Branch>,
+    /// Those that it extends, the nearest first.
+    pub templates: Vec<PathBuf>,
     pub schedule: Schedule,
     pub source: Endpoint,
     pub select: SelectOptions,
@@ -86,30 +90,42 @@ pub struct Job {
 impl Job {
     /// The job with its first sink, for what is the same in all its branches.
     pub fn load(path: &Path, overrides: &Overrides, settings: &Settings) -> Result<Self> {
-        Self::parse(path, &read_text(path)?, overrides, settings)
+        Self::of(path, &Layers::read(path)?, overrides, settings)
     }
 
     pub fn parse(path: &Path, text: &str, overrides: &Overrides, settings: &Settings) -> Result<Self> {
-        Ok(Self::parse_branches(path, text, overrides, settings)?.swap_remove(0))
+        Self::of(path, &Layers::of(path, text), overrides, settings)
+    }
+
+    pub fn of(path: &Path, layers: &Layers, overrides: &Overrides, settings: &Settings) -> Result<Self> {
+        Ok(Self::branches_of(path, layers, overrides, settings)?.swap_remove(0))
     }
 
     /// One job for each sink.
     pub fn load_branches(path: &Path, overrides: &Overrides, settings: &Settings) -> Result<Vec<Self>> {
-        Self::parse_branches(path, &read_text(path)?, overrides, settings)
+        Self::branches_of(path, &Layers::read(path)?, overrides, settings)
     }
 
-    fn parse_branches(path: &Path, text: &str, overrides: &Overrides, settings: &Settings) -> Result<Vec<Self>> {
-        let (document, mut jobs, mut count) = (Document::new(path, text), Vec::new(), 1);
-        while jobs.len() < count {
-            let mut root = document.root()?;
-            let mut sinks = root.sections(JobKeys::SINK);
-            let branches = branches::read(&mut sinks);
-            let own = (sinks.remove(jobs.len()), branches.get(jobs.len()).cloned());
-            sinks.into_iter().for_each(Section::pass_over);
-            count = branches.len();
-            jobs.push(Self::read(root, own, overrides, settings));
+    pub fn branches_of(path: &Path, layers: &Layers, overrides: &Overrides, settings: &Settings) -> Result<Vec<Self>> {
+        if is_template(path) {
+            let message = "a file whose name starts with `_` is a template, and does not run; if it is a job, \
+                           take the `_` off its file's name, and it keeps its history. Otherwise name it in a job's \
+                           `extends`, or move it out of the jobs' folder";
+            return Err(Problem::new(path, message).into());
         }
-        let mut jobs = document.finish(Option::<Vec<_>>::from_iter(jobs))?;
+        let mut jobs = layers.parse(|new_root| {
+            let (mut jobs, mut count) = (Vec::new(), 1);
+            while jobs.len() < count {
+                let mut root = new_root();
+                let mut sinks = root.sections(JobKeys::SINK);
+                let branches = branches::read(&mut sinks);
+                let own = (sinks.remove(jobs.len()), branches.get(jobs.len()).cloned());
+                sinks.into_iter().for_each(Section::pass_over);
+                count = branches.len();
+                jobs.push(Self::read(root, own, layers.templates(), overrides, settings));
+            }
+            Option::<Vec<_>>::from_iter(jobs)
+        })?;
         join_branches(&mut jobs, overrides, settings).map_err(|message| Problem::new(path, &message))?;
         Ok(jobs)
     }
@@ -117,11 +133,14 @@ impl Job {
     fn read(
         mut root: Section,
         (mut sink_table, branch): (Section, Option<Branch>),
+        templates: &[PathBuf],
         overrides: &Overrides,
         settings: &Settings,
     ) -> Option<Self> {
-        let document = root.document;
-        let stem = || document.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let file = root.document.own();
+        let stem = || file.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        // `Layers` has followed it.
+        root.parse(JobKeys::EXTENDS, |_: String| Ok(()));
         let name = root.get(JobKeys::NAME).unwrap_or_else(stem);
         let schedule = root.parse(JobKeys::SCHEDULE, Schedule::parse).unwrap_or_default();
         let zone = |name: String| {
@@ -141,8 +160,8 @@ impl Job {
         let lineage = sink_table.get(SinkKeys::LINEAGE).unwrap_or(false);
         let max_shrink = MaxShrink(sink_table.parse(SinkKeys::MAX_SHRINK, units::percent).unwrap_or_default());
         let check_output = sink_table.get(SinkKeys::CHECK_OUTPUT).unwrap_or(true);
-        let rejects = sink_table.parse(SinkKeys::REJECTS, |url: String| {
-            match endpoint::parse_url(&url, &params, &document.folder)? {
+        let rejects = sink_table.parse_path(SinkKeys::REJECTS, |url: String, folder| {
+            match endpoint::parse_url(&url, &params, folder)? {
                 (_, dated) if dated.is_dated() => {
                     Err("it cannot have a date; the files in it are named by their load".to_owned())
                 }
@@ -174,7 +193,7 @@ impl Job {
         let (mut select, policy) = source::read(&mut source_table, &params, &timezone, mode, files_can_grow);
 
         let (mut read, read_secrets) = (read::read(&mut read_table), ReadSecrets::read(&mut read_table));
-        let schema_file = columns::read(&mut columns_table, &mut read_table, &mut read);
+        let schema_file = columns::read(&mut columns_table, &mut read_table, &params, &mut read);
         let transform = transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, overrides);
         read.with_origins = transform.is_some() || abilities.rejects_rows;
         read.hides_values = read.rules.other_columns == OtherColumns::Drop
@@ -218,7 +237,8 @@ impl Job {
             )
         });
         Some(Self {
-            path: document.folder.join(document.path.file_name().unwrap_or_default()),
+            path: file.full_path(),
+            templates: templates.to_vec(),
             settings: fingerprint::hash(&format!("{reading} {secrets} {writing} {}", env!("CARGO_PKG_VERSION"))),
             reading_settings: fingerprint::hash(&reading),
             sink_options: SinkOptions {
@@ -293,10 +313,25 @@ impl Job {
         self.path == other.path && self.name != other.name && self.branch.is_some() && other.branch.is_some()
     }
 
-    /// The job file, its Avro schema, and those that its recipe and `[expect]` have read.
+    /// The job file, its templates, its Avro schema, and those that its recipe and `[expect]` have read.
     pub fn files(&self) -> Vec<PathBuf> {
         let others = self.transform.iter().flat_map(Transform::files).chain(self.lists.clone());
-        [self.path.clone()].into_iter().chain(self.schema_file.clone()).chain(others).collect()
+        [self.path.clone()]
+            .into_iter()
+            .chain(self.templates.clone())
+            .chain(self.schema_file.clone())
+            .chain(others)
+            .collect()
+    }
+
+    /// The job with a local folder for its source. It asks no sink or state, and does without the secrets that it lacks.
+    pub fn on_samples(&self, folder: store::Location) -> Self {
+        Self {
+            source: Endpoint::new(folder, Default::default()),
+            read_secrets: self.read_secrets.clone().map(ReadSecrets::at_hand),
+            is_bare: true,
+            ..self.clone()
+        }
     }
 
     /// With its secrets revealed, which is why it is made afresh for each run.

@@ -27,7 +27,7 @@ table! {
         USER: String = Otherwise("The URL's"),
         /// For `webhook`: that user's password.
         PASSWORD: shapes::Secret = Otherwise("The URL's"),
-        /// A program and its arguments. It runs without a shell in the job file's folder, with the event on stdin.
+        /// A program and its arguments. It runs without a shell in the folder of the file that names it, with the event on stdin.
         COMMAND: Vec<String> = Optional,
         /// How long one attempt may take.
         TIMEOUT: shapes::Duration = Otherwise("`\"30s\"` for a webhook, and `\"1h\"` for a command"),
@@ -79,12 +79,11 @@ impl OnLoad {
 }
 
 pub(super) fn read(section: &mut Section, has_expect: bool) -> Option<OnLoad> {
-    let base = section.document.folder.clone();
-    let url = section.parse(OnLoadKeys::WEBHOOK, |value| alerts::webhook(value, &base));
-    let headers = section.parse(OnLoadKeys::HEADERS, |value| headers(value, &base)).unwrap_or_default();
+    let url = section.parse_path(OnLoadKeys::WEBHOOK, alerts::webhook);
+    let headers = section.parse_path(OnLoadKeys::HEADERS, headers).unwrap_or_default();
     let user = section.get(OnLoadKeys::USER);
-    let password = section.parse(OnLoadKeys::PASSWORD, |value| endpoint::secret(value, &base));
-    let command = section.parse(OnLoadKeys::COMMAND, |value| command(value, &base));
+    let password = section.parse_path(OnLoadKeys::PASSWORD, endpoint::secret);
+    let command = section.parse_path(OnLoadKeys::COMMAND, command);
     let timeout = section.parse(OnLoadKeys::TIMEOUT, |text| match units::duration(text)? {
         Duration::ZERO => Err("nothing can be done in no time; write one such as \"10m\"".to_owned()),
         length => Ok(length),

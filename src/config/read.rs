@@ -107,17 +107,24 @@ pub(super) struct ReadSecrets {
 impl ReadSecrets {
     /// `None` if the job has none of them.
     pub fn read(read: &mut Section) -> Option<Self> {
-        let base = read.document.folder.clone();
-        let password = read.parse(ReadKeys::PASSWORD, |value| endpoint::secret(value, &base));
+        let password = read.parse_path(ReadKeys::PASSWORD, endpoint::secret);
         let mut section = read.section(ReadKeys::DECRYPT);
-        let key = section.parse(DecryptKeys::KEY, |value| endpoint::key_text(value, &base));
-        let passphrase = section.parse(DecryptKeys::PASSPHRASE, |value| endpoint::secret(value, &base));
-        let signed_by = section.parse(DecryptKeys::SIGNED_BY, |value| endpoint::key_text(value, &base));
+        let key = section.parse_path(DecryptKeys::KEY, endpoint::key_text);
+        let passphrase = section.parse_path(DecryptKeys::PASSPHRASE, endpoint::secret);
+        let signed_by = section.parse_path(DecryptKeys::SIGNED_BY, endpoint::key_text);
         Some(Self { password, key, passphrase, signed_by }).filter(|secrets| secrets.all().next().is_some())
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Secret> {
         self.key.iter().chain(&self.passphrase).chain(&self.password).chain(&self.signed_by)
+    }
+
+    /// Without those that cannot be revealed here.
+    pub fn at_hand(self) -> Self {
+        let at_hand = |secret: Option<Secret>| secret.filter(|secret| secret.reveal().is_ok());
+        let [password, key, passphrase, signed_by] =
+            [self.password, self.key, self.passphrase, self.signed_by].map(at_hand);
+        Self { password, key, passphrase, signed_by }
     }
 
     pub fn revealed_in(&self, options: &ReadOptions) -> store::Result<ReadOptions> {

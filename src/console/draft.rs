@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 use toml_edit::DocumentMut;
@@ -9,11 +10,11 @@ use toml_edit::DocumentMut;
 use super::call::Call;
 use super::failure::{Failure, Problem, Result};
 use super::fence::Fence;
-use super::mask::url_passwords;
+use super::inherited::{self, KeyPath};
 use super::stored::Stored;
 use super::ties::Tie;
 use super::values::{self, Values};
-use crate::config::{After, ConfigError, Destination, Job, Overrides};
+use crate::config::{After, ConfigError, Destination, Job, Layers, Overrides, url_passwords};
 use crate::recipe::Gate;
 use crate::select::Candidate;
 
@@ -53,10 +54,16 @@ pub(super) struct Edit {
     pub stored: Stored,
     pub document: DocumentMut,
     pub values: Values,
+    /// The keys of its templates that the draft lacks. A sample does without them, but no file can.
+    removed: Vec<KeyPath>,
+    /// As the browser names the job, which tells the branch whose remembered types a sample uses.
+    name: Option<String>,
 }
 
 pub(super) struct Checked {
     pub job: Job,
+    /// The job with each of its other sinks.
+    pub fellows: Vec<Job>,
     /// For a local source, unless the job's file on disk has chosen the very same files.
     fence: Option<Fence>,
 }
@@ -64,7 +71,10 @@ pub(super) struct Checked {
 pub(super) fn open(call: &Call) -> Result {
     let stored = Stored::read(call, &call.name)?;
     call.console.samples.clear();
-    Ok(json!({ "job": call.name, "revision": stored.revision, "values": stored.values, "kept": stored.kept }))
+    Ok(json!({
+        "job": call.name, "revision": stored.revision, "values": stored.values, "kept": stored.kept,
+        "extends": stored.document.get("extends").and_then(|name| name.as_str()), "inherited": inherited::keys(&stored),
+    }))
 }
 
 impl Draft {
@@ -74,14 +84,17 @@ impl Draft {
             (None, name) => Stored::blank(call, super::disk::check_name(name.unwrap_or("job"))?),
         };
         check_texts(&stored, &self.values)?;
-        let (mut document, mut before, mut wanted) =
-            (stored.document.clone(), stored.values.clone(), self.values.clone());
+        if stored.has_sink_list() && self.values.contains_key("sink") {
+            return Err(Failure::refused("the console cannot change a list of sinks").advise("edit the file").at("sink"));
+        }
+        let (mut document, mut before) = (stored.document.clone(), stored.own.clone());
+        let (mut wanted, removed) = inherited::own_part(&stored, &self.values);
         if stored.recipe_file.is_some() {
             before.remove("transform");
             wanted.remove("transform");
         }
         values::apply(&mut document, &before, &wanted)?;
-        Ok(Edit { stored, document, values: self.values.clone() })
+        Ok(Edit { stored, document, values: self.values.clone(), removed, name: self.job.clone() })
     }
 }
 
@@ -123,33 +136,30 @@ impl Edit {
     }
 
     pub fn check(&self, call: &Call, purpose: Purpose) -> Result<Checked> {
-        let (mut fence, places) = (Fence::of(call), self.stored.places(call));
-        let mut job = self.parse(call, &fence, purpose)?;
-        Tie::from(&job.source).check(call, places.as_ref()).map_err(|failure| failure.at("source.url"))?;
-        let sink_of = |job: &Job| (job.sink_identity(), Tie::from(&job.sink));
-        let rejects_of = |job: &Job| job.rejects.as_ref().map(|own| (own.identity.clone(), Tie::from(own)));
-        let has_new_sink = places.as_ref().map(sink_of) != Some(sink_of(&job));
-        let has_new_rejects = job.rejects.is_some() && places.as_ref().and_then(rejects_of) != rejects_of(&job);
-        if purpose == Purpose::Save {
-            let rejects = job.rejects.clone().filter(|_| has_new_rejects).map(|own| Destination::Folder(own.into()));
-            for (key, sink) in
-                [("sink.url", Some(&job.sink).filter(|_| has_new_sink)), ("sink.rejects", rejects.as_ref())]
-            {
-                let check =
-                    |sink| check_sink(&job, sink, &fence).and_then(|()| Tie::from(sink).check(call, places.as_ref()));
-                sink.map_or(Ok(()), check).map_err(|failure| failure.at(key))?;
-            }
+        if let Some(key) = self.removed.first().filter(|_| purpose == Purpose::Save) {
+            let cause = format!("`{}` comes from a template, and a job cannot remove it", key.join("."));
+            let failure = Failure::new(StatusCode::UNPROCESSABLE_ENTITY, cause);
+            return Err(failure
+                .advise("give it another value, or edit the template")
+                .at(&key[..key.len().min(2)].join(".")));
         }
-        // A sample asks the sink for the types that the job remembers, and only a stored sink has been cleared for that.
-        job.is_bare = has_new_sink || has_new_rejects;
+        let (mut fence, stored) = (Fence::of(call), self.stored.places(call).unwrap_or_default());
+        let (mut fellows, places) = (self.parse(call, &fence, purpose)?, stored.first());
+        Tie::from(&fellows[0].source).check(call, places).map_err(|failure| failure.at("source.url"))?;
+        for (index, branch) in fellows.iter_mut().enumerate() {
+            // A sample asks the sink for the types that the job remembers, and only a stored sink is cleared for that.
+            branch.is_bare = check_new_places(call, branch, stored.get(index), &fence, purpose)?;
+        }
+        let named = fellows.iter().position(|branch| self.name.as_ref() == Some(&branch.name));
+        let job = fellows.remove(named.unwrap_or(0));
 
-        let stored_source = places.as_ref().filter(|places| places.source.location == job.source.location);
+        let stored_source = places.filter(|places| places.source.location == job.source.location);
         let selects_as_stored = stored_source.is_some()
             && SELECTING_KEYS.iter().all(|key| self.keeps("source", key))
             && self.values.get("params").filter(|params| **params != json!({}))
                 == self.stored.values.get("params").filter(|params| **params != json!({}));
         let Some(folder) = job.source.location.local_folder().filter(|_| !selects_as_stored) else {
-            return Ok(Checked { job, fence: None });
+            return Ok(Checked { job, fellows, fence: None });
         };
         if stored_source.is_some_and(|places| {
             places.select.recursive
@@ -158,10 +168,10 @@ impl Edit {
             fence.admit(folder);
         }
         check_source(&job, folder, &fence, purpose).map_err(|failure| failure.at("source.url"))?;
-        Ok(Checked { job, fence: Some(fence) })
+        Ok(Checked { job, fellows, fence: Some(fence) })
     }
 
-    fn parse(&self, call: &Call, fence: &Fence, purpose: Purpose) -> Result<Job> {
+    fn parse(&self, call: &Call, fence: &Fence, purpose: Purpose) -> Result<Vec<Job>> {
         let path = &self.stored.path;
         if let Some(schema) = values::get(&self.values, "read", "schema").filter(|_| !self.keeps("read", "schema")) {
             let file = path.with_file_name("").join(schema.as_str().unwrap_or_default());
@@ -176,14 +186,37 @@ impl Edit {
         let recipe = self.recipe().or(self.stored.recipe_file.as_ref().map(|_| "")).map(str::to_owned);
         let overrides = Overrides { recipe, gate, ..call.console.control.overrides.clone() };
         let mut document = self.document.clone();
-        if purpose != Purpose::Save && values::get(&self.values, "sink", "url").is_none_or(|url| url == "") {
+        let lacks_sink =
+            purpose != Purpose::Save && !self.stored.has_sink_list() && values::get(&self.values, "sink", "url").is_none_or(|url| url == "");
+        if lacks_sink {
             let format = values::get(&self.values, "sink", "format").and_then(|format| format.as_str());
             let keys = [("url", "/nowhere")].into_iter().chain(format.map(|format| ("format", format)));
             document.insert("sink", toml_edit::Table::from_iter(keys).into());
         }
         let text = document.to_string();
-        Job::parse(path, &text, &overrides, call.settings()).map_err(|error| locate(error, path, &text))
+        let mut layers = Layers::of(path, &text);
+        self.removed.iter().for_each(|key| layers.leave_out(key));
+        if lacks_sink {
+            layers.leave_out(&["sink"]);
+        }
+        Job::branches_of(path, &layers, &overrides, call.settings()).map_err(|error| locate(error, path, &text, &layers))
     }
+}
+
+/// Says whether the job writes anywhere that its `stored` version does not.
+fn check_new_places(call: &Call, job: &Job, stored: Option<&Job>, fence: &Fence, purpose: Purpose) -> Result<bool> {
+    let sink_of = |job: &Job| (job.sink_identity(), Tie::from(&job.sink));
+    let rejects_of = |job: &Job| job.rejects.as_ref().map(|own| (own.identity.clone(), Tie::from(own)));
+    let new_sink = Some(&job.sink).filter(|_| stored.map(sink_of) != Some(sink_of(job)));
+    let new_rejects = job.rejects.clone().filter(|_| stored.and_then(rejects_of) != rejects_of(job));
+    let new_rejects = new_rejects.map(|own| Destination::Folder(own.into()));
+    if purpose == Purpose::Save {
+        for (key, sink) in [("sink.url", new_sink), ("sink.rejects", new_rejects.as_ref())] {
+            let check = |sink| check_sink(job, sink, fence).and_then(|()| Tie::from(sink).check(call, stored));
+            sink.map_or(Ok(()), check).map_err(|failure| failure.at(key))?;
+        }
+    }
+    Ok(new_sink.is_some() || new_rejects.is_some())
 }
 
 fn check_sink(job: &Job, sink: &Destination, fence: &Fence) -> Result<()> {
@@ -206,10 +239,18 @@ fn check_source(job: &Job, folder: &Path, fence: &Fence, purpose: Purpose) -> Re
 }
 
 /// Gives each problem the key or the step that it is about, since the browser has no lines.
-fn locate(error: ConfigError, path: &Path, text: &str) -> Failure {
-    let located = error.problems.iter().map(|problem| match problem.file == path {
-        true => Problem { key: problem.line.and_then(|line| values::key_at(text, line)), ..problem.clone().into() },
-        false => Problem { key: Some("transform.recipe".into()), recipe_line: problem.line, ..problem.clone().into() },
+fn locate(error: ConfigError, path: &Path, text: &str, layers: &Layers) -> Failure {
+    let located = error.problems.iter().map(|problem| {
+        let (key_in, shown) = (|text| problem.line.and_then(|line| values::key_at(text, line)), problem.clone().into());
+        match layers.template_text(&problem.file) {
+            Some(template) => {
+                let name = problem.file.file_name().unwrap_or_default().display();
+                let message = format!("{name}:{}: {}", problem.line.unwrap_or(1), problem.cause);
+                Problem { key: key_in(template), message, ..shown }
+            }
+            None if problem.file == path => Problem { key: key_in(text), ..shown },
+            None => Problem { key: Some("transform.recipe".into()), recipe_line: problem.line, ..shown },
+        }
     });
     Failure { problems: located.collect(), ..error.into() }
 }

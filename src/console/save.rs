@@ -7,10 +7,9 @@ use tracing::info;
 use super::call::Call;
 use super::draft::{Draft, Edit, Purpose};
 use super::failure::{Failure, Result};
-use super::mask::mask;
 use super::stored::Stored;
 use super::{disk, preview, values};
-use crate::config::{Job, OnLoad, Roster, SETTINGS_FILE, check_stays_put};
+use crate::config::{Job, OnLoad, Roster, SETTINGS_FILE, check_stays_put, mask};
 use crate::explore;
 use crate::sync::lock;
 
@@ -20,13 +19,14 @@ pub(super) fn code(call: &Call) -> Result {
         Ok(edit) => edit,
         Err(failure) => return Ok(failure.as_answer(json!({ "toml": "", "masked": false, "pandas": null }))),
     };
-    let purpose = if values::get(&draft.values, "sink", "url").is_some() { Purpose::Save } else { Purpose::Sample };
+    let has_sink = edit.stored.has_sink_list() || values::get(&draft.values, "sink", "url").is_some();
+    let purpose = if has_sink { Purpose::Save } else { Purpose::Sample };
     let problems = edit.check(call, purpose).err().map(|failure| failure.problems).unwrap_or_default();
     // A download is one file, so it must not leave the new steps behind.
     if let Some(recipe) = changed_recipe_file(&edit).map(|(_, recipe)| crate::config::recipe_value(recipe)) {
         edit.document.insert("transform", toml_edit::Table::from_iter([("recipe", recipe)]).into());
     }
-    let toml = mask(&edit.document).to_string();
+    let toml = mask(&edit.document, &edit.stored.layers).to_string();
     let masked = toml != edit.document.to_string();
     Ok(json!({ "toml": toml, "masked": masked, "pandas": preview::pandas(call, &draft).ok(), "problems": problems }))
 }
@@ -54,8 +54,8 @@ pub(super) fn save(call: &Call) -> Result {
     }
     let checked = edit.check(call, Purpose::Save)?;
     let job = &checked.job;
-    check_command(call, &edit, job)?;
-    check_beside_others(call, job)?;
+    check_command(&edit, job)?;
+    [job].into_iter().chain(&checked.fellows).try_for_each(|branch| check_beside_others(call, branch))?;
     if checked.is_fenced() {
         // A folder that cannot be listed is the job's first failure, and no reason to lose the work.
         checked.check_files(&explore::matching_files(job, &call.context()).unwrap_or_default())?;
@@ -77,15 +77,12 @@ pub(super) fn save(call: &Call) -> Result {
 
 /// A command runs with the daemon's rights, so only a file on disk chooses one. This looks at the job that would result,
 /// and so holds however a draft has come by it.
-fn check_command(call: &Call, edit: &Edit, job: &Job) -> Result<()> {
+fn check_command(edit: &Edit, job: &Job) -> Result<()> {
     let Some(command) = job.on_load.as_ref().and_then(OnLoad::command) else { return Ok(()) };
-    let stored = Job::load(&edit.stored.path, &call.console.control.overrides, call.settings()).ok();
-    // A broken job can be mended too, and its text says which command it has.
-    let written = edit.stored.document.get("on_load").and_then(|table| table.get("command")).map(values::to_json);
+    // The text counts, so that a broken job can be mended too.
+    let written = edit.stored.layers.merged().get("on_load").and_then(|table| table.get("command")).map(values::to_json);
     let words = Vec::from_iter([&command.program].into_iter().chain(&command.arguments));
-    if written == Some(json!(words))
-        || stored.and_then(|job| job.on_load).is_some_and(|own| own.command() == Some(command))
-    {
+    if written == Some(json!(words)) {
         return Ok(());
     }
     Err(Failure::refused("the console cannot set or change [on_load] command")

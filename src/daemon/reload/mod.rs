@@ -12,7 +12,8 @@ use tracing::{error, info};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::config::{
-    self, BrokenJob, ConfigError, Job, Overrides, Problem, Roster, SETTINGS_FILE, Settings, job_files, jobs_folder,
+    self, BrokenJob, ConfigError, Job, Layers, Overrides, Problem, Roster, SETTINGS_FILE, Settings, job_files,
+    jobs_folder,
 };
 use crate::diagnostic::Diagnostic;
 use stamps::{Inputs, stamp};
@@ -204,6 +205,7 @@ impl Config {
                 }
                 Err(error) => {
                     inputs.extend(file.good.iter().flat_map(|job| job.files()));
+                    inputs.extend(Layers::read(&path).iter().flat_map(Layers::templates).cloned());
                     inputs.extend(error.problems.iter().map(|problem| problem.file.clone()));
                     problems.insert(path, error.problems);
                 }
@@ -217,8 +219,9 @@ impl Config {
             problems.extend(clashes);
         }
         for (path, jobs) in proposed {
-            let settings = jobs.iter().flat_map(|job| job.settings.bytes());
-            let digest = xxh3_64(&Vec::from_iter(std::fs::read(&path).unwrap_or_default().into_iter().chain(settings)));
+            let files = jobs.iter().take(1).flat_map(|job| &job.templates).chain([&path]);
+            let texts = files.flat_map(|file| std::fs::read(file).unwrap_or_default());
+            let digest = xxh3_64(&Vec::from_iter(texts.chain(jobs.iter().flat_map(|job| job.settings.bytes()))));
             let file = self.files.entry(path).or_default();
             let is_edited = std::mem::replace(&mut file.digest, digest) != digest;
             changes.read.extend(jobs.iter().map(|job| (job.clone(), is_edited)));

@@ -34,8 +34,8 @@ export async function askSave(draft, meta) {
   /** @type {Table} */
   const top = { schedule: draft.values.schedule, timezone: draft.values.timezone };
   const name = input({ required: true, value: draft.job ?? firstName(draft) });
-  const sink = sinkForm(draft, meta, connections, name);
-  const values = () => ({ ...draft.values, ...top, sink: sink.values() });
+  const sink = draft.fileOnly.includes("sink") ? null : sinkForm(draft, meta, connections, name);
+  const values = () => ({ ...draft.values, ...top, sink: sink?.values() });
 
   /** @param {string} key */
   const option = (key) =>
@@ -76,10 +76,11 @@ export async function askSave(draft, meta) {
     text: meta.writable ? effect : undefined,
     body: [
       !meta.writable && notice("info", READ_ONLY),
+      draft.template && notice("info", `This job extends ${draft.template}. Its file gets only what differs from that.`),
       held > 0 && notice("warn", "With these settings, a file of the sample is held."),
       !draft.job && field("Name", name),
       h("div", "pair", option("schedule"), option("timezone")),
-      optionGroup("Sink", sink.fields),
+      sink ? optionGroup("Sink", sink.fields) : notice("info", "The job's list of sinks stays as its file has it."),
     ],
     aside: { label: "Download", run: offerFile },
     ...(meta.writable ? { confirm: draft.job ? "Save job" : "Create job", submit: save } : {}),
