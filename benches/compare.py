@@ -78,6 +78,8 @@ def run_side(side: str, workload: Workload, reach: Source, scratch: Path) -> Res
     os.sync()
     if side == "ingestd":
         sink = f"partition_by = '{workload.partition_by}'" if workload.partition_by else ""
+        for name, content in workload.files.items():
+            (folder / name).write_text(content())
         job = write_job(folder, reach.keys, workload.read, "parquet" if only_looks else workload.output, sink)
         result, _ = measure([INGESTD, workload.output if only_looks else "run", *job])
     else:

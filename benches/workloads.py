@@ -1,5 +1,6 @@
 """What is timed, and how each peer does it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 DUCKDB_CSV = "read_csv('{files}')"
@@ -28,6 +29,18 @@ hash :sku 'SHA-256' true
 rename :customer :customer_id
 drop :note
 '''
+"""
+# Ten checks, of every kind. All rows pass, so the output is that of the workload `csv`.
+CHECKS = """
+[checks]
+id = { unique = true }
+customer = { references = { url = "customers.csv", column = "id" } }
+placed = { required = true }
+due = { min = 2026-01-01 }
+country = { one_of = ["DE", "FR", "US", "CN", "BR", "IN", "JP", "GB"] }
+sku = { required = true, pattern = 'SKU-[0-9A-F]{8}' }
+quantity = { min = 1 }
+price = { min = 0, max = 100000 }
 """
 DUCKDB_RECIPE = """(
     SELECT id, customer AS customer_id, placed, strptime(due, '%d.%m.%Y') AS due, country,
@@ -60,6 +73,10 @@ def in_encoding(encoding: str) -> dict[str, str]:
     }
 
 
+def customers() -> str:
+    return "id\n" + "".join(f"{number}\n" for number in range(500_000))
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
@@ -69,6 +86,8 @@ class Workload:
     peers: dict[str, str] = field(default_factory=dict)
     # The keys of [read], and any tables after it.
     read: str = ""
+    # The files that lie beside the job, by name.
+    files: dict[str, Callable[[], str]] = field(default_factory=dict)
     # parquet, csv, jsonl or delta; or the command, preview or profile.
     output: str = "parquet"
     partition_by: str = ""
@@ -153,6 +172,7 @@ WORKLOADS = [
         {"duckdb": DUCKDB_RECIPE, "polars": POLARS_RECIPE},
         read=RECIPE,
     ),
+    Workload("checks", "Ten checks on the 400 MB CSV", "orders", read=CHECKS, files={"customers.csv": customers}),
     Workload("to-csv", "CSV to CSV", "orders", CSV, output="csv"),
     Workload("to-jsonl", "CSV to JSON Lines", "orders", CSV, output="jsonl"),
     Workload("partition-8", "400 MB CSV into 8 partitions", "orders", {"duckdb": DUCKDB_CSV}, partition_by="country"),

@@ -1,5 +1,6 @@
 //! Loads the files that partners drop, every row exactly once. `docs/architecture.md` shows how the parts fit.
 
+pub mod checks;
 pub mod cli;
 pub mod config;
 pub mod connect;

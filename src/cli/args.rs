@@ -134,6 +134,17 @@ pub enum Command {
         #[arg(long, value_name = "TIME", requires = "from")]
         to: Option<String>,
     },
+    /// Show the rows that did not load and why, or write them as a report for the sender
+    Rejects {
+        #[arg(value_name = "JOB.toml")]
+        job: PathBuf,
+        /// Named as `ingestd files` shows them [default: all]
+        #[arg(value_name = "FILE")]
+        files: Vec<String>,
+        /// Write the report to this file
+        #[arg(long, value_name = "FILE.xlsx|.csv")]
+        out: Option<PathBuf>,
+    },
     /// Try held files again, and a refused login
     Retry {
         /// A job file, or a folder of them

@@ -12,6 +12,7 @@ mod log;
 mod look;
 mod move_state;
 mod prompt;
+mod rejects;
 mod rows;
 mod run;
 mod status;
@@ -124,6 +125,7 @@ impl App {
             Command::Status { paths } => self.status(&paths),
             Command::History { job, count } => self.history(&job, count),
             Command::Files { job, only, when, from, to } => self.files(&job, &only, &when, from.zip(to)),
+            Command::Rejects { job, files, out } => self.rejects(&job, &files, out.as_deref()),
             Command::Versions { job } => self.versions(&job),
             Command::Retry { job, files, when } => self.act(Action::Retry, &job, &files, &when),
             Command::Skip(named) => self.act(Action::Skip, &named.job, &named.files, &named.when),

@@ -19,12 +19,6 @@ pub(super) fn columns_json(schema: &Schema) -> Vec<serde_json::Value> {
     schema.columns.iter().map(|column| json!({ "name": column.name, "type": column.type_name() })).collect()
 }
 
-fn rendered(render: &render::Renderer, row: usize) -> String {
-    let mut text = Vec::new();
-    render(row, &mut text);
-    String::from_utf8_lossy(&text).into_owned()
-}
-
 fn first_rows(batches: &[RecordBatch], most: usize) -> impl Iterator<Item = (&RecordBatch, usize)> + Clone {
     batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row))).take(most)
 }
@@ -50,7 +44,7 @@ pub(super) fn print_rows_json<O>(look: &Look<O>, batches: &[RecordBatch], most: 
         sampled: bool,
         held: &'a [Problem],
     }
-    let as_json = |(batch, row)| RawValue::from_string(rendered(&render::row(batch), row)).ok();
+    let as_json = |(batch, row)| RawValue::from_string(render::at(&render::row(batch), row)).ok();
     print_json(&Preview {
         columns: columns_json(&look.schema),
         rows: first_rows(batches, most).filter_map(as_json).collect(),
@@ -68,7 +62,7 @@ pub(super) fn print_rows(schema: &Schema, batches: &[RecordBatch], most: usize) 
     };
     let cells = |(batch, row): (&RecordBatch, usize)| {
         let value = |(index, column): (usize, &Column)| {
-            let text = rendered(&render::text(batch.schema_ref().field(index), batch.column(index)), row);
+            let text = render::at(&render::text(batch.schema_ref().field(index), batch.column(index)), row);
             let alignment = if column.kind.is_number() { CellAlignment::Right } else { CellAlignment::Left };
             cell(shortened(&text, CELL_WIDTH)).set_alignment(alignment)
         };

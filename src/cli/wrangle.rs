@@ -168,7 +168,13 @@ impl Session<'_> {
     fn show_rejects(&self, most: usize) {
         let cells = |(file, reject): &(String, Reject)| {
             let step = reject.directive.as_deref().unwrap_or_default();
-            vec![cell(file), number(reject.line), cell(step), cell(&reject.reason), cell(shortened(&reject.record, 60))]
+            vec![
+                cell(file),
+                number(reject.line),
+                cell(step),
+                cell(reject.all_reasons(false)),
+                cell(shortened(&reject.record, 60)),
+            ]
         };
         let rejects = &self.look.output.rejects;
         print_table(["File", "Line", "Directive", "Reason", "Record"], rejects.iter().take(most).map(cells), true);

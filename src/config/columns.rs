@@ -10,6 +10,7 @@ use super::shapes;
 use super::units;
 use crate::decode::{Format, ReadOptions};
 use crate::schema::{Declared, Type, import_avro_schema, name_key};
+use crate::values::number::Rounding;
 
 table! {
     /// An entry of `[columns]`, such as `placed = { from = "Order Date", type = "date" }`. `placed = "date"` sets the
@@ -21,6 +22,8 @@ table! {
         FROM: shapes::Strings = Otherwise("Its own name"),
         /// How this column's dates or times are written.
         FORMAT: shapes::DatePattern = Otherwise("`date_format`"),
+        /// [Rounds](checks.md#rounding) values that have more decimal places than a `decimal`, `int` or `uint` type.
+        ROUND: Rounding = Otherwise("Such a value is a bad row"),
         /// Without it, a file that lacks the column is held.
         OPTIONAL: bool = Default("false"),
         /// Its characters in a fixed-width line, counted from 1, such as `"1-10"`.
@@ -79,12 +82,16 @@ fn read_column(columns: &mut Section, name: &str, is_fixed_width: bool) -> Optio
         from: section.parse(ColumnKeys::FROM, units::strings).unwrap_or_default(),
         kind: section.parse(ColumnKeys::TYPE, kind),
         format: section.parse(ColumnKeys::FORMAT, |text: String| text.parse()),
+        round: section.get(ColumnKeys::ROUND),
         optional: section.get(ColumnKeys::OPTIONAL).unwrap_or(false),
         at: section.parse(ColumnKeys::AT, positions),
         name,
     };
     if column.format.is_some() && column.kind.is_some_and(|kind| kind.moment_kind().is_none()) {
         section.complain("format", "`format` is for dates and times; remove it, or set type = \"date\"");
+    }
+    if column.round.is_some() && !matches!(column.kind, Some(Type::Decimal(..) | Type::Int | Type::Uint)) {
+        section.complain("round", "`round` needs the places to round to; set type = \"decimal(12,2)\" or \"int\"");
     }
     if column.at.is_some() && !is_fixed_width {
         section.complain("at", "`at` is for fixed-width files; set [read] format = \"fixed\"");

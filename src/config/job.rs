@@ -15,6 +15,7 @@ use super::{
     After, Endpoint, MaxShrink, Policy, Result, Schedule, Settings, Transform, columns, expect, fingerprint, read,
     source, transform, units,
 };
+use crate::checks::Checks;
 use crate::decode::ReadOptions;
 use crate::expect::Expect;
 use crate::recipe::Gate;
@@ -37,6 +38,8 @@ pub struct Overrides {
     pub recipe: Option<String>,
     /// Limits the files that the recipe may read.
     pub gate: Gate,
+    /// Limits the files that `references` may read.
+    pub references_gate: Gate,
 }
 
 #[derive(Clone, Debug)]
@@ -51,6 +54,7 @@ pub struct Job {
     read_secrets: Option<ReadSecrets>,
     schema_file: Option<PathBuf>,
     pub transform: Option<Transform>,
+    pub checks: Option<Arc<Checks>>,
     pub sink: Destination,
     /// The dated end of the sink's URL.
     pub sink_folder: Template,
@@ -145,7 +149,8 @@ impl Job {
         let (mut read, read_secrets) = (read::read(&mut read_table), ReadSecrets::read(&mut read_table));
         let schema_file = columns::read(&mut columns_table, &mut read_table, &mut read);
         let transform = transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, overrides);
-        read.with_origins = transform.is_some() || abilities.rejects_rows;
+        let checks = super::checks::read(&mut root.section(JobKeys::CHECKS), &params, &timezone, overrides);
+        read.with_origins = transform.is_some() || checks.is_some() || abilities.rejects_rows;
         read.hides_values = read.rules.other_columns == OtherColumns::Drop
             || transform.as_ref().is_some_and(|transform| transform.recipe.conceals);
         read.rules.nest = abilities.holds_files && matches!(format, Format::Parquet | Format::Delta);
@@ -170,10 +175,13 @@ impl Job {
             fingerprint::quoted(&source_table.content(&CONNECTION_KEYS)),
             transform.as_ref().map(Transform::fingerprint).unwrap_or_default()
         );
+        // Checks change no type, so only a snapshot must be made again for them.
+        let checking = checks.as_ref().map_or("", |checks| &checks.fingerprint);
+        let reading = reading + if mode == Mode::Snapshot { checking } else { "" };
         // Sixteen bits tell that a secret has changed, and nothing about it.
         let secrets = read_secrets.as_ref().map(|secrets| secrets_check(secrets.all()));
         let merging = if let Destination::Table(table) = &sink { table.merge.as_ref() } else { None };
-        let writing = fingerprint::writing(format, &partition_by, merging, max_shrink);
+        let writing = fingerprint::writing(format, &partition_by, merging, max_shrink) + checking;
         let secrets = secrets.map(|check| check.to_string()).unwrap_or_default();
         let namespace = sink_folder.is_dated().then(|| {
             format!(
@@ -206,6 +214,7 @@ impl Job {
             read_secrets,
             schema_file,
             transform,
+            checks,
             sink,
             sink_folder,
             lineage,
@@ -255,9 +264,10 @@ impl Job {
         Ok(())
     }
 
-    /// The job file, its Avro schema, and those that its recipe and `[expect]` have read.
+    /// The job file, its Avro schema, and those that its recipe, `[checks]` and `[expect]` have read.
     pub fn files(&self) -> Vec<PathBuf> {
         let others = self.transform.iter().flat_map(Transform::files).chain(self.lists.clone());
+        let others = others.chain(self.checks.iter().flat_map(|checks| checks.files.clone()));
         [self.path.clone()].into_iter().chain(self.schema_file.clone()).chain(others).collect()
     }
 
@@ -278,6 +288,10 @@ impl Job {
     /// Whether the job takes this URL only under other values of its parameters, as it would another supplier's file.
     pub fn is_for_other_params(&self, url: &str) -> bool {
         self.any_variant.as_ref().is_some_and(|any| any.may_take(url)) && !self.select.may_take(url)
+    }
+
+    pub fn declared_columns(&self) -> &[crate::schema::Declared] {
+        &self.read.rules.declared
     }
 
     pub fn hides_values(&self) -> bool {

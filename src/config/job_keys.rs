@@ -1,6 +1,7 @@
 //! The keys at the top of a job file, and those of `[sink]`. Every other table is declared beside its reader.
 
 use super::alerts::AlertKeys;
+use super::checks::CheckKeys;
 use super::columns::ColumnKeys;
 use super::endpoint::ConnectionKeys;
 use super::expect::ExpectKeys;
@@ -30,6 +31,8 @@ table! {
         COLUMNS: Named<Either<shapes::ColumnType, ColumnKeys>> = Optional,
         /// What is done to the rows.
         TRANSFORM: TransformKeys = Optional,
+        /// For each column by name, what its values must be after the recipe.
+        CHECKS: Named<CheckKeys> = Optional,
         /// Where the rows go.
         SINK: SinkKeys = Required,
         /// What must have come, and by when.

@@ -1,6 +1,7 @@
 //! TOML to a checked [`Job`]. Every problem of a file is found at once, with its line and a likely fix.
 
 mod alerts;
+mod checks;
 mod columns;
 mod console;
 mod destination;

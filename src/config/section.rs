@@ -177,6 +177,11 @@ impl<'a> Section<'a> {
         self.table.get(key)?.get_ref().as_str()
     }
 
+    /// A look at the digits of a number with a fraction, of which a float would keep only some.
+    pub fn digits(&self, key: &str) -> Option<&str> {
+        Some(self.table.get(key)?.get_ref().as_float()?.as_str())
+    }
+
     pub fn keys(&self) -> Vec<String> {
         self.table.keys().map(|key| key.get_ref().to_string()).collect()
     }

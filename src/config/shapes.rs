@@ -41,6 +41,7 @@ shapes! {
     Pointer = { "title": "JSON pointer", "type": "string", "pattern": "^(/|$)" };
     Positions = { "type": "string", "pattern": r"^[-+0-9\s]+$", "examples": ["1-10"] };
     Scalar = { "title": "text or number", "type": ["string", "number", "boolean"] };
+    Limit = { "title": "number, date or time", "type": ["number", "string"] };
     Strings = { "anyOf": [{ "type": "string" }, { "type": "array", "items": { "type": "string" } }] };
     Tls = { "enum": ["explicit", "implicit"] };
     After = { "anyOf": [{ "enum": ["keep", "delete"] }, one_key("move", "folder")] };

@@ -1,6 +1,6 @@
 //! From what the browser wants a job to be to a [`Job`] that it is allowed to have. Nothing is read before its check.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::json;
@@ -167,14 +167,12 @@ impl Edit {
             let file = path.with_file_name("").join(schema.as_str().unwrap_or_default());
             fence.check(&file).map_err(|failure| failure.at("read.schema"))?;
         }
-        let running = call.jobs().iter().find(|job| job.path == *path).and_then(|job| job.transform.as_ref());
-        let (tables, fence) = (running.map(|own| own.recipe.files.clone()).unwrap_or_default(), fence.clone());
-        let gate = Gate::new(move |file| match tables.iter().any(|own| own == file) {
-            true => Ok(()),
-            false => fence.check(file).map(drop).map_err(|failure| failure.message()),
-        });
+        let running = call.jobs().iter().find(|job| job.path == *path);
+        // A file that the job only compares keys with stays closed to `lookup`, which would show its other columns.
+        let gate = gate_of(fence, running.and_then(|job| Some(job.transform.as_ref()?.recipe.files.clone())));
+        let references_gate = gate_of(fence, running.and_then(|job| Some(job.checks.as_ref()?.files.clone())));
         let recipe = self.recipe().or(self.stored.recipe_file.as_ref().map(|_| "")).map(str::to_owned);
-        let overrides = Overrides { recipe, gate, ..call.console.control.overrides.clone() };
+        let overrides = Overrides { recipe, gate, references_gate, ..call.console.control.overrides.clone() };
         let mut document = self.document.clone();
         if purpose != Purpose::Save && values::get(&self.values, "sink", "url").is_none_or(|url| url == "") {
             let format = values::get(&self.values, "sink", "format").and_then(|format| format.as_str());
@@ -184,6 +182,15 @@ impl Edit {
         let text = document.to_string();
         Job::parse(path, &text, &overrides, call.settings()).map_err(|error| locate(error, path, &text))
     }
+}
+
+/// Lets through the files inside the fence, and those that the running job reads already.
+fn gate_of(fence: &Fence, own_files: Option<Vec<PathBuf>>) -> Gate {
+    let fence = fence.clone();
+    Gate::new(move |file| match own_files.iter().flatten().any(|own| own == file) {
+        true => Ok(()),
+        false => fence.check(file).map(drop).map_err(|failure| failure.message()),
+    })
 }
 
 fn check_sink(job: &Job, sink: &Destination, fence: &Fence) -> Result<()> {

@@ -66,6 +66,8 @@ fn look_at_step(call: &Call, draft: &Draft) -> Result<(Look<Sample>, Vec<Value>)
         let before: String = edit.recipe().unwrap_or_default().split_inclusive('\n').take(line - 1).collect();
         values::set(&mut edit.values, "transform", "recipe", before);
         checked = edit.check(call, Purpose::Sample)?;
+        // Checks are about the rows after the last step.
+        checked.job.checks = None;
     }
     let steps = steps.into_iter().map(|(line, text)| json!({ "line": line, "text": text })).collect();
     Ok((look(call, draft, &checked)?, steps))
@@ -99,7 +101,7 @@ fn is_wrong_type(reject: &Reject, column: &Column) -> bool {
         Some(step) if step.starts_with("set-type") || step.starts_with("parse-") => {
             format!("{step} ").contains(&format!(" {} ", column_token(&column.name)))
         }
-        _ => reject.reason.place.column.as_ref() == Some(&column.name),
+        _ => reject.reasons().any(|reason| reason.place.column.as_ref() == Some(&column.name)),
     }
 }
 
@@ -127,7 +129,7 @@ fn grid(draft: &Draft, look: &Look<Sample>, steps: Vec<Value>) -> Value {
             "valid": count - blank, "blank": blank, "wrong": wrong.count(),
         }));
     }
-    let reject = |(file, reject): &(String, Reject)| json!({ "file": file, "line": reject.line, "reason": reject.reason.to_string(), "code": reject.reason.code, "raw": shortened(&reject.record) });
+    let reject = |(file, reject): &(String, Reject)| json!({ "file": file, "line": reject.line, "reason": reject.all_reasons(false).to_string(), "code": reject.reason.code, "raw": shortened(&reject.record) });
     let for_bad_rows = look
         .files
         .iter()
@@ -168,7 +170,7 @@ fn look_before_recipe(call: &Call, draft: &Draft, is_raw: bool) -> Result<(Job, 
         }
     }
     let mut checked = draft.edit(call)?.check(call, Purpose::Sample)?;
-    checked.job.is_bare = true;
+    (checked.job.is_bare, checked.job.checks) = (true, None);
     let look = look(call, &draft, &checked)?;
     match look.held.first().filter(|_| look.files.is_empty()) {
         Some(held) => Err(Failure::bad_input(format!("{}: {}", held.file, held.reason))),

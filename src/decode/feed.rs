@@ -41,6 +41,8 @@ pub(super) struct Feed<'a> {
 #[derive(Default)]
 struct Part {
     label: Option<String>,
+    /// The one sheet that is read of a workbook, which `label` does not name.
+    sheet: Option<String>,
     constants: Arc<Constants>,
     survey: Survey,
     /// The pieces of JSON each have their own.
@@ -188,6 +190,10 @@ impl<'a> Feed<'a> {
         self.part = Part { label: Some(label), constants: Arc::new(constants.collect()), ..Part::default() };
     }
 
+    pub fn name_only_sheet(&mut self, name: &str) {
+        self.part.sheet = Some(name.to_owned());
+    }
+
     /// Says that the part is a table, even if it turns out to have no rows.
     pub fn found_table(&mut self) {
         self.part.has_table = true;
@@ -259,8 +265,9 @@ impl<'a> Feed<'a> {
             self.outcome.bad_rows += piece.rejects.len() as u64;
             self.outcome.disproved |= piece.batch.is_none();
             self.malformed += piece.malformed;
-            piece.rejects.iter_mut().for_each(|reject| reject.part.clone_from(&self.part.label));
-            piece.origins.iter_mut().for_each(|origins| origins.part.clone_from(&self.part.label));
+            let place = || (self.part.label.clone(), self.part.sheet.clone());
+            piece.rejects.iter_mut().for_each(|reject| (reject.part, reject.sheet) = place());
+            piece.origins.iter_mut().for_each(|origins| (origins.part, origins.sheet) = place());
             if self.outcome.first_bad_row.is_none() {
                 self.outcome.first_bad_row =
                     piece.rejects.first().map(|reject| reject.describe(self.format, self.outcome.hides_values));

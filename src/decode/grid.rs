@@ -135,6 +135,13 @@ impl Grid {
         String::from_utf8_lossy(&self.text[raw.start as usize..raw.end as usize]).into_owned()
     }
 
+    /// The row as a reject, with its cells from the column `first` on under these `names`.
+    pub fn reject_of(&self, row: usize, names: &[String], first: usize, reason: Diagnostic) -> Reject {
+        let cell = |column| String::from_utf8_lossy(self.cell_text(row, column)).into_owned();
+        let cells = names.iter().cloned().zip((first..self.width).map(cell)).collect();
+        Reject { line: self.rows[row].line, record: self.record(row), cells, ..Reject::because(reason) }
+    }
+
     /// Moves the second column's cells to the first in the records that lack that, and says whether all have moved.
     /// Only the records of JSON and XML can lack a column.
     pub fn coalesce(&mut self, [first, second]: [usize; 2]) -> bool {

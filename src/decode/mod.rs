@@ -26,6 +26,7 @@ mod origins;
 mod parquet;
 mod password;
 mod plan;
+mod reject;
 mod remarks;
 mod sift;
 mod table;
@@ -43,7 +44,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 
 pub use blob::{Blob, BlobReader, FileBlob};
-pub use convert::conform;
+pub use convert::{conform, conform_or_null};
 pub use decrypt::Decryption;
 pub use delimited::{Fields, Splitter};
 pub use displayed::{Displayed, DisplayedCell, displayed_cells};
@@ -52,6 +53,7 @@ pub use options::{Footer, Format, Header, MaxBadRows, ReadOptions, Sheet};
 pub use origins::Origins;
 pub use password::Password;
 pub use plan::{Plan, Spelled};
+pub use reject::{Reject, SenderReason, StoredReject};
 pub use unpack::{is_archive, without_packing};
 pub use whole::{Whole, read_whole};
 
@@ -80,17 +82,6 @@ pub struct Rows {
     pub rejects: Vec<Reject>,
     /// Only under `ReadOptions::with_origins`.
     pub origins: Option<Origins>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Reject {
-    /// The archive member or sheet, where the file has them.
-    pub part: Option<String>,
-    pub line: u64,
-    pub reason: Diagnostic,
-    pub record: String,
-    /// The recipe's statement that rejected it.
-    pub directive: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

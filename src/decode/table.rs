@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::compute::filter_record_batch;
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::Field;
 
 use super::convert::{Reading, from_array, from_cells, normalise, why_misfit};
@@ -146,11 +145,15 @@ impl Table {
             let unfit = |error| {
                 Stop::from(Diagnostic::with_detail(Code::TypeMismatch, "its values do not fit their columns", error))
             };
-            batch = Some(assemble(plan, arrays, rows, &reasons).map_err(unfit)?);
-            let left_out = reasons.keys().copied().collect();
-            rejects.extend(reasons.into_iter().map(|(row, reason)| self.contents.reject(row, reason)));
+            let all = assemble(plan, arrays, rows).map_err(unfit)?;
+            let mut own = Origins::new(self.contents, self.names.clone(), margin);
+            let misfits: Vec<_> = reasons.keys().copied().collect();
+            rejects.extend(
+                reasons.into_iter().map(|(row, reasons)| Reject::for_all(reasons, |first| own.reject(row, first))),
+            );
             rejects.sort_by_key(|reject| reject.line);
-            origins = plan.options().with_origins.then(|| Origins::new(self.contents, left_out));
+            batch = Some(own.leave_out_misfits(all, misfits).map_err(unfit)?);
+            origins = plan.options().with_origins.then_some(own);
         }
         names.truncate(own.len());
         let counted = batch.as_ref().filter(|_| plan.options().hides_values);
@@ -175,12 +178,12 @@ fn constant_cell(value: &Option<String>) -> (&[u8], [Cell; 1]) {
     value.as_ref().map_or((&[], [Cell::ABSENT]), |text| (text.as_bytes(), [Cell::new(0..text.len(), Origin::Verbatim)]))
 }
 
-/// Notes the reason for each bad row, and says whether the plan still stands.
+/// Notes the reasons for each bad row, and says whether the plan still stands.
 fn convert_column(
     plan: &Plan,
     binding: &Binding,
     source: &Source,
-    reasons: Option<&mut BTreeMap<usize, Diagnostic>>,
+    reasons: Option<&mut BTreeMap<usize, Vec<Diagnostic>>>,
 ) -> (ArrayRef, Findings, bool) {
     let rules = &plan.options().rules;
     let unplanned = Column::default();
@@ -190,6 +193,7 @@ fn convert_column(
         column,
         mark: binding.position.and_then(|position| plan.mark(position)),
         spelling: &rules.spelling_of(binding.declared),
+        round: binding.declared.and_then(|declared| declared.round),
         declared,
         fixed: binding.fixed,
         infer: rules.infer || declared,
@@ -201,8 +205,11 @@ fn convert_column(
     let fits = binding.position.is_some() && (misfits.is_empty() || !may_change);
     let spelled = binding.position.and_then(|position| plan.spelling_of(position));
     if let Some(reasons) = reasons.filter(|_| fits && spelled.is_none_or(|(_, spelled)| !spelled.keeps_misfits)) {
+        // A nested value is there once for each of its parts that does not fit.
+        misfits.sort_unstable();
+        misfits.dedup();
         for row in misfits {
-            reasons.entry(row).or_insert_with(|| match source {
+            reasons.entry(row).or_default().push(match source {
                 Source::Cells(cells) => why_misfit(cells.get(row), &reading),
                 Source::Array(field, array) => {
                     let mut text = Vec::new();
@@ -249,34 +256,18 @@ fn review(
 
 /// The column's values as the file spells them.
 fn as_text(plan: &Plan, binding: &Binding, source: &Source) -> ArrayRef {
-    let reading = Reading {
-        column: &Column::new("", Type::Text),
-        mark: None,
-        spelling: &plan.options().rules.spelling_of(binding.declared),
-        declared: false,
-        fixed: true,
-        infer: false,
-        nesting: 0,
-    };
+    let (column, spelling) = (Column::new("", Type::Text), plan.options().rules.spelling_of(binding.declared));
+    let reading = Reading { spelling: &spelling, nesting: 0, ..Reading::machine(&column) };
     source.read(&reading, &mut Findings::default(), &mut Vec::new())
 }
 
-fn assemble(
-    plan: &Plan,
-    arrays: Vec<Option<ArrayRef>>,
-    rows: usize,
-    bad: &BTreeMap<usize, Diagnostic>,
-) -> arrow::error::Result<RecordBatch> {
+fn assemble(plan: &Plan, arrays: Vec<Option<ArrayRef>>, rows: usize) -> arrow::error::Result<RecordBatch> {
     let filled = arrays.into_iter().zip(plan.arrow().fields());
     let arrays =
         filled.map(|(array, field)| array.unwrap_or_else(|| new_null_array(field.data_type(), rows))).collect();
-    let batch = RecordBatch::try_new_with_options(
+    RecordBatch::try_new_with_options(
         plan.arrow().clone(),
         arrays,
         &RecordBatchOptions::new().with_row_count(Some(rows)),
-    )?;
-    if bad.is_empty() {
-        return Ok(batch);
-    }
-    filter_record_batch(&batch, &(0..rows).map(|row| Some(!bad.contains_key(&row))).collect::<BooleanArray>())
+    )
 }

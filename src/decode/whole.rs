@@ -11,6 +11,7 @@ use crate::schema::{Schema, Survey, unite};
 
 /// One to survey the values, one to read them, and a few in which reading may correct the survey.
 const PASSES: usize = 5;
+const HEAD_ROWS: usize = 1000;
 
 pub struct Whole {
     pub schema: Schema,
@@ -32,7 +33,10 @@ pub fn read_whole(
         let schema = unite(&options.rules, &memory, survey);
         Arc::new(Plan::new(options.clone(), &memory, schema, tentative)).for_file(survey)
     };
-    let mut plan = plan_for(&Survey::default(), true);
+    // The head's types usually hold, so that the file is read only once. Any fault in it shows again below.
+    let (head, blank) = (Input { blob: input.blob.clone(), sample: Some(HEAD_ROWS), ..input }, Survey::default());
+    let guessed = decode(&head, &plan_for(&blank, true), &mut |_| ControlFlow::Continue(()));
+    let mut plan = plan_for(&guessed.map_or(blank, |outcome| outcome.survey), true);
     for _ in 0..PASSES {
         let (mut rows, mut bytes) = (Vec::new(), 0);
         let mut keep = |next: Rows| {

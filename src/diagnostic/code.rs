@@ -27,6 +27,7 @@ pub enum Code {
     TotalRow,
     StrayRow,
     Recipe,
+    Check,
     SinkRejected,
     // The columns differ from those that the job knows.
     ColumnMissing,

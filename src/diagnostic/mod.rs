@@ -7,8 +7,10 @@ mod group;
 pub mod json;
 mod problem;
 mod remedy;
+mod sender;
 
 pub use code::Code;
 pub use group::{Problem, SameCause, by_cause, some_of};
 pub use problem::{Diagnostic, Setting};
 pub use remedy::{Piece, Target, with_arguments};
+pub use sender::released_reason_for_sender;

@@ -24,6 +24,9 @@ pub struct Fields {
     /// What a job that hides values shows instead of the cause. `None` if the cause has no cell's value in it.
     #[serde(skip)]
     without_values: Option<String>,
+    /// What the file's sender is told, where the cause would not do for that.
+    #[serde(skip)]
+    pub(super) for_sender: Option<String>,
     pub remedy: Vec<Piece>,
     pub setting: Option<Setting>,
     /// Ends the message. It may differ between files that have the same cause, as a count does.
@@ -93,6 +96,12 @@ impl Diagnostic {
 
     pub fn suggest(mut self, key: &str, value: impl Into<serde_json::Value>) -> Self {
         self.setting = Some(Setting { key: key.into(), value: value.into() });
+        self
+    }
+
+    /// The words leave out the column, since the sender may know it by another name.
+    pub fn tell_sender(mut self, words: impl Into<String>) -> Self {
+        self.for_sender = Some(words.into());
         self
     }
 

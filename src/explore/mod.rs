@@ -7,6 +7,9 @@ mod look;
 mod name_pattern;
 mod probe;
 mod records;
+mod reject_report;
+mod report_rows;
+mod report_sheet;
 mod suggest;
 
 pub use dated_pattern::selection_of;
@@ -16,6 +19,9 @@ pub use look::{FileRead, Files, Look, Sample, look, matching_files, subfolders};
 pub use name_pattern::{generalise, same_shape};
 pub use probe::{probe, probe_database};
 pub use records::{SchemaHistory, rejects, schema_history};
+pub use reject_report::reject_report;
+pub use report_rows::{RejectReport, ReportRow};
+pub use report_sheet::ReportFormat;
 pub use suggest::{agreed, envelope_setting, is_data_file, suggested_setting};
 
 pub use crate::load::Output;

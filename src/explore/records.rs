@@ -1,6 +1,7 @@
 //! What a sink's own records tell of a job's past.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::TryStreamExt;
 use jiff::Timestamp;
@@ -9,7 +10,7 @@ use crate::config::{Destination, Job};
 use crate::context::{Context, Result, existing_ledger, open_rejects, open_sink, open_store};
 use crate::history::state_of;
 use crate::schema::{Schema, drift};
-use crate::sink::{Sink, SinkError, load_number};
+use crate::sink::{Load, Sink, SinkError, load_number};
 use crate::store::{Entry, Scope, Store, file_name, if_found};
 
 /// Up to this many load records are all read. Of more, as many are read at even steps, and each change between two of
@@ -72,28 +73,51 @@ fn changes(before: &Schema, now: &Schema) -> Vec<String> {
         .collect()
 }
 
+/// The files in the folder that has a job's rejects. Other jobs may share that folder.
+pub(super) struct RejectFiles {
+    pub store: Arc<dyn Store>,
+    /// From the newest load back.
+    pub entries: Vec<Entry>,
+    /// With its former ones.
+    job_names: Vec<String>,
+}
+
+impl RejectFiles {
+    pub fn list(job: &Job, context: &Context) -> Result<Self> {
+        let (store, folder) = match &job.sink {
+            Destination::Folder(sink) if job.has_rejects_in_sink() => {
+                (open_store(sink, context).map_err(SinkError::Store)?, job.sink_options.rejects_folder())
+            }
+            _ => open_rejects(job, context)?,
+        };
+        let listed = if_found(context.runtime.block_on(store.list(&Scope { folder, ..Scope::default() })));
+        let mut entries = listed.map_err(SinkError::Store)?.unwrap_or_default();
+        entries.sort_by(|first, second| second.path.cmp(&first.path));
+        let stored =
+            existing_ledger(&context.settings).map(|ledger| state_of(job, &context.settings, &ledger)).transpose()?;
+        let job_names =
+            stored.map_or_else(|| vec![job.name.clone()], |(state, name)| [state.former_names, vec![name]].concat());
+        Ok(Self { store, entries, job_names })
+    }
+
+    /// The load whose rejects the file has, if that is one of the job's.
+    pub fn load_of(&self, sink: &dyn Sink, entry: &Entry) -> Result<Option<Load>> {
+        let name = file_name(&entry.path);
+        let Some(number) = load_number(name) else { return Ok(None) };
+        Ok(sink.load(number)?.filter(|load| self.job_names.iter().any(|job| load.has_rejects_file(job, name))))
+    }
+}
+
 /// Up to `most` of the job's rejects as the sink keeps them, from the newest load back, and whether there may be more.
 pub fn rejects(job: &Job, context: &Context, most: usize) -> Result<(Vec<serde_json::Value>, bool)> {
-    let (store, folder) = match &job.sink {
-        Destination::Folder(sink) if job.has_rejects_in_sink() => {
-            (open_store(sink, context).map_err(SinkError::Store)?, job.sink_options.rejects_folder())
-        }
-        _ => open_rejects(job, context)?,
-    };
-    let sink = open_sink(job, context, &std::env::temp_dir())?;
-    let listed = if_found(context.runtime.block_on(store.list(&Scope { folder, ..Scope::default() })));
-    let mut entries = listed.map_err(SinkError::Store)?.unwrap_or_default();
-    entries.sort_by(|first, second| second.path.cmp(&first.path));
-    let stored =
-        existing_ledger(&context.settings).map(|ledger| state_of(job, &context.settings, &ledger)).transpose()?;
-    let names =
-        stored.map_or_else(|| vec![job.name.clone()], |(state, name)| [state.former_names, vec![name]].concat());
+    let (files, sink) = (RejectFiles::list(job, context)?, open_sink(job, context, &std::env::temp_dir())?);
+    let RejectFiles { store, entries, .. } = &files;
     let (mut rejects, mut room) = (Vec::new(), MOST_REJECT_BYTES);
     for entry in entries.iter().take(MOST_REJECT_FILES) {
-        if !is_rejects_of(&names, &*sink, entry)? {
+        if files.load_of(&*sink, entry)?.is_none() {
             continue;
         }
-        let text = context.runtime.block_on(read_start(&*store, entry, room)).map_err(SinkError::Store)?;
+        let text = context.runtime.block_on(read_start(&**store, entry, room)).map_err(SinkError::Store)?;
         room = room.saturating_sub(text.len());
         // A line that the limit has cut is no JSON.
         let lines = text.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
@@ -104,13 +128,6 @@ pub fn rejects(job: &Job, context: &Context, most: usize) -> Result<(Vec<serde_j
         }
     }
     Ok((rejects, entries.len() > MOST_REJECT_FILES))
-}
-
-/// Goes by the load record, since a folder of rejects may be shared.
-fn is_rejects_of(job_names: &[String], sink: &dyn Sink, entry: &Entry) -> Result<bool> {
-    let name = file_name(&entry.path);
-    let Some(number) = load_number(name) else { return Ok(false) };
-    Ok(sink.load(number)?.is_some_and(|load| job_names.iter().any(|job| load.has_rejects_file(job, name))))
 }
 
 async fn read_start(store: &dyn Store, entry: &Entry, length: usize) -> crate::store::Result<Vec<u8>> {

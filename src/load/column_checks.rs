@@ -349,7 +349,7 @@ fn in_toml(name: &str) -> String {
     toml::Value::from(name).to_string()
 }
 
-fn optional(name: &str) -> String {
+pub(super) fn optional(name: &str) -> String {
     format!("`{} = {{ optional = true }}`", in_toml(name))
 }
 

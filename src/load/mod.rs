@@ -15,6 +15,7 @@ mod snapshot;
 mod staging;
 mod triage;
 mod twins;
+mod unchecked;
 mod unit;
 mod writer;
 
@@ -23,7 +24,7 @@ pub use loader::Loader;
 pub use merge::merge;
 pub use reader::Reader;
 pub use snapshot::snapshot;
-pub use staging::Staging;
+pub use staging::{Lineage, Staging};
 pub use triage::{Setbacks, Step};
 pub use unit::{Failure, Findings, Item, Output, Plans, Unit};
 pub use writer::Writer;

@@ -1,4 +1,4 @@
-//! Reads each file of a unit once, through the recipe and into the output.
+//! Reads each file of a unit once, through the recipe and the checks and into the output.
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -7,11 +7,12 @@ use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
 
-use super::unit::{Failure, Item, Output, Plans, Transformed, count_bad_rows, reason_to_hold};
+use super::unit::{Failure, Item, Output, Plans, Transformed, count_bad_rows, count_failed_checks, reason_to_hold};
+use crate::checks;
 use crate::config::Transform;
 use crate::context::{Error, Result};
 use crate::cpu::Ordered;
-use crate::decode::{self, DecodeError, Input, Outcome, Plan, ReadOptions, Rows};
+use crate::decode::{self, DecodeError, Input, Outcome, ReadOptions, Reject, Rows};
 use crate::diagnostic::Code;
 use crate::recipe::{Layout, Recipe, Run, Tally};
 use crate::schema::{SharedSurveys, TableNames};
@@ -86,7 +87,7 @@ pub(super) fn read_all<O: Output>(
         }
     }
     pass.drain()?;
-    pass.finish_union()?;
+    pass.finish_union(plans)?;
     for bad in pass.output.as_mut().map(Output::take_bad_rows).transpose()?.unwrap_or_default() {
         pass.items.iter_mut().filter(|item| item.file.url == bad.file).for_each(|item| item.count_refused(&bad));
     }
@@ -100,22 +101,29 @@ pub(super) fn input<'a>(file: &'a Candidate, fetched: &Fetched, scratch: &'a Pat
 /// Unless the run `goes_on` to another file, it is finished here.
 fn read_file(
     input: &Input,
-    plan: &Arc<Plan>,
+    plans: &Plans,
     run: &mut Option<Run>,
     goes_on: bool,
     out: &mut dyn FnMut(Rows) -> ControlFlow<()>,
 ) -> Decoded {
-    let Some(recipe) = run else { return decode::decode(input, plan, out).map(|outcome| (outcome, None)) };
     let stopped = std::cell::Cell::new(false);
-    let out = &mut |rows| stopped.set(stopped.get() || out(rows).is_break());
-    let decoded = decode::decode(input, plan, &mut |rows| {
-        recipe.push(rows, out);
+    let write = &mut |rows| stopped.set(stopped.get() || out(rows).is_break());
+    let mut checking = checks::Run::new(plans.checks.clone());
+    let check = &mut |rows| checking.push(rows, write);
+    let decoded = decode::decode(input, &plans.read, &mut |rows| {
+        match run {
+            Some(recipe) => recipe.push(rows, check),
+            None => check(rows),
+        }
         if stopped.get() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
-    let tally = if goes_on { Some(recipe.end_file(out)) } else { run.take().map(|run| run.finish(out)) };
+    let mut tally =
+        if goes_on { run.as_mut().map(|run| run.end_file(check)) } else { run.take().map(|run| run.finish(check)) };
+    let checked = checking.finish(write);
     let mut outcome = decoded?;
     outcome.partial |= stopped.get();
     tally.iter().for_each(|tally| count_bad_rows(&mut outcome, tally));
+    count_failed_checks(&mut outcome, tally.as_mut(), checked.map_err(DecodeError::Unreadable)?);
     Ok((outcome, tally))
 }
 
@@ -147,8 +155,9 @@ impl Small {
         let (mut rows, mut room) = (Vec::new(), (32 * self.fetched.entry.size as usize).clamp(256 << 10, 16 << 20));
         let mut run = self.recipe.clone().zip(self.plans.recipe.clone()).map(|(recipe, plan)| Run::new(recipe, plan));
         let input = input(&self.file, &self.fetched, scratch);
-        let decoded = read_file(&input, &self.plans.read, &mut run, false, &mut |next| {
-            let rejected: usize = next.rejects.iter().map(|reject| 256 + reject.record.len()).sum();
+        let decoded = read_file(&input, &self.plans, &mut run, false, &mut |next| {
+            let rejected: usize =
+                next.rejects.iter().map(|reject| 512 + 2 * reject.record.len() + 96 * reject.cells.len()).sum();
             room = room.saturating_sub(next.batch.get_array_memory_size() + rejected);
             rows.push(next);
             if room == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -234,7 +243,7 @@ impl<O: Output> Pass<'_, O> {
         item.written = reading.gathers_all;
         let mut result = Ok(());
         let input = Input { sample: reading.sample, ..input(&item.file, fetched, &reading.fetcher.scratch) };
-        let decoded = read_file(&input, &plans.read, &mut self.union, reading.gathers_all, &mut |rows| {
+        let decoded = read_file(&input, &plans, &mut self.union, reading.gathers_all, &mut |rows| {
             item.written |= self.output.is_some();
             let write = |()| self.output.as_mut().map_or(Ok(()), |output| output.write(&item.file, rows));
             result = reading.fetcher.context.check_stop().and_then(write);
@@ -244,7 +253,7 @@ impl<O: Output> Pass<'_, O> {
     }
 
     /// The rows that were gathered from all files count as the last file's.
-    fn finish_union(&mut self) -> Result<()> {
+    fn finish_union(&mut self, plans: &Plans) -> Result<()> {
         let last = self.items.iter_mut().rfind(|item| item.failure.is_none());
         let (Some(run), Some(Item { file, read: Some((_, outcome)), transformed: Some(own), .. })) =
             (self.union.take(), last)
@@ -252,12 +261,18 @@ impl<O: Output> Pass<'_, O> {
             return Ok(());
         };
         let mut result = Ok(());
-        let mut tally = run.finish(&mut |rows| {
+        let write = &mut |rows| {
             if let (Ok(()), Some(output)) = (&result, &mut self.output) {
                 result = output.write(file, rows);
             }
-        });
+        };
+        let mut checking = checks::Run::new(plans.checks.clone());
+        let mut tally = run.finish(&mut |rows| checking.push(rows, write));
         count_bad_rows(outcome, &tally);
+        match checking.finish(write) {
+            Ok(checked) => count_failed_checks(outcome, Some(&mut tally), checked),
+            Err(reason) => tally.hold = Some(Reject::because(reason)),
+        }
         Arc::make_mut(&mut own.seen).merge(&std::mem::take(&mut tally.seen));
         self.output.take_if(|_| tally.disproved);
         own.tally.add(tally);

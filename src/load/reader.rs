@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::column_checks::{ColumnChecks, Judged};
 use super::pass::{self, Reading, WHOLE_BYTES};
+use super::unchecked::Unchecked;
 use super::unit::{Failure, Findings, Item, Output, Plans, Unit, reason_to_hold};
 use crate::config::{Job, Transform};
 use crate::context::{Error, Result};
@@ -117,7 +118,8 @@ impl<'a> Reader<'a> {
         });
         let read = Plan::new(self.reading.options.clone(), &memory, schema, tentative);
         let read = read.with_spellings(&self.history.latest);
-        Plans { read: Arc::new(read.with_fixed(fixed).with_spelled(spelled)), recipe }
+        let plans = Plans { read: Arc::new(read.with_fixed(fixed).with_spelled(spelled)), recipe, checks: None };
+        Plans { checks: self.job.checks.as_ref().map(|checks| Arc::new(checks.plan(plans.schema()))), ..plans }
     }
 
     /// First plans from the head of the first readable file. For small files, what the job remembers is as good.
@@ -259,6 +261,12 @@ impl<'a> Reader<'a> {
         let recipe = self.reading.transform.map(|transform| &*transform.recipe).zip(plans.recipe.as_deref());
         let mut reasons =
             ColumnChecks { rules: &self.reading.options.rules, history: &self.history, recipe }.reasons(&files);
+        if let Some(checks) = &self.job.checks {
+            let inputs = recipe.map(|(recipe, plan)| recipe.inputs_of_output(plan));
+            let unchecked = Unchecked { checks, plans, inputs, plan_for: &|findings| self.plans(findings, false) };
+            let found = unchecked.reasons(&Vec::from_iter(files.iter().map(|file| file.item)));
+            reasons.iter_mut().zip(found).for_each(|(reason, found)| *reason = reason.take().or(found));
+        }
         // A recipe that has halted has not shown all that it would find.
         let has_halted = |file: &Judged| file.item.tally().is_some_and(|tally| tally.hold.is_some());
         files.iter().zip(&mut reasons).filter(|(file, _)| has_halted(file)).for_each(|(_, reason)| *reason = None);

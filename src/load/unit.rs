@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 
+use crate::checks;
 use crate::context::Result;
 use crate::decode::{Format, MaxBadRows, Outcome, Plan, Rows};
 use crate::diagnostic::Diagnostic;
@@ -30,11 +31,12 @@ pub enum Failure {
     Unfetched(StoreError),
 }
 
-/// How files are read, and what the job's recipe makes of them.
+/// How files are read, what the job's recipe makes of them, and how the result is checked.
 #[derive(Clone)]
 pub struct Plans {
     pub read: Arc<Plan>,
     pub recipe: Option<Arc<recipe::Plan>>,
+    pub checks: Option<Arc<checks::Plan>>,
 }
 
 impl Plans {
@@ -107,7 +109,7 @@ impl Item {
 
     pub fn plans(&self, plans: &Plans) -> Plans {
         let read = self.outcome().map_or_else(|| plans.read.clone(), |outcome| plans.read.for_file(&outcome.survey));
-        Plans { read, recipe: plans.recipe.clone() }
+        Plans { read, ..plans.clone() }
     }
 
     fn is_read_as(&self, plans: &Plans) -> bool {
@@ -129,6 +131,15 @@ pub fn count_bad_rows(outcome: &mut Outcome, tally: &Tally) {
     outcome.bad_rows += tally.bad_rows;
     let first = tally.first_bad_row.as_ref().map(|reject| outcome.describe(reject));
     outcome.first_bad_row = outcome.first_bad_row.take().or(first);
+}
+
+/// `recipe` is the tally of the recipe that made the rows, if there is one.
+pub fn count_failed_checks(outcome: &mut Outcome, recipe: Option<&mut Tally>, checks: checks::Tally) {
+    outcome.bad_rows += checks.bad_rows;
+    recipe.into_iter().for_each(|recipe| recipe.rows = recipe.rows.saturating_sub(checks.rows_lost));
+    let Some(own) = checks.first_bad_row.map(|reject| outcome.describe(&reject)) else { return };
+    outcome.first_bad_row.take_if(|first| first.place.part == own.place.part && first.place.line >= own.place.line);
+    outcome.first_bad_row.get_or_insert(own);
 }
 
 /// What files have shown of their columns, before and after the recipe.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::data::{Frame, Vector};
 use super::definition::Use;
-use super::{Layout, Plan, Recipe};
+use super::{Layout, Plan, Recipe, Step};
 use crate::schema::{is_near, is_repeat_of, name_key};
 use crate::values::closest;
 
@@ -64,8 +64,7 @@ impl Recipe {
     /// followed too: `read` as the reader names them, and `found` by statement. Columns that steps make need no guard.
     pub fn guards(&self, plan: &Plan, read: &[String], found: &BTreeMap<String, Vec<String>>) -> Vec<Guard<'_>> {
         let Some(last) = self.steps.iter().rposition(|step| step.purpose.is_some()) else { return Vec::new() };
-        let mut walk = Walk { frame: Frame::new(0, plan.now), inputs: Vec::new(), known: HashSet::default() };
-        plan.input.columns.iter().map(|column| &column.name).chain(read).for_each(|name| walk.add_input(name));
+        let mut walk = Walk::new(plan, read);
         let mut guards = Vec::new();
         for (index, step) in self.steps.iter().enumerate().take(last + 1) {
             let named = || step.uses.iter().filter(|(_, used)| *used != Use::Writes).map(|(name, _)| name);
@@ -83,14 +82,7 @@ impl Recipe {
                     repeats: walk.repeats(name),
                 }));
             }
-            let sources: Vec<_> =
-                named().map(|name| (name, walk.frame.named(name).and_then(|own| own.source))).collect();
-            step.rehearse(&mut walk.frame);
-            // A column that the step has changed in its place still stems from the same input.
-            for (name, source) in sources {
-                walk.frame.named_mut(name).into_iter().for_each(|column| column.source = column.source.or(source));
-                walk.known.insert(name_key(name));
-            }
+            walk.step(step);
             let own = guards.split_off(first_own);
             let is_variable =
                 |guard: &Guard| guard.purpose == Purpose::Check && walk.frame.variables.contains_key(guard.name);
@@ -99,6 +91,17 @@ impl Recipe {
             names.for_each(|name| walk.add_input(name));
         }
         guards
+    }
+
+    /// By the key of each output column that stems from one input, that input's name as it is read or found.
+    pub fn inputs_of_output(&self, plan: &Plan) -> HashMap<String, String> {
+        let mut walk = Walk::new(plan, &[]);
+        for (index, step) in self.steps.iter().enumerate() {
+            walk.step(step);
+            plan.layout().found.get(&index).into_iter().flatten().for_each(|name| walk.add_input(name));
+        }
+        let columns = walk.frame.columns();
+        columns.filter_map(|column| Some((name_key(&column.name), walk.inputs[column.source?].clone()))).collect()
     }
 }
 
@@ -113,6 +116,23 @@ struct Walk {
 type Alike = Vec<(String, Option<String>)>;
 
 impl Walk {
+    fn new(plan: &Plan, more_inputs: &[String]) -> Self {
+        let mut walk = Self { frame: Frame::new(0, plan.now), inputs: Vec::new(), known: HashSet::default() };
+        plan.input.columns.iter().map(|column| &column.name).chain(more_inputs).for_each(|name| walk.add_input(name));
+        walk
+    }
+
+    fn step(&mut self, step: &Step) {
+        let named = step.uses.iter().filter(|(_, used)| *used != Use::Writes).map(|(name, _)| name);
+        let sources: Vec<_> = named.map(|name| (name, self.frame.named(name).and_then(|own| own.source))).collect();
+        step.rehearse(&mut self.frame);
+        // A column that the step has changed in its place still stems from the same input.
+        for (name, source) in sources {
+            self.frame.named_mut(name).into_iter().for_each(|column| column.source = column.source.or(source));
+            self.known.insert(name_key(name));
+        }
+    }
+
     fn add_input(&mut self, name: &str) {
         if self.frame.named(name).is_none() {
             self.frame.put(name, Vector::nulls(0)).source = Some(self.inputs.len());

@@ -52,7 +52,7 @@ impl Gate {
         Self(Some(Arc::new(may_read)))
     }
 
-    pub(super) fn check(&self, path: &Path) -> Result<(), String> {
+    pub fn check(&self, path: &Path) -> Result<(), String> {
         self.0.as_ref().map_or(Ok(()), |may_read| may_read(path))
     }
 }

@@ -24,7 +24,7 @@ pub use coverage::covered_until;
 pub use logins::allow_logins;
 pub(crate) use logins::logging_in;
 pub use periods::outstanding;
-pub(crate) use session::{Access, with_session};
+pub(crate) use session::{Access, Session, with_session};
 
 use crate::config::Job;
 use crate::context::{Context, Report, Request};

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::column::Type;
 use super::spelling::Spelling;
+use crate::values::number::Rounding;
 use crate::values::pattern::Pattern;
 
 /// What happens to columns that `[columns]` or the remembered schema lacks.
@@ -26,6 +27,7 @@ pub struct Declared {
     pub from: Vec<String>,
     pub kind: Option<Type>,
     pub format: Option<Pattern>,
+    pub round: Option<Rounding>,
     pub optional: bool,
     /// Its characters in a fixed-width line, counted from 0.
     pub at: Option<Range<usize>>,

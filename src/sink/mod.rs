@@ -194,10 +194,18 @@ pub trait Sink {
         Ok(true)
     }
 
+    /// Tells, without writing anything, which rejects a load of rows in this schema would have.
+    fn dry_run(&self, _schema: &SchemaRef) -> Result<DryRun> {
+        Ok(Box::new(|rows| rows.rejects))
+    }
+
     /// Starts a load that no reader sees. It may be committed under `number` or a lower one, and under a higher one
     /// if all loads from `number` on are `shared`.
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>>;
 }
+
+/// Gives the rejects that came with the rows, and those that the sink would add.
+pub type DryRun = Box<dyn Fn(Rows) -> Vec<Reject>>;
 
 /// One load in the making, which no reader sees before its commit. Dropping a stage aborts it.
 pub trait Stage {

@@ -11,9 +11,11 @@ pub mod pattern;
 pub mod plain;
 pub mod render;
 mod scan;
+mod spreadsheet;
 mod wording;
 
 pub use order::natural_order;
+pub use spreadsheet::may_be_formula;
 pub use wording::{closest, counted, quoted};
 
 /// `true` or `false` in any case: the only spellings that prove a column to be boolean.

@@ -45,6 +45,19 @@ pub enum Form {
     NonFinite(f64),
 }
 
+/// What becomes of the digits past a column's last place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Rounding {
+    HalfUp,
+    HalfEven,
+    HalfDown,
+    Up,
+    Down,
+    Ceiling,
+    Floor,
+}
+
 /// `±mantissa × 10^exponent`, and what its spelling says.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Number {
@@ -163,12 +176,46 @@ impl Number {
     /// Like `to_scaled`, for a float that was printed in full after some arithmetic, as `3089.530000000001` was. Its
     /// error must be past the 15th digit, and well past the last one that is wanted.
     pub fn to_scaled_without_noise(&self, scale: u32) -> Option<i128> {
+        self.without_noise(scale)?.to_scaled(scale)
+    }
+
+    /// The same number at 15 digits, if that has no more than `scale` of them after the mark.
+    pub fn without_noise(&self, scale: u32) -> Option<Self> {
         const CLEAR_DIGITS: u32 = 3;
         let noise =
             (self.mantissa.checked_ilog10()? + 1).checked_sub(FLOAT_DIGITS).filter(|noise| (1..=2).contains(noise))?;
         let unit = 10u128.pow(noise);
         let rounded = Self { mantissa: (self.mantissa + unit / 2) / unit * unit, ..*self };
-        rounded.to_scaled(scale).filter(|_| self.scale() >= scale + CLEAR_DIGITS + noise)
+        (rounded.to_scaled(scale).is_some() && self.scale() >= scale + CLEAR_DIGITS + noise).then_some(rounded)
+    }
+
+    /// The value times `10^scale`, rounded to a whole number, if that fits.
+    pub fn to_rounded(&self, scale: u32, rounding: Rounding) -> Option<i128> {
+        let Some(spare) = self.scale().checked_sub(scale).filter(|spare| *spare > 0) else {
+            return self.to_scaled(scale);
+        };
+        // A unit that 128 bits cannot hold is more than twice any mantissa, and so is this one.
+        let unit = 10u128.checked_pow(spare).unwrap_or(u128::MAX);
+        let (kept, rest) = (self.mantissa / unit, self.mantissa % unit);
+        // Digits past the 38th are gone, and they would decide these two cases.
+        if self.lacks_digits() && (rest == 0 || 2 * rest == unit) {
+            return None;
+        }
+        let is_away_from_zero = match rounding {
+            Rounding::HalfUp => 2 * rest >= unit,
+            Rounding::HalfEven => 2 * rest > unit || (2 * rest == unit && kept % 2 == 1),
+            Rounding::HalfDown => 2 * rest > unit,
+            Rounding::Up => rest > 0,
+            Rounding::Down => false,
+            Rounding::Ceiling => rest > 0 && !self.negative,
+            Rounding::Floor => rest > 0 && self.negative,
+        };
+        let size = i128::try_from(kept + u128::from(is_away_from_zero)).ok()?;
+        Some(if self.negative { -size } else { size })
+    }
+
+    fn lacks_digits(&self) -> bool {
+        self.lossy && self.mantissa >= 10u128.pow(DECIMAL_DIGITS - 1)
     }
 
     /// Digits before the decimal mark.
@@ -203,7 +250,7 @@ impl Number {
 
     /// The value times `10^scale`, when that is a whole number which fits.
     pub fn to_scaled(&self, scale: u32) -> Option<i128> {
-        if matches!(self.form, Form::NonFinite(_)) || (self.lossy && self.mantissa >= 10u128.pow(DECIMAL_DIGITS - 1)) {
+        if matches!(self.form, Form::NonFinite(_)) || self.lacks_digits() {
             return None;
         }
         let shift = self.exponent.checked_add_unsigned(scale)?;
@@ -259,6 +306,31 @@ mod tests {
         for text in ["", "-", ".", "1.", "1,23", "1,2345", "0,123", "1,234 567", "1.2.3", "1e", "1e999", "12a", "info"]
         {
             assert_eq!(value(text, Mark::Dot), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn rounds_as_a_library_of_long_decimals_does() {
+        use bigdecimal::{BigDecimal, RoundingMode as Mode, ToPrimitive};
+        let modes = [
+            (Rounding::HalfUp, Mode::HalfUp),
+            (Rounding::HalfEven, Mode::HalfEven),
+            (Rounding::HalfDown, Mode::HalfDown),
+            (Rounding::Up, Mode::Up),
+            (Rounding::Down, Mode::Down),
+            (Rounding::Ceiling, Mode::Ceiling),
+            (Rounding::Floor, Mode::Floor),
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let [whole, fraction]: [String; 2] = [random.usize(1..15), random.usize(1..20)]
+                .map(|count| (0..count).map(|_| random.choice(['0', '0', '5', '9', '4', '1']).unwrap()).collect());
+            let (sign, exponent) = (random.choice(["", "-"]).unwrap(), random.choice(["", "", "e2", "e-60"]).unwrap());
+            let text = format!("{sign}{whole}.{fraction}{exponent}");
+            let (scale, (ours, theirs)) = (random.u32(0..5), random.choice(modes).unwrap());
+            let expected = text.parse::<BigDecimal>().unwrap().with_scale_round(scale.into(), theirs);
+            let rounded = Number::parse(text.as_bytes(), Mark::Dot, None).unwrap().to_rounded(scale, ours);
+            assert_eq!(rounded, expected.as_bigint_and_exponent().0.to_i128(), "{text} {scale} {ours:?}");
         }
     }
 

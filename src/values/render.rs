@@ -25,6 +25,13 @@ pub fn is_json(field: &Field) -> bool {
 /// Appends one row's value.
 pub type Renderer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 
+/// One row's value by itself.
+pub fn at(render: &Renderer, row: usize) -> String {
+    let mut text = Vec::new();
+    render(row, &mut text);
+    String::from_utf8_lossy(&text).into_owned()
+}
+
 /// Plain text: nothing for a null, and JSON for a nested value.
 pub fn text<'a>(field: &Field, array: &'a dyn Array) -> Renderer<'a> {
     let render = if array.data_type().is_nested() { json(field, array) } else { scalar(array) };

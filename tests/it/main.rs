@@ -1,6 +1,7 @@
 //! Every integration test, in one binary so that it is linked once.
 #![allow(clippy::unwrap_used)]
 
+mod checks;
 mod console;
 mod delivery;
 mod diagnostics;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-const ORDER: &str = "sync crash cpu values diagnostic connect store schema profile decode recipe sink ledger select expect \
-    config context history source load run explore monitor daemon console cli";
+const ORDER: &str = "sync crash cpu values diagnostic connect store schema profile decode recipe checks sink ledger select \
+    expect config context history source load run explore monitor daemon console cli";
 
 /// Each file's code, without its comments and unit tests, by its path below `src`.
 fn sources(folder: &Path, found: &mut BTreeMap<PathBuf, String>) {

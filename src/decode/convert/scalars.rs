@@ -6,7 +6,7 @@ use crate::schema::{Doubt, Origin, Type};
 use crate::values::calendar::SECONDS_PER_DAY;
 use crate::values::moment::{Moment, MomentKind};
 use crate::values::number::{Form, Number};
-use crate::values::{parse_bool, parse_yes_no};
+use crate::values::{counted, parse_bool, parse_yes_no, quoted};
 
 /// The chosen reading or, where none is chosen, the only one there is.
 fn choose<T>(readings: [Option<T>; 2], choice: Option<usize>, same: impl Fn(&T, &T) -> bool) -> Option<T> {
@@ -33,7 +33,12 @@ impl Reading<'_> {
 
     fn scaled(&self, text: &[u8], origin: Origin, scale: u32) -> Option<i128> {
         let number = self.number(text, origin)?;
-        number.to_scaled(scale).or_else(|| number.to_scaled_without_noise(scale).filter(|_| self.declared))
+        let Some(rounding) = self.round else {
+            return number.to_scaled(scale).or_else(|| number.to_scaled_without_noise(scale).filter(|_| self.declared));
+        };
+        // A sheet shows 2.675 for the float 2.6749999999999994 that a formula gave, and rounds it as that.
+        let shown = number.without_noise(scale + 1).filter(|_| origin == Origin::Typed && number.survives_float());
+        shown.unwrap_or(number).to_rounded(scale, rounding)
     }
 
     pub(super) fn integer<T: TryFrom<i128>>(&self, text: &[u8], origin: Origin) -> Option<T> {
@@ -107,5 +112,29 @@ pub(in crate::decode) fn why_misfit((value, origin): (&[u8], Origin), reading: &
         _ => ("correct the value, or set the column's type in [columns]", ""),
     };
     let word = |value: &str| format!("{value} does not fit the {} column {:?}: {why}", column.type_name(), column.name);
-    Diagnostic::about(Code::TypeMismatch, value, word).in_column(&column.name).advise(remedy)
+    // Where there is no remedy, `why` is the remedy.
+    let detail = if remedy.is_empty() { String::new() } else { format!(": {why}") };
+    let for_sender = format!("{} is not {}{detail}", quoted(value), in_plain_words(column.kind, is_number));
+    Diagnostic::about(Code::TypeMismatch, value, word).in_column(&column.name).advise(remedy).tell_sender(for_sender)
+}
+
+/// What a value of this type is, for someone who does not know the types' names.
+fn in_plain_words(kind: Type, is_number: bool) -> String {
+    match kind {
+        Type::Decimal(precision, scale) if is_number => {
+            let whole = counted(precision - scale, "digit");
+            return format!("a number with at most {whole} before the decimal mark and {scale} after it");
+        }
+        Type::Int => "a whole number",
+        Type::Uint => "a whole number from 0 up",
+        Type::Float | Type::Decimal(..) => "a number",
+        Type::Bool => "true or false",
+        Type::Date => "a date in the expected form",
+        Type::Time => "a time of day",
+        Type::Timestamp | Type::Timestamptz => "a date and time in the expected form",
+        Type::Duration => "a length of time",
+        Type::Json => "valid JSON",
+        _ => "of the same kind as the column's other values",
+    }
+    .into()
 }

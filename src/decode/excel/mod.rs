@@ -49,6 +49,8 @@ pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
     for name in chosen {
         if let Sheet::Matching(_) = options.sheet {
             feed.start_sheet(name);
+        } else {
+            feed.name_only_sheet(name);
         }
         // The numbers of a web page are written in its own locale.
         if let Workbook::Markup(_) = workbook {

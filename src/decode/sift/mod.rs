@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use super::grid::{Grid, Place};
 use super::table::{Contents, Table};
-use super::{Footer, Format, ReadOptions, Reject, Result};
+use super::{Footer, Format, ReadOptions, Result};
 use crate::diagnostic::{Code, Diagnostic};
 pub(super) use judge::{Judge, TAIL_ROWS};
 use suspect::Verdict;
@@ -62,11 +62,7 @@ impl Sifter {
         }
         if !removed.is_empty() {
             let reject = |(row, reason): (&usize, &Option<Diagnostic>)| {
-                Some(Reject {
-                    line: grid.rows[*row].line,
-                    record: grid.record(*row),
-                    ..Reject::because(reason.clone()?)
-                })
+                Some(grid.reject_of(*row, &self.names, 0, reason.clone()?))
             };
             let rejects: Vec<_> = removed.iter().filter_map(reject).collect();
             grid.rejects.extend(rejects);

@@ -72,12 +72,13 @@ pub(super) fn definitions() -> Vec<Definition> {
         ),
         Definition::new(
             "fail",
-            [condition()],
-            "Holds the whole file if the condition is true in any row.",
-            "fail exp:{ currency != 'EUR' }",
+            [condition(), Slot::text("message").optional()],
+            "Holds the whole file if the condition is true in any row, and gives the message as the reason.",
+            "fail exp:{ currency != 'EUR' } 'prices must be in euros'",
             |args| {
-                let (condition, message) =
-                    (parse(args, "condition")?, format!("`{}` is true", args.string("condition")));
+                let message = args.optional("message").filter(|message| !message.trim().is_empty());
+                let message = message.unwrap_or_else(|| format!("`{}` is true", args.string("condition")));
+                let condition = parse(args, "condition")?;
                 Action::each(move |frame| {
                     let (holds, errors) = test(evaluate(&condition, frame, None));
                     errors.into_iter().for_each(|(row, reason)| frame.fault(row, Verdict::Bad, reason));

@@ -180,6 +180,12 @@ impl Sink for TableSink {
         Ok(columns.filter(is_spelled).map(|text| text.name).collect())
     }
 
+    fn dry_run(&self, schema: &SchemaRef) -> Result<super::DryRun> {
+        let plan = self.read(|database| layout::Plan::new(database, schema.fields(), self.options.merge.as_ref()))?;
+        let encoder = stage::encoder(self, plan);
+        Ok(Box::new(move |rows| encoder.encode(rows).rejects))
+    }
+
     fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>> {
         Ok(Box::new(stage::TableStage::new(self, number, schema)?))
     }

@@ -41,6 +41,17 @@ pub struct TableStage<'a> {
     refusal: Option<Diagnostic>,
 }
 
+pub(super) fn encoder(sink: &TableSink, plan: Plan) -> Encoder {
+    let merge = sink.options.merge.as_ref();
+    Encoder {
+        layout: plan.layout,
+        sql_types: plan.sql_types,
+        timezone: sink.options.timezone.clone(),
+        is_merge: merge.is_some(),
+        delete_when: merge.and_then(|merge| merge.delete_when.clone()),
+    }
+}
+
 impl<'a> TableStage<'a> {
     pub fn new(sink: &'a TableSink, number: u64, schema: SchemaRef) -> Result<Self> {
         let merge = sink.options.merge.as_ref();
@@ -51,13 +62,7 @@ impl<'a> TableStage<'a> {
             }
             Ok((plan, database.has_many_writers()))
         })?;
-        let encoder = Encoder {
-            layout: plan.layout,
-            sql_types: plan.sql_types,
-            timezone: sink.options.timezone.clone(),
-            is_merge: merge.is_some(),
-            delete_when: merge.and_then(|merge| merge.delete_when.clone()),
-        };
+        let encoder = encoder(sink, plan);
         // Another stage of ours may have to commit first, and would wait for this one's locks.
         let is_alone = sink.open_stages.replace(sink.open_stages.get() + 1) == 0;
         Ok(Self {

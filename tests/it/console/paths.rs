@@ -96,6 +96,26 @@ fn a_job_keeps_the_places_that_its_file_gives_it_and_gets_no_wider() {
 }
 
 #[test]
+fn checks_apply_to_a_draft_and_open_no_other_file() {
+    let checks = "[params]\nlist = 'a'\n[checks]\nkey.references.url = '../../private/${list}.csv'\n";
+    let (job, rows) = (format!("{JOB}{checks}"), "key,n\n1,5\n2,6\n");
+    let lists = [("../private/a.csv", PRIVATE), ("../private/b.csv", PRIVATE)];
+    let console = Console::start(&[("jobs/a.toml", &job), ("data/in/a.csv", rows), lists[0], lists[1]]);
+    let draft = console.get("jobs/a/draft");
+    let preview = console.post("draft/preview", &draft);
+    assert_eq!((&preview["rows"], each(&preview["rejects"], "code")), (&json!([["1", "5"]]), json!(["check"])));
+    let lookup = "lookup :key '../../private/a.csv' :key";
+    for wider in [with(&draft, "params", "list", "b"), with(&draft, "transform", "recipe", lookup)] {
+        assert!(console.problem(&wider).contains("outside the console's folders"), "{wider}");
+        assert!(matches!(console.send("draft/save", &wider).status, 403 | 422));
+    }
+    let references = json!({ "references": { "url": console.path("../private/b.csv") } });
+    console.send("draft/save", &with(&draft, "checks", "key", references)).is(403);
+    console.post("draft/save", &with(&draft, "read", "max_bad_rows", 1));
+    assert!(console.read("jobs/a.toml").contains("key.references.url"));
+}
+
+#[test]
 fn uploads_are_numbered_and_limited() {
     let console = Console::start(&[("ingestd.toml", "[console]\nmax_upload = '1MB'")]);
     let put = |target: &str, headers: &[(&str, &str)], body: &str| {

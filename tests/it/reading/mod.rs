@@ -6,7 +6,7 @@ mod cases;
 mod commands;
 mod drift;
 mod excel;
-mod fixtures;
+pub mod fixtures;
 mod formats;
 pub mod fuzz;
 mod history;

@@ -17,7 +17,6 @@ use crate::decode::{Reject, Rows};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::Condition;
 use crate::sink::unfit;
-use crate::values::render;
 use value::{Reader, Value};
 
 const LENGTH_BYTES: usize = size_of::<u32>();
@@ -73,7 +72,7 @@ impl Encoder {
                 encoded.bytes.truncate(start);
                 let reject = match &origins {
                     Some(origins) => origins.reject(first, reason),
-                    None => Reject { record: as_json(&batch, first), ..Reject::because(reason) },
+                    None => Reject::of_row(&batch, first, reason),
                 };
                 (encoded.rows_lost, encoded.bad_rows) =
                     (encoded.rows_lost + (end - first) as u64, encoded.bad_rows + 1);
@@ -165,12 +164,6 @@ fn too_large(bytes: usize, most: usize) -> Diagnostic {
 struct Scratch {
     read: Vec<u8>,
     fit: Vec<u8>,
-}
-
-fn as_json(batch: &RecordBatch, row: usize) -> String {
-    let mut record = Vec::new();
-    render::row(batch)(row, &mut record);
-    String::from_utf8_lossy(&record).into_owned()
 }
 
 /// Turns encoded rows into whole ones.
