@@ -74,7 +74,8 @@ impl App {
         let jobs = self.load_jobs(&with_jobs_of_templates(paths))?;
         self.check_pairs(&jobs, connect)?;
         if show {
-            return jobs.iter().try_for_each(|loaded| self.show_merged(&loaded.job));
+            let mut files = jobs.chunk_by(|one, next| one.job.is_fellow_of(&next.job));
+            return files.try_for_each(|branches| self.show_merged(&branches[0].job));
         }
         let mut failed = false;
         for loaded in &jobs {

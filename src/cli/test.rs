@@ -29,7 +29,8 @@ fn usual_folder(job: &Job) -> PathBuf {
 
 impl App {
     pub fn test(&self, test: &Test) -> Result {
-        let jobs = self.load_jobs(&with_jobs_of_templates(&test.jobs))?;
+        let mut jobs = self.load_jobs(&with_jobs_of_templates(&test.jobs))?;
+        jobs.dedup_by(|next, first| next.job.is_fellow_of(&first.job));
         if jobs.len() != 1 && test.input.is_some() {
             return Err(Failure::Usage("--input and --expect are for one job; give its file".into()));
         }

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod branches;
+mod checks;
 mod columns;
 mod console;
 mod destination;
@@ -46,7 +47,7 @@ pub use mask::{MASK, mask, mask_url, takes_secret, url_passwords};
 pub use on_load::{EventCommand, EventWebhook, OnLoad, Recipient, When};
 pub use policy::{After, Duplicates, Keep, MaxShrink, OnChange, Policy};
 pub use problem::{ConfigError, Problem};
-pub use reference::{JOB_SCHEMA, job_schema, option_reference, settings_schema, template_schema};
+pub use reference::{JOB_SCHEMA, default_of, job_schema, option_reference, settings_schema, template_schema};
 pub use schedule::Schedule;
 pub use section::{folder_of, read_text, tables_of};
 pub use settings::{SETTINGS_FILE, Settings, is_template, job_files, jobs_folder, parse_address, template_files};

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::endpoint::ConnectionKeys;
 use super::job_keys::JobKeys;
-use super::keys::{DEFAULT_IN_WORDS, is_table, properties};
+use super::keys::{DEFAULT_IN_WORDS, is_table, key_of, properties, table_form};
 use super::settings::SettingsKeys;
 
 const INTRO: &str = r#"# Options
@@ -31,6 +31,12 @@ Every key of a job file and of `ingestd.toml`. An unknown key is an error. Edito
 "#;
 
 pub static JOB_SCHEMA: LazyLock<Value> = LazyLock::new(job_schema);
+
+/// Of a job's key, by its path from the top. Null if it has none.
+pub fn default_of(path: &[&str]) -> Value {
+    let key = path.iter().try_fold(&*JOB_SCHEMA, |schema, key| key_of(table_form(schema)?, key));
+    key.map_or(Value::Null, |key| key["default"].clone())
+}
 
 /// Keys are required only of a job that extends no template.
 pub fn job_schema() -> Value {

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::stored::Stored;
 use super::values::Values;
-use crate::config::JOB_SCHEMA;
+use crate::config::default_of;
 
 /// Such as `columns`, `price`, `type`.
 pub(super) type KeyPath = Vec<String>;
@@ -56,7 +56,7 @@ impl Versions<'_> {
         // A form leaves out a key that is at its default, so here the default must be spelled out.
         let default = match path {
             ["transform", "recipe"] => json!(""),
-            _ => path.iter().fold(&*JOB_SCHEMA, |schema, key| &schema["properties"][*key])["default"].clone(),
+            _ => default_of(path),
         };
         removed.extend(default.is_null().then(|| path.iter().map(|key| key.to_string()).collect()));
         default

@@ -9,6 +9,9 @@ mod look;
 mod name_pattern;
 mod probe;
 mod records;
+mod reject_report;
+mod report_rows;
+mod report_sheet;
 mod suggest;
 mod test;
 
@@ -20,6 +23,9 @@ pub use look::{FileRead, Files, Look, Sample, look, matching_files, subfolders};
 pub use name_pattern::{generalise, same_shape};
 pub use probe::{probe, probe_database};
 pub use records::{SchemaHistory, rejects, schema_history};
+pub use reject_report::reject_report;
+pub use report_rows::{RejectReport, ReportRow};
+pub use report_sheet::ReportFormat;
 pub use suggest::{agreed, envelope_setting, is_data_file, suggested_setting};
 pub use test::{TestCase, TestResult, test};
 

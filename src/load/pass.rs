@@ -1,4 +1,4 @@
-//! Reads each file of a unit once, through the recipe and into the output.
+//! Reads each file of a unit once, through the recipe and the checks and into the output.
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -7,11 +7,12 @@ use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
 
-use super::unit::{Failure, Item, Output, Plans, Transformed, count_bad_rows, reason_to_hold};
+use super::unit::{Failure, Item, Output, Plans, Transformed, count_bad_rows, count_failed_checks, reason_to_hold};
+use crate::checks;
 use crate::config::Transform;
 use crate::context::{Error, Result};
 use crate::cpu::Ordered;
-use crate::decode::{self, DecodeError, Input, Outcome, ReadOptions, Rows};
+use crate::decode::{self, DecodeError, Input, Outcome, ReadOptions, Reject, Rows};
 use crate::diagnostic::Code;
 use crate::recipe::{Layout, Recipe, Run, Tally};
 use crate::schema::{SharedSurveys, TableNames};
@@ -86,7 +87,7 @@ pub(super) fn read_all<O: Output>(
         }
     }
     pass.drain()?;
-    pass.finish_union()?;
+    pass.finish_union(plans)?;
     for bad in pass.output.as_mut().map(Output::take_bad_rows).transpose()?.unwrap_or_default() {
         pass.items.iter_mut().filter(|item| item.file.url == bad.file).for_each(|item| item.count_refused(&bad));
     }
@@ -100,21 +101,29 @@ pub(super) fn input<'a>(file: &'a Candidate, fetched: &Fetched, scratch: &'a Pat
 /// Unless the run `goes_on` to another file, it is finished here.
 fn read_file(
     decode: impl FnOnce(&mut dyn FnMut(Rows) -> ControlFlow<()>) -> std::result::Result<Outcome, DecodeError>,
+    plans: &Plans,
     run: &mut Option<Run>,
     goes_on: bool,
     out: &mut dyn FnMut(Rows) -> ControlFlow<()>,
 ) -> Decoded {
-    let Some(recipe) = run else { return decode(out).map(|outcome| (outcome, None)) };
     let stopped = std::cell::Cell::new(false);
-    let out = &mut |rows| stopped.set(stopped.get() || out(rows).is_break());
+    let write = &mut |rows| stopped.set(stopped.get() || out(rows).is_break());
+    let mut checking = checks::Run::new(plans.checks.clone());
+    let check = &mut |rows| checking.push(rows, write);
     let decoded = decode(&mut |rows| {
-        recipe.push(rows, out);
+        match run {
+            Some(recipe) => recipe.push(rows, check),
+            None => check(rows),
+        }
         if stopped.get() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
-    let tally = if goes_on { Some(recipe.end_file(out)) } else { run.take().map(|run| run.finish(out)) };
+    let mut tally =
+        if goes_on { run.as_mut().map(|run| run.end_file(check)) } else { run.take().map(|run| run.finish(check)) };
+    let checked = checking.finish(write);
     let mut outcome = decoded?;
     outcome.partial |= stopped.get();
     tally.iter().for_each(|tally| count_bad_rows(&mut outcome, tally));
+    count_failed_checks(&mut outcome, tally.as_mut(), checked.map_err(DecodeError::Unreadable)?);
     Ok((outcome, tally))
 }
 
@@ -146,8 +155,10 @@ impl Small {
         let (mut rows, mut room) = (Vec::new(), (32 * self.fetched.entry.size as usize).clamp(256 << 10, 16 << 20));
         let mut run = self.recipe.clone().zip(self.plans.recipe.clone()).map(|(recipe, plan)| Run::new(recipe, plan));
         let input = input(&self.file, &self.fetched, scratch);
-        let decoded = read_file(|out| decode::decode(&input, &self.plans.read, out), &mut run, false, &mut |next| {
-            let rejected: usize = next.rejects.iter().map(|reject| 256 + reject.record.len()).sum();
+        let decode = |out: &mut dyn FnMut(Rows) -> ControlFlow<()>| decode::decode(&input, &self.plans.read, out);
+        let decoded = read_file(decode, &self.plans, &mut run, false, &mut |next| {
+            let rejected: usize =
+                next.rejects.iter().map(|reject| 512 + 2 * reject.record.len() + 96 * reject.cells.len()).sum();
             room = room.saturating_sub(next.batch.get_array_memory_size() + rejected);
             rows.push(next);
             if room == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -237,7 +248,7 @@ impl<O: Output> Pass<'_, O> {
             Some(seat) => seat.decode(fetched, &input, &plans.read, out),
             None => decode::decode(&input, &plans.read, out),
         };
-        let decoded = read_file(decode, &mut self.union, reading.gathers_all, &mut |rows| {
+        let decoded = read_file(decode, &plans, &mut self.union, reading.gathers_all, &mut |rows| {
             item.written |= self.output.is_some();
             let write = |()| self.output.as_mut().map_or(Ok(()), |output| output.write(&item.file, rows));
             result = reading.fetcher.context.check_stop().and_then(write);
@@ -247,7 +258,7 @@ impl<O: Output> Pass<'_, O> {
     }
 
     /// The rows that were gathered from all files count as the last file's.
-    fn finish_union(&mut self) -> Result<()> {
+    fn finish_union(&mut self, plans: &Plans) -> Result<()> {
         let last = self.items.iter_mut().rfind(|item| item.failure.is_none());
         let (Some(run), Some(Item { file, read: Some((_, outcome)), transformed: Some(own), .. })) =
             (self.union.take(), last)
@@ -255,12 +266,18 @@ impl<O: Output> Pass<'_, O> {
             return Ok(());
         };
         let mut result = Ok(());
-        let mut tally = run.finish(&mut |rows| {
+        let write = &mut |rows| {
             if let (Ok(()), Some(output)) = (&result, &mut self.output) {
                 result = output.write(file, rows);
             }
-        });
+        };
+        let mut checking = checks::Run::new(plans.checks.clone());
+        let mut tally = run.finish(&mut |rows| checking.push(rows, write));
         count_bad_rows(outcome, &tally);
+        match checking.finish(write) {
+            Ok(checked) => count_failed_checks(outcome, Some(&mut tally), checked),
+            Err(reason) => tally.hold = Some(Reject::because(reason)),
+        }
         Arc::make_mut(&mut own.seen).merge(&std::mem::take(&mut tally.seen));
         self.output.take_if(|_| tally.disproved);
         own.tally.add(tally);

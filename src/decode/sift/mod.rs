@@ -18,7 +18,7 @@ use std::sync::Arc;
 use super::grid::{Grid, Place};
 use super::table::{Contents, Table};
 use super::trailer::Sums;
-use super::{Footer, Format, ReadOptions, Reject, Result};
+use super::{Footer, Format, ReadOptions, Result};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::Origin;
 pub(super) use judge::{Judge, TAIL_ROWS};
@@ -70,11 +70,7 @@ impl Sifter {
         let sums = Sums::of(&grid, &self.names, &self.options, |row| !matches!(removed.get(&row), Some(None)))?;
         if !removed.is_empty() {
             let reject = |(row, reason): (&usize, &Option<Diagnostic>)| {
-                Some(Reject {
-                    line: grid.rows[*row].line,
-                    record: grid.record(*row),
-                    ..Reject::because(reason.clone()?)
-                })
+                Some(grid.reject_of(*row, &self.names, 0, reason.clone()?))
             };
             let rejects: Vec<_> = removed.iter().filter_map(reject).collect();
             grid.rejects.extend(rejects);

@@ -7,7 +7,7 @@ mod commands;
 mod constants;
 mod drift;
 mod excel;
-mod fixtures;
+pub mod fixtures;
 mod formats;
 pub mod fuzz;
 mod history;

@@ -16,7 +16,9 @@ import { checkbox, field, input, select, suggest } from "./forms.js";
 
 /** @param {Meta} meta @param {string[]} path */
 export function schemaOf(meta, ...path) {
-  return path.reduce((/** @type {KeySchema | undefined} */ schema, key) => schema?.properties?.[key], meta.schema);
+  /** `sink` may be a table or a list of them. @param {KeySchema | undefined} schema @param {string} key */
+  const keyOf = (schema, key) => (schema?.anyOf?.find((form) => form.properties) ?? schema)?.properties?.[key];
+  return path.reduce(keyOf, meta.schema);
 }
 
 /** The description, without its default and its links. @param {KeySchema | undefined} schema */
