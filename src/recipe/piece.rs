@@ -15,7 +15,7 @@ use crate::schema::name_key;
 use crate::values::closest;
 
 enum Records {
-    File(Option<Origins>),
+    File(Option<Box<Origins>>),
     /// Rows that a step has made of many.
     Made(Box<Frame>),
 }
@@ -31,7 +31,7 @@ impl Piece {
     pub fn from_file(Rows { batch, rejects, origins }: Rows, plan: &Plan) -> Self {
         let mut frame = Frame::new(batch.num_rows(), plan.now);
         plan.inputs.fill(&mut frame, &plan.input, &batch);
-        Self { frame, records: Records::File(origins), rejects, tally: Tally::default() }
+        Self { frame, records: Records::File(origins.map(Box::new)), rejects, tally: Tally::default() }
     }
 
     pub fn from_gathered(frame: Frame) -> Self {

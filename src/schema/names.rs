@@ -37,9 +37,9 @@ pub fn spellings<'a>(names: &[&'a str]) -> Vec<&'a str> {
 /// each known name only once, so that `t` and `T` keep their own columns in any order.
 pub fn align(known: &[&str], names: &[&str]) -> Vec<Option<usize>> {
     let (known_spellings, own_spellings) = (spellings(known), spellings(names));
-    let rounds: [(&[&str], &[&str], fn(&str) -> String); 4] = [
-        (known, names, str::to_owned),
-        (&known_spellings, &own_spellings, str::to_owned),
+    let rounds = [
+        (known, names, str::to_owned as fn(&str) -> String),
+        (&known_spellings[..], &own_spellings[..], str::to_owned),
         (known, names, name_key),
         (known, names, match_key),
     ];

@@ -16,5 +16,6 @@ mod sinks;
 mod sql;
 mod stores;
 mod structure;
+mod suppliers;
 mod templates;
 mod testing;

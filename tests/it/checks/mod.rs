@@ -30,15 +30,15 @@ fn reasons(project: &Project) -> Vec<String> {
     report(project, &[]).iter().map(line).collect()
 }
 
-/// One sheet, in which a cell that spells a number is one.
-fn workbook(sheet: &str, rows: &[&[&str]]) -> Vec<u8> {
+/// One sheet, in which a cell that spells a number is one, unless it starts with an apostrophe.
+pub fn workbook(sheet: &str, rows: &[&[&str]]) -> Vec<u8> {
     let mut workbook = rust_xlsxwriter::Workbook::new();
     let own = workbook.add_worksheet().set_name(sheet).unwrap();
     for (row, cells) in (0..).zip(rows) {
         for (column, cell) in (0..).zip(*cells) {
             match cell.parse::<f64>() {
                 Ok(number) => own.write_number(row, column, number).unwrap(),
-                Err(_) => own.write_string(row, column, *cell).unwrap(),
+                Err(_) => own.write_string(row, column, cell.strip_prefix('\'').unwrap_or(cell)).unwrap(),
             };
         }
     }

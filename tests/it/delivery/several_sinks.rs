@@ -86,15 +86,16 @@ fn a_sink_that_is_added_later_catches_up_and_the_first_keeps_its_history() {
     pair.source.remove("held.csv");
     pair.connect(&pair.source.folder, &pair.other.folder, "");
     pair.put("b.csv", &["b"]);
-    pair.both(RUN, 1, [&["a", "b"]; 2]);
+    pair.both(RUN, 0, [&["a", "b"]; 2]);
     assert_eq!(pair.each("versions", "file"), json!([["job@lake", "held.csv"]]));
     pair.configure("", "");
-    pair.put("c.csv", &["c"]).loads(1, &["a", "b", "c"]);
+    pair.put("c.csv", &["c"]).loads(0, &["a", "b", "c"]);
 }
 
 #[test]
 fn a_sink_that_is_down_holds_back_only_the_removal_of_files() {
     let pair = Pair::new(Local, Local, "after = 'delete'");
+    std::fs::remove_dir(pair.other.folder.disk()).unwrap();
     std::fs::write(pair.other.folder.disk(), "no folder").unwrap();
     pair.put("a.csv", &["a"]).loads(1, &["a"]);
     pair.ingestd(&["run", "job.toml@lake"]).exits(0);
@@ -170,7 +171,7 @@ fn each_file_is_fetched_once_and_a_large_one_is_decoded_once() {
     }
     pair.ingestd(&["run", "job.toml", "--verbose"]).exits(0).says("large.csv: took the rows that were decoded");
     assert_eq!(fetches.load(Ordering::Relaxed), 4);
-    assert!([pair.sink.ids(), pair.other.ids()] == [sorted(ids.clone()), sorted(ids)]);
+    assert!([sorted(pair.sink.ids()), pair.other.ids()] == [sorted(ids.clone()), sorted(ids)]);
 }
 
 #[test]

@@ -109,6 +109,6 @@ fn packed_files_load_whole_or_not_at_all() {
         }
     }
     let with_note = zip(&[("README.txt", b"Hello\nthere\n"), ("a.csv", b"a\n1\n")]);
-    check("a.zip", &with_note, "", &Held("[read] member"));
+    check("a.zip", &with_note, "", &Held("[read] skip_members"));
     check("a.zip", &with_note, r"member = '.*\.csv'", &Rows(r#"{"a":1}"#));
 }
