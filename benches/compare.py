@@ -67,7 +67,7 @@ def write_job(
 ) -> list[str | Path]:
     lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
     (folder / "job.toml").write_text(
-        "\n".join(["[source]", *lines, "[read]", read, "[sink]", "url = 'out'", f"format = '{output}'", sink])
+        "\n".join(["[source]", *lines, "[read]", read, "[[sink]]", "url = 'out'", f"format = '{output}'", sink])
     )
     return [folder / "job.toml", "--state", folder / "state", "--json"]
 
@@ -78,6 +78,8 @@ def run_side(side: str, workload: Workload, reach: Source, scratch: Path) -> Res
     os.sync()
     if side == "ingestd":
         sink = f"partition_by = '{workload.partition_by}'" if workload.partition_by else ""
+        if workload.second_output:
+            sink += f"\n[[sink]]\nurl = 'second'\nformat = '{workload.second_output}'"
         for name, content in workload.files.items():
             (folder / name).write_text(content())
         job = write_job(folder, reach.keys, workload.read, "parquet" if only_looks else workload.output, sink)

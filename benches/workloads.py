@@ -91,6 +91,8 @@ class Workload:
     # parquet, csv, jsonl or delta; or the command, preview or profile.
     output: str = "parquet"
     partition_by: str = ""
+    # The format of a second sink.
+    second_output: str = ""
     server: str = ""
     delay_ms: int = 0
 
@@ -173,6 +175,7 @@ WORKLOADS = [
         read=RECIPE,
     ),
     Workload("checks", "Ten checks on the 400 MB CSV", "orders", read=CHECKS, files={"customers.csv": customers}),
+    Workload("two-sinks", "The 400 MB CSV to Parquet and to Delta Lake", "orders", second_output="delta"),
     Workload("to-csv", "CSV to CSV", "orders", CSV, output="csv"),
     Workload("to-jsonl", "CSV to JSON Lines", "orders", CSV, output="jsonl"),
     Workload("partition-8", "400 MB CSV into 8 partitions", "orders", {"duckdb": DUCKDB_CSV}, partition_by="country"),

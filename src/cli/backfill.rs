@@ -35,6 +35,6 @@ impl App {
             ""
         };
         let shown = self.show(job, &context, &report, &format!("nothing new for these dates{hint}"));
-        shown.and(self.deliver_events(&[loaded]))
+        shown.and(self.deliver_events(std::slice::from_ref(loaded)))
     }
 }

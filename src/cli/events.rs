@@ -17,7 +17,7 @@ impl App {
     /// Call it last, so that a slow recipient delays no load and no alert.
     pub fn deliver_events(&self, jobs: &[Loaded]) -> Result {
         let (mut result, stop) = (Ok(()), std::cell::LazyCell::new(|| self.stop_on_signal()));
-        for Loaded { job, settings } in jobs.iter().filter(|loaded| loaded.job.on_load.is_some()) {
+        for Loaded { job, settings, .. } in jobs.iter().filter(|loaded| loaded.job.on_load.is_some()) {
             let _span = tracing::error_span!("job", name = %job.name).entered();
             let context = Context { stop: Arc::clone(&stop), ..self.context(settings.clone()) };
             if let Err(error) = Monitor::new(settings.clone()).deliver_events(job, &context) {

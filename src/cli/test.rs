@@ -35,7 +35,7 @@ impl App {
             return Err(Failure::Usage("--input and --expect are for one job; give its file".into()));
         }
         let (mut passed, mut failed, mut untested) = (0, 0, Vec::new());
-        for Loaded { job, settings } in &jobs {
+        for Loaded { job, settings, .. } in &jobs {
             let folder = usual_folder(job);
             if jobs.len() > 1 && !folder.exists() {
                 untested.push(&*job.name);

@@ -113,7 +113,7 @@ fn one_of(values: Vec<Value>) -> Result<Rule, String> {
     let values = values.into_iter().map(text_of).collect::<Result<Vec<_>, _>>()?;
     let words = match values.len() {
         0 => return Err("the list is empty, so every value would fail; name the values".to_owned()),
-        ..=MOST_NAMED_VALUES => Vec::from_iter(values.iter().map(|value| quoted(value.as_bytes()))).join(", "),
+        1..=MOST_NAMED_VALUES => Vec::from_iter(values.iter().map(|value| quoted(value.as_bytes()))).join(", "),
         count => format!("the {count} values allowed"),
     };
     Ok(Rule::OneOf(Arc::new(Allowed::of_list(values)), words))

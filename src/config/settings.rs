@@ -202,7 +202,9 @@ pub fn template_files(folder: &Path) -> Vec<PathBuf> {
 fn may_be_meant_as_job(template: &Path, beside: &[PathBuf]) -> bool {
     let is_whole = |table: toml::Table| {
         !table.contains_key("extends")
-            && ["source", "sink"].iter().all(|name| table.get(*name).is_some_and(|own| super::tables_of(own).any(|own| own.contains_key("url"))))
+            && ["source", "sink"].iter().all(|name| {
+                table.get(*name).is_some_and(|own| super::tables_of(own).any(|own| own.contains_key("url")))
+            })
     };
     let name = template.file_name().unwrap_or_default().to_string_lossy();
     // This goes by lines, since a job that is broken further down still extends it.

@@ -171,7 +171,8 @@ fn is_awaited_with_secrets(call: &Call, name: &str) -> bool {
     let awaits = |layers: Layers| {
         // The name may stand in one file and the secret in another, which may be broken.
         let (tables, is_in_doubt) = (Vec::from_iter(layers.tables()), layers.check().is_err());
-        let sections = || tables.iter().flatten().flat_map(|(key, value)| config::tables_of(value).map(move |own| (key, own)));
+        let sections =
+            || tables.iter().flatten().flat_map(|(key, value)| config::tables_of(value).map(move |own| (key, own)));
         let has_secret =
             |name: &String| sections().any(|(own, keys)| own == name && keys.keys().any(|key| is_secret(key)));
         sections().any(|(own, keys)| {

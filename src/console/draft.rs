@@ -85,7 +85,9 @@ impl Draft {
         };
         check_texts(&stored, &self.values)?;
         if stored.has_sink_list() && self.values.contains_key("sink") {
-            return Err(Failure::refused("the console cannot change a list of sinks").advise("edit the file").at("sink"));
+            return Err(Failure::refused("the console cannot change a list of sinks")
+                .advise("edit the file")
+                .at("sink"));
         }
         let (mut document, mut before) = (stored.document.clone(), stored.own.clone());
         let (mut wanted, removed) = inherited::own_part(&stored, &self.values);
@@ -184,8 +186,9 @@ impl Edit {
         let recipe = self.recipe().or(self.stored.recipe_file.as_ref().map(|_| "")).map(str::to_owned);
         let overrides = Overrides { recipe, gate, references_gate, ..call.console.control.overrides.clone() };
         let mut document = self.document.clone();
-        let lacks_sink =
-            purpose != Purpose::Save && !self.stored.has_sink_list() && values::get(&self.values, "sink", "url").is_none_or(|url| url == "");
+        let lacks_sink = purpose != Purpose::Save
+            && !self.stored.has_sink_list()
+            && values::get(&self.values, "sink", "url").is_none_or(|url| url == "");
         if lacks_sink {
             let format = values::get(&self.values, "sink", "format").and_then(|format| format.as_str());
             let keys = [("url", "/nowhere")].into_iter().chain(format.map(|format| ("format", format)));
@@ -197,7 +200,8 @@ impl Edit {
         if lacks_sink {
             layers.leave_out(&["sink"]);
         }
-        Job::branches_of(path, &layers, &overrides, call.settings()).map_err(|error| locate(error, path, &text, &layers))
+        Job::branches_of(path, &layers, &overrides, call.settings())
+            .map_err(|error| locate(error, path, &text, &layers))
     }
 }
 

@@ -135,7 +135,9 @@ fn add_secret_files(table: &Table, base: &Path, paths: &mut Vec<PathBuf>) {
     for (key, value) in table {
         match (key.as_str(), value) {
             ("columns" | "params", _) => {}
-            ("file" | "private_key" | "service_account" | "key" | "signed_by", Value::String(path)) => paths.push(base.join(path)),
+            ("file" | "private_key" | "service_account" | "key" | "signed_by", Value::String(path)) => {
+                paths.push(base.join(path))
+            }
             _ => tables_of(value).for_each(|inner| add_secret_files(inner, base, paths)),
         }
     }

@@ -80,7 +80,8 @@ pub(super) fn save(call: &Call) -> Result {
 fn check_command(edit: &Edit, job: &Job) -> Result<()> {
     let Some(command) = job.on_load.as_ref().and_then(OnLoad::command) else { return Ok(()) };
     // The text counts, so that a broken job can be mended too.
-    let written = edit.stored.layers.merged().get("on_load").and_then(|table| table.get("command")).map(values::to_json);
+    let written =
+        edit.stored.layers.merged().get("on_load").and_then(|table| table.get("command")).map(values::to_json);
     let words = Vec::from_iter([&command.program].into_iter().chain(&command.arguments));
     if written == Some(json!(words)) {
         return Ok(());

@@ -61,10 +61,14 @@ fn encoded(encoding: &'static Encoding, text: &str) -> Vec<u8> {
 fn suppliers() -> Vec<Supplier> {
     let own = |name, keys, (file, content), product, report| Supplier { name, keys, file, content, product, report };
     let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
-    let rows: [&[&str]; 6] =
-        [&["Price list"], &[], &["SKU", "Name", "Price"], &["'007", "Tea", "1234.495"], &["'008", "b", "0.99"], &[
-            "'009", "c", "on request",
-        ]];
+    let rows: [&[&str]; 6] = [
+        &["Price list"],
+        &[],
+        &["SKU", "Name", "Price"],
+        &["'007", "Tea", "1234.495"],
+        &["'008", "b", "0.99"],
+        &["'009", "c", "on request"],
+    ];
     vec![
         own(
             "acme",
@@ -101,7 +105,13 @@ fn suppliers() -> Vec<Supplier> {
             "Smør",
             "4|Sku: a value is required\nPrice: \"0.00\" is below the minimum of 0.01|0|c|",
         ),
-        own("eddy", "", ("list.xlsx", workbook("March", &rows)), "Tea", r#"6|Price: "on request" is not a number|009|c|on request"#),
+        own(
+            "eddy",
+            "",
+            ("list.xlsx", workbook("March", &rows)),
+            "Tea",
+            r#"6|Price: "on request" is not a number|009|c|on request"#,
+        ),
         own(
             "fuji",
             "read.encoding = 'shift_jis'\ncolumns = { sku.from = '品番', name.from = '品名', price.from = '単価' }",
@@ -125,7 +135,10 @@ fn suppliers() -> Vec<Supplier> {
         own(
             "huber",
             "",
-            ("liste.zip", zip(&[("a.csv", "sku|name|price\n007|Müsli|1'234.50\n008|b|0.99\n009|c|1'000'000\n".as_bytes())])),
+            (
+                "liste.zip",
+                zip(&[("a.csv", "sku|name|price\n007|Müsli|1'234.50\n008|b|0.99\n009|c|1'000'000\n".as_bytes())]),
+            ),
             "Müsli",
             r#"4|price: "1000000.00" is above the maximum of 100000|009|c|1'000'000"#,
         ),
