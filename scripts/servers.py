@@ -6,6 +6,7 @@ The state file tells the tests each server's URL and connection keys.
 import base64
 import contextlib
 import getpass
+import hashlib
 import hmac
 import json
 import os
@@ -241,6 +242,131 @@ class Servers:
             probe.recv(1)
         self.publish(home, f"mysql://127.0.0.1:{port}/{USER}", user=USER, password=self.password)
 
+    def apache(self) -> None:
+        home, port = self.prepare("apache")
+        authority = make_certificate(home, self_signed=False)
+        digest = base64.b64encode(hashlib.sha1(self.password.encode()).digest()).decode()
+        (home / "passwords").write_text(f"{USER}:{{SHA}}{digest}\n")
+        modules = "mpm_event authz_core authz_user authn_core authn_file auth_basic autoindex dir ssl".split()
+        loads = "\n".join(f"LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so" for name in modules)
+        (home / "httpd.conf").write_text(f"""{loads}
+            Listen 127.0.0.1:{port}
+            ServerName 127.0.0.1
+            PidFile {home}/pid
+            DefaultRuntimeDir {home}
+            ErrorLog {home}/errors
+            CustomLog {home}/requests "%r %>s"
+            DocumentRoot {home}/data
+            {"User nobody" if AS_ROOT else ""}
+            {"Group nogroup" if AS_ROOT else ""}
+            SSLEngine on
+            SSLCertificateFile {home}/cert.pem
+            SSLCertificateKeyFile {home}/key.pem
+            <Directory {home}/data>
+                Options Indexes
+                IndexOptions FancyIndexing
+                AuthType Basic
+                AuthName files
+                AuthUserFile {home}/passwords
+                Require valid-user
+            </Directory>
+        """)
+        home.chmod(0o711)
+        self.launch(home, port, "/usr/sbin/apache2", "-DFOREGROUND", "-f", home / "httpd.conf")
+        self.publish(home, f"https://127.0.0.1:{port}", user=USER, password=self.password, ca_file=str(authority))
+
+    def dovecot(self) -> None:
+        home, port = self.prepare("dovecot")
+        authority = make_certificate(home, self_signed=False)
+        user = "nobody" if AS_ROOT else getpass.getuser()
+        group = run("id", "-gn", user).strip()
+        (home / "dovecot.conf").write_text(f"""
+            protocols = imap
+            listen = 127.0.0.1
+            base_dir = {home}/run
+            state_dir = {home}/run
+            log_path = {home}/events
+            default_login_user = {user}
+            default_internal_user = {user}
+            default_internal_group = {group}
+            first_valid_uid = 1
+            ssl = required
+            ssl_cert = <{home}/cert.pem
+            ssl_key = <{home}/key.pem
+            auth_mechanisms = plain xoauth2
+            auth_failure_delay = 0
+            mail_location = maildir:{home}/data/%u
+            passdb {{
+                driver = static
+                args = password={self.password}
+            }}
+            userdb {{
+                driver = static
+                args = uid={user} gid={group} home={home}/data/%u
+            }}
+            service anvil {{
+                chroot =
+                unix_listener anvil-auth-penalty {{
+                    mode = 0
+                }}
+            }}
+            service imap-login {{
+                chroot =
+                inet_listener imap {{
+                    port = 0
+                }}
+                inet_listener imaps {{
+                    port = {port}
+                }}
+            }}
+        """)
+        if AS_ROOT:
+            run("chown", "-R", user, home)
+        command = ("/usr/sbin/dovecot", "-F", "-c", home / "dovecot.conf")
+        self.launch(home, port, *command, user=user if AS_ROOT else None)
+        self.publish(home, f"imaps://127.0.0.1:{port}", password=self.password, ca_file=str(authority))
+
+    def bigquery(self) -> None:
+        home, port = self.prepare("bigquery")
+        self.launch(home, port, sys.executable, SCRIPTS / "bigquery_server.py", str(port))
+        run("openssl", "genpkey", "-algorithm", "RSA", "-out", home / "key.pem")
+        key = (home / "key.pem").read_text()
+        account = json.dumps({"client_email": "loader@example.com", "private_key": key, "private_key_id": "1"})
+        self.publish(home, "bigquery://project", endpoint=f"http://127.0.0.1:{port}", service_account=account)
+
+    def socks(self) -> None:
+        home, port = self.prepare("socks")
+        self.launch(home, port, "microsocks", "-i", "127.0.0.1", "-p", str(port), "-u", USER, "-P", self.password)
+        self.publish(home, f"socks5://{USER}:{self.password}@127.0.0.1:{port}")
+
+    def tinyproxy(self) -> None:
+        home, port = self.prepare("tinyproxy")
+        settings = f"Listen 127.0.0.1\nPort {port}\nTimeout 120\nMaxClients 200\nBasicAuth {USER} {self.password}\n"
+        (home / "tinyproxy.conf").write_text(settings)
+        self.launch(home, port, "tinyproxy", "-d", "-c", home / "tinyproxy.conf")
+        self.publish(home, f"http://{USER}:{self.password}@127.0.0.1:{port}")
+
+    def jump(self) -> None:
+        home, port = self.prepare("jump")
+        fingerprint = make_ssh_key(home / "host_key")
+        make_ssh_key(home / "user_key")
+        (home / "sshd_config").write_text(f"""
+            ListenAddress 127.0.0.1:{port}
+            HostKey {home}/host_key
+            AuthorizedKeysFile {home}/user_key.pub
+            AuthenticationMethods publickey
+            StrictModes no
+            PidFile none
+            MaxStartups 100
+            AllowTcpForwarding local
+            PermitOpen 127.0.0.1:*
+            ForceCommand false
+            LogLevel DEBUG1
+        """)
+        self.launch(home, port, "/usr/sbin/sshd", "-D", "-e", "-f", home / "sshd_config")
+        url = f"ssh://{getpass.getuser()}@127.0.0.1:{port}"
+        self.publish(home, url, private_key=(home / "user_key").read_text(), host_key=fingerprint)
+
 
 def make_certificate(home: Path, self_signed: bool) -> Path:
     """Writes cert.pem and key.pem, and returns the file that a client must trust."""
@@ -298,6 +424,12 @@ def start(tools: Path, state_file: Path, names: tuple[str, ...]) -> None:
         "postgres": servers.postgres,
         "mariadb": lambda: servers.mysql("mariadb"),
         "mysql": lambda: servers.mysql("mysql"),
+        "apache": servers.apache,
+        "dovecot": servers.dovecot,
+        "bigquery": servers.bigquery,
+        "socks": servers.socks,
+        "tinyproxy": servers.tinyproxy,
+        "jump": servers.jump,
     }
     for name in names or starters:
         starters[name]()

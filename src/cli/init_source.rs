@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use toml::{Table, Value};
 
-use super::args::Init;
+use super::args::{Bare, Init};
 use super::jobs::{bare_tables, split_target};
 use super::{App, Failure, Result};
 use crate::context::Context;
@@ -13,7 +13,7 @@ use crate::decode::{Format, without_packing};
 use crate::explore::{self, Files, is_data_file, same_shape, selection_of};
 use crate::schema::name_key;
 use crate::select::{Candidate, Window};
-use crate::store::{file_name, join};
+use crate::store::{Location, file_name, join};
 use crate::values::counted;
 
 /// With more first words than this, the words are taken for values, such as the names of shops.
@@ -38,6 +38,9 @@ fn name(file: &Candidate) -> &str {
 
 impl App {
     pub(super) fn find_source(&self, Init { url, bare, like, .. }: &Init) -> Result<Source> {
+        if let Some(source) = self.source_without_folders(url, bare)? {
+            return Ok(source);
+        }
         let dated_at = url.find("${date").map(|at| url[..at].rfind('/').map_or(0, |slash| slash + 1));
         let (fixed, dated) = url.split_at(dated_at.unwrap_or(url.len()));
         let fixed = if fixed.is_empty() { "." } else { fixed };
@@ -95,6 +98,33 @@ impl App {
             tables.0.entry("start").or_insert(start);
         }
         Ok(Source { tables, bytes: files.iter().map(|file| file.entry.size).sum(), comments })
+    }
+
+    /// For a database, a mailbox or one file on the web, where the arguments say all there is to choose.
+    fn source_without_folders(&self, url: &str, bare: &Bare) -> Result<Option<Source>> {
+        if !Location::parse_source(url, ".".as_ref()).is_ok_and(|location| location.feed().is_some()) {
+            return Ok(None);
+        }
+        let mut tables = bare_tables(url, bare, false)?;
+        let loaded = self.bare_job(&tables)?;
+        if loaded.job.select.has_exact_names() {
+            // A database's types need no proof from all of its rows.
+            return Ok(Some(Source {
+                tables,
+                bytes: if loaded.job.is_query() { u64::MAX } else { 0 },
+                comments: Vec::new(),
+            }));
+        } else if !loaded.job.source.location.abilities().removes_only_messages {
+            return Ok(None);
+        }
+        let mut files = explore::matching_files(&loaded.job, &self.context(loaded.settings.clone()))?;
+        files.retain(|file| tables.1.contains_key("format") || is_data_file(&file.path));
+        if files.is_empty() {
+            return Err(Failure::Failed(format!("no message from this sender in {url} has a data file")));
+        }
+        let pattern = || selection_of(&Vec::from_iter(files.iter().map(Candidate::name)), None).pattern.into();
+        tables.0.entry("match").or_insert_with(pattern);
+        Ok(Some(Source { tables, bytes: files.iter().map(|file| file.entry.size).sum(), comments: Vec::new() }))
     }
 
     /// Whatever their names are.
@@ -171,6 +201,8 @@ fn first_words(path: &str) -> Vec<String> {
 
 fn extend_url(source: &mut Table, folder: &str) {
     if let Some(Value::String(url)) = source.get_mut("url").filter(|_| !folder.is_empty()) {
-        *url = join(url.trim_end_matches('/'), folder);
+        // On the web, only the last slash tells an index page from a file.
+        let end = if url.starts_with("http") { "/" } else { "" };
+        *url = join(url.trim_end_matches('/'), folder.trim_end_matches('/')) + end;
     }
 }

@@ -15,6 +15,7 @@ use crate::config::{
 };
 use crate::context::{Context, Request};
 use crate::schema::is_near;
+use crate::store::Location;
 
 /// Where a password for a bare URL comes from, before it is asked for.
 pub(super) const PASSWORD_VARIABLE: &str = "INGESTD_PASSWORD";
@@ -220,6 +221,9 @@ impl App {
 
 /// The folder of a path or URL, and the name of the file if it names one.
 pub(super) fn split_target(target: &str) -> Result<(String, Option<String>)> {
+    if Location::parse_source(target, Path::new(".")).is_ok_and(|location| location.feed().is_some()) {
+        return Ok((target.to_owned(), None));
+    }
     if target.contains("://") {
         let (folder, name) = target.rsplit_once('/').unwrap_or((target, ""));
         let is_file = name.contains('.') && !folder.ends_with(":/");
@@ -249,14 +253,17 @@ pub(super) fn bare_tables(target: &str, bare: &Bare, only_it: bool) -> Result<(T
         )
     };
     let (folder, name) = split_target(target)?;
-    let mut source = Table::from_iter([("url".to_owned(), folder.replace("${", "$${").into())]);
+    let url = if folder.starts_with("http") { folder.clone() } else { folder.replace("${", "$${") };
+    let mut source = Table::from_iter([("url".to_owned(), url.into())]);
     source.extend(name.filter(|_| only_it).map(|name| ("match".to_owned(), regex::escape(&name).into())));
     source.extend(bare.connection.clone().map(|name| ("connection".to_owned(), name.into())));
     source.extend(bare.source.iter().map(value));
-    let has_user = folder.contains("ftp")
+    let is_known = std::env::var_os(PASSWORD_VARIABLE).is_some();
+    // A database or a web server may well need no password.
+    let has_user = (folder.contains("ftp") || folder.starts_with("imaps:") || is_known && !folder.starts_with("az:"))
         && folder.contains("://")
         && (folder.split('/').nth(2).is_some_and(|host| host.contains('@')) || source.contains_key("user"));
-    if has_user && !["password", "private_key", "connection"].iter().any(|key| source.contains_key(*key)) {
+    if has_user && !["password", "private_key", "oauth", "connection"].iter().any(|key| source.contains_key(*key)) {
         let password = match std::env::var_os(PASSWORD_VARIABLE) {
             None if std::io::stdin().is_terminal() => rpassword::prompt_password("Password: ")
                 .map_err(|error| Failure::Failed(format!("cannot read the password: {error}")))?

@@ -9,9 +9,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::keys::{Key, table};
 use super::section::Section;
-use super::{Overrides, endpoint, shapes};
+use super::tables::{self, RemoteTables, TableKeys};
+use super::{Overrides, Settings, endpoint, shapes};
 use crate::checks::{Allowed, Check, Checks, Limit, Pattern, Rule};
-use crate::recipe::{Gate, KeyedTable};
+use crate::recipe::{Gate, KeyedTable, TableFile};
 use crate::select::Params;
 use crate::values::quoted;
 
@@ -41,10 +42,9 @@ table! {
 
 table! {
     /// Such as `references = { url = "products.csv", column = "code" }`.
-    ReferenceKeys "A reference" {
-        /// A local file in any format that `lookup` reads.
-        URL: shapes::Url = Required,
-        /// The file's column that has the values.
+    /// Its `url` is a local file in any format that `lookup` reads, or a database with the keys of `[tables.NAME]`.
+    ReferenceKeys "A reference" + TableKeys {
+        /// The column that has the values.
         COLUMN: String = Otherwise("The name of the column that is checked"),
     }
 }
@@ -54,18 +54,32 @@ pub(super) fn read(
     table: &mut Section,
     params: &Params,
     timezone: &TimeZone,
-    overrides: &Overrides,
+    (overrides, settings): (&Overrides, &Settings),
+    tables: &mut RemoteTables,
 ) -> Option<Arc<Checks>> {
-    let (all, files, fingerprint) = (Vec::new(), Vec::new(), table.content(&[]));
+    let (all, files, fingerprint) = (Vec::new(), Vec::new(), timezone.iana_name().unwrap_or_default().to_owned());
     let mut checks = Checks { all, timezone: timezone.clone(), files, fingerprint };
-    checks.fingerprint += timezone.iana_name().unwrap_or_default();
     for column in table.keys() {
         let mut section = table.any_section(&column);
         let mut rules = read_rules(&mut section);
         let has_reference = section.is_table("references");
         let mut reference = section.section(CheckKeys::REFERENCES);
-        if has_reference
-            && let Some((path, rule)) = read_reference(&mut reference, &column, params, &overrides.references_gate)
+        let key = reference.get(ReferenceKeys::COLUMN).unwrap_or_else(|| column.clone());
+        // A reference counts by its values, and so its login stays out.
+        checks.fingerprint += &format!("{column:?}{key:?}{}", section.content(&["references".into()]));
+        if reference.text("url").is_some_and(tables::is_database) {
+            let (name, shown) = (format!("checks.{column}"), reference.text("table").unwrap_or("the query").to_owned());
+            let file = overrides.tables.get(&name);
+            tables.extend(tables::read(&mut reference, params, settings).map(|table| (name, table)));
+            checks.fingerprint.extend(file.map(|file| &*file.version));
+            // Until the rows are there, nothing is allowed.
+            let allowed = file
+                .map_or(Ok(Allowed::of_list(Vec::new())), |file| KeyedTable::read(file, &key).map(Allowed::of_table));
+            let allowed =
+                allowed.inspect_err(|cause| reference.complain("url", &format!("the table {shown}: {cause}")));
+            rules.extend(allowed.map(|allowed| Rule::References(Arc::new(allowed), shown)));
+        } else if has_reference
+            && let Some((path, rule)) = read_reference(&mut reference, &key, params, &overrides.references_gate)
         {
             checks.fingerprint += &format!(" {:x}", xxh3_64(&std::fs::read(&path).unwrap_or_default()));
             checks.files.push(path);
@@ -119,18 +133,19 @@ fn one_of(values: Vec<Value>) -> Result<Rule, String> {
     Ok(Rule::OneOf(Arc::new(Allowed::of_list(values)), words))
 }
 
-fn read_reference(section: &mut Section, checked: &str, params: &Params, gate: &Gate) -> Option<(PathBuf, Rule)> {
-    let key = section.get(ReferenceKeys::COLUMN).unwrap_or_else(|| checked.to_owned());
+fn read_reference(section: &mut Section, key: &str, params: &Params, gate: &Gate) -> Option<(PathBuf, Rule)> {
     if !section.has("url") {
         section.complain("url", "`references` has no `url`; add the file, as in url = \"products.csv\"");
     }
-    section.parse_path(ReferenceKeys::URL, |url: String, folder| {
+    section.parse_path(TableKeys::URL, |url: String, folder| {
         let (location, dated) = endpoint::parse_url(&url, params, folder)?;
         let path = location.local_folder().filter(|_| !dated.is_dated());
-        let path = path.ok_or("it must be a local file without a date; have another job copy the table to one")?;
+        let path = path
+            .ok_or("it must be a database, or a local file without a date; have another job copy the table to one")?;
         gate.check(path)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let table = KeyedTable::read(path, &key).map_err(|cause| format!("the table {name}: {cause}"))?;
+        let table = KeyedTable::read(&TableFile::at(path.to_owned()), key)
+            .map_err(|cause| format!("the table {name}: {cause}"))?;
         Ok((path.to_owned(), Rule::References(Arc::new(Allowed::of_table(table)), name)))
     })
 }

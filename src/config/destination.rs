@@ -15,9 +15,8 @@ use crate::recipe::Condition;
 use crate::schema::name_key;
 use crate::select::{Params, Template};
 use crate::sink::{self, Address, Format, MergeOptions, Mode, TableOptions};
-use crate::store::{Connection, Location};
+use crate::store::{Connection, DATABASE_KEYS, Location, sqlite_file};
 
-pub const SERVER_KEYS: [&str; 4] = ["user", "password", "ca_file", "timeout"];
 const MERGE_KEYS: [&str; 3] = ["key", "order_by", "delete_when"];
 const NAME_BYTES: usize = 63;
 
@@ -164,7 +163,7 @@ fn read_database(section: &mut Section, job: &Surroundings) -> Option<(Address, 
     for key in ["format", "partition_by"].into_iter().filter(|key| section.has(key)) {
         section.complain(key, &format!("`{key}` is for a folder, and this sink is a table; remove it"));
     }
-    let own: &[&str] = if matches!(address, Some(Address::Sqlite(_))) { &[] } else { &SERVER_KEYS };
+    let own: &[&str] = if matches!(address, Some(Address::Sqlite(_))) { &[] } else { DATABASE_KEYS };
     let applies =
         |key: &str| own.contains(&key) || job.rejects.is_some_and(|folder| folder.connection_keys().contains(&key));
     for key in CONNECTION_KEYS.iter().filter(|key| section.has(key) && !applies(key)) {
@@ -187,10 +186,7 @@ fn undated(text: &str, params: &Params) -> Result<String, String> {
 fn address(url: &str, params: &Params, base: &Path) -> Result<Address, String> {
     let url = undated(url, params)?;
     let Some(path) = url.strip_prefix("sqlite:") else { return DatabaseUrl::parse(&url).map(Address::Server) };
-    let path = Some(path.strip_prefix("//").unwrap_or(path)).filter(|path| !path.is_empty() && !path.starts_with(':'));
-    let location = path.map(|path| Location::parse(path, base)).transpose()?;
-    let path = location.as_ref().and_then(Location::local_folder);
-    Ok(Address::Sqlite(path.ok_or("SQLite needs a file; write it as in sqlite:orders.db")?.to_owned()))
+    sqlite_file(path, base).map(Address::Sqlite)
 }
 
 fn table_name(name: &str, params: &Params) -> Result<String, String> {

@@ -1,5 +1,6 @@
 //! A job file.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,9 +13,10 @@ use super::layers::Layers;
 use super::login::secrets_check;
 use super::on_load::{self, OnLoad};
 use super::read::ReadSecrets;
+use super::request::{self, JobParams, Place, Request};
 use super::section::Section;
 use super::settings::is_template;
-use super::source::SourceKeys;
+use super::tables::{self, RemoteTable, RemoteTables};
 use super::{
     After, Endpoint, MaxShrink, Policy, Problem, Result, Schedule, Settings, Transform, columns, expect, fingerprint,
     read, source, transform, units,
@@ -22,9 +24,9 @@ use super::{
 use crate::checks::Checks;
 use crate::decode::ReadOptions;
 use crate::expect::Expect;
-use crate::recipe::Gate;
+use crate::recipe::{Gate, TableFile};
 use crate::schema::{OtherColumns, name_key};
-use crate::select::{Params, SelectOptions, Template};
+use crate::select::{NamePattern, Params, SelectOptions, Template};
 use crate::sink::{Abilities, Format, Mode, SinkOptions, partition_fault};
 use crate::store;
 use jiff::tz::TimeZone;
@@ -44,6 +46,8 @@ pub struct Overrides {
     pub gate: Gate,
     /// Limits the files that `references` may read.
     pub references_gate: Gate,
+    /// The rows of the job's tables in databases.
+    pub tables: BTreeMap<String, TableFile>,
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +60,8 @@ pub struct Job {
     pub templates: Vec<PathBuf>,
     pub schedule: Schedule,
     pub source: Endpoint,
+    request: Request,
+    most_billed_bytes: u64,
     pub select: SelectOptions,
     pub policy: Policy,
     read: Arc<ReadOptions>,
@@ -63,6 +69,7 @@ pub struct Job {
     schema_file: Option<PathBuf>,
     pub transform: Option<Transform>,
     pub checks: Option<Arc<Checks>>,
+    awaited: Option<Arc<AwaitedTables>>,
     pub sink: Destination,
     /// The dated end of the sink's URL.
     pub sink_folder: Template,
@@ -89,6 +96,20 @@ pub struct Job {
     pub is_bare: bool,
     /// Its sink was named for one command, and may have been emptied since an earlier one.
     pub is_scratch: bool,
+}
+
+/// The tables that a job's recipe and checks still lack, and what it takes to read the job again with them.
+struct AwaitedTables {
+    tables: RemoteTables,
+    layers: Layers,
+    overrides: Overrides,
+}
+
+/// The files' text may have secrets.
+impl std::fmt::Debug for AwaitedTables {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.tables.fmt(f)
+    }
 }
 
 impl Job {
@@ -126,7 +147,7 @@ impl Job {
                 let own = (sinks.remove(jobs.len()), branches.get(jobs.len()).cloned());
                 sinks.into_iter().for_each(Section::pass_over);
                 count = branches.len();
-                jobs.push(Self::read(root, own, layers.templates(), overrides, settings));
+                jobs.push(Self::read(root, own, layers, overrides, settings));
             }
             Option::<Vec<_>>::from_iter(jobs)
         })?;
@@ -137,7 +158,7 @@ impl Job {
     fn read(
         mut root: Section,
         (mut sink_table, branch): (Section, Option<Branch>),
-        templates: &[PathBuf],
+        layers: &Layers,
         overrides: &Overrides,
         settings: &Settings,
     ) -> Option<Self> {
@@ -152,7 +173,8 @@ impl Job {
                 .map_err(|_| format!("`{name}` is not a time zone; write one such as \"Europe/Berlin\""))
         };
         let timezone = root.parse(JobKeys::TIMEZONE, zone).unwrap_or(TimeZone::UTC);
-        let params = read_params(root.section(JobKeys::PARAMS), overrides);
+        let job_params = JobParams::read(root.section(JobKeys::PARAMS), &overrides.params);
+        let params = job_params.all.clone();
         let mut source_table = root.section(JobKeys::SOURCE);
         let (mut read_table, mut columns_table) = (root.section(JobKeys::READ), root.section(JobKeys::COLUMNS));
 
@@ -191,15 +213,35 @@ impl Job {
             check_delta(&sink_table, &sink.location, folder);
         }
 
-        let source = endpoint::read(&mut source_table, (SourceKeys::URL, SourceKeys::CONNECTION), &params, settings);
-        let files_can_grow =
-            source.as_ref().is_none_or(|(source, _)| !source.location.abilities().hides_unfinished_files);
-        let (mut select, policy) = source::read(&mut source_table, &params, &timezone, mode, files_can_grow);
+        let place = request::read(&mut source_table, &job_params, settings);
+        let files_can_grow = place.iter().all(|own| !own.endpoint.location.abilities().hides_unfinished_files);
+        let is_query = place.as_ref().is_some_and(|own| own.request.is_query());
+        let exact_name = place.as_ref().and_then(|own| own.names.as_ref()).map(|(name, _)| name);
+        let (mut select, policy) =
+            source::read(&mut source_table, &params, &timezone, mode, (files_can_grow, is_query, exact_name));
+        if place.as_ref().is_some_and(|own| matches!(own.request, Request::Attachments(_))) {
+            (select.recursive, select.pattern) = (true, select.pattern.map(NamePattern::in_any_folder));
+        }
+        // Each poll reads all the rows.
+        let schedule = if is_query && !root.has("schedule") { Schedule::HOURLY } else { schedule };
 
         let (mut read, read_secrets) = (read::read(&mut read_table), ReadSecrets::read(&mut read_table));
+        if is_query && read.format.replace(crate::decode::Format::Arrow).is_some() {
+            read_table.complain("format", "a database's rows have no format; remove it");
+        }
         let schema_file = columns::read(&mut columns_table, &mut read_table, &params, &mut read);
-        let transform = transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, overrides);
-        let checks = super::checks::read(&mut root.section(JobKeys::CHECKS), &params, &timezone, overrides);
+        let mut tables = tables::read_all(&mut root.section(JobKeys::TABLES), &params, settings);
+        let transform =
+            transform::read(&mut root.section(JobKeys::TRANSFORM), &params, &timezone, settings, (overrides, &tables));
+        let checks = super::checks::read(
+            &mut root.section(JobKeys::CHECKS),
+            &params,
+            &timezone,
+            (overrides, settings),
+            &mut tables,
+        );
+        let awaited = (!tables.is_empty() && overrides.tables.is_empty())
+            .then(|| Arc::new(AwaitedTables { tables, layers: layers.clone(), overrides: overrides.clone() }));
         read.with_origins = transform.is_some() || checks.is_some() || abilities.rejects_rows;
         read.hides_values = read.rules.other_columns == OtherColumns::Drop
             || transform.as_ref().is_some_and(|transform| transform.recipe.conceals);
@@ -210,13 +252,16 @@ impl Job {
         let on_load = on_load::read(&mut root.section(JobKeys::ON_LOAD), root.has("expect"));
         let keep_rejects = sink_table.parse(SinkKeys::KEEP_REJECTS, units::duration);
 
-        let ((source, source_folder), (sink, sink_folder)) = (source?, sink?);
+        let Place { endpoint: source, folder: source_folder, request, names, most_billed_bytes } = place?;
+        let (sink, sink_folder) = sink?;
         let rejects = rejects.map(|location| Endpoint::new(location, sink.rejects_connection()));
         select.folder = source_folder;
         if select.base_url.is_empty() {
             select.base_url.clone_from(&source.identity);
         }
-        let any_variant = source::match_for_any_params(&source_table, &params)
+        let any_variant = names
+            .map_or_else(|| source::match_for_any_params(&source_table, &params), |(_, any)| any)
+            .map(|any| if matches!(request, Request::Attachments(_)) { any.in_any_folder() } else { any })
             .map(|pattern| Box::new(SelectOptions { pattern: Some(pattern), ..select.clone() }));
         let imported: String = read.rules.declared.iter().map(fingerprint::column).collect();
         let reading = format!(
@@ -246,7 +291,8 @@ impl Job {
         });
         Some(Self {
             path: file.full_path(),
-            templates: templates.to_vec(),
+            templates: layers.templates().to_vec(),
+            awaited,
             settings: fingerprint::hash(&format!("{reading} {secrets} {writing} {}", env!("CARGO_PKG_VERSION"))),
             reading_settings: fingerprint::hash(&reading),
             sink_options: SinkOptions {
@@ -270,6 +316,8 @@ impl Job {
             branch,
             schedule,
             source,
+            request,
+            most_billed_bytes,
             select,
             policy,
             read_secrets,
@@ -336,12 +384,49 @@ impl Job {
 
     /// The job with a local folder for its source. It asks no sink or state, and does without the secrets that it lacks.
     pub fn on_samples(&self, folder: store::Location) -> Self {
-        Self {
+        let mut job = Self {
             source: Endpoint::new(folder, Default::default()),
+            request: Request::Files,
             read_secrets: self.read_secrets.clone().map(ReadSecrets::at_hand),
             is_bare: true,
             ..self.clone()
+        };
+        // Any file may stand for the rows of a query.
+        if self.is_query() {
+            (job.select.pattern, Arc::make_mut(&mut job.read).format) = (None, None);
         }
+        job
+    }
+
+    /// It can read no file until it has been [given](Self::with_tables) these.
+    pub fn awaited_tables(&self) -> impl Iterator<Item = (&String, &RemoteTable)> {
+        self.awaited.iter().flat_map(|own| &own.tables)
+    }
+
+    pub fn with_tables(&self, tables: BTreeMap<String, TableFile>, settings: &Settings) -> Result<Self> {
+        let Some(AwaitedTables { layers, overrides, .. }) = self.awaited.as_deref() else { return Ok(self.clone()) };
+        let mut branches = Self::branches_of(&self.path, layers, &Overrides { tables, ..overrides.clone() }, settings)?;
+        let own = branches.iter().position(|branch| branch.name == self.name).unwrap_or(0);
+        let Self { transform, checks, settings, reading_settings, .. } = branches.swap_remove(own);
+        // A look at a recipe's first steps goes without the checks.
+        let checks = checks.filter(|_| self.checks.is_some());
+        Ok(Self { transform, checks, settings, reading_settings, awaited: None, ..self.clone() })
+    }
+
+    pub fn is_query(&self) -> bool {
+        self.request.is_query()
+    }
+
+    /// What its source is asked for.
+    pub fn request(&self, scratch: &Path, most_rows: Option<u64>) -> store::Request {
+        let (wanted, most_billed_bytes) = (self.request.wanted(&self.select), self.most_billed_bytes);
+        store::Request { wanted, scratch: scratch.to_owned(), most_rows, most_billed_bytes }
+    }
+
+    /// Whether it takes the attachments of a message like this one, in the folder of `other`.
+    pub fn takes_message(&self, envelope: &store::Envelope, other: &Self) -> bool {
+        matches!(&self.request, Request::Attachments(filter) if filter.takes(envelope))
+            && self.source.location.to_string() == other.source.location.to_string()
     }
 
     /// With its secrets revealed, which is why it is made afresh for each run.
@@ -436,15 +521,4 @@ fn partition_columns(value: Value) -> std::result::Result<Vec<String>, String> {
         }
     }
     Ok(names)
-}
-
-pub(super) fn read_params(mut section: Section, overrides: &Overrides) -> Params {
-    let text = |value: Value| match value {
-        Value::String(text) => Ok(text),
-        Value::Array(_) | Value::Table(_) => Err("a parameter is one value; write text or a number".to_owned()),
-        other => Ok(other.to_string()),
-    };
-    let own: Vec<_> =
-        section.keys().into_iter().filter_map(|name| Some((name.clone(), section.parse_any(&name, text)?))).collect();
-    own.into_iter().chain(overrides.params.clone()).collect()
 }

@@ -10,6 +10,7 @@ use super::on_load::OnLoadKeys;
 use super::read::ReadKeys;
 use super::shapes::{self, Either};
 use super::source::SourceKeys;
+use super::tables::TableKeys;
 use super::transform::TransformKeys;
 use crate::sink::{Format, Mode};
 
@@ -34,6 +35,8 @@ table! {
         COLUMNS: Named<Either<shapes::ColumnType, ColumnKeys>> = Optional,
         /// What is done to the rows.
         TRANSFORM: TransformKeys = Optional,
+        /// Tables in databases, by the names that `lookup` knows them by.
+        TABLES: Named<TableKeys> = Optional,
         /// For each column by name, what its values must be after the recipe.
         CHECKS: Named<CheckKeys> = Optional,
         /// Where the rows go. Write `[[sink]]` for each of [several sinks](sinks.md#several-sinks).

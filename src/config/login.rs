@@ -36,7 +36,9 @@ impl<'a> Login<'a> {
     }
 }
 
+/// It runs no command, since `check` and the daemon's loop ask for it too.
 pub(super) fn secrets_check<'a>(secrets: impl Iterator<Item = &'a Secret>) -> u16 {
+    let secrets = secrets.filter(|secret| !matches!(secret, Secret::Command(_)));
     let revealed: Vec<_> = secrets.map(|secret| secret.reveal().unwrap_or_default()).collect();
     xxh3_64(revealed.join("\0").as_bytes()) as u16
 }

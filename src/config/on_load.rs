@@ -80,7 +80,7 @@ impl OnLoad {
 
 pub(super) fn read(section: &mut Section, has_expect: bool) -> Option<OnLoad> {
     let url = section.parse_path(OnLoadKeys::WEBHOOK, alerts::webhook);
-    let headers = section.parse_path(OnLoadKeys::HEADERS, headers).unwrap_or_default();
+    let headers = section.parse_path(OnLoadKeys::HEADERS, endpoint::headers).unwrap_or_default();
     let user = section.get(OnLoadKeys::USER);
     let password = section.parse_path(OnLoadKeys::PASSWORD, endpoint::secret);
     let command = section.parse_path(OnLoadKeys::COMMAND, command);
@@ -104,18 +104,6 @@ pub(super) fn read(section: &mut Section, has_expect: bool) -> Option<OnLoad> {
         None => (Recipient::Webhook(EventWebhook { url: url?, headers, user, password }), WEBHOOK_TIMEOUT),
     };
     Some(OnLoad { recipient, timeout: timeout.unwrap_or(usual_timeout), when: when? })
-}
-
-/// The errors never repeat a value.
-fn headers(value: Value, base: &Path) -> Result<Vec<(HeaderName, Secret)>, String> {
-    let Value::Table(table) = value else {
-        return Err("it must be a table; write one such as { Authorization = { env = \"TOKEN\" } }".into());
-    };
-    let header = |(name, value): (String, Value)| {
-        let name = name.parse().map_err(|_| "a name cannot be a header's; use letters, digits and `-`".to_owned())?;
-        Ok((name, endpoint::secret(value, base)?))
-    };
-    table.into_iter().map(header).collect()
 }
 
 fn command(value: Value, base: &Path) -> Result<EventCommand, String> {

@@ -121,7 +121,8 @@ impl ReadSecrets {
 
     /// Without those that cannot be revealed here.
     pub fn at_hand(self) -> Self {
-        let at_hand = |secret: Option<Secret>| secret.filter(|secret| secret.reveal().is_ok());
+        let at_hand =
+            |secret: Option<Secret>| secret.filter(|own| !matches!(own, Secret::Command(_)) && own.reveal().is_ok());
         let [password, key, passphrase, signed_by] =
             [self.password, self.key, self.passphrase, self.signed_by].map(at_hand);
         Self { password, key, passphrase, signed_by }

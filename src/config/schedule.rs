@@ -22,6 +22,8 @@ impl Default for Schedule {
 }
 
 impl Schedule {
+    pub(super) const HOURLY: Self = Self::Every(Duration::from_secs(3600));
+
     /// Whether the text is meant as cron, valid or not.
     pub(super) fn is_cron(text: &str) -> bool {
         text.starts_with('@') || text.split_whitespace().count() >= 4 || text.contains('*')

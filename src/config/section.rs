@@ -246,6 +246,11 @@ impl<'a> Section<'a> {
         self.table.contains_key(key)
     }
 
+    /// Whether the file has this table, even if it is empty.
+    pub fn is_present(&self) -> bool {
+        self.span.is_some()
+    }
+
     /// A look at a key's text, which does not count as reading it.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.table.get(key)?.get_ref().as_str()

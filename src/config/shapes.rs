@@ -56,7 +56,12 @@ shapes! {
     Sheet = { "anyOf": [{ "type": "string" }, { "type": "integer", "minimum": 1 }, one_key("match", "regex")] };
     Secret = {
         "title": "secret",
-        "anyOf": [{ "type": "string" }, one_key("env", "name"), one_key("file", "path"), one_key("credential", "name")],
+        "anyOf": [{ "type": "string" }, one_key("env", "name"), one_key("file", "path"), one_key("credential", "name"), {
+            "type": "object",
+            "properties": { "command": { "type": "array", "items": { "type": "string" }, "minItems": 1 } },
+            "required": ["command"],
+            "additionalProperties": false,
+        }],
     };
     ColumnType = {
         "anyOf": [

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::job::read_params;
 use super::job_keys::JobKeys;
 use super::layers::Layers;
+use super::request::{self, JobParams};
 use super::section::{Section, folder_of};
-use super::source::SourceKeys;
-use super::{Job, Overrides, Problem, Result, Settings, endpoint, jobs_folder};
+use super::{Job, Overrides, Problem, Result, Settings, jobs_folder};
 use crate::sink::Mode;
 
 /// The names and sinks that are taken.
@@ -90,9 +89,8 @@ impl BrokenJob {
 
 /// `None` also if a connection key is at fault, since those are part of the identity.
 fn source_in(mut root: Section, overrides: &Overrides, settings: &Settings) -> Option<String> {
-    let params = read_params(root.section(JobKeys::PARAMS), overrides);
-    let keys = (SourceKeys::URL, SourceKeys::CONNECTION);
-    let (source, _) = endpoint::read(&mut root.section(JobKeys::SOURCE), keys, &params, settings)?;
+    let params = JobParams::read(root.section(JobKeys::PARAMS), &overrides.params);
+    let source = request::read(&mut root.section(JobKeys::SOURCE), &params, settings)?.endpoint;
     (!root.document.has_problems()).then_some(source.identity)
 }
 

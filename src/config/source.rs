@@ -18,7 +18,7 @@ use crate::store;
 table! {
     /// Which files a job takes, and what becomes of them.
     SourceKeys "`[source]`" + ConnectionKeys {
-        /// The folder.
+        /// The folder, or a [database](queries.md), a [web address](web.md) or a [mailbox](mail.md).
         URL: shapes::Url = Required,
         /// Takes connection keys from `[connections.NAME]` in `ingestd.toml`. Keys beside it come first.
         CONNECTION: String = Optional,
@@ -27,6 +27,16 @@ table! {
         /// Matches the whole name, or the relative path when `recursive`. Each named group becomes a text column.
         /// Without it, dot files, `~$` files and `.tmp`, `.part`, `.filepart` and `.crdownload` are left out.
         MATCH: shapes::Regex = Otherwise("Every file"),
+        /// For a database: the table to read, as `orders` or `sales.orders`. It may have parameters and dates.
+        TABLE: String = Optional,
+        /// For a database: one `SELECT`. Its parameters and dates are [bound](queries.md#parameters-and-dates).
+        QUERY: String = Optional,
+        /// For BigQuery: the most that one query may be billed for.
+        MAX_BILLED: shapes::Size = Default("'10GB'"),
+        /// For a mailbox, which needs it: matches the whole address of the sender, in any letter case.
+        SENDER: shapes::Regex = Optional,
+        /// For a mailbox: it must be found in the subject, in any letter case.
+        SUBJECT: shapes::Regex = Optional,
         /// Also takes files in the folders below.
         RECURSIVE: bool = Default("false"),
         /// `"latest"` takes only the last match, by date and then by name, with `v10` after `v9`.
@@ -36,12 +46,12 @@ table! {
         /// How far before the last good poll the window of dates begins. A daily sweep covers the dates before.
         LOOKBACK: shapes::Duration = Default("'7d'"),
         /// A file is read once it has not changed for this long. `run` waits once.
-        SETTLE: shapes::Duration = Otherwise("`\"10s\"`; `\"60s\"` with `after`; no wait on S3 and GCS"),
+        SETTLE: shapes::Duration = Otherwise("`\"10s\"`; `\"60s\"` with `after`; no wait on S3, GCS, databases and mail"),
         /// A marker that must exist first: `"${file}.done"`, `"${stem}.ok"` or a folder's `"_SUCCESS"`. It ends the
         /// wait for `settle`, unless it is older than the file. A `.md5` or `.sha256` marker is verified.
         READY: String = Optional,
         /// What happens when a loaded file [changes](guarantees.md#changed-files).
-        ON_CHANGE: OnChange = Otherwise("`\"hold\"`; `\"append\"` with `after`, unless a `${date}` selects the file"),
+        ON_CHANGE: OnChange = Otherwise("`\"hold\"`; `\"append\"` with `after`, unless a `${date}` selects the file; `\"replace\"` for a database"),
         /// Named groups that identify a delivery, and `"date"` for its logical date: `["store", "date"]`. A later file
         /// with the same values [replaces the earlier](jobs.md#corrections).
         IDENTITY: shapes::Strings = Optional,
@@ -66,7 +76,7 @@ pub(super) fn read(
     params: &Params,
     timezone: &TimeZone,
     mode: Mode,
-    files_can_grow: bool,
+    (files_can_grow, is_query, name): (bool, bool, Option<&Template>),
 ) -> (SelectOptions, Policy) {
     let after = section.parse(SourceKeys::AFTER, |value| after(value, params)).unwrap_or_default();
     let settle = match after {
@@ -74,9 +84,15 @@ pub(super) fn read(
         After::Keep => Duration::from_secs(10),
         After::Delete | After::Move(_) => Duration::from_secs(60),
     };
-    let select = read_selection(section, params, timezone, settle);
-    let is_dated = is_dated(section, params, select.pattern.as_ref());
-    (select, read_policy(section, after, mode, is_dated))
+    let mut select = read_selection(section, params, timezone, settle);
+    select.pattern = name.and_then(|name| NamePattern::exact(name).ok()).or(select.pattern);
+    // A dated name is used for one delivery, so its second coming is a correction.
+    let on_change = match after {
+        _ if is_query => OnChange::Replace,
+        After::Delete | After::Move(_) if !is_dated(section, params, select.pattern.as_ref()) => OnChange::Append,
+        _ => OnChange::Hold,
+    };
+    (select, read_policy(section, after, mode, on_change))
 }
 
 /// The job's `match` with any text in place of its parameters, if it has some.
@@ -91,7 +107,7 @@ fn is_dated(section: &Section, params: &Params, pattern: Option<&NamePattern>) -
     pattern.is_some_and(NamePattern::is_dated) || url.is_some_and(|url| url.is_dated())
 }
 
-fn read_policy(section: &mut Section, after: After, mode: Mode, is_dated: bool) -> Policy {
+fn read_policy(section: &mut Section, after: After, mode: Mode, default: OnChange) -> Policy {
     let removes = !matches!(after, After::Keep);
     let on_change = section.get(SourceKeys::ON_CHANGE);
     let version = section.get(SourceKeys::VERSION).map(NonZeroU64::get);
@@ -106,8 +122,6 @@ fn read_policy(section: &mut Section, after: After, mode: Mode, is_dated: bool) 
         Value::String(text) => units::duration(text).map(Keep::For),
         _ => Err("this is neither a time nor a count; write one such as \"30d\" or 10".to_owned()),
     };
-    // A dated name is used for one delivery, so its second coming is a correction.
-    let default = if removes && !is_dated { OnChange::Append } else { OnChange::Hold };
     Policy {
         on_change: if version.is_some() { OnChange::Replace } else { on_change.unwrap_or(default) },
         duplicates: section.get(SourceKeys::DUPLICATES),

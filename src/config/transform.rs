@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::keys::table;
 use super::section::{Section, read_text};
+use super::tables::RemoteTables;
 use super::{Overrides, Settings, shapes};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::{Library, Problem, Recipe, scripts};
@@ -70,7 +71,8 @@ impl Transform {
     /// Changes with the recipe, its parameters, its tables and its scripts.
     pub(super) fn fingerprint(&self) -> String {
         let content = |path| format!("{:x}", xxh3_64(&std::fs::read(path).unwrap_or_default()));
-        self.lines.iter().map(Template::outline).chain(self.recipe.files.iter().map(content)).collect()
+        let versions = self.library.tables.values().flatten().map(|table| table.version.clone());
+        self.lines.iter().map(Template::outline).chain(self.recipe.files.iter().map(content)).chain(versions).collect()
     }
 }
 
@@ -104,7 +106,7 @@ pub(super) fn read(
     params: &Params,
     timezone: &TimeZone,
     settings: &Settings,
-    overrides: &Overrides,
+    (overrides, tables): (&Overrides, &RemoteTables),
 ) -> Option<Transform> {
     let key = if section.has("recipe_file") { "recipe_file" } else { "recipe" };
     let (folder, template) = (section.folder(key).to_owned(), section.template_of(key).map(PathBuf::from));
@@ -134,7 +136,8 @@ pub(super) fn read(
     };
     let lines: Vec<_> = text.split_inclusive('\n').enumerate().map(parse_line).collect();
     let scripts = scripts::load(settings.folder.as_ref().unwrap_or(&section.document.own().folder));
-    let library = Library { scripts, folder, gate: overrides.gate.clone() };
+    let tables = tables.keys().map(|name| (name.clone(), overrides.tables.get(name).cloned())).collect();
+    let library = Library { scripts, folder, gate: overrides.gate.clone(), tables };
     let rendered = render(&lines, Timestamp::now(), timezone);
     let recipe = Recipe::compile(&rendered, &library).map_err(|problems| problems.into_iter().for_each(complain));
     let recipe = Arc::new(recipe.ok()?);

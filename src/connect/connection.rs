@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use encoding_rs::Encoding;
+use reqwest::header::HeaderName;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -39,6 +40,30 @@ pub struct Connection {
     /// The JSON text of a Google service account key, or of a Workload Identity Federation file.
     pub service_account: Option<Secret>,
     pub anonymous: bool,
+    pub headers: Vec<(HeaderName, Secret)>,
+    pub oauth: Option<Box<Oauth>>,
+    /// Its URL, which may have a login.
+    pub proxy: Option<Secret>,
+    pub jump_host: Option<Box<JumpHost>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JumpHost {
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+    /// Has the keys of its login and of its host key.
+    pub connection: Connection,
+}
+
+/// How to get an access token: with the refresh token if there is one, and otherwise as the client itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Oauth {
+    pub token_url: url::Url,
+    pub client_id: String,
+    pub client_secret: Option<Secret>,
+    pub refresh_token: Option<Secret>,
+    pub scope: Option<String>,
 }
 
 /// Where an S3 request names its bucket.
@@ -69,8 +94,12 @@ impl Connection {
 
     /// The secrets that are set.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        let Self { password, private_key, access_key_id, secret_access_key, service_account, .. } = self;
-        [password, private_key, access_key_id, secret_access_key, service_account].into_iter().flatten()
+        let Self { password, private_key, access_key_id, secret_access_key, service_account, proxy, .. } = self;
+        let of_jump_host =
+            self.jump_host.iter().flat_map(|own| [&own.connection.password, &own.connection.private_key]);
+        let of_oauth = self.oauth.iter().flat_map(|own| [&own.client_secret, &own.refresh_token]);
+        let own = [password, private_key, access_key_id, secret_access_key, service_account, proxy];
+        own.into_iter().chain(of_jump_host).chain(of_oauth).flatten().chain(self.headers.iter().map(|(_, value)| value))
     }
 
     /// `endpoint` without a trailing slash. The error does not repeat it, as it may hold a password.

@@ -1,17 +1,19 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use super::secret_command::SecretCommand;
 use super::{Result, StoreError};
 use crate::diagnostic::Code;
 
 /// A secret, or where to find one. References are followed at each use, so a rotated secret needs no restart.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Secret {
     Literal(String),
     Env(String),
     File(PathBuf),
     /// One that systemd has handed to the unit.
     Credential(String),
+    Command(SecretCommand),
 }
 
 impl Secret {
@@ -29,6 +31,7 @@ impl Secret {
                 )),
             },
             Self::Credential(name) => Self::File(credential(name)?).reveal(),
+            Self::Command(command) => command.output(),
         }
     }
 }
@@ -58,6 +61,7 @@ impl fmt::Debug for Secret {
             Self::Literal(_) => f.write_str("<secret>"),
             Self::Env(name) => write!(f, "<secret in ${name}>"),
             Self::Credential(name) => write!(f, "<secret in the credential {name}>"),
+            Self::Command(command) => write!(f, "<secret from {}>", command.program),
             Self::File(path) => write!(f, "<secret in {}>", path.display()),
         }
     }

@@ -1,4 +1,4 @@
-//! Verified TLS for FTPS and PostgreSQL.
+//! Verified TLS for FTPS, HTTPS, IMAP and PostgreSQL.
 
 use std::path::Path;
 use std::sync::Arc;

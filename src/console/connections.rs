@@ -13,9 +13,9 @@ use super::failure::{Failure, Result};
 use super::ties::Tie;
 use super::values::{self, Values};
 use super::{browse, disk};
-use crate::config::{self, Destination, SERVER_KEYS, SETTINGS_FILE};
+use crate::config::{self, Destination, SETTINGS_FILE};
 use crate::config::{JOB_SCHEMA, Layers, MASK, mask_url, takes_secret, url_passwords};
-use crate::store::{Secret, is_federation_file};
+use crate::store::{DATABASE_KEYS, Secret, is_federation_file};
 use crate::sync::lock;
 use crate::values::counted;
 
@@ -114,7 +114,7 @@ impl Typed {
         let mut home = config::parse_connection(&settings_file(call), &table.to_string())?;
         let (keys, connection): (&[&str], _) = match &mut home {
             Destination::Folder(folder) => (folder.location.connection_keys(), &mut folder.connection),
-            Destination::Table(table) => (&SERVER_KEYS, &mut Arc::make_mut(table).connection),
+            Destination::Table(table) => (DATABASE_KEYS, &mut Arc::make_mut(table).connection),
         };
         if let Some((key, _)) = self.keys().find(|(key, _)| !keys.contains(&key.as_str())) {
             return Err(Failure::bad_input(format!("`{key}` does not apply to this kind of server"))

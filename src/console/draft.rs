@@ -17,6 +17,7 @@ use super::values::{self, Values};
 use crate::config::{After, ConfigError, Destination, Job, Layers, Overrides, url_passwords};
 use crate::recipe::Gate;
 use crate::select::Candidate;
+use crate::store::{Database, Feed};
 
 /// The keys of `[source]` that decide which files a job reads or moves.
 const SELECTING_KEYS: [&str; 5] = ["url", "match", "recursive", "ready", "after"];
@@ -156,6 +157,9 @@ impl Edit {
         let job = fellows.remove(named.unwrap_or(0));
 
         let stored_source = places.filter(|places| places.source.location == job.source.location);
+        if let (Some(Feed::Database(Database::Sqlite(file))), None) = (job.source.location.feed(), stored_source) {
+            fence.check(file).map_err(|failure| failure.at("source.url"))?;
+        }
         let selects_as_stored = stored_source.is_some()
             && SELECTING_KEYS.iter().all(|key| self.keeps("source", key))
             && self.values.get("params").filter(|params| **params != json!({}))

@@ -32,7 +32,7 @@ fn library(call: &Call) -> Library {
 pub(super) fn meta(call: &Call) -> Result {
     let keys = |scheme: &&str| {
         let folder = Location::parse(&format!("{scheme}://host/name"), "/".as_ref());
-        let all: &[&str] = folder.map_or(&crate::config::SERVER_KEYS[..], |folder| folder.connection_keys());
+        let all: &[&str] = folder.map_or(crate::store::DATABASE_KEYS, |folder| folder.connection_keys());
         Some((scheme.to_string(), all.iter().copied().filter(|key| TYPED_KEYS.contains(key)).collect()))
     };
     let directive = |own: &Definition| json!({ "name": own.name, "family": own.family, "usage": own.usage(), "help": own.help, "example": own.example });

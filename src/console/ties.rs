@@ -4,7 +4,7 @@ use super::call::Call;
 use super::failure::{Failure, Result};
 use crate::config::{Destination, Endpoint, Job};
 use crate::connect::database::DatabaseUrl;
-use crate::store::Connection;
+use crate::store::{Connection, Database, Feed};
 
 /// Who logs in where. The scheme counts, or FTPS could become FTP and send the password in the clear.
 #[derive(PartialEq)]
@@ -21,7 +21,11 @@ impl From<&Endpoint> for Tie {
     fn from(endpoint: &Endpoint) -> Self {
         let scheme = endpoint.location.to_string().split("://").next().unwrap_or_default().to_owned();
         let server = endpoint.location.server(&endpoint.connection);
-        Self { scheme, server, database: None, login: login(&endpoint.connection) }
+        let database = match endpoint.location.feed() {
+            Some(Feed::Database(Database::Server(url))) => Some(url.clone()),
+            _ => None,
+        };
+        Self { scheme, server, database, login: login(&endpoint.connection) }
     }
 }
 
@@ -50,6 +54,7 @@ impl Tie {
     /// Without keys of its own, a cloud's client takes those of the daemon, and a database may trust the daemon's user.
     fn uses_secret(&self) -> bool {
         match self.scheme.as_str() {
+            _ if self.server.is_some() && (self.login.proxy.is_some() || self.login.jump_host.is_some()) => true,
             "ftp" | "ftps" | "sftp" => self.login.password.is_some() || self.login.private_key.is_some(),
             "s3" | "gs" | "az" => !self.login.anonymous,
             _ => self.server.is_some(),

@@ -13,8 +13,8 @@ use tokio::runtime::Handle;
 
 pub use error::{Error, Fault, Result};
 pub(crate) use open::{
-    create_folder, create_private_folder, existing_ledger, open_ledger, open_rejects, open_sink, open_spool,
-    open_store, rejects_folder, spool_folder,
+    create_folder, create_private_folder, existing_ledger, given_tables, open_ledger, open_rejects, open_sink,
+    open_source, open_spool, open_store, rejects_folder, spool_folder, with_tables,
 };
 pub use report::{Progress, Report};
 

@@ -1,5 +1,7 @@
 //! Opens a job's stores, sink and ledger. Nothing here contacts a source or a sink.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
@@ -8,13 +10,50 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Context, Error, Result};
-use crate::config::{Destination, Endpoint, Job, Settings};
+use crate::config::{ConfigError, Destination, Endpoint, Job, RemoteTable, Settings};
 use crate::ledger::{Ledger, LedgerSpool};
+use crate::recipe::TableFile;
 use crate::sink::{DeltaSink, FolderSink, Format, RejectsFolder, Sink, SinkError, TableSink};
-use crate::store::{self, Store};
+use crate::store::{self, Store, StoreError};
 
 pub fn open_store(endpoint: &Endpoint, context: &Context) -> store::Result<Arc<dyn Store>> {
     context.runtime.block_on(store::open(&endpoint.location, &endpoint.connection))
+}
+
+/// A sample needs only `most_rows` of a database.
+pub fn open_source(
+    job: &Job,
+    context: &Context,
+    scratch: &Path,
+    most_rows: Option<u64>,
+) -> store::Result<Arc<dyn Store>> {
+    let Endpoint { location, connection, .. } = &job.source;
+    context.runtime.block_on(store::open_for(location, connection, &job.request(scratch, most_rows)))
+}
+
+/// The job with today's rows of the tables that it looks up in databases.
+pub fn with_tables<'a>(job: &'a Job, context: &Context, scratch: &Path) -> Result<Cow<'a, Job>> {
+    let fetch = async |name: &String, table: &RemoteTable| {
+        let Endpoint { location, connection, .. } = &table.endpoint;
+        let store = store::open_for(location, connection, &table.request(scratch)).await?;
+        let found = store.stat("rows").await?.zip(store.local_path("rows"));
+        let (entry, path) = found.ok_or_else(|| StoreError::NotFound(name.clone()))?;
+        if let Some(reason) = entry.unreadable {
+            return Err(StoreError::Refused(reason.within(format!("the table {name}"))));
+        }
+        let (format, owner) = (Some(crate::decode::Format::Arrow), Some(Arc::new(store) as _));
+        Ok((name.clone(), TableFile { path, format, version: entry.stamp, owner }))
+    };
+    let tables = job.awaited_tables().map(|(name, table)| context.runtime.block_on(fetch(name, table)));
+    given_tables(job, tables.collect::<store::Result<_>>()?, context)
+}
+
+pub fn given_tables<'a>(job: &'a Job, tables: BTreeMap<String, TableFile>, context: &Context) -> Result<Cow<'a, Job>> {
+    if tables.is_empty() {
+        return Ok(Cow::Borrowed(job));
+    }
+    let first_problem = |error: ConfigError| error.problems.first().map(|own| own.diagnostic()).unwrap_or_default();
+    job.with_tables(tables, &context.settings).map(Cow::Owned).map_err(|error| Error::Refused(first_problem(error)))
 }
 
 pub fn open_spool(context: &Context) -> store::Result<Arc<dyn Store>> {

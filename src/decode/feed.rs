@@ -348,7 +348,7 @@ impl<'a> Feed<'a> {
         if !part.names.is_empty() {
             let has_header = match self.format {
                 Format::Csv | Format::Tsv | Format::Delimited | Format::Excel => self.options().header != Header::None,
-                format => matches!(format, Format::Parquet | Format::Avro),
+                format => matches!(format, Format::Parquet | Format::Avro | Format::Arrow),
             };
             let columns = part.survey.columns().iter().map(|column| column.0.clone()).collect();
             let contents = part.census.contents(self.plan.schema(), &part.survey);

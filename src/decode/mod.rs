@@ -3,6 +3,7 @@
 //! A file is read under a [`Plan`], which is a guess until every value has been seen. Reading also yields a
 //! [`Survey`] of the values. If the survey leads to another plan, the caller reads the file again.
 
+mod arrow_file;
 mod avro;
 mod blob;
 mod body;
@@ -237,6 +238,7 @@ fn read_member(member: unpack::Member, feed: &mut Feed) -> Result<()> {
         Format::Json | Format::Jsonl => json::read(content, member.format, feed),
         Format::Xml => xml::read(content, feed),
         Format::Parquet => parquet::read(content.into_blob(feed.scratch())?, feed),
+        Format::Arrow => arrow_file::read(content.into_blob(feed.scratch())?, feed),
         Format::Avro => avro::read(content, feed),
         Format::Text | Format::Fixed => lines::read(content, member.format, feed),
         Format::Blob => lines::read_whole(content, feed),

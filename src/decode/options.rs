@@ -25,6 +25,9 @@ pub enum Format {
     Text,
     Blob,
     Fixed,
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Arrow,
 }
 
 impl Format {
@@ -45,7 +48,7 @@ impl Format {
 
     /// Whether its dates are stored as dates, rather than spelled out.
     pub fn has_typed_dates(self) -> bool {
-        matches!(self, Self::Excel | Self::Parquet | Self::Avro)
+        matches!(self, Self::Excel | Self::Parquet | Self::Avro | Self::Arrow)
     }
 
     /// Whether its records are lines of text, among which other lines may stand.
@@ -55,7 +58,7 @@ impl Format {
 
     /// What the positions in its messages count.
     pub(super) fn position_word(self) -> &'static str {
-        if matches!(self, Self::Excel | Self::Parquet | Self::Avro) { "row" } else { "line" }
+        if matches!(self, Self::Excel | Self::Parquet | Self::Avro | Self::Arrow) { "row" } else { "line" }
     }
 }
 

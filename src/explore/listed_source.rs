@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::look;
 use crate::config::Job;
-use crate::context::{Context, Result, open_store};
+use crate::context::{Context, Result, open_source};
 use crate::select::{Listing, Narrowing};
 use crate::store::{self, ByteStream, Entry, Pages, ReadStore, Scope};
 use crate::sync::lock;
@@ -20,7 +20,11 @@ pub struct ListedSource {
 
 impl ListedSource {
     pub fn open(job: &Job, context: &Context) -> Result<Self> {
-        Ok(Self { store: open_store(&job.source, context)?, context: context.clone(), listed: Mutex::default() })
+        Ok(Self {
+            store: open_source(job, context, &std::env::temp_dir(), Some(0))?,
+            context: context.clone(),
+            listed: Mutex::default(),
+        })
     }
 
     /// Every file of the source, whether `job` takes it or not.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tracing::warn;
 
 use crate::config::Job;
-use crate::context::{Context, Error, Result, existing_ledger, open_sink, open_store};
+use crate::context::{Context, Error, Result, existing_ledger, open_sink, open_source, with_tables};
 use crate::decode::{Detected, MaxBadRows, Note, Reject, Rows};
 use crate::diagnostic::{Diagnostic, Problem, by_cause};
 use crate::history::{remembered, state_of};
@@ -67,16 +67,19 @@ pub(super) fn list(
 ) -> Result<Listing> {
     let now = Timestamp::now();
     let from = job.select.start.unwrap_or(now.checked_sub(job.select.lookback).unwrap_or(now));
+    // Each date of a database costs a query. The present one may have no rows yet.
+    let from = if job.is_query() { from.max(Window::last(2, now, &job.select).from) } else { from };
     let window = at.map_or(Window { from, to: now, is_chosen: false }, Window::at);
     Ok(context.runtime.block_on(select::list(store, &job.select, window, narrowing))?)
 }
 
 pub fn matching_files(job: &Job, context: &Context) -> Result<Vec<Candidate>> {
-    Ok(list(job, &*open_store(&job.source, context)?, context, None, Narrowing::Literal)?.candidates)
+    Ok(list(job, &*open_source(job, context, &std::env::temp_dir(), Some(0))?, context, None, Narrowing::Literal)?
+        .candidates)
 }
 
 pub fn subfolders(job: &Job, context: &Context) -> Result<Vec<String>> {
-    Ok(context.runtime.block_on(open_store(&job.source, context)?.subfolders())?)
+    Ok(context.runtime.block_on(open_source(job, context, &std::env::temp_dir(), Some(0))?.subfolders())?)
 }
 
 /// A job's matching files. What has been fetched of them is kept, so that a second look is quick.
@@ -96,7 +99,7 @@ pub struct Files {
 impl Files {
     /// With `sample`, a look reads only as many rows.
     pub fn open(job: &Job, context: &Context, at: Option<Timestamp>, sample: Option<usize>) -> Result<Self> {
-        let store = open_store(&job.source, context)?;
+        let store = open_source(job, context, &std::env::temp_dir(), sample.map(|rows| rows as u64 + 1))?;
         // Whoever looks may have no access to the spool.
         let fetcher = Fetcher::new(job, store.clone(), context, std::env::temp_dir());
         let (store, mailbox) = fetcher.map_or((store, None), |fetcher| (fetcher.store, fetcher.mailbox));
@@ -146,6 +149,7 @@ impl Files {
     /// Reads the files as `job` says, into what `open` makes.
     pub fn look<O: Output>(&mut self, job: &Job, open: impl Fn(&Schema) -> O) -> Result<Look<O>> {
         let (sample, files_matched, scratch) = (self.sample, self.files_matched, std::env::temp_dir());
+        let job = &*with_tables(job, &self.context, &scratch)?;
         let fetcher = Fetcher {
             store: self.store.clone(),
             mailbox: self.mailbox.clone(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::config::Job;
-use crate::context::{Context, Error, Result, existing_ledger, open_sink, open_spool, open_store};
+use crate::context::{Context, Error, Result, existing_ledger, open_sink, open_source, open_spool, with_tables};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::ledger::Ledger;
 use crate::load::outputs;
@@ -17,10 +17,16 @@ use crate::source::describe_dates;
 /// which dates. Fails if the sink has lost loads or output files.
 pub fn probe(job: &Job, context: &Context) -> Result<(usize, usize, Option<String>)> {
     job.read_options()?;
+    with_tables(job, context, &std::env::temp_dir())?;
     context.settings.shared_ledger.iter().try_for_each(Ledger::probe)?;
-    let window = Window::until(Timestamp::now(), &job.select, &Default::default());
+    let (now, select) = (Timestamp::now(), &job.select);
+    let window = if select.has_exact_names() {
+        Window::last(2, now, select)
+    } else {
+        Window::until(now, select, &Default::default())
+    };
     let listing = context.runtime.block_on(select::list(
-        &*open_store(&job.source, context)?,
+        &*open_source(job, context, &std::env::temp_dir(), Some(0))?,
         &job.select,
         window,
         Narrowing::None,

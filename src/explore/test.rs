@@ -8,10 +8,11 @@ use super::differences::{Comparison, Difference};
 use super::expected::{MOST_CELLS, Notation, Table};
 use super::look::Files;
 use crate::config::Job;
-use crate::context::{Context, Error, Result, open_store};
+use crate::context::{Context, Error, Result, given_tables, open_store};
 use crate::decode::{Note, Reject, Rows};
 use crate::diagnostic::{Problem, some_of};
 use crate::load::Output;
+use crate::recipe::TableFile;
 use crate::select::{Candidate, Listing, Window};
 use crate::store::{Location, Scope};
 
@@ -81,7 +82,14 @@ pub fn test(job: &Job, context: &Context, case: &TestCase) -> Result<TestResult>
         Error::refused(format!("there is no folder {}", case.input.display()), "put sample files in it")
     })?;
     let location = Location::parse(".", &folder).map_err(|error| Error::refused(error, ""))?;
-    let job = &job.on_samples(location);
+    let sample_table = |(name, _): (&String, _)| {
+        let files =
+            ["jsonl", "csv"].map(|extension| folder.with_file_name("tables").join(format!("{name}.{extension}")));
+        let missing = || Error::refused(format!("the table {name} has no sample in {}", files[1].display()), "add one");
+        Ok((name.clone(), TableFile::at(files.iter().find(|file| file.is_file()).ok_or_else(missing)?.clone())))
+    };
+    let tables = job.awaited_tables().map(sample_table).collect::<Result<_>>()?;
+    let job = &given_tables(job, tables, context)?.on_samples(location);
     let (mut files, passed_over) = samples(job, context, case, &folder)?;
 
     let look = files.look(job, |_| Found { table: Table::default(), notation, rejects: Vec::new() })?;

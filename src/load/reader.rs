@@ -46,6 +46,9 @@ impl<'a> Reader<'a> {
         time: Timestamp,
         now: Timestamp,
     ) -> Result<Self> {
+        if let Some((name, _)) = job.awaited_tables().next() {
+            return Err(Error::Bug(format!("the table {name} has not been fetched")));
+        }
         let transform = job.transform.as_ref();
         let gathers_all = job.sink_options.mode == Mode::Snapshot && transform.is_some_and(|own| own.recipe.gathers());
         let mut history = remembered.own.history.clone().unwrap_or_default();

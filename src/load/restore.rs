@@ -54,7 +54,9 @@ impl<'a> Restorer<'_, 'a> {
         let mut staging = self.writer.stage(self.history, 0, plans)?;
         for (delivery, (file, is_kept)) in copies {
             let (reader, name) = (&readers[usize::from(is_kept)], file.path.clone());
-            let mut item = [Item { hash: Some(delivery.hash), ..Item::new(file, None) }];
+            // A database may give the same rows in another order.
+            let hash = Some(delivery.hash).filter(|_| !reader.reading.fetcher.store.abilities().stamps_content);
+            let mut item = [Item { hash, ..Item::new(file, None) }];
             staging.restore(Some(delivery.id));
             let staged = pass::read_all(&reader.reading, &mut item, plans, staging)?;
             let [item] = item;
@@ -86,6 +88,12 @@ impl<'a> Restorer<'_, 'a> {
         for path in [file.path.clone()].into_iter().chain(archived).filter(|_| self.source.job.policy.version.is_none())
         {
             let found = self.source.wait(self.source.store().stat(&path))?;
+            let abilities = self.source.store().abilities();
+            if let Some(entry) =
+                found.clone().filter(|own| abilities.stamps_content && delivery.stamp.as_ref() == Some(&own.stamp))
+            {
+                return Ok(Some((Candidate { entry, ..file }, false)));
+            }
             let Some(entry) = found.filter(|entry| entry.size == delivery.size) else { continue };
             match self.source.fetcher.fetch(&entry)?.and_then(|fetched| fetched.hash()) {
                 Ok(hash) if hash == delivery.hash => return Ok(Some((Candidate { entry, ..file }, false))),

@@ -6,12 +6,12 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 use reqwest::StatusCode;
-use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::webhook::{Caller, Failure, accepted};
 use crate::config::{EventWebhook, webhook_url};
+use crate::connect::http;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::store::Secret;
 
@@ -55,7 +55,8 @@ impl Api {
 pub(super) async fn post(webhook: &EventWebhook, event: &Value, timeout: Duration) -> Result<(), Failure> {
     let mut url = webhook_url(&reveal(&webhook.url)?)?;
     let login = take_login(webhook, &mut url)?;
-    let (caller, api) = (Caller::new(timeout, headers(webhook)?)?, Api::of(&url));
+    let (caller, api) =
+        (Caller::new(timeout, http::revealed(&webhook.headers).map_err(|error| error.diagnostic())?)?, Api::of(&url));
     let request = caller.post(&url, &api.body(event));
     let request = match (&api, login) {
         (_, None) => request,
@@ -88,19 +89,6 @@ fn take_login(webhook: &EventWebhook, url: &mut Url) -> Result<Option<(String, S
     // These fail only for a URL without a host.
     let _ = (url.set_password(None), url.set_username(""));
     Ok((!user.is_empty() || password.is_some()).then(|| (user, password.unwrap_or_default())))
-}
-
-fn headers(webhook: &EventWebhook) -> Result<HeaderMap, Diagnostic> {
-    let mut headers = HeaderMap::new();
-    for (name, secret) in &webhook.headers {
-        let mut value = HeaderValue::from_str(reveal(secret)?.trim()).map_err(|_| {
-            Diagnostic::new(Code::Webhook, format!("the header {name} has a line break or another control character"))
-                .advise("check [on_load] headers")
-        })?;
-        value.set_sensitive(true);
-        headers.insert(name, value);
-    }
-    Ok(headers)
 }
 
 async fn token(caller: &Caller, url: &Url, (user, password): (String, String)) -> Result<String, Failure> {

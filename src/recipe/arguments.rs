@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::Library;
+use super::keyed_table::TableFile;
 
 /// What a directive does with a column that it names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,12 +82,15 @@ impl Arguments<'_> {
         self.optional(slot).unwrap_or_default()
     }
 
-    /// The path of a file that the directive is about to read.
-    pub fn file(&mut self, slot: &str) -> Result<PathBuf, String> {
+    /// The table that the directive is about to read. `None` for one that is yet to be fetched.
+    pub fn table(&mut self, slot: &str) -> Result<Option<TableFile>, String> {
+        if let Some(remote) = self.library.tables.get(&self.string(slot)) {
+            return Ok(remote.clone());
+        }
         let path = self.library.folder.join(self.string(slot));
         self.library.gate.check(&path)?;
         self.files.push(path.clone());
-        Ok(path)
+        Ok(Some(TableFile::at(path)))
     }
 
     /// Columns or numbers.

@@ -1,7 +1,8 @@
 //! The table that `lookup` or a `references` check names, read into memory when the job is.
 
+use std::any::Any;
 use std::fs::File;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, new_empty_array};
@@ -9,11 +10,34 @@ use arrow::compute::concat;
 
 use super::arguments::unknown;
 use super::limits::MEMORY_BYTES;
-use crate::decode::{FileBlob, Header, ReadOptions, Rows, Whole, read_whole};
+use crate::decode::{FileBlob, Format, Header, ReadOptions, Rows, Whole, read_whole};
 use crate::schema::{Column, Declared, Rules, Type, name_key};
 
 /// The key column is read a second time under this name, as the file spells it.
 const SPELLED_KEY: &str = "the key as text";
+
+#[derive(Clone)]
+pub struct TableFile {
+    pub path: PathBuf,
+    /// Unless its name tells it.
+    pub format: Option<Format>,
+    /// Changes with the rows.
+    pub version: String,
+    /// What a temporary file must not outlive.
+    pub owner: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl TableFile {
+    pub fn at(path: PathBuf) -> Self {
+        Self { path, format: None, version: String::new(), owner: None }
+    }
+}
+
+impl std::fmt::Debug for TableFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.path.fmt(f)
+    }
+}
 
 pub struct KeyedTable {
     pub keys: (Column, ArrayRef),
@@ -25,8 +49,8 @@ pub struct KeyedTable {
 
 impl KeyedTable {
     /// Fails with the cause and, after `; `, a fix.
-    pub fn read(path: &Path, key: &str) -> Result<Self, String> {
-        let file = read_file(path, key)?;
+    pub fn read(file: &TableFile, key: &str) -> Result<Self, String> {
+        let file = read_file(file, key)?;
         if file.survey.get(SPELLED_KEY).is_none() {
             let names: Vec<_> = file.survey.columns().iter().map(|column| column.0.as_str()).take(50).collect();
             return Err(if names.is_empty() {
@@ -62,7 +86,7 @@ impl KeyedTable {
     }
 }
 
-fn read_file(path: &Path, key: &str) -> Result<Whole, String> {
+fn read_file(TableFile { path, format, .. }: &TableFile, key: &str) -> Result<Whole, String> {
     let unopened =
         |error| format!("cannot read {} ({error}); a relative path starts at the job file's folder", path.display());
     let size = std::fs::metadata(path).and_then(|about| match about.is_file() {
@@ -79,7 +103,8 @@ fn read_file(path: &Path, key: &str) -> Result<Whole, String> {
     };
     let rules =
         Rules { declared: vec![declare(key, None), declare(SPELLED_KEY, Some(Type::Text))], ..Rules::default() };
-    let options = ReadOptions { header: Header::First, with_origins: true, rules, ..ReadOptions::default() };
+    let options =
+        ReadOptions { format: *format, header: Header::First, with_origins: true, rules, ..ReadOptions::default() };
     let read =
         read_whole(&path.file_name().unwrap_or_default().to_string_lossy(), Arc::new(blob), options, MEMORY_BYTES);
     // A job's remedies are keys of [read].

@@ -1,10 +1,12 @@
 //! The directives that a recipe can name.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use super::definition::Definition;
 use super::directives;
+use super::keyed_table::TableFile;
 use crate::values::closest;
 
 static BUILT_IN: LazyLock<Vec<Definition>> = LazyLock::new(directives::all);
@@ -39,6 +41,8 @@ pub struct Library {
     /// Where the relative paths of a recipe start.
     pub folder: PathBuf,
     pub gate: Gate,
+    /// The job's tables in databases, by name. Each is `None` until its rows have been fetched.
+    pub tables: BTreeMap<String, Option<TableFile>>,
 }
 
 type MayRead = dyn Fn(&Path) -> Result<(), String> + Send + Sync;

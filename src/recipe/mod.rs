@@ -32,7 +32,7 @@ pub use condition::Condition;
 pub use grammar::column_token;
 pub use guards::{Guard, Purpose};
 pub use inputs::Inputs;
-pub use keyed_table::KeyedTable;
+pub use keyed_table::{KeyedTable, TableFile};
 pub use layout::{Layout, Plan};
 pub use library::{Gate, Library, REFUSED};
 pub use run::{Run, Tally};

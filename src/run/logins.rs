@@ -45,6 +45,7 @@ fn explain(job: &Job, side: &str, login: &Login, refusal: &Diagnostic, ends: Tim
     let place = |secret: &&Secret| match secret {
         Secret::Literal(_) => None,
         Secret::File(path) => Some(format!(" in {}", path.display())),
+        Secret::Command(command) => Some(format!(" from {}", command.program)),
         Secret::Env(name) => Some(format!(" in ${name}")),
         Secret::Credential(name) => Some(format!(" in the credential {name}")),
     };

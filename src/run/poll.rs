@@ -20,8 +20,8 @@ use crate::load::{Append, merge, snapshot};
 use crate::select::{Candidate, Listing, Narrowing, PassedOver, Standing};
 use crate::sink::Mode;
 use crate::source::{
-    Cleanup, Dates, Detail, note_removals, refuse_files_of_paused, refuse_shared_files, sort_out, takes_late_files,
-    warn_of_near_misses,
+    Cleanup, Dates, Detail, note_removals, refuse_files_of_paused, refuse_renamed_results, refuse_shared_files,
+    sort_out, takes_late_files, warn_of_near_misses,
 };
 use crate::values::counted;
 
@@ -131,6 +131,7 @@ impl Poll<'_, '_> {
         }
         refuse_shared_files(history, &listing, Neighbours::of(job, context))?;
         refuse_files_of_paused(history, &listing, context)?;
+        refuse_renamed_results(history, &listing)?;
         note_removals(history, &listing, dates)?;
         warn_of_near_misses(history, &listing)?;
         Ok(listing)

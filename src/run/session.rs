@@ -6,7 +6,7 @@ use super::lock::{Lock, SinkLocks};
 use super::losses::Refill;
 use super::{rename, runs};
 use crate::config::Job;
-use crate::context::{Context, Error, Report, Result, open_ledger, open_sink, open_store};
+use crate::context::{Context, Error, Report, Result, open_ledger, open_sink, open_source, with_tables};
 use crate::history::{History, state_of};
 use crate::ledger::{Lease, Ledger, SinkState};
 use crate::load::{Loader, Setbacks, Writer};
@@ -112,18 +112,21 @@ fn with_ledger<T>(
     let (mut state, name) = state_of(job, &context.settings, ledger)?;
     let spool = Spool::new(job, &name, context, ledger).not_before(state.last_run.as_ref().map(|run| run.at));
     let open = || {
-        let store = if job.policy.version.is_some() { spool.store()? } else { open_store(&job.source, context)? };
+        let store =
+            if job.policy.version.is_some() { spool.store()? } else { open_source(job, context, &scratch, None)? };
         let seat = if let Access::WriteBeside(seat) = access { Some(seat) } else { None };
         Ok((
+            with_tables(job, context, &scratch)?,
             Fetcher { seat, ..Fetcher::new(job, store, context, scratch.clone())? },
             open_sink(job, context, &scratch)?,
         ))
     };
-    let (fetcher, opened_sink) = open().inspect_err(|error: &Error| {
+    let (job, fetcher, opened_sink) = open().inspect_err(|error: &Error| {
         if leads {
             let _ = runs::record_failure_to_open(job, ledger, &mut state, error);
         }
     })?;
+    let job = &*job;
     let history = History::new(job, ledger, sink, state);
     let mut session = Session {
         job,

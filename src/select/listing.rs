@@ -17,6 +17,8 @@ use crate::values::natural_order;
 pub const CLAIM_SUFFIX: &str = ".ingestd-claimed";
 /// Past this many dated prefixes, one wider listing is cheaper.
 const MOST_PREFIXES: usize = 40;
+/// Questions to a store.
+const AT_ONCE: usize = 4;
 
 /// How much of `match` narrows the listing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,7 +145,7 @@ impl<'a> Search<'a> {
                 page => page.map(|entries| self.judge(entries, &scope.folder)),
             })
         };
-        stream::iter(Vec::from_iter(self.scopes.iter().map(of_scope))).flatten_unordered(4)
+        stream::iter(Vec::from_iter(self.scopes.iter().map(of_scope))).flatten_unordered(AT_ONCE)
     }
 
     fn judge(&self, entries: Vec<Entry>, folder: &str) -> Listing {
@@ -175,6 +177,9 @@ pub async fn list(
 }
 
 fn prefixes(options: &SelectOptions, times: &Times, narrowing: Narrowing) -> Vec<String> {
+    if let Some(exact) = options.pattern.as_ref().filter(|pattern| pattern.is_exact()) {
+        return times.values().map(|time| exact.template.render(time, "")).collect();
+    }
     let Some(pattern) = options.pattern.as_ref().filter(|_| narrowing != Narrowing::None) else {
         return vec![String::new()];
     };
@@ -305,7 +310,7 @@ impl Listing {
         Ok(())
     }
 
-    fn pass_over(&mut self, why: PassedOver, passed: impl FnMut(&mut Candidate) -> bool) {
+    pub fn pass_over(&mut self, why: PassedOver, passed: impl FnMut(&mut Candidate) -> bool) {
         self.passed_over.extend(self.candidates.extract_if(.., passed).map(|candidate| (candidate.entry, why)));
     }
 
@@ -322,6 +327,20 @@ impl Listing {
         self.pass_over(PassedOver::NotLatest, |candidate| !kept.contains(&candidate.path));
     }
 
+    /// Asks the store about each candidate, and drops those that are not there.
+    async fn describe(&mut self, store: &dyn ReadStore) -> Result<(), StoreError> {
+        let describe = |file: Candidate| async move {
+            match file.entry.unreadable {
+                Some(_) => Ok::<_, StoreError>(Some(file)),
+                None => Ok(store.stat(&file.entry.path).await?.map(|entry| Candidate { entry, ..file })),
+            }
+        };
+        let asked = Vec::from_iter(std::mem::take(&mut self.candidates).into_iter().map(describe));
+        let found: Vec<_> = stream::iter(asked).buffered(AT_ONCE).try_collect().await?;
+        self.candidates = found.into_iter().flatten().collect();
+        Ok(())
+    }
+
     /// Decides what takes the whole listing: the order, the latest file, and the markers.
     pub async fn finish(
         &mut self,
@@ -332,6 +351,10 @@ impl Listing {
         self.candidates.sort_unstable_by(|first, second| first.path.cmp(&second.path));
         // Dated folders can lie inside one another.
         self.candidates.dedup_by(|first, second| first.entry.path == second.entry.path);
+        let lists_only_names = store.abilities().lists_only_names;
+        if lists_only_names {
+            self.describe(store).await?;
+        }
         let claimed: HashSet<_> = self
             .candidates
             .iter()
@@ -352,7 +375,11 @@ impl Listing {
         let in_subfolder =
             !options.recursive && options.ready.as_ref().is_some_and(|ready| ready.outline().contains('/'));
         for (path, marker) in self.candidates.iter_mut().filter_map(|candidate| candidate.marker.as_deref_mut()) {
-            *marker = if in_subfolder { store.stat(path).await? } else { markers.get(path.as_str()).copied().cloned() };
+            *marker = if in_subfolder || lists_only_names {
+                store.stat(path).await?
+            } else {
+                markers.get(path.as_str()).copied().cloned()
+            };
         }
         Ok(())
     }

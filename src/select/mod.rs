@@ -54,6 +54,11 @@ impl SelectOptions {
         self.folder.is_dated() || self.pattern.as_ref().is_some_and(NamePattern::is_dated)
     }
 
+    /// Whether the job has one name at each logical time, which its source is asked for.
+    pub fn has_exact_names(&self) -> bool {
+        self.pattern.as_ref().is_some_and(NamePattern::is_exact)
+    }
+
     /// Whether the job looks below the store's folder.
     pub fn has_subfolders(&self) -> bool {
         self.recursive || self.folder.is_dated()

@@ -28,6 +28,17 @@ pub struct NamePattern {
     regex: Regex,
     /// The same in any letter case. Most jobs never need it.
     any_case: OnceLock<Option<Regex>>,
+    reach: Reach,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reach {
+    /// Any path that matches.
+    Paths,
+    /// One path at each time, which a store can be asked for.
+    Exact,
+    /// The names that match, in whatever folder.
+    Names,
 }
 
 pub(super) struct NameMatch {
@@ -38,7 +49,28 @@ pub(super) struct NameMatch {
 impl NamePattern {
     pub fn new(template: Template) -> Result<Self, String> {
         let source = Self::source(&template, |index, date| format!("(?<{DATE_GROUP}{index}>{})", date.pattern.regex()));
-        Ok(Self { regex: crate::values::whole_regex(&source)?, any_case: OnceLock::new(), template })
+        Ok(Self {
+            regex: crate::values::whole_regex(&source)?,
+            any_case: OnceLock::new(),
+            template,
+            reach: Reach::Paths,
+        })
+    }
+
+    pub fn exact(name: &Template) -> Result<Self, String> {
+        Ok(Self { reach: Reach::Exact, ..Self::new(name.literal())? })
+    }
+
+    pub fn in_any_folder(self) -> Self {
+        Self { reach: Reach::Names, ..self }
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.reach == Reach::Exact
+    }
+
+    fn part_to_match<'a>(&self, path: &'a str) -> &'a str {
+        if self.reach == Reach::Names { file_name(path) } else { path }
     }
 
     fn source(template: &Template, date: impl Fn(usize, &super::template::Date) -> String) -> String {
@@ -65,6 +97,7 @@ impl NamePattern {
     }
 
     pub(super) fn find(&self, name: &str) -> Option<NameMatch> {
+        let name = self.part_to_match(name);
         if self.regex.capture_names().flatten().next().is_none() {
             return self.regex.is_match(name).then(|| NameMatch { groups: Vec::new(), dates: Vec::new() });
         }
@@ -78,6 +111,7 @@ impl NamePattern {
     /// For a name that does not match: whether it would in another case or Unicode form, with other separators, in
     /// another format, or without one of the [`SLIPS`].
     pub(super) fn nearly_matches(&self, name: &str) -> bool {
+        let name = self.part_to_match(name);
         let build = || RegexBuilder::new(self.regex.as_str()).case_insensitive(true).build().ok();
         let Some(regex) = self.any_case.get_or_init(build).as_ref().filter(|_| !is_temporary(name)) else {
             return false;

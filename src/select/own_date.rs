@@ -3,15 +3,14 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::template::{Date, Part, Template};
+use super::template::Date;
 use super::{Candidate, NamePattern, SelectOptions, Window};
 use crate::values::pattern::Pattern;
 
 impl SelectOptions {
     /// What the job makes of this path at the time that the path itself spells, however long ago that is.
     pub fn at_own_date(&self, path: &str) -> Option<Candidate> {
-        let literal = |part: &Part| if let Part::Text(text) = part { Part::Value(text.clone()) } else { part.clone() };
-        let folders = NamePattern::new(Template { parts: self.folder.parts.iter().map(literal).collect() }).ok()?;
+        let folders = NamePattern::exact(&self.folder).ok()?;
         let splits = path.match_indices('/').map(|(at, _)| (&path[..at], &path[at + 1..]));
         [("", path)].into_iter().chain(splits).find_map(|(folder, name)| {
             let mut found = Vec::new();

@@ -28,7 +28,22 @@ pub(super) struct Date {
 
 impl Date {
     pub fn render(&self, time: &ZonedDateTime) -> String {
-        self.pattern.format(&self.offsets.iter().fold(time.clone(), |time, offset| time.saturating_add(*offset)))
+        self.pattern.format(&self.shifted(time))
+    }
+
+    fn shifted(&self, time: &ZonedDateTime) -> ZonedDateTime {
+        self.offsets.iter().fold(time.clone(), |time, offset| time.saturating_add(*offset))
+    }
+
+    /// Whether its offsets are whole steps of its pattern, so that its text changes when the logical time's does.
+    fn is_whole(&self) -> bool {
+        let has = |letter| self.pattern.as_str().contains(letter);
+        let is_whole = |offset: &Span| {
+            (offset.get_hours() == 0 || self.pattern.finest_unit() < Unit::Day)
+                && (offset.get_days() == 0 && offset.get_weeks() == 0 || has('d'))
+                && (offset.get_months() == 0 || has('M') && !has('d'))
+        };
+        self.offsets.iter().all(is_whole)
     }
 
     /// The logical time at which it would show this one.
@@ -98,6 +113,59 @@ impl Template {
         parts.push(Part::Text(rest.into()));
         parts.retain(|part| !matches!(part, Part::Text(text) if text.is_empty()));
         Ok(Self { parts })
+    }
+
+    pub fn of_text(text: &str) -> Self {
+        Self { parts: Vec::from_iter((!text.is_empty()).then(|| Part::Text(text.into()))) }
+    }
+
+    /// The dates of these templates for a file's name, each between two texts. One that follows from an earlier day or
+    /// month is left out, so that a range has the name of its start.
+    pub fn of_dates<'a>(templates: impl Iterator<Item = &'a Self>, before: &str, after: &str) -> Self {
+        let mut dates = Vec::from_iter(templates.flat_map(Self::dates).cloned());
+        let any_time = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::UTC);
+        dates.sort_by_key(|date| (date.pattern.as_str().to_owned(), date.shifted(&any_time).timestamp()));
+        dates.dedup_by(|later, first| {
+            later.pattern.as_str() == first.pattern.as_str() && later.is_whole() && first.is_whole()
+        });
+        let parts = dates.into_iter().flat_map(|date| {
+            let pattern = date.pattern.as_str().replace('/', "-").parse().unwrap_or(date.pattern);
+            [Self::of_text(before).parts, vec![Part::Date(Date { pattern, ..date })], Self::of_text(after).parts]
+                .concat()
+        });
+        Self { parts: parts.collect() }
+    }
+
+    pub fn then(&self, next: &Self) -> Self {
+        Self { parts: [&self.parts[..], &next.parts].concat() }
+    }
+
+    /// As a pattern, it matches only its own text.
+    pub fn literal(&self) -> Self {
+        let literal = |part: &Part| if let Part::Text(text) = part { Part::Value(text.clone()) } else { part.clone() };
+        Self { parts: self.parts.iter().map(literal).collect() }
+    }
+
+    /// As a pattern, it matches its own text under any values of its parameters. `None` if it has none.
+    pub fn for_any_params(&self) -> Option<Self> {
+        let is_value = |part: &Part| matches!(part, Part::Value(_));
+        let open = |(own, literal): (&Part, Part)| if is_value(own) { Part::Text(".*".into()) } else { literal };
+        self.parts
+            .iter()
+            .any(is_value)
+            .then(|| Self { parts: self.parts.iter().zip(self.literal().parts).map(open).collect() })
+    }
+
+    /// For the query of a URL, in which a value must stay one value.
+    pub fn render_in_url(&self, time: &ZonedDateTime) -> String {
+        let piece = |part: &Part| match part {
+            Part::Text(text) => text.clone(),
+            other => {
+                url::form_urlencoded::byte_serialize(Self { parts: vec![other.clone()] }.render(time, "").as_bytes())
+                    .collect()
+            }
+        };
+        self.parts.iter().map(piece).collect()
     }
 
     pub(super) fn dates(&self) -> impl Iterator<Item = &Date> {

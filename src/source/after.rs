@@ -1,10 +1,11 @@
 //! Carries out `after`: deletes or moves the files that have loaded, and only the bytes that loaded.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use tracing::{debug, info};
 
 use super::Source;
 use super::compare::copy_name;
+use super::fetched::Fetched;
 use super::remove::{Remover, archive_folder};
 use super::retention::{Retention, loaded_as};
 use super::spool::not_kept;
@@ -15,7 +16,7 @@ use crate::diagnostic::Problem;
 use crate::history::History;
 use crate::ledger::{By, Fate, FileNote, FileState, KeptFor};
 use crate::select::{Candidate, Listing, PassedOver, Standing};
-use crate::sink::Sink;
+use crate::sink::{Delivery, Sink};
 use crate::store::{Entry, StoreError};
 
 const MOST_FAILURES: usize = 3;
@@ -27,6 +28,20 @@ pub struct Cleanup<'s, 'a> {
     sink: &'a dyn Sink,
     remover: Remover<'a>,
     retention: Retention<'a>,
+}
+
+/// A file that is about to be removed.
+struct Leaving {
+    /// Where it is now.
+    entry: Entry,
+    fetched: Fetched,
+    hash: String,
+    /// Unless it is a duplicate.
+    delivery: Option<Delivery>,
+}
+
+fn message_of(path: &str) -> &str {
+    path.split('/').next().unwrap_or(path)
 }
 
 #[derive(Default)]
@@ -52,22 +67,21 @@ impl<'s, 'a> Cleanup<'s, 'a> {
             listing.candidates.iter().filter(|file| removes || self.source.is_download(&file.path)).collect();
         self.history.ledger.read_ahead(self.history.sink.id, By::Url, files.iter().map(|file| &file.url))?;
         let without_output = self.without_output(&files)?;
+        let by_message = self.job.source.location.abilities().removes_only_messages;
+        let mut others = HashMap::<_, Vec<_>>::default();
+        for other in listing.passed_over.iter().filter(|_| by_message) {
+            others.entry(message_of(&other.0.path)).or_default().push(other);
+        }
         let mut failures = 0;
-        for file in files.into_iter().filter(|file| !without_output.contains(&file.url)) {
+        for together in files.chunk_by(|first, next| by_message && message_of(&first.path) == message_of(&next.path)) {
             self.source.context.check_stop()?;
-            let is_in_the_way = || {
-                let is_behind =
-                    |(entry, why): &(Entry, PassedOver)| *why == PassedOver::BehindClaim && entry.path == file.path;
-                file.is_claimed() && listing.passed_over.iter().any(is_behind)
-                    || self.source.fetcher.mailbox.as_ref().is_some_and(|mailbox| mailbox.hides_another(&file.path))
-            };
-            let done = match self.history.standing(file) {
-                Standing::Done(FileState::Delivered | FileState::Duplicate) => self.remove(file),
-                Standing::Done(FileState::Skipped | FileState::Empty) if self.source.is_download(&file.path) => {
-                    self.set_aside(file, KeptFor::Deleted)
+            let file = together[0];
+            let done = match () {
+                () if together.iter().any(|file| without_output.contains(&file.url)) => Ok(false),
+                () if by_message => {
+                    self.remove_message(together, others.get(message_of(&file.path)).map_or(&[], Vec::as_slice))
                 }
-                Standing::Done(_) if is_in_the_way() => self.set_aside(file, KeptFor::Held),
-                _ => Ok(false),
+                () => self.clear(file, listing),
             };
             let failure = match done {
                 Ok(has_uncovered) => {
@@ -114,15 +128,92 @@ impl<'s, 'a> Cleanup<'s, 'a> {
     }
 
     /// Says whether another upload of its name may have been waiting behind it.
+    fn clear(&mut self, file: &Candidate, listing: &Listing) -> Result<bool> {
+        let is_in_the_way = || {
+            let is_behind =
+                |(entry, why): &(Entry, PassedOver)| *why == PassedOver::BehindClaim && entry.path == file.path;
+            file.is_claimed() && listing.passed_over.iter().any(is_behind)
+                || self.source.fetcher.mailbox.as_ref().is_some_and(|mailbox| mailbox.hides_another(&file.path))
+        };
+        match self.history.standing(file) {
+            Standing::Done(FileState::Delivered | FileState::Duplicate) => self.remove(file),
+            Standing::Done(FileState::Skipped | FileState::Empty) if self.source.is_download(&file.path) => {
+                self.set_aside(file, KeptFor::Deleted)
+            }
+            Standing::Done(_) if is_in_the_way() => self.set_aside(file, KeptFor::Held),
+            _ => Ok(false),
+        }
+    }
+
     fn remove(&mut self, file: &Candidate) -> Result<bool> {
+        let Some(leaving) = self.may_go(file)?.then(|| self.prepare(file)).transpose()?.flatten() else {
+            return Ok(false);
+        };
+        let hides_another =
+            self.source.fetcher.mailbox.as_ref().is_some_and(|mailbox| mailbox.hides_another(&file.path));
+        let archive = archive_folder(self.job, file, self.source.time).filter(|_| !self.source.is_download(&file.path));
+        match &archive {
+            Some(folder) => self.remover.move_to(&file.path_below(folder), &leaving.fetched, &leaving.hash)?,
+            None => {
+                self.keep_deleted(file, &leaving)?;
+                self.remover.delete_version(&leaving.entry)?;
+            }
+        }
+        crash::point("removed a loaded file");
+        self.note_gone(file, leaving.delivery)?;
+        if !matches!(self.job.policy.after, After::Keep) {
+            self.remover.remove_marker(file, archive.as_deref())?;
+        }
+        Ok(file.is_claimed() || hides_another)
+    }
+
+    /// A message goes once all the `files` that the job takes of it may, and none of its `others` is still wanted.
+    fn remove_message(&mut self, files: &[&Candidate], others: &[&(Entry, PassedOver)]) -> Result<bool> {
+        let mut loaded = Vec::new();
+        for file in files {
+            match self.history.standing(file) {
+                Standing::Done(FileState::Delivered | FileState::Duplicate) if self.may_go(file)? => loaded.push(*file),
+                Standing::Done(FileState::Empty) => {}
+                _ => return Ok(false),
+            }
+        }
+        for (other, why) in others {
+            let is_data = matches!(why, PassedOver::NearMatch | PassedOver::OtherDate | PassedOver::NotLatest);
+            if is_data && !self.history.has_delivered(&self.job.select.url(&other.path))
+                || self.retention.awaited_job(self.history, &other.path, None)?.is_some()
+            {
+                debug!("{}: its message stays, as this has not loaded", other.path);
+                return Ok(false);
+            }
+        }
+        let Some(first) = loaded.first() else { return Ok(false) };
+        let (archive, mut deliveries) = (archive_folder(self.job, first, self.source.time), Vec::new());
+        for file in &loaded {
+            let Some(leaving) = self.prepare(file)? else { return Ok(false) };
+            if archive.is_none() {
+                self.keep_deleted(file, &leaving)?;
+            }
+            deliveries.push(leaving.delivery);
+        }
+        let (store, message) = (self.source.store(), message_of(&first.path));
+        self.source
+            .wait(archive.as_ref().map_or_else(|| store.delete(message), |folder| store.rename(message, folder)))?;
+        crash::point("removed a message");
+        loaded
+            .into_iter()
+            .zip(deliveries)
+            .try_for_each(|(file, delivery)| self.note_gone(file, delivery))
+            .map(|()| false)
+    }
+
+    /// The hash of a file that is a duplicate.
+    fn duplicate(&self, file: &Candidate) -> Option<String> {
+        self.history.known.note(file).filter(|note| note.state == FileState::Duplicate)?.hash.clone()
+    }
+
+    fn may_go(&mut self, file: &Candidate) -> Result<bool> {
         let loaded = loaded_as(self.history, file)?;
-        let duplicate = self
-            .history
-            .known
-            .note(file)
-            .filter(|note| note.state == FileState::Duplicate)
-            .and_then(|note| note.hash.clone());
-        if loaded.is_empty() && duplicate.is_none() {
+        if loaded.is_empty() && self.duplicate(file).is_none() {
             return Ok(false);
         }
         if let Some(reason) = self.retention.reason_to_stay(self.history, file)? {
@@ -132,6 +223,12 @@ impl<'s, 'a> Cleanup<'s, 'a> {
             }
             return Ok(false);
         }
+        Ok(true)
+    }
+
+    /// Proves that the file has the bytes that loaded, and notes that this copy is about to go.
+    fn prepare(&mut self, file: &Candidate) -> Result<Option<Leaving>> {
+        let (loaded, duplicate) = (loaded_as(self.history, file)?, self.duplicate(file));
         self.history.ledger.check_lease()?;
         let entry = self.remover.claim(file)?;
         let fetched = self.source.fetcher.fetch(&entry)??;
@@ -143,30 +240,24 @@ impl<'s, 'a> Cleanup<'s, 'a> {
             // An upload that keeps its size and time has the stamp of the one before, and would never come due.
             let doubted = FileNote { sure: false, ..self.history.new_note(file, FileState::Delivered) };
             self.history.set_note(&file.url, Some(doubted));
-            return Ok(false);
+            return Ok(None);
         }
         let (ledger, sink) = (self.history.ledger, self.history.sink.id);
-        let note_removal = |copy: &str| delivery.iter().try_for_each(|own| ledger.set_removed_copy(sink, own, copy));
-        note_removal(&copy_name(&entry))?;
-        let hides_another =
-            self.source.fetcher.mailbox.as_ref().is_some_and(|mailbox| mailbox.hides_another(&file.path));
-        let archive = archive_folder(self.job, file, self.source.time).filter(|_| !self.source.is_download(&file.path));
-        match &archive {
-            Some(folder) => self.remover.move_to(&file.path_below(folder), &fetched, &hash)?,
-            None => {
-                if !self.job.policy.keep_deleted.is_zero() {
-                    self.source.spool.keep(file, &fetched, &hash, KeptFor::Deleted, self.source.fetcher)?;
-                }
-                self.remover.delete_version(&entry)?;
-            }
+        delivery.iter().try_for_each(|own| ledger.set_removed_copy(sink, own, &copy_name(&entry)))?;
+        Ok(Some(Leaving { entry, fetched, hash, delivery }))
+    }
+
+    fn keep_deleted(&self, file: &Candidate, Leaving { fetched, hash, .. }: &Leaving) -> Result<()> {
+        match self.job.policy.keep_deleted.is_zero() {
+            true => Ok(()),
+            false => self.source.spool.keep(file, fetched, hash, KeptFor::Deleted, self.source.fetcher),
         }
-        crash::point("removed a loaded file");
-        note_removal("")?;
+    }
+
+    fn note_gone(&mut self, file: &Candidate, delivery: Option<Delivery>) -> Result<()> {
+        delivery.iter().try_for_each(|own| self.history.ledger.set_removed_copy(self.history.sink.id, own, ""))?;
         self.history.set_note(&file.url, None);
-        if !matches!(self.job.policy.after, After::Keep) {
-            self.remover.remove_marker(file, archive.as_deref())?;
-        }
-        Ok(file.is_claimed() || hides_another)
+        Ok(())
     }
 
     /// A claimed or downloaded file that will not load makes way for the next upload of its name, once it is safe in the spool.

@@ -9,8 +9,9 @@ use crate::config::{After, Job, check_shares_no_file};
 use crate::context::{Context, Error, Report, Result};
 use crate::diagnostic::{Code, Diagnostic, Problem};
 use crate::history::{History, Neighbour, Neighbours};
-use crate::ledger::{FileNote, FileState, LONGEST_SHARED_URL};
+use crate::ledger::{Delivered, Fate, FileNote, FileState, LONGEST_SHARED_URL};
 use crate::select::{Candidate, Listing, PassedOver, Standing};
+use crate::sink::Mode;
 
 /// Gives the files that are due, and reports the others.
 pub fn sort_out<'l>(
@@ -154,6 +155,38 @@ pub fn refuse_files_of_paused(history: &History, listing: &Listing, context: &Co
     let refusal = |other: &Job| check_shares_no_file(history.job, other, urls).err().filter(|_| is_paused(other));
     let mut problems = context.siblings.iter().filter_map(|other| refusal(other)).flat_map(|error| error.problems);
     problems.try_for_each(|problem| Err(Error::Refused(problem.diagnostic())))
+}
+
+/// An edit that gives a database's results other names would load their rows a second time, beside the first.
+pub fn refuse_renamed_results(history: &History, listing: &Listing) -> Result<()> {
+    let (job, has_loaded) = (history.job, history.own().is_some_and(|own| own.files > 0));
+    let is_new = |file: &Candidate| !history.has_delivered(&file.url);
+    let Some(new) =
+        listing.candidates.first().filter(|_| listing.omitted.matched == 0 && listing.candidates.iter().all(is_new))
+    else {
+        return Ok(());
+    };
+    if !job.is_query() || !has_loaded || job.sink_options.mode == Mode::Snapshot {
+        return Ok(());
+    }
+    for page in history.ledger.delivery_pages(history.sink.id) {
+        let is_left_behind = |own: &Delivered| {
+            let url = &own.delivery.url;
+            own.job == history.state.id
+                && own.fate == Fate::Live
+                && !job.select.may_take(url)
+                && !job.is_for_other_params(url)
+        };
+        if let Some(old) = page?.into_iter().find(is_left_behind) {
+            let old = job.select.name(&old.delivery.url);
+            let cause = format!("the job has loaded {old}, and would now add {} beside it", new.path);
+            let remedy = format!(
+                "if these are the same rows, first unload {old} and any others like it; if not, give the job a [source] id"
+            );
+            return Err(Error::Refused(Diagnostic::new(Code::Refused, cause).advise(remedy)));
+        }
+    }
+    Ok(())
 }
 
 fn sharing_refusal(history: &History, other: &Job, file: &Candidate) -> Error {

@@ -76,7 +76,8 @@ impl<'a> Fetcher<'a> {
     }
 
     fn is_small(&self, entry: &Entry) -> bool {
-        entry.size <= if self.lazy { 256 << 10 } else { SMALL_BYTES }
+        // Such a store has each file in memory anyway.
+        self.store.abilities().estimates_sizes || entry.size <= if self.lazy { 256 << 10 } else { SMALL_BYTES }
     }
 
     fn fetch_small(&self, entry: Entry) -> impl Future<Output = store::Result<Fetched>> + use<> {

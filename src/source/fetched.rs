@@ -41,7 +41,7 @@ enum Content {
 impl Fetched {
     pub(super) fn in_memory(entry: Entry, bytes: Bytes) -> Self {
         let hash = xxh3_128(&bytes);
-        Self { entry, content: Content::Memory(Arc::new(bytes), hash) }
+        Self { entry: Entry { size: bytes.len() as u64, ..entry }, content: Content::Memory(Arc::new(bytes), hash) }
     }
 
     /// `download` is set if the file is a copy, which goes with the last user of its bytes.

@@ -24,7 +24,7 @@ use jiff::Timestamp;
 pub use after::Cleanup;
 pub use compare::{Comparison, Verdict, has_grown};
 pub use dates::{Dates, describe as describe_dates, reach, takes_late_files};
-pub use due::{note_removals, refuse_files_of_paused, refuse_shared_files, sort_out};
+pub use due::{note_removals, refuse_files_of_paused, refuse_renamed_results, refuse_shared_files, sort_out};
 pub use fetch::{Fetcher, SMALL_BYTES};
 pub use fetched::{Fetched, hex};
 pub use mailbox::Mailbox;
@@ -89,6 +89,9 @@ impl Source<'_> {
                 let of_other_dates: Vec<_> = page.of_other_dates().map(|path| select.url(path)).collect();
                 let urls = page.candidates.iter().map(|file| &file.url).chain(&of_other_dates);
                 history.look_up(&Vec::from_iter(urls.map(String::as_str)))?;
+                if store.abilities().lists_only_names && !window.is_chosen {
+                    self.pass_over_swept(&mut page, history);
+                }
                 if omits {
                     omit_settled(&mut page, history);
                 }
@@ -104,6 +107,18 @@ impl Source<'_> {
             listing.keep_latest(|file| file.identity(select));
         }
         Ok(listing)
+    }
+
+    /// Where each file costs a request or a query, a sweep asks only for those that have never loaded.
+    fn pass_over_swept(&self, page: &mut Listing, history: &History) {
+        let select = &self.job.select;
+        let usual_start = select.span_of(Window::until(self.time, select, &history.state).from).start;
+        page.pass_over(PassedOver::OtherDate, |file| {
+            file.date.is_some_and(|date| date < usual_start)
+                && history.has_delivered(&file.url)
+                && !history.is_asked_for(&file.url)
+                && history.known.notes.get(&file.url).is_none_or(|note| note.state != FileState::Held)
+        });
     }
 
     /// Whether a file that has loaded and not changed has no part in the poll.

@@ -44,7 +44,7 @@ impl<'a> Retention<'a> {
         }
         let noted = history.known.note(file).and_then(|note| note.hash.clone());
         let Some(hash) = noted.or(loaded.map(|loaded| loaded.delivery.hash)) else { return Ok(None) };
-        Ok(self.awaited_job(history, file, &hash)?.map(|job| format!("until job {job} has loaded it")))
+        Ok(self.awaited_job(history, &file.path, Some(&hash))?.map(|job| format!("until job {job} has loaded it")))
     }
 
     /// An upload that has paused leaves a last line without its line break. So do some senders, always.
@@ -71,20 +71,22 @@ impl<'a> Retention<'a> {
         Ok(earlier.is_empty() || earlier.contains(&false))
     }
 
-    /// The job that still needs the file, if one does.
-    fn awaited_job(&mut self, history: &History, file: &Candidate, hash: &str) -> Result<Option<&'a str>> {
+    /// The job that still needs the file at this path, if one does. One that never changes needs no `hash`.
+    pub(super) fn awaited_job(&mut self, history: &History, path: &str, hash: Option<&str>) -> Result<Option<&'a str>> {
         let is_other = |job: &&Arc<Job>| job.path != history.job.path || job.is_fellow_of(history.job);
+        let envelope = self.source.store().envelope(path);
         for sibling in self.source.context.siblings.iter().filter(is_other) {
-            if self.is_needed_by(history, sibling, file, hash)? {
+            let may_want = envelope.as_ref().is_none_or(|envelope| sibling.takes_message(envelope, history.job));
+            if may_want && self.is_needed_by(history, sibling, path, hash)? {
                 return Ok(Some(&sibling.name));
             }
         }
-        let place = join(&history.job.source.identity, &file.path);
+        let place = join(&history.job.source.identity, path);
         Ok(self.source.context.broken_siblings.iter().find(|job| job.may_need(&place)).map(|job| &*job.file_name))
     }
 
-    fn is_needed_by(&mut self, history: &History, job: &Job, file: &Candidate, hash: &str) -> Result<bool> {
-        let place = join(&history.job.source.identity, &file.path);
+    fn is_needed_by(&mut self, history: &History, job: &Job, own_path: &str, hash: Option<&str>) -> Result<bool> {
+        let place = join(&history.job.source.identity, own_path);
         let Some(path) =
             place.strip_prefix(job.source.identity.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'))
         else {
@@ -98,14 +100,15 @@ impl<'a> Retention<'a> {
         }
         let url = job.select.url(path);
         // That job is refused until it has a history of its own for the file.
-        if sink.id == history.sink.id && url == file.url {
+        if sink.id == history.sink.id && url == history.job.select.url(own_path) {
             return Ok(true);
         }
         let is_settled = |state| matches!(state, FileState::Skipped | FileState::Duplicate | FileState::Ignored);
-        let has_it = current(&ledger.latest_of(sink.id, &url)?).any(|last| last.delivery.hash == hash)
+        let has_it = current(&ledger.latest_of(sink.id, &url)?)
+            .any(|last| hash.is_none_or(|hash| last.delivery.hash == hash))
             || ledger
                 .note(state.id, &url)?
-                .is_some_and(|note| is_settled(note.state) && note.hash.as_deref() == Some(hash));
+                .is_some_and(|note| is_settled(note.state) && (hash.is_none() || note.hash.as_deref() == hash));
         Ok(!has_it || job.sink_options.mode == Mode::Snapshot || !self.is_intact(job, &sink))
     }
 

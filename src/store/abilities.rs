@@ -16,4 +16,12 @@ pub struct Abilities {
     pub reads_blocking: bool,
     /// The connection keys choose the server, so they also hold for another URL of this scheme.
     pub shares_keys_between_urls: bool,
+    /// A listing has only paths. Each file's size and stamp, and whether it is there at all, cost a `stat`.
+    pub lists_only_names: bool,
+    /// Only reading a file tells its exact size.
+    pub estimates_sizes: bool,
+    /// Each top folder is a message, which `rename` and `delete` take as a whole. Its files cannot go one by one.
+    pub removes_only_messages: bool,
+    /// Equal stamps prove equal content, even where the bytes differ.
+    pub stamps_content: bool,
 }

@@ -11,8 +11,8 @@ use tokio::sync::OnceCell;
 use super::location::Kind;
 use super::retry::{Backoff, retry};
 use super::{
-    Abilities, ByteStream, Entry, Location, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, create_only,
-    path, unreadable,
+    Abilities, ByteStream, Entry, Envelope, Location, Pages, Payload, ReadStore, Result, Scope, Store, StoreError,
+    create_only, path, unreadable,
 };
 
 pub struct Guard {
@@ -81,6 +81,9 @@ impl ReadStore for Guard {
         if let Some(reason) = &entry.unreadable {
             return Err(StoreError::Refused(reason.clone().within(name)));
         }
+        if self.abilities.estimates_sizes {
+            return retry(|| self.backend.read(entry, offset)).await;
+        }
         let offset = offset.min(entry.size);
         let body = Some(retry(|| self.backend.read(entry, offset)).await?);
         let download = Download { backend: self.backend.clone(), entry: entry.clone(), name, offset, body };
@@ -100,6 +103,10 @@ impl ReadStore for Guard {
 
     fn has_consumed(&self, path: &str) -> bool {
         self.backend.has_consumed(path)
+    }
+
+    fn envelope(&self, path: &str) -> Option<Envelope> {
+        self.backend.envelope(path)
     }
 
     fn local_path(&self, path: &str) -> Option<PathBuf> {

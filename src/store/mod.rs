@@ -1,4 +1,4 @@
-//! Folders of files, local or remote. Sources and folder sinks share these traits.
+//! Folders of files, local or remote, and what can be read as one. Sources and folder sinks share these traits.
 
 mod abilities;
 mod cloud;
@@ -7,13 +7,18 @@ mod ftp;
 mod guard;
 mod local;
 mod location;
+mod mail;
 mod mounts;
 mod path;
 mod payload;
+mod query;
+mod request;
 mod retry;
 mod s3;
+mod saved;
 mod server;
 mod sftp;
+mod web;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -28,14 +33,16 @@ use jiff::Timestamp;
 
 pub use abilities::Abilities;
 pub(crate) use cloud::{is_federation_file, subject_token_file};
-pub use location::Location;
+pub use location::{DATABASE_KEYS, Database, Feed, Location, sqlite_file};
 use location::{Kind, Service};
 
 use crate::diagnostic::{Code, Diagnostic};
 pub use path::{fault, file_name, join};
+pub(crate) use query::SETTLED_TYPE;
+pub use request::{Bound, ByPath, Envelope, MailFilter, Request, Statement, Wanted};
 
-pub use crate::connect::{Addressing, Connection, Result, Secret, Sse, StoreError};
-pub(crate) use crate::connect::{if_found, with_causes};
+pub(crate) use crate::connect::if_found;
+pub use crate::connect::{Addressing, Connection, JumpHost, Oauth, Result, Secret, Sse, StoreError};
 
 pub type ByteStream = BoxStream<'static, Result<Bytes>>;
 /// A listing in parts. A page may be empty, and an error ends the stream.
@@ -66,6 +73,11 @@ impl Entry {
     pub(crate) fn new(path: String, size: u64, modified: Option<Timestamp>, version: &str) -> Self {
         let stamp = format!("{size} {version}");
         Self { path, size, modified, stamp, tick: Duration::ZERO, quiet_for: None, unreadable: None, is_gap: false }
+    }
+
+    /// In the listing of a store that [lists only names](Abilities::lists_only_names).
+    fn named(path: String) -> Self {
+        Self::new(path, 0, None, "")
     }
 
     /// Stands for the files of a subfolder that cannot be listed, so that they neither go unmentioned nor stop the rest.
@@ -169,17 +181,30 @@ pub trait ReadStore: Send + Sync {
     fn local_path(&self, _path: &str) -> Option<PathBuf> {
         None
     }
+
+    /// Of the message that a listed attachment is in. `None` for a store that has no messages.
+    fn envelope(&self, _path: &str) -> Option<Envelope> {
+        None
+    }
 }
 
-/// A folder that can also be changed. What a call reports as done is durable.
+fn read_only<T>() -> Result<T> {
+    Err(StoreError::refused("this source cannot be changed"))
+}
+
+/// A folder that may also be changed. What a call reports as done is durable. By default, each change is refused.
 #[async_trait]
 pub trait Store: ReadStore {
     /// Creates or overwrites a file, and the folders above it. Readers may see it half written.
-    async fn write(&self, path: &str, payload: Payload) -> Result<()>;
+    async fn write(&self, _path: &str, _payload: Payload) -> Result<()> {
+        read_only()
+    }
 
     /// Creates a file whole or not at all, or fails with `AlreadyExists`.
     /// A store that does not [create atomically](Self::creates_atomically) only checks first, so it allows one writer.
-    async fn create(&self, path: &str, content: Bytes) -> Result<()>;
+    async fn create(&self, _path: &str, _content: Bytes) -> Result<()> {
+        read_only()
+    }
 
     /// Whether `create` keeps two writers apart. A bucket is tested once, with a small file at `probe` that stays there.
     /// Ask before the first `create`, which until then trusts a bucket's server to honour its condition.
@@ -189,10 +214,14 @@ pub trait Store: ReadStore {
 
     /// Replaces `to` in one step, creating the folders above it. After a crash `from` may still exist as well.
     /// A missing `from` is `NotFound` and leaves `to` alone. So is a rename that took place but lost its reply.
-    async fn rename(&self, from: &str, to: &str) -> Result<()>;
+    async fn rename(&self, _from: &str, _to: &str) -> Result<()> {
+        read_only()
+    }
 
     /// Deletes whichever version of the file is there. Deleting a missing file succeeds.
-    async fn delete(&self, path: &str) -> Result<()>;
+    async fn delete(&self, _path: &str) -> Result<()> {
+        read_only()
+    }
 
     /// Deletes the file only if it is still this version, else fails with `Changed`.
     /// `None` where the store has no conditional delete, and has done nothing.
@@ -228,7 +257,22 @@ pub async fn read_all(store: &dyn ReadStore, entry: &Entry) -> Result<Bytes> {
 /// Prepares a store. Secrets are read here; the server is first contacted by the first call.
 /// In the daemon it takes over the idle client or sessions of an earlier store with the same login.
 pub async fn open(location: &Location, connection: &Connection) -> Result<Arc<dyn Store>> {
+    open_for(location, connection, &Request { scratch: std::env::temp_dir(), ..Request::default() }).await
+}
+
+/// As [`open`], for a job's source.
+pub async fn open_for(location: &Location, connection: &Connection, request: &Request) -> Result<Arc<dyn Store>> {
     let backend: Box<dyn Store> = match &location.kind {
+        Kind::Feed(feed) => match (feed, &request.wanted, feed.user(connection)) {
+            (Feed::Web { folder, .. }, _, user) => Box::new(web::WebStore::new(folder, user, connection, request)?),
+            (Feed::Mail(mailbox), Wanted::Attachments(filter), user) => {
+                Box::new(mail::MailStore::new(mailbox, user, connection, filter)?)
+            }
+            (Feed::Database(database), Wanted::Rows(statements), _) => {
+                Box::new(query::QueryStore::new(database, connection, statements, request))
+            }
+            _ => return Err(StoreError::refused(format!("{location} has no files until a job says which it wants"))),
+        },
         Kind::Local(folder) => Box::new(local::LocalStore::new(folder)),
         Kind::Server(address) if address.protocol == location::Protocol::Sftp => {
             Box::new(sftp::open(address, connection)?)

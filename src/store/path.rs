@@ -1,5 +1,9 @@
 //! Paths inside a store.
 
+use std::path::{Component, Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
+
 use super::Scope;
 
 /// Why `path` may not be used, if it could leave the folder or end an FTP command early.
@@ -16,6 +20,25 @@ pub fn fault(path: &str) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// Without `..`, and without a look at the disk.
+pub(super) fn absolute(path: &Path) -> Result<PathBuf, String> {
+    let absolute = std::path::absolute(path).map_err(|error| format!("cannot make the path absolute: {error}"))?;
+    let mut folder = PathBuf::new();
+    for component in absolute.components() {
+        match component {
+            Component::ParentDir => drop(folder.pop()),
+            other => folder.push(other),
+        }
+    }
+    Ok(folder)
+}
+
+/// A part of a URL.
+pub(super) fn decode(text: &str) -> Result<String, String> {
+    let decoded = percent_decode_str(text).decode_utf8();
+    decoded.map(Into::into).map_err(|_| "the URL has a % escape that is not UTF-8; write a % sign as %25".into())
 }
 
 /// Either side may be empty.

@@ -41,6 +41,18 @@ pub enum Server {
     Mysql,
     /// A temporary file.
     Sqlite,
+    /// HTTPS with index pages, behind a login.
+    Apache,
+    /// IMAP over TLS. Any user has a mailbox, and the one password is also a good access token.
+    Dovecot,
+    /// A stand-in.
+    Bigquery,
+    /// microsocks, with a login.
+    Socks,
+    /// A CONNECT proxy with a login.
+    Tinyproxy,
+    /// OpenSSH, which forwards connections to loopback.
+    Jump,
 }
 
 /// A URL and its connection keys.
@@ -112,6 +124,10 @@ impl Folder {
         self
     }
 
+    pub fn keys(&self) -> &toml::Table {
+        &self.keys
+    }
+
     pub fn key(&self, key: &str) -> Option<&str> {
         self.keys.get(key)?.as_str()
     }
@@ -122,7 +138,8 @@ impl Folder {
 
     /// The `url` line and the connection keys, to follow `[source]` or `[sink]` in a job.
     pub fn toml(&self) -> String {
-        format!("url = {}\n{}", toml::Value::from(self.url.as_str()), self.keys)
+        let line = |(key, value)| format!("{key} = {value}\n");
+        format!("url = {}\n{}", toml::Value::from(self.url.as_str()), String::from_iter(self.keys.iter().map(line)))
     }
 
     pub async fn open(&self) -> Arc<dyn Store> {
@@ -160,6 +177,7 @@ impl Folder {
             requester_pays: self.keys.get("requester_pays").and_then(toml::Value::as_bool).unwrap_or_default(),
             service_account: secret("service_account"),
             anonymous: self.keys.get("anonymous").and_then(toml::Value::as_bool).unwrap_or_default(),
+            ..Connection::default()
         }
     }
 }

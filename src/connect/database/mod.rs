@@ -1,5 +1,6 @@
-//! Reaching a database server, for table sinks and the shared ledger alike.
+//! Reaching a database server, for sources, table sinks and the shared ledger alike.
 
+pub mod mysql;
 pub mod postgres;
 mod url;
 

@@ -31,7 +31,11 @@ pub fn safeguards(lasting: Lasting) -> String {
 /// The connection is driven by a task on the current runtime, and closes when the client is dropped.
 pub async fn connect(url: &DatabaseUrl, connection: &Connection) -> Result<Client> {
     let mut config = Config::new();
-    config.host(&url.host).port(url.port).dbname(&url.database).user(url.user(connection)?);
+    config.host(&url.host).dbname(&url.database).user(url.user(connection)?);
+    match url.forwarded_port(connection).await? {
+        Some(port) => config.hostaddr(std::net::Ipv4Addr::LOCALHOST.into()).port(port),
+        None => config.port(url.port),
+    };
     config.application_name("ingestd").keepalives_idle(connection.timeout()).tcp_user_timeout(connection.timeout());
     if let Some(password) = url.password(connection) {
         config.password(password.reveal()?);

@@ -7,16 +7,16 @@ use std::path::PathBuf;
 use percent_encoding::percent_decode_str;
 
 use crate::connect::kept::Login;
-use crate::connect::{Connection, Result, Secret, StoreError};
+use crate::connect::{Connection, Result, Route, Secret, StoreError};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Engine {
     Postgres,
     /// Or MariaDB.
     Mysql,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SslMode {
     Disable,
     /// The certificate need not name the host, where the client library allows that.
@@ -25,7 +25,7 @@ pub enum SslMode {
 }
 
 /// It displays without the user and the password, so that names the database for good.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct DatabaseUrl {
     pub engine: Engine,
     /// A name, an address, or the path of a Unix socket.
@@ -155,6 +155,18 @@ impl DatabaseUrl {
     /// What a limit per host counts by.
     pub fn server(&self) -> String {
         format!("{}:{}", self.host, self.port)
+    }
+
+    /// The port on this machine that leads to the server, if the connection has a proxy or a jump host.
+    pub(super) async fn forwarded_port(&self, connection: &Connection) -> Result<Option<u16>> {
+        let route = Route::of(connection);
+        match (route.is_direct(), self.is_socket()) {
+            (true, _) => Ok(None),
+            (false, true) => {
+                Err(StoreError::refused(format!("{self} is a socket, which no proxy or jump host reaches")))
+            }
+            (false, false) => route.forward(&self.to_string(), (&self.host, self.port)).await.map(Some),
+        }
     }
 
     pub fn is_socket(&self) -> bool {

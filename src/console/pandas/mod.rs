@@ -90,7 +90,7 @@ impl Reading<'_> {
     /// The code for a column's values, where the reader does not leave them in the column's type.
     fn conversion(&mut self, column: &Column) -> Option<String> {
         let values = format!("df[{}]", text(&column.name));
-        let is_typed = matches!(self.format, Format::Parquet | Format::Avro | Format::Blob);
+        let is_typed = matches!(self.format, Format::Parquet | Format::Avro | Format::Arrow | Format::Blob);
         let declared = self.options.rules.declared.iter().find(|own| own.name == column.name);
         if is_typed && declared.is_none_or(|own| own.kind.is_none()) {
             return None;

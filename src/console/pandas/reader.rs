@@ -41,6 +41,7 @@ impl Reading<'_> {
                 ("", call("read_xml", xpath.into_iter().chain([("dtype", text("string"))]).collect()))
             }
             Format::Parquet => ("", "df = pd.read_parquet(path, dtype_backend=\"numpy_nullable\")\n".into()),
+            Format::Arrow => ("", "df = pd.read_sql(query, connection)\n".into()),
             Format::Avro => ("import fastavro\n", opened("\"rb\"", "pd.DataFrame(fastavro.reader(file))")),
             Format::Blob => ("", opened("\"rb\"", &format!("pd.DataFrame({{{first}: [file.read()]}})"))),
             Format::Text => {

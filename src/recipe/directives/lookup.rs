@@ -1,17 +1,16 @@
 //! `lookup`: columns from a table that is read once, when the recipe is.
 
 use std::borrow::Cow;
-use std::path::Path;
 
 use arrow::array::{ArrayRef, AsArray, UInt32Array};
 use arrow::compute::take;
 use bigdecimal::BigDecimal;
 use foldhash::HashMap;
 
-use crate::recipe::KeyedTable;
 use crate::recipe::data::{Frame, Precision, Value, from_array};
 use crate::recipe::definition::{Action, Definition, Slot, Use};
 use crate::recipe::limits::{MEMORY_BYTES, too_large};
+use crate::recipe::{KeyedTable, TableFile};
 use crate::schema::{Column, Type};
 use crate::values::quoted;
 
@@ -22,11 +21,12 @@ pub(super) fn definitions() -> Vec<Definition> {
     vec![Definition::new(
         "lookup",
         [Slot::column("column", Use::Reads), Slot::text("table"), Slot::column("key", Use::Writes)],
-        "Finds the value in a table file's key column, and adds the table's other columns as `column_field`.",
+        "Finds the value in the key column of a file or of one of the job's `[tables]`, and adds the table's other columns as `column_field`.",
         "lookup :store 'stores.csv' :code",
         |args| {
             let (column, file) = (args.string("column"), args.string("table"));
-            let path = args.file("table")?;
+            // Such a recipe is only being checked: `Reader` takes no job that awaits a table.
+            let Some(path) = args.table("table")? else { return Action::each(|_| {}) };
             let table =
                 Table::read(&path, &args.string("key")).map_err(|cause| format!("the table {file}: {cause}"))?;
             Action::each(move |frame| table.add_to(frame, &column))
@@ -43,7 +43,7 @@ struct Table {
 }
 
 impl Table {
-    fn read(path: &Path, key: &str) -> Result<Self, String> {
+    fn read(path: &TableFile, key: &str) -> Result<Self, String> {
         let file = KeyedTable::read(path, key)?;
         let (columns, texts, (key_column, keys)) = (file.others.clone(), &file.spelled_keys, &file.keys);
         let arrays = columns.iter().map(|(_, array)| array).chain([texts, keys]);

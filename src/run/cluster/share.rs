@@ -27,9 +27,12 @@ const SHORTEST_CLAIM: Duration = Duration::from_secs(1);
 const LONGEST_CLAIM: Duration = Duration::from_secs(10);
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
-/// Whether the order of the job's new files decides nothing.
+/// Whether the order of the job's new files decides nothing, and another machine can fetch the very same bytes.
 pub fn is_possible(job: &Job) -> bool {
-    job.sink_options.mode == Mode::Append && job.select.identity.is_empty() && job.policy.version.is_none()
+    job.sink_options.mode == Mode::Append
+        && job.select.identity.is_empty()
+        && job.policy.version.is_none()
+        && !job.is_query()
 }
 
 fn append(loader: &mut Loader, due: Vec<&Candidate>) -> Result<Step> {

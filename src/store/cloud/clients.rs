@@ -4,15 +4,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use object_store::azure::{AzureConfigKey, MicrosoftAzure, MicrosoftAzureBuilder};
-use object_store::gcp::{GcpCredential, GoogleCloudStorage, GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::gcp::{
+    GcpCredential, GcpCredentialProvider, GoogleCloudStorage, GoogleCloudStorageBuilder, GoogleConfigKey,
+};
 use object_store::{ClientOptions, RetryConfig, StaticCredentialProvider};
 
 use super::CloudStore;
 use super::federation::{ExternalAccount, Federation, is_federation_file};
 use super::http::Connector;
 use crate::connect::kept::Kept;
-use crate::connect::reveal;
-use crate::store::location::Bucket;
+use crate::connect::{Route, reveal};
+use crate::store::location::{Bucket, Service};
 use crate::store::{Connection, Result, StoreError};
 
 pub async fn open_gcs(bucket: &Bucket, connection: &Connection) -> Result<CloudStore<GoogleCloudStorage>> {
@@ -22,9 +24,15 @@ pub async fn open_gcs(bucket: &Bucket, connection: &Connection) -> Result<CloudS
     Ok(CloudStore::new(client, bucket, connection))
 }
 
+/// The credentials of Cloud Storage, for another of Google's services.
+pub fn google_credentials(connection: &Connection) -> Result<GcpCredentialProvider> {
+    let any = Bucket { service: Service::Gcs, name: "credentials".into(), folder: String::new() };
+    Ok(gcs_client(&any, connection)?.credentials().clone())
+}
+
 fn gcs_client(bucket: &Bucket, connection: &Connection) -> Result<GoogleCloudStorage> {
     let federated = |file: &str| {
-        let federation = Federation::new(ExternalAccount::parse(file)?, connection.timeout())?;
+        let federation = Federation::new(ExternalAccount::parse(file)?, connection)?;
         Result::Ok(Arc::new(federation))
     };
     let mut builder = match reveal(&connection.service_account)? {
@@ -49,7 +57,7 @@ fn gcs_client(bucket: &Bucket, connection: &Connection) -> Result<GoogleCloudSto
     }
     builder
         .with_bucket_name(&bucket.name)
-        .with_client_options(options(connection))
+        .with_client_options(options(connection)?)
         .with_http_connector(Connector)
         .with_retry(no_retries())
         .build()
@@ -102,7 +110,7 @@ fn azure_client(account: &str, bucket: &Bucket, connection: &Connection) -> Resu
     builder
         .with_account(account)
         .with_container_name(&bucket.name)
-        .with_client_options(options(connection))
+        .with_client_options(options(connection)?)
         .with_http_connector(Connector)
         .with_retry(no_retries())
         .build()
@@ -114,9 +122,13 @@ fn unusable(bucket: &Bucket, error: &object_store::Error) -> StoreError {
 }
 
 /// The library's timeout covers a whole download. Ours is on each wait.
-fn options(connection: &Connection) -> ClientOptions {
+fn options(connection: &Connection) -> Result<ClientOptions> {
     let plain_http = connection.endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http://"));
-    ClientOptions::new().with_timeout_disabled().with_connect_timeout(connection.timeout()).with_allow_http(plain_http)
+    let options = ClientOptions::new()
+        .with_timeout_disabled()
+        .with_connect_timeout(connection.timeout())
+        .with_allow_http(plain_http);
+    Ok(Route::of(connection).http_proxy()?.into_iter().fold(options, ClientOptions::with_proxy_url))
 }
 
 fn no_retries() -> RetryConfig {

@@ -16,7 +16,7 @@ use object_store::multipart::MultipartStore;
 use object_store::path::Path;
 use object_store::{Error, GetOptions, GetRange, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
-pub use clients::{open_azure, open_gcs, subject_token_file};
+pub use clients::{google_credentials, open_azure, open_gcs, subject_token_file};
 pub use federation::is_federation_file;
 
 use super::location::{Bucket, Service};

@@ -9,14 +9,13 @@ use suppaftp::tokio::{AsyncRustlsConnector, AsyncRustlsFtpStream};
 use suppaftp::{FtpError, Mode};
 use tokio::net::TcpStream;
 
-use super::pipelining::Pipelining;
+use super::pipelining::{DataServer, Pipelining};
 use super::reply::classify;
 use super::session::Session;
-use crate::connect::{Deadline, Tls, reveal};
+use crate::connect::{Deadline, Route, Tls, reveal};
 use crate::store::location::{Address, Protocol};
-use crate::store::server::{self, Dialer, Health};
+use crate::store::server::{Dialer, Health};
 use crate::store::{Connection, Result, StoreError};
-use futures::TryFutureExt;
 
 /// Servers that are full often say so with the code of a wrong password.
 const FULL: &[&str] = &["maximum number", "connections", "too many users", "too many clients", "too many sessions"];
@@ -35,7 +34,10 @@ impl FtpDialer {
     }
 
     async fn greet(&self, socket: TcpStream) -> std::result::Result<Session, FtpError> {
-        let server = socket.peer_addr().map_err(FtpError::ConnectionError)?;
+        let (route, peer) = (Route::of(&self.connection), socket.peer_addr().map_err(FtpError::ConnectionError)?);
+        // A name may stand for several servers, and only the one that has the session expects its data connections.
+        let server = if route.is_direct() { peer.ip().to_string() } else { self.address.host().to_owned() };
+        let server = DataServer { route, host: server.into() };
         let connector = self.tls.as_ref().map(Tls::connector);
         let host = self.address.host();
         let mut ftp = match connector.clone().map(AsyncRustlsConnector::from) {
@@ -51,9 +53,12 @@ impl FtpDialer {
         if let Some(encoding) = self.connection.name_encoding {
             ftp.set_encoding(NameEncoding(encoding)).await;
         }
-        let pipelining = Pipelining::new(self.pipelining_given_up.clone(), server, connector);
-        let ftp =
-            ftp.passive_stream_builder(|address| Box::pin(server::socket(address).map_err(FtpError::ConnectionError)));
+        let pipelining = Pipelining::new(self.pipelining_given_up.clone(), server.clone(), connector);
+        let ftp = ftp.passive_stream_builder(move |address| {
+            // The library wants a future that threads can share.
+            let connecting = tokio::spawn(server.connect(address.port()));
+            Box::pin(async { connecting.await.map_err(io::Error::other).flatten().map_err(FtpError::ConnectionError) })
+        });
         Ok(Session::new(ftp, pipelining, &self.address, &self.connection))
     }
 
@@ -87,7 +92,8 @@ impl Dialer for FtpDialer {
     async fn dial(&self) -> Result<Session> {
         let origin = self.address.origin();
         let deadline = Deadline(self.connection.timeout());
-        let socket = server::connect(&self.address, &self.connection).await?;
+        let server = (self.address.host(), self.address.port(&self.connection));
+        let socket = Route::of(&self.connection).connect(&origin, server).await?;
         let mut session = match deadline.wait(&origin, self.greet(socket)).await {
             Ok(greeted) => greeted.map_err(|error| classify(error, &origin))?,
             // Such a server waits for a handshake while we wait for its greeting.

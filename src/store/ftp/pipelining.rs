@@ -1,7 +1,6 @@
 //! What a session keeps for pipelined downloads: early replies, a spare data connection, and whether to go on.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -10,14 +9,33 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::reply::Reply;
+use crate::connect::Route;
 
 /// Servers give up on an unused data connection, some with a reply that nobody asked for.
 const SPARE_LASTS: Duration = Duration::from_secs(10);
 
+/// Where data connections go: always to the host of the control connection.
+#[derive(Clone)]
+pub struct DataServer {
+    pub route: Arc<Route>,
+    pub host: Arc<str>,
+}
+
+impl DataServer {
+    pub fn is_ipv6(&self) -> bool {
+        self.host.contains(':')
+    }
+
+    pub fn connect(&self, port: u16) -> impl Future<Output = std::io::Result<TcpStream>> + use<> {
+        let Self { route, host } = self.clone();
+        async move { route.connect("its data port", (&host, port)).await.map_err(std::io::Error::other) }
+    }
+}
+
 pub struct Pipelining {
     /// Shared by the sessions of a store.
     pub given_up: Arc<AtomicBool>,
-    server: SocketAddr,
+    server: DataServer,
     /// The control connection's own, whose TLS session a data connection must resume.
     pub tls: Option<TlsConnector>,
     /// Replies that came while later commands were being sent.
@@ -34,7 +52,7 @@ pub struct Spare {
 }
 
 impl Pipelining {
-    pub fn new(given_up: Arc<AtomicBool>, server: SocketAddr, tls: Option<TlsConnector>) -> Self {
+    pub fn new(given_up: Arc<AtomicBool>, server: DataServer, tls: Option<TlsConnector>) -> Self {
         Self { given_up, server, tls, early: VecDeque::new(), spare: None }
     }
 
@@ -42,11 +60,8 @@ impl Pipelining {
         if self.server.is_ipv6() { "EPSV" } else { "PASV" }
     }
 
-    /// Opens a data connection, always to the address of the control connection.
     pub fn connect(&self, port: u16) -> impl Future<Output = std::io::Result<TcpStream>> + use<> {
-        let mut address = self.server;
-        address.set_port(port);
-        crate::store::server::socket(address)
+        self.server.connect(port)
     }
 
     pub fn has_stale_spare(&self) -> bool {

@@ -1,17 +1,23 @@
 //! Where a folder is: the `url` of a source or a sink.
 
+mod feed;
+
 use std::fmt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use percent_encoding::percent_decode_str;
+pub(super) use feed::Mailbox;
+pub use feed::{DATABASE_KEYS, Database, Feed, sqlite_file};
 
+use super::path::decode;
 use super::{Abilities, Connection, path};
 use crate::connect::kept::Login;
 
 const FORMS: &str = "a local path, or a URL that starts with file://, ftp://, ftps://, sftp://, s3://, gs:// or az://";
-const FTP_KEYS: &[&str] = &["user", "password", "name_encoding", "connections", "timeout"];
-const FTPS_KEYS: &[&str] = &["user", "password", "tls", "ca_file", "name_encoding", "connections", "timeout"];
-const SFTP_KEYS: &[&str] = &["user", "password", "private_key", "known_hosts", "host_key", "connections", "timeout"];
+const FTP_KEYS: &[&str] = &["user", "password", "name_encoding", "connections", "proxy", "jump_host", "timeout"];
+const FTPS_KEYS: &[&str] =
+    &["user", "password", "tls", "ca_file", "name_encoding", "connections", "proxy", "jump_host", "timeout"];
+const SFTP_KEYS: &[&str] =
+    &["user", "password", "private_key", "known_hosts", "host_key", "connections", "proxy", "jump_host", "timeout"];
 const S3_KEYS: &[&str] = &[
     "endpoint",
     "region",
@@ -24,10 +30,13 @@ const S3_KEYS: &[&str] = &[
     "requester_pays",
     "anonymous",
     "connections",
+    "proxy",
+    "jump_host",
     "timeout",
 ];
-const GCS_KEYS: &[&str] = &["endpoint", "service_account", "anonymous", "connections", "timeout"];
-const AZURE_KEYS: &[&str] = &["user", "password", "endpoint", "anonymous", "connections", "timeout"];
+const GCS_KEYS: &[&str] = &["endpoint", "service_account", "anonymous", "connections", "proxy", "jump_host", "timeout"];
+const AZURE_KEYS: &[&str] =
+    &["user", "password", "endpoint", "anonymous", "connections", "proxy", "jump_host", "timeout"];
 
 /// A folder. It displays as its canonical URL, without the user.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +49,7 @@ pub(super) enum Kind {
     Local(PathBuf),
     Server(Address),
     Bucket(Bucket),
+    Feed(Feed),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -106,11 +116,21 @@ impl Location {
         Ok(Self { kind })
     }
 
+    /// As [`Self::parse`], for a source, which may be more than a folder.
+    pub fn parse_source(url: &str, base: &Path) -> Result<Self, String> {
+        Feed::parse(url, base).map_or_else(|| Self::parse(url, base), |feed| Ok(Self { kind: Kind::Feed(feed?) }))
+    }
+
+    pub fn feed(&self) -> Option<&Feed> {
+        if let Kind::Feed(feed) = &self.kind { Some(feed) } else { None }
+    }
+
     /// Names this folder for good: it holds no secret, and survives a new password or a move from FTP to FTPS.
     /// It has the account and the endpoint, since they decide which folder a URL means, and ends with the path.
     pub fn identity(&self, connection: &Connection) -> String {
         match &self.kind {
             Kind::Local(_) => self.to_string(),
+            Kind::Feed(feed) => feed.identity(connection),
             Kind::Server(address) => {
                 let scheme = if address.protocol == Protocol::Sftp { "sftp" } else { "ftp" };
                 let user = address.user(connection).map(|user| format!("{user}@")).unwrap_or_default();
@@ -130,13 +150,18 @@ impl Location {
     pub fn server(&self, connection: &Connection) -> Option<String> {
         match &self.kind {
             Kind::Local(_) => None,
+            Kind::Feed(feed) => feed.server(),
             Kind::Server(address) => Some(address.authority(Some(address.port(connection)))),
             Kind::Bucket(bucket) => Some(bucket.server(connection)),
         }
     }
 
     pub fn user<'a>(&'a self, connection: &'a Connection) -> Option<&'a str> {
-        if let Kind::Server(address) = &self.kind { address.user(connection) } else { connection.user.as_deref() }
+        match &self.kind {
+            Kind::Server(address) => address.user(connection),
+            Kind::Feed(feed) => feed.user(connection),
+            _ => connection.user.as_deref(),
+        }
     }
 
     /// As it displays, with the user if the URL had one.
@@ -152,7 +177,7 @@ impl Location {
 
     /// The URL of a subfolder. Only the URLs of servers have `%` escapes.
     pub fn url_of_subfolder(&self, name: &str) -> String {
-        let is_escaped = matches!(self.kind, Kind::Server(_));
+        let is_escaped = matches!(self.kind, Kind::Server(_) | Kind::Feed(_));
         path::join(&self.url(), &if is_escaped { name.replace('%', "%25") } else { name.into() })
     }
 
@@ -167,6 +192,7 @@ impl Location {
         let server = Abilities { renames_in_place: true, ..Abilities::default() };
         match &self.kind {
             Kind::Server(_) => server,
+            Kind::Feed(feed) => feed.abilities(),
             Kind::Local(_) => {
                 Abilities { keeps_downloaded_files: true, has_create_only: true, reads_blocking: true, ..server }
             }
@@ -186,6 +212,7 @@ impl Location {
     pub fn connection_keys(&self) -> &'static [&'static str] {
         match &self.kind {
             Kind::Local(_) => &[],
+            Kind::Feed(feed) => feed.connection_keys(),
             Kind::Server(address) => match address.protocol {
                 Protocol::Ftp => FTP_KEYS,
                 Protocol::Ftps => FTPS_KEYS,
@@ -204,6 +231,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.kind {
             Kind::Local(folder) => folder.display().fmt(f),
+            Kind::Feed(feed) => feed.fmt(f),
             Kind::Server(address) => f.pad(&address.url(&address.folder)),
             Kind::Bucket(bucket) => f.pad(&bucket.url("")),
         }
@@ -353,20 +381,7 @@ impl Bucket {
 }
 
 fn local(path: &Path) -> Result<Kind, String> {
-    let absolute = std::path::absolute(path).map_err(|error| format!("cannot make the path absolute: {error}"))?;
-    let mut folder = PathBuf::new();
-    for component in absolute.components() {
-        match component {
-            Component::ParentDir => drop(folder.pop()),
-            other => folder.push(other),
-        }
-    }
-    Ok(Kind::Local(folder))
-}
-
-fn decode(text: &str) -> Result<String, String> {
-    let decoded = percent_decode_str(text).decode_utf8();
-    decoded.map(Into::into).map_err(|_| "the URL has a % escape that is not UTF-8; write a % sign as %25".into())
+    path::absolute(path).map(Kind::Local)
 }
 
 fn checked(folder: &str) -> Result<&str, String> {

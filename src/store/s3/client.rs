@@ -11,11 +11,15 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextMut;
 use aws_sdk_s3::config::{
     ConfigBag, Credentials, Intercept, Region, RequestChecksumCalculation, ResponseChecksumValidation,
-    RuntimeComponents, StalledStreamProtectionConfig,
+    RuntimeComponents, SharedHttpClient, StalledStreamProtectionConfig,
 };
 use aws_sdk_s3::error::BoxError;
+use aws_smithy_http_client::Connector;
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::Provider;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 
-use crate::connect::reveal;
+use crate::connect::{Route, reveal};
 use crate::store::{Addressing, Connection, Result, StoreError};
 
 /// The files that a client may take its keys and region from. It reads them only once.
@@ -60,11 +64,26 @@ pub async fn build(connection: &Connection) -> Result<Client> {
     if let Some(endpoint) = connection.checked_endpoint()? {
         config = config.endpoint_url(endpoint);
     }
+    if let Some(proxy) = Route::of(connection).http_proxy()? {
+        config = config.http_client(through(&proxy)?);
+    }
     if connection.requester_pays {
         config = config.interceptor(RequesterPays);
     }
     let is_path_style = connection.addressing.map_or(connection.endpoint.is_some(), |style| style == Addressing::Path);
     Ok(Client::from_conf(config.force_path_style(is_path_style).build()))
+}
+
+fn through(proxy: &url::Url) -> Result<SharedHttpClient> {
+    let unusable = |_| StoreError::refused("S3 cannot use this `proxy`");
+    let decoded = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let mut config = ProxyConfig::all(proxy.origin().ascii_serialization()).map_err(unusable)?;
+    if !proxy.username().is_empty() {
+        config = config.with_basic_auth(decoded(proxy.username()), decoded(proxy.password().unwrap_or_default()));
+    }
+    Ok(aws_smithy_http_client::Builder::new().build_with_connector_fn(move |_, _| {
+        Connector::builder().proxy_config(config.clone()).tls_provider(Provider::Rustls(CryptoMode::AwsLc)).build()
+    }))
 }
 
 /// Every request to such a bucket must accept the charges, under its signature.

@@ -8,15 +8,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use tokio::net::TcpStream;
 
 pub use consumed::Consumed;
 pub use pool::{Dialer, Health, Lease, Pool};
 
 use super::location::Address;
 use super::retry::retry;
-use super::{ByteStream, Connection, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged, path};
-use crate::connect::{Deadline, if_found};
+use super::{ByteStream, Entry, Pages, Payload, ReadStore, Result, Scope, Store, StoreError, paged, path};
+use crate::connect::if_found;
 use crate::diagnostic::Code;
 
 /// Some servers show a link to a folder as a folder, so a loop would have no end.
@@ -60,18 +59,6 @@ pub struct ServerStore<S> {
     server: S,
     address: Address,
     consumed: Arc<Consumed>,
-}
-
-/// Commands are small, and must not wait for more bytes.
-pub async fn socket(address: impl tokio::net::ToSocketAddrs) -> std::io::Result<TcpStream> {
-    TcpStream::connect(address).await.and_then(|socket| socket.set_nodelay(true).map(|()| socket))
-}
-
-pub async fn connect(address: &Address, connection: &Connection) -> Result<TcpStream> {
-    let origin = address.origin();
-    let connecting = socket((address.host(), address.port(connection)));
-    let socket = Deadline(connection.timeout()).wait(&origin, connecting).await?;
-    socket.map_err(|error| StoreError::unavailable(format!("cannot connect to {origin}: {error}")))
 }
 
 /// Servers are vague about why they said no, so both kinds of no are looked into alike.

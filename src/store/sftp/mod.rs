@@ -1,8 +1,5 @@
 //! SFTP.
 
-mod algorithms;
-mod client;
-mod host_key;
 mod login;
 mod lookup;
 mod relay;
@@ -54,7 +51,7 @@ impl Sftp {
 }
 
 pub fn open(address: &Address, connection: &Connection) -> Result<ServerStore<Sftp>> {
-    let login = address.login(connection, &[host_key::known_hosts(connection)]);
+    let login = address.login(connection, &[crate::connect::ssh::known_hosts(connection)]);
     let pool = Pool::new(SftpDialer::new(address, connection)?, address.origin(), login, connection)?;
     let turns = Arc::new(Semaphore::new(SHARED_FILES));
     Ok(ServerStore::new(Sftp { pool, shared: Mutex::default(), turns }, address))

@@ -10,8 +10,8 @@ use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
 
-use super::client::Client;
 use super::relay::as_field;
+use crate::connect::ssh::Client;
 use crate::connect::{Deadline, if_found};
 use crate::store::location::Address;
 use crate::store::server::{Health, SECOND_TICK};

@@ -10,15 +10,15 @@ use async_trait::async_trait;
 use object_store::CredentialProvider;
 use object_store::gcp::GcpCredential;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, RequestBuilder, redirect};
+use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use url::Url;
 
 pub use account::{ExternalAccount, is_federation_file};
 
-use crate::connect::with_causes;
-use crate::store::{Result, StoreError};
+use crate::connect::http::{self, name_of};
+use crate::store::{Connection, Result, StoreError};
 use account::Source;
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -39,11 +39,8 @@ struct Token {
 }
 
 impl Federation {
-    pub fn new(account: ExternalAccount, timeout: Duration) -> Result<Self> {
-        // A redirect would take a token to a server that the file does not name.
-        let client = Client::builder().timeout(timeout).redirect(redirect::Policy::none()).build();
-        let client = client.map_err(|error| StoreError::refused(with_causes(&error)))?;
-        Ok(Self { account, client, token: Mutex::default() })
+    pub fn new(account: ExternalAccount, connection: &Connection) -> Result<Self> {
+        Ok(Self { account, client: http::client(connection)?, token: Mutex::default() })
     }
 
     async fn log_in(&self) -> Result<Token> {
@@ -128,26 +125,8 @@ impl fmt::Debug for Federation {
 
 /// The body of a successful reply.
 async fn send(request: RequestBuilder, url: &Url) -> Result<String> {
-    let failed = |reason: &str| format!("cannot get a token for Google from {}: {reason}", name_of(url));
-    let broken = |error: reqwest::Error| {
-        let (is_malformed, cause) = (error.is_builder(), with_causes(&error.without_url()));
-        match is_malformed || cause.contains("invalid peer certificate") {
-            true => StoreError::refused(failed(&cause)),
-            false => StoreError::unavailable(failed(&cause)),
-        }
-    };
-    let reply = request.send().await.map_err(broken)?;
-    let (status, body) = (reply.status().as_u16(), reply.text().await.map_err(broken)?);
-    // OAuth's form of an error, and that of Google's own services. Any other body could hold a secret.
-    let json = parse(&body);
-    let words = [&json["error"], &json["error_description"], &json["error"]["message"]];
-    let words = Vec::from_iter(words.into_iter().filter_map(Value::as_str)).join(": ");
-    let message = failed(format!("it answered {status} {words}").trim_end());
-    match status {
-        200..300 => Ok(body),
-        408 | 429 | 500.. => Err(StoreError::unavailable(message)),
-        _ => Err(StoreError::login_refused(message).advise("check the federation file and its pool's settings")),
-    }
+    let name = format!("cannot get a token for Google from {}", name_of(url));
+    http::token_reply(request, &name, "check the federation file and its pool's settings").await
 }
 
 fn parse(text: &str) -> Value {
@@ -160,9 +139,4 @@ fn field(json: &str, name: &str, origin: &str) -> Result<String> {
             .advise("check the federation file")
     };
     parse(json)[name].as_str().map(str::to_owned).ok_or_else(missing)
-}
-
-/// Without the user and the query, which can hold secrets.
-fn name_of(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
 }

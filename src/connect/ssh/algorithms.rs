@@ -4,7 +4,7 @@ use russh::client::{Config, GexParams};
 use russh::{AlgorithmKind, cipher, kex};
 
 use super::host_key::Trust;
-use crate::store::StoreError;
+use crate::connect::StoreError;
 
 /// In OpenSSH's order. russh by itself offers no NIST curve, and no fixed group above 2048 bits.
 const KEY_EXCHANGES: &[kex::Name] = &[

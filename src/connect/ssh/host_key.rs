@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use russh::keys::known_hosts::known_host_keys_path;
 use russh::keys::{Algorithm, HashAlg, PublicKey};
 
-use crate::store::location::Address;
-use crate::store::{Connection, Result, StoreError};
+use crate::connect::{Connection, Result, StoreError};
 
 pub struct Trust {
     origin: String,
@@ -18,7 +17,7 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub fn load(address: &Address, connection: &Connection) -> Result<Self> {
+    pub fn load(origin: &str, (host, port): (&str, u16), connection: &Connection) -> Result<Self> {
         let mut fingerprints = Vec::new();
         let (keys, source) = match connection.host_key.as_deref().map(str::trim) {
             Some(pinned) if pinned.starts_with("SHA256:") => {
@@ -28,14 +27,14 @@ impl Trust {
             Some(line) => (vec![parse_line(line)?], "`host_key`".to_owned()),
             None => {
                 let file = known_hosts(connection);
-                let known = known_host_keys_path(address.host(), address.port(connection), &file)
+                let known = known_host_keys_path(host, port, &file)
                     .map_err(|error| StoreError::refused(format!("cannot read {}: {error}", file.display())))?;
                 (known.into_iter().map(|(_, key)| key).collect(), file.display().to_string())
             }
         };
         fingerprints.extend(keys.iter().map(fingerprint));
         let algorithms = keys.iter().map(PublicKey::algorithm).collect();
-        Ok(Self { origin: address.origin(), fingerprints, algorithms, source })
+        Ok(Self { origin: origin.to_owned(), fingerprints, algorithms, source })
     }
 
     /// A server has several keys, and must be asked for one that is known.

@@ -8,7 +8,7 @@ use russh::client::{DisconnectReason, Handler};
 use russh::keys::PublicKeyOrCertificate;
 
 use super::host_key::Trust;
-use crate::store::StoreError;
+use crate::connect::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DialError {
