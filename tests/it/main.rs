@@ -13,6 +13,7 @@ mod recipes;
 mod reference;
 mod servers;
 mod sinks;
+mod sources;
 mod sql;
 mod stores;
 mod structure;

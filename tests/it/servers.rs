@@ -43,6 +43,8 @@ pub enum Server {
     Sqlite,
     /// HTTPS with index pages, behind a login.
     Apache,
+    /// The same server, for the tests that go by its index pages and not by a file's URL.
+    Index,
     /// IMAP over TLS. Any user has a mailbox, and the one password is also a good access token.
     Dovecot,
     /// A stand-in.

@@ -163,3 +163,20 @@ fn the_console_keeps_on_load_and_can_neither_set_it_nor_see_its_secrets() {
     console.post("draft/save", &with(&a, "source", "match", "none"));
     assert_eq!(console.read("jobs/a.toml").replace("match = \"none\"\n", ""), command);
 }
+
+#[test]
+fn the_console_sets_no_command() {
+    let (server, console) = (Second::start(), Console::start(&[("data/in/a.csv", "id\n1\n")]));
+    let command = json!({ "command": ["touch", console.path("ran")] });
+    let jump_host = json!({ "url": server.url("ssh").replace("//", "//me@").replace("/place", ""), "password": command });
+    let draft = with(&console.draft(), "source", "url", server.url("https"));
+    let headers = json!({ "X-Key": command });
+    for (key, value) in [("password", &command), ("proxy", &command), ("headers", &headers), ("jump_host", &jump_host)] {
+        let draft = with(&draft, "source", key, value.clone());
+        console.send("draft/save", &draft).is(403);
+        console.send("draft/preview", &draft);
+        console.send("connections", &json!({ "name": "a", "url": server.url("sftp"), "keys": { key: value } })).is(403);
+    }
+    assert!(!std::path::Path::new(&console.path("ran")).exists());
+    server.assert_untouched();
+}

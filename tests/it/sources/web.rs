@@ -1,0 +1,167 @@
+//! Web servers: Apache, and mocks for what it cannot be made to do.
+
+use std::sync::{Arc, Mutex};
+
+use super::partner::Site;
+use super::{ids, loads, project, writes_nothing};
+use crate::delivery::rig::{csv, days_ago, eventually, numbered, sorted};
+use crate::project::Project;
+use crate::proxy::Proxy;
+use crate::servers::Folder;
+use crate::stores::http_mock::{HttpMock, header, reply};
+
+const VERSION: &str = "ETag: \"1\"\r\n";
+
+fn on_mock(server: &HttpMock, path: &str, keys: &str) -> Project {
+    project(&Folder::at(&format!("{}/{path}", server.endpoint)), keys)
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn a_file_is_waited_for_fetched_once_and_watched() {
+    let site = Site::new();
+    let project = project(&site.below("a b.csv"), "");
+    loads(&project, 0, &[]);
+    site.put("a b.csv", csv(&["a"]));
+    loads(&project, 0, &["a"]);
+    writes_nothing(&project);
+    assert_eq!(site.requests().iter().filter(|line| *line == "GET a%20b.csv 200").count(), 1);
+    site.put("a b.csv", csv(&["a"]));
+    writes_nothing(&project);
+    site.put("a b.csv", csv(&["b"]));
+    loads(&project, 1, &["a"]).says("on_change");
+    loads(project.edit_job("[source]", "[source]\non_change = 'replace'"), 0, &["b"]);
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn a_cut_download_goes_on_where_it_stopped() {
+    let (site, rows) = (Site::new(), numbered(&"x".repeat(90), 20_000));
+    site.put("a.csv", csv(&rows));
+    let (proxy, source) = Proxy::before(&site.below("a.csv"));
+    proxy.cut_after(1_500_000);
+    let project = project(&source, "");
+    project.run().exits(0);
+    assert!(ids(&project) == sorted(rows) && proxy.bytes_passed() < 2_600_000);
+    eventually(|| site.requests().contains(&"GET a.csv 206".to_owned()));
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn an_index_leads_to_files_with_any_name_and_to_folders() {
+    let site = Site::new();
+    for (path, id) in [("a#1 ?ü%20&.csv", "a"), ("sub/b.csv", "b"), ("sub/deeper/c.csv", "c"), ("notes.txt", "no")] {
+        site.put(path, csv(&[id]));
+    }
+    loads(&project(&site.below(""), "match = '.*\\.csv'"), 0, &["a"]);
+    loads(&project(&site.below(""), "match = '.*\\.csv'\nrecursive = true"), 0, &["a", "b", "c"]);
+    loads(&project(&site.below("sub/"), "recursive = true"), 0, &["b", "c"]);
+    loads(&project(&site.below("typo/"), ""), 1, &[]);
+    loads(&project(&site.below("").without("ca_file"), ""), 1, &[]).says("ca_file");
+}
+
+#[test]
+fn a_server_without_head_or_versions_is_known_by_its_content() {
+    let content = Arc::new(Mutex::new(csv(&["a"])));
+    let shared = content.clone();
+    let server = HttpMock::start(move |request| match request.starts_with("HEAD") {
+        true => reply(405, "", ""),
+        false => reply(200, "", &shared.lock().unwrap()),
+    });
+    let project = on_mock(&server, "export?format=csv&token=hush-query", "on_change = 'replace'");
+    loads(&project, 0, &["a"]);
+    assert_eq!(server.take_requests().iter().filter(|own| own.starts_with("GET /export?format=csv&")).count(), 1);
+    writes_nothing(project.edit_job("hush-query", "hush-renewed"));
+    *content.lock().unwrap() = csv(&["b"]);
+    let run = loads(&project, 0, &["b"]);
+    let records = std::fs::read_to_string(project.path("out/_loads/0000000001.json")).unwrap();
+    assert!(![run.stdout, run.stderr, records].concat().contains("hush-"));
+}
+
+#[test]
+fn a_date_in_the_query_makes_a_delivery_of_each_day() {
+    let server = HttpMock::start(|request| match request.split(['=', ' ']).nth(2).unwrap() {
+        today if today == days_ago(0) => reply(404, "", ""),
+        day => reply(200, "", &csv(&[format!("x{day}")])),
+    });
+    let project = on_mock(&server, "a.csv?day=${date:yyyy-MM-dd}", &format!("start = {}", days_ago(2)));
+    loads(&project, 0, &[&format!("x{}", days_ago(2)), &format!("x{}", days_ago(1))]);
+    writes_nothing(&project);
+}
+
+#[test]
+fn a_body_that_is_cut_short_never_loads() {
+    let half = "id,amount\na,1\n";
+    let replies = [
+        reply(200, "Content-Length: 18\r\n", half),
+        reply(200, &format!("Content-Length: 18\r\n{VERSION}"), half),
+        format!("HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\ne\r\n{half}\r\n"),
+    ];
+    std::thread::scope(|scope| {
+        for reply in replies {
+            scope.spawn(|| loads(&on_mock(&HttpMock::start(move |_| reply.clone()), "a.csv", ""), 75, &[]));
+        }
+    });
+}
+
+#[test]
+fn a_download_is_not_pieced_together_from_two_versions() {
+    let mut gets = 0;
+    let server = HttpMock::start(move |request| {
+        gets += usize::from(request.starts_with("GET"));
+        match gets {
+            0 | 1 => reply(200, &format!("Content-Length: 18\r\n{VERSION}"), "id,amount\na,1\n"),
+            _ => reply(200, "ETag: \"2\"\r\n", &csv(&["c", "d"])),
+        }
+    });
+    let project = on_mock(&server, "a.csv", "");
+    project.run();
+    loads(&project, 0, &["c", "d"]);
+}
+
+#[test]
+fn retry_after_is_obeyed() {
+    let mut first = None;
+    let server = HttpMock::start(move |_| match first.get_or_insert_with(std::time::Instant::now).elapsed().as_secs() {
+        0 | 1 => reply(429, "Retry-After: 2\r\n", ""),
+        _ => reply(200, VERSION, &csv(&["a"])),
+    });
+    loads(&on_mock(&server, "a.csv", ""), 0, &["a"]);
+    assert_eq!(server.take_requests().iter().filter(|own| own.starts_with("HEAD")).count(), 2);
+
+    let server = HttpMock::start(|_| reply(503, "Retry-After: 3600\r\n", ""));
+    loads(&on_mock(&server, "a.csv", ""), 75, &[]).says("Retry-After");
+    assert_eq!(server.take_requests().len(), 1);
+}
+
+#[test]
+fn no_secret_follows_a_redirect_to_another_origin() {
+    let other = HttpMock::start(|_| reply(200, VERSION, &csv(&["a"])));
+    let there = format!("Location: {}/signed\r\n", other.endpoint);
+    let own = HttpMock::start(move |request| match request.contains(" /a.csv") {
+        true => reply(302, "Location: /next\r\n", ""),
+        false => reply(307, &there, ""),
+    });
+    let keys = "user = 'me'\npassword = 'hush-password'\nheaders = { X-Api-Key = 'hush-key' }";
+    loads(&on_mock(&own, "a.csv?token=hush-query", keys), 0, &["a"]);
+    let has_secrets = |request: &String| header(request, "x-api-key").and(header(request, "authorization")).is_some();
+    assert!(own.take_requests().iter().all(has_secrets));
+    let requests = other.take_requests().concat();
+    assert!(requests.contains("GET /signed") && !requests.contains("hush-") && !requests.contains("authorization"));
+}
+
+#[test]
+fn an_index_leads_nowhere_else_and_a_login_page_is_no_empty_folder() {
+    let other = HttpMock::start(|_| reply(200, VERSION, &csv(&["no"])));
+    let page = format!("<a href=a.csv>a</a> <a href=../up.csv>b</a> <a href='{}/in/c.csv'>c</a>", other.endpoint);
+    let own = HttpMock::start(move |request| match request.split(' ').nth(1).unwrap() {
+        "/in/" | "/login" => reply(200, "Content-Type: text/html\r\n", &page),
+        "/closed/" => reply(302, "Location: /login\r\n", ""),
+        "/page.csv" => reply(200, "Content-Type: text/html\r\n", "<!DOCTYPE html>\n<html>\n<p>Please log in</p>\n</html>\n"),
+        path => reply(200, VERSION, &csv(&[path])),
+    });
+    loads(&on_mock(&own, "in/", ""), 0, &["/in/a.csv"]);
+    assert_eq!(other.take_requests(), [""; 0]);
+    loads(&on_mock(&own, "closed/", ""), 1, &[]).says("redirects to");
+    loads(&on_mock(&own, "page.csv", ""), 1, &[]);
+}
