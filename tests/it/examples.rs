@@ -153,7 +153,9 @@ fn the_toml_in_the_manual_passes_check() {
 
 fn with_urls(mut job: Table) -> Table {
     for (table, folder) in [("source", "in"), ("sink", "out")] {
-        job.entry(table).or_insert(Table::new().into()).as_table_mut().unwrap().entry("url").or_insert(folder.into());
+        if let Some(table) = job.entry(table).or_insert(Table::new().into()).as_table_mut() {
+            table.entry("url").or_insert(folder.into());
+        }
     }
     job
 }

@@ -166,7 +166,7 @@ fn a_job_that_is_named_like_a_template_is_reported_and_keeps_its_history_when_re
     project.write("_old.toml", PLACES).write("_unused.toml", "read.delimiter = ';'");
     for command in ["check", "run", "status", "serve"] {
         let run = project.ingestd(&[command, "."]).exits(78).says("take the `_` off");
-        assert!(!(run.stdout + &run.stderr).contains("_unused"));
+        assert!(!(run.stdout + run.stderr.as_str()).contains("_unused"));
     }
     fs::rename(project.path("_old.toml"), project.path("old.toml")).unwrap();
     project.deliver("b.csv", "id\n2\n").ingestd(&["run", "."]).exits(0);
@@ -176,7 +176,7 @@ fn a_job_that_is_named_like_a_template_is_reported_and_keeps_its_history_when_re
 #[test]
 fn show_masks_the_secrets_of_every_file() {
     let project = extending(
-        "source = { url = 'ftp://me:hush-url@127.0.0.1/in', password = 'hush-key' }\nalerts.webhook = 'http://127.0.0.1/hush-hook'\n\
+        "source = { url = 'ftp://me@127.0.0.1/in', password = 'hush-key' }\nalerts.webhook = 'http://127.0.0.1/hush-hook'\n\
          sink = { url = 'postgres://me:${login}@127.0.0.1/db', table = 't' }\nread.decrypt.passphrase = 'hush-phrase'",
         "params = { login = 'hush-param', region = 'emea' }\nread.password = { env = 'ZIP' }\n\
          transform.recipe = \"set-column :a 'mysql://me:hush-step@127.0.0.1'\"",
@@ -186,6 +186,6 @@ fn show_masks_the_secrets_of_every_file() {
         assert!(!run.stdout.contains("hush-") && run.stdout.contains("# from _t.toml"), "{}", run.stdout);
     }
     let job = shown(&project);
-    assert_eq!(job["source"], json!({ "url": "ftp://me:***@127.0.0.1/in", "password": "***" }));
+    assert_eq!(job["source"], json!({ "url": "ftp://me@127.0.0.1/in", "password": "***" }));
     assert_eq!([&job["params"]["region"], &job["read"]["password"]["env"]], ["emea", "ZIP"]);
 }

@@ -37,7 +37,9 @@ fn it_gives_the_rows_of_a_load_and_reads_back_what_it_writes() {
     );
     let mut random = fastrand::Rng::with_seed(18);
     let mut row = |id: u32| {
-        let text: String = (0..random.usize(..6)).map(|_| random.choice("a é,\"\n\r\\=1".chars()).unwrap()).collect();
+        let text: String = (0..random.usize(..6))
+            .map(|_| random.choice(['a', ' ', 'é', ',', '"', '\n', '\r', '\\', '=', '1']).unwrap())
+            .collect();
         format!(
             "{}\n",
             json!({ "id": id, "text": text, "tags": [{ "n": random.f64() }], "gap": random.bool().then_some(1) })

@@ -110,7 +110,9 @@ impl Totals<'_> {
         if fits_badly && has_only_figures && first.is_some_and(heads_group) {
             return Finding::Settled(Verdict::Total);
         }
-        if label == Label::Whole && has_gap && has_only_figures {
+        // The tax above an invoice's total has the same gaps, and may have been taken for a record of the body.
+        let closes = own.is_in_tail && own.is_apart && fits_badly;
+        if label == Label::Whole && (has_gap || closes) && has_only_figures {
             let is_sure = own.is_in_tail || may_add_up || sums.figures == 0 || own.row == 0;
             return Finding::Settled(if is_sure { Verdict::Total } else { Verdict::Doubtful });
         }

@@ -60,11 +60,11 @@ fn rejects_are_found_wherever_they_are_kept() {
 
 fn a_tables_refusals_are_reported_held_or_not(server: Server) {
     let rig = Rig::new(Server::Local, server, "[checks]\namount.min = 1", "lineage = true");
-    rig.sql().run("CREATE TABLE orders (id varchar(3), amount int, _source_file text NOT NULL, _loaded_at text)");
-    rig.source.write("a.csv", "id,amount\na,0\nlong,1\nc,1\n");
+    rig.sql().run("CREATE TABLE orders (id text NOT NULL, amount int, _source_file text NOT NULL, _loaded_at text)");
+    rig.source.write("a.csv", "id,amount\na,0\n,1\nc,1\n");
     for (status, code, ids) in [("held", 1, &[][..]), ("rejected", 0, &["c"])] {
         rig.loads(code, ids);
-        let expected = json!([[status, 2, { "id": "a", "amount": "0" }], [status, 3, { "id": "long", "amount": "1" }]]);
+        let expected = json!([[status, 2, { "id": "a", "amount": "0" }], [status, 3, { "id": "", "amount": "1" }]]);
         assert_eq!(outline(&rig, &[], &["status", "line", "cells"]), expected);
         rig.configure("[checks]\namount.min = 1\n[read]\nmax_bad_rows = 2", "lineage = true");
     }

@@ -100,6 +100,6 @@ fn extends_opens_no_way_to_files_or_secrets() {
         let problem = console.problem(&with(&console.draft(), "source", "url", console.path(folder)));
         assert!(problem.contains("config, state or secrets"), "{problem}");
     }
-    let connection = json!({ "name": "awaited", "keys": { "url": format!("ftp://{elsewhere}") } });
+    let connection = json!({ "name": "awaited", "url": format!("ftp://{elsewhere}"), "keys": {} });
     console.send("connections", &connection).is(409);
 }
