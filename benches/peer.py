@@ -99,7 +99,31 @@ def deltalake_side(request: Request) -> Callable[[], object]:
     return lambda: write_deltalake(request["out"], eval(request["read"], request | {"ds": ds}))
 
 
+def connectorx_side(request: Request) -> Callable[[], object]:
+    import connectorx as cx
+    from pyarrow import parquet
+
+    return lambda: parquet.write_table(eval(request["read"], request | {"cx": cx}), request["out"])
+
+
+def adbc_side(request: Request) -> Callable[[], object]:
+    from adbc_driver_postgresql import dbapi
+    from pyarrow import parquet
+
+    def run() -> None:
+        with dbapi.connect(request["url"]) as connection, connection.cursor() as cursor:
+            cursor.execute(request["read"])
+            reader = cursor.fetch_record_batch()
+            with parquet.ParquetWriter(request["out"], reader.schema) as writer:
+                for batch in reader:
+                    writer.write_batch(batch)
+
+    return run
+
+
 SIDES = {
+    "adbc": adbc_side,
+    "connectorx": connectorx_side,
     "deltalake": deltalake_side,
     "duckdb": duckdb_side,
     "clickhouse": clickhouse_side,

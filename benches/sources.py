@@ -58,14 +58,27 @@ def on_s3(data: Path, server: dict[str, Any]) -> Source:
     return Source({"url": f"{server['url']}/{data.name}"} | keys, {"files": f"s3://{key}", "key": key, "s3": s3} | keys)
 
 
+def in_postgres(data: Path, server: dict[str, Any]) -> Source:
+    keys = server["keys"]
+    url = server["url"].replace("postgres://", f"postgresql://{keys['user']}:{keys['password']}@")
+    columns = """id bigint, customer bigint, placed timestamp, due date, country text, sku text, quantity bigint,
+        price float8, discount float8, paid boolean, note text"""
+    fill = [f"CREATE UNLOGGED TABLE orders ({columns})", "COPY orders FROM STDIN (FORMAT csv, HEADER)", "VACUUM orders"]
+    with min(data.iterdir()).open("rb") as rows:
+        subprocess.run(["psql", "--quiet", *(f"--command={step}" for step in fill), url], stdin=rows, check=True)
+    # No side spends time on TLS.
+    plain = "?sslmode=disable"
+    return Source({"url": server["url"] + plain, "table": "orders"} | keys, {"url": url + plain})
+
+
 @contextlib.contextmanager
 def source(workload: Workload, data: Path, scratch: Path, running: dict[str, Any]) -> Iterator[Source]:
     if not workload.server:
         yield Source({"url": str(data)}, local_names(data, data))
         return
     server = running[workload.server]
-    if workload.server == "minio":
-        yield on_s3(data, server)
+    if workload.server in ("minio", "postgres"):
+        yield on_s3(data, server) if workload.server == "minio" else in_postgres(data, server)
         return
     shutil.copytree(data, Path(server["home"]) / "data" / data.name, dirs_exist_ok=True)
     url, keys = urlsplit(server["url"]), server["keys"]

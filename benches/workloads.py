@@ -127,6 +127,13 @@ WORKLOADS = [
     Workload("sftp", "SFTP, 1,000 small files", "small-1000", MANY_CSV, server="openssh"),
     Workload("sftp-slow", "The same with 20 ms of delay", "small-1000", MANY_CSV, server="openssh", delay_ms=20),
     Workload(
+        "postgres",
+        "PostgreSQL, 4 million rows",
+        "orders",
+        {"connectorx": "cx.read_sql(url, 'SELECT * FROM orders', return_type='arrow')", "adbc": "SELECT * FROM orders"},
+        server="postgres",
+    ),
+    Workload(
         "parquet",
         "Parquet",
         "parquet",

@@ -115,7 +115,7 @@ class Service:
     def select(self, dataset: str, sql: str, values: list[object]) -> pa.Table:
         try:
             self.database.execute(f'CREATE SCHEMA IF NOT EXISTS "{dataset}"; USE memory."{dataset}"')
-            return self.database.execute(sql, values).arrow().read_all()
+            return self.database.execute(sql, values).to_arrow_table()
         except duckdb.CatalogException as error:
             raise ApiError("notFound", f"Not found: Table project:{dataset}: {error}") from error
         except duckdb.Error as error:
@@ -158,7 +158,7 @@ class Service:
         result = pa.table({}) if is_dry and kind != "SELECT" else self.select(dataset, own["query"], values)
         statistics = {"statementType": kind, "totalBytesProcessed": str(SCANNED_BYTES), "schema": schema(result)}
         reference = {"projectId": "project", "jobId": name, "location": LOCATION}
-        job |= {"jobReference": reference, "statistics": {"query": statistics}, "status": {"state": "DONE"}}
+        job |= {"jobReference": reference, "statistics": {"query": statistics}, "status": {"state": "RUNNING"}}
         if not is_dry:
             self.jobs[name] = Job(job, result)
             self.billed[dataset] += 1
@@ -168,6 +168,7 @@ class Service:
 
     def results(self, job: Job, query: dict[str, str]) -> Json:
         self.fail_if_told(job.resource["configuration"]["query"]["defaultDataset"]["datasetId"])
+        job.resource["status"] = {"state": "DONE" if job.was_asked_for else "RUNNING"}
         answer = {"jobReference": job.resource["jobReference"], "jobComplete": job.was_asked_for}
         if not job.was_asked_for:
             job.was_asked_for = True

@@ -109,11 +109,10 @@ impl App {
         let loaded = self.bare_job(&tables)?;
         if loaded.job.select.has_exact_names() {
             // A database's types need no proof from all of its rows.
-            return Ok(Some(Source {
-                tables,
-                bytes: if loaded.job.is_query() { u64::MAX } else { 0 },
-                comments: Vec::new(),
-            }));
+            let bytes = if loaded.job.is_query() { u64::MAX } else { 0 };
+            let past = "It takes the dates from its first run on. For earlier ones, set `start` or use `backfill`.";
+            let comments = Vec::from_iter(loaded.job.select.is_dated().then(|| past.to_owned()));
+            return Ok(Some(Source { tables, bytes, comments }));
         } else if !loaded.job.source.location.abilities().removes_only_messages {
             return Ok(None);
         }

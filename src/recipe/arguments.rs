@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Library;
-use super::keyed_table::TableFile;
+use super::table_file::TableFile;
 
 /// What a directive does with a column that it names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

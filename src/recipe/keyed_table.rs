@@ -1,8 +1,6 @@
 //! The table that `lookup` or a `references` check names, read into memory when the job is.
 
-use std::any::Any;
 use std::fs::File;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, new_empty_array};
@@ -10,34 +8,12 @@ use arrow::compute::concat;
 
 use super::arguments::unknown;
 use super::limits::MEMORY_BYTES;
-use crate::decode::{FileBlob, Format, Header, ReadOptions, Rows, Whole, read_whole};
+use super::table_file::TableFile;
+use crate::decode::{FileBlob, Header, ReadOptions, Rows, Whole, read_whole};
 use crate::schema::{Column, Declared, Rules, Type, name_key};
 
 /// The key column is read a second time under this name, as the file spells it.
 const SPELLED_KEY: &str = "the key as text";
-
-#[derive(Clone)]
-pub struct TableFile {
-    pub path: PathBuf,
-    /// Unless its name tells it.
-    pub format: Option<Format>,
-    /// Changes with the rows.
-    pub version: String,
-    /// What a temporary file must not outlive.
-    pub owner: Option<Arc<dyn Any + Send + Sync>>,
-}
-
-impl TableFile {
-    pub fn at(path: PathBuf) -> Self {
-        Self { path, format: None, version: String::new(), owner: None }
-    }
-}
-
-impl std::fmt::Debug for TableFile {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.path.fmt(f)
-    }
-}
 
 pub struct KeyedTable {
     pub keys: (Column, ArrayRef),

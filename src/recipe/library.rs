@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::definition::Definition;
 use super::directives;
-use super::keyed_table::TableFile;
+use super::table_file::TableFile;
 use crate::values::closest;
 
 static BUILT_IN: LazyLock<Vec<Definition>> = LazyLock::new(directives::all);

@@ -23,6 +23,7 @@ mod piece;
 pub mod regex;
 mod run;
 pub mod scripts;
+mod table_file;
 mod widen;
 
 use std::path::PathBuf;
@@ -32,10 +33,11 @@ pub use condition::Condition;
 pub use grammar::column_token;
 pub use guards::{Guard, Purpose};
 pub use inputs::Inputs;
-pub use keyed_table::{KeyedTable, TableFile};
+pub use keyed_table::KeyedTable;
 pub use layout::{Layout, Plan};
 pub use library::{Gate, Library, REFUSED};
 pub use run::{Run, Tally};
+pub use table_file::TableFile;
 
 use arguments::{Argument, Arguments};
 use definition::{Action, Kind, Reach, Use};

@@ -70,7 +70,7 @@ pub(super) fn run_as(
     Report { job: job.name.clone(), files_held: report.held.len(), ..report }
 }
 
-/// Opens all that the job needs, without contacting a server yet.
+/// Opens all that the job needs, without contacting its source or sink yet.
 pub fn with_session<T>(
     job: &Job,
     context: &Context,
@@ -111,12 +111,14 @@ fn with_ledger<T>(
     }
     let (mut state, name) = state_of(job, &context.settings, ledger)?;
     let spool = Spool::new(job, &name, context, ledger).not_before(state.last_run.as_ref().map(|run| run.at));
+    // The job's scratch folder belongs to whoever has the lock.
+    let results = if is_locked { scratch.clone() } else { std::env::temp_dir() };
     let open = || {
         let store =
-            if job.policy.version.is_some() { spool.store()? } else { open_source(job, context, &scratch, None)? };
+            if job.policy.version.is_some() { spool.store()? } else { open_source(job, context, &results, None)? };
         let seat = if let Access::WriteBeside(seat) = access { Some(seat) } else { None };
         Ok((
-            with_tables(job, context, &scratch)?,
+            with_tables(job, context, &results)?,
             Fetcher { seat, ..Fetcher::new(job, store, context, scratch.clone())? },
             open_sink(job, context, &scratch)?,
         ))

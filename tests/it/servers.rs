@@ -107,7 +107,8 @@ impl Server {
         let file = std::env::var_os("INGESTD_TEST_SERVERS").map_or_else(default, PathBuf::from);
         let text = std::fs::read_to_string(&file)
             .unwrap_or_else(|error| panic!("{}: {error}; run `scripts/servers start`", file.display()));
-        serde_json::from_str::<Value>(&text).unwrap()["servers"][format!("{self:?}").to_lowercase()].take()
+        let name = format!("{:?}", if self == Self::Index { Self::Apache } else { self });
+        serde_json::from_str::<Value>(&text).unwrap()["servers"][name.to_lowercase()].take()
     }
 }
 

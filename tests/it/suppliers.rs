@@ -199,7 +199,7 @@ fn rows_in_delta(project: &Project) -> Vec<String> {
             let batch = batch.unwrap();
             let text = |name: &str, row| batch[name].as_string::<i32>().value(row).to_owned();
             let price = |row| batch["price"].as_primitive::<Decimal128Type>().value_as_string(row);
-            assert_eq!(batch.num_columns(), 4, "{}", batch.schema());
+            assert_eq!((batch.num_columns(), batch.schema().field(4).name().as_str()), (5, "_delivery"));
             let line = |row| [text("supplier", row), text("sku", row), text("name", row), price(row)].join("|");
             rows.extend((0..batch.num_rows()).map(line));
         }

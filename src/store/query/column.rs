@@ -7,8 +7,8 @@ use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Field, IntervalUnit, TimeUnit, ToByteSlice};
 use arrow::error::ArrowError;
 
-use crate::schema::{self, Type};
 use crate::values::number::DECIMAL_DIGITS;
+use crate::values::render::JSON_EXTENSION;
 
 /// Digits before the mark that a decimal of no fixed size is given, so that its type does not grow with its values.
 const USUAL_WHOLE_DIGITS: usize = 18;
@@ -57,7 +57,6 @@ impl Kind {
     pub fn field(&self, name: &str) -> Field {
         let micros = TimeUnit::Microsecond;
         let data_type = match self {
-            Self::Json => return schema::Column::new(name, Type::Json).field(),
             Self::Bool => DataType::Boolean,
             Self::Int => DataType::Int64,
             Self::Uint => DataType::UInt64,
@@ -69,12 +68,13 @@ impl Kind {
             Self::Instant => DataType::Timestamp(micros, Some("+00:00".into())),
             Self::Duration => DataType::Duration(micros),
             Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
-            Self::Text | Self::Digits => DataType::Utf8,
+            Self::Text | Self::Json | Self::Digits => DataType::Utf8,
             Self::Bytes | Self::Any => DataType::Binary,
-            Self::List(item) => DataType::List(Arc::new(item.field(schema::Column::ITEM))),
+            Self::List(item) => DataType::List(Arc::new(item.field(Field::LIST_FIELD_DEFAULT_NAME))),
             Self::Struct(members) => DataType::Struct(members.iter().map(|(name, kind)| kind.field(name)).collect()),
         };
-        Field::new(name, data_type, true)
+        let (field, (key, value)) = (Field::new(name, data_type, true), JSON_EXTENSION);
+        if *self == Self::Json { field.with_metadata([(key.to_owned(), value.to_owned())]) } else { field }
     }
 }
 

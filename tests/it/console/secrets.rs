@@ -168,10 +168,12 @@ fn the_console_keeps_on_load_and_can_neither_set_it_nor_see_its_secrets() {
 fn the_console_sets_no_command() {
     let (server, console) = (Second::start(), Console::start(&[("data/in/a.csv", "id\n1\n")]));
     let command = json!({ "command": ["touch", console.path("ran")] });
-    let jump_host = json!({ "url": server.url("ssh").replace("//", "//me@").replace("/place", ""), "password": command });
+    let jump_host =
+        json!({ "url": server.url("ssh").replace("//", "//me@").replace("/place", ""), "password": command });
     let draft = with(&console.draft(), "source", "url", server.url("https"));
     let headers = json!({ "X-Key": command });
-    for (key, value) in [("password", &command), ("proxy", &command), ("headers", &headers), ("jump_host", &jump_host)] {
+    for (key, value) in [("password", &command), ("proxy", &command), ("headers", &headers), ("jump_host", &jump_host)]
+    {
         let draft = with(&draft, "source", key, value.clone());
         console.send("draft/save", &draft).is(403);
         console.send("draft/preview", &draft);

@@ -42,7 +42,9 @@ fn a_query_is_billed_once_whatever_is_tried_again() {
 #[test]
 #[ignore = "needs the test servers"]
 fn a_query_that_would_cost_too_much_or_write_does_not_run() {
-    for (keys, words) in [(&*format!("{QUERY}\nmax_billed = '1MB'"), "max_billed"), ("query = 'DELETE FROM orders'", "SELECT")] {
+    for (keys, words) in
+        [(&*format!("{QUERY}\nmax_billed = '1MB'"), "max_billed"), ("query = 'DELETE FROM orders'", "SELECT")]
+    {
         let (dataset, project) = start(keys);
         project.run().exits(1).says(words);
         project.ingestd(&["preview", "job.toml"]).exits(1).says(words);

@@ -17,7 +17,7 @@ on_sources!(
         a_backfill_loads_the_days_before_the_start,
         the_commands_that_only_look_work,
         init_writes_a_job_that_loads,
-        a_delivery_that_does_not_come_is_missed,
+        an_expected_delivery_counts_once_it_has_its_rows,
         two_jobs_and_two_sinks_each_get_every_row,
         an_unloaded_delivery_stays_out_and_a_reload_applies_an_edit,
     ]:
@@ -78,7 +78,7 @@ fn the_commands_that_only_look_work(server: Server) {
 
 fn init_writes_a_job_that_loads(server: Server) {
     let (partner, project) = start(server, "");
-    partner.send(1, &["a", "b"]);
+    partner.send(0, &["a", "b"]);
     project.write("ingestd.toml", format!("[connections.partner]\n{}", partner.source.keys()));
     let mut arguments = vec!["init", &partner.source.url, "--connection", "partner"];
     arguments.extend(partner.choice.iter().flat_map(|choice| ["--source", choice]));
@@ -88,18 +88,21 @@ fn init_writes_a_job_that_loads(server: Server) {
     assert_eq!(sink.ids(), ["a", "b"], "{written}");
 }
 
-fn a_delivery_that_does_not_come_is_missed(server: Server) {
-    let (partner, project) = start(server, "[expect]\nby = '* * * * * *'\nmin_rows = 1");
-    project.run();
-    std::thread::sleep(std::time::Duration::from_secs(2));
-    assert_eq!(project.run().code, Some(3));
-    partner.send(0, &["a"]);
-    project.run();
-    assert_eq!(ids(&project), ["a"]);
+fn an_expected_delivery_counts_once_it_has_its_rows(server: Server) {
+    let (partner, project) = start(server, "[expect]\nby = '59 59 23 * * *'\nmin_rows = 1");
+    let state = || {
+        project.run().exits(0);
+        let periods = project.ingestd(&["history", "job.toml", "--json"]).exits(0).json()["periods"].take();
+        periods.as_array().unwrap().last().unwrap()["state"].clone()
+    };
+    partner.send(1, &["a"]);
+    assert_eq!(state(), "pending");
+    partner.send(0, &["b"]);
+    assert_eq!(state(), "on_time");
 }
 
 fn two_jobs_and_two_sinks_each_get_every_row(server: Server) {
-    let (partner, project) = start(server, "[[sink]]\nurl = 'second'\nformat = 'jsonl'");
+    let (partner, project) = start(server, "[[sink]]\nurl = 'second'\nname = 'second'\nformat = 'jsonl'");
     project.edit_job("[sink]", "[[sink]]");
     project.write("other.toml", job(&partner.source, &partner.keys()).replace("'out'", "'third'"));
     for (age, count) in [(2, 1), (1, 2), (0, 3)] {

@@ -49,7 +49,7 @@ fn an_outage_or_a_silence_fails_the_run_until_it_ends(server: Server) {
     let (proxy, source) = Proxy::before(&partner.source);
     let project = project(&source, &partner.keys());
     proxy.set_down(true);
-    loads(&project, 75, &[]);
+    loads(&project, 1, &[]);
     proxy.set_down(false);
     proxy.stall_after(0);
     project.write("job.toml", job(&source.clone().with("timeout", "2s"), &partner.keys())).run();

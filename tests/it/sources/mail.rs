@@ -26,7 +26,9 @@ fn only_what_matches_is_fetched_and_nothing_is_marked_read() {
     mailbox.receive(&report(&[attachment("scan.pdf", vec![0; 2 << 20]), file("a.csv", "a")]));
     mailbox.receive(&message("REPORTS@Example.com", "=?UTF-8?Q?Re:_DAILY_=C3=BC?=", &[file("a.csv", "b")]));
     mailbox.receive(&message("reports@example.com", "Weekly", &[file("a.csv", "weekly")]));
-    for from in ["\"reports@example.com\" <x@other.example>", "reports@example.com.other.example", "xreports@example.com"] {
+    for from in
+        ["\"reports@example.com\" <x@other.example>", "reports@example.com.other.example", "xreports@example.com"]
+    {
         mailbox.receive(&message(from, "Daily report", &[file("a.csv", "stranger")]));
     }
     let (proxy, source) = Proxy::before(&mailbox.source);
@@ -46,7 +48,8 @@ fn a_message_that_is_copied_renumbered_or_moved_loads_once() {
     mailbox.receive(&format!("Received: by another way\r\n{first}"));
     writes_nothing(&project);
 
-    let validity = || fs::read_to_string(mailbox.home.join("dovecot-uidlist")).unwrap().split(' ').nth(1).unwrap().to_owned();
+    let validity =
+        || fs::read_to_string(mailbox.home.join("dovecot-uidlist")).unwrap().split(' ').nth(1).unwrap().to_owned();
     let before = validity();
     for own in fs::read_dir(&mailbox.home).unwrap().map(|own| own.unwrap().path()) {
         if own.is_file() && !own.to_str().unwrap().contains("uidvalidity") {

@@ -183,7 +183,12 @@ impl Partner {
             }
             Server::Dovecot => {
                 let own = Mailbox::new();
-                (own.source.clone(), format!("{names}\n{SENDER}"), Some("sender=reports@example.com".into()), Side::Mailbox(own))
+                (
+                    own.source.clone(),
+                    format!("{names}\n{SENDER}"),
+                    Some("sender=reports@example.com".into()),
+                    Side::Mailbox(own),
+                )
             }
             _ => {
                 let own = Sql::on(server);
@@ -213,7 +218,8 @@ impl Partner {
     /// The delivery of so many days ago.
     pub fn send(&self, age: i64, ids: &[impl AsRef<str>]) {
         let day = days_ago(age);
-        let (name, rows) = (format!("orders_{day}.csv"), ids.iter().map(|id| format!("('{}', 1, '{day}')", id.as_ref())));
+        let (name, rows) =
+            (format!("orders_{day}.csv"), ids.iter().map(|id| format!("('{}', 1, '{day}')", id.as_ref())));
         match &self.side {
             Side::Site(own) => own.put(&name, csv(ids)),
             Side::Mailbox(own) => own.receive(&report(&[attachment(&name, csv(ids))])),

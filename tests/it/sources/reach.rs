@@ -66,7 +66,7 @@ fn a_refusal_is_named_and_nothing_goes_around_it(through: Server) {
     web.send(1, &["a"]);
     way.counter.set_down(true);
     for partner in [&partner, &web] {
-        loads(&project(&way.to(&partner.source), &partner.keys()), 75, &[]);
+        loads(&project(&way.to(&partner.source), &partner.keys()), 1, &[]);
     }
     way.counter.set_down(false);
     let words = match &mut way.value {
@@ -86,7 +86,8 @@ fn a_refusal_is_named_and_nothing_goes_around_it(through: Server) {
 #[test]
 #[ignore = "needs the test servers"]
 fn a_jump_host_is_reached_through_a_proxy() {
-    let (proxy, jump, partner) = (Way::through(Server::Socks), Way::through(Server::Jump), Partner::on(Server::Dovecot));
+    let (proxy, jump, partner) =
+        (Way::through(Server::Socks), Way::through(Server::Jump), Partner::on(Server::Dovecot));
     partner.send(1, &["a"]);
     let project = project(&proxy.to(&jump.to(&partner.source)), &partner.keys());
     proxy.carries(Server::Socks, || jump.carries(Server::Jump, || _ = loads(&project, 0, &["a"])));

@@ -53,7 +53,8 @@ const TOO_WIDE: &str = "1234567890123456789012345678901234567890.5";
 #[test]
 #[ignore = "needs the test servers"]
 fn postgres() {
-    let setup = "CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN price AS numeric(6,2); CREATE TYPE pair AS (a int, b text); ";
+    let setup =
+        "CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN price AS numeric(6,2); CREATE TYPE pair AS (a int, b text); ";
     let uuid = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11";
     check_on(
         Server::Postgres,
@@ -167,7 +168,11 @@ fn bigquery() {
         ("bool", "false", Some("false")),
         ("bigint", "9223372036854775807", Some("9223372036854775807")),
         ("double", "'-inf'", Some("\"-Infinity\"")),
-        ("decimal(38,9)", "'-12345678901234567890123456789.000000001'", Some("-12345678901234567890123456789.000000001")),
+        (
+            "decimal(38,9)",
+            "'-12345678901234567890123456789.000000001'",
+            Some("-12345678901234567890123456789.000000001"),
+        ),
         ("decimal(38,20)", "'0.00000000000000000001'", Some("0.00000000000000000001")),
         ("text", "'007'", Some("\"007\"")),
         ("blob", "'\\x00\\xFF'", Some("\"AP8=\"")),

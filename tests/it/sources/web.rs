@@ -68,7 +68,8 @@ fn a_server_without_head_or_versions_is_known_by_its_content() {
         true => reply(405, "", ""),
         false => reply(200, "", &shared.lock().unwrap()),
     });
-    let project = on_mock(&server, "export?format=csv&token=hush-query", "on_change = 'replace'");
+    let project =
+        on_mock(&server, "export?format=csv&token=hush-query", "on_change = 'replace'\n[read]\nformat = 'csv'");
     loads(&project, 0, &["a"]);
     assert_eq!(server.take_requests().iter().filter(|own| own.starts_with("GET /export?format=csv&")).count(), 1);
     writes_nothing(project.edit_job("hush-query", "hush-renewed"));
@@ -99,7 +100,7 @@ fn a_body_that_is_cut_short_never_loads() {
     ];
     std::thread::scope(|scope| {
         for reply in replies {
-            scope.spawn(|| loads(&on_mock(&HttpMock::start(move |_| reply.clone()), "a.csv", ""), 75, &[]));
+            scope.spawn(|| loads(&on_mock(&HttpMock::start(move |_| reply.clone()), "a.csv", ""), 1, &[]));
         }
     });
 }
@@ -122,15 +123,16 @@ fn a_download_is_not_pieced_together_from_two_versions() {
 #[test]
 fn retry_after_is_obeyed() {
     let mut first = None;
-    let server = HttpMock::start(move |_| match first.get_or_insert_with(std::time::Instant::now).elapsed().as_secs() {
-        0 | 1 => reply(429, "Retry-After: 2\r\n", ""),
-        _ => reply(200, VERSION, &csv(&["a"])),
-    });
+    let server =
+        HttpMock::start(move |_| match first.get_or_insert_with(std::time::Instant::now).elapsed().as_secs() {
+            0 | 1 => reply(429, "Retry-After: 2\r\n", ""),
+            _ => reply(200, VERSION, &csv(&["a"])),
+        });
     loads(&on_mock(&server, "a.csv", ""), 0, &["a"]);
     assert_eq!(server.take_requests().iter().filter(|own| own.starts_with("HEAD")).count(), 2);
 
     let server = HttpMock::start(|_| reply(503, "Retry-After: 3600\r\n", ""));
-    loads(&on_mock(&server, "a.csv", ""), 75, &[]).says("Retry-After");
+    loads(&on_mock(&server, "a.csv", ""), 1, &[]).says("Retry-After");
     assert_eq!(server.take_requests().len(), 1);
 }
 
@@ -157,7 +159,9 @@ fn an_index_leads_nowhere_else_and_a_login_page_is_no_empty_folder() {
     let own = HttpMock::start(move |request| match request.split(' ').nth(1).unwrap() {
         "/in/" | "/login" => reply(200, "Content-Type: text/html\r\n", &page),
         "/closed/" => reply(302, "Location: /login\r\n", ""),
-        "/page.csv" => reply(200, "Content-Type: text/html\r\n", "<!DOCTYPE html>\n<html>\n<p>Please log in</p>\n</html>\n"),
+        "/page.csv" => {
+            reply(200, "Content-Type: text/html\r\n", "<!DOCTYPE html>\n<html>\n<p>Please log in</p>\n</html>\n")
+        }
         path => reply(200, VERSION, &csv(&[path])),
     });
     loads(&on_mock(&own, "in/", ""), 0, &["/in/a.csv"]);
