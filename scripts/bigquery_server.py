@@ -136,7 +136,9 @@ class Service:
     def table(self, dataset: str, name: str, wants_rows: bool, query: dict[str, str]) -> Json:
         self.fail_if_told(dataset)
         table = self.select(dataset, f'FROM "{name}"', [])
-        is_view = len(self.select(dataset, "FROM duckdb_views() WHERE schema_name = ? AND view_name = ?", [dataset, name]))
+        is_view = len(
+            self.select(dataset, "FROM duckdb_views() WHERE schema_name = ? AND view_name = ?", [dataset, name])
+        )
         about = {"type": "VIEW" if is_view else "TABLE", "lastModifiedTime": str(self.versions[dataset])}
         reference = {"projectId": "project", "datasetId": dataset, "tableId": name}
         return page(table, query) if wants_rows else about | {"tableReference": reference, "schema": schema(table)}
@@ -185,7 +187,9 @@ class Service:
                 return self.table(dataset, name, bool(data), query)
             case ["bigquery", "v2", "projects", _, "jobs"]:
                 return self.insert(json.loads(body))
-            case ["bigquery", "v2", "projects", _, call, name] if name in self.jobs and query.get("location") == LOCATION:
+            case ["bigquery", "v2", "projects", _, call, name] if (
+                name in self.jobs and query.get("location") == LOCATION
+            ):
                 return self.results(self.jobs[name], query) if call == "queries" else self.jobs[name].resource
             case _:
                 raise ApiError("notFound", f"Not found: {'/'.join(path)}")

@@ -247,7 +247,17 @@ class Servers:
         authority = make_certificate(home, self_signed=False)
         digest = base64.b64encode(hashlib.sha1(self.password.encode()).digest()).decode()
         (home / "passwords").write_text(f"{USER}:{{SHA}}{digest}\n")
-        modules = "mpm_event authz_core authz_user authn_core authn_file auth_basic autoindex dir ssl".split()
+        modules = [
+            "mpm_event",
+            "authz_core",
+            "authz_user",
+            "authn_core",
+            "authn_file",
+            "auth_basic",
+            "autoindex",
+            "dir",
+            "ssl",
+        ]
         loads = "\n".join(f"LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so" for name in modules)
         (home / "httpd.conf").write_text(f"""{loads}
             Listen 127.0.0.1:{port}

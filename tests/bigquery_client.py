@@ -9,7 +9,8 @@ from google.cloud import bigquery
 from google.oauth2.credentials import Credentials
 
 endpoint, dataset = sys.argv[1:]
-client = bigquery.Client("project", Credentials("token"), client_options={"api_endpoint": endpoint})
+credentials = Credentials("token")  # type: ignore[no-untyped-call]
+client = bigquery.Client("project", credentials, client_options={"api_endpoint": endpoint})
 assert [row.id for row in client.list_rows(f"project.{dataset}.orders")] == [f"x{n}" for n in range(1200)]
 try:
     client.get_table(f"project.{dataset}.absent")
@@ -31,4 +32,4 @@ assert rows[-1].values() == (7, Decimal("1.25"), datetime(2026, 3, 1, 6, 0, 0, 1
 
 config.dry_run = True
 dry = client.query(query, config)
-assert (dry.statement_type, dry.total_bytes_processed, len(dry.schema)) == ("SELECT", 20_000_000, 5)
+assert (dry.statement_type, dry.total_bytes_processed, len(dry.schema or [])) == ("SELECT", 20_000_000, 5)

@@ -14,7 +14,9 @@ export function codeView(draft, signal) {
   const render = ({ toml, masked, pandas }) => [
     masked && notice("info", "Secrets are masked here and in the download."),
     draft.template && notice("neutral", draft.inherited.join(", "), { title: `Inherited from ${draft.template}` }),
-    !draft.job && !draft.values.sink && notice("neutral", "The sink and the schedule are added when you create the job."),
+    !draft.job &&
+      !draft.values.sink &&
+      notice("neutral", "The sink and the schedule are added when you create the job."),
     toml && listing("Job file", `${name}.toml`, toml),
     pandas
       ? listing("The same read in pandas", `${name}.py`, pandas)

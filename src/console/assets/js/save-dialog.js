@@ -76,7 +76,8 @@ export async function askSave(draft, meta) {
     text: meta.writable ? effect : undefined,
     body: [
       !meta.writable && notice("info", READ_ONLY),
-      draft.template && notice("info", `This job extends ${draft.template}. Its file gets only what differs from that.`),
+      draft.template &&
+        notice("info", `This job extends ${draft.template}. Its file gets only what differs from that.`),
       held > 0 && notice("warn", "With these settings, a file of the sample is held."),
       !draft.job && field("Name", name),
       h("div", "pair", option("schedule"), option("timezone")),
