@@ -54,6 +54,7 @@ impl Destination {
         match self {
             Self::Folder(_) if format == Format::Delta => sink::Abilities::DELTA,
             Self::Folder(_) if format == Format::Xlsx => sink::Abilities::SHEETS,
+            Self::Folder(_) if format == Format::Parquet => sink::Abilities::PARQUET,
             Self::Folder(_) => sink::Abilities::FOLDER,
             Self::Table(_) => sink::Abilities::TABLE,
         }

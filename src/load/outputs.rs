@@ -92,17 +92,8 @@ pub fn explain(job: &Job, missing: &[Missing]) -> Diagnostic {
     )
 }
 
-/// The output files that an operator's removal of these deliveries must do without.
-///
-/// A file may have gone because its rows were compacted into another. They would then stay in the sink, so this fails
-/// unless all that is left there is as the loads wrote it.
-pub fn to_do_without(
-    sink: &dyn Sink,
-    ledger: &Ledger,
-    state: &SinkState,
-    removed: &[Delivery],
-) -> Result<Vec<MissingOutput>> {
-    let Some(gone) = sink.missing_outputs(removed, state.last_load)?.pop() else { return Ok(Vec::new()) };
+/// Every output file that a load has written, also if its rows have all gone.
+pub fn written(ledger: &Ledger, state: &SinkState) -> Result<BTreeMap<String, Written>> {
     let mut written = BTreeMap::<String, Written>::new();
     for page in ledger.delivery_pages(state.id) {
         for own in page? {
@@ -114,7 +105,21 @@ pub fn to_do_without(
     for (path, known) in &mut written {
         known.checksum = ledger.checksum(state.id, path)?;
     }
-    if let Some(foreign) = sink.foreign_output(&written)? {
+    Ok(written)
+}
+
+/// The output files that an operator's removal of these deliveries must do without.
+///
+/// A file may have gone because its rows were compacted into another. They would then stay in the sink, so this fails
+/// unless all that is left there is as the loads wrote it.
+pub fn to_do_without(
+    sink: &dyn Sink,
+    ledger: &Ledger,
+    state: &SinkState,
+    removed: &[Delivery],
+) -> Result<Vec<MissingOutput>> {
+    let Some(gone) = sink.missing_outputs(removed, state.last_load)?.pop() else { return Ok(Vec::new()) };
+    if let Some(foreign) = sink.foreign_output(&written(ledger, state)?)? {
         let cause = format!(
             "{} is no longer in the sink, and its rows may be in {foreign}, which another program has written",
             gone.path

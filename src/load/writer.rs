@@ -159,6 +159,11 @@ impl<'a> Writer<'a> {
         if !placement.neighbours.is_empty() && load.added.iter().all(|new| history.is_asked_for(&new.url)) {
             placement.missing = outputs::to_do_without(self.sink, ledger, &history.sink, removed)?;
         }
+        // A file that another program is about to move away must not be put back.
+        let may_rewrite = self.job.sink_abilities().has_types_in_each_file && self.job.check_output;
+        if may_rewrite && load.mode == Mode::Append && history.columns.is_widened_by(&load.memory) {
+            placement.narrow = outputs::written(ledger, &history.sink)?;
+        }
         let others_stay = history.owners.iter().map(|owner| owner.files).sum::<u64>() > removed.len() as u64;
         if load.mode == Mode::Merge && !removed.is_empty() && others_stay {
             let leaving: BTreeSet<_> = removed.iter().map(|old| old.id).collect();

@@ -6,6 +6,8 @@ pub struct Abilities {
     pub holds_files: bool,
     /// Readers see all of a load at once, even one that replaces the rows of several earlier loads.
     pub swaps_several_files: bool,
+    /// Each output file states its own types, so a column that widens must be written again in the earlier ones.
+    pub has_types_in_each_file: bool,
     /// It takes `mode = "merge"`.
     pub merges: bool,
     /// It may reject single rows, and needs each row's origin to say which.
@@ -18,10 +20,12 @@ impl Abilities {
     pub const FOLDER: Self = Self {
         holds_files: true,
         swaps_several_files: false,
+        has_types_in_each_file: false,
         merges: false,
         rejects_rows: false,
         most_shared_bytes: u64::MAX,
     };
+    pub const PARQUET: Self = Self { has_types_in_each_file: true, ..Self::FOLDER };
     /// A row takes two bytes or more, so files of this size fit in a sheet together, unless they are packed.
     pub const SHEETS: Self = Self { most_shared_bytes: 2_000_000, ..Self::FOLDER };
     pub const DELTA: Self = Self { swaps_several_files: true, ..Self::FOLDER };

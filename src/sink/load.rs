@@ -127,6 +127,10 @@ pub struct Load {
     pub mode: Mode,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partition_by: Vec<String>,
+    /// In the first load of a partitioned sink whose folders' names have all letters unescaped. The first release escaped
+    /// those beyond ASCII.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_letters: bool,
     /// What the job remembers from now on.
     pub memory: Memory,
     /// Other writers had loads staged, which may follow this one. So it sweeps nothing away.
@@ -164,7 +168,8 @@ impl Load {
         let (job, source, SinkOptions { format, mode, partition_by, .. }) =
             (job.into(), source.into(), options.clone());
         let blank = Self { version: FORMAT_VERSION, token: random_token(), ..Self::default() };
-        Self { number, job, source, at, format, mode, partition_by, memory, ..blank }
+        let keeps_letters = number == 1 && !partition_by.is_empty() && format != Format::Delta;
+        Self { number, job, source, at, format, mode, partition_by, keeps_letters, memory, ..blank }
     }
 
     pub(super) fn from_json(json: &[u8], name: &str) -> Result<Self> {

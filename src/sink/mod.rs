@@ -12,6 +12,7 @@ mod race;
 mod rejects;
 mod scratch;
 mod table;
+mod widening;
 
 use std::collections::BTreeMap;
 
@@ -253,6 +254,8 @@ pub struct Placement<'a> {
     pub hides_values: bool,
     /// Of those output files, by path.
     pub checksums: HashMap<String, Checksum>,
+    /// All the output files, if the load widens a column that they may have.
+    pub narrow: BTreeMap<String, Written>,
     /// Output files that an operator has asked to do without, since they are gone.
     pub missing: Vec<MissingOutput>,
     /// In a merge without `order_by`.

@@ -19,6 +19,7 @@ const TEMPLATE: &str = r#"
 [source]
 url = "in/${supplier}"
 settle = "0s"
+on_change = "replace"
 
 [read]
 other_columns = "drop"

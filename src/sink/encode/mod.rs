@@ -3,6 +3,7 @@
 mod dictionary;
 mod parquet;
 mod parquet_splice;
+mod steps;
 mod synced;
 mod text;
 mod text_splice;
@@ -17,6 +18,7 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+pub(super) use self::parquet_splice::is_narrower;
 use self::synced::EagerFile;
 use super::{Format, SinkOptions};
 use crate::diagnostic::Diagnostic;

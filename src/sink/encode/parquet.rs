@@ -7,17 +7,18 @@ use arrow::datatypes::{DataType, FieldRef, Float64Type, Schema, SchemaRef};
 use bytes::Bytes;
 use foldhash::HashSet;
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowWriterOptions, compute_leaves};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::{ParquetError, Result};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescPtr, ColumnPath};
 use rayon::prelude::*;
 
 use super::Encoder;
 use super::dictionary::DictionaryColumn;
+use super::steps::Steps;
 use super::synced::EagerFile;
 use crate::cpu::Ordered;
 
@@ -123,9 +124,8 @@ fn encode(mut columns: Vec<Column>, batches: Vec<RecordBatch>, ends_group: bool)
 }
 
 enum Output {
-    /// The first rows choose the encodings.
     Waiting(Option<EagerFile>),
-    Open(Box<(SerializedFileWriter<EagerFile>, ArrowRowGroupWriterFactory)>),
+    Open(Box<SerializedFileWriter<EagerFile>>),
 }
 
 pub(super) struct ParquetEncoder {
@@ -136,30 +136,31 @@ pub(super) struct ParquetEncoder {
     group_rows: usize,
     /// For each column, whether a dictionary is worth trying.
     repeats: Vec<bool>,
+    /// Of each column that is still written as steps.
+    steps: Vec<Option<Steps>>,
     wave: Ordered<Result<Wave>>,
 }
 
 impl ParquetEncoder {
     pub fn new(file: EagerFile, schema: SchemaRef) -> Self {
-        let repeats = schema.fields().iter().map(|field| *field.data_type() == DataType::Utf8).collect();
         Self {
             output: Output::Waiting(Some(file)),
-            schema,
             batches: Vec::new(),
             bytes: 0,
             group_rows: 0,
-            repeats,
+            repeats: schema.fields().iter().map(|field| *field.data_type() == DataType::Utf8).collect(),
+            steps: schema.fields().iter().map(|field| Steps::of(field.data_type())).collect(),
             wave: Ordered::new(0),
+            schema,
         }
     }
 
-    fn open(&mut self) -> Result<&mut (SerializedFileWriter<EagerFile>, ArrowRowGroupWriterFactory)> {
+    fn open(&mut self) -> Result<&mut SerializedFileWriter<EagerFile>> {
         if let Output::Waiting(file) = &mut self.output
             && let Some(file) = file.take()
         {
-            let writer =
-                ArrowWriter::try_new(file, self.schema.clone(), Some(properties(&self.schema, &self.batches)))?;
-            self.output = Output::Open(Box::new(writer.into_serialized_writer()?));
+            let writer = ArrowWriter::try_new(file, self.schema.clone(), Some(common_properties().build()))?;
+            self.output = Output::Open(Box::new(writer.into_serialized_writer()?.0));
         }
         match &mut self.output {
             Output::Open(open) => Ok(open),
@@ -167,29 +168,40 @@ impl ParquetEncoder {
         }
     }
 
+    /// Its first rows choose its encodings. The library takes those from a file, so it is given one that goes nowhere.
     fn start_group(&mut self) -> Result<Vec<Column>> {
-        let (schema, repeats) = (self.schema.clone(), self.repeats.clone());
-        let (file, factory) = self.open()?;
+        let options = ArrowWriterOptions::new().with_skip_arrow_metadata(true);
+        let options = options.with_properties(properties(&self.schema, &self.batches, &self.steps));
+        let (file, factory) =
+            ArrowWriter::try_new_with_options(io::sink(), self.schema.clone(), options)?.into_serialized_writer()?;
         let leaves = file.schema_descr();
         let column = |field: &FieldRef| Column { field: field.clone(), writers: Vec::new(), dictionary: None };
-        let mut columns: Vec<_> = schema.fields().iter().map(column).collect();
+        let mut columns: Vec<_> = self.schema.fields().iter().map(column).collect();
         for (leaf, writer) in factory.create_column_writers(0)?.into_iter().enumerate() {
             let root = leaves.get_column_root_idx(leaf);
             columns[root].writers.push(writer);
-            columns[root].dictionary = repeats[root].then(|| (DictionaryColumn::new(), leaves.column(leaf)));
+            columns[root].dictionary = self.repeats[root].then(|| (DictionaryColumn::new(), leaves.column(leaf)));
         }
         self.group_rows = 0;
         Ok(columns)
     }
 
+    /// Gives whether a column of the waiting rows can no longer be written as steps.
+    fn gives_up_steps(&mut self) -> bool {
+        let give_up = |(index, steps): (usize, &mut Option<Steps>)| {
+            steps.take_if(|steps| !self.batches.iter().all(|batch| steps.add(batch.column(index))))
+        };
+        self.steps.iter_mut().enumerate().filter_map(give_up).count() > 0
+    }
+
     fn append(&mut self, columns: Vec<Vec<Chunk>>) -> Result<()> {
         // A column that did not repeat is tried again now and then, in case its data has changed.
-        let try_all = self.open()?.0.flushed_row_groups().len() % 16 == 15;
+        let try_all = self.open()?.flushed_row_groups().len() % 16 == 15;
         for ((repeats, chunks), field) in self.repeats.iter_mut().zip(&columns).zip(self.schema.fields()) {
             *repeats =
                 matches!(chunks[..], [Chunk::Dictionary(..)]) || (try_all && *field.data_type() == DataType::Utf8);
         }
-        let mut group = self.open()?.0.next_row_group()?;
+        let mut group = self.open()?.next_row_group()?;
         for chunk in columns.into_iter().flatten() {
             match chunk {
                 Chunk::Library(chunk) => chunk.append_to_row_group(&mut group)?,
@@ -201,7 +213,12 @@ impl ParquetEncoder {
 
     /// Waits for the wave before, and starts the next.
     fn start_wave(&mut self, last: bool) -> Result<()> {
-        let (open, closed) = match self.wave.pop().transpose()? {
+        let needs_new_group = self.gives_up_steps();
+        let before = match self.wave.pop().transpose()? {
+            Some(Wave::Open(columns)) if needs_new_group => Some(encode(columns, Vec::new(), true)?),
+            before => before,
+        };
+        let (open, closed) = match before {
             Some(Wave::Open(columns)) => (Some(columns), None),
             Some(Wave::Closed(chunks)) => (None, Some(chunks)),
             None => (None, None),
@@ -220,10 +237,21 @@ impl ParquetEncoder {
         // The second call only collects the first one's wave.
         self.start_wave(true)?;
         self.start_wave(true)?;
-        let (writer, _) = self.open()?;
+        let writer = self.open()?;
         writer.finish()?;
+        let leaves = writer.schema_descr().num_columns();
+        state_usual_column_orders(writer.inner_mut(), leaves)?;
         Ok(writer.inner_mut().finish()?)
     }
+}
+
+/// The library gives floats a new column order, and has no option against it. Polars up to 1.42 and deltalake up to 1.1
+/// refuse a file that has it. The orders end the footer, and all take three bytes, so they can be written over.
+fn state_usual_column_orders(file: &mut EagerFile, leaves: usize) -> io::Result<()> {
+    const TYPE_ORDER: [u8; 3] = [0x1c, 0, 0];
+    /// The footer's last byte, its length and the magic number.
+    const AFTER_ORDERS: usize = 9;
+    file.overwrite(leaves * TYPE_ORDER.len() + AFTER_ORDERS, &TYPE_ORDER.repeat(leaves))
 }
 
 impl Encoder for ParquetEncoder {
@@ -239,21 +267,22 @@ impl Encoder for ParquetEncoder {
     }
 }
 
-/// Dictionaries only where values repeat, since building one that is then given up is the slowest way to write.
-fn properties(schema: &Schema, batches: &[RecordBatch]) -> WriterProperties {
-    let mut builder = WriterProperties::builder()
+fn common_properties() -> WriterPropertiesBuilder {
+    WriterProperties::builder()
         .set_compression(compression())
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
         .set_write_batch_size(8192)
-        .set_data_page_row_count_limit(1 << 16);
+        .set_data_page_row_count_limit(1 << 16)
+}
+
+/// Dictionaries only where values repeat, since building one that is then given up is the slowest way to write.
+/// Text is otherwise plain, as Spark 3.3 and fastparquet need it.
+fn properties(schema: &Schema, batches: &[RecordBatch], steps: &[Option<Steps>]) -> WriterProperties {
+    let mut builder = common_properties();
     for (index, field) in schema.fields().iter().enumerate().filter(|(_, field)| !field.data_type().is_nested()) {
         let path = ColumnPath::new(vec![field.name().clone()]);
-        let encoding = match field.data_type() {
-            DataType::Utf8 | DataType::Binary => Encoding::DELTA_LENGTH_BYTE_ARRAY,
-            kind if kind.is_integer() || kind.is_temporal() => Encoding::DELTA_BINARY_PACKED,
-            _ => Encoding::PLAIN,
-        };
+        let encoding = if steps[index].is_some() { Encoding::DELTA_BINARY_PACKED } else { Encoding::PLAIN };
         let repeats = floats_repeat(batches.iter().map(|batch| batch.column(index)));
         builder = builder.set_column_encoding(path.clone(), encoding).set_column_dictionary_enabled(path, repeats);
     }
@@ -275,6 +304,41 @@ mod tests {
     use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
     use super::*;
+
+    #[test]
+    fn every_column_has_the_order_that_old_readers_know() {
+        for width in [1, 14, 15, 200] {
+            let floats: ArrayRef = Arc::new(arrow::array::Float64Array::from(vec![1.5, f64::NAN, -0.0]));
+            let batch = RecordBatch::try_from_iter((0..width).map(|at| (at.to_string(), floats.clone()))).unwrap();
+            let file = tempfile::tempfile().unwrap();
+            let mut encoder = Box::new(ParquetEncoder::new(EagerFile::new(file.try_clone().unwrap()), batch.schema()));
+            encoder.write(batch.clone()).and_then(|()| encoder.finish()).unwrap();
+            let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+            let orders = reader.metadata().file_metadata().column_orders().unwrap();
+            let is_usual = |order| matches!(order, &parquet::basic::ColumnOrder::TYPE_DEFINED_ORDER(_));
+            assert!(orders.len() == width && orders.iter().all(is_usual));
+            assert_eq!(reader.build().unwrap().map(Result::unwrap).collect::<Vec<_>>(), [batch]);
+        }
+    }
+
+    #[test]
+    fn steps_are_written_only_while_they_are_small() {
+        let batch = |values: Vec<i64>| {
+            RecordBatch::try_from_iter([("n", Arc::new(arrow::array::Int64Array::from(values)) as ArrayRef)]).unwrap()
+        };
+        let (file, (first, second)) = (tempfile::tempfile().unwrap(), (Vec::from_iter(0..800_000), vec![1 << 29, 0]));
+        let mut encoder =
+            Box::new(ParquetEncoder::new(EagerFile::new(file.try_clone().unwrap()), batch(vec![]).schema()));
+        // As if each row were wide, so that the first wave leaves its row group open.
+        encoder.write(batch(first).slice(0, 1000)).unwrap();
+        encoder.write(batch(second.clone())).and_then(|()| encoder.finish()).unwrap();
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+        let groups = reader.metadata().row_groups().iter();
+        let has_steps = groups.map(|group| group.column(0).encodings().any(|own| own == Encoding::DELTA_BINARY_PACKED));
+        assert_eq!(Vec::from_iter(has_steps), [true, false]);
+        let read = Vec::from_iter(reader.with_batch_size(2000).build().unwrap().map(Result::unwrap));
+        assert_eq!(read, [batch((0..1000).chain(second).collect())]);
+    }
 
     #[test]
     fn text_reads_back_the_same_however_often_it_repeats() {

@@ -12,7 +12,8 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchR
 use super::parquet::ParquetEncoder;
 use super::synced::EagerFile;
 use super::{CHANGED, Encoder, Splice, invalid};
-use crate::schema::name_key;
+use crate::schema::{Column, name_key};
+use crate::sink::widening::{any_widens, widens};
 
 fn open(path: &Path) -> io::Result<ParquetRecordBatchReaderBuilder<File>> {
     ParquetRecordBatchReaderBuilder::try_new(File::open(path)?).map_err(invalid)
@@ -25,6 +26,11 @@ pub(super) fn count_rows(path: &Path) -> io::Result<u64> {
     is_ours.then(|| footer.num_rows().unsigned_abs()).ok_or_else(|| invalid(CHANGED))
 }
 
+/// Whether the file has a column that is wider in `columns`.
+pub(in crate::sink) fn is_narrower(path: &Path, columns: &Schema) -> io::Result<bool> {
+    Ok(any_widens(open(path)?.schema().fields(), columns.fields()))
+}
+
 pub(super) fn splice(splice: &Splice, out: EagerFile) -> io::Result<()> {
     let old = open(splice.old)?;
     let position =
@@ -32,18 +38,23 @@ pub(super) fn splice(splice: &Splice, out: EagerFile) -> io::Result<()> {
     // Columns that the job no longer has stay, for the rows that stay.
     let schema = if splice.new.is_some() { splice.schema } else { old.schema() };
     let old_only = old.schema().fields().iter().filter(|field| position(schema, field.name()).is_none());
-    let schema = Arc::new(Schema::new(schema.fields().iter().chain(old_only).cloned().collect::<Vec<_>>()));
+    let column =
+        |field: &Field| splice.columns.columns.iter().find(|own| name_key(&own.name) == name_key(field.name()));
+    let widened = |field: &Arc<Field>| {
+        let wider = column(field).map(Column::field).filter(|new| widens(field.data_type(), new.data_type()));
+        wider.map_or_else(|| field.clone(), |new| Arc::new(new.with_name(field.name())))
+    };
+    let schema = Arc::new(Schema::new(Vec::from_iter(schema.fields().iter().chain(old_only).map(widened))));
 
     let conform = |batch: &RecordBatch, field: &Field| {
         let Some(index) = position(batch.schema_ref(), field.name()) else {
             return Ok(new_null_array(field.data_type(), batch.num_rows()));
         };
         let (from, array) = (batch.schema_ref().field(index), batch.column(index));
-        match splice.columns.columns.iter().find(|column| column.name == *field.name()) {
-            Some(column) if from.data_type() != field.data_type() || from.metadata() != field.metadata() => {
-                crate::decode::conform(from, array, column).map_err(invalid)
-            }
-            _ => Ok(array.clone()),
+        let differs = from.data_type() != field.data_type() || from.metadata() != field.metadata();
+        match differs.then(|| column(field)).flatten() {
+            Some(column) => crate::decode::conform(from, array, column).map_err(invalid),
+            None => Ok(array.clone()),
         }
     };
     let mut encoder = Box::new(ParquetEncoder::new(out, schema.clone()));

@@ -1,5 +1,5 @@
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::thread::JoinHandle;
 
 const SYNC_BYTES: usize = 8 << 20;
@@ -33,6 +33,12 @@ impl Write for EagerFile {
 }
 
 impl EagerFile {
+    /// Puts the bytes in place of those that start so far before the end.
+    pub fn overwrite(&mut self, before_end: usize, bytes: &[u8]) -> io::Result<()> {
+        self.file.seek(SeekFrom::End(-(before_end as i64)))?;
+        self.file.write_all(bytes)
+    }
+
     /// Must end the writing: the kernel reports a failed write to one sync only, which may have been this one.
     pub fn finish(&mut self) -> io::Result<()> {
         self.syncing.take().map_or(Ok(()), |thread| thread.join().map_err(|_| io::Error::other("the sync failed"))?)

@@ -12,6 +12,7 @@ mod splice;
 mod stage;
 mod staged;
 mod sweep;
+mod widen;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -29,7 +30,10 @@ pub(super) use rejects::Rejects;
 pub(super) use staged::StagedFile;
 
 use super::load::{Publication, random_token};
-use super::{Delivery, Load, MissingOutput, RejectsFolder, Result, Sink, SinkError, SinkOptions, Stage, Written, race};
+use super::partition::Letters;
+use super::{
+    Delivery, Format, Load, MissingOutput, RejectsFolder, Result, Sink, SinkError, SinkOptions, Stage, Written, race,
+};
 use crate::crash;
 use crate::store::{self, Entry, Payload, Scope, Store, StoreError};
 
@@ -84,7 +88,7 @@ pub struct FolderSink {
     /// A local folder for output on its way to a remote store.
     scratch: PathBuf,
     runtime: Handle,
-    folds_case: OnceLock<bool>,
+    letters: OnceLock<Letters>,
 }
 
 impl FolderSink {
@@ -95,7 +99,7 @@ impl FolderSink {
         scratch: PathBuf,
         runtime: Handle,
     ) -> Self {
-        Self { store, rejects, options, scratch, runtime, folds_case: OnceLock::new() }
+        Self { store, rejects, options, scratch, runtime, letters: OnceLock::new() }
     }
 
     fn folder(&self, name: &str) -> String {
@@ -115,16 +119,28 @@ impl FolderSink {
         format!("{}/{number:010}.json", self.folder(LOADS))
     }
 
+    /// How partitions are named. That never changes in a sink, so that no value gets two folders.
+    fn letters(&self, number: u64) -> Result<Letters> {
+        if let Some(letters) = self.letters.get() {
+            return Ok(*letters);
+        }
+        // A Delta table's readers take the values from its log.
+        let is_new = || Ok::<_, SinkError>(self.load(1)?.is_none_or(|first| first.keeps_letters));
+        let letters = match self.folds_case(number)? {
+            true => Letters::SmallAscii,
+            false if self.options.format != Format::Delta && is_new()? => Letters::All,
+            false => Letters::Ascii,
+        };
+        Ok(*self.letters.get_or_init(|| letters))
+    }
+
     /// Whether the store takes names that differ only by case for the same, as those of Windows and macOS do.
     fn folds_case(&self, number: u64) -> Result<bool> {
-        if let Some(folds) = self.folds_case.get() {
-            return Ok(*folds);
-        }
         let stem = format!("{}/{number:010}-{}", self.folder(STAGING), random_token());
         self.write(&format!("{stem}.tmp"), Bytes::new())?;
         let folds = self.stat(&format!("{stem}.TMP"))?.is_some();
         self.delete(&format!("{stem}.tmp"))?;
-        Ok(*self.folds_case.get_or_init(|| folds))
+        Ok(folds)
     }
 
     /// What can be seen of one of the sink's own folders, which may not be all.

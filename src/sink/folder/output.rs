@@ -10,7 +10,7 @@ use super::{FolderSink, StagedFile};
 use crate::cpu::Ordered;
 use crate::diagnostic::Diagnostic;
 use crate::sink::encode::{self, Encoder};
-use crate::sink::partition::{Partitions, Spill};
+use crate::sink::partition::{Letters, Partitions, Spill};
 use crate::sink::{Result, SinkError};
 
 /// So many partitions are encoded at once, each with a row group in memory.
@@ -38,8 +38,8 @@ pub(in crate::sink) struct Output<'a> {
 impl<'a> Output<'a> {
     pub fn new(sink: &'a FolderSink, number: u64, schema: &SchemaRef) -> Result<Self> {
         let wanted = &sink.options.partition_by;
-        let folds_case = !wanted.is_empty() && sink.folds_case(number)?;
-        let (partitions, fault) = match Partitions::new(wanted, schema, folds_case) {
+        let letters = if wanted.is_empty() { Letters::All } else { sink.letters(number)? };
+        let (partitions, fault) = match Partitions::new(wanted, schema, letters) {
             Ok(partitions) => (partitions, None),
             Err(fault) => (Partitions::default(), Some(fault)),
         };

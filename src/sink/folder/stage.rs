@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::SchemaRef;
 
-use super::{FolderSink, Output, Rejects, StagedFile, file_name, is_numbered, side_by_side, splice};
+use super::{FolderSink, Output, Rejects, StagedFile, file_name, is_numbered, side_by_side, splice, widen};
 use crate::crash;
 use crate::decode::Rows;
 use crate::sink::load::{Publication, path_in};
@@ -94,6 +94,7 @@ impl<'a> FolderStage<'a> {
         self.data.finish()?;
         self.rejects.close();
         let mut files = self.place(load, placement)?;
+        files.extend(widen::rewrite(self.sink, load, placement, &files)?);
         StagedFile::make_durable(files.iter_mut().map(|(file, _)| file).chain(&mut self.rejects.file))?;
         for (file, path) in &files {
             load.publish.push(Publication {

@@ -9,6 +9,7 @@ use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use foldhash::HashMap;
 
+pub(super) use names::Letters;
 pub use names::fault as partition_fault;
 pub(super) use spill::Spill;
 
@@ -33,7 +34,7 @@ pub(super) struct Partitions {
     /// Of the columns, as the schema spells them.
     pub names: Vec<String>,
     positions: Vec<usize>,
-    folds_case: bool,
+    letters: Letters,
     numbers: HashMap<Vec<u8>, u32>,
     pub all: Vec<Partition>,
     /// For each source file, its rows in each partition.
@@ -41,8 +42,7 @@ pub(super) struct Partitions {
 }
 
 impl Partitions {
-    /// `folds_case`: the store takes names that differ only by case for the same.
-    pub fn new(wanted: &[String], schema: &Schema, folds_case: bool) -> Result<Self, String> {
+    pub fn new(wanted: &[String], schema: &Schema, letters: Letters) -> Result<Self, String> {
         let fields = schema.fields();
         let position = |name: &String| {
             let position =
@@ -62,7 +62,7 @@ impl Partitions {
             return Err("[sink] partition_by names every column, which leaves none for the files".into());
         }
         let names = positions.iter().map(|&position| fields[position].name().clone()).collect();
-        Ok(Self { names, positions, folds_case, ..Self::default() })
+        Ok(Self { names, positions, letters, ..Self::default() })
     }
 
     /// Whether the column at this position is in the folders' names, and so not in the files.
@@ -149,7 +149,7 @@ impl Partitions {
         }
         let value = |ended: &[u8]| Some(String::from_utf8_lossy(ended.strip_suffix(&[ENDS_VALUE])?).into_owned());
         let values: Vec<_> = key.split_inclusive(|byte| matches!(*byte, ENDS_NULL | ENDS_VALUE)).map(value).collect();
-        let folder = names::folder(&self.names, &values, self.folds_case).map_err(|why| unfit(why, REMEDY))?;
+        let folder = names::folder(&self.names, &values, self.letters).map_err(|why| unfit(why, REMEDY))?;
         let number = self.all.len() as u32;
         self.all.push(Partition { folder, values, rows: 0 });
         self.numbers.insert(key.to_owned(), number);

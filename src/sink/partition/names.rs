@@ -21,14 +21,25 @@ pub fn fault(column: &str) -> Option<&'static str> {
     }
 }
 
-/// The folders of one partition. With `folds_case`, values that differ only by case still get folders of their own.
-pub fn folder(columns: &[String], values: &[Option<String>], folds_case: bool) -> Result<String, String> {
+/// Which letters of a value stay as they are.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Letters {
+    /// Those of all scripts. Spark would read each escaped byte as a letter of its own.
+    #[default]
+    All,
+    Ascii,
+    /// For a store that ignores case, where values that differ only by that must still get folders of their own.
+    SmallAscii,
+}
+
+/// The folders of one partition.
+pub fn folder(columns: &[String], values: &[Option<String>], letters: Letters) -> Result<String, String> {
     let mut path = String::new();
     for (column, value) in columns.iter().zip(values) {
         let name = match value.as_deref() {
             None => format!("{column}={NULL}"),
             Some(NULL) => return Err(format!("column {column:?} has the text {NULL}, which readers take for a null")),
-            Some(value) => format!("{column}={}", escape(value, folds_case)),
+            Some(value) => format!("{column}={}", escape(value, letters)),
         };
         path = crate::store::join(&path, &name);
         if name.len() > NAME_BYTES || path.len() > PATH_BYTES {
@@ -41,17 +52,20 @@ pub fn folder(columns: &[String], values: &[Option<String>], folds_case: bool) -
     Ok(path)
 }
 
-fn escape(value: &str, folds_case: bool) -> String {
-    let (bytes, mut escaped) = (value.as_bytes(), String::new());
-    for (index, &byte) in bytes.iter().enumerate() {
-        let is_plain = match byte {
-            b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' => true,
-            b'A'..=b'Z' => !folds_case,
+fn escape(value: &str, letters: Letters) -> String {
+    let mut escaped = String::new();
+    for (index, letter) in value.char_indices() {
+        let is_plain = match letter {
+            'a'..='z' | '0'..='9' | '-' | '_' => true,
+            'A'..='Z' => letters != Letters::SmallAscii,
             // Windows drops a last dot, and a folder must not match `*.parquet`.
-            b'.' => bytes.get(index + 1).is_some_and(u8::is_ascii_digit),
-            _ => false,
+            '.' => value.as_bytes().get(index + 1).is_some_and(u8::is_ascii_digit),
+            _ => letters == Letters::All && !letter.is_ascii() && !letter.is_control(),
         };
-        let _ = if is_plain { escaped.write_char(byte.into()) } else { write!(escaped, "%{byte:02X}") };
+        match is_plain {
+            true => escaped.push(letter),
+            false => letter.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| _ = write!(escaped, "%{byte:02X}")),
+        }
     }
     escaped
 }
@@ -68,10 +82,13 @@ mod tests {
         let (mut random, mut seen) = (fastrand::Rng::with_seed(4), HashMap::new());
         for _ in 0..20_000 {
             let value: String = (0..random.usize(..5)).map(|_| random.choice(letters).unwrap()).collect();
-            let name = folder(&["k".into()], &[Some(value.clone())], true).unwrap();
-            assert!(crate::store::fault(&name).is_none() && !name.contains(['/', '\\']) && !name.ends_with('.'));
-            assert_eq!(percent_encoding::percent_decode_str(&name[2..]).decode_utf8().unwrap(), value);
-            assert_eq!(*seen.entry(name.to_lowercase()).or_insert(value.clone()), value);
+            let names = [Letters::SmallAscii, Letters::All]
+                .map(|own| folder(&["k".into()], &[Some(value.clone())], own).unwrap());
+            for name in &names {
+                assert!(crate::store::fault(name).is_none() && !name.contains(['/', '\\']) && !name.ends_with('.'));
+                assert_eq!(percent_encoding::percent_decode_str(&name[2..]).decode_utf8().unwrap(), value);
+            }
+            assert_eq!(*seen.entry(names[0].to_lowercase()).or_insert(value.clone()), value);
         }
     }
 }

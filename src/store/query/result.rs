@@ -111,7 +111,7 @@ impl Writer {
     ) -> Result<()> {
         let mut size = 0;
         for (index, column) in self.columns.iter_mut().enumerate() {
-            fill(index, column).map_err(|why| misfit(&self.schema, index, &why))?;
+            fill(index, column).map_err(|why| misfit(self.schema.field(index).name(), &why))?;
             size += column.size();
         }
         (self.rows, self.rows_in_batch) = (self.rows + 1, self.rows_in_batch + 1);
@@ -126,7 +126,7 @@ impl Writer {
             self.digest = self.digest.wrapping_add(xxh3_128(&spelled));
         }
         let take = |(index, column): (usize, &mut Column)| {
-            column.take().map_err(|_| misfit(&self.schema, index, "it has text that is not UTF-8"))
+            column.take().map_err(|_| misfit(self.schema.field(index).name(), "it has text that is not UTF-8"))
         };
         let arrays = self.columns.iter_mut().enumerate().map(take).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(count));
@@ -137,7 +137,7 @@ impl Writer {
     pub fn finish(mut self) -> Result<String> {
         self.write_batch()?;
         for (index, column) in self.columns.iter().enumerate() {
-            if let Some(settled) = column.settled_type().map_err(|why| misfit(&self.schema, index, &why))? {
+            if let Some(settled) = column.settled_type().map_err(|why| misfit(self.schema.field(index).name(), &why))? {
                 self.file.write_metadata(format!("{SETTLED_TYPE}{index}"), settled.to_string());
             }
         }
@@ -147,8 +147,7 @@ impl Writer {
 }
 
 #[cold]
-fn misfit(schema: &Schema, index: usize, why: &str) -> Failure {
-    let name = schema.field(index).name();
+pub(super) fn misfit(name: &str, why: &str) -> Failure {
     let reason = Diagnostic::new(Code::TypeMismatch, format!("the column {name:?} cannot arrive exactly: {why}"));
     Failure::Misfit(reason.in_column(name).advise("cast it to text or make such values NULL in a [source] query"))
 }

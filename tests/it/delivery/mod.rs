@@ -42,3 +42,4 @@ mod shrinking;
 mod spreadsheets;
 mod state;
 mod uploads;
+mod widening;

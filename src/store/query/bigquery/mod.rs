@@ -8,7 +8,7 @@ use std::time::Instant;
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
-use super::result::{Failure, Result, Target, Writer};
+use super::result::{Failure, Result, Target, Writer, misfit};
 use crate::connect::{Connection, Deadline};
 use crate::store::StoreError;
 use crate::store::request::{Bound, Statement};
@@ -163,6 +163,9 @@ impl<'a> BigQuery<'a> {
         target: Target,
     ) -> Result<Writer> {
         let columns = values::columns(&schema["fields"]);
+        if let Some(index) = (0..columns.len()).find(|index| values::is_too_precise(&schema["fields"][index])) {
+            return Err(misfit(&columns[index].0, "it has picoseconds"));
+        }
         let rows = (CELLS_PER_PAGE / columns.len().max(1) as u64).clamp(1, target.most_rows.unwrap_or(u64::MAX).max(1));
         query.extend([("maxResults", rows.to_string()), ("formatOptions.useInt64Timestamp", "true".into())]);
         let (mut writer, mut token) = (target.start(&columns)?, None);

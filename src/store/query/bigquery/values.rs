@@ -16,6 +16,12 @@ pub(super) fn columns(fields: &Value) -> Vec<(String, Kind)> {
     fields.as_array().into_iter().flatten().map(column).collect()
 }
 
+/// Whether the field or one of its members has times to the picosecond, which the API would cut to microseconds.
+pub(super) fn is_too_precise(field: &Value) -> bool {
+    number(&field["timestampPrecision"]).is_some_and(|digits| digits > 6)
+        || field["fields"].as_array().is_some_and(|members| members.iter().any(is_too_precise))
+}
+
 /// Whole numbers come as text.
 pub(super) fn number(value: &Value) -> Option<i64> {
     value.as_i64().or_else(|| value.as_str()?.parse().ok())
@@ -80,4 +86,15 @@ fn push_text(text: &str, column: &mut Column) -> Option<()> {
         _ => return None,
     }
     Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn picoseconds_are_found_at_any_depth() {
+        let record = |digits| json!({ "fields": [{ "type": "TIMESTAMP", "timestampPrecision": digits }] });
+        assert_eq!(["6", "12"].map(|digits| super::is_too_precise(&record(digits))), [false, true]);
+    }
 }

@@ -1,0 +1,132 @@
+"""A Parquet sink as each engine reads it without options. INGESTD_TEST_ENGINES names those that are installed."""
+
+import functools
+import json
+import os
+import random
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from job import Job, Row
+
+
+def duckdb_rows(folder: Path) -> Any:
+    import duckdb
+
+    table = duckdb.read_parquet(f"{folder}/**/*.parquet", hive_partitioning=True)
+    return [dict(zip(table.columns, row, strict=True)) for row in table.fetchall()]
+
+
+def polars_rows(folder: Path) -> Any:
+    import polars
+
+    return polars.scan_parquet(f"{folder}/**/*.parquet", hive_partitioning=True).collect().to_dicts()
+
+
+def pyarrow_rows(folder: Path) -> Any:
+    from pyarrow import dataset
+
+    return dataset.dataset(folder, partitioning="hive").to_table().to_pylist()
+
+
+def fastparquet_rows(folder: Path) -> Any:
+    import fastparquet
+
+    frame = fastparquet.ParquetFile(sorted(map(str, folder.rglob("*.parquet"))), root=str(folder)).to_pandas()
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+@functools.cache
+def spark() -> Any:
+    from pyspark.sql import SparkSession
+
+    return SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()
+
+
+def spark_rows(folder: Path) -> Any:
+    return [row.asDict(recursive=True) for row in spark().read.parquet(str(folder)).collect()]
+
+
+ENGINES: dict[str, Callable[[Path], list[Row]]] = {
+    name: globals()[f"{name}_rows"] for name in os.environ["INGESTD_TEST_ENGINES"].split()
+}
+
+
+def comparable(value: object) -> object:
+    """fastparquet has neither dates nor decimals."""
+    match value:
+        case Decimal():
+            return float(f"{value:.12g}")
+        case float():
+            return float(f"{value:.12g}")
+        case date() if not isinstance(value, datetime):
+            return datetime(value.year, value.month, value.day)
+        case _:
+            return value
+
+
+class Engines(Job):
+    def has(self, expected: list[Row]) -> None:
+        for name, read in ENGINES.items():
+            with self.subTest(name):
+                found = sorted(read(self.out), key=lambda row: row["id"])
+                self.assertEqual(len(found), len(expected))
+                for rows in zip(found, expected, strict=True):
+                    self.assertEqual(*({key: comparable(value) for key, value in row.items()} for row in rows))
+
+    def test_each_usual_type_in_a_large_file(self) -> None:
+        draw = random.Random(1)
+        rows = [
+            {
+                "id": number,
+                "wide": draw.randrange(-(2**63), 2**63),
+                "narrow": 2**60 + number * 10**9 + draw.randrange(2**26),
+                "few": draw.choice([None, draw.randrange(100)]),
+                "some": draw.choice([None, draw.randrange(2**40)]),
+                "price": draw.randrange(10**6) / 100,
+                "unique": f"é{draw.random()}",
+                "country": draw.choice(["DE", "FR", None]),
+                "paid": draw.random() < 0.5,
+                "day": date(2026, 1, 1) + timedelta(draw.randrange(365)),
+                "at": datetime(2026, 1, 1) + timedelta(microseconds=draw.randrange(10**13)),
+            }
+            for number in range(5000)
+        ]
+        self.configure("")
+        self.put("a.jsonl", "".join(json.dumps(row, default=lambda day: day.isoformat()) + "\n" for row in rows))
+        self.ingestd()
+        self.has(rows)
+
+    def test_columns_that_widen(self) -> None:
+        self.configure("")
+        for name, row in [("a", "1,20,7,,2026-03-01"), ("b", "2,21,8,,2026-03-02"), ("gone", "9,1,1,,2026-03-03")]:
+            self.put(f"{name}.csv", f"id,price,code,note,at\n{row}\n")
+            self.ingestd()
+        self.ingestd("unload", "gone.csv")
+        self.put("c.csv", "id,price,code,note,at\n3,19.99,9,late,2026-03-04\n")
+        self.ingestd()
+        rows: list[Row] = [
+            {"id": 1, "price": 20.0, "code": 7, "note": None, "at": datetime(2026, 3, 1)},
+            {"id": 2, "price": 21.0, "code": 8, "note": None, "at": datetime(2026, 3, 2)},
+            {"id": 3, "price": 19.99, "code": 9, "note": "late", "at": datetime(2026, 3, 4)},
+        ]
+        self.has(rows)
+        self.lose_state()
+        self.configure("", "[columns]\ncode = 'text'\nat = 'timestamp'")
+        self.put("b.csv", "id,price,code,note,at\n2,21,008,,2026-03-02T06:30:00\n")
+        self.ingestd()
+        rows[1]["at"] = datetime(2026, 3, 2, 6, 30)
+        self.has([row | {"code": code} for row, code in zip(rows, ["7", "008", "9"], strict=True)])
+
+    def test_partitions_in_any_script(self) -> None:
+        self.configure("partition_by = 'city'")
+        rows: list[Row] = [{"id": at, "n": 1, "city": city} for at, city in enumerate(["Zürich", "東京", "Ulm"])]
+        self.put_rows("a.jsonl", rows)
+        self.ingestd()
+        later: list[Row] = [{"id": 3, "n": 1.5, "city": "Zürich"}]
+        self.put_rows("b.jsonl", later)
+        self.ingestd()
+        self.has(rows + later)
