@@ -89,7 +89,11 @@ fn write_source(mut source: Table, comments: &[String], files: usize) -> String 
         "# Written from {}. Try it with `ingestd preview`, and load with `ingestd run`.\n\n",
         counted(files, "file")
     );
-    job += "schedule = \"5m\"  # for `ingestd serve`: an interval, or cron such as \"0 6 * * MON-FRI\"\n\n[source]\n";
+    // Each poll of a database reads all of it, and may be billed.
+    let every = if source.contains_key("table") || source.contains_key("query") { "1h" } else { "5m" };
+    job += &format!(
+        "schedule = \"{every}\"  # for `ingestd serve`: an interval, or cron such as \"0 6 * * MON-FRI\"\n\n[source]\n"
+    );
     if source.get("password").is_some_and(Value::is_str) {
         source.insert("password".into(), password_reference());
         warn!("the job takes its password from ${PASSWORD_VARIABLE}");

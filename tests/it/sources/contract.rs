@@ -83,6 +83,7 @@ fn init_writes_a_job_that_loads(server: Server) {
     let mut arguments = vec!["init", &partner.source.url, "--connection", "partner"];
     arguments.extend(partner.choice.iter().flat_map(|choice| ["--source", choice]));
     let written = project.ingestd(&arguments).exits(0).stdout;
+    assert_eq!(written.contains("schedule = \"1h\""), server.is_database() || server == Server::Bigquery);
     project.write("job.toml", &written).run().exits(0);
     let sink = crate::delivery::rig::Place::at(&project.path("out"));
     assert_eq!(sink.ids(), ["a", "b"], "{written}");
