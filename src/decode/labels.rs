@@ -59,6 +59,10 @@ fn is_total_word(word: &str) -> bool {
 }
 
 pub(super) fn total(text: &[u8]) -> Option<Label> {
+    // Most cells that are asked about are numbers or dates.
+    if text.iter().all(|byte| byte.is_ascii() && !byte.is_ascii_alphabetic()) {
+        return None;
+    }
     let words = words(text);
     if !words.clone().any(is_total_word) {
         let is_padded =

@@ -1,5 +1,7 @@
 //! Amounts as reports dress them: `$1,200.50`, `(3.00)`, `15,00-`, `12 %` and full-width digits.
 
+use std::borrow::Cow;
+
 use super::number::{Currency, Number};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +54,8 @@ impl Amount {
         if text.len() > Self::LONGEST || text.iter().any(u8::is_ascii_lowercase) || !may_be_dressed() {
             return None;
         }
-        let text: String = str::from_utf8(text).ok()?.chars().map(to_half_width).collect();
+        let text = str::from_utf8(text).ok()?;
+        let text: Cow<str> = if text.is_ascii() { text.into() } else { text.chars().map(to_half_width).collect() };
         let first = text.find(|letter: char| letter.is_ascii_digit() || letter == '.')?;
         let end = text.rfind(|letter: char| letter.is_ascii_digit()).filter(|last| *last >= first)? + 1;
         let (mut currency, mut is_percent) = (None, false);

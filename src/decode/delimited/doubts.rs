@@ -50,12 +50,15 @@ pub(super) fn check_delimiter(head: &Head, first: usize, dialect: &Dialect) -> R
     let is_longer = actual.trim_matches(|letter| delimiter.contains(letter) && letter != '|').len()
         > usize::from(delimiter == "|")
         && (count > 1 || actual.chars().eq(actual.chars().rev()));
+    if !(is_one_column || is_longer) {
+        return Ok(());
+    }
     let agreeing = rows.clone().filter(|row| line(*row).matches(actual).count() == count).count();
     let splits_rows = match is_one_column && actual.len() == 1 {
         true => agreeing == rows.len() && agreeing > 1,
         false => 4 * agreeing >= 3 * rows.len() && (agreeing > 1 || !is_one_column),
     };
-    if (is_one_column || is_longer) && splits_rows {
+    if splits_rows {
         let problem = Diagnostic::new(
             Code::Delimiter,
             format!("its fields seem to be separated by {actual:?}, which is never detected"),
