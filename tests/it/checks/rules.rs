@@ -221,7 +221,7 @@ fn a_faulty_check_is_a_config_error() {
         ("v.references.column = 'code'", "has no `url`"),
         ("v.references.url = 'none.csv'", "cannot read"),
         ("v.references = { url = 't.csv', column = 'codes' }", "did you mean `code`"),
-        ("v.references.url = 'ftp://127.0.0.1:1/t.csv'", "must be a local file"),
+        ("v.references.url = 'ftp://127.0.0.1:1/t.csv'", "must be a database, or a local file"),
     ] {
         lenient(entry).write("t.csv", "code\n1\n").ingestd(&["check", "job.toml"]).exits(78).says(words);
     }
