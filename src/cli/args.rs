@@ -166,7 +166,17 @@ pub enum Command {
     /// Take files' rows out of the sink
     Unload(NamedFiles),
     /// Load files afresh, in place of their rows
-    Reload(NamedFiles),
+    Reload(Reload),
+    /// Make all of a job's rows afresh, as after a change of its recipe or columns
+    Rebuild {
+        #[arg(value_name = "JOB.toml")]
+        job: PathBuf,
+    },
+    /// Join a sink's small output files
+    Compact {
+        #[arg(value_name = "JOB.toml")]
+        job: PathBuf,
+    },
     /// Go on from what a sink has, although it has lost loads
     Resync {
         #[arg(value_name = "JOB.toml")]
@@ -220,6 +230,24 @@ pub struct NamedFiles {
     pub files: Vec<String>,
     #[command(flatten)]
     pub when: When,
+}
+
+#[derive(clap::Args)]
+pub struct Reload {
+    #[arg(value_name = "JOB.toml")]
+    pub job: PathBuf,
+    /// Named as `ingestd files` shows them
+    #[arg(required_unless_present = "names", value_name = "FILE")]
+    pub files: Vec<String>,
+    /// All loaded and held files whose whole names match this
+    #[arg(long = "match", value_name = "REGEX", conflicts_with = "files", value_parser = whole_name)]
+    pub names: Option<regex::Regex>,
+    #[command(flatten)]
+    pub when: When,
+}
+
+fn whole_name(pattern: &str) -> Result<regex::Regex, regex::Error> {
+    regex::Regex::new(pattern).and_then(|_| regex::Regex::new(&format!("^(?:{pattern})$")))
 }
 
 #[derive(clap::Args)]

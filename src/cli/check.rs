@@ -79,6 +79,8 @@ impl App {
         }
         let mut failed = false;
         for loaded in &jobs {
+            let obstacles = explore::spark_obstacles(&loaded.job, &loaded.settings);
+            obstacles.iter().for_each(|obstacle| tracing::info!("{}: {obstacle}", loaded.job.name));
             let probed = connect.then(|| self.probe(loaded)).transpose();
             failed |= probed.is_err();
             if self.global.json {

@@ -16,6 +16,7 @@ use crate::config::{Job, names_database};
 use crate::diagnostic::{Problem, by_cause};
 use crate::explore::{self, Look, agreed, envelope_setting, suggested_setting};
 use crate::schema::{Column, Type};
+use crate::sink::{Format, spark_obstacle};
 use crate::values::counted;
 
 /// Past this, the types come from a sample.
@@ -54,7 +55,7 @@ impl App {
         proposed.1.retain(|key, _| !tables.1.contains_key(key));
         let job = write_source(tables.0, &comments, found.files_matched)
             + write_read(&tables.1, &proposed.1, &held, &found).as_str()
-            + write_columns(&found).as_str()
+            + write_columns(&found, !names_database(&init.sink)).as_str()
             + sink.as_str();
         if self.global.json {
             print_json(&serde_json::json!({ "toml": job, "held": held }))
@@ -149,7 +150,7 @@ fn write_read(read: &Table, proposed: &Table, held: &[Problem], look: &Look<u64>
     job + "# max_bad_rows = \"1%\"  # by default, one bad row holds its whole file\n"
 }
 
-fn write_columns(look: &Look<u64>) -> String {
+fn write_columns(look: &Look<u64>, is_for_files: bool) -> String {
     let job = format!(
         "\n# These types are inferred from {}, and the first load remembers them. Declare one only to change it: a declared\n\
          # type accepts more, so that \"int\" reads 02134 as 2134. Rename with new_name = {{ from = \"Old Name\" }}.\n[columns]\n",
@@ -158,7 +159,9 @@ fn write_columns(look: &Look<u64>) -> String {
     // Groups are left undeclared, so that they can be renamed in one place.
     let groups = look.files.first().map_or(&[][..], |file| &file.groups);
     let own = look.schema.columns.iter().filter(|column| groups.iter().all(|(name, _)| *name != column.name));
-    own.fold(job, |job, column| job + column_line(column, look).as_str())
+    let advice = |column| spark_obstacle(Format::Parquet, column).filter(|_| is_for_files);
+    let advice = |column| advice(column).map(|advice| format!("# {}\n", printable(&advice))).unwrap_or_default();
+    own.fold(job, |job, column| job + column_line(column, look).as_str() + advice(column).as_str())
 }
 
 fn column_line(column: &Column, look: &Look<u64>) -> String {

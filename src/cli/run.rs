@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tracing::{error, warn};
 
-use super::args::{Replay, Target, When};
+use super::args::{Reload, Replay, Target, When};
 use super::jobs::{Loaded, arguments};
 use super::terminal::{self, cell, number, print, print_json, printable};
 use super::{App, Failure, Result};
@@ -39,32 +39,58 @@ impl App {
     }
 
     pub fn act(&self, action: Action, path: &Path, files: &[String], when: &When) -> Result {
-        if path.is_dir() && (action != Action::Retry || !files.is_empty()) {
-            return Err(Failure::Usage(format!("{} is a folder; give the file of one job", path.display())));
+        let otherwise = match action {
+            Action::Skip => format!("skipped {}", counted(files.len(), "file")),
+            Action::Unload => format!("unloaded {}", counted(files.len(), "file")),
+            Action::Retry | Action::Reload | Action::Resync => "nothing loaded".into(),
+        };
+        if action != Action::Retry || !files.is_empty() {
+            check_is_one_job(path)?;
         }
+        self.change_sinks(path, &otherwise, |job, context| {
+            Ok(run::act(job, context, action, files, when.request(job)?))
+        })
+    }
+
+    pub fn reload(&self, Reload { job, files, names, when }: &Reload) -> Result {
+        let Some(names) = names else { return self.act(Action::Reload, job, files, when) };
+        check_is_one_job(job)?;
+        self.change_sinks(job, "nothing loaded", |job, context| {
+            Ok(run::reload_matching(job, context, names, when.request(job)?))
+        })
+    }
+
+    pub fn rebuild(&self, path: &Path) -> Result {
+        check_is_one_job(path)?;
+        self.change_sinks(path, "nothing loaded", |job, context| Ok(run::rebuild(job, context)))
+    }
+
+    pub fn compact(&self, path: &Path) -> Result {
+        self.change_sinks(path, "no files to join", |job, context| Ok(run::compact(job, context)))
+    }
+
+    /// Does an operator's `work` for each job and sink at `path`.
+    fn change_sinks(
+        &self,
+        path: &Path,
+        otherwise: &str,
+        work: impl Fn(&Job, &Context) -> Result<Report> + Sync,
+    ) -> Result {
         let jobs = self.load_jobs(&[path.to_owned()])?;
         // Once for all, so that jobs with one login do not each try it.
         for loaded in &jobs {
             // A ledger that fails is reported by the run.
             let _ = run::allow_logins(&loaded.job, &self.context(loaded.settings.clone()));
         }
-        let results: Vec<_> = jobs.iter().map(|loaded| self.act_on(action, loaded, files, when)).collect();
+        let change = |loaded: &Loaded| {
+            let (job, context) = (&loaded.job, self.context_for(loaded, &[]));
+            let report = terminal::with_progress(&job.name, &context.progress, || work(job, &context))?;
+            self.alert(job, &context, &report, Trigger::Command);
+            self.show(job, &context, &report, otherwise)
+        };
+        let results: Vec<_> = jobs.iter().map(change).collect();
         jobs.first().inspect(|loaded| Daemon::nudge(&loaded.settings.state));
         results.into_iter().chain([self.deliver_events(&jobs)]).collect()
-    }
-
-    fn act_on(&self, action: Action, loaded: &Loaded, files: &[String], when: &When) -> Result {
-        let (context, request) = (self.context_for(loaded, &[]), when.request(&loaded.job)?);
-        let report = terminal::with_progress(&loaded.job.name, &context.progress, || {
-            run::act(&loaded.job, &context, action, files, request)
-        });
-        let otherwise = match action {
-            Action::Skip => format!("skipped {}", counted(files.len(), "file")),
-            Action::Unload => format!("unloaded {}", counted(files.len(), "file")),
-            Action::Retry | Action::Reload | Action::Resync => "nothing loaded".into(),
-        };
-        self.alert(&loaded.job, &context, &report, Trigger::Command);
-        self.show(&loaded.job, &context, &report, &otherwise)
     }
 
     pub fn replay(&self, replay: &Replay) -> Result {
@@ -138,6 +164,13 @@ impl App {
     }
 }
 
+fn check_is_one_job(path: &Path) -> Result {
+    match path.is_dir() {
+        true => Err(Failure::Usage(format!("{} is a folder; give the file of one job", path.display()))),
+        false => Ok(()),
+    }
+}
+
 fn show_for_people(report: &Report, otherwise: &str) {
     if (1..=NAMED_FILES).contains(&report.loaded.len()) {
         terminal::print_table(
@@ -147,6 +180,9 @@ fn show_for_people(report: &Report, otherwise: &str) {
         );
     }
     let done = match report.files_loaded {
+        0 if report.files_joined > 0 => {
+            format!("joined {} into {}", counted(report.files_joined, "file"), report.joined_into)
+        }
         0 => otherwise.to_owned(),
         files => {
             format!("loaded {} from {} in {:.2} s", counted(report.rows, "row"), counted(files, "file"), report.seconds)

@@ -80,13 +80,7 @@ fn read_named(section: &mut Section) -> (Connection, Option<Destination>) {
         }
         // Each job names its own table. This one need not exist, and serves to try the login.
         let (address, table) = (Address::Server(DatabaseUrl::parse(&url)?), "ingestd".to_owned());
-        Ok(Destination::Table(Arc::new(TableOptions {
-            address,
-            connection,
-            table,
-            merge: None,
-            timezone: TimeZone::UTC,
-        })))
+        Ok(Destination::Table(Arc::new(TableOptions { address, connection, table, timezone: TimeZone::UTC })))
     });
     (connection, home)
 }

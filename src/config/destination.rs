@@ -17,8 +17,9 @@ use crate::select::{Params, Template};
 use crate::sink::{self, Address, Format, MergeOptions, Mode, TableOptions};
 use crate::store::{Connection, DATABASE_KEYS, Location, sqlite_file};
 
-const MERGE_KEYS: [&str; 3] = ["key", "order_by", "delete_when"];
+const MERGE_KEYS: [&str; 4] = ["key", "order_by", "delete_when", "full_dumps"];
 const NAME_BYTES: usize = 63;
+const USE_DATABASE: &str = "use a `url` that starts with postgres://, mysql:// or sqlite:";
 
 #[derive(Clone, Debug)]
 pub enum Destination {
@@ -101,27 +102,22 @@ pub(super) struct Surroundings<'a> {
     pub timezone: &'a TimeZone,
     pub settings: &'a Settings,
     pub overrides: &'a Overrides,
-    pub mode: Mode,
     pub rejects: Option<&'a Location>,
 }
 
 /// With the dated end of a folder's URL.
 pub(super) fn read(section: &mut Section, job: &Surroundings) -> Option<(Destination, Template)> {
     let table = section.parse(SinkKeys::TABLE, |name: String| table_name(&name, job.params));
-    let merge = read_merge(section, job.mode);
     let in_table = |address, connection, table| {
-        let options = TableOptions { address, connection, table, merge: merge.clone(), timezone: job.timezone.clone() };
+        let options = TableOptions { address, connection, table, timezone: job.timezone.clone() };
         (Destination::Table(Arc::new(options)), Template::default())
     };
     let own = if section.text("url").is_some_and(names_database) {
         let (address, connection) = read_database(section, job)?;
         in_table(address, connection, table.clone()?)
     } else {
-        for key in
-            [section.has("table").then_some("table"), (job.mode == Mode::Merge).then_some("mode")].into_iter().flatten()
-        {
-            section
-                .complain(key, "this is for a database; use a `url` that starts with postgres://, mysql:// or sqlite:");
+        if section.has("table") {
+            section.complain("table", &format!("this is for a database; {USE_DATABASE}"));
         }
         let (folder, dated) = endpoint::read(section, (SinkKeys::URL, SinkKeys::CONNECTION), job.params, job.settings)?;
         (Destination::Folder(Box::new(folder)), dated)
@@ -202,7 +198,13 @@ fn table_name(name: &str, params: &Params) -> Result<String, String> {
     }
 }
 
-fn read_merge(section: &mut Section, mode: Mode) -> Option<MergeOptions> {
+/// `format` is the job's own, whatever a command line sets.
+pub(super) fn read_merge(
+    section: &mut Section,
+    mode: Mode,
+    format: Option<Format>,
+    has_lineage: bool,
+) -> Option<Arc<MergeOptions>> {
     let key = section.parse(SinkKeys::KEY, |value| {
         let names = units::strings(value)?;
         let distinct: foldhash::HashSet<_> = names.iter().map(|name| name_key(name)).collect();
@@ -215,14 +217,23 @@ fn read_merge(section: &mut Section, mode: Mode) -> Option<MergeOptions> {
     });
     let order_by = section.get(SinkKeys::ORDER_BY);
     let delete_when = section.parse(SinkKeys::DELETE_WHEN, |source: String| Condition::parse(&source).map(Arc::new));
-    if mode != Mode::Merge {
+    let full_dumps = section.get(SinkKeys::FULL_DUMPS).unwrap_or(false);
+    if !mode.is_keyed() {
         for key in MERGE_KEYS.into_iter().filter(|key| section.has(key)) {
-            section.complain(key, &format!("`{key}` is for merging; add mode = \"merge\", or remove it"));
+            section
+                .complain(key, &format!("`{key}` is for merging; add mode = \"merge\" or \"history\", or remove it"));
         }
         return None;
     }
-    if !section.has("key") {
-        section.complain("mode", "a merge needs the columns that tell rows apart; add them, as in key = [\"id\"]");
+    if format != Some(Format::Delta) && !section.text("url").is_some_and(names_database) {
+        let message = format!("this is for a database or a Delta table; set format = \"delta\", or {USE_DATABASE}");
+        section.complain("mode", &message);
     }
-    Some(MergeOptions { key: key?, order_by, delete_when })
+    let keeps_history = mode == Mode::History;
+    if !section.has("key") {
+        let what = if keeps_history { "history" } else { "merge" };
+        let message = format!("a {what} needs the columns that tell rows apart; add them, as in key = [\"id\"]");
+        section.complain("mode", &message);
+    }
+    Some(Arc::new(MergeOptions { key: key?, order_by, delete_when, full_dumps, keeps_history, has_lineage }))
 }

@@ -5,9 +5,8 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::policy::MaxShrink;
 use crate::schema::{Declared, Type};
-use crate::sink::{Format, MergeOptions};
+use crate::sink::{Format, MaxShrink, MergeOptions};
 
 pub(super) fn hash(text: &str) -> String {
     format!("{:016x}", xxh3_64(text.as_bytes()))
@@ -39,8 +38,9 @@ pub(super) fn column(column: &Declared) -> String {
 
 /// The sink's settings that could free a held file. A change of this text only makes held files be tried again.
 pub(super) fn writing(format: Format, partitions: &[String], merge: Option<&MergeOptions>, most: MaxShrink) -> String {
-    let merge = merge.map(|MergeOptions { key, order_by, delete_when }| {
-        list(key) + list(order_by).as_str() + list(delete_when.iter().map(|condition| &condition.source)).as_str()
+    let merge = merge.map(|MergeOptions { key, order_by, delete_when, full_dumps, .. }| {
+        let delete_when = list(delete_when.iter().map(|condition| &condition.source));
+        format!("{}{}{delete_when}{full_dumps}", list(key), list(order_by))
     });
     format!("{} {} {} {}", format.extension(), list(partitions), merge.unwrap_or_default(), most.0)
 }

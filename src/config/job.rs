@@ -18,16 +18,16 @@ use super::section::Section;
 use super::settings::is_template;
 use super::tables::{self, RemoteTable, RemoteTables};
 use super::{
-    After, Endpoint, MaxShrink, Policy, Problem, Result, Schedule, Settings, Transform, columns, expect, fingerprint,
-    read, source, transform, units,
+    After, Endpoint, Policy, Problem, Result, Schedule, Settings, Transform, columns, expect, fingerprint, read,
+    source, transform, units,
 };
 use crate::checks::Checks;
 use crate::decode::ReadOptions;
 use crate::expect::Expect;
 use crate::recipe::{Gate, TableFile};
 use crate::schema::{OtherColumns, name_key};
-use crate::select::{NamePattern, Params, SelectOptions, Template};
-use crate::sink::{Abilities, Format, Mode, SinkOptions, partition_fault};
+use crate::select::{FileOrder, NamePattern, Params, SelectOptions, Template};
+use crate::sink::{Abilities, Format, MaxShrink, Mode, SinkOptions, partition_fault};
 use crate::store;
 use jiff::tz::TimeZone;
 use toml::Value;
@@ -180,10 +180,11 @@ impl Job {
 
         let format = sink_table.get(SinkKeys::FORMAT);
         let for_spreadsheets = destination::for_spreadsheets(&mut sink_table, format);
-        let (format, mode) =
-            (overrides.format.or(format).unwrap_or_default(), sink_table.get(SinkKeys::MODE).unwrap_or_default());
-        let partition_by = sink_table.parse(SinkKeys::PARTITION_BY, partition_columns).unwrap_or_default();
+        let mode = sink_table.get(SinkKeys::MODE).unwrap_or_default();
         let lineage = sink_table.get(SinkKeys::LINEAGE).unwrap_or(false);
+        let merge = destination::read_merge(&mut sink_table, mode, format, lineage);
+        let format = overrides.format.or(format).unwrap_or_default();
+        let partition_by = sink_table.parse(SinkKeys::PARTITION_BY, partition_columns).unwrap_or_default();
         let max_shrink = MaxShrink(sink_table.parse(SinkKeys::MAX_SHRINK, units::percent).unwrap_or_default());
         let check_output = sink_table.get(SinkKeys::CHECK_OUTPUT).unwrap_or(true);
         let rejects = sink_table.parse_path(SinkKeys::REJECTS, |url: String, folder| {
@@ -201,13 +202,12 @@ impl Job {
             timezone: &timezone,
             settings,
             overrides,
-            mode,
             rejects: rejects.as_ref(),
         };
         let sink = destination::read(&mut sink_table, &surroundings);
         let abilities = sink.as_ref().map_or(Abilities::FOLDER, |(sink, _)| sink.abilities(format));
         // `--sink` may be of another kind than the job's own.
-        let mode = if mode == Mode::Merge && !abilities.merges { Mode::Append } else { mode };
+        let (mode, merge) = if mode.is_keyed() && !abilities.merges { (Mode::Append, None) } else { (mode, merge) };
         let (format, partition_by) = if abilities.holds_files { (format, partition_by) } else { Default::default() };
         if let (Some((Destination::Folder(sink), folder)), Format::Delta) = (&sink, format) {
             check_delta(&sink_table, &sink.location, folder);
@@ -217,8 +217,13 @@ impl Job {
         let files_can_grow = place.iter().all(|own| !own.endpoint.location.abilities().hides_unfinished_files);
         let is_query = place.as_ref().is_some_and(|own| own.request.is_query());
         let exact_name = place.as_ref().and_then(|own| own.names.as_ref()).map(|(name, _)| name);
-        let (mut select, policy) =
-            source::read(&mut source_table, &params, &timezone, mode, (files_can_grow, is_query, exact_name));
+        let (mut select, policy) = source::read(
+            &mut source_table,
+            &params,
+            &timezone,
+            (mode, merge.as_ref().is_some_and(|merge| merge.goes_file_by_file())),
+            (files_can_grow, is_query, exact_name),
+        );
         if place.as_ref().is_some_and(|own| matches!(own.request, Request::Attachments(_))) {
             (select.recursive, select.pattern) = (true, select.pattern.map(NamePattern::in_any_folder));
         }
@@ -242,7 +247,7 @@ impl Job {
         );
         let awaited = (!tables.is_empty() && overrides.tables.is_empty())
             .then(|| Arc::new(AwaitedTables { tables, layers: layers.clone(), overrides: overrides.clone() }));
-        read.with_origins = transform.is_some() || checks.is_some() || abilities.rejects_rows;
+        read.with_origins = transform.is_some() || checks.is_some() || abilities.rejects_rows || merge.is_some();
         read.hides_values = read.rules.other_columns == OtherColumns::Drop
             || transform.as_ref().is_some_and(|transform| transform.recipe.conceals);
         read.rules.nest = abilities.holds_files && matches!(format, Format::Parquet | Format::Delta);
@@ -277,8 +282,7 @@ impl Job {
         let reading = reading + if mode == Mode::Snapshot { checking } else { "" };
         // Sixteen bits tell that a secret has changed, and nothing about it.
         let secrets = read_secrets.as_ref().map(|secrets| secrets_check(secrets.all()));
-        let merging = if let Destination::Table(table) = &sink { table.merge.as_ref() } else { None };
-        let writing = fingerprint::writing(format, &partition_by, merging, max_shrink) + checking;
+        let writing = fingerprint::writing(format, &partition_by, merge.as_deref(), max_shrink) + checking;
         let secrets = secrets.map(|check| check.to_string()).unwrap_or_default();
         let namespace = sink_folder.is_dated().then(|| {
             format!(
@@ -299,6 +303,7 @@ impl Job {
                 format,
                 for_spreadsheets,
                 mode,
+                merge,
                 partition_by,
                 namespace: namespace.unwrap_or_default(),
             },
@@ -437,6 +442,10 @@ impl Job {
 
     pub fn source_identity(&self) -> String {
         store::join(&self.select.base_url, &self.select.folder.outline())
+    }
+
+    pub fn file_order(&self) -> FileOrder<'_> {
+        FileOrder::new(&self.select, self.sink_options.merge.as_ref().is_some_and(|merge| merge.goes_file_by_file()))
     }
 
     pub fn selects_by_params(&self) -> bool {

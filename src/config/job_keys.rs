@@ -67,17 +67,21 @@ table! {
         /// For `csv`: adds a byte order mark, and [keeps text from being a formula](sinks.md#csv-for-spreadsheets).
         FOR_SPREADSHEETS: bool = Default("false"),
         /// `append`: each delivery once. `snapshot`: the union of the files that match now, in a sink of its own and
-        /// without `after`. `merge`: upserts into a table, in name order.
+        /// without `after`. `merge`: [one row for each key](keys.md), in a table or Delta. `history`: the same, with every
+        /// earlier version of the row.
         MODE: Mode = Default("'append'"),
-        /// For `merge`: the columns that tell rows apart.
+        /// For `merge` and `history`: the columns that tell rows apart.
         KEY: shapes::Strings = Optional,
-        /// For `merge`: the column whose highest value wins among the rows of a key.
+        /// For `merge` and `history`: the column whose highest value wins among the rows of a key.
         ORDER_BY: String = Otherwise("The last row wins"),
-        /// For `merge`: an [expression](expressions.md) such as `"op == 'D'"`. A row where it is true deletes its key.
+        /// For `merge` and `history`: an [expression](expressions.md) such as `"op == 'D'"`. A row where it is true deletes its key.
         DELETE_WHEN: String = Optional,
+        /// For `merge` and `history`: each file is [the whole table](keys.md#full-dumps), so the keys that it lacks are
+        /// deleted.
+        FULL_DUMPS: bool = Default("false"),
         /// Columns whose values name Hive-style folders, such as `region=emea/`. See [Partitions](sinks.md#partitions).
         PARTITION_BY: shapes::Strings = Optional,
-        /// A snapshot or a replacement is [held](guarantees.md#files-that-shrink) if it loses more than this share and more
+        /// A snapshot, a full dump or a replacement is [held](guarantees.md#files-that-shrink) if it loses more than this share and more
         /// than 20 rows, or all its rows. `"100%"` allows any loss.
         MAX_SHRINK: shapes::Percent = Default("'50%'"),
         /// Reports [output files that are missing](guarantees.md#missing-output). Turn it off where other programs move,

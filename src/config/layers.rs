@@ -133,7 +133,8 @@ impl Layers {
                 remove(&mut merged, &["transform".into(), "recipe".into()]);
                 remove(&mut merged, &["transform".into(), "recipe_file".into()]);
             }
-            overlay(&mut merged, table, &JOB_SCHEMA);
+            // Making the schema takes a good part of a short run, and a job without a template needs none.
+            if merged.is_empty() { merged = table } else { overlay(&mut merged, table, &JOB_SCHEMA) }
         }
         merged
     }

@@ -48,7 +48,7 @@ pub use limits::Limits;
 pub use login::Login;
 pub use mask::{MASK, mask, mask_url, takes_secret, url_passwords};
 pub use on_load::{EventCommand, EventWebhook, OnLoad, Recipient, When};
-pub use policy::{After, Duplicates, Keep, MaxShrink, OnChange, Policy};
+pub use policy::{After, Duplicates, Keep, OnChange, Policy};
 pub use problem::{ConfigError, Problem};
 pub use reference::{JOB_SCHEMA, default_of, job_schema, option_reference, settings_schema, template_schema};
 pub use schedule::Schedule;

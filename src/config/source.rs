@@ -75,7 +75,7 @@ pub(super) fn read(
     section: &mut Section,
     params: &Params,
     timezone: &TimeZone,
-    mode: Mode,
+    (mode, takes_each_version): (Mode, bool),
     (files_can_grow, is_query, name): (bool, bool, Option<&Template>),
 ) -> (SelectOptions, Policy) {
     let after = section.parse(SourceKeys::AFTER, |value| after(value, params)).unwrap_or_default();
@@ -87,10 +87,11 @@ pub(super) fn read(
     let mut select = read_selection(section, params, timezone, settle);
     select.pattern = name.and_then(|name| NamePattern::exact(name).ok()).or(select.pattern);
     // A dated name is used for one delivery, so its second coming is a correction.
-    let on_change = match after {
-        _ if is_query => OnChange::Replace,
-        After::Delete | After::Move(_) if !is_dated(section, params, select.pattern.as_ref()) => OnChange::Append,
-        _ => OnChange::Hold,
+    let reuses_names = takes_each_version || !matches!(after, After::Keep);
+    let on_change = match is_query {
+        true => OnChange::Replace,
+        false if reuses_names && !is_dated(section, params, select.pattern.as_ref()) => OnChange::Append,
+        false => OnChange::Hold,
     };
     (select, read_policy(section, after, mode, on_change))
 }

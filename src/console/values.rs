@@ -24,7 +24,10 @@ const TABLES: [(&str, &str); 6] = [
     ),
     ("columns", "*"),
     ("transform", "recipe"),
-    ("sink", "url connection table format mode key order_by delete_when partition_by lineage rejects keep_rejects"),
+    (
+        "sink",
+        "url connection table format mode key order_by delete_when full_dumps partition_by lineage rejects keep_rejects",
+    ),
 ];
 
 fn may_set(keys: &str, key: &str) -> bool {

@@ -101,7 +101,7 @@ pub fn open_sink(job: &Job, context: &Context, scratch: &Path) -> Result<Box<dyn
             }
         }
         Destination::Table(table) => {
-            Box::new(TableSink::new(table.clone(), options.mode, rejects()?, scratch, runtime))
+            Box::new(TableSink::new(table.clone(), options.mode, options.merge, rejects()?, scratch, runtime))
         }
     })
 }

@@ -33,6 +33,11 @@ pub struct Report {
     /// Taken out by replacing or unloading.
     pub rows_removed: u64,
     pub bytes: u64,
+    /// The output files that `compact` has joined, and those that they have become.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub files_joined: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub joined_into: u64,
     /// The files that were written.
     pub outputs: Vec<String>,
     /// What the recipe's `send-to-error` steps counted, by their metric.
@@ -75,6 +80,10 @@ pub struct Report {
     /// It failed for something that a person is about to mend, and another try troubles no server much.
     #[serde(skip)]
     pub retries_soon: bool,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Report {

@@ -21,7 +21,7 @@ pub use inspect::{FILE_STATES, FileLine, files, passed_over_because, versions};
 pub use listed_source::ListedSource;
 pub use look::{FileRead, Files, Look, Sample, look, matching_files, subfolders};
 pub use name_pattern::{generalise, same_shape};
-pub use probe::{probe, probe_database};
+pub use probe::{probe, probe_database, spark_obstacles};
 pub use records::{SchemaHistory, rejects, schema_history};
 pub use reject_report::reject_report;
 pub use report_rows::{RejectReport, ReportRow};

@@ -1,16 +1,19 @@
 //! Trying logins, without changing anything.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::config::Job;
+use crate::config::{Job, Settings};
 use crate::context::{Context, Error, Result, existing_ledger, open_sink, open_source, open_spool, with_tables};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::history::{remembered, state_of};
 use crate::ledger::Ledger;
 use crate::load::outputs;
+use crate::schema::{Column, Type};
 use crate::select::{self, Narrowing, Window};
-use crate::sink::{Mode, RejectsFolder, Sink, TableOptions, TableSink};
+use crate::sink::{Mode, RejectsFolder, Sink, TableOptions, TableSink, spark_obstacle};
 use crate::source::describe_dates;
 
 /// Logs in to the source, the sink and a shared ledger, and gives the number of files listed and matched, and for
@@ -55,9 +58,27 @@ fn check_sink(job: &Job, context: &Context) -> Result<()> {
     missing.first().map_or(Ok(()), |first| Err(Error::Refused(outputs::explain(job, &missing).within(&first.path))))
 }
 
+/// Of the columns that the job declares, and those that it has loaded if its ledger is on this machine.
+pub fn spark_obstacles(job: &Job, settings: &Settings) -> Vec<String> {
+    let declared = job.declared_columns().iter().map(|own| Column::new(&own.name, own.kind.unwrap_or(Type::Untyped)));
+    let loaded = || {
+        let ledger = settings.shared_ledger.is_none().then(|| existing_ledger(settings))??;
+        let (sink, (state, _)) = (ledger.sink(&job.sink_identity()).ok()?, state_of(job, settings, &ledger).ok()?);
+        remembered(&ledger, sink.id, state.id).ok().map(|columns| columns.own.output().columns)
+    };
+    if !job.sink_abilities().holds_files {
+        return Vec::new();
+    }
+    // A recipe may rename or change what is declared.
+    let declared = declared.filter(|_| job.transform.is_none());
+    let columns = loaded().into_iter().flatten().chain(declared);
+    let obstacles = columns.filter_map(|column| spark_obstacle(job.sink_options.format, &column));
+    BTreeSet::from_iter(obstacles).into_iter().collect()
+}
+
 pub fn probe_database(table: &Arc<TableOptions>, context: &Context) -> crate::sink::Result<()> {
     let rejects = RejectsFolder::new(open_spool(context)?, String::new(), "", context.runtime.clone());
-    TableSink::new(table.clone(), Mode::Append, rejects, std::env::temp_dir(), context.runtime.clone())
+    TableSink::new(table.clone(), Mode::Append, None, rejects, std::env::temp_dir(), context.runtime.clone())
         .last_number()?;
     Ok(())
 }

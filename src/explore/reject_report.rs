@@ -135,7 +135,7 @@ impl Gatherer<'_, '_> {
         let mut fates = HashMap::default();
         for page in history.ledger.delivery_pages(history.sink.id) {
             let with_rejects = page?.into_iter().filter(|own| own.delivery.rows_rejected > 0);
-            fates.extend(with_rejects.map(|own| (own.delivery.id, own.fate)));
+            fates.extend(with_rejects.map(|own| (own.delivery.id, (own.fate, own.load))));
         }
         let (files, mut in_later_snapshot) = (RejectFiles::list(job, context)?, HashSet::default());
         for entry in &files.entries {
@@ -148,10 +148,10 @@ impl Gatherer<'_, '_> {
                     || in_later_snapshot.insert((delivery.url.clone(), delivery.hash.clone()))
                 {
                     let status = match fates.get(&delivery.id) {
-                        Some(Fate::Live) => Status::Rejected,
-                        Some(Fate::Unloaded) => Status::Unloaded,
-                        // The ledger has only the deliveries of the last snapshot.
-                        Some(Fate::Replaced) | None => Status::Replaced,
+                        Some(&(Fate::Live, number)) if number == load.number => Status::Rejected,
+                        Some((Fate::Unloaded, _)) => Status::Unloaded,
+                        // Also if it has been rebuilt, or was in an earlier snapshot, which the ledger forgets.
+                        _ => Status::Replaced,
                     };
                     statuses.insert(delivery.url.clone(), status);
                 }

@@ -13,7 +13,7 @@ use crate::config::Job;
 use crate::context::{Context, Result};
 use crate::ledger::{Delivered, Fate, FileNote, FileState, JobState, Ledger, Owner, SinkState, Version};
 use crate::select::{Candidate, Known, Standing};
-use crate::sink::{Load, Remembered};
+use crate::sink::{Load, Remembered, Which};
 
 pub struct History<'a> {
     pub job: &'a Job,
@@ -109,6 +109,18 @@ impl<'a> History<'a> {
     /// The other jobs that have loaded into the sink.
     pub fn others(&self) -> impl Iterator<Item = &Owner> {
         self.owners.iter().filter(|owner| owner.id != self.state.id && owner.last_load > 0)
+    }
+
+    /// The deliveries of all jobs whose rows are in the sink.
+    pub fn files_in_sink(&self) -> u64 {
+        self.owners.iter().map(|owner| owner.files).sum()
+    }
+
+    /// The job's deliveries whose rows are in the sink, oldest first.
+    pub fn live_deliveries(&self) -> Result<Vec<Delivered>> {
+        let mut live = self.ledger.live_among(self.sink.id, Which::All)?;
+        live.retain(|own| own.job == self.state.id && !self.job.is_for_other_params(&own.delivery.url));
+        Ok(live)
     }
 
     /// Whether no job file stands for this owner any more.

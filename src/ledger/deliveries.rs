@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::{Ledger, Result, Row, SinkState, from_word, params};
-use crate::sink::Delivery;
+use crate::sink::{Delivery, Which};
 
 const PAGE: usize = 50_000;
 /// A look-up costs about as much as reading this many deliveries in a row.
 const SCANNED_PER_LOOK_UP: u64 = 8;
 pub(super) const COLUMNS: &str = "id, url, size, hash, stamp, identity, part, first_row, rows, rows_rejected, load, \
-    loaded_at, fate, partitions, ends_mid_line, replayed, removed_copy, job";
+    loaded_at, fate, partitions, ends_mid_line, replayed, removed_copy, job, mark, valid_from";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -122,7 +122,8 @@ fn delivered(row: &Row) -> Result<Delivered> {
         rows: row.get(9)?,
         rows_rejected: row.get(10)?,
         partitions: serde_json::from_str(row.get(14)?)?,
-        mark: None,
+        mark: row.get(19)?,
+        valid_from: row.get(20)?,
         ends_mid_line: row.get(15)?,
         replayed: row.get(16)?,
     };
@@ -232,15 +233,26 @@ impl Ledger {
         self.database.query(&query, params![sink, id, since], delivered)
     }
 
-    /// Of the deliveries with these ids, which are in order, those whose rows are in the sink.
-    pub fn live_among(&self, sink: i64, ids: &[u64]) -> Result<Vec<Delivered>> {
+    /// Of the chosen deliveries, those whose rows are in the sink.
+    pub fn live_among(&self, sink: i64, which: Which) -> Result<Vec<Delivered>> {
+        let mut live = Vec::new();
+        let (column, values) = match which {
+            Which::Ids(ids) => ("id", ids),
+            Which::Marks(marks) => ("mark", marks),
+            Which::All => {
+                for page in self.delivery_pages(sink) {
+                    live.extend(page?.into_iter().filter(|own| own.fate == Fate::Live));
+                }
+                return Ok(live);
+            }
+        };
         let query = |marks: &str| {
             format!(
-                "SELECT sink, {COLUMNS} FROM deliveries WHERE sink = ? AND id IN ({marks}) AND fate = 'live' ORDER BY id"
+                "SELECT sink, {COLUMNS} FROM deliveries WHERE sink = ? AND {column} IN ({marks}) AND fate = 'live' ORDER BY id"
             )
         };
-        let mut live = Vec::new();
-        self.database.for_each_in(query, sink, ids.iter().copied(), |row| delivered(row).map(|one| live.push(one)))?;
+        self.database
+            .for_each_in(query, sink, values.iter().copied(), |row| delivered(row).map(|one| live.push(one)))?;
         Ok(live)
     }
 

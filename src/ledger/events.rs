@@ -35,7 +35,7 @@ impl Event {
             at: load.at,
             deadline: None,
             urls: load.added.iter().map(|new| new.url.clone()).collect(),
-            rows: load.added.iter().map(|new| new.rows).sum(),
+            rows: load.totals().1,
             rows_rejected: load.added.iter().map(|new| new.rows_rejected).sum(),
             rows_removed: load.rows_removed,
             paths: load.publish.iter().map(|publication| publication.path.clone()).collect(),

@@ -44,6 +44,8 @@ pub struct JobState {
     pub last_output_check: Option<Timestamp>,
     /// The rows of a snapshot that the sink has lost, which the next one is still measured against.
     pub lost_snapshot_rows: u64,
+    /// A rebuild has made some of its loads, and not the last.
+    pub is_half_rebuilt: bool,
     /// The ledger knows which of the loaded files have left the source. The sink's records do not tell.
     pub knows_removals: bool,
     /// The hashes of the names that nearly match and that it has warned of, in order.

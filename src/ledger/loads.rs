@@ -83,51 +83,22 @@ impl Ledger {
         if transaction.execute(advance, params![load.number, &load.token, last_delivery, sink])? == 0 {
             return self.check_has_load(sink, load.number).map(drop);
         }
-        if load.mode == Mode::Snapshot {
-            transaction.execute("DELETE FROM deliveries WHERE sink = ?", params![sink])?;
-        }
-        let job = self.credit_owner(sink, load)?;
-        let supersede = "UPDATE deliveries INDEXED BY deliveries_by_url SET superseded = 1 WHERE sink = ? AND url = ? AND superseded = 0";
-        let from_source = load.added.iter().filter(|new| !new.replayed && load.number > 1);
-        transaction.execute_each(supersede, from_source.map(|new| params![sink, &new.url]))?;
-        let (unloaded, replaced) = (to_word(Fate::Unloaded)?, to_word(Fate::Replaced)?);
-        let removed = load.removed.iter().map(|removed| {
-            params![if removed.why == Removal::Unloaded { &unloaded } else { &replaced }, sink, removed.id]
-        });
-        transaction.execute_each("UPDATE deliveries SET fate = ? WHERE sink = ? AND id = ?", removed)?;
-        let moved = load.moved.iter().map(|moved| params![moved.first_row, sink, moved.id]);
-        transaction.execute_each("UPDATE deliveries SET first_row = ? WHERE sink = ? AND id = ?", moved)?;
-        let added = load.added.iter().map(|new| {
-            let (number, at, partitions) = (load.number, load.at, serde_json::json!(new.partitions).to_string());
-            params![
-                sink,
-                new.id,
-                &new.url,
-                new.size,
-                &new.hash,
-                &new.stamp,
-                &new.identity,
-                &new.part,
-                new.first_row,
-                new.rows,
-                new.rows_rejected,
-                number,
-                at,
-                partitions,
-                new.ends_mid_line,
-                new.replayed,
-                job
-            ]
-        });
-        let insert =
-            format!("INSERT INTO deliveries (sink, {COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,'live',?,?,?,NULL,?)");
-        transaction.execute_each(&insert, added)?;
+        let moved = load.moved.iter().map(|moved| params![moved.first_row, &moved.part, sink, moved.id]);
+        let update = "UPDATE deliveries SET first_row = ?, part = coalesce(?, part) WHERE sink = ? AND id = ?";
+        transaction.execute_each(update, moved)?;
+        let withdrawn = load.withdraw.iter().map(|path| params![sink, path]);
+        transaction.execute_each("DELETE FROM outputs WHERE sink = ? AND path = ?", withdrawn)?;
         let outputs = load.publish.iter().filter_map(|file| {
             file.checksum.as_ref().map(|checksum| params![sink, &file.path, checksum.size, &checksum.hash])
         });
         let save = "INSERT INTO outputs VALUES (?,?,?,?) ON CONFLICT (sink, path) DO UPDATE SET size = ?3, hash = ?4";
         transaction.execute_each(save, outputs)?;
-        self.record_news(sink, job, load)?;
+        if !load.compacts {
+            let job = self.credit_owner(sink, load)?;
+            take_out(transaction, sink, job, load)?;
+            if load.rebuilds { put_back(transaction, sink, load) } else { add(transaction, sink, job, load) }?;
+            self.record_news(sink, job, load)?;
+        }
         crate::crash::freeze_point("in a ledger transaction");
         Ok(())
     }
@@ -144,4 +115,70 @@ impl Ledger {
         let query = "SELECT size, hash FROM outputs WHERE sink = ? AND path = ?";
         self.database.find(query, params![sink, path], |row| Ok(Checksum { size: row.get(0)?, hash: row.get(1)? }))
     }
+
+    /// Of all output files that have one, by path.
+    pub fn checksums(&self, sink: i64) -> Result<Vec<(String, Checksum)>> {
+        self.database.query("SELECT path, size, hash FROM outputs WHERE sink = ?", params![sink], |row| {
+            Ok((row.get(0)?, Checksum { size: row.get(1)?, hash: row.get(2)? }))
+        })
+    }
+}
+
+fn take_out(transaction: &Transaction, sink: i64, job: i64, load: &Load) -> Result<()> {
+    if let Some(carried) = &load.carried {
+        let dropped = carried.dropped.iter().map(|id| params![sink, *id]);
+        transaction.execute_each("DELETE FROM deliveries WHERE sink = ? AND id = ?", dropped)?;
+        transaction.execute("UPDATE deliveries SET job = ?1 WHERE sink = ?2 AND job <> ?1", params![job, sink])?;
+    } else if load.mode == Mode::Snapshot {
+        transaction.execute("DELETE FROM deliveries WHERE sink = ?", params![sink])?;
+    }
+    let (unloaded, replaced) = (to_word(Fate::Unloaded)?, to_word(Fate::Replaced)?);
+    let removed = load
+        .removed
+        .iter()
+        .map(|removed| params![if removed.why == Removal::Unloaded { &unloaded } else { &replaced }, sink, removed.id]);
+    transaction.execute_each("UPDATE deliveries SET fate = ? WHERE sink = ? AND id = ?", removed)
+}
+
+fn add(transaction: &Transaction, sink: i64, job: i64, load: &Load) -> Result<()> {
+    let supersede = "UPDATE deliveries INDEXED BY deliveries_by_url SET superseded = 1 WHERE sink = ? AND url = ? AND superseded = 0";
+    let from_source = load.added.iter().filter(|new| !new.replayed && load.number > 1);
+    transaction.execute_each(supersede, from_source.map(|new| params![sink, &new.url]))?;
+    let added = load.added.iter().map(|new| {
+        let (number, at, partitions) = (load.number, load.at, serde_json::json!(new.partitions).to_string());
+        params![
+            sink,
+            new.id,
+            &new.url,
+            new.size,
+            &new.hash,
+            &new.stamp,
+            &new.identity,
+            &new.part,
+            new.first_row,
+            new.rows,
+            new.rows_rejected,
+            number,
+            at,
+            partitions,
+            new.ends_mid_line,
+            new.replayed,
+            job,
+            new.mark,
+            new.valid_from
+        ]
+    });
+    let values = "?,?,?,?,?,?,?,?,?,?,?,?,?,'live',?,?,?,NULL,?,?,?";
+    transaction.execute_each(&format!("INSERT INTO deliveries (sink, {COLUMNS}) VALUES ({values})"), added)
+}
+
+/// A rebuilt delivery has new rows, and keeps all that is known of its file.
+fn put_back(transaction: &Transaction, sink: i64, load: &Load) -> Result<()> {
+    let update = "UPDATE deliveries SET fate = 'live', load = ?, part = ?, first_row = ?, rows = ?, rows_rejected = ?,
+        partitions = ?, mark = ? WHERE sink = ? AND id = ?";
+    let rebuilt = load.added.iter().map(|new| {
+        let partitions = serde_json::json!(new.partitions).to_string();
+        params![load.number, &new.part, new.first_row, new.rows, new.rows_rejected, partitions, new.mark, sink, new.id]
+    });
+    transaction.execute_each(update, rebuilt)
 }

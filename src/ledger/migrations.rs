@@ -138,6 +138,10 @@ const SECOND: &str = "
     ) STRICT;
     CREATE INDEX events_by_job ON events (job, id);
 
+    ALTER TABLE deliveries ADD COLUMN mark INTEGER;
+    ALTER TABLE deliveries ADD COLUMN valid_from INTEGER;
+    CREATE INDEX deliveries_by_mark ON deliveries (sink, mark) WHERE mark IS NOT NULL;
+
     CREATE TABLE archives (
         job INTEGER NOT NULL, path TEXT NOT NULL, number INTEGER NOT NULL,
         PRIMARY KEY (job, path)

@@ -19,8 +19,12 @@ impl Ledger {
 
     pub(super) fn record_news(&self, sink: i64, job: i64, load: &Load) -> Result<()> {
         let past_loads = self.database.number("SELECT past_loads FROM sinks WHERE id = ?", params![sink])?;
-        let (is_past, event) = (load.number <= past_loads.unsigned_abs(), Event::of(load));
+        let (is_past, mut event) = (load.number <= past_loads.unsigned_abs(), Event::of(load));
         if load.has_event {
+            if load.carried.is_some() {
+                let all = "SELECT url FROM deliveries WHERE sink = ? ORDER BY url";
+                event.urls = self.database.query(all, params![sink], |row| row.get(0))?;
+            }
             // Nothing says which events of the past were delivered. Repeating the job's last one wakes its recipient.
             if is_past {
                 self.database.execute("DELETE FROM events WHERE job = ? AND awaited_load > 0", params![job])?;
@@ -30,13 +34,14 @@ impl Ledger {
         if is_past {
             return Ok(());
         }
+        let (files_loaded, _, bytes) = load.totals();
         let run = Run {
             at: load.at,
-            files_loaded: load.added.len() as u64,
+            files_loaded,
             rows: event.rows,
             rows_rejected: event.rows_rejected,
             rows_removed: load.rows_removed,
-            bytes: load.added.iter().map(|new| new.size).sum(),
+            bytes,
             ..Run::default()
         };
         if run.did_something() {

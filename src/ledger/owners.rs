@@ -120,17 +120,18 @@ impl Ledger {
         let before: Option<String> = before.flatten();
         let url = greatest(load.added.iter().map(|new| &new.url).chain(&before));
         self.save_last_load(job, load, load.at, url)?;
-        let (files, rows) = (load.added.len() as u64, load.added.iter().map(|new| new.rows).sum::<u64>());
+        let (files, rows, _) = load.totals();
         self.database
             .execute("UPDATE jobs SET files = files + ?, rows = rows + ? WHERE id = ?", params![files, rows, job])?;
         Ok(job)
     }
 
     fn save_last_load(&self, job: i64, load: &Load, first: Timestamp, greatest_url: Option<String>) -> Result<()> {
-        let save = "UPDATE jobs SET last_load = ?, first_loaded = coalesce(first_loaded, ?), last_loaded = ?,
-            greatest_url = ?, memory = ? WHERE id = ?";
-        let memory = serde_json::to_string(&load.memory)?;
-        self.database.execute(save, params![load.number, first, load.at, &greatest_url, memory, job]).map(drop)
+        let save = "UPDATE jobs SET last_load = ?, first_loaded = coalesce(first_loaded, ?),
+            last_loaded = coalesce(?, last_loaded), greatest_url = ?, memory = ? WHERE id = ?";
+        // A rebuild says nothing of what the source has sent lately.
+        let (memory, last) = (serde_json::to_string(&load.memory)?, (!load.rebuilds).then_some(load.at));
+        self.database.execute(save, params![load.number, first, last, &greatest_url, memory, job]).map(drop)
     }
 
     pub(super) fn forget_owners(&self, sink: i64) -> Result<()> {

@@ -11,6 +11,7 @@ use super::unit::{Findings, Item, Plans, Unit};
 use crate::config::Duplicates;
 use crate::context::Result;
 use crate::select::Candidate;
+use crate::sink::{Extent, Mode};
 use crate::source::{Fetched, SMALL_BYTES};
 use crate::store;
 use crate::values::natural_order;
@@ -161,20 +162,27 @@ impl<'l, 's, 'a> Append<'l, 's, 'a> {
                 self.loader.stage(position, plan)
             })?);
         unit.add_findings_to(&mut pending.findings);
-        unit.items.iter_mut().for_each(|item| item.fetched = None);
-        unit.output.iter_mut().try_for_each(|(staging, _)| staging.seal())?;
+        unit.set_aside()?;
         pending.units.push(unit);
         Ok(Step::Continue)
+    }
+
+    /// A reload of all that the sink has, in one load, need not keep to the types that it had.
+    fn extent_of(&self, units: &[Unit<Staging>]) -> Extent {
+        let ([Unit { items, .. }], Loader { job, history, .. }) = (units, &*self.loader) else { return Extent::Some };
+        let is_all = job.sink_options.mode == Mode::Append
+            && items.iter().all(|item| history.reloading.contains(&item.file.url))
+            && items.iter().map(|item| item.replaces.len() as u64).sum::<u64>() == history.files_in_sink();
+        if is_all { Extent::All } else { Extent::Some }
     }
 
     fn commit_pending(&mut self) -> Result<Step> {
         let Pending { mut units, plan: Some(plan), .. } = std::mem::take(&mut self.pending) else {
             return Ok(Step::Continue);
         };
-        let plan =
-            self.loader.reader()?.settle(&mut units, &Findings::default(), plan, true, &mut |position, plan| {
-                self.loader.stage(position, plan)
-            })?;
+        let (Loader { writer, history, .. }, extent) = (&*self.loader, self.extent_of(&units));
+        let open = &mut |position, plan: &_| writer.stage(history, position, plan, extent);
+        let plan = self.loader.reader()?.settle(&mut units, &Findings::default(), plan, true, open)?;
         for unit in units {
             if (self.commit)(self.loader, unit, &plan)? == Step::StartOver {
                 return Ok(Step::StartOver);

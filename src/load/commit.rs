@@ -2,7 +2,7 @@
 
 use super::notes;
 use super::reader::Reader;
-use super::restore::Restorer;
+use super::restore::{Restored, Restorer};
 use super::staging::Staging;
 use super::triage::Step;
 use super::twins::twins;
@@ -10,17 +10,15 @@ use super::unit::{Item, Plans};
 use super::writer::Writer;
 use crate::config::When;
 use crate::context::{Error, Report, Result};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::Diagnostic;
 use crate::history::History;
-use crate::sink::{Delivery, Drift, Load, Memory, Placement, Removal, Removed, SinkError};
+use crate::sink::{
+    Delivery, Drift, Load, Memory, Mode, Placement, Removal, Removed, SinkError, spark_obstacle, too_few,
+};
 use crate::source::Source;
 use crate::values::counted;
-use tracing::warn;
-
-pub(super) fn too_few(loss: &str) -> Diagnostic {
-    Diagnostic::new(Code::Shrunk, format!("{loss}, which is more loss than [sink] max_shrink allows"))
-        .instruct("have the whole file sent again, or if it is right, accept it with `ingestd reload`")
-}
+use jiff::Timestamp;
+use tracing::{info, warn};
 
 pub struct Committer<'s, 'a> {
     pub source: Source<'a>,
@@ -34,26 +32,34 @@ impl<'a> Committer<'_, 'a> {
     pub fn record_of(&self, items: &[Item], memory: Memory) -> Load {
         let mut load = self.writer.next_load(self.history, memory);
         for (item, id) in items.iter().zip(self.history.sink.last_delivery + 1..) {
-            load.added.push(self.delivery(item, id));
-            load.removed
-                .extend(item.replaces.iter().map(|old| Removed { id: old.id, why: Removal::Replaced { by: id } }));
+            let (new, (rows, rows_rejected)) = (self.delivery(item, id, load.at), item.counts());
+            load.rebuilds |= new.id != id;
+            let why = Removal::Replaced { by: new.id };
+            load.removed.extend(item.replaces.iter().map(|old| Removed { id: old.id, why }));
+            load.added.push(Delivery { rows, rows_rejected, ..new });
         }
         load
     }
 
-    fn delivery(&self, item: &Item, id: u64) -> Delivery {
-        let (file, (rows, rejected)) = (&item.file, item.counts());
+    /// All but where its rows are, and how many. One that is read again stays the delivery that it was.
+    fn delivery(&self, item: &Item, id: u64, now: Timestamp) -> Delivery {
+        let (job, file) = (self.source.job, &item.file);
+        if let Some(old) = item.replaces.iter().find(|old| Some(old.id) == file.earlier) {
+            return Delivery { part: None, first_row: 0, mark: None, partitions: Default::default(), ..old.clone() };
+        }
+        // The ledger keeps whole milliseconds.
+        let now = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
+        let valid_from = || file.date.map_or(now, |date| job.select.span_of(date).start);
         Delivery {
             id,
             url: file.url.clone(),
             size: file.entry.size,
             hash: item.hash.clone().unwrap_or_default(),
             stamp: self.history.is_sure(file).then(|| file.stamp().into_owned()),
-            identity: file.identity(&self.source.job.select),
-            rows,
-            rows_rejected: rejected,
+            identity: file.identity(&job.select),
             ends_mid_line: item.outcome().is_some_and(|outcome| outcome.ends_mid_line),
-            replayed: self.source.job.policy.version.is_some(),
+            replayed: job.policy.version.is_some(),
+            valid_from: (job.sink_options.mode == Mode::History).then(valid_from),
             ..Delivery::default()
         }
     }
@@ -79,45 +85,58 @@ impl<'a> Committer<'_, 'a> {
         };
         load.drift = drift.iter().map(in_words).collect();
         load.rows_removed = removed.iter().map(|old| old.rows).sum();
-        let has_files = !(load.added.is_empty() && removed.is_empty());
+        let has_files = !(load.added.is_empty() && removed.is_empty() && load.carried.is_none());
         load.has_event = has_files && self.source.job.on_load.as_ref().is_some_and(|own| own.when == When::Load);
     }
 
-    /// Commits a load that only takes out the rows of `removed`, or changes what the job remembers.
-    pub fn commit_without_rows(&mut self, mut load: Load, removed: &[Delivery]) -> Result<()> {
-        let staging = Staging::new(self.writer.sink.stage(load.number, load.memory.output().arrow())?);
-        self.commit(staging, &mut load, removed, String::new(), &mut [], None).map(drop)
+    /// What keeps Spark from reading the sink from this load on, and has not before.
+    fn new_obstacles(&self, load: &Load) -> Vec<String> {
+        if !self.source.job.sink_abilities().holds_files {
+            return Vec::new();
+        }
+        let of = |memory: &Memory| {
+            Vec::from_iter(memory.output().columns.iter().filter_map(|column| spark_obstacle(load.format, column)))
+        };
+        let known = std::cell::LazyCell::new(|| of(&self.history.columns.own));
+        of(&load.memory).into_iter().filter(|obstacle| !known.contains(obstacle)).collect()
     }
 
-    /// Commits `load`, which takes out the rows of `removed`. If a merge needs the rows of earlier deliveries for that,
-    /// it stages those and `items` again.
+    /// Commits a load that only takes out the rows of `removed`, or changes what the job remembers.
+    pub fn commit_without_rows(&mut self, mut load: Load, removed: Vec<Delivery>) -> Result<()> {
+        let staging = Staging::without_rows(self.writer.sink, &load)?;
+        self.commit(staging, &mut load, Placement { removed, ..Placement::default() }, &mut [], None).map(drop)
+    }
+
+    /// Commits `load`, which takes out the rows of `placement.removed`. If a merge needs the rows of earlier deliveries
+    /// for that, it stages those and `items` again.
     pub fn commit(
         &mut self,
         staging: Staging<'a>,
         load: &mut Load,
-        removed: &[Delivery],
-        folder: String,
+        mut placement: Placement<'a>,
         items: &mut [Item],
         plans: Option<&Plans>,
     ) -> Result<Step> {
         let twins = twins(self.source, self.history, load)?;
         self.check_shrinking(items)?;
-        let placement = self.writer.placement(self.history, load, removed, folder)?;
-        let drift = self.history.columns.drift_to(&load.memory);
-        self.describe(load, removed, &drift, items);
+        self.writer.complete(&mut placement, self.history, load, staging.extent)?;
+        let (drift, obstacles) = (self.history.columns.drift_to(&load.memory), self.new_obstacles(load));
+        self.describe(load, &placement.removed, &drift, items);
         match self.writer.commit(self.history, staging, load, &placement) {
             Err(Error::Sink(SinkError::Overlap(ids))) => {
                 let guess = || Reader::for_load(self.source, self.history, self.writer.sink)?.guess(&mut []);
                 let plans = plans.cloned().map_or_else(guess, Ok)?;
                 let restorer = Restorer { source: self.source, writer: self.writer, history: self.history };
-                let Some(mut staging) = restorer.stage(&ids, items, &plans)? else { return Ok(Step::StartOver) };
-                let placement =
-                    Placement { restoring: std::mem::take(&mut staging.restoring), staying: None, ..placement };
+                let Some(Restored { staging, earlier }) = restorer.stage(&ids, items, &plans)? else {
+                    return Ok(Step::StartOver);
+                };
                 load.publish.clear();
+                let placement = Placement { restoring: earlier, may_overlap: false, ..placement };
                 self.writer.commit(self.history, staging, load, &placement)?;
             }
             committed => committed?,
         }
+        obstacles.iter().for_each(|obstacle| info!("{obstacle}"));
         for change in drift {
             warn!("drift: {change}");
             self.report.drift.push(change);

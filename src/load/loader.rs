@@ -1,5 +1,6 @@
 //! Takes the files of one look through reading, triage and the commit, for as long as the run's turn lasts.
 
+use super::carry::carry;
 use super::commit::Committer;
 use super::copies::keep_versions;
 use super::notes;
@@ -11,9 +12,9 @@ use super::writer::Writer;
 use crate::config::Job;
 use crate::context::{Error, Report, Result};
 use crate::history::History;
-use crate::select::Candidate;
+use crate::select::{Candidate, Rank};
+use crate::sink::{Extent, Mode, Placement};
 use crate::source::Source;
-use crate::values::natural_order;
 
 /// Loads the due files of one look at the source.
 pub struct Loader<'s, 'a> {
@@ -42,7 +43,7 @@ impl<'a> Loader<'_, 'a> {
     }
 
     pub fn stage(&self, position: usize, plans: &Plans) -> Result<Staging<'a>> {
-        self.writer.stage(self.history, position, plans)
+        self.writer.stage(self.history, position, plans, Extent::Some)
     }
 
     pub fn sink_folder(&self, file: &Candidate) -> String {
@@ -93,21 +94,30 @@ impl<'a> Loader<'_, 'a> {
         else {
             return Ok(Step::Continue);
         };
-        let passes = |obstacle: &String| items.iter().any(|item| natural_order(&item.file.path, obstacle).is_gt());
-        if self.setbacks.obstacle.as_ref().is_some_and(passes) {
+        let is_behind = |obstacle: &Rank| {
+            let order = self.job.file_order();
+            items.iter().any(|item| order.rank(&item.file) > *obstacle)
+        };
+        let removed = Vec::from_iter(items.iter().flat_map(|item| &item.replaces).cloned());
+        // A file that has dropped out keeps its rows, which the stage has not reckoned with.
+        let leaves_rows =
+            self.job.sink_options.mode != Mode::Snapshot && self.history.files_in_sink() > removed.len() as u64;
+        if self.setbacks.obstacle.as_ref().is_some_and(is_behind) || staging.extent == Extent::All && leaves_rows {
             return Ok(self.triage().start_over());
         }
-        let (folder, memory) = (self.sink_folder(&latest.file), self.reader()?.memory_after(plans, items));
+        let (folder, memory) = (self.sink_folder(&latest.file), self.reader()?.memory_after(plans, items.iter()));
         let mut load = self.committer().record_of(items, memory);
         load.shared = is_shared;
-        let replaced: Vec<_> = items.iter().flat_map(|item| &item.replaces).cloned().collect();
-        match self.committer().commit(staging, &mut load, &replaced, folder, items, Some(plans)) {
+        let delivered = load.added.clone();
+        let restoring = carry(self.writer, self.history, &mut load, &folder)?;
+        let placement = Placement { folder, removed, restoring, ..Placement::default() };
+        match self.committer().commit(staging, &mut load, placement, items, Some(plans)) {
             Ok(Step::Continue) => {}
             Ok(Step::StartOver) => return Ok(self.triage().start_over()),
             Err(Error::Sink(refusal)) => return self.triage().deal_with_refusal(refusal, items),
             Err(error) => return Err(error),
         }
-        items.iter().zip(&load.added).for_each(|(item, delivery)| self.triage().record_delivery(item, delivery));
+        items.iter().zip(&delivered).for_each(|(item, delivery)| self.triage().record_delivery(item, delivery));
         self.history.save_notes().map(|()| Step::Continue)
     }
 }

@@ -1,6 +1,7 @@
-//! Turns files into rows and commits them: the read loop, the writer of a sink, and the three modes.
+//! Turns files into rows and commits them: the read loop, the writer of a sink, and the modes.
 
 mod append;
+mod carry;
 mod column_checks;
 mod commit;
 mod copies;
@@ -10,6 +11,7 @@ pub mod notes;
 pub mod outputs;
 mod pass;
 mod reader;
+mod rebuild;
 mod restore;
 mod snapshot;
 mod staging;
@@ -23,6 +25,7 @@ pub use append::{Append, FIRST_LOAD_FILES, LOAD_BYTES, LOAD_FILES, next_batch};
 pub use loader::Loader;
 pub use merge::merge;
 pub use reader::Reader;
+pub use rebuild::rebuild;
 pub use snapshot::snapshot;
 pub use staging::{Lineage, Staging};
 pub use triage::{Setbacks, Step};

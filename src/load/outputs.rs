@@ -7,8 +7,9 @@ use foldhash::HashMap;
 use crate::config::Job;
 use crate::context::Result;
 use crate::diagnostic::{Code, Diagnostic, some_of};
-use crate::ledger::{Fate, Ledger, SinkState};
-use crate::sink::{Delivery, MissingOutput, Mode, Sink, SinkError, Written};
+use crate::ledger::{Delivered, Fate, Ledger, SinkState};
+use crate::sink::{Delivery, Load, MissingOutput, Mode, Moved, Part, Sink, SinkError, Written};
+use crate::store::file_name;
 use crate::values::counted;
 
 /// A data file that is gone, and the live deliveries that had rows in it.
@@ -51,15 +52,26 @@ pub fn missing(sink: &dyn Sink, ledger: &Ledger, state: &SinkState, job: Option<
 /// Every delivery of the loads up to `last`, oldest first, with whether its rows are still in the sink.
 pub fn recorded_deliveries(sink: &dyn Sink, last: u64) -> Result<Vec<(Delivery, bool)>> {
     let mut all = BTreeMap::<u64, (Delivery, bool)>::new();
-    for number in (1..=last).rev() {
-        let load = sink.load(number)?.ok_or_else(|| SinkError::lacks_record(number, last))?;
-        load.removed.iter().for_each(|removed| _ = all.insert(removed.id, (Delivery::default(), false)));
-        for added in load.added {
-            let is_live = !all.contains_key(&added.id);
-            all.insert(added.id, (added, is_live));
+    let is_whole = |load: &Load| load.mode == Mode::Snapshot && load.carried.is_none();
+    let mut number = if sink.load(last)?.as_ref().is_some_and(is_whole) { last } else { 1 };
+    while number <= last {
+        let loads = sink.loads_from(number)?;
+        if loads.is_empty() {
+            return Err(SinkError::lacks_record(number, last).into());
         }
-        if load.mode == Mode::Snapshot {
-            break;
+        number += loads.len() as u64;
+        for load in loads.into_iter().filter(|load| load.number <= last) {
+            if is_whole(&load) {
+                all.clear();
+            }
+            load.carried.iter().flat_map(|carried| &carried.dropped).for_each(|id| _ = all.remove(id));
+            load.removed
+                .iter()
+                .for_each(|removed| _ = all.entry(removed.id).and_modify(|(_, is_live)| *is_live = false));
+            for Moved { id, first_row, part } in load.moved {
+                all.entry(id).and_modify(|(own, _)| (own.first_row, own.part) = (first_row, part.or(own.part.take())));
+            }
+            all.extend(load.added.into_iter().map(|added| (added.id, (added, true))));
         }
     }
     Ok(all.into_values().collect())
@@ -102,10 +114,28 @@ pub fn written(ledger: &Ledger, state: &SinkState) -> Result<BTreeMap<String, Wr
             }
         }
     }
-    for (path, known) in &mut written {
-        known.checksum = ledger.checksum(state.id, path)?;
+    for (path, checksum) in ledger.checksums(state.id)? {
+        written.entry(path).or_default().checksum = Some(checksum);
     }
     Ok(written)
+}
+
+/// A folder's output files with their deliveries, in load order. The files of one part have one name in all partitions.
+pub fn parts(ledger: &Ledger, state: &SinkState) -> Result<Vec<Part>> {
+    let mut parts = BTreeMap::<String, Part>::new();
+    for (path, file) in written(ledger, state)? {
+        parts.entry(file_name(&path).to_owned()).or_default().files.insert(path, file);
+    }
+    for page in ledger.delivery_pages(state.id) {
+        for Delivered { delivery, fate, .. } in page? {
+            let Some(name) = delivery.part.clone() else { continue };
+            let part = parts.entry(file_name(&name).to_owned()).or_default();
+            part.name = name;
+            part.deliveries.extend((fate == Fate::Live).then_some(delivery));
+        }
+    }
+    parts.values_mut().for_each(|part| part.deliveries.sort_by_key(|delivery| delivery.first_row));
+    Ok(parts.into_values().filter(|part| !part.name.is_empty()).collect())
 }
 
 /// The output files that an operator's removal of these deliveries must do without.

@@ -89,7 +89,8 @@ pub(super) fn read_all<O: Output>(
     pass.drain()?;
     pass.finish_union(plans)?;
     for bad in pass.output.as_mut().map(Output::take_bad_rows).transpose()?.unwrap_or_default() {
-        pass.items.iter_mut().filter(|item| item.file.url == bad.file).for_each(|item| item.count_refused(&bad));
+        let is_its = |item: &&mut Item| item.file.url == bad.file.url && item.file.earlier == bad.file.earlier;
+        pass.items.iter_mut().filter(is_its).for_each(|item| item.count_refused(&bad));
     }
     Ok(pass.output)
 }

@@ -71,7 +71,12 @@ impl<'a> Reader<'a> {
     }
 
     pub fn for_load(source: Source<'a>, history: &History, sink: &dyn Sink) -> Result<Self> {
-        let mut reader = Self::new(source.job, source.fetcher, &history.columns, source.time, history.opened_at)?;
+        Self::remembering(&history.columns, source, history, sink)
+    }
+
+    /// For a load that starts from these `columns` in place of the history's.
+    pub fn remembering(columns: &Remembered, source: Source<'a>, history: &History, sink: &dyn Sink) -> Result<Self> {
+        let mut reader = Self::new(source.job, source.fetcher, columns, source.time, history.opened_at)?;
         history.state.columns.iter().for_each(|kept| reader.history.recall(kept));
         // A recipe computes with the inferred types, so it keeps them.
         if reader.reading.transform.is_none() {
@@ -81,17 +86,17 @@ impl<'a> Reader<'a> {
     }
 
     /// What the job remembers once these files have loaded under `plans`.
-    pub fn memory_after(&self, plans: &Plans, items: &[Item]) -> Memory {
+    pub fn memory_after<'i>(&self, plans: &Plans, items: impl Iterator<Item = &'i Item>) -> Memory {
         let settings = self.job.reading_settings.clone();
         let recipe = plans.recipe.as_ref().map(|plan| RecipeMemory { settings, layout: plan.layout().clone() });
         let mut tracker = Tracker::new(&self.history, &self.reading.options.rules);
-        items.iter().flat_map(Item::tables).for_each(|table| tracker.add(table));
+        items.flat_map(Item::tables).for_each(|table| tracker.add(table));
         let mut history = tracker.finish();
         if let Some((transform, plan)) = self.reading.transform.zip(plans.recipe.as_ref()) {
             transform.recipe.found_by_statement(plan.layout()).for_each(|(step, names)| history.add_found(step, names));
             history.found.retain(|step, _| transform.recipe.statements().any(|(_, text)| text == step));
         }
-        Memory { schema: plans.read.learnt_schema(), recipe, history: Some(history) }
+        Memory { schema: plans.read.learnt_schema(), recipe, history: Some(history), widened: plans.widened.to_vec() }
     }
 
     fn plans(&self, findings: &Findings, tentative: bool) -> Plans {
@@ -121,8 +126,13 @@ impl<'a> Reader<'a> {
         });
         let read = Plan::new(self.reading.options.clone(), &memory, schema, tentative);
         let read = read.with_spellings(&self.history.latest);
-        let plans = Plans { read: Arc::new(read.with_fixed(fixed).with_spelled(spelled)), recipe, checks: None };
-        Plans { checks: self.job.checks.as_ref().map(|checks| Arc::new(checks.plan(plans.schema()))), ..plans }
+        let read = Arc::new(read.with_fixed(fixed).with_spelled(spelled));
+        let mut plans = Plans { read, recipe, checks: None, widened: Arc::default() };
+        plans.checks = self.job.checks.as_ref().map(|checks| Arc::new(checks.plan(plans.schema())));
+        if self.job.sink_abilities().has_types_in_each_file {
+            plans.widened = self.remembered.widened_decimals(plans.schema()).into();
+        }
+        plans
     }
 
     /// First plans from the head of the first readable file. For small files, what the job remembers is as good.

@@ -8,14 +8,8 @@ use super::writer::Writer;
 use crate::context::{Error, Result};
 use crate::diagnostic::some_of;
 use crate::history::History;
-use crate::ledger::Delivered;
-use crate::select::{Candidate, Window};
-use crate::sink::SinkError;
-use crate::source::{Fetcher, Source, archive_folder, reach};
-use crate::store::StoreError;
-
-/// A file's bytes, and whether they are in the spool rather than the source.
-type Found = (Candidate, bool);
+use crate::sink::{Extent, FileKey, SinkError, Which};
+use crate::source::{Originals, Source};
 
 pub(super) struct Restorer<'s, 'a> {
     pub source: Source<'a>,
@@ -23,85 +17,46 @@ pub(super) struct Restorer<'s, 'a> {
     pub history: &'s History<'a>,
 }
 
+/// A stage that has the rows of earlier deliveries too.
+pub(super) struct Restored<'a> {
+    pub staging: Staging<'a>,
+    pub earlier: Vec<(FileKey, u64)>,
+}
+
 impl<'a> Restorer<'_, 'a> {
     /// Stages the rows of the deliveries with these ids, and after them those of `items`.
     /// `None` if one of those has changed meanwhile.
-    pub fn stage(&self, ids: &[u64], items: &mut [Item], plans: &Plans) -> Result<Option<Staging<'a>>> {
-        let (mut copies, mut gone) = (Vec::new(), Vec::new());
-        for earlier in self.history.ledger.live_among(self.history.sink.id, ids)? {
-            if let Some(other) = self
-                .history
-                .others()
-                .find(|other| other.id == earlier.job && !self.source.job.select.may_take(&earlier.delivery.url))
-            {
+    pub fn stage(&self, ids: &[u64], items: &mut [Item], plans: &Plans) -> Result<Option<Restored<'a>>> {
+        let Self { source, writer, history } = *self;
+        let deliveries = history.ledger.live_among(history.sink.id, Which::Ids(ids))?;
+        for earlier in deliveries.iter().filter(|earlier| !source.job.select.may_take(&earlier.delivery.url)) {
+            if let Some(other) = history.others().find(|other| other.id == earlier.job) {
                 return Err(refusal_for_other_job(&earlier.delivery.url, &other.name));
             }
-            match self.find_copy(&earlier)? {
-                Some(copy) => copies.push((earlier.delivery, copy)),
-                None => gone.push(self.source.job.select.name(&earlier.delivery.url).to_owned()),
-            }
         }
+        let Originals { files, gone, fetcher } = Originals::find(source, &history.state, &deliveries)?;
         if !gone.is_empty() {
             let gone = some_of(&Vec::from_iter(gone.iter().map(String::as_str)));
             return Err(refusal(&gone, "which is in neither the source nor the spool as it was loaded"));
         }
-        let spool =
-            Fetcher { store: self.source.spool.store()?, mailbox: None, seat: None, ..self.source.fetcher.clone() };
-        let readers = [
-            Reader::for_load(self.source, self.history, self.writer.sink)?,
-            Reader::for_load(Source { fetcher: &spool, ..self.source }, self.history, self.writer.sink)?,
-        ];
-        let mut staging = self.writer.stage(self.history, 0, plans)?;
-        for (delivery, (file, is_kept)) in copies {
-            let (reader, name) = (&readers[usize::from(is_kept)], file.path.clone());
-            // A database may give the same rows in another order.
-            let hash = Some(delivery.hash).filter(|_| !reader.reading.fetcher.store.abilities().stamps_content);
-            let mut item = [Item { hash, ..Item::new(file, None) }];
-            staging.restore(Some(delivery.id));
+        let reader = Reader::for_load(Source { fetcher: &fetcher, ..source }, history, writer.sink)?;
+        let earlier = files.iter().zip(&deliveries).map(|(file, own)| (file.key(), own.delivery.id)).collect();
+        let mut staging = writer.stage(history, 0, plans, Extent::Some)?;
+        staging.restores = true;
+        for (file, earlier) in files.into_iter().zip(&deliveries) {
+            let mut item = [Item::again(file, &earlier.delivery, &fetcher)];
             let staged = pass::read_all(&reader.reading, &mut item, plans, staging)?;
             let [item] = item;
             let is_fit = |outcome| reason_to_hold(outcome, item.tally(), reader.reading.options.max_bad_rows).is_none();
             staging = match (item.outcome().is_some_and(is_fit), staged, item.failure) {
                 (true, Some(staging), _) => staging,
                 (.., Some(Failure::Unfetched(error))) => return Err(error.into()),
-                _ => return Err(refusal(&name, "which no longer loads under the job's settings")),
+                _ => return Err(refusal(&item.file.path, "which no longer loads under the job's settings")),
             };
         }
-        staging.restore(None);
-        let staged = pass::read_all(&readers[0].reading, items, plans, staging)?;
-        Ok(staged.filter(|_| items.iter().all(|item| item.failure.is_none())))
-    }
-
-    /// Looks in the spool, in the source, and where `after` would have moved it.
-    fn find_copy(&self, earlier: &Delivered) -> Result<Option<Found>> {
-        let (select, delivery) = (&self.source.job.select, &earlier.delivery);
-        if let Some(kept) = self.source.spool.find(&delivery.url, &delivery.hash)? {
-            return Ok(Some((self.source.spool.candidate(kept.number)?, true)));
-        }
-        let windows = [
-            reach(self.source.job, &self.history.state, self.source.time),
-            Window::last(10_000, self.source.time, select),
-        ];
-        let recognised = |path| windows.into_iter().find_map(|window| select.recogniser(window)(path));
-        let Some(file) = select.path(&delivery.url).and_then(recognised) else { return Ok(None) };
-        let archived = archive_folder(self.source.job, &file, earlier.loaded_at).map(|folder| file.path_below(&folder));
-        for path in [file.path.clone()].into_iter().chain(archived).filter(|_| self.source.job.policy.version.is_none())
-        {
-            let found = self.source.wait(self.source.store().stat(&path))?;
-            let abilities = self.source.store().abilities();
-            if let Some(entry) =
-                found.clone().filter(|own| abilities.stamps_content && delivery.stamp.as_ref() == Some(&own.stamp))
-            {
-                return Ok(Some((Candidate { entry, ..file }, false)));
-            }
-            let Some(entry) = found.filter(|entry| entry.size == delivery.size) else { continue };
-            match self.source.fetcher.fetch(&entry)?.and_then(|fetched| fetched.hash()) {
-                Ok(hash) if hash == delivery.hash => return Ok(Some((Candidate { entry, ..file }, false))),
-                Ok(_) | Err(StoreError::Changed(_) | StoreError::NotFound(_)) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(None)
+        let staged = pass::read_all(&reader.reading, items, plans, staging)?;
+        let staged = staged.filter(|_| items.iter().all(|item| item.failure.is_none()));
+        Ok(staged.map(|staging| Restored { staging, earlier }))
     }
 }
 

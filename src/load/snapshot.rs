@@ -1,20 +1,23 @@
 //! Snapshot mode: the sink is the union of the files that match now.
 
-use foldhash::HashSet;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 use tracing::warn;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::commit::too_few;
 use super::loader::Loader;
 use super::outputs;
+use super::reader::Reader;
 use super::triage::Step;
 use super::unit::{Failure, Findings, Item, Unit};
-use crate::context::Result;
+use crate::context::{Result, spool_folder};
 use crate::diagnostic::{Diagnostic, Problem, some_of};
 use crate::history::History;
 use crate::ledger::{By, FileState};
 use crate::select::{Candidate, Listing, Standing};
-use crate::source::hex;
+use crate::sink::{Extent, Which, too_few};
+use crate::source::{Cache, Fetcher, Source, hex};
 use crate::values::counted;
 
 const EMPTIED: &str = "a file that had rows is empty";
@@ -112,12 +115,18 @@ fn find_changed(loader: &mut Loader, due: Vec<&Candidate>) -> Result<HashSet<Str
 }
 
 fn replace(loader: &mut Loader, Next { files, mut changed, folder, settings }: Next, as_listed: String) -> Result<()> {
-    let (reader, mut units) =
-        (loader.reader()?, [Unit::new(files.into_iter().map(|file| Item::new(file, None)).collect())]);
+    let fetcher = fetcher_for(loader, &files, &changed)?;
+    let Loader { source, writer, history, .. } = &*loader;
+    let reader = Reader::for_load(Source { fetcher: &fetcher, ..*source }, history, writer.sink)?;
+    let is_asked_for = !history.reloading.is_empty()
+        || history.state.snapshot_settings.as_ref().is_some_and(|old| !old.starts_with(&loader.job.reading_settings));
+    let extent = if is_asked_for { Extent::All } else { Extent::Some };
+    let mut units = [Unit::new(files.into_iter().map(|file| Item::new(file, None)).collect())];
     let guess = reader.guess(&mut units[0].items)?;
-    let plans = reader
-        .settle(&mut units, &Findings::default(), guess, true, &mut |position, plans| loader.stage(position, plans))?;
+    let open = &mut |position, plans: &_| writer.stage(history, position, plans, extent);
+    let plans = reader.settle(&mut units, &Findings::default(), guess, true, open)?;
     let [mut unit] = units;
+    Cache::prune(&cache_folder(loader), &unit.items.iter().filter_map(|item| item.hash.as_deref()).collect());
     let blocks = |item: &Item| match item.failure {
         Some(Failure::Empty) => loader.history.has_delivered(&item.file.url),
         _ => item.failure.is_some(),
@@ -142,6 +151,27 @@ fn replace(loader: &mut Loader, Next { files, mut changed, folder, settings }: N
         (state.snapshot_settings, state.shrunk_snapshot, state.lost_snapshot_rows) = (Some(settings), None, 0);
     }
     Ok(())
+}
+
+fn cache_folder(Loader { job, source, .. }: &Loader) -> std::path::PathBuf {
+    source.context.settings.state.join("snapshots").join(spool_folder(&job.name, &job.source_identity()))
+}
+
+/// Downloads only the files that have changed. A job that hides values leaves no copies of them.
+fn fetcher_for<'a>(loader: &Loader<'_, 'a>, files: &[Candidate], changed: &HashSet<String>) -> Result<Fetcher<'a>> {
+    let (Loader { job, history, .. }, plain) = (loader, loader.source.fetcher.clone());
+    let is_remote = files.first().is_some_and(|file| plain.store.local_path(&file.entry.path).is_none());
+    if files.len() < 2 || !is_remote || job.hides_values() || job.policy.version.is_some() {
+        return Ok(plain);
+    }
+    let loaded = history.ledger.live_among(history.sink.id, Which::All)?;
+    let hashes = HashMap::from_iter(loaded.iter().map(|old| (&old.delivery.url, &old.delivery.hash)));
+    let is_unchanged = |file: &&Candidate| {
+        !changed.contains(&file.url) && history.standing(file) == Standing::Done(FileState::Delivered)
+    };
+    let with_hash = |file: &Candidate| Some((file.entry.path.clone(), hashes.get(&file.url)?.to_string()));
+    let unchanged = files.iter().filter(is_unchanged).filter_map(with_hash).collect();
+    Ok(Fetcher { store: Arc::new(Cache::new(plain.store.clone(), cache_folder(loader), unchanged)), ..plain })
 }
 
 /// Why the snapshot must be held, if these files would take too many rows from it.

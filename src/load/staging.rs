@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray};
-use arrow::datatypes::SchemaRef;
+use arrow::compute::cast;
+use arrow::datatypes::{Fields, SchemaRef};
+use arrow::error::ArrowError;
 use jiff::Timestamp;
 
-use super::unit::{Output, Plans};
+use super::unit::{Output, Plans, Unit};
 use crate::context::{Error, Result};
 use crate::crash;
 use crate::decode::Rows;
 use crate::schema::{Column, Type, UniqueNames};
 use crate::select::Candidate;
-use crate::sink::{BadRows, Sink, Stage};
+use crate::sink::{BadRows, Extent, Load, Sink, Stage};
 
 /// The columns `_source_file` and `_loaded_at`, if the job asks for them.
 pub struct Lineage {
@@ -50,28 +52,29 @@ impl Lineage {
 
 pub struct Staging<'a> {
     pub(super) stage: Box<dyn Stage + 'a>,
+    pub(super) extent: Extent,
     lineage: Option<Lineage>,
-    /// The earlier deliveries whose rows are staged again, each with the name that they are staged under.
-    pub(super) restoring: Vec<(String, u64)>,
-    /// The rows that come now are those of the last of these.
-    is_restoring: bool,
+    /// Set if the sink has some decimals with more digits than the job makes.
+    widened: Option<SchemaRef>,
+    /// Earlier deliveries are only restored from, and their rejects were written when they loaded.
+    pub(super) restores: bool,
 }
 
 impl<'a> Staging<'a> {
-    pub fn new(stage: Box<dyn Stage + 'a>) -> Self {
-        Self { stage, lineage: None, restoring: Vec::new(), is_restoring: false }
+    pub fn without_rows(sink: &'a dyn Sink, load: &Load) -> Result<Self> {
+        let stage = sink.stage(load.number, load.memory.output().arrow(), Extent::Some)?;
+        Ok(Self { stage, extent: Extent::Some, lineage: None, widened: None, restores: false })
     }
 
-    pub fn open(sink: &'a dyn Sink, number: u64, plan: &Plans, has_lineage: bool) -> Result<Self> {
-        let lineage = Lineage::new(plan, has_lineage);
-        let stage = sink.stage(number, lineage.schema.clone())?;
-        Ok(Self { lineage: Some(lineage), ..Self::new(stage) })
-    }
-
-    /// Says that the next rows are those of this earlier delivery, or of none.
-    pub fn restore(&mut self, id: Option<u64>) {
-        self.restoring.extend(id.map(|id| (format!("delivery {id}"), id)));
-        self.is_restoring = id.is_some();
+    pub fn open(sink: &'a dyn Sink, number: u64, plans: &Plans, has_lineage: bool, extent: Extent) -> Result<Self> {
+        let lineage = Lineage::new(plans, has_lineage);
+        let widened = (!plans.widened.is_empty()).then(|| {
+            let own = plans.schema().clone().with_types_of(&plans.widened).arrow();
+            let fields = own.fields().iter().chain(&lineage.schema.fields()[own.fields().len()..]);
+            Arc::new(arrow::datatypes::Schema::new(Fields::from_iter(fields.cloned())))
+        });
+        let stage = sink.stage(number, widened.as_ref().unwrap_or(&lineage.schema).clone(), extent)?;
+        Ok(Self { stage, extent, lineage: Some(lineage), widened, restores: false })
     }
 
     pub fn seal(&mut self) -> Result<()> {
@@ -79,15 +82,30 @@ impl<'a> Staging<'a> {
     }
 }
 
+impl Unit<Staging<'_>> {
+    /// Frees its memory, for a commit that comes much later.
+    pub(super) fn set_aside(&mut self) -> Result<()> {
+        self.items.iter_mut().for_each(|item| item.fetched = None);
+        self.output.iter_mut().try_for_each(|(staging, _)| staging.seal())
+    }
+}
+
+fn widen(batch: &RecordBatch, schema: &SchemaRef) -> std::result::Result<RecordBatch, ArrowError> {
+    let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
+    RecordBatch::try_new(schema.clone(), columns.collect::<std::result::Result<_, _>>()?)
+}
+
 impl Output for Staging<'_> {
     fn write(&mut self, file: &Candidate, mut rows: Rows) -> Result<()> {
         self.lineage.iter().try_for_each(|lineage| lineage.add_to(&mut rows, file))?;
-        crash::panic_point("staging rows");
-        match self.restoring.last().filter(|_| self.is_restoring) {
-            // Its rejects were written when it loaded.
-            Some((name, _)) => Ok(self.stage.write(name, Rows { rejects: Vec::new(), ..rows })?),
-            None => Ok(self.stage.write(&file.url, rows)?),
+        if let Some(schema) = &self.widened {
+            rows.batch = widen(&rows.batch, schema).map_err(|error| Error::Bug(error.to_string()))?;
         }
+        if self.restores && file.earlier.is_some() {
+            rows.rejects.clear();
+        }
+        crash::panic_point("staging rows");
+        Ok(self.stage.write(&file.key(), rows)?)
     }
 
     fn take_bad_rows(&mut self) -> Result<Vec<BadRows>> {

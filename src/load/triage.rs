@@ -7,11 +7,11 @@ use crate::context::{Error, Report, Result};
 use crate::diagnostic::{Diagnostic, Problem};
 use crate::history::History;
 use crate::ledger::{FileNote, FileState, KeptFor};
-use crate::select::Candidate;
+use crate::select::{Candidate, Rank};
 use crate::sink::{Delivery, Mode, Sink, SinkError};
 use crate::source::{Comparison, Fetched, Source, Verdict};
 use crate::store::StoreError;
-use crate::values::{counted, natural_order};
+use crate::values::counted;
 use std::sync::Arc;
 use tracing::{debug, info, warn};
 
@@ -29,8 +29,8 @@ pub enum Step {
 pub struct Setbacks {
     /// The sink has turned down a load without naming a file, so each gets a load of its own.
     pub loads_singly: bool,
-    /// In a merge, the first by name of the files that have failed.
-    pub obstacle: Option<String>,
+    /// In a merge, the first of the files that have failed.
+    pub obstacle: Option<Rank>,
     /// How many files this look leaves for another in the same poll: they changed, or must follow one that is loading.
     pub deferred: usize,
 }
@@ -96,12 +96,12 @@ impl<'a> Triage<'_, 'a> {
         if matches!(item.failure, Some(Failure::Held(_))) {
             keep(self.source, item, KeptFor::Held)?;
         }
-        let file = item.file.path.clone();
+        let (job, file) = (self.source.job, item.file.path.clone());
         if matches!(item.failure, Some(Failure::Held(_) | Failure::Unfetched(_)))
-            && self.source.job.sink_options.mode == Mode::Merge
-            && self.setbacks.obstacle.as_ref().is_none_or(|old| natural_order(&file, old).is_lt())
+            && job.sink_options.merge.as_ref().is_some_and(|merge| merge.needs_every_file())
         {
-            self.setbacks.obstacle = Some(file.clone());
+            let earlier = self.setbacks.obstacle.take();
+            self.setbacks.obstacle = earlier.into_iter().chain([job.file_order().rank(&item.file)]).min();
         }
         match &item.failure {
             None => {}
@@ -172,6 +172,10 @@ impl<'a> Triage<'_, 'a> {
         let note = delivery.stamp.is_none().then(|| self.note(item, FileState::Delivered, None));
         self.history.set_note(&file.url, note);
         self.history.reloading.remove(&file.url);
+        self.count_delivery(item, delivery);
+    }
+
+    pub fn count_delivery(&mut self, item: &Item, delivery: &Delivery) {
         let report = &mut *self.report;
         report.files_loaded += 1;
         report.rows += delivery.rows;
@@ -181,7 +185,7 @@ impl<'a> Triage<'_, 'a> {
             tally.counters.iter().for_each(|(name, count)| *report.counters.entry(name.clone()).or_default() += count);
         }
         report.bytes += delivery.size;
-        report.loaded.push((file.path.clone(), delivery.rows));
+        report.loaded.push((item.file.path.clone(), delivery.rows));
     }
 
     fn note(&self, item: &Item, state: FileState, reason: Option<Diagnostic>) -> FileNote {

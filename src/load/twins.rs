@@ -12,7 +12,7 @@ use crate::source::Source;
 /// A warning for each new name whose bytes the job has loaded under another.
 pub(super) fn twins(source: Source, history: &History, load: &Load) -> Result<Vec<String>> {
     let (ledger, sink, job, select) = (history.ledger, history.sink.id, history.state.id, &history.job.select);
-    if load.mode != Mode::Append {
+    if load.mode != Mode::Append || load.rebuilds {
         return Ok(Vec::new());
     }
     check_has_not_moved(source, history, load)?;

@@ -9,10 +9,10 @@ use crate::context::Result;
 use crate::decode::{Format, MaxBadRows, Outcome, Plan, Rows};
 use crate::diagnostic::Diagnostic;
 use crate::recipe::{self, Layout, Tally};
-use crate::schema::{Schema, Survey, TableNames};
+use crate::schema::{Column, Schema, Survey, TableNames};
 use crate::select::Candidate;
 use crate::sink::{BadRows, Delivery};
-use crate::source::Fetched;
+use crate::source::{Fetched, Fetcher};
 use crate::store::StoreError;
 
 /// Where the rows of a unit go.
@@ -37,6 +37,8 @@ pub struct Plans {
     pub read: Arc<Plan>,
     pub recipe: Option<Arc<recipe::Plan>>,
     pub checks: Option<Arc<checks::Plan>>,
+    /// The columns of the output that the sink gets with more digits.
+    pub widened: Arc<[Column]>,
 }
 
 impl Plans {
@@ -78,6 +80,13 @@ impl Item {
     pub fn new(file: Candidate, fetched: Option<Arc<Fetched>>) -> Self {
         let (hash, replaces, read, transformed, failure, written) = Default::default();
         Self { file, fetched, hash, replaces, read, transformed, failure, written }
+    }
+
+    /// For the `file` of an earlier delivery, which must still have the bytes that loaded.
+    pub fn again(file: Candidate, delivery: &Delivery, fetcher: &Fetcher) -> Self {
+        // A database may give the same rows in another order.
+        let hash = (!fetcher.store.abilities().stamps_content).then(|| delivery.hash.clone());
+        Self { hash, ..Self::new(file, None) }
     }
 
     /// Of a file that has been read and has not failed.
@@ -176,7 +185,7 @@ impl<O> Unit<O> {
 
     pub fn is_written_as(&self, plans: &Plans) -> bool {
         let is_clean = self.items.iter().all(|item| !(item.written && item.failure.is_some()));
-        self.output.as_ref().is_some_and(|(_, used)| used.arrow() == plans.arrow())
+        self.output.as_ref().is_some_and(|(_, used)| used.arrow() == plans.arrow() && used.widened == plans.widened)
             && is_clean
             && self.is_read_as(plans)
     }

@@ -7,15 +7,15 @@ use tracing::debug;
 use super::outputs;
 use super::staging::Staging;
 use super::unit::Plans;
-use crate::config::{Destination, Job};
+use crate::config::Job;
 use crate::context::{Context, Result, rejects_folder};
 use crate::crash;
 use crate::history::History;
 use crate::ledger::Attribution;
 use crate::schema::name_key;
-use crate::sink::{Delivery, LateFiles, Load, Memory, Mode, Placement, Sink, SinkError};
+use crate::sink::{Compaction, Delivery, Extent, LateFiles, Load, Memory, Mode, Placement, Sink, SinkError};
 use crate::store::{StoreError, file_name};
-use crate::values::{counted, natural_order};
+use crate::values::counted;
 
 #[derive(Clone, Copy)]
 pub struct Writer<'a> {
@@ -72,18 +72,20 @@ impl<'a> Writer<'a> {
         if applied == 0 && known_end > 1 {
             history.ledger.set_past_loads(history.sink.id, known_end)?;
         }
-        for number in history.sink.last_load + 1.. {
-            let Some(load) = self.sink.load(number)? else {
-                if number < known_end {
-                    return Err(SinkError::lacks_record(number, known_end).into());
-                }
+        loop {
+            let (number, loads) = (history.sink.last_load + 1, self.sink.loads_from(history.sink.last_load + 1)?);
+            if loads.is_empty() && number < known_end {
+                return Err(SinkError::lacks_record(number, known_end).into());
+            } else if loads.is_empty() {
                 break;
-            };
-            if number > applied {
-                history.ledger.apply(history.sink.id, &load, false)?;
             }
-            history.advance(&load);
-            see(last.insert(load));
+            for load in loads {
+                if load.number > applied {
+                    history.ledger.apply(history.sink.id, &load, false)?;
+                }
+                history.advance(&load);
+                see(last.insert(load));
+            }
         }
         let Some(last) = last else { return Ok(()) };
         self.check_fits(&last)?;
@@ -131,61 +133,56 @@ impl<'a> Writer<'a> {
     }
 
     /// A stage for the load that comes `position` loads after the next.
-    pub fn stage(&self, history: &History, position: usize, plans: &Plans) -> Result<Staging<'a>> {
-        Staging::open(self.sink, history.sink.last_load + 1 + position as u64, plans, self.job.lineage)
+    pub fn stage(&self, history: &History, position: usize, plans: &Plans, extent: Extent) -> Result<Staging<'a>> {
+        Staging::open(self.sink, history.sink.last_load + 1 + position as u64, plans, self.job.lineage, extent)
     }
 
-    /// What the sink must know to take out the rows of `removed`.
-    pub fn placement(
+    /// Adds what the sink must know to take out the rows of `placement.removed`.
+    pub fn complete(
         &self,
+        placement: &mut Placement<'a>,
         history: &History<'a>,
         load: &Load,
-        removed: &[Delivery],
-        folder: String,
-    ) -> Result<Placement<'a>> {
-        let (ledger, sink) = (history.ledger, history.sink.id);
-        let mut placement = Placement {
-            folder,
-            late: self.late_files(history, load),
-            hides_values: self.job.hides_values(),
-            ..Placement::default()
-        };
+        extent: Extent,
+    ) -> Result<()> {
+        let (ledger, sink, removed) = (history.ledger, history.sink.id, &placement.removed);
+        let is_asked_for = load.added.iter().all(|new| history.is_asked_for(&new.url));
         for part in removed.iter().filter_map(|old| old.part.as_deref()).collect::<BTreeSet<_>>() {
             placement.neighbours.extend(ledger.live_in_part(sink, part)?.into_iter().map(|old| old.delivery));
         }
         for path in removed.iter().flat_map(Delivery::outputs).map(|(path, _)| path).collect::<BTreeSet<_>>() {
             placement.checksums.extend(ledger.checksum(sink, &path)?.map(|checksum| (path, checksum)));
         }
-        if !placement.neighbours.is_empty() && load.added.iter().all(|new| history.is_asked_for(&new.url)) {
+        if !placement.neighbours.is_empty() && is_asked_for {
             placement.missing = outputs::to_do_without(self.sink, ledger, &history.sink, removed)?;
         }
         // A file that another program is about to move away must not be put back.
         let may_rewrite = self.job.sink_abilities().has_types_in_each_file && self.job.check_output;
-        if may_rewrite && load.mode == Mode::Append && history.columns.is_widened_by(&load.memory) {
+        let keeps_files = load.mode == Mode::Append && extent == Extent::Some;
+        if may_rewrite && keeps_files && history.columns.is_widened_by(&load.memory) {
             placement.narrow = outputs::written(ledger, &history.sink)?;
         }
-        let others_stay = history.owners.iter().map(|owner| owner.files).sum::<u64>() > removed.len() as u64;
-        if load.mode == Mode::Merge && !removed.is_empty() && others_stay {
-            let leaving: BTreeSet<_> = removed.iter().map(|old| old.id).collect();
-            placement.staying = Some(Box::new(move |ids| {
-                let live = ledger.live_among(sink, ids).map_err(|error| StoreError::Unavailable(error.diagnostic()))?;
-                Ok(live.iter().map(|own| own.delivery.id).filter(|id| !leaving.contains(id)).collect())
-            }));
-        }
-        Ok(placement)
+        placement.hides_values = self.job.hides_values();
+        let Some(merge) = &self.job.sink_options.merge else { return Ok(()) };
+        let leaving: BTreeSet<_> = removed.iter().map(|old| old.id).collect();
+        placement.may_overlap = !leaving.is_empty() && history.files_in_sink() > leaving.len() as u64;
+        placement.late = merge.goes_by_file_order().then(|| self.late_files(history, load)).flatten();
+        placement.max_shrink = (merge.full_dumps && !is_asked_for).then_some(self.job.max_shrink);
+        placement.staying = Some(Box::new(move |which| {
+            let live = ledger.live_among(sink, which).map_err(|error| StoreError::Unavailable(error.diagnostic()))?;
+            Ok(live.into_iter().map(|own| own.delivery).filter(|own| !leaving.contains(&own.id)).collect())
+        }));
+        Ok(())
     }
 
-    /// Only the sink can tell whether they touch a later file's rows. With `order_by` the rows decide, and with
-    /// `reload` the operator has.
-    fn late_files(&self, history: &History, load: &Load) -> Option<LateFiles> {
-        let (Destination::Table(table), select) = (&self.job.sink, &self.job.select) else { return None };
-        table.merge.as_ref().filter(|merge| merge.order_by.is_none())?;
-        let last = select.path(history.own()?.greatest_url.as_ref()?)?;
-        let is_late = |url: &&String| {
-            !history.reloading.contains(*url) && select.path(url).is_some_and(|path| natural_order(path, last).is_lt())
+    /// Only the sink can tell whether they touch a later file's rows. With `reload` the operator has decided.
+    fn late_files(&self, history: &History, load: &Load) -> Option<LateFiles<'a>> {
+        let (order, last_by_name) = (self.job.file_order(), history.own()?.greatest_url.as_ref()?);
+        let may_be_late = |url: &&String| {
+            !history.reloading.contains(*url) && (order.is_by_date || order.precedes(url, last_by_name))
         };
-        let urls = load.added.iter().map(|added| &added.url).filter(is_late).cloned().collect();
-        Some(LateFiles { urls, base_url: select.url(""), name_order: natural_order })
+        let urls = load.added.iter().map(|added| &added.url).filter(may_be_late).cloned().collect();
+        Some(LateFiles { urls, precedes: Box::new(move |first, second| order.precedes(first, second)) })
     }
 
     /// Publishes the staged rows as `load`, and tells the ledger.
@@ -196,10 +193,35 @@ impl<'a> Writer<'a> {
         load: &mut Load,
         placement: &Placement,
     ) -> Result<()> {
+        self.check_may_commit(history)?;
+        staging.stage.commit(load, placement)?;
+        self.tell_ledger(history, load)
+    }
+
+    /// Joins data files, in as many loads as it takes.
+    pub fn compact(&self, history: &mut History, compaction: &mut Compaction) -> Result<()> {
+        while let Some(last) = self.last_known_load(history)? {
+            self.context.check_stop()?;
+            // Whoever goes by the last record must find there what it found before.
+            let mut load = self.next_load(history, last.memory);
+            (load.job, load.source, load.compacts) = (last.job, last.source, true);
+            self.check_may_commit(history)?;
+            if !self.sink.compact(&mut load, compaction)? {
+                break;
+            }
+            self.tell_ledger(history, &load)?;
+        }
+        Ok(())
+    }
+
+    fn check_may_commit(&self, history: &History) -> Result<()> {
         history.ledger.check_has_load(history.sink.id, history.sink.last_load)?;
         history.ledger.check_lease()?;
         crash::freeze_point("ready to commit");
-        staging.stage.commit(load, placement)?;
+        Ok(())
+    }
+
+    fn tell_ledger(&self, history: &mut History, load: &Load) -> Result<()> {
         crash::point("published the load");
         history.ledger.apply(history.sink.id, load, true)?;
         crash::point("told the ledger");

@@ -1,17 +1,16 @@
 //! What an operator can do about a file.
 
-use foldhash::{HashMap, HashSet};
-
 use super::arrivals::Arrivals;
 use super::logins::logging_in;
 use super::poll::poll;
+use super::reload::{files_by_url, refusal, reload};
 use super::session::{Access, Session, run_as};
 use crate::config::Job;
 use crate::context::{Context, Error, Report, Request, Result};
-use crate::ledger::{By, Fate, FileNote, FileState, KeptFor};
-use crate::select::{Candidate, Narrowing, Standing};
+use crate::ledger::{FileNote, FileState, KeptFor};
+use crate::load::rebuild;
+use crate::select::{Candidate, Standing};
 use crate::sink::{Memory, Mode, Removal, Removed};
-use crate::source::{Dates, Detail};
 use crate::store::StoreError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,33 +57,10 @@ pub fn reset_schema(job: &Job, context: &Context) -> Report {
             return Ok(());
         }
         let load = session.writer.next_load(&session.history, Memory::default());
-        session.loader().committer().commit_without_rows(load, &[])?;
+        session.loader().committer().commit_without_rows(load, Vec::new())?;
         session.history.forget_held();
         Ok(())
     })
-}
-
-fn refusal(job: &Job, url: &str, why: &str) -> Error {
-    Error::refused(format!("{} {why}", job.select.name(url)), "`ingestd files` lists the files and their states")
-}
-
-/// The job's files in the source, by URL.
-fn files_by_url(session: &mut Session, request: Request) -> Result<HashMap<String, Candidate>> {
-    let window = Dates::new(&session.history, session.source.time, request).window;
-    let listing = session.source.list(&mut session.history, window, Narrowing::Dates, Detail::AllFiles)?;
-    Ok(listing.candidates.into_iter().map(|file| (file.url.clone(), file)).collect())
-}
-
-/// The files in the source that have rows in the sink: not those that were unloaded, or replaced by others.
-pub(super) fn files_with_rows(session: &mut Session, request: Request) -> Result<HashSet<String>> {
-    session.catch_up()?;
-    let (sink, files, mut urls) = (session.history.sink.id, files_by_url(session, request)?, HashSet::default());
-    session.history.ledger.read_ahead(sink, By::Url, files.keys())?;
-    for url in files.into_keys() {
-        let has_rows = session.history.latest_of(&url)?.iter().any(|old| old.fate == Fate::Live);
-        urls.extend(has_rows.then_some(url));
-    }
-    Ok(urls)
 }
 
 fn retry(session: &mut Session, urls: &[String], request: Request) -> Result<()> {
@@ -157,6 +133,13 @@ fn unload(session: &mut Session, urls: &[String]) -> Result<()> {
     }
     removed.sort_by_key(|old| old.id);
     removed.dedup();
+    if session.job.sink_options.mode == Mode::History && session.history.files_in_sink() > removed.len() as u64 {
+        // The versions that these files have closed must open again.
+        let mut others = session.history.live_deliveries()?;
+        others.retain(|other| removed.binary_search_by_key(&other.delivery.id, |old| old.id).is_err());
+        rebuild(&mut session.loader(), others, removed)?;
+        return Arrivals::of(session).unload(urls);
+    }
     // A job that has loaded nothing may unload the files of one that is gone. An empty memory would be a reset.
     let memory = match session.history.has_no_columns() {
         true => session
@@ -168,26 +151,6 @@ fn unload(session: &mut Session, urls: &[String]) -> Result<()> {
     };
     let mut load = session.writer.next_load(&session.history, memory);
     load.removed = removed.iter().map(|old| Removed { id: old.id, why: Removal::Unloaded }).collect();
-    session.loader().committer().commit_without_rows(load, &removed)?;
+    session.loader().committer().commit_without_rows(load, removed)?;
     Arrivals::of(session).unload(urls)
-}
-
-fn reload(session: &mut Session, urls: Vec<String>, request: Request) -> Result<()> {
-    let files = files_by_url(session, request)?;
-    for url in &urls {
-        if !files.contains_key(url) {
-            return Err(refusal(
-                session.job,
-                url,
-                "is not among the job's files in the source (`--at` reaches other dates, and `ingestd replay` a kept copy)",
-            ));
-        }
-        session.history.forget_verdict(url);
-    }
-    // The files of a snapshot that has shrunk are held together.
-    if session.history.state.shrunk_snapshot.is_some() {
-        session.history.forget_held();
-    }
-    session.history.reloading = urls.into_iter().collect();
-    poll(session, request)
 }

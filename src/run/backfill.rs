@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 
-use super::actions::files_with_rows;
 use super::logins::logging_in;
 use super::poll::{poll, wait_to_settle};
+use super::reload::start_reloading_dates;
 use super::session::{Access, run_as};
-use crate::config::{Destination, Job};
+use crate::config::Job;
 use crate::context::{Context, Report, Request, Turn};
 use crate::select::Window;
 use crate::sink::Mode;
@@ -27,8 +27,10 @@ pub fn backfill(job: &Job, context: &Context, dates: Window) -> Result<Report, S
 
 /// A backfill that also loads afresh the files that have rows in the sink.
 pub fn reload_dates(job: &Job, context: &Context, dates: Window) -> Result<Report, String> {
-    let goes_by_name = matches!(&job.sink, Destination::Table(table) if table.merge.as_ref().is_some_and(|merge| merge.order_by.is_none()));
-    if goes_by_name && dates.to < jiff::Timestamp::now() {
+    let merge = job.sink_options.merge.as_ref();
+    if merge.is_some_and(|merge| merge.goes_by_file_order() && !merge.keeps_history)
+        && dates.to < jiff::Timestamp::now()
+    {
         let remedy = "reload up to today, or set [sink] order_by";
         return Err(format!(
             "job {} merges, so these dates' rows would overwrite those of later files; {remedy}",
@@ -54,7 +56,7 @@ fn load_dates(
         context.progress.total.store(context.progress.done.load(Relaxed), Relaxed);
         let turn = run_as(job, &context, Access::Write, |session| {
             session.history.reloading =
-                to_reload.take().map_or_else(|| logging_in(session, |own| files_with_rows(own, request)), Ok)?;
+                to_reload.take().map_or_else(|| logging_in(session, |own| start_reloading_dates(own, request)), Ok)?;
             let polled = poll(session, request);
             to_reload = Some(std::mem::take(&mut session.history.reloading));
             polled

@@ -63,7 +63,7 @@ impl Refill<'_, '_> {
                 self.history.state.lost_snapshot_rows = rows.filter(|_| !self.accepts_losses).unwrap_or(0);
                 None
             }
-            Mode::Append | Mode::Merge => self.obstacle_to_refilling(last)?,
+            Mode::Append | Mode::Merge | Mode::History => self.obstacle_to_refilling(last)?,
         };
         match problem {
             Some(problem) if !self.accepts_losses => {
@@ -134,8 +134,8 @@ impl Refill<'_, '_> {
                 .and_then(|identity| last_by_name.get(identity))
                 .is_some_and(|last| *last != own.url && self.history.has_delivered(last))
         };
-        let merged = lost.windows(2).filter(|_| job.sink_options.mode == Mode::Merge);
-        let late = merged.filter(|pair| natural_order(&pair[0].url, &pair[1].url).is_gt()).map(|pair| &pair[1]).next();
+        let (merged, order) = (lost.windows(2).filter(|_| job.sink_options.mode.is_keyed()), job.file_order());
+        let late = merged.filter(|pair| order.precedes(&pair[1].url, &pair[0].url)).map(|pair| &pair[1]).next();
         lost.iter().find(is_overtaken).or(late).map(|own| job.select.name(&own.url))
     }
 
@@ -147,7 +147,7 @@ impl Refill<'_, '_> {
             .note(self.history.state.id, &file.url)?
             .is_some_and(|note| note.state != FileState::Delivered && note.hash.is_some());
         if lost.stamp.as_deref() == Some(&file.stamp())
-            || self.source.job.policy.on_change == OnChange::Replace && !is_left_out
+            || self.source.job.policy.on_change == OnChange::Replace && !is_left_out && lost.valid_from.is_none()
         {
             return Ok(true);
         }

@@ -88,7 +88,7 @@ pub(super) fn judge(job: &Job, ledger: &Ledger, state: &mut JobState, as_of: Tim
 fn completion(job: &Job, ledger: &Ledger, period: &Period, mut files: Vec<&Arrival>, now: Timestamp) -> Result<Event> {
     files.sort_by_key(|file| (file.delivery, &file.url));
     let (sink, ids) = (job.sink_identity(), Vec::from_iter(files.iter().map(|file| file.delivery)));
-    let live = ledger.live_among(ledger.sink(&sink)?.id, &ids)?;
+    let live = ledger.live_among(ledger.sink(&sink)?.id, crate::sink::Which::Ids(&ids))?;
     // A Delta table's log alone knows which files have a delivery's rows now.
     let with_files = live.iter().map(|own| &own.delivery).filter(|_| job.sink_options.format != Format::Delta);
     let paths: BTreeSet<_> = with_files.flat_map(Delivery::outputs).map(|(path, _)| path).collect();

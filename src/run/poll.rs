@@ -10,9 +10,9 @@ use super::arrivals::Arrivals;
 use super::cluster::share;
 use super::logins::logging_in;
 use super::session::Session;
-use super::{periods, rename, runs};
+use super::{compaction, periods, rename, runs};
 use crate::context::{Context, Error, Request, Result};
-use crate::diagnostic::Problem;
+use crate::diagnostic::{Code, Diagnostic, Problem};
 use crate::history::Neighbours;
 use crate::ledger::LastRun;
 use crate::load::outputs::{self, Missing};
@@ -157,10 +157,10 @@ impl Poll<'_, '_> {
             seat.announce(files.into_iter().map(|file| (&file.entry, history.is_sure(file))));
         }
         let mut loader = self.session.loader();
-        match job.sink_options.mode {
-            Mode::Append => drop(Append::new(&mut loader, request.dates.is_some()).run(due)?),
-            Mode::Merge => merge(&mut loader, listing, due, request)?,
-            Mode::Snapshot => snapshot(&mut loader, listing, due)?,
+        match (&job.sink_options.merge, job.sink_options.mode) {
+            (Some(options), _) => merge(&mut loader, options, listing, due, request)?,
+            (None, Mode::Snapshot) => snapshot(&mut loader, listing, due)?,
+            (None, _) => drop(Append::new(&mut loader, request.dates.is_some()).run(due)?),
         }
         // What `after` fetches must be the file as it is then.
         seat.inspect(|seat| seat.announce(std::iter::empty()));
@@ -182,7 +182,15 @@ impl Poll<'_, '_> {
             history.state.last_wide_poll = Some(source.time);
         }
         report.next_ready = report.next_ready.or((left > 0).then_some(SOON));
+        if history.state.is_half_rebuilt {
+            let reason = Diagnostic::new(Code::SinkInconsistent, "a rebuild was cut short, so only some rows are new");
+            report.failed.push(Problem {
+                file: history.job.sink.to_string(),
+                reason: reason.instruct("run `ingestd rebuild` again"),
+            });
+        }
         self.check_outputs()?;
+        compaction::tidy(self.session);
         self.session.source.spool.prune(|copy| self.session.history.has_loaded(copy))
     }
 

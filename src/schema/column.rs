@@ -261,4 +261,12 @@ impl Schema {
     pub fn arrow(&self) -> SchemaRef {
         Arc::new(arrow::datatypes::Schema::new(self.columns.iter().map(Column::field).collect::<Fields>()))
     }
+
+    /// Gives each column the type of its namesake among `others`, if it has one.
+    pub fn with_types_of(mut self, others: &[Column]) -> Self {
+        for column in &mut self.columns {
+            others.iter().filter(|other| other.name == column.name).for_each(|other| column.kind = other.kind);
+        }
+        self
+    }
 }

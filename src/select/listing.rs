@@ -10,6 +10,7 @@ use regex::Regex;
 
 use super::names::is_temporary;
 use super::{Pick, SelectOptions, Window};
+use crate::sink::FileKey;
 use crate::store::{Entry, ReadStore, Scope, StoreError, file_name, join};
 use crate::values::natural_order;
 
@@ -44,6 +45,8 @@ pub struct Candidate {
     pub date: Option<Timestamp>,
     /// The path of its `ready` marker, and the marker if that exists.
     pub marker: Option<Box<(String, Option<Entry>)>>,
+    /// The id of its delivery, if it has loaded before and is read again.
+    pub earlier: Option<u64>,
 }
 
 impl Candidate {
@@ -54,6 +57,11 @@ impl Candidate {
     /// Its path once it has moved to this folder, with the subfolders that it was in.
     pub fn path_below(&self, folder: &str) -> String {
         join(folder, &self.path[self.folder_length..])
+    }
+
+    /// What its rows are staged under.
+    pub fn key(&self) -> FileKey {
+        FileKey { url: self.url.clone(), earlier: self.earlier }
     }
 
     pub fn is_claimed(&self) -> bool {
@@ -259,6 +267,7 @@ impl<'a> Matcher<'a> {
             groups,
             date: self.is_dated.then(|| time.timestamp()),
             marker,
+            earlier: None,
         })
     }
 }

@@ -3,6 +3,7 @@
 mod due;
 mod listing;
 mod names;
+mod order;
 mod own_date;
 mod template;
 mod window;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 pub use due::{Known, Standing};
 pub use listing::{CLAIM_SUFFIX, Candidate, Listing, Narrowing, PassedOver, Search, list};
 pub use names::{NamePattern, in_other_formats};
+pub use order::{FileOrder, Rank};
 pub use template::{Params, Template};
 pub use window::Window;
 

@@ -176,6 +176,15 @@ impl Template {
         self.dates().next().is_some()
     }
 
+    /// As a folder, the one that it is in or below at every date.
+    pub fn fixed_folder(&self) -> String {
+        let text =
+            |part: &Part| if let Part::Text(text) | Part::Value(text) = part { Some(text.clone()) } else { None };
+        let start = String::from_iter(self.parts.iter().map_while(text));
+        let end = if self.is_dated() { start.rfind('/').unwrap_or(0) } else { start.len() };
+        start[..end].trim_end_matches('/').to_owned()
+    }
+
     /// Whether the text differs for each file.
     pub fn names_one_file(&self) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::File { .. }))

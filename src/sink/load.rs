@@ -9,7 +9,21 @@ use super::{Checksum, Format, Memory, Mode, Result, SinkError, SinkOptions};
 use crate::diagnostic::Code;
 use crate::store::{file_name, join};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
+
+/// Tells the deliveries in a stage apart. A rebuild may have several with one URL.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FileKey {
+    pub url: String,
+    /// The id of the delivery, if it has loaded before and is read again.
+    pub earlier: Option<u64>,
+}
+
+impl FileKey {
+    pub fn new(url: &str) -> Self {
+        Self { url: url.to_owned(), earlier: None }
+    }
+}
 
 /// One version of one file, and where its rows are.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,6 +58,9 @@ pub struct Delivery {
     /// It was loaded from a copy in the spool, so it says nothing of what the source has.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replayed: bool,
+    /// In a history, the time from which its rows hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub valid_from: Option<Timestamp>,
 }
 
 impl Delivery {
@@ -82,11 +99,24 @@ pub struct Removed {
     pub why: Removal,
 }
 
-/// An earlier delivery whose rows now start elsewhere in their file.
+/// An earlier delivery whose rows now start elsewhere.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Moved {
     pub id: u64,
     pub first_row: u64,
+    /// Set if they are in another output file too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
+}
+
+/// What a snapshot takes over from the one before: all its deliveries but the `dropped` ones.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Carried {
+    pub dropped: Vec<u64>,
+    /// The totals of those that stay.
+    pub files: u64,
+    pub rows: u64,
+    pub bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,7 +153,7 @@ pub struct Load {
     pub source: String,
     pub at: Timestamp,
     pub format: Format,
-    /// A snapshot removes all deliveries before it.
+    /// A snapshot removes all deliveries before it that it has not `carried` over.
     pub mode: Mode,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partition_by: Vec<String>,
@@ -136,13 +166,24 @@ pub struct Load {
     /// Other writers had loads staged, which may follow this one. So it sweeps nothing away.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shared: bool,
+    /// Each of `added` has loaded before. It keeps its id, and is in `removed` as replaced by itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rebuilds: bool,
+    /// It only joins data files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub compacts: bool,
     pub added: Vec<Delivery>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried: Option<Carried>,
     pub removed: Vec<Removed>,
     pub moved: Vec<Moved>,
     pub publish: Vec<Publication>,
     /// Data files to delete.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub withdraw: Vec<String>,
+    /// The files with the deleted keys of a Delta table, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tombstones: Vec<String>,
     /// The rows of `removed`. This and the next two let any reader of the record report what its writer would have.
     #[serde(default)]
     pub rows_removed: u64,
@@ -159,6 +200,23 @@ pub fn load_number(path: &str) -> Option<u64> {
 }
 
 impl Load {
+    /// What the rows of one of `added` were staged under.
+    pub fn key_of(&self, added: &Delivery) -> FileKey {
+        FileKey { url: added.url.clone(), earlier: self.rebuilds.then_some(added.id) }
+    }
+
+    /// The files, rows and bytes that it has loaded, with those that a snapshot has carried over.
+    pub fn totals(&self) -> (u64, u64, u64) {
+        let Carried { files, rows, bytes, .. } = self.carried.clone().unwrap_or_default();
+        let add = |(files, rows, bytes), new: &Delivery| (files + 1, rows + new.rows, bytes + new.size);
+        self.added.iter().fold((files, rows, bytes), add)
+    }
+
+    /// Whether the next snapshot may carry over its deliveries. Version 1 gave them new marks each time.
+    pub fn can_be_carried(&self) -> bool {
+        self.version > 1
+    }
+
     /// Goes by the file's name, which has the load's token in it, since rejects may lie in a folder of their own.
     pub fn has_rejects_file(&self, job: &str, path: &str) -> bool {
         self.job == job && self.publish.iter().any(|publication| file_name(&publication.path) == file_name(path))

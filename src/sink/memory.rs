@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::recipe::Layout;
 use crate::schema::{Column, ColumnHistory, Schema, Type, drift, name_key};
+use crate::values::number::DECIMAL_DIGITS;
 
 /// What a job knows of its columns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct Memory {
     /// Which columns its files have had. The first release recorded none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<ColumnHistory>,
+    /// The columns that it writes with more digits than it makes, because other files of the sink have them so.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub widened: Vec<Column>,
 }
 
 /// What a recipe has made, which holds only while the job's settings stay the same.
@@ -32,7 +36,8 @@ pub struct RecipeMemory {
 impl Memory {
     /// As the rows are written.
     pub fn output(&self) -> Schema {
-        self.recipe.as_ref().map_or_else(|| self.schema.clone(), |recipe| recipe.layout.schema())
+        let made = self.recipe.as_ref().map_or_else(|| self.schema.clone(), |recipe| recipe.layout.schema());
+        made.with_types_of(&self.widened)
     }
 
     /// For a job that takes over the files of one with an `other` memory. Either spelling may come from then on.
@@ -93,6 +98,24 @@ impl Remembered {
         Cow::Owned(Schema { columns: widest(own.chain(self.others.iter().cloned())) })
     }
 
+    /// The decimals among the columns that the job has `made` that the sink has with more digits, in a type that holds both.
+    pub fn widened_decimals(&self, made: &Schema) -> Vec<Column> {
+        let digits = |column: &Column| match column.kind {
+            Type::Decimal(precision, scale) => Some((precision - scale, scale)),
+            _ => None,
+        };
+        let written = std::cell::LazyCell::new(|| self.own.output().columns);
+        let widened = |own: &Column| {
+            let own_digits = digits(own)?;
+            let same_name = written.iter().chain(&self.others).filter(|old| name_key(&old.name) == name_key(&own.name));
+            let (whole, scale) =
+                same_name.filter_map(digits).fold(own_digits, |most, old| (most.0.max(old.0), most.1.max(old.1)));
+            let is_wider = (whole, scale) != own_digits && u32::from(whole + scale) <= DECIMAL_DIGITS;
+            is_wider.then(|| Column::new(&own.name, Type::Decimal(whole + scale, scale)))
+        };
+        made.columns.iter().filter_map(widened).collect()
+    }
+
     /// How the columns of the job's `later` load differ: as they are read, as they are written, and from the sink's.
     pub fn drift_to(&self, later: &Memory) -> Vec<Diagnostic> {
         let (written, mut writes) = (self.own.output(), later.output());
@@ -136,6 +159,9 @@ fn forget_spelling(column: &mut Column) {
 }
 
 fn is_narrower(column: &Column, other: &Column) -> bool {
+    if let (Type::Decimal(digits, scale), Type::Decimal(other_digits, other_scale)) = (column.kind, other.kind) {
+        return column.kind != other.kind && scale <= other_scale && digits - scale <= other_digits - other_scale;
+    }
     matches!(
         (column.kind, other.kind),
         (Type::Untyped, _) | (Type::Int, Type::Float | Type::Decimal(..)) | (Type::Date, Type::Timestamp)

@@ -3,18 +3,23 @@
 mod abilities;
 mod delta;
 mod encode;
+mod engines;
 mod folder;
 mod load;
 mod memory;
+mod merge;
 mod outputs;
 mod partition;
 mod race;
 mod rejects;
 mod scratch;
+mod shrink;
 mod table;
+mod value;
 mod widening;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use foldhash::HashMap;
@@ -23,13 +28,16 @@ use serde::{Deserialize, Serialize};
 
 pub use abilities::Abilities;
 pub use delta::DeltaSink;
+pub use engines::spark_obstacle;
 pub use folder::{FolderSink, is_sink_file};
-pub use load::{Delivery, Drift, Load, Moved, Removal, Removed, load_number};
+pub use load::{Carried, Delivery, Drift, FileKey, Load, Moved, Removal, Removed, load_number};
 pub use memory::{Memory, RecipeMemory, Remembered};
-pub use outputs::{Checksum, MissingOutput, Written};
+pub use merge::{LateFiles, MergeOptions};
+pub use outputs::{Checksum, MissingOutput, Part, Written};
 pub use partition::partition_fault;
 pub use rejects::RejectsFolder;
-pub use table::{Address, LateFiles, MergeOptions, TableOptions, TableSink};
+pub use shrink::{MaxShrink, too_few};
+pub use table::{Address, TableOptions, TableSink};
 
 use crate::decode::{Reject, Rows};
 use crate::diagnostic::{Code, Diagnostic};
@@ -65,6 +73,14 @@ pub enum Mode {
     Append,
     Snapshot,
     Merge,
+    History,
+}
+
+impl Mode {
+    /// Whether rows are told apart by `key`.
+    pub fn is_keyed(self) -> bool {
+        matches!(self, Self::Merge | Self::History)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +89,8 @@ pub struct SinkOptions {
     /// Bears only on CSV, and may differ from load to load.
     pub for_spreadsheets: bool,
     pub mode: Mode,
+    /// Set in the keyed modes.
+    pub merge: Option<Arc<MergeOptions>>,
     pub partition_by: Vec<String>,
     /// Ends the names of the sink's own folders, which keeps apart sinks that differ only by a dated name.
     pub namespace: String,
@@ -167,6 +185,11 @@ pub trait Sink {
     /// The record of the load that was committed under this number, by any writer, or `None` while the number is free.
     fn load(&self, number: u64) -> Result<Option<Load>>;
 
+    /// The records from this number on, as many as one request gives. It is empty while the number is free.
+    fn loads_from(&self, number: u64) -> Result<Vec<Load>> {
+        self.load(number).map(Vec::from_iter)
+    }
+
     /// The highest number that a load has, or 0. Numbers start at 1 and leave no gaps.
     fn last_number(&self) -> Result<u64>;
 
@@ -176,6 +199,17 @@ pub trait Sink {
 
     /// Deletes the rejects of this job's loads from before this time, and counts their files.
     fn prune_rejects(&self, job: &str, before: jiff::Timestamp) -> Result<usize>;
+
+    /// Commits `load` as one that joins small data files and changes no row, and says so. It commits nothing if no files
+    /// are worth joining. Call it again until then.
+    fn compact(&self, _load: &mut Load, _compaction: &mut Compaction) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Joins old load records into checkpoints, and says whether more are waiting. `last` is the last load's number.
+    fn checkpoint_records(&self, _last: u64) -> Result<bool> {
+        Ok(false)
+    }
 
     /// The data files that are gone, of those that have rows of these `live` deliveries. `last` is the last load's number.
     fn missing_outputs(&self, _live: &[Delivery], _last: u64) -> Result<Vec<MissingOutput>> {
@@ -204,7 +238,27 @@ pub trait Sink {
 
     /// Starts a load that no reader sees. It may be committed under `number` or a lower one, and under a higher one
     /// if all loads from `number` on are `shared`.
-    fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>>;
+    fn stage(&self, number: u64, schema: SchemaRef, extent: Extent) -> Result<Box<dyn Stage + '_>>;
+}
+
+/// How many of the sink's deliveries a load will replace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Some,
+    /// All, at an operator's word. Its columns then need not hold the earlier values.
+    All,
+}
+
+/// What a compaction is to join.
+#[derive(Default)]
+pub struct Compaction {
+    /// An operator wants all small files joined. Otherwise they wait until there are enough.
+    pub is_thorough: bool,
+    /// The parts that are still to be looked at, in load order, for a sink that keeps no list of its files.
+    pub parts: VecDeque<Part>,
+    /// How many files have been joined so far, and into how many.
+    pub files_before: u64,
+    pub files_after: u64,
 }
 
 /// Gives the rejects that came with the rows, and those that the sink would add.
@@ -212,9 +266,9 @@ pub type DryRun = Box<dyn Fn(Rows) -> Vec<Reject>>;
 
 /// One load in the making, which no reader sees before its commit. Dropping a stage aborts it.
 pub trait Stage {
-    /// Adds rows and their rejects. `file` is the URL of their delivery, and all rows of one delivery must come together.
+    /// Adds rows and their rejects. All rows of one delivery must come together.
     /// After an error the stage can only be dropped.
-    fn write(&mut self, file: &str, rows: Rows) -> Result<()>;
+    fn write(&mut self, file: &FileKey, rows: Rows) -> Result<()>;
 
     /// After the last write: the rows that the sink cannot hold, and has put among the rejects.
     fn take_bad_rows(&mut self) -> Result<Vec<BadRows>> {
@@ -233,21 +287,34 @@ pub trait Stage {
 
 /// Of one file.
 pub struct BadRows {
-    pub file: String,
+    pub file: FileKey,
     pub count: u64,
     pub first: Reject,
     /// A recipe may have made several rows of each.
     pub rows_lost: u64,
 }
 
-/// Of these ids, gives those of the deliveries that stay in the sink, in order.
-pub type Staying<'a> = dyn Fn(&[u64]) -> Result<Vec<u64>> + 'a;
+/// A choice among the sink's deliveries.
+#[derive(Clone, Copy)]
+pub enum Which<'a> {
+    /// In order.
+    Ids(&'a [u64]),
+    Marks(&'a [u64]),
+    All,
+}
+
+/// Gives those of the chosen deliveries that stay in the sink.
+pub type Staying<'a> = dyn Fn(Which) -> Result<Vec<Delivery>> + 'a;
 
 /// What a sink needs to know about the rows that it has, to put a load among them.
 #[derive(Default)]
 pub struct Placement<'a> {
     /// The dated folder for new output.
     pub folder: String,
+    /// The deliveries that the load takes out.
+    pub removed: Vec<Delivery>,
+    /// Output files that go as a whole, because all their deliveries are being rebuilt.
+    pub superseded: Vec<String>,
     /// Every live delivery in the output files that lose rows, in row order.
     pub neighbours: Vec<Delivery>,
     /// A database's own words may quote a value, so they are left out of messages.
@@ -258,10 +325,15 @@ pub struct Placement<'a> {
     pub narrow: BTreeMap<String, Written>,
     /// Output files that an operator has asked to do without, since they are gone.
     pub missing: Vec<MissingOutput>,
-    /// In a merge without `order_by`.
-    pub late: Option<LateFiles>,
-    /// In a merge that takes rows out while other deliveries stay, until those have been restored from.
+    /// In a merge that goes by the order of its files.
+    pub late: Option<LateFiles<'a>>,
+    /// For a dump, unless an operator has asked for it.
+    pub max_shrink: Option<MaxShrink>,
+    /// In the keyed modes.
     pub staying: Option<Box<Staying<'a>>>,
-    /// The deliveries whose rows have been staged again to fill in deleted keys, by the name that they were written under.
-    pub restoring: Vec<(String, u64)>,
+    /// A merge takes rows out while other deliveries stay, and has not restored from those yet.
+    pub may_overlap: bool,
+    /// Earlier deliveries whose rows are staged beside those of `load.added`, with their ids. A merge fills in deleted keys
+    /// from them, and a snapshot carries them over.
+    pub restoring: Vec<(FileKey, u64)>,
 }

@@ -1,11 +1,14 @@
 //! What is known of a sink's data files, to tell whether they are still as they were written.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
+
+use super::Delivery;
 
 /// Load records store this, so its form is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,7 +19,7 @@ pub struct Checksum {
 }
 
 impl Checksum {
-    pub(super) fn of(path: &Path) -> io::Result<Self> {
+    pub fn of(path: &Path) -> io::Result<Self> {
         let (mut file, mut hasher, mut size) = (File::open(path)?, Xxh3::new(), 0);
         let mut buffer = vec![0; file.metadata()?.len().clamp(1, 256 << 10) as usize];
         loop {
@@ -44,4 +47,14 @@ pub struct MissingOutput {
     pub path: String,
     /// The ids of the live deliveries that had rows in it.
     pub deliveries: Vec<u64>,
+}
+
+/// The output files of one name, of which a partitioned sink has one in each partition.
+#[derive(Default)]
+pub struct Part {
+    pub name: String,
+    /// The live ones, in row order.
+    pub deliveries: Vec<Delivery>,
+    /// By path, also those whose rows have all gone.
+    pub files: BTreeMap<String, Written>,
 }

@@ -12,7 +12,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::history::{History, Neighbours, current};
 use crate::ledger::{By, Delivered, Fate, FileState, Owner};
 use crate::select::Candidate;
-use crate::sink::{Delivery, Mode, Sink};
+use crate::sink::{Delivery, Mode, Sink, Which};
 use crate::store::{self, Entry};
 use crate::values::natural_order;
 
@@ -87,16 +87,29 @@ impl Comparison<'_, '_> {
             Verdict::Load(others) => replaces.extend(others),
             other => return Ok(other),
         }
-        let twin = if replaces.is_empty() { self.skipped_twin(file, fetched)? } else { None };
-        Ok(twin.map_or(Verdict::Load(replaces), |twin| {
-            Verdict::Note(
-                FileState::Duplicate,
-                Some(Diagnostic::new(
-                    Code::Duplicate,
-                    format!("it has the same bytes as {}", history.job.select.name(&twin)),
-                )),
-            )
-        }))
+        if let Some(twin) = if replaces.is_empty() { self.skipped_twin(file, fetched)? } else { None } {
+            let cause = format!("it has the same bytes as {}", history.job.select.name(&twin));
+            return Ok(Verdict::Note(FileState::Duplicate, Some(Diagnostic::new(Code::Duplicate, cause))));
+        }
+        self.beside_last_dump(file, replaces)
+    }
+
+    /// A full dump takes the place of all before it, and in a history nothing takes the place of anything.
+    fn beside_last_dump(&self, file: &Candidate, replaces: Vec<Delivery>) -> Result<Verdict> {
+        let History { job, ledger, sink, state, .. } = self.history;
+        let Some(merge) = job.sink_options.merge.as_ref().filter(|merge| merge.goes_file_by_file()) else {
+            return Ok(Verdict::Load(replaces));
+        };
+        let last = if merge.full_dumps { ledger.last_url(sink.id, state.id)? } else { None };
+        if let Some(later) = last.filter(|last| job.file_order().precedes(&file.url, last))
+            && !self.history.is_asked_for(&file.url)
+        {
+            let cause = format!("it would undo the full dump {}, which comes after it", job.select.name(&later));
+            let remedy = "dismiss it with `ingestd skip`, or if it is the newer one, load it with `ingestd reload`";
+            return Ok(Verdict::Hold(Diagnostic::new(Code::Superseded, cause).instruct(remedy)));
+        }
+        let replaced = if merge.keeps_history { Vec::new() } else { ledger.live_among(sink.id, Which::All)? };
+        Ok(Verdict::Load(replaced.into_iter().map(|old| old.delivery).collect()))
     }
 
     /// Follows `on_change`.

@@ -1,6 +1,7 @@
 //! Finds a job's input: which files are due, their bytes, what they are to the sink, and what becomes of them after.
 
 mod after;
+mod cache;
 mod compare;
 mod dates;
 mod due;
@@ -8,6 +9,7 @@ mod fetch;
 mod fetched;
 mod mailbox;
 mod near_misses;
+mod originals;
 mod remote_blob;
 mod remove;
 mod retention;
@@ -22,6 +24,7 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 
 pub use after::Cleanup;
+pub use cache::Cache;
 pub use compare::{Comparison, Verdict, has_grown};
 pub use dates::{Dates, describe as describe_dates, reach, takes_late_files};
 pub use due::{note_removals, refuse_files_of_paused, refuse_renamed_results, refuse_shared_files, sort_out};
@@ -29,7 +32,7 @@ pub use fetch::{Fetcher, SMALL_BYTES};
 pub use fetched::{Fetched, hex};
 pub use mailbox::Mailbox;
 pub use near_misses::warn_of_near_misses;
-pub use remove::archive_folder;
+pub use originals::Originals;
 pub use retention::Retention;
 pub use share::Seat;
 pub use spool::{Spool, not_kept};

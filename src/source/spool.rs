@@ -265,20 +265,22 @@ impl<'a> Spool<'a> {
         let missing =
             || Error::refused(format!("version {number} is not kept"), "`ingestd versions` lists those that are");
         let version = self.versions(None)?.into_iter().find(|version| version.number == number).ok_or_else(missing)?;
-        let entry = self
-            .wait(self.store()?.stat(&self.path(number, "data")))?
-            .filter(|entry| entry.size == version.size)
-            .ok_or_else(missing)?;
-        let path = self.job.select.path(&version.url).unwrap_or(&version.url).to_owned();
-        Ok(Candidate {
+        self.open(&version)?.ok_or_else(missing)
+    }
+
+    /// The same, unless its bytes have gone.
+    pub fn open(&self, version: &Version) -> Result<Option<Candidate>> {
+        let entry = self.wait(self.store()?.stat(&self.path(version.number, "data")))?;
+        Ok(entry.filter(|entry| entry.size == version.size).map(|entry| Candidate {
             entry,
-            path,
-            url: version.url,
+            path: self.job.select.name(&version.url).to_owned(),
+            url: version.url.clone(),
             folder_length: 0,
-            groups: version.groups,
+            groups: version.groups.clone(),
             date: version.date,
             marker: None,
-        })
+            earlier: None,
+        }))
     }
 }
 

@@ -23,6 +23,7 @@ from pyarrow import parquet
 from test_partitions import ODD
 
 DELTA = "format = 'delta'\n"
+NO_COMPACTION = {"delta.autoOptimize.autoCompact": "false"}
 
 
 class Table(Job):
@@ -87,6 +88,37 @@ class AnyStore(Table):
             for run in runs:
                 self.assertEqual((run.communicate()[1], run.returncode)[1], 0)
         self.assertEqual(self.ids(), [0, 1, 2, 3, 101, 102, 103])
+
+    def test_dead_files_and_the_old_log_go_after_their_retention(self) -> None:
+        self.configure(DELTA)
+        self.write({"id": [100]})
+        for number in range(3):
+            self.put(f"{number}.csv", f"id\n{number}\n")
+            self.ingestd()
+        self.ingestd("compact", says="joined 3 files into 1")
+        earlier = DeltaTable(self.url, version=3, storage_options=self.options)
+        self.assertEqual(earlier.to_pyarrow_table().num_rows, 4)
+        self.table().alter.set_table_properties(
+            dict.fromkeys(["delta.logRetentionDuration", "delta.deletedFileRetentionDuration"], "interval 0 seconds")
+        )
+        self.ingestd("compact")
+        self.assertEqual(len(self.table().history()), 1)
+        self.assertEqual(self.table().vacuum(0, enforce_retention_duration=False, full=True), [])
+        self.lose_state()
+        self.ingestd("unload", "1.csv")
+        self.assertEqual(self.ids(), [0, 2, 100])
+
+    def test_a_merge_keeps_the_rows_and_columns_of_another_writer(self) -> None:
+        self.write({"id": [1, 2, 3], "n": [0, 0, 0], "own": ["a", "b", "c"]})
+        self.configure(DELTA + "mode = 'merge'\nkey = 'id'\ndelete_when = 'n < 0'")
+        self.put("a.csv", "id,n\n1,10\n2,-1\n4,40\n")
+        self.ingestd()
+        self.assertEqual([tuple(row.values()) for row in self.rows()], [(1, 10, "a"), (3, 0, "c"), (4, 40, None)])
+        self.table().optimize.compact()
+        self.table().vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+        self.put("b.csv", "id,n\n3,30\n4,41\n")
+        self.ingestd()
+        self.assertEqual([tuple(row.values()) for row in self.rows()], [(1, 10, "a"), (3, 30, "c"), (4, 41, None)])
 
     def test_a_snapshot_is_one_commit(self) -> None:
         self.configure(DELTA + "mode = 'snapshot'\nmax_shrink = '100%'")
@@ -179,7 +211,7 @@ class Content(Table):
         self.configure(DELTA + "partition_by = ['k', 'day', 'at', 'instant', 'n']")
         at = datetime(2026, 3, 4, 5, 6, 7, 8)
         rest = {"day": at.date(), "at": at, "instant": at.replace(tzinfo=UTC), "n": -1}
-        rows = [{"id": number, "k": key} | rest for number, key in enumerate(ODD) if key != ""]
+        rows = [{"id": number, "k": key} | rest for number, key in enumerate(ODD)]
         for name, some in [("a", rows), ("b", [rows[0] | {"id": 99}]), ("c", [rows[0] | {"k": ""}])]:
             self.put_table(f"{name}.parquet", pa.Table.from_pylist(some).to_pydict())
         self.ingestd(code=1, says="has an empty text")
@@ -210,6 +242,9 @@ class Content(Table):
         self.ingestd(code=1, says='column "n" cannot change its type')
 
     def test_statistics_and_checkpoints_serve_readers(self) -> None:
+        DeltaTable.create(
+            self.url, pa.schema([("id", pa.int64())]), configuration=NO_COMPACTION, raise_if_key_not_exists=False
+        )
         self.configure(DELTA)
         for number in range(12):
             self.put_table(f"{number}.parquet", {"id": [number], "x": [float("nan") if number == 3 else 1.0]})

@@ -10,7 +10,9 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import pyarrow
 from job import Job, Row
+from pyarrow import parquet
 
 
 def duckdb_rows(folder: Path) -> Any:
@@ -130,3 +132,42 @@ class Engines(Job):
         self.put_rows("b.jsonl", later)
         self.ingestd()
         self.has(rows + later)
+
+    def test_files_that_have_been_compacted_and_rebuilt(self) -> None:
+        self.configure("partition_by = 'city'")
+        rows: list[Row] = [{"id": at, "n": at / 2, "city": "AB"[at % 2]} for at in range(1, 7)]
+        for row in rows:
+            self.put_rows(f"{row['id']}.jsonl", [row])
+            self.ingestd()
+        self.ingestd("compact", says="joined 6 files into 2")
+        self.has(rows)
+        self.configure("partition_by = 'city'", "[columns]\nn = 'decimal(9,1)'")
+        self.ingestd("rebuild")
+        self.has(rows)
+
+    def test_a_snapshot(self) -> None:
+        self.configure("mode = 'snapshot'")
+        for name in "ab":
+            self.put_rows(f"{name}.jsonl", [{"id": name}])
+            self.ingestd()
+        self.has([{"id": "a"}, {"id": "b"}])
+
+    def test_decimals_of_two_sizes(self) -> None:
+        self.configure("", "[columns]\nprice = 'decimal(12,2)'")
+        self.put("a.csv", "id,price\n1,19.99\n")
+        self.ingestd()
+        self.configure("", "[transform]\nrecipe = 'set-type :price decimal 2'")
+        self.put("b.csv", "id,price\n2,5.25\n")
+        self.ingestd()
+        self.configure("", "[columns]\nprice = 'decimal(12,2)'")
+        self.put("c.csv", "id,price\n3,1\n")
+        self.ingestd()
+        self.has([{"id": 1, "price": 19.99}, {"id": 2, "price": 5.25}, {"id": 3, "price": 1.0}])
+
+    def test_times_in_nanoseconds_that_need_none(self) -> None:
+        self.configure("")
+        at = datetime(2026, 3, 4, 5, 6, 7, 123456)
+        self.put_table("a.parquet", {"id": [1], "at": pyarrow.array([at], pyarrow.timestamp("ns"))})
+        self.ingestd()
+        self.assertEqual(parquet.read_schema(next(self.out.glob("*.parquet"))).field("at").type.unit, "us")
+        self.has([{"id": 1, "at": at}])

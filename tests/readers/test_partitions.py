@@ -10,7 +10,6 @@ from pyarrow import dataset, schema
 ODD = [
     "a",
     "A",
-    "",
     None,
     "..",
     ".",
@@ -51,6 +50,8 @@ class Partitions(Job):
         self.put_rows("a.jsonl", rows)
         self.ingestd()
         self.assertEqual(self.rows(), rows)
+        self.put_rows("b.jsonl", [rows[0] | {"The Key": ""}])
+        self.ingestd(code=1, says="has an empty text")
         self.assertEqual({len(file.relative_to(self.out).parts) for file in self.home.rglob("*.parquet")}, {3})
 
     def test_replacing_and_unloading_reach_every_partition(self) -> None:

@@ -5,12 +5,11 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use russh::client::Handle;
 use russh::{ChannelOpenFailure, Error};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Mutex;
 
-use crate::connect::ssh::{self, Client};
+use crate::connect::ssh::{self, Session};
 use crate::connect::{Deadline, JumpHost, Result, StoreError};
 
 /// An HTTP client takes a refusal for an outage and tries again at once, which could get the account locked.
@@ -25,7 +24,7 @@ pub(super) struct Jump {
 #[derive(Default)]
 struct State {
     /// It ends with its last tunnel.
-    session: Weak<Handle<Client>>,
+    session: Option<Weak<dyn Session>>,
     refusal: Option<(StoreError, Instant)>,
 }
 
@@ -43,20 +42,20 @@ impl Jump {
         &self,
         name: &str,
         (host, port): (&str, u16),
-        socket: impl Future<Output = Result<TcpStream>>,
+        socket: impl Future<Output = Result<TcpStream>> + Send,
         deadline: Deadline,
     ) -> Result<TcpStream> {
         let session = self.session(socket).await?;
-        let opened = deadline.wait(name, session.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0)).await;
+        let opened = deadline.wait(name, session.tunnel(host, port)).await;
         let failed = |why: &dyn std::fmt::Display| format!("cannot connect to {name} through {}: {why}", self.name);
         let mut channel = match opened {
-            Ok(Ok(channel)) => channel.into_stream(),
+            Ok(Ok(channel)) => channel,
             Ok(Err(Error::ChannelOpenFailure(ChannelOpenFailure::AdministrativelyProhibited))) => {
                 return Err(StoreError::refused(failed(&"it forbids that")).advise("have it allow TCP forwarding"));
             }
             Ok(Err(error)) => return Err(StoreError::unavailable(failed(&error))),
             Err(silence) => {
-                self.state.lock().await.session = Weak::new();
+                self.state.lock().await.session = None;
                 return Err(silence);
             }
         };
@@ -68,9 +67,9 @@ impl Jump {
         Ok(ours)
     }
 
-    async fn session(&self, socket: impl Future<Output = Result<TcpStream>>) -> Result<Arc<Handle<Client>>> {
+    async fn session(&self, socket: impl Future<Output = Result<TcpStream>> + Send) -> Result<Arc<dyn Session>> {
         let mut state = self.state.lock().await;
-        if let Some(session) = state.session.upgrade().filter(|session| !session.is_closed()) {
+        if let Some(session) = state.session.as_ref().and_then(Weak::upgrade).filter(|session| !session.is_closed()) {
             return Ok(session);
         } else if let Some((refusal, _)) = state.refusal.as_ref().filter(|(_, at)| at.elapsed() < REFUSAL_KEPT_FOR) {
             return Err(refusal.clone());
@@ -79,8 +78,8 @@ impl Jump {
         let opened = ssh::Account { origin: &self.name, server: self.server(), user, connection }.open(socket).await;
         let refusal = opened.as_ref().err().filter(|error| matches!(error, StoreError::LoginRefused(_)));
         state.refusal = refusal.map(|error| (error.clone(), Instant::now()));
-        let session = Arc::new(opened?);
-        state.session = Arc::downgrade(&session);
+        let session = opened?;
+        state.session = Some(Arc::downgrade(&session));
         Ok(session)
     }
 }

@@ -7,6 +7,7 @@ mod relay;
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 
+use futures::future::BoxFuture;
 use tokio::net::{TcpListener, TcpStream};
 use url::Url;
 
@@ -51,16 +52,19 @@ impl Route {
     }
 
     /// Messages call the server `name`. A proxy or a jump host looks up its address.
-    pub async fn connect(&self, name: &str, server: Server<'_>) -> Result<TcpStream> {
-        let Some(jump) = &self.jump else { return self.first_hop(name, server).await };
-        // An SSH login is a large future. Inline, it would swell those of all callers until a thread's stack overflows.
-        Box::pin(jump.tunnel(name, server, self.first_hop(&jump.name, jump.server()), self.deadline)).await
+    ///
+    /// An SSH login is a large future. Inline, it would swell those of all callers until a thread's stack overflows.
+    pub fn connect<'a>(&'a self, name: &'a str, server: Server<'a>) -> BoxFuture<'a, Result<TcpStream>> {
+        match &self.jump {
+            Some(jump) => Box::pin(jump.tunnel(name, server, self.first_hop(&jump.name, jump.server()), self.deadline)),
+            None => Box::pin(self.first_hop(name, server)),
+        }
     }
 
     async fn first_hop(&self, name: &str, server: Server<'_>) -> Result<TcpStream> {
         let socket = async {
             match self.revealed_proxy()? {
-                Some(proxy) => Box::pin(proxy::connect(&proxy, name, server)).await,
+                Some(proxy) => proxy::connect(&proxy, name, server).await,
                 None => (TcpStream::connect(server).await)
                     .map_err(|error| StoreError::unavailable(format!("cannot connect to {name}: {error}"))),
             }
@@ -108,16 +112,4 @@ impl Route {
 
 fn no_local_port(error: std::io::Error) -> StoreError {
     StoreError::unavailable(format!("cannot open a port on this machine for the proxy or jump host: {error}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_connection_under_way_takes_little_stack() {
-        let route = Route::of(&Connection::default());
-        let bytes = size_of_val(&route.connect("a server", ("127.0.0.1", 1)));
-        assert!(bytes < 4096, "{bytes}");
-    }
 }

@@ -3,22 +3,25 @@
 mod algorithms;
 mod client;
 mod host_key;
+mod session;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures::TryFutureExt;
+use futures::future::BoxFuture;
 use russh::MethodKind;
 use russh::client::{AuthResult, Config, Handle, KeyboardInteractiveAuthResponse};
 use russh::keys::{PrivateKey, PrivateKeyWithHashAlg};
 use tokio::net::TcpStream;
 use tokio_util::io::InspectReader;
 
-pub use client::Client;
 pub use host_key::known_hosts;
+pub use session::Session;
 
 use super::{Connection, Deadline, Result, StoreError, reveal};
-use client::DialError;
+use client::{Client, DialError};
 use host_key::Trust;
 
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -43,13 +46,16 @@ pub fn failed(origin: &str, error: &russh::Error) -> StoreError {
 }
 
 impl Account<'_> {
-    /// `socket` is awaited only once the keys have been read.
-    pub async fn open(&self, socket: impl Future<Output = Result<TcpStream>>) -> Result<Handle<Client>> {
-        self.establish(socket).await.map_err(|error| match error {
+    /// `socket` is awaited only once the keys have been read. The future is large, so it is boxed.
+    pub fn open<'a>(
+        &'a self,
+        socket: impl Future<Output = Result<TcpStream>> + Send + 'a,
+    ) -> BoxFuture<'a, Result<Arc<dyn Session>>> {
+        Box::pin(self.establish(socket).map_err(|error| match error {
             DialError::Store(error) => error,
             DialError::ExchangeRefused(reason) => algorithms::exchange_failed(self.origin, &reason),
             DialError::Ssh(error) => failed(self.origin, &error),
-        })
+        }))
     }
 
     /// The key, and the password unless it was the key's passphrase.
@@ -69,7 +75,7 @@ impl Account<'_> {
     async fn establish(
         &self,
         socket: impl Future<Output = Result<TcpStream>>,
-    ) -> std::result::Result<Handle<Client>, DialError> {
+    ) -> std::result::Result<Arc<dyn Session>, DialError> {
         let (origin, deadline) = (self.origin, Deadline(self.connection.timeout()));
         let (key, password) = self.credentials()?;
         let trust = Trust::load(origin, self.server, self.connection)?;
@@ -86,7 +92,7 @@ impl Account<'_> {
             let refusal = StoreError::login_refused(format!("{origin} refused the login of {}", self.user));
             return Err(refusal.advise("check `user`, and `password` or `private_key`").into());
         }
-        Ok(ssh)
+        Ok(Arc::new(ssh))
     }
 
     /// Sends the password at most once, and after the key, since some servers want both.

@@ -36,6 +36,8 @@ into_value! {
     count: u32 => Self::Integer(count.into()),
     truth: bool => Self::Integer(truth.into()),
     time: Timestamp => Self::Integer(time.as_millisecond()),
+    count: Option<u64> => count.map_or(Self::Null, Self::from),
+    time: Option<Timestamp> => time.map_or(Self::Null, Self::from),
     text: &'a str => Self::Text(text.into()),
     text: &'a String => Self::Text(text.into()),
     text: String => Self::Text(text.into()),

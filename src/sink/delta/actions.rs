@@ -103,11 +103,11 @@ pub(super) struct Remove {
 }
 
 impl Add {
-    pub fn removal(&self, at: i64) -> Remove {
+    pub fn removal(&self, at: i64, data_change: bool) -> Remove {
         Remove {
             path: self.path.clone(),
             deletion_timestamp: Some(at),
-            data_change: true,
+            data_change,
             extended_file_metadata: Some(true),
             partition_values: Some(self.partition_values.clone()),
             size: Some(self.size),
@@ -129,6 +129,11 @@ pub(super) fn to_uri(path: &str) -> String {
 
 pub(super) fn from_uri(uri: &str) -> String {
     percent_decode_str(uri).decode_utf8_lossy().into_owned()
+}
+
+/// Other programs may add files that lie outside the table's folder.
+pub(super) fn is_inside(path: &str) -> bool {
+    crate::store::fault(path).is_none() && !path.contains(":/")
 }
 
 pub(super) fn to_lines(actions: &[Action]) -> serde_json::Result<Vec<u8>> {

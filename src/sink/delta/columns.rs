@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, TimestampMicrosecondArray, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use foldhash::HashMap;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,8 @@ use serde_json::{Map, Value, json};
 
 use super::types;
 use crate::schema::{UniqueNames, name_key};
+use crate::sink::Mode;
+use crate::sink::merge::{VALID_FROM, VALID_TO};
 
 /// Ties each row to its delivery, wherever other writers move it.
 pub(super) const DELIVERY: &str = "_delivery";
@@ -28,6 +31,10 @@ pub(super) struct TableColumn {
 }
 
 impl TableColumn {
+    pub fn delivery() -> Self {
+        Self { name: DELIVERY.into(), kind: "long".into(), nullable: true, metadata: Map::new() }
+    }
+
     pub fn field(&self) -> Result<Field, String> {
         let kind = types::to_arrow(&self.kind).ok_or_else(|| {
             format!("column {:?} of the Delta table has the type {}, which ingestd cannot write", self.name, self.kind)
@@ -54,16 +61,35 @@ pub(super) fn to_text(columns: &[TableColumn]) -> String {
     json!({ "type": "struct", "fields": columns }).to_string()
 }
 
-/// The job's columns and then ours, whose name a column of the job gives way to.
-pub(super) fn with_delivery(job: &Schema) -> SchemaRef {
-    let is_ours = |field: &Field| name_key(field.name()) == DELIVERY;
+pub(super) fn find<'c>(columns: &'c [TableColumn], name: &str) -> Option<&'c TableColumn> {
+    columns.iter().find(|column| name_key(&column.name) == name_key(name))
+}
+
+/// Microseconds as a column of a history.
+pub(super) fn times(micros: impl Iterator<Item = Option<i64>>) -> ArrayRef {
+    Arc::new(TimestampMicrosecondArray::from_iter(micros).with_timezone("+00:00"))
+}
+
+/// The rows with other values in one of our own columns.
+pub(super) fn with_column(rows: &RecordBatch, name: &str, values: ArrayRef) -> Result<RecordBatch, ArrowError> {
+    let mut columns = rows.columns().to_vec();
+    columns[rows.schema_ref().index_of(name)?] = values;
+    RecordBatch::try_new(rows.schema(), columns)
+}
+
+/// The job's columns and then ours, whose names a column of the job gives way to.
+pub(super) fn with_own(job: &Schema, mode: Mode) -> SchemaRef {
+    let time = times(std::iter::empty()).data_type().clone();
+    let ours = [(VALID_FROM, time.clone()), (VALID_TO, time), (DELIVERY, DataType::Int64)];
+    let ours = &ours[if mode == Mode::History { 0 } else { 2 }..];
     let mut names = UniqueNames::default();
     job.fields().iter().for_each(|field| drop(names.next(field.name())));
-    let own = |field: &Arc<Field>| match is_ours(field) {
+    let own = |field: &Arc<Field>| match ours.iter().any(|(name, _)| name_key(field.name()) == *name) {
         true => Field::clone(field).with_name(names.next(field.name())),
         false => Field::clone(field),
     };
-    let fields = job.fields().iter().map(own).chain([Field::new(DELIVERY, DataType::Int64, true)]);
+    let fields =
+        job.fields().iter().map(own).chain(ours.iter().map(|(name, kind)| Field::new(*name, kind.clone(), true)));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
@@ -100,7 +126,7 @@ pub(super) fn retyped<'a>(before: &'a [TableColumn], after: &[TableColumn]) -> V
     before.iter().zip(after).filter(|(old, new)| !reads_right(old, new)).map(|(old, _)| old).collect()
 }
 
-/// Turns rows of one schema into those of a table, without the columns that they can have no value in.
+/// Turns rows of one schema into those of a table.
 pub(super) struct Shape {
     pub schema: SchemaRef,
     /// For each column, the table's, and where it is in the rows.
@@ -108,15 +134,29 @@ pub(super) struct Shape {
 }
 
 impl Shape {
+    /// Without the columns that the rows can have no value in.
     pub fn new(table: &[TableColumn], partition_by: &[String], rows: &Schema) -> Result<Self, String> {
+        Self::of(table, rows, |column| {
+            let key = name_key(&column.name);
+            key == DELIVERY
+                || [VALID_FROM, VALID_TO].contains(&&*key) && column.kind == "timestamp"
+                || !column.nullable
+                || partition_by.iter().any(|name| name_key(name) == key)
+        })
+    }
+
+    /// With all these columns, each of which may be null.
+    pub fn whole(columns: &[TableColumn], rows: &Schema) -> Result<Self, String> {
+        let columns = Vec::from_iter(columns.iter().map(|column| TableColumn { nullable: true, ..column.clone() }));
+        Self::of(&columns, rows, |_| true)
+    }
+
+    fn of(table: &[TableColumn], rows: &Schema, is_needed: impl Fn(&TableColumn) -> bool) -> Result<Self, String> {
         let typed = rows.fields().iter().enumerate().filter(|(_, field)| *field.data_type() != DataType::Null);
         let positions: HashMap<_, _> = typed.map(|(at, field)| (name_key(field.name()), at)).collect();
         let source = |column: &TableColumn| {
-            let key = name_key(&column.name);
-            let is_needed =
-                key == DELIVERY || !column.nullable || partition_by.iter().any(|name| name_key(name) == key);
-            let position = positions.get(&key).copied();
-            (is_needed || position.is_some()).then(|| (column.clone(), position))
+            let position = positions.get(&name_key(&column.name)).copied();
+            (position.is_some() || is_needed(column)).then(|| (column.clone(), position))
         };
         let sources: Vec<_> = table.iter().filter_map(source).collect();
         let fields = sources.iter().map(|(column, _)| column.field()).collect::<Result<Vec<_>, _>>()?;
@@ -144,6 +184,7 @@ impl Shape {
             }
         };
         let arrays = self.sources.iter().zip(self.schema.fields()).map(array).collect::<Result<_, _>>()?;
-        RecordBatch::try_new(self.schema.clone(), arrays).map_err(|error| error.to_string())
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options).map_err(|error| error.to_string())
     }
 }

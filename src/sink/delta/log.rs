@@ -4,19 +4,21 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::actions::{self, Action, Add, Domain, Metadata, Protocol, Remove, Transaction, from_uri};
-use super::checkpoint;
+use super::{checkpoint, retention};
 use crate::crash;
 use crate::sink::folder::{FolderSink, StagedFile, file_name};
 use crate::sink::{Result, SinkError};
-use crate::store::{Scope, StoreError};
+use crate::store::{Entry, Scope, StoreError};
 
 pub(super) const FOLDER: &str = "_delta_log";
 const HINT: &str = "_delta_log/_last_checkpoint";
-const CHECKPOINT_EVERY: u64 = 10;
-const TOMBSTONE_MILLIS: i64 = 7 * 24 * 3600 * 1000;
+/// A larger checkpoint is written less often: after one more commit for each `BYTES_PER_COMMIT` that it has.
+const CHECKPOINT_EVERY: std::ops::RangeInclusive<u64> = 10..=100;
+const BYTES_PER_COMMIT: usize = 4 << 10;
 
 pub(super) fn commit_path(version: u64) -> String {
     format!("{FOLDER}/{version:020}.json")
@@ -136,10 +138,10 @@ impl Log {
         self.changes.extend(file_action(action));
     }
 
-    fn replay(&self) -> Result<impl Iterator<Item = FileAction>> {
+    fn replay(&self, kinds: &[&str]) -> Result<impl Iterator<Item = FileAction>> {
         let mut files = BTreeMap::new();
         for part in &self.checkpoint {
-            checkpoint::read(part, &["add", "remove"], |action| files.extend(file_action(action)))
+            checkpoint::read(part, kinds, |action| files.extend(file_action(action)))
                 .map_err(|error| damaged("the checkpoint", error))?;
         }
         files.extend(self.changes.iter().cloned());
@@ -148,20 +150,50 @@ impl Log {
 
     /// Those that make up the table now, by path.
     pub fn files(&self) -> Result<Vec<Add>> {
-        Ok(self.replay()?.filter_map(|file| if let FileAction::Add(add) = file { Some(add) } else { None }).collect())
+        Ok(self
+            .replay(&["add"])?
+            .filter_map(|file| if let FileAction::Add(add) = file { Some(add) } else { None })
+            .collect())
     }
 
-    /// `number` is that of the last load, and `now` is in milliseconds.
-    pub fn checkpoint_if_due(&mut self, folder: &FolderSink, number: u64, now: i64) -> Result<()> {
-        let (Some(metadata), Some(version)) = (&self.metadata, self.next_version.checked_sub(1)) else { return Ok(()) };
+    /// Writes a checkpoint if one is due or `is_wanted`, and then removes what has expired. `number` is the last load's.
+    pub fn tidy(&mut self, folder: &FolderSink, number: u64, now: Timestamp, is_wanted: bool) -> Result<()> {
+        let (Some(metadata), Some(version)) = (self.metadata.clone(), self.next_version.checked_sub(1)) else {
+            return Ok(());
+        };
+        let by_size = (self.checkpoint.iter().map(Bytes::len).sum::<usize>() / BYTES_PER_COMMIT) as u64;
         let every = metadata.setting("delta.checkpointInterval").and_then(|every| every.parse().ok());
+        let every = every.unwrap_or(by_size.clamp(*CHECKPOINT_EVERY.start(), *CHECKPOINT_EVERY.end()));
         // A table that wants another form of statistics is left to the writer that set it up so.
         let is_for_others = metadata.is_on("delta.checkpoint.writeStatsAsStruct")
             || metadata.setting("delta.checkpoint.writeStatsAsJson") == Some("false");
-        if is_for_others || version - self.checkpoint_version < every.unwrap_or(CHECKPOINT_EVERY).max(1) {
+        if is_for_others || !is_wanted && version - self.checkpoint_version < every.max(1) {
             return Ok(());
         }
-        let keeps_tombstones = metadata.setting("delta.deletedFileRetentionDuration").is_some();
+        let (mut added, mut removed) = (Vec::new(), Vec::new());
+        for file in self.replay(&["add", "remove"])? {
+            match file {
+                FileAction::Add(add) => added.push(Add { data_change: false, ..add }),
+                FileAction::Remove(remove) => removed.push(Remove { data_change: false, ..remove }),
+            }
+        }
+        let removed = retention::delete_dead_files(folder, &metadata, removed, now)?;
+        if version > self.checkpoint_version {
+            self.write_checkpoint(folder, number, (&metadata, version), added, removed)?;
+        }
+        let numbered = |entry: Entry| Some((file_name(&entry).get(..20)?.parse().ok()?, entry));
+        let entries = folder.list_in(&Scope { folder: FOLDER.into(), ..Scope::default() })?;
+        retention::expire_log(folder, &metadata, entries.into_iter().filter_map(numbered).collect())
+    }
+
+    fn write_checkpoint(
+        &mut self,
+        folder: &FolderSink,
+        number: u64,
+        (metadata, version): (&Metadata, u64),
+        added: Vec<Add>,
+        removed: Vec<Remove>,
+    ) -> Result<()> {
         let blank = Action::default;
         let mut state = vec![
             Action { protocol: self.protocol.clone(), ..blank() },
@@ -170,14 +202,8 @@ impl Log {
         state.extend(self.transactions.values().map(|txn| Action { txn: Some(txn.clone()), ..blank() }));
         let domains = self.domains.values().filter(|domain| !domain.removed);
         state.extend(domains.map(|domain| Action { domain_metadata: Some(domain.clone()), ..blank() }));
-        state.extend(self.replay()?.filter_map(|file| {
-            match file {
-                FileAction::Add(add) => Some(Action { add: Some(Add { data_change: false, ..add }), ..blank() }),
-                FileAction::Remove(remove) => (keeps_tombstones
-                    || remove.deletion_timestamp.unwrap_or(0) > now - TOMBSTONE_MILLIS)
-                    .then(|| Action { remove: Some(Remove { data_change: false, ..remove }), ..blank() }),
-            }
-        }));
+        state.extend(added.into_iter().map(|add| Action { add: Some(add), ..blank() }));
+        state.extend(removed.into_iter().map(|remove| Action { remove: Some(remove), ..blank() }));
         let part = checkpoint::write(&state).map_err(|error| std::io::Error::other(error.to_string()))?;
         match folder.create(&format!("{FOLDER}/{version:020}.checkpoint.parquet"), part.clone()) {
             Ok(()) | Err(StoreError::AlreadyExists(_)) => crash::point("wrote a checkpoint"),

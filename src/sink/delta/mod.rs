@@ -8,11 +8,17 @@
 mod actions;
 mod checkpoint;
 mod columns;
+mod commit;
+mod compact;
 mod files;
 mod log;
+mod merge;
 mod protocol;
+mod retention;
+mod rewrite;
 mod stage;
 mod statistics;
+mod stored;
 mod types;
 
 use std::cell::{Ref, RefCell};
@@ -22,11 +28,13 @@ use arrow::datatypes::SchemaRef;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use self::actions::{Transaction, from_uri};
+use self::actions::{Transaction, from_uri, is_inside};
 use self::columns::TableColumn;
+use self::compact::Joining;
 use self::log::Log;
+use self::statistics::Statistics;
 use super::folder::{FolderSink, STAGING, absent, file_name, side_by_side};
-use super::{Delivery, Format, Load, MissingOutput, Result, Sink, SinkError, Stage};
+use super::{Compaction, Delivery, DryRun, Extent, Format, Load, MissingOutput, Result, Sink, SinkError, Stage};
 use crate::crash;
 use crate::schema::name_key;
 use crate::store::StoreError;
@@ -57,11 +65,6 @@ fn transactions(load: &Load) -> [Transaction; 2] {
 
 fn staged_record(number: u64, tag: i64) -> String {
     format!("{STAGING}/{number:010}-{tag:016x}.json")
-}
-
-/// The numbers of the loads that brought these deliveries, whose records have their marks.
-fn loads_of(deliveries: &[Delivery]) -> BTreeSet<u64> {
-    deliveries.iter().filter_map(|delivery| delivery.part.as_deref()?.strip_prefix("part-")?.parse().ok()).collect()
 }
 
 impl Log {
@@ -118,6 +121,26 @@ impl DeltaSink {
         columns::parse(&metadata.schema_string).map_err(|cause| SinkError::inconsistent(cause, ""))
     }
 
+    /// The ids of these deliveries, by their marks.
+    fn marks_of(&self, deliveries: &[Delivery]) -> Result<BTreeMap<u64, u64>> {
+        let mut marks = BTreeMap::from_iter(deliveries.iter().filter_map(|own| Some((own.mark?, own.id))));
+        // A ledger of the first release has no marks, but the records of the loads that brought the deliveries have.
+        let unknown = || deliveries.iter().filter(|own| own.mark.is_none());
+        let ids = BTreeSet::from_iter(unknown().map(|own| own.id));
+        let numbers = unknown().filter_map(|own| own.part.as_deref()?.strip_prefix("part-")?.parse().ok());
+        for number in BTreeSet::from_iter(numbers) {
+            let added = self.load(number)?.ok_or(SinkError::StaleStage)?.added;
+            marks.extend(added.iter().filter(|old| ids.contains(&old.id)).filter_map(|old| Some((old.mark?, old.id))));
+        }
+        Ok(marks)
+    }
+
+    /// A failure loses nothing, so it does not fail the load. It `is_wanted` if an operator has asked.
+    fn tidy(&self, load: &Load, is_wanted: bool) {
+        let tidied = self.log.borrow_mut().tidy(&self.folder, load.number, load.at, is_wanted);
+        tidied.unwrap_or_else(|error| tracing::warn!("cannot checkpoint and clean up the Delta table: {error}"));
+    }
+
     /// Deletes what a load that can no longer be committed has put among the table's files, and then its record.
     fn discard(&self, load: &Load) -> Result<()> {
         let data = load.publish.iter().filter(|publication| !publication.path.starts_with('_'));
@@ -169,22 +192,35 @@ impl Sink for DeltaSink {
         self.folder.prune_rejects(job, before)
     }
 
+    fn compact(&self, load: &mut Load, compaction: &mut Compaction) -> Result<bool> {
+        let mut joining = Joining::choose(self, &*self.fresh_log()?, compaction.is_thorough)?;
+        if joining.bins.is_empty() {
+            if compaction.is_thorough {
+                self.tidy(load, true);
+            }
+            return Ok(false);
+        }
+        commit::commit(self, load, &mut joining)?;
+        compaction.files_before += joining.bins.iter().map(|bin| bin.len() as u64).sum::<u64>();
+        compaction.files_after += load.publish.len() as u64;
+        Ok(true)
+    }
+
+    fn checkpoint_records(&self, last: u64) -> Result<bool> {
+        self.folder.checkpoint_records(last)
+    }
+
     fn missing_outputs(&self, live: &[Delivery], _: u64) -> Result<Vec<MissingOutput>> {
         let mut files =
             BTreeMap::from_iter(self.fresh_log()?.files()?.into_iter().map(|file| (from_uri(&file.path), file)));
-        // Other programs may add files that lie outside the table's folder.
-        files.retain(|path, _| crate::store::fault(path).is_none() && !path.contains(":/"));
+        files.retain(|path, _| is_inside(path));
         let gone = absent(&self.folder, files.keys().map(String::as_str))?;
         if gone.is_empty() {
             return Ok(Vec::new());
         }
-        let (ids, mut marks) = (BTreeSet::from_iter(live.iter().map(|delivery| delivery.id)), BTreeMap::new());
-        for number in loads_of(live) {
-            let added = self.load(number)?.into_iter().flat_map(|load| load.added);
-            marks.extend(added.filter(|old| ids.contains(&old.id)).filter_map(|old| Some((old.mark?, old.id))));
-        }
+        let marks = self.marks_of(live)?;
         let missing = gone.into_iter().map(|path| {
-            let range = statistics::deliveries_in(&files[path]);
+            let range = Statistics::of(&files[path]).marks();
             let deliveries = marks.iter().filter(|(mark, _)| range.contains(mark)).map(|(_, id)| *id).collect();
             MissingOutput { path: path.to_owned(), deliveries }
         });
@@ -196,11 +232,23 @@ impl Sink for DeltaSink {
     }
 
     fn text_columns(&self) -> Result<Vec<String>> {
-        let columns = self.columns(&*self.fresh_log()?)?.into_iter();
-        Ok(columns.filter(|column| column.kind == "string" && !column.is_ours()).map(|column| column.name).collect())
+        // Only its real type tells whether the column that orders a merge can be sorted as text.
+        let order_by = self.folder.options.merge.as_ref().and_then(|merge| merge.order_by.as_deref()).map(name_key);
+        let is_spelled = |column: &TableColumn| {
+            column.kind == "string" && !column.is_ours() && order_by != Some(name_key(&column.name))
+        };
+        Ok(self.columns(&*self.fresh_log()?)?.into_iter().filter(is_spelled).map(|column| column.name).collect())
     }
 
-    fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>> {
+    fn dry_run(&self, schema: &SchemaRef) -> Result<DryRun> {
+        let Some(options) = &self.folder.options.merge else { return self.folder.dry_run(schema) };
+        let columns = columns::following(&self.columns(&*self.fresh_log()?)?, schema);
+        let gate = merge::Gate::new(options, schema.fields(), &columns);
+        Ok(Box::new(move |rows| gate.screen(rows).refused.rejects))
+    }
+
+    /// A column of ours always follows the job's type, as far as the rows that stay allow.
+    fn stage(&self, number: u64, schema: SchemaRef, _: Extent) -> Result<Box<dyn Stage + '_>> {
         Ok(Box::new(stage::DeltaStage::new(self, number, &schema)?))
     }
 }

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::actions::Add;
 use super::columns::DELIVERY;
+use crate::sink::merge::VALID_TO;
 use crate::values::json::push_string;
 use crate::values::render;
 
@@ -28,7 +29,7 @@ pub(super) fn of_file(path: &Path, schema: &Schema) -> Result<String> {
         members.push(b':');
         members.extend(value);
     };
-    let is_wanted = |index, field: &Field| index < BOUNDED_COLUMNS || field.name() == DELIVERY;
+    let is_wanted = |index, field: &Field| index < BOUNDED_COLUMNS || [DELIVERY, VALID_TO].contains(&&**field.name());
     for (index, field) in schema.fields().iter().enumerate() {
         if field.data_type().is_nested() || !is_wanted(index, field) {
             continue;
@@ -91,9 +92,26 @@ fn to_json(field: &Field, bound: &ArrayRef, is_upper: bool) -> Option<Vec<u8>> {
     (!has_long_year).then_some(json)
 }
 
-/// The marks that a file can have in `_delivery`.
-pub(super) fn deliveries_in(file: &Add) -> std::ops::RangeInclusive<u64> {
-    let statistics: Value = file.stats.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-    let bound = |side: &str| statistics[side][DELIVERY].as_u64();
-    bound("minValues").unwrap_or(0)..=bound("maxValues").unwrap_or(u64::MAX)
+/// What the log says of a file's values.
+pub(super) struct Statistics(Value);
+
+impl Statistics {
+    pub fn of(file: &Add) -> Self {
+        Self(file.stats.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default())
+    }
+
+    /// A column's least and greatest value. Each is null if it is not known.
+    pub fn bounds(&self, column: &str) -> [&Value; 2] {
+        ["minValues", "maxValues"].map(|side| &self.0[side][column])
+    }
+
+    pub fn may_have_nulls(&self, column: &str) -> bool {
+        self.0["nullCount"][column] != 0
+    }
+
+    /// Those that the file can have in `_delivery`.
+    pub fn marks(&self) -> std::ops::RangeInclusive<u64> {
+        let [least, most] = self.bounds(DELIVERY).map(Value::as_u64);
+        least.unwrap_or(0)..=most.unwrap_or(u64::MAX)
+    }
 }

@@ -1,6 +1,7 @@
 //! Batches to the bytes of an output file, encoded on the CPU pool.
 
 mod dictionary;
+mod join;
 mod parquet;
 mod parquet_splice;
 mod steps;
@@ -18,6 +19,7 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+pub(super) use self::join::{Heading, heading, join};
 pub(super) use self::parquet_splice::is_narrower;
 use self::synced::EagerFile;
 use super::{Format, SinkOptions};

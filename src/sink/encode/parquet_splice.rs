@@ -15,7 +15,7 @@ use super::{CHANGED, Encoder, Splice, invalid};
 use crate::schema::{Column, name_key};
 use crate::sink::widening::{any_widens, widens};
 
-fn open(path: &Path) -> io::Result<ParquetRecordBatchReaderBuilder<File>> {
+pub(super) fn open(path: &Path) -> io::Result<ParquetRecordBatchReaderBuilder<File>> {
     ParquetRecordBatchReaderBuilder::try_new(File::open(path)?).map_err(invalid)
 }
 

@@ -61,6 +61,12 @@ fn value(cell: &[u8], is_escaped: bool) -> &[u8] {
     if is_escaped { unescape(cell) } else { cell }
 }
 
+/// The bytes before the first row.
+pub(super) fn header(format: Format, path: &Path) -> io::Result<Vec<u8>> {
+    let rows = block_on(Rows::open(format, path))?;
+    if format == Format::Csv { csv_header(rows.names.iter(), rows.is_escaped) } else { Ok(Vec::new()) }
+}
+
 pub(super) fn count_rows(format: Format, path: &Path) -> io::Result<u64> {
     block_on(async {
         let (mut rows, mut record) = (Rows::open(format, path).await?, ByteRecord::new());

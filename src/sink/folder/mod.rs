@@ -5,8 +5,10 @@
 //! 3. The staged files are renamed into place.
 
 mod audit;
+mod compact;
 mod exclusion;
 mod output;
+mod packs;
 mod rejects;
 mod splice;
 mod stage;
@@ -14,7 +16,7 @@ mod staged;
 mod sweep;
 mod widen;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -32,7 +34,8 @@ pub(super) use staged::StagedFile;
 use super::load::{Publication, random_token};
 use super::partition::Letters;
 use super::{
-    Delivery, Format, Load, MissingOutput, RejectsFolder, Result, Sink, SinkError, SinkOptions, Stage, Written, race,
+    Compaction, Delivery, Extent, Format, Load, MissingOutput, RejectsFolder, Result, Sink, SinkError, SinkOptions,
+    Stage, Written, race,
 };
 use crate::crash;
 use crate::store::{self, Entry, Payload, Scope, Store, StoreError};
@@ -40,6 +43,7 @@ use crate::store::{self, Entry, Payload, Scope, Store, StoreError};
 const LOADS: &str = "_loads";
 pub(super) const STAGING: &str = "_staging";
 pub(super) const REJECTS: &str = "_rejects";
+pub(super) const TOMBSTONES: &str = "_deleted";
 const SIDE_BY_SIDE: usize = 8;
 
 /// Whether a path below a sink's folder is one that the sink writes.
@@ -47,7 +51,8 @@ pub fn is_sink_file(path: &str) -> bool {
     let name = store::file_name(path);
     ["part-", "snapshot-"].iter().any(|start| is_numbered(name, start))
         || name.split('.').next() == Some("snapshot")
-        || (path.contains('/') && [LOADS, STAGING, REJECTS, "_delta_log"].iter().any(|folder| path.starts_with(folder)))
+        || (path.contains('/')
+            && [LOADS, STAGING, REJECTS, TOMBSTONES, "_delta_log"].iter().any(|folder| path.starts_with(folder)))
 }
 
 fn is_numbered(name: &str, start: &str) -> bool {
@@ -77,7 +82,7 @@ pub(super) fn side_by_side<T>(
 /// A file of the sink, on this machine.
 pub(super) struct LocalCopy {
     pub path: PathBuf,
-    _download: Option<tempfile::NamedTempFile>,
+    _download: Option<tempfile::TempPath>,
 }
 
 pub struct FolderSink {
@@ -86,9 +91,10 @@ pub struct FolderSink {
     rejects: Option<RejectsFolder>,
     pub(super) options: SinkOptions,
     /// A local folder for output on its way to a remote store.
-    scratch: PathBuf,
+    pub(super) scratch: PathBuf,
     runtime: Handle,
     letters: OnceLock<Letters>,
+    packs: packs::Packs,
 }
 
 impl FolderSink {
@@ -99,7 +105,7 @@ impl FolderSink {
         scratch: PathBuf,
         runtime: Handle,
     ) -> Self {
-        Self { store, rejects, options, scratch, runtime, letters: OnceLock::new() }
+        Self { store, rejects, options, scratch, runtime, letters: OnceLock::new(), packs: packs::Packs::default() }
     }
 
     fn folder(&self, name: &str) -> String {
@@ -125,10 +131,10 @@ impl FolderSink {
             return Ok(*letters);
         }
         // A Delta table's readers take the values from its log.
-        let is_new = || Ok::<_, SinkError>(self.load(1)?.is_none_or(|first| first.keeps_letters));
+        let is_new = self.options.format != Format::Delta && self.load(1)?.is_none_or(|first| first.keeps_letters);
         let letters = match self.folds_case(number)? {
             true => Letters::SmallAscii,
-            false if self.options.format != Format::Delta && is_new()? => Letters::All,
+            false if is_new => Letters::All,
             false => Letters::Ascii,
         };
         Ok(*self.letters.get_or_init(|| letters))
@@ -215,6 +221,7 @@ impl FolderSink {
         // A mount that has gone since the run began leaves a folder that can be written like any other.
         let previous = self.store.local_path(&self.record_path(load.number - 1)).filter(|_| load.number > 1);
         if let Some(path) = previous.filter(|path| !path.exists()) {
+            race::has_committed(load, self.load(load.number)?)?;
             return Err(SinkError::inconsistent(
                 format!("{} has gone during the run", path.display()),
                 "check that the sink is mounted",
@@ -227,8 +234,41 @@ impl FolderSink {
                 let unreadable = StoreError::unavailable(format!("{name} exists, but cannot be read now"));
                 race::settle(load, self.load(load.number)?, unreadable.into())
             }
+            Ok(()) if packs::has(self, load.number)? => {
+                self.delete(&self.record_path(load.number))?;
+                race::settle(load, self.load(load.number)?, SinkError::LostRace)
+            }
             created => Ok(created?),
         }
+    }
+
+    /// Commits a load that puts these files in these places. The `rejects` are staged already.
+    fn commit<'a>(
+        &'a self,
+        load: &mut Load,
+        files: &mut [(StagedFile<'a>, String)],
+        rejects: &mut Rejects<'a>,
+    ) -> Result<()> {
+        StagedFile::make_durable(files.iter_mut().map(|(file, _)| file).chain(&mut rejects.file))?;
+        for (file, path) in files.iter() {
+            let (staged, checksum) = (file.name.clone(), file.checksum.clone());
+            load.publish.push(Publication { staged, path: path.clone(), checksum });
+        }
+        load.publish.extend(rejects.publication(load)?);
+        let created = self.create_record(load);
+        let staged = files.iter_mut().map(|(file, _)| file).chain(&mut rejects.file);
+        staged.for_each(|file| file.keep = !matches!(created, Err(SinkError::LostRace)));
+        created
+    }
+
+    /// Finishes a load whose commit has had this `outcome`.
+    fn conclude(&self, load: &Load, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(error) if race::may_be_from_rival(&error) => race::settle(load, self.load(load.number)?, error)?,
+            committed => committed?,
+        }
+        crash::point("created the load record");
+        self.recover(load)
     }
 
     pub(super) fn publish(&self, publication: &Publication) -> Result<()> {
@@ -264,7 +304,7 @@ impl FolderSink {
             while let Some(bytes) = stream.try_next().await? {
                 std::io::Write::write_all(&mut file, &bytes)?;
             }
-            Ok(Some(LocalCopy { path: file.path().to_owned(), _download: Some(file) }))
+            Ok(Some(LocalCopy { path: file.path().to_owned(), _download: Some(file.into_temp_path()) }))
         })
     }
 }
@@ -275,19 +315,15 @@ pub(super) fn file_name(entry: &Entry) -> &str {
 
 impl Sink for FolderSink {
     fn load(&self, number: u64) -> Result<Option<Load>> {
-        let path = self.record_path(number);
-        self.read(&path)?.map(|json| Load::from_json(&json, &path)).transpose()
+        self.packs.record(self, number)?.map(|json| Load::from_json(&json, &self.record_path(number))).transpose()
     }
 
     fn last_number(&self) -> Result<u64> {
-        let number = |entry: &Entry| file_name(entry).strip_suffix(".json")?.parse().ok();
-        let numbers: BTreeSet<u64> = self.list(LOADS)?.iter().filter_map(number).collect();
-        let last = numbers.last().copied().unwrap_or(0);
+        let listed = packs::Listed::of(self)?;
+        let last = listed.last();
         // A listing can lack a record that is there.
-        for number in (1..last).filter(|number| !numbers.contains(number)) {
-            if self.stat(&self.record_path(number))?.is_none() {
-                return Err(SinkError::lacks_record(number, last));
-            }
+        for number in (1..last).filter(|number| !listed.has(*number)) {
+            self.packs.record(self, number)?.ok_or_else(|| SinkError::lacks_record(number, last))?;
         }
         Ok(last)
     }
@@ -319,6 +355,19 @@ impl Sink for FolderSink {
         self.rejects.as_ref().unwrap_or(&own).prune(job, before, |number| self.load(number))
     }
 
+    fn compact(&self, load: &mut Load, compaction: &mut Compaction) -> Result<bool> {
+        let committed = match compact::next(self, load, compaction) {
+            Ok(None) => return Ok(false),
+            Ok(Some(mut files)) => self.commit(load, &mut files, &mut Rejects::new(self, load.number)),
+            Err(error) => Err(error),
+        };
+        self.conclude(load, committed).map(|()| true)
+    }
+
+    fn checkpoint_records(&self, last: u64) -> Result<bool> {
+        packs::write_due(self, last)
+    }
+
     fn missing_outputs(&self, live: &[Delivery], last: u64) -> Result<Vec<MissingOutput>> {
         audit::missing(self, live, last)
     }
@@ -331,7 +380,7 @@ impl Sink for FolderSink {
         Ok(self.creates_atomically()?)
     }
 
-    fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>> {
+    fn stage(&self, number: u64, schema: SchemaRef, _: Extent) -> Result<Box<dyn Stage + '_>> {
         Ok(Box::new(stage::FolderStage::new(self, number, schema)?))
     }
 }

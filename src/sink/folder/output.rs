@@ -11,7 +11,7 @@ use crate::cpu::Ordered;
 use crate::diagnostic::Diagnostic;
 use crate::sink::encode::{self, Encoder};
 use crate::sink::partition::{Letters, Partitions, Spill};
-use crate::sink::{Result, SinkError};
+use crate::sink::{FileKey, Format, Result, SinkError};
 
 /// So many partitions are encoded at once, each with a row group in memory.
 const MOST_ENCODERS: usize = 3;
@@ -30,7 +30,9 @@ pub(in crate::sink) struct Output<'a> {
     /// The first partition's. Rows go straight to it until another partition has one.
     encoder: Option<Box<dyn Encoder>>,
     spill: Option<Spill>,
-    has_rows: bool,
+    pub rows: u64,
+    /// It gets a file even without rows.
+    needs_file: bool,
     /// A file was refused, so the output will be made again without it.
     spoiled: bool,
 }
@@ -39,19 +41,21 @@ impl<'a> Output<'a> {
     pub fn new(sink: &'a FolderSink, number: u64, schema: &SchemaRef) -> Result<Self> {
         let wanted = &sink.options.partition_by;
         let letters = if wanted.is_empty() { Letters::All } else { sink.letters(number)? };
-        let (partitions, fault) = match Partitions::new(wanted, schema, letters) {
+        let (mut partitions, fault) = match Partitions::new(wanted, schema, letters) {
             Ok(partitions) => (partitions, None),
             Err(fault) => (Partitions::default(), Some(fault)),
         };
+        // A sink of the first release may have such folders already.
+        partitions.refuses_empty_text = sink.options.format == Format::Parquet && letters == Letters::All;
         let columns: Vec<_> = (0..schema.fields().len()).filter(|column| !partitions.has_column(*column)).collect();
         let schema = Arc::new(schema.project(&columns).map_err(io::Error::other)?);
-        let (files, encoder, spill, has_rows, spoiled) = Default::default();
-        Ok(Self { sink, number, schema, columns, partitions, fault, files, encoder, spill, has_rows, spoiled })
+        let (files, encoder, spill, rows, needs_file, spoiled) = Default::default();
+        Ok(Self { sink, number, schema, columns, partitions, fault, files, encoder, spill, rows, needs_file, spoiled })
     }
 
     /// `file` is the source file that the rows are from.
-    pub fn write(&mut self, file: &str, batch: &RecordBatch) -> Result<()> {
-        self.has_rows |= batch.num_rows() > 0;
+    pub fn write(&mut self, file: &FileKey, batch: &RecordBatch) -> Result<()> {
+        self.rows += batch.num_rows() as u64;
         if batch.num_rows() == 0 || self.fault.is_some() {
             return Ok(());
         }
@@ -70,7 +74,7 @@ impl<'a> Output<'a> {
         written.map_err(|error| self.sink.write_failed(error))
     }
 
-    pub fn refuse(&mut self, file: &str, reason: Diagnostic) -> SinkError {
+    pub fn refuse(&mut self, file: &FileKey, reason: Diagnostic) -> SinkError {
         self.partitions.forget(file);
         self.spoiled = true;
         SinkError::Unfit(reason)
@@ -101,7 +105,7 @@ impl<'a> Output<'a> {
     /// Makes sure of a file, so that readers find the columns even where there are no rows.
     pub fn ensure_file(&mut self) -> Result<()> {
         if self.partitions.all.is_empty() {
-            self.has_rows = true;
+            self.needs_file = true;
             self.partitions.null().map_err(SinkError::Inconsistent)?;
             self.first_encoder()?;
         }
@@ -134,7 +138,7 @@ impl<'a> Output<'a> {
     /// Whether what was written may be committed.
     pub fn check(&self) -> Result<()> {
         match &self.fault {
-            Some(fault) if self.has_rows => Err(SinkError::inconsistent(fault, "")),
+            Some(fault) if self.rows > 0 || self.needs_file => Err(SinkError::inconsistent(fault, "")),
             _ if self.spoiled => Err(SinkError::inconsistent("the output has rows of a file that was refused", "")),
             _ => Ok(()),
         }

@@ -24,14 +24,16 @@ pub(super) fn rewrite<'a>(
     let (mut rewritten, columns) = (Vec::new(), load.memory.output());
     let (takes_new, mut added) = (added.is_some(), added.unwrap_or_default());
     let parts: Vec<_> = placement.neighbours.chunk_by(|first, second| first.part == second.part).collect();
+    let removals = HashMap::from_iter(load.removed.iter().map(|removed| (removed.id, removed.why)));
+    let superseded = BTreeSet::from_iter(&placement.superseded);
     for (index, deliveries) in parts.iter().enumerate() {
         let part = deliveries[0].part.clone().unwrap_or_default();
-        let order = arrange(load, deliveries, &part, takes_new, index + 1 == parts.len());
-        let leaving = deliveries.iter().filter(|old| load.removed.iter().any(|removed| removed.id == old.id));
+        let order = arrange(load, &removals, deliveries, &part, takes_new, index + 1 == parts.len());
+        let leaving = deliveries.iter().filter(|old| removals.contains_key(&old.id));
         let coming = load.added.iter().filter(|new| new.part.as_ref() == Some(&part));
         for partition in leaving.chain(coming).flat_map(Delivery::folders).collect::<BTreeSet<_>>() {
             let path = path_in(&part, partition);
-            if placement.missing.iter().any(|missing| missing.path == path) {
+            if superseded.contains(&path) || placement.missing.iter().any(|missing| missing.path == path) {
                 continue;
             }
             let [(old_ranges, old_rows), (new_ranges, _)] =
@@ -93,7 +95,14 @@ fn ranges(deliveries: &[Delivery], partition: &str) -> (HashMap<u64, Range<u64>>
 
 /// If it `takes_new` deliveries, puts each where the one that it replaces was, or else at the end of the `last` part.
 /// Gives the part's deliveries in their new order.
-fn arrange(load: &mut Load, deliveries: &[Delivery], part: &str, takes_new: bool, last: bool) -> Vec<u64> {
+fn arrange(
+    load: &mut Load,
+    removals: &HashMap<u64, Removal>,
+    deliveries: &[Delivery],
+    part: &str,
+    takes_new: bool,
+    last: bool,
+) -> Vec<u64> {
     let (mut order, mut next_row) = (Vec::new(), 0);
     let mut place = |delivery: &Delivery| {
         order.push(delivery.id);
@@ -101,11 +110,10 @@ fn arrange(load: &mut Load, deliveries: &[Delivery], part: &str, takes_new: bool
         next_row - delivery.rows
     };
     for old in deliveries.iter().map(Some).chain(last.then_some(None)) {
-        let removal =
-            old.and_then(|old| load.removed.iter().find(|removed| removed.id == old.id)).map(|removed| removed.why);
+        let removal = old.and_then(|old| removals.get(&old.id).copied());
         if let (Some(old), None) = (old, removal) {
             let first_row = place(old);
-            load.moved.extend((first_row != old.first_row).then_some(Moved { id: old.id, first_row }));
+            load.moved.extend((first_row != old.first_row).then_some(Moved { id: old.id, first_row, part: None }));
             continue;
         }
         let belongs_here = |new: &&mut Delivery| {

@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use arrow::datatypes::SchemaRef;
 
 use super::{FolderSink, Output, Rejects, StagedFile, file_name, is_numbered, side_by_side, splice, widen};
-use crate::crash;
 use crate::decode::Rows;
-use crate::sink::load::{Publication, path_in};
-use crate::sink::{Load, Mode, Placement, Result, Sink, SinkError, Stage, race};
+use crate::sink::load::path_in;
+use crate::sink::{FileKey, Load, Mode, Placement, Result, Sink, SinkError, Stage, race};
 use crate::store::{Scope, join};
 
 /// Files to publish, each with its final path.
@@ -26,25 +25,26 @@ impl<'a> FolderStage<'a> {
     }
 
     fn place(&mut self, load: &mut Load, placement: &Placement) -> Result<Placed<'a>> {
-        let mut next_row = 0;
-        for delivery in &mut load.added {
+        let (mut next_row, keys) = (0, Vec::from_iter(load.added.iter().map(|new| load.key_of(new))));
+        for (delivery, key) in load.added.iter_mut().zip(&keys) {
             delivery.first_row = next_row;
             next_row += delivery.rows;
             // A snapshot's rows are never taken out by themselves.
             if load.mode == Mode::Append {
-                delivery.partitions = self.data.partitions.share_of(&delivery.url);
+                delivery.partitions = self.data.partitions.share_of(key);
             }
         }
+        load.withdraw.clone_from(&placement.superseded);
         let folders = self.data.partitions.all.iter().map(|partition| partition.folder.clone());
         let files: BTreeMap<_, _> = folders.zip(std::mem::take(&mut self.data.files)).collect();
-        if !placement.neighbours.is_empty() && placement.missing.is_empty() {
+        if !placement.neighbours.is_empty() && placement.missing.is_empty() && !load.rebuilds {
             return splice::rewrite(self.sink, load, placement, Some(files), &self.data.schema);
         }
-        // Other deliveries may still lack their rows in a missing file, so the new rows get a file of their own.
+        // The new rows get a file of their own. Other deliveries may still lack theirs in one that is missing.
         let rewritten = splice::rewrite(self.sink, load, placement, None, &self.data.schema)?;
         let extension = self.sink.options.format.extension();
         let name = match load.mode {
-            Mode::Append | Mode::Merge => format!("part-{:010}.{extension}", load.number),
+            Mode::Append | Mode::Merge | Mode::History => format!("part-{:010}.{extension}", load.number),
             Mode::Snapshot if self.sink.options.partition_by.is_empty() => format!("snapshot.{extension}"),
             Mode::Snapshot => format!("snapshot-{:010}.{extension}", load.number),
         };
@@ -95,19 +95,7 @@ impl<'a> FolderStage<'a> {
         self.rejects.close();
         let mut files = self.place(load, placement)?;
         files.extend(widen::rewrite(self.sink, load, placement, &files)?);
-        StagedFile::make_durable(files.iter_mut().map(|(file, _)| file).chain(&mut self.rejects.file))?;
-        for (file, path) in &files {
-            load.publish.push(Publication {
-                staged: file.name.clone(),
-                path: path.clone(),
-                checksum: file.checksum.clone(),
-            });
-        }
-        load.publish.extend(self.rejects.publication(load)?);
-        let created = self.sink.create_record(load);
-        let staged = files.iter_mut().map(|(file, _)| file).chain(&mut self.rejects.file);
-        staged.for_each(|file| file.keep = !matches!(created, Err(SinkError::LostRace)));
-        created
+        self.sink.commit(load, &mut files, &mut self.rejects)
     }
 }
 
@@ -125,8 +113,8 @@ impl FolderSink {
 }
 
 impl Stage for FolderStage<'_> {
-    fn write(&mut self, file: &str, rows: Rows) -> Result<()> {
-        self.rejects.write(file, &rows.rejects)?;
+    fn write(&mut self, file: &FileKey, rows: Rows) -> Result<()> {
+        self.rejects.write(&file.url, &rows.rejects)?;
         self.data.write(file, &rows.batch)
     }
 
@@ -137,11 +125,7 @@ impl Stage for FolderStage<'_> {
     }
 
     fn commit(mut self: Box<Self>, load: &mut Load, placement: &Placement) -> Result<()> {
-        match self.commit_record(load, placement) {
-            Err(error) if race::may_be_from_rival(&error) => race::settle(load, self.sink.load(load.number)?, error)?,
-            committed => committed?,
-        }
-        crash::point("created the load record");
-        self.sink.recover(load)
+        let committed = self.commit_record(load, placement);
+        self.sink.conclude(load, committed)
     }
 }

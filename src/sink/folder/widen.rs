@@ -17,7 +17,8 @@ pub(super) fn rewrite<'a>(
     placement: &Placement,
     placed: &[(StagedFile, String)],
 ) -> Result<Vec<(StagedFile<'a>, String)>> {
-    let (mut rewritten, placed) = (Vec::new(), HashSet::from_iter(placed.iter().map(|(_, path)| path)));
+    let (mut rewritten, placed) =
+        (Vec::new(), HashSet::from_iter(placed.iter().map(|(_, path)| path).chain(&load.withdraw)));
     let columns = load.memory.output();
     let schema = columns.arrow();
     for (path, written) in placement.narrow.iter().filter(|(path, _)| !placed.contains(path)) {

@@ -13,7 +13,7 @@ pub(super) use names::Letters;
 pub use names::fault as partition_fault;
 pub(super) use spill::Spill;
 
-use super::unfit;
+use super::{FileKey, unfit};
 use crate::diagnostic::Diagnostic;
 use crate::schema::name_key;
 use crate::values::render;
@@ -35,10 +35,12 @@ pub(super) struct Partitions {
     pub names: Vec<String>,
     positions: Vec<usize>,
     letters: Letters,
+    /// Spark reads no file of a dataset that has a folder without a value.
+    pub refuses_empty_text: bool,
     numbers: HashMap<Vec<u8>, u32>,
     pub all: Vec<Partition>,
     /// For each source file, its rows in each partition.
-    shares: HashMap<String, HashMap<u32, u64>>,
+    shares: HashMap<FileKey, HashMap<u32, u64>>,
 }
 
 impl Partitions {
@@ -72,10 +74,10 @@ impl Partitions {
 
     /// Counts the rows of `file`, and gives the partition of each: none if all are in the first.
     /// The error says why the file cannot load.
-    pub fn assign(&mut self, file: &str, batch: &RecordBatch, most_rows: u64) -> Result<Vec<u32>, Diagnostic> {
+    pub fn assign(&mut self, file: &FileKey, batch: &RecordBatch, most_rows: u64) -> Result<Vec<u32>, Diagnostic> {
         let mut share = self.shares.remove(file).unwrap_or_default();
         let assigned = self.count(batch, &mut share, most_rows);
-        self.shares.insert(file.to_owned(), share);
+        self.shares.insert(file.clone(), share);
         assigned
     }
 
@@ -149,6 +151,14 @@ impl Partitions {
         }
         let value = |ended: &[u8]| Some(String::from_utf8_lossy(ended.strip_suffix(&[ENDS_VALUE])?).into_owned());
         let values: Vec<_> = key.split_inclusive(|byte| matches!(*byte, ENDS_NULL | ENDS_VALUE)).map(value).collect();
+        let empty = values.iter().position(|value| value.as_deref() == Some(""));
+        if let Some(name) = empty.filter(|_| self.refuses_empty_text).map(|at| &self.names[at]) {
+            let cause = format!("column {name:?} has an empty text, and Spark reads no sink that has a folder for one");
+            return Err(unfit(
+                cause,
+                &format!("give it a value in a recipe, as with `fill-null-or-empty :{name} 'none'`"),
+            ));
+        }
         let folder = names::folder(&self.names, &values, self.letters).map_err(|why| unfit(why, REMEDY))?;
         let number = self.all.len() as u32;
         self.all.push(Partition { folder, values, rows: 0 });
@@ -157,7 +167,7 @@ impl Partitions {
     }
 
     /// Takes back what a file that cannot load has added, so that it counts against no later file's limits.
-    pub fn forget(&mut self, file: &str) {
+    pub fn forget(&mut self, file: &FileKey) {
         for (number, rows) in self.shares.remove(file).unwrap_or_default() {
             self.all[number as usize].rows -= rows;
         }
@@ -167,7 +177,7 @@ impl Partitions {
     }
 
     /// A file's rows in each folder, if there are folders.
-    pub fn share_of(&self, file: &str) -> BTreeMap<String, u64> {
+    pub fn share_of(&self, file: &FileKey) -> BTreeMap<String, u64> {
         let share = self.shares.get(file).filter(|_| !self.positions.is_empty()).into_iter().flatten();
         share.map(|(number, rows)| (self.all[*number as usize].folder.clone(), *rows)).collect()
     }

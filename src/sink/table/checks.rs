@@ -4,11 +4,12 @@ use arrow::datatypes::Schema;
 
 use super::DELIVERY;
 use super::database::Database;
-use super::kind::{Kind, column_of};
+use super::kind::Kind;
 use super::layout::{Layout, Plan, has_any};
 use super::records::{Records, unfound};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::schema::{Type, name_key};
+use crate::sink::merge::check_order_is_sure;
+use crate::sink::value::column_of;
 use crate::sink::{Load, Removal, Result, SinkError};
 
 /// Before a first load. The records go by the table's name, so a table that was renamed or restored has none.
@@ -24,7 +25,7 @@ pub fn check_has_no_history(database: &mut dyn Database, plan: &Plan) -> Result<
             ),
             format!(
                 "if it had \
-             another name or spelling, change table_name in the three _ingestd_ tables, or else set its {DELIVERY} to null"
+             another name or spelling, change table_name in the _ingestd_ tables, or else set its {DELIVERY} to null"
             ),
         ));
     }
@@ -72,19 +73,8 @@ pub fn check_can_remove(layout: &Layout, load: &Load) -> Result<()> {
     Err(unfound(load, Diagnostic::new(Code::CannotReplace, cause).advise(remedy), |_| true))
 }
 
-/// Dates or numbers that stay text, because their spelling is in doubt, do not sort as what they are.
 pub fn check_can_order(layout: &Layout, schema: &Schema, load: &Load) -> Result<()> {
     let target = layout.targets.iter().find(|target| Some(&target.name) == layout.order_by.as_ref());
-    let Some(target) = target.filter(|target| matches!(target.kind, Kind::Text(_))) else { return Ok(()) };
-    let written = column_of(schema.field(target.source));
-    let read = load.memory.schema.columns.iter().find(|read| name_key(&read.name) == name_key(&written.name));
-    match read.and_then(|read| read.doubt) {
-        Some(doubt) if written.kind == Type::Text && !load.added.is_empty() => {
-            let (why, remedy) = doubt.cause_and_remedy();
-            let cause = format!("[sink] order_by would sort {:?} as text, because {why}", written.name);
-            let reason = Diagnostic::new(Code::SinkRejected, cause).in_column(&written.name).advise(remedy);
-            Err(SinkError::Hold(load.added.iter().map(|added| (added.url.clone(), reason.clone())).collect()))
-        }
-        _ => Ok(()),
-    }
+    let target = target.filter(|target| matches!(target.kind, Kind::Text(_)));
+    target.map_or(Ok(()), |target| check_order_is_sure(&column_of(schema.field(target.source)), load))
 }

@@ -2,13 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use arrow::datatypes::{DataType, Field, TimeUnit};
 use encoding_rs::Encoding;
 
-use crate::schema::{Column, Type};
+use crate::schema::Type;
 use crate::values::moment::MomentKind;
 use crate::values::number::{DECIMAL_DIGITS, FLOAT_DIGITS};
-use crate::values::render::is_json;
 
 /// The years 1 to 9999, in seconds since 1970.
 pub const CALENDAR: RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
@@ -127,27 +125,6 @@ impl Kind {
             _ => Some(Type::Text),
         }
     }
-}
-
-/// The job's column that a field stands for. A nested value is stored as its JSON.
-pub fn column_of(field: &Field) -> Column {
-    let (kind, unit) = match field.data_type() {
-        DataType::Null => (Type::Untyped, None),
-        nested if nested.is_nested() || is_json(field) => (Type::Json, None),
-        DataType::Int64 => (Type::Int, None),
-        DataType::UInt64 => (Type::Uint, None),
-        DataType::Float64 => (Type::Float, None),
-        &DataType::Decimal128(precision, scale) => (Type::Decimal(precision, scale.unsigned_abs()), None),
-        DataType::Boolean => (Type::Bool, None),
-        DataType::Binary => (Type::Bytes, None),
-        DataType::Date32 => (Type::Date, None),
-        DataType::Time64(unit) => (Type::Time, Some(unit)),
-        DataType::Timestamp(unit, None) => (Type::Timestamp, Some(unit)),
-        DataType::Timestamp(unit, Some(_)) => (Type::Timestamptz, Some(unit)),
-        DataType::Duration(unit) => (Type::Duration, Some(unit)),
-        _ => (Type::Text, None),
-    };
-    Column { nanos: unit == Some(&TimeUnit::Nanosecond), ..Column::new(field.name(), kind) }
 }
 
 /// `timestamp(3) with time zone` as `timestamp with time zone` and `[3]`.

@@ -3,14 +3,17 @@
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::DELIVERY;
 use super::database::{Database, Dialect, Table, TableColumn};
-use super::kind::{Kind, column_of};
+use super::kind::Kind;
 use super::records::Records;
 use super::rows::Wire;
-use super::{DELIVERY, MergeOptions};
 use crate::diagnostic::Diagnostic;
 use crate::schema::{Column, Type, name_key};
-use crate::sink::{Result, unfit};
+use crate::sink::merge::{VALID_FROM, VALID_TO, sorts_as_text};
+use crate::sink::value::column_of;
+use crate::sink::{Extent, MergeOptions, Result, unfit};
+use crate::values::moment::MomentKind;
 
 /// Of the columns that ingestd adds for a while.
 const OWN_PREFIX: &str = "_ingestd_";
@@ -53,16 +56,19 @@ pub struct Plan {
     /// The declared type of each target, for messages.
     pub sql_types: Vec<String>,
     pub is_new: bool,
+    pub is_ours: bool,
     pub has_unique_index: bool,
     /// The DDL that must come before the rows.
     pub changes: Vec<String>,
 }
 
 impl Plan {
+    /// Under `Extent::All` the rows of all deliveries must go before the plan is applied.
     pub fn new(
         database: &mut dyn Database,
         fields: &arrow::datatypes::Fields,
         merge: Option<&MergeOptions>,
+        extent: Extent,
     ) -> Result<Self> {
         let (mut table, mut changes) = (database.describe()?, Vec::new());
         if table.as_ref().is_some_and(|table| table.is_ours)
@@ -75,7 +81,7 @@ impl Plan {
         let is_new = table.is_none();
         let table = table.unwrap_or(Table { columns: Vec::new(), is_ours: true, has_unique_index: false });
         let columns: Vec<_> = fields.iter().map(|field| column_of(field)).collect();
-        let names = names_in(&table, &columns, database)?;
+        let names = names_in(&table, &columns, own_names(merge), database)?;
         let key: Vec<_> = merge.iter().flat_map(|merge| &merge.key).map(|name| name_key(name)).collect();
         let by_name: HashMap<_, _> = table.columns.iter().map(|column| (&column.name, column)).collect();
 
@@ -84,7 +90,7 @@ impl Plan {
             let is_key = key.contains(&name_key(&column.name));
             let (key_columns, old) = (if is_key { key.len() } else { 0 }, by_name.get(&name).copied());
             let (sql_type, kind) = match old {
-                Some(old) if !old.is_generated => match retyped(database, &table, old, column, key_columns)? {
+                Some(old) if !old.is_generated => match retyped(database, &table, old, column, key_columns, extent)? {
                     Some((sql_type, has_values)) => {
                         changes.extend(database.retype(&name, &sql_type, has_values));
                         (sql_type.clone(), database.kind_of(&sql_type))
@@ -110,10 +116,15 @@ impl Plan {
             });
             sql_types.push(sql_type);
         }
+        let times =
+            own_names(merge).iter().filter(|name| **name != DELIVERY && !by_name.contains_key(&name.to_string()));
+        let time = database.type_for(Type::Timestamptz, 0);
+        added.extend(times.filter(|_| table.is_ours).map(|name| format!("{name} {time}")));
         if is_new {
-            let key: Vec<_> =
+            let mut key: Vec<_> =
                 targets.iter().filter(|target| target.is_key).map(|target| target.name.as_str()).collect();
             let is_whole = merge.is_some_and(|merge| merge.key.len() == key.len());
+            key.extend(merge.filter(|merge| merge.keeps_history).map(|_| DELIVERY));
             changes.extend(create(database, added, if is_whole { &key } else { &[] }));
         } else if !added.is_empty() {
             changes.extend(database.add_columns(&added, table.columns.len()));
@@ -136,7 +147,8 @@ impl Plan {
         let wire = database.wire(&targets.iter().map(|target| &target.kind).collect::<Vec<_>>());
         let most_row_bytes = database.most_row_bytes();
         let layout = Layout { targets, lacking, unmet, delivery, order_by, orders_by_zoned_text, wire, most_row_bytes };
-        Ok(Self { layout, sql_types, is_new, has_unique_index: table.has_unique_index, changes })
+        let Table { is_ours, has_unique_index, .. } = table;
+        Ok(Self { layout, sql_types, is_new, is_ours, has_unique_index, changes })
     }
 
     /// Under the table's lock.
@@ -146,6 +158,11 @@ impl Plan {
         }
         self.changes.iter().try_for_each(|change| database.execute(change))
     }
+}
+
+/// The columns that ingestd fills by itself.
+fn own_names(merge: Option<&MergeOptions>) -> &'static [&'static str] {
+    if merge.is_some_and(|merge| merge.keeps_history) { &[DELIVERY, VALID_FROM, VALID_TO] } else { &[DELIVERY] }
 }
 
 fn create(dialect: &dyn Dialect, mut parts: Vec<String>, key: &[&str]) -> impl Iterator<Item = String> + use<> {
@@ -162,7 +179,8 @@ fn create(dialect: &dyn Dialect, mut parts: Vec<String>, key: &[&str]) -> impl I
 }
 
 fn unmet(table: &Table, targets: &[Target], columns: &[Column], merge: Option<&MergeOptions>) -> Option<Diagnostic> {
-    let taken: HashSet<_> = targets.iter().map(|target| target.name.as_str()).chain([DELIVERY]).collect();
+    let taken: HashSet<_> =
+        targets.iter().map(|target| target.name.as_str()).chain(own_names(merge).iter().copied()).collect();
     let is_needed = |column: &&TableColumn| !column.is_nullable && !column.has_default && !column.is_generated;
     if let Some(column) = table.columns.iter().filter(is_needed).find(|column| !taken.contains(column.name.as_str())) {
         return Some(unfit(
@@ -171,40 +189,29 @@ fn unmet(table: &Table, targets: &[Target], columns: &[Column], merge: Option<&M
         ));
     }
     let merge = merge?;
-    let is_target =
-        |name: &&String| targets.iter().any(|target| name_key(&columns[target.source].name) == name_key(name));
-    if let Some(name) = merge.key.iter().chain(&merge.order_by).find(|name| !is_target(name)) {
-        return Some(unfit(
-            format!("the file or the table has no column {name:?} to merge by"),
-            "check [sink] key and order_by",
-        ));
+    let is_target = |name: &str| targets.iter().any(|target| name_key(&columns[target.source].name) == name_key(name));
+    let has_time = |name| {
+        let is_time =
+            |kind: &Kind| matches!(kind, Kind::Moment { kind: MomentKind::Instant | MomentKind::Timestamp, .. });
+        table.columns.iter().find(|column| column.name == name).map_or(table.is_ours, |column| is_time(&column.kind))
+    };
+    if merge.keeps_history && !(has_time(VALID_FROM) && has_time(VALID_TO)) {
+        let cause = format!("a history needs the timestamp columns {VALID_FROM} and {VALID_TO}");
+        return Some(unfit(cause, "add them to the table, or let ingestd create it"));
     }
     let sorts_wrongly = |target: &&Target| {
         let column = &columns[target.source];
         let orders = merge.order_by.as_ref().is_some_and(|name| name_key(name) == name_key(&column.name));
-        let sorts_as_text = match column.kind {
+        let is_sorted_by_spelling = match column.kind {
             Type::Text | Type::Untyped => true,
             // Another program may have spelled its times otherwise.
             Type::Date | Type::Time | Type::Timestamp | Type::Timestamptz => table.is_ours,
             _ => false,
         };
-        orders && !sorts_as_text && matches!(target.kind, Kind::Text(_))
+        orders && !is_sorted_by_spelling && matches!(target.kind, Kind::Text(_))
     };
-    if let Some(target) = targets.iter().find(sorts_wrongly) {
-        return Some(unfit(
-            format!(
-                "[sink] order_by has values of type {}, which would sort as text in {:?}",
-                columns[target.source].kind, target.name
-            ),
-            "give the table's column that \
-             type, or declare it as text in [columns] if its spelling sorts rightly",
-        ));
-    }
-    let name = merge.delete_when.as_ref()?.missing_from(columns)?;
-    Some(unfit(
-        format!("the file has no column {name:?}"),
-        "check [sink] delete_when, or declare it as optional in [columns]",
-    ))
+    let misordered = || targets.iter().find(sorts_wrongly).map(|own| sorts_as_text(&columns[own.source], &own.name));
+    merge.lacking_column(columns, is_target).or_else(misordered)
 }
 
 /// No database here keeps nanoseconds in every type, and text does.
@@ -221,6 +228,7 @@ fn retyped(
     old: &TableColumn,
     new: &Column,
     key_columns: usize,
+    extent: Extent,
 ) -> Result<Option<(String, bool)>> {
     let wanted = type_for(database, new, key_columns);
     let is_kind = |kind| database.kind_of(&database.type_for(kind, key_columns)) == old.kind;
@@ -244,8 +252,9 @@ fn retyped(
         wider = Kind::Decimal(Some((1, 0))).widened_for(new.kind);
     }
     let wider = wider.map(|kind| database.type_for(kind, key_columns));
-    let has_value = format!("{name} IS NOT NULL");
-    if (wider.is_some() || matches!(old.kind, Kind::Text(_))) && !has_any(database, &has_value)? {
+    let stays = if extent == Extent::All { format!(" AND {DELIVERY} IS NULL") } else { String::new() };
+    let may_change = wider.is_some() || matches!(old.kind, Kind::Text(_)) || extent == Extent::All;
+    if may_change && !has_any(database, &format!("{name} IS NOT NULL{stays}"))? {
         return Ok(Some((wanted, false)));
     }
     Ok(wider.filter(|wider| database.kind_of(wider) != old.kind).map(|wider| (wider, true)))
@@ -256,8 +265,9 @@ pub fn has_any(database: &mut dyn Database, condition: &str) -> Result<bool> {
 }
 
 /// The table's name for each column, which it may not have yet. The same name gives the same one in every load.
-fn names_in(table: &Table, columns: &[Column], database: &mut dyn Database) -> Result<Vec<String>> {
-    let old: Vec<_> = table.columns.iter().map(|column| column.name.clone()).filter(|name| name != DELIVERY).collect();
+fn names_in(table: &Table, columns: &[Column], own: &[&str], database: &mut dyn Database) -> Result<Vec<String>> {
+    let old: Vec<_> =
+        table.columns.iter().map(|column| column.name.clone()).filter(|name| !own.contains(&&**name)).collect();
     let (mut free, mut by_key) = (old.iter().collect::<HashSet<_>>(), HashMap::<_, Vec<_>>::default());
     old.iter().for_each(|name| by_key.entry(name_key(name)).or_default().push(name.clone()));
     let found = |column: &Column| {
@@ -268,7 +278,7 @@ fn names_in(table: &Table, columns: &[Column], database: &mut dyn Database) -> R
     };
     let found: Vec<_> = columns.iter().map(found).collect();
     let is_valid = |name: &str| {
-        database.is_valid_name(name) && name_key(name) != DELIVERY && !name_key(name).starts_with(OWN_PREFIX)
+        database.is_valid_name(name) && !own.contains(&&*name_key(name)) && !name_key(name).starts_with(OWN_PREFIX)
     };
     let wanted = |column: &Column| if is_valid(&column.name) { column.name.clone() } else { stand_in(&column.name) };
     let wanted: Vec<_> = columns.iter().map(wanted).collect();

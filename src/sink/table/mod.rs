@@ -6,10 +6,8 @@ mod checks;
 mod commit;
 mod database;
 mod kind;
-mod late;
 mod layout;
 mod merge;
-mod overlap;
 mod records;
 mod rows;
 mod spill;
@@ -28,16 +26,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokio::runtime::Handle;
 
-use super::{Load, Mode, RejectsFolder, Result, Sink, Stage};
+use super::{Extent, Load, MergeOptions, Mode, RejectsFolder, Result, Sink, Stage};
 use crate::connect::database::DatabaseUrl;
 use crate::connect::kept::Kept;
-use crate::recipe::Condition;
 use crate::schema::name_key;
 use crate::store::Connection;
 use crate::sync::lock;
 use database::{Database, TableColumn};
 use kind::Kind;
-pub use late::LateFiles;
 use records::Records;
 
 /// The column that says which delivery a row came from.
@@ -56,16 +52,8 @@ pub struct TableOptions {
     pub address: Address,
     pub connection: Connection,
     pub table: String,
-    pub merge: Option<MergeOptions>,
     /// Of times that have none, in a column that needs one.
     pub timezone: TimeZone,
-}
-
-#[derive(Clone, Debug)]
-pub struct MergeOptions {
-    pub key: Vec<String>,
-    pub order_by: Option<String>,
-    pub delete_when: Option<Arc<Condition>>,
 }
 
 /// Names the table for good, without secrets.
@@ -81,6 +69,7 @@ impl fmt::Display for TableOptions {
 pub struct TableSink {
     options: Arc<TableOptions>,
     mode: Mode,
+    merge: Option<Arc<MergeOptions>>,
     rejects: RejectsFolder,
     scratch: PathBuf,
     runtime: Handle,
@@ -94,6 +83,7 @@ impl TableSink {
     pub fn new(
         options: Arc<TableOptions>,
         mode: Mode,
+        merge: Option<Arc<MergeOptions>>,
         rejects: RejectsFolder,
         scratch: PathBuf,
         runtime: Handle,
@@ -106,6 +96,7 @@ impl TableSink {
         Self {
             options,
             mode,
+            merge,
             rejects,
             scratch,
             runtime,
@@ -152,6 +143,10 @@ impl Sink for TableSink {
         self.read(|database| Records(database).load(number))
     }
 
+    fn loads_from(&self, number: u64) -> Result<Vec<Load>> {
+        self.read(|database| Records(database).loads_from(number))
+    }
+
     fn last_number(&self) -> Result<u64> {
         self.read(|database| {
             // Finds out early about a table that cannot be a sink.
@@ -172,7 +167,7 @@ impl Sink for TableSink {
         let table = self.read(|database| database.describe())?.filter(|table| !table.is_ours);
         let columns = table.into_iter().flat_map(|table| table.columns);
         // Only its real type tells whether the column that orders a merge can be sorted as text.
-        let order_by = self.options.merge.as_ref().and_then(|merge| merge.order_by.as_deref()).map(name_key);
+        let order_by = self.merge.as_ref().and_then(|merge| merge.order_by.as_deref()).map(name_key);
         let is_spelled = |column: &TableColumn| match column.kind {
             Kind::Text(_) => order_by != Some(name_key(&column.name)),
             _ => matches!(column.kind, Kind::Enum(_)),
@@ -181,12 +176,13 @@ impl Sink for TableSink {
     }
 
     fn dry_run(&self, schema: &SchemaRef) -> Result<super::DryRun> {
-        let plan = self.read(|database| layout::Plan::new(database, schema.fields(), self.options.merge.as_ref()))?;
+        let plan =
+            self.read(|database| layout::Plan::new(database, schema.fields(), self.merge.as_deref(), Extent::Some))?;
         let encoder = stage::encoder(self, plan);
-        Ok(Box::new(move |rows| encoder.encode(rows).rejects))
+        Ok(Box::new(move |rows| encoder.encode(rows).refused.rejects))
     }
 
-    fn stage(&self, number: u64, schema: SchemaRef) -> Result<Box<dyn Stage + '_>> {
-        Ok(Box::new(stage::TableStage::new(self, number, schema)?))
+    fn stage(&self, number: u64, schema: SchemaRef, extent: Extent) -> Result<Box<dyn Stage + '_>> {
+        Ok(Box::new(stage::TableStage::new(self, number, schema, extent)?))
     }
 }

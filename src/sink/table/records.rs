@@ -1,4 +1,6 @@
-//! The load records, in three tables beside the one that they are about. This is a stored format.
+//! The load records, in tables beside the one that they are about. This is a stored format.
+
+use foldhash::HashMap;
 
 use super::DELIVERY;
 use super::database::Database;
@@ -9,7 +11,9 @@ use crate::sink::{Load, Removal, Result, SinkError};
 const TABLES: &str = "_ingestd_tables";
 const LOADS: &str = "_ingestd_loads";
 const DELIVERIES: &str = "_ingestd_deliveries";
+pub const TOMBSTONES: &str = "_ingestd_deleted";
 const ROWS_PER_INSERT: usize = 500;
+const RECORDS_PER_QUERY: u64 = 32;
 
 /// Those of the connection's table. They count only while it exists, so a dropped table is filled again.
 pub struct Records<'a>(pub &'a mut dyn Database);
@@ -20,18 +24,33 @@ impl Records<'_> {
         format!("table_name = {}", self.0.literal(self.0.table_name()))
     }
 
-    fn select(&mut self, value: &str, from: &str, condition: &str) -> Result<Option<String>> {
+    fn rows(&mut self, values: &str, from: &str, condition: &str) -> Result<Vec<Vec<String>>> {
         let name = self.0.table_name().to_owned();
         if !self.0.exist(&[from, &name])? {
-            return Ok(None);
+            return Ok(Vec::new());
         }
-        let sql = format!("SELECT {value} FROM {} WHERE {}{condition}", self.0.qualified(from), self.ours());
-        Ok(self.0.query(&sql)?.concat().pop())
+        self.0.query(&format!("SELECT {values} FROM {} WHERE {}{condition}", self.0.qualified(from), self.ours()))
+    }
+
+    fn select(&mut self, value: &str, from: &str, condition: &str) -> Result<Option<String>> {
+        Ok(self.rows(value, from, condition)?.concat().pop())
     }
 
     pub fn load(&mut self, number: u64) -> Result<Option<Load>> {
         let json = self.select("record", LOADS, &format!(" AND load_number = {number}"))?;
         json.map(|json| Load::from_json(json.as_bytes(), &format!("{number} in {LOADS}"))).transpose()
+    }
+
+    /// Up to the first gap.
+    pub fn loads_from(&mut self, first: u64) -> Result<Vec<Load>> {
+        let end = first + RECORDS_PER_QUERY;
+        let range = format!(" AND load_number >= {first} AND load_number < {end} ORDER BY load_number");
+        let rows = self.rows("load_number, record", LOADS, &range)?;
+        let records = rows.iter().zip(first..).map_while(|(row, number)| match &row[..] {
+            [found, json] if *found == number.to_string() => Some((json, number)),
+            _ => None,
+        });
+        records.map(|(json, number)| Load::from_json(json.as_bytes(), &format!("{number} in {LOADS}"))).collect()
     }
 
     pub fn last_number(&mut self) -> Result<u64> {
@@ -43,10 +62,11 @@ impl Records<'_> {
         Ok(self.select("1", TABLES, " AND is_unused = 1")?.is_some())
     }
 
-    /// Creates the three tables if they are missing, in a transaction of its own.
-    pub fn prepare(&mut self) -> Result<()> {
+    /// Creates the tables that are missing, in a transaction of its own.
+    pub fn prepare(&mut self, keeps_tombstones: bool) -> Result<()> {
         let database = &mut *self.0;
-        if database.exist(&[TABLES, LOADS, DELIVERIES])? {
+        let wanted = &[TABLES, LOADS, DELIVERIES, TOMBSTONES][..if keeps_tombstones { 4 } else { 3 }];
+        if database.exist(wanted)? {
             return Ok(());
         }
         let [name, text, time] =
@@ -65,10 +85,17 @@ impl Records<'_> {
                      loaded_at {time} NOT NULL, PRIMARY KEY (table_name, {DELIVERY})"
                 ),
             ),
+            (
+                TOMBSTONES,
+                format!(
+                    "key_hash {name} NOT NULL, {DELIVERY} bigint NOT NULL, order_value {text} NOT NULL, \
+                     PRIMARY KEY (table_name, key_hash)"
+                ),
+            ),
         ];
         database.begin()?;
         database.lock(TABLES)?;
-        for (table, columns) in definitions {
+        for (table, columns) in definitions.into_iter().filter(|(table, _)| wanted.contains(table)) {
             let (table, options) = (database.qualified(table), database.table_options());
             database.execute(&format!(
                 "CREATE TABLE IF NOT EXISTS {table} (table_name {name} NOT NULL, {columns}){options}"
@@ -113,27 +140,32 @@ impl Records<'_> {
         if load.removed.is_empty() {
             return Ok(None);
         }
-        let ids = load.removed.iter().map(|removed| removed.id.to_string()).collect::<Vec<_>>().join(", ");
-        let (table, ours) = (self.0.qualified(DELIVERIES), self.ours());
-        let found = self
-            .0
-            .query(&format!("SELECT {DELIVERY}, id_in_record FROM {table} WHERE {ours} AND id_in_record IN ({ids})"))?;
+        let found = self.deliveries_of(load.removed.iter().map(|removed| removed.id))?;
         if found.len() != load.removed.len() {
             let cause =
                 format!("the file's earlier rows were loaded before the table had {DELIVERY}, so they cannot be found");
             let remedy = "set [source] on_change to \"append\" or \"ignore\"";
-            return Err(unfound(load, Diagnostic::new(Code::CannotReplace, cause).advise(remedy), |id| {
-                !found.iter().any(|row| row.get(1) == Some(&id.to_string()))
-            }));
+            let reason = Diagnostic::new(Code::CannotReplace, cause).advise(remedy);
+            return Err(unfound(load, reason, |id| !found.contains_key(&id)));
         }
-        Ok(Some(found.iter().filter_map(|row| row.first().cloned()).collect::<Vec<_>>().join(", ")))
+        Ok(Some(list(found.into_values())))
     }
 
-    /// The value of `_delivery` that the rows of the delivery with this id have.
-    pub fn delivery_of(&mut self, id: u64) -> Result<Option<i64>> {
-        Ok(self
-            .select(DELIVERY, DELIVERIES, &format!(" AND id_in_record = {id}"))?
-            .and_then(|found| found.parse().ok()))
+    /// By id, the value of `_delivery` that the rows of these deliveries have.
+    pub fn deliveries_of(&mut self, ids: impl Iterator<Item = u64>) -> Result<HashMap<u64, i64>> {
+        let (ids, table, ours) = (list(ids), self.0.qualified(DELIVERIES), self.ours());
+        if ids.is_empty() {
+            return Ok(HashMap::default());
+        }
+        let sql = format!("SELECT id_in_record, {DELIVERY} FROM {table} WHERE {ours} AND id_in_record IN ({ids})");
+        let pair = |row: &Vec<String>| Some((row.first()?.parse().ok()?, row.get(1)?.parse().ok()?));
+        Ok(self.0.scan(&sql)?.iter().filter_map(pair).collect())
+    }
+
+    /// For a delivery that a snapshot carries over, and whose rows now have another value.
+    pub fn set_delivery(&mut self, id: u64, delivery: i64) -> Result<()> {
+        let (table, ours) = (self.0.qualified(DELIVERIES), self.ours());
+        self.0.execute(&format!("UPDATE {table} SET {DELIVERY} = {delivery} WHERE {ours} AND id_in_record = {id}"))
     }
 
     /// The ids of the deliveries of which some rows have been overwritten or deleted, in load order.
@@ -168,6 +200,10 @@ impl Records<'_> {
             database.execute(&format!("DELETE FROM {} WHERE {ours}", database.qualified(DELIVERIES)))?;
             database.execute(&format!("UPDATE {} SET is_unused = 0 WHERE {ours}", database.qualified(TABLES)))?;
         }
+        if load.rebuilds && !load.added.is_empty() {
+            let (table, ids) = (database.qualified(DELIVERIES), list(load.added.iter().map(|added| added.id)));
+            database.execute(&format!("DELETE FROM {table} WHERE {ours} AND id_in_record IN ({ids})"))?;
+        }
         let record = database.literal(&serde_json::to_string(load).map_err(std::io::Error::other)?);
         database.execute(&format!("INSERT INTO {} VALUES ({name}, {number}, {record})", database.qualified(LOADS)))?;
         let at = load.at.to_string()[..19].replace('T', " ");
@@ -182,6 +218,10 @@ impl Records<'_> {
         rows.chunks(ROWS_PER_INSERT)
             .try_for_each(|rows| database.execute(&format!("INSERT INTO {table} VALUES {}", rows.join(", "))))
     }
+}
+
+fn list(numbers: impl Iterator<Item = impl ToString>) -> String {
+    numbers.map(|number| number.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 /// Holds the files that would replace a delivery whose rows cannot be found or deleted.

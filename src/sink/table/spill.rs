@@ -7,14 +7,14 @@ use bytes::Bytes;
 
 use super::rows::Finisher;
 use crate::sink::scratch::Scratch;
-use crate::sink::{BadRows, Result};
+use crate::sink::{BadRows, FileKey, Result};
 
 /// Well below the smallest packet limit that a MySQL server has by default.
 pub const PIECE_BYTES: usize = 512 << 10;
 
 /// The rows of one delivery.
 pub struct SpilledFile {
-    pub url: String,
+    pub key: FileKey,
     pub spans: Vec<Span>,
     pub bad_rows: Option<BadRows>,
 }

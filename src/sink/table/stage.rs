@@ -22,7 +22,7 @@ use crate::crash;
 use crate::decode::Rows;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::sink::scratch::Scratch;
-use crate::sink::{BadRows, Load, Mode, Placement, Result, Sink, SinkError, Stage, race, rejects};
+use crate::sink::{BadRows, Extent, FileKey, Load, Mode, Placement, Result, Sink, SinkError, Stage, race, rejects};
 
 /// A file streams once it has so many encoded bytes.
 const STREAM_BYTES: usize = 2 << 20;
@@ -42,31 +42,27 @@ pub struct TableStage<'a> {
 }
 
 pub(super) fn encoder(sink: &TableSink, plan: Plan) -> Encoder {
-    let merge = sink.options.merge.as_ref();
-    Encoder {
-        layout: plan.layout,
-        sql_types: plan.sql_types,
-        timezone: sink.options.timezone.clone(),
-        is_merge: merge.is_some(),
-        delete_when: merge.and_then(|merge| merge.delete_when.clone()),
-    }
+    let (timezone, merge) = (sink.options.timezone.clone(), sink.merge.clone());
+    Encoder { layout: plan.layout, sql_types: plan.sql_types, timezone, merge }
 }
 
 impl<'a> TableStage<'a> {
-    pub fn new(sink: &'a TableSink, number: u64, schema: SchemaRef) -> Result<Self> {
-        let merge = sink.options.merge.as_ref();
-        let (plan, has_many_writers) = sink.read(|database| {
-            let plan = Plan::new(database, schema.fields(), merge)?;
+    pub fn new(sink: &'a TableSink, number: u64, schema: SchemaRef, extent: Extent) -> Result<Self> {
+        let merge = sink.merge.as_deref();
+        let (plan, extent, has_many_writers) = sink.read(|database| {
+            // Elsewhere the new types would be committed, and the old rows lost, before the new rows are in.
+            let extent = if database.rolls_back_ddl() { extent } else { Extent::Some };
+            let plan = Plan::new(database, schema.fields(), merge, extent)?;
             if number == 1 && sink.mode != Mode::Snapshot {
                 checks::check_has_no_history(database, &plan)?;
             }
-            Ok((plan, database.has_many_writers()))
+            Ok((plan, extent, database.has_many_writers()))
         })?;
         let encoder = encoder(sink, plan);
         // Another stage of ours may have to commit first, and would wait for this one's locks.
         let is_alone = sink.open_stages.replace(sink.open_stages.get() + 1) == 0;
         Ok(Self {
-            table: TargetTable { sink, schema, encoder: Arc::new(encoder) },
+            table: TargetTable { sink, schema, encoder: Arc::new(encoder), extent },
             encoding: Ordered::per_thread(2 << 20, 12 << 20),
             files: Vec::new(),
             rows: Scratch::new(&sink.scratch),
@@ -79,11 +75,8 @@ impl<'a> TableStage<'a> {
 
     fn take(&mut self, (index, encoded): (usize, Encoded)) -> Result<()> {
         let file = &mut self.files[index];
-        rejects::append(&mut self.rejects, &file.url, &encoded.rejects)?;
-        if let Some(first) = encoded.first_bad_row {
-            let bad = file.bad_rows.get_or_insert(BadRows { file: file.url.clone(), first, count: 0, rows_lost: 0 });
-            (bad.count, bad.rows_lost) = (bad.count + encoded.bad_rows, bad.rows_lost + encoded.rows_lost);
-        }
+        rejects::append(&mut self.rejects, &file.key.url, &encoded.refused.rejects)?;
+        encoded.refused.add_to(&mut file.bad_rows, &file.key);
         if encoded.bytes.is_empty() || self.refusal.is_some() {
             return Ok(());
         }
@@ -114,7 +107,7 @@ impl<'a> TableStage<'a> {
             Ok(None) | Err(SinkError::Unfit(_)) => return Ok(()),
             Err(error) => return Err(error),
         };
-        let (columns, layout) = (self.table.columns(&[]), &self.table.encoder.layout);
+        let (columns, layout) = (self.table.columns(), &self.table.encoder.layout);
         let finisher = Finisher::new(layout, columns.len(), false);
         self.stream = Some(Stream::start(database, columns, layout.wire, finisher, delivery)?);
         let Some(file) = self.rows.path().map(std::fs::File::open).transpose()? else { return Ok(()) };
@@ -135,7 +128,7 @@ impl<'a> TableStage<'a> {
         if alters || may_clash || number > Records(database).last_number()? + 1 {
             return Ok(None);
         }
-        Records(database).prepare()?;
+        Records(database).prepare(false)?;
         let keeps_lock = plan.is_new || is_snapshot;
         database.begin()?;
         if keeps_lock || !Records(database).has_counter()? {
@@ -161,9 +154,9 @@ impl<'a> TableStage<'a> {
 }
 
 impl Stage for TableStage<'_> {
-    fn write(&mut self, file: &str, rows: Rows) -> Result<()> {
-        if self.files.last().is_none_or(|last| last.url != file) {
-            self.files.push(SpilledFile { url: file.to_owned(), spans: Vec::new(), bad_rows: None });
+    fn write(&mut self, file: &FileKey, rows: Rows) -> Result<()> {
+        if self.files.last().is_none_or(|last| last.key != *file) {
+            self.files.push(SpilledFile { key: file.clone(), spans: Vec::new(), bad_rows: None });
         }
         let (index, encoder) = (self.files.len() - 1, self.table.encoder.clone());
         let bytes = rows.batch.get_array_memory_size().max(64 << 10);
@@ -188,7 +181,6 @@ impl Stage for TableStage<'_> {
 
     fn commit(mut self: Box<Self>, load: &mut Load, placement: &Placement) -> Result<()> {
         self.seal()?;
-        checks::check_can_remove(&self.table.encoder.layout, load)?;
         checks::check_can_order(&self.table.encoder.layout, &self.table.schema, load)?;
         load.publish.extend(self.table.sink.rejects.stage(&self.rejects, load)?);
         let delivery = self.stream.as_ref().map(|stream| stream.delivery);
@@ -196,12 +188,12 @@ impl Stage for TableStage<'_> {
             Some(reason) => Err(SinkError::Unfit(reason)),
             None => self.stream.take().map(Stream::end).transpose(),
         };
-        let transaction = Transaction { table: &self.table, files: &self.files, rows: &self.rows };
+        let transaction = Transaction { table: &self.table, files: &self.files, rows: &self.rows, load, placement };
         let result = match streamed {
             Err(SinkError::Unfit(reason)) => {
-                Err(SinkError::Hold(vec![(self.files[0].url.clone(), explain(&reason, placement))]))
+                Err(SinkError::Hold(vec![(self.files[0].key.url.clone(), explain(&reason, placement))]))
             }
-            streamed => streamed.and_then(|streamed| transaction.commit(load, streamed.zip(delivery), placement)),
+            streamed => streamed.and_then(|streamed| transaction.commit(streamed.zip(delivery))),
         };
         // A reply can be lost after the commit, and a rival's rows can make ours look like duplicates.
         let result = match result {

@@ -37,10 +37,8 @@ impl Dialer for SftpDialer {
         let server = (address.host(), address.port(connection));
         let account = ssh::Account { origin, server, user, connection };
         let ssh = account.open(Route::of(connection).connect(origin, server)).await?;
-        let failed = |error| ssh::failed(origin, &error);
-        let channel = deadline.wait(origin, ssh.channel_open_session()).await?.map_err(failed)?;
-        deadline.wait(origin, channel.request_subsystem(true, "sftp")).await?.map_err(failed)?;
-        let sftp = RawSftpSession::new(relay::for_library(channel.into_stream()));
+        let channel = deadline.wait(origin, ssh.sftp()).await?.map_err(|error| ssh::failed(origin, &error))?;
+        let sftp = RawSftpSession::new(relay::for_library(channel));
         Session::start(ssh, sftp, address, deadline).await
     }
 

@@ -1,18 +1,17 @@
 //! One SFTP session: requests under a deadline, with their failures classed.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use russh::client::Handle;
 use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
 
 use super::relay::as_field;
-use crate::connect::ssh::Client;
-use crate::connect::{Deadline, if_found};
+use crate::connect::{Deadline, if_found, ssh};
 use crate::store::location::Address;
 use crate::store::server::{Health, SECOND_TICK};
 use crate::store::{Entry, Result, StoreError, path, unreadable};
@@ -22,7 +21,7 @@ const POSIX_RENAME: &str = "posix-rename@openssh.com";
 
 pub struct Session {
     /// Keeps the connection open.
-    ssh: Handle<Client>,
+    ssh: Arc<dyn ssh::Session>,
     pub sftp: RawSftpSession,
     pub address: Address,
     deadline: Deadline,
@@ -34,7 +33,7 @@ pub struct Session {
 
 impl Session {
     pub async fn start(
-        ssh: Handle<Client>,
+        ssh: Arc<dyn ssh::Session>,
         sftp: RawSftpSession,
         address: &Address,
         deadline: Deadline,

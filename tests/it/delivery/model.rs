@@ -94,6 +94,7 @@ fn run_history(policy: &str, format: &str, seed: u64) {
     let (mut model, mut random) = (Model::default(), fastrand::Rng::with_seed(seed));
     let mut history = vec![format!("{policy}, {format}, seed {seed}")];
     let (mut earlier, mut backups) = (BTreeMap::<_, Vec<Ids>>::new(), vec![Vec::new()]);
+    let (mut is_tended_by_others, mut has_lost_spool) = (false, false);
     for _ in 0..POLLS {
         for _ in 0..random.usize(1..4) {
             let name = NAMES[random.usize(..NAMES.len())];
@@ -121,6 +122,7 @@ fn run_history(policy: &str, format: &str, seed: u64) {
         }
         if random.usize(..5) == 0 {
             history.push("lose the state".into());
+            has_lost_spool = policy == "delete";
             rig.lose_state();
         }
         let (run, held) = (rig.run(), model.poll(policy));
@@ -141,12 +143,25 @@ fn run_history(policy: &str, format: &str, seed: u64) {
                 run_on_backup(&rig, &model, backup, &mut history);
             }
             2 if has_plain_files && model.rows().iter().collect::<BTreeSet<_>>().len() > 1 => {
-                history.push("compact".into());
+                history.push("another program compacts".into());
+                is_tended_by_others = true;
                 rig.sink.compact(
                     random.bool().then_some("part-0.".to_owned() + format.split('\'').nth(1).unwrap()).as_deref(),
                 );
                 rig.configure(&source_keys, &format!("{format}\ncheck_output = false"));
                 model.sink.values_mut().flatten().for_each(|delivery| delivery.is_compacted = !delivery.ids.is_empty());
+            }
+            3 | 4 if policy != "snapshot" && !is_tended_by_others => {
+                let command = if random.bool() { "compact" } else { "rebuild" };
+                history.push(format!("{command} crashes at {:?}", rig.crash_in(&[command], random.usize(1..9))));
+                let run = rig.ingestd(&[command, "job.toml"]);
+                history.push(format!("{command}: {}", run.stderr));
+                let is_at_hand = |(name, live): (&&str, &Vec<Delivery>)| {
+                    live.iter().all(|delivery| model.source.get(name) == Some(&delivery.ids))
+                };
+                let may_be_refused = command == "rebuild" && policy != "delete" && !model.sink.iter().all(is_at_hand);
+                assert!(run.code == Some(0) || may_be_refused || has_lost_spool, "{history:#?}");
+                assert_eq!(sorted(rig.sink.ids()), model.rows(), "{history:#?}");
             }
             _ => backups.push(rig.sink.backup()),
         }

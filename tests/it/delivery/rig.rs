@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 use bytes::Bytes;
 use ingestd::store::{self, Payload, Scope, Store, StoreError};
 use jiff::{SignedDuration, Timestamp};
@@ -134,12 +135,43 @@ impl Place {
 
     /// One column of the data files, in order.
     pub fn column(&self, index: usize) -> Vec<String> {
+        self.data_files().iter().flat_map(|path| self.column_in(path, index)).collect()
+    }
+
+    /// These columns of a table or a Delta table, as one sorted line for each row. A time is cut to its date.
+    pub fn rows(&self, columns: &[&str]) -> Vec<String> {
+        let lines = match &self.table {
+            Some((sql, _)) if sql.ids().is_empty() => Vec::new(),
+            Some((sql, _)) => sql.rows(&format!("SELECT {} FROM orders", columns.join(", "))),
+            None => self.delta_files(&self.paths()).iter().flat_map(|path| self.rows_in(path, columns)).collect(),
+        };
+        let cut = |cell: &str| if cell.get(13..14) == Some(":") { cell[..10].to_owned() } else { cell.to_owned() };
+        sorted(lines.iter().map(|line| Vec::from_iter(line.split('|').map(cut)).join("|")).collect())
+    }
+
+    fn rows_in(&self, path: &str, columns: &[&str]) -> Vec<String> {
+        let (mut lines, options) = (Vec::new(), FormatOptions::new().with_null("NULL"));
+        for batch in ParquetRecordBatchReader::try_new(self.read(path), 8192).unwrap().map(Result::unwrap) {
+            let cell = |name: &str, row| match batch.column_by_name(name) {
+                Some(column) => ArrayFormatter::try_new(column, &options).unwrap().value(row).to_string(),
+                None => {
+                    path.split('/').find_map(|part| part.strip_prefix(&format!("{name}="))).unwrap_or("NULL").into()
+                }
+            };
+            let line = |row| Vec::from_iter(columns.iter().map(|name| cell(name, row))).join("|");
+            lines.extend((0..batch.num_rows()).map(line));
+        }
+        lines
+    }
+
+    /// The paths of the files that readers take for data.
+    pub fn data_files(&self) -> Vec<String> {
         let paths = self.paths();
         // Before its first commit, a Delta table is known by its data files' names.
         if paths.iter().any(|path| path.starts_with("_delta_log/") || path.contains(".ingestd-new-")) {
-            return self.delta_files(&paths).iter().flat_map(|path| self.column_in(path, index)).collect();
+            return self.delta_files(&paths);
         }
-        paths.iter().filter(|path| !path.starts_with(['_', '.'])).flat_map(|path| self.column_in(path, index)).collect()
+        paths.into_iter().filter(|path| !path.starts_with(['_', '.'])).collect()
     }
 
     /// The files that a Delta table's commits have added and not removed.
@@ -250,7 +282,13 @@ impl Rig {
 
     /// Runs the job until its `point`th durable step, and gives that step's name if it has so many.
     pub fn crash_at(&self, point: usize) -> Option<String> {
-        let run = Run::from(self.command(&RUN).env("INGESTD_CRASH_AT", point.to_string()).output().unwrap());
+        self.crash_in(&["run"], point)
+    }
+
+    /// Like `crash_at`, for any command on the job.
+    pub fn crash_in(&self, command: &[&str], point: usize) -> Option<String> {
+        let mut command = self.command(&[&[command[0], "job.toml", "--json"], &command[1..]].concat());
+        let run = Run::from(command.env("INGESTD_CRASH_AT", point.to_string()).output().unwrap());
         let name = run.stderr.lines().find_map(|line| line.strip_prefix("crash point: "));
         assert_eq!(name.is_some(), run.code.is_none(), "{}", run.stderr);
         name.map(str::to_owned)

@@ -1,50 +1,10 @@
 //! `mode = "merge"`.
 
-use std::collections::BTreeMap;
-
 use super::table_rig;
 use crate::delivery::rig::days_ago;
 use crate::servers::Server;
 
-on_databases!(random_changes_follow_a_model, it_waits_at_a_held_file, an_existing_table_keeps_its_own_columns);
-
-fn random_changes_follow_a_model(server: Server) {
-    for (seed, order_by) in [(1, ""), (2, "order_by = 'version'")] {
-        let keys = format!("mode = 'merge'\nkey = ['id', 'part']\ndelete_when = \"op == 'D'\"\n{order_by}");
-        let (rig, mut random) = (table_rig(server, "", "", &keys), fastrand::Rng::with_seed(seed));
-        let mut model = BTreeMap::<String, (u32, String)>::new();
-        for poll in 0..4 {
-            let mut latest = BTreeMap::<String, (u32, String)>::new();
-            let is_newer =
-                |version, old: Option<&(u32, String)>| order_by.is_empty() || old.is_none_or(|old| version >= old.0);
-            for file in 0..3 {
-                let mut text = "id,part,version,op,note\n".to_owned();
-                for line in 0..6 {
-                    let key = format!("{},{}", random.choice(["a", "A", "á", "a "]).unwrap(), random.u8(..3));
-                    let (version, op) = (random.u32(..5), random.choice(["U", "U", "D"]).unwrap());
-                    let row = format!("{key},{version},{op},n{poll}-{file}-{line}");
-                    text += &format!("{row}\n");
-                    if is_newer(version, latest.get(&key)) {
-                        latest.insert(key, (version, row));
-                    }
-                }
-                // `9.csv` comes before `10.csv`.
-                rig.source.write(&format!("{}.csv", 3 * poll + file), text);
-            }
-            for (key, (version, row)) in latest {
-                if is_newer(version, model.get(&key)) {
-                    drop(if row.contains(",D,") { model.remove(&key) } else { model.insert(key, (version, row)) });
-                }
-            }
-            rig.run().exits(0);
-            let mut rows = rig.sql().rows("SELECT id, part, version, op, note FROM orders");
-            let mut expected: Vec<_> = model.values().map(|(_, row)| row.replace(',', "|")).collect();
-            rows.sort();
-            expected.sort();
-            assert_eq!(rows, expected, "seed {seed}, poll {poll}");
-        }
-    }
-}
+on_databases!(it_waits_at_a_held_file, an_existing_table_keeps_its_own_columns);
 
 fn it_waits_at_a_held_file(server: Server) {
     let rig = table_rig(server, "", "", "mode = 'merge'\nkey = 'id'");

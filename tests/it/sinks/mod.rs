@@ -37,10 +37,20 @@ macro_rules! on_databases {
     };
 }
 
+/// `Local` stands for a Delta table.
+macro_rules! on_databases_and_delta {
+    ($($test:ident),+ $(,)?) => {
+        on_databases!($($test),+);
+        on_each!(delta: Local; [$($test),+]);
+    };
+}
+
 mod connections;
 mod contract;
 mod existing;
 mod guards;
+mod keyed;
+mod keyed_model;
 mod limits;
 mod merge;
 mod ordering;
@@ -57,6 +67,11 @@ pub fn table_rig(server: Server, setup: &str, source_keys: &str, sink_keys: &str
         rig.sql().run(setup);
     }
     rig
+}
+
+/// These keys, and on a store those that make the sink a Delta table.
+fn table_or_delta(server: Server, sink_keys: &str) -> String {
+    if server.is_database() { sink_keys.to_owned() } else { format!("format = 'delta'\n{sink_keys}") }
 }
 
 /// Points the job at `sink`, with no other keys.

@@ -85,6 +85,7 @@ fn options() -> SinkOptions {
         format: Format::Csv,
         for_spreadsheets: false,
         mode: Mode::Append,
+        merge: None,
         partition_by: Vec::new(),
         namespace: String::new(),
     }
@@ -101,8 +102,8 @@ impl Case {
 
     fn commit(&self, number: u64) -> sink::Result<()> {
         let batch = RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(vec![1])) as ArrayRef)]).unwrap();
-        let mut stage = self.sink.stage(number, batch.schema())?;
-        stage.write("a.csv", Rows { batch, rejects: Vec::new(), origins: None })?;
+        let mut stage = self.sink.stage(number, batch.schema(), sink::Extent::Some)?;
+        stage.write(&sink::FileKey::new("a.csv"), Rows { batch, rejects: Vec::new(), origins: None })?;
         let mut load = Load::new(number, "job", "in", jiff::Timestamp::now(), &options(), Memory::default());
         let committed = stage.commit(&mut load, &Placement::default());
         assert_eq!(*self.liar.lies.lock().unwrap(), [""; 0]);

@@ -13,12 +13,14 @@ import { button, complain } from "./widgets.js";
 /** No connection can have this name. */
 const SQLITE = "sqlite:";
 const FOLDER_KEYS = ["format", "partition_by"];
-const MERGE_KEYS = ["key", "order_by", "delete_when"];
+const MERGE_KEYS = ["key", "order_by", "delete_when", "full_dumps"];
+const KEYED_MODES = ["merge", "history"];
 /** @type {Record<string, string | undefined>} */
 const MODE_HELP = {
   append: "Each new file adds its rows.",
   snapshot: "Holds only the files that match now.",
   merge: "Rows replace those with their key.",
+  history: "A changed row closes the earlier version of its key.",
 };
 
 /** @param {Draft} draft @param {Meta} meta @param {Connection[]} connections @param {HTMLInputElement} name The job's, after which a new sink is named. */
@@ -36,6 +38,7 @@ export function sinkForm(draft, meta, connections, name) {
   const proposed = { url: "", table: "" };
 
   const isTable = () => isDatabase(url.value);
+  const takesKeys = () => isTable() || sink.format === "delta";
 
   /** @param {string} chosen */
   function showTargets(chosen) {
@@ -78,9 +81,12 @@ export function sinkForm(draft, meta, connections, name) {
 
   /** Without the keys that this kind of sink would refuse. They come back if the kind does. @returns {Table} */
   function values() {
-    const unfit = isTable()
-      ? [...FOLDER_KEYS, ...(sink.mode === "merge" ? [] : MERGE_KEYS)]
-      : ["table", ...MERGE_KEYS, ...(sink.mode === "merge" ? ["mode"] : [])];
+    const isKeyed = KEYED_MODES.includes(String(sink.mode));
+    const unfit = [
+      ...(isTable() ? FOLDER_KEYS : ["table"]),
+      ...(isKeyed && takesKeys() ? [] : MERGE_KEYS),
+      ...(isKeyed && !takesKeys() ? ["mode"] : []),
+    ];
     const connection = (target.value !== SQLITE && target.value) || undefined;
     const fitting = Object.entries(sink).filter(
       ([key]) => !unfit.includes(key) && !["url", "connection"].includes(key),
@@ -93,22 +99,23 @@ export function sinkForm(draft, meta, connections, name) {
     /** @param {unknown} value */
     function change(value) {
       sink[key] = value;
-      if (key === "mode") showKeys();
+      if (key === "mode" || key === "format") showKeys();
     }
     return optionField(schemaOf(meta, "sink", key), key, values()[key], change, look);
   }
 
   function showKeys() {
     const mode = String(values().mode ?? "append");
-    const modes = isTable() ? ["snapshot", "merge"] : ["snapshot"];
+    const modes = ["snapshot", ...(takesKeys() ? KEYED_MODES : [])];
     const fields = [
       option(isTable() ? "table" : "format"),
       option("mode", { choices: modes.map((word) => [word, word]), help: MODE_HELP[mode] }),
       !isTable() && option("partition_by", { placeholder: "None", examples: columns }),
-      mode === "merge" && [
+      KEYED_MODES.includes(mode) && [
         option("key", { label: "Key columns", placeholder: "a, b", examples: columns }),
         option("order_by", { examples: columns }),
         option("delete_when", { placeholder: "Never" }),
+        option("full_dumps", { label: "Each file is the whole table" }),
       ],
     ];
     refill(

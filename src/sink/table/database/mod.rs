@@ -10,6 +10,7 @@ mod sqlite;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use tokio::runtime::Handle;
 
 use super::kind::Kind;
@@ -85,7 +86,7 @@ pub trait Database: Dialect + Send {
     fn copy(&mut self, table: &str, columns: &[(String, Kind)], wire: Wire, pieces: Pieces) -> Result<()>;
 }
 
-/// Spelling. Arguments are plain names, and results are SQL.
+/// Spelling. Arguments are plain names unless a method says otherwise, and results are SQL.
 pub trait Dialect {
     /// Without its schema.
     fn table_name(&self) -> &str;
@@ -171,15 +172,47 @@ pub trait Dialect {
         None
     }
 
-    /// Sets columns of our table, as `t`, to those of the same name in `from`, as `s`.
-    fn update_from(&self, from: &str, columns: &[&str], condition: &str) -> String {
-        let sets: Vec<_> = columns.iter().map(|name| format!("{0} = s.{0}", self.quoted(name))).collect();
+    /// The statement that empties a temporary table without ending the transaction.
+    fn empty_temporary(&self, table: &str) -> String {
+        format!("DELETE FROM {table}")
+    }
+
+    /// The statement that indexes a temporary table, if `is_lacking_from` needs that. The columns are SQL.
+    fn index_temporary(&self, _table: &str, _key: &[String]) -> Option<String> {
+        None
+    }
+
+    /// Whether a rollback undoes a change of the table's columns.
+    fn rolls_back_ddl(&self) -> bool {
+        true
+    }
+
+    /// A time as a value, to the microsecond.
+    fn instant(&self, time: Timestamp) -> String;
+
+    /// An SQL value of this kind, in a form that equals another only if both are spelled alike.
+    fn exact(&self, value: String, kind: &Kind) -> String;
+
+    /// Whether two SQL lists of values differ. Nulls equal each other.
+    fn differs(&self, first: &str, second: &str) -> String {
+        format!("({first}) IS DISTINCT FROM ({second})")
+    }
+
+    /// Whether `from` has no row with the key of our table's, which goes by no alias. The columns are SQL.
+    fn is_lacking_from(&self, from: &str, key: &[String]) -> String {
+        let same: Vec<_> = key.iter().map(|name| format!("s.{name} = {}.{name}", self.table())).collect();
+        format!("NOT EXISTS (SELECT 1 FROM {from} AS s WHERE {})", same.join(" AND "))
+    }
+
+    /// Sets each column of our table, as `t`, to the one that it is paired with in `from`, as `s`. The columns are SQL.
+    fn update_from(&self, from: &str, columns: &[(String, String)], condition: &str) -> String {
+        let sets: Vec<_> = columns.iter().map(|(own, other)| format!("{own} = s.{other}")).collect();
         format!("UPDATE {} AS t SET {} FROM {from} AS s WHERE {condition}", self.table(), sets.join(", "))
     }
 
-    /// Deletes the rows of our table, as `t`, that match one in `from`, as `s`, on `key` and under `condition`.
-    fn delete_matching(&self, from: &str, key: &[&str], condition: &str) -> String {
-        let columns = |alias| key.iter().map(|name| format!("{alias}{}", self.quoted(name))).collect::<Vec<_>>();
+    /// Deletes the rows of our table, as `t`, that match one in `from`, as `s`, under `condition`. The `key` is SQL.
+    fn delete_matching(&self, from: &str, key: &[String], condition: &str) -> String {
+        let columns = |alias| key.iter().map(|name| format!("{alias}{name}")).collect::<Vec<_>>();
         let (table, own, aliased) = (self.table(), columns("").join(", "), columns("t.").join(", "));
         format!(
             "DELETE FROM {table} WHERE ({own}) IN (SELECT {aliased} FROM {from} AS s JOIN {table} AS t ON {condition})"

@@ -329,12 +329,33 @@ impl Dialect for Mysql {
         format!("DROP TEMPORARY TABLE IF EXISTS {table}")
     }
 
-    fn update_from(&self, from: &str, columns: &[&str], condition: &str) -> String {
-        let sets: Vec<_> = columns.iter().map(|name| format!("t.{0} = s.{0}", self.quoted(name))).collect();
+    fn rolls_back_ddl(&self) -> bool {
+        false
+    }
+
+    fn instant(&self, time: jiff::Timestamp) -> String {
+        format!("TIMESTAMP '{}'", time.strftime("%F %T%.6f"))
+    }
+
+    fn exact(&self, value: String, kind: &Kind) -> String {
+        if matches!(kind, Kind::Text(_) | Kind::Json { .. }) { format!("CAST({value} AS BINARY)") } else { value }
+    }
+
+    fn differs(&self, first: &str, second: &str) -> String {
+        format!("NOT (({first}) <=> ({second}))")
+    }
+
+    /// In this form the server indexes the subquery by itself.
+    fn is_lacking_from(&self, from: &str, key: &[String]) -> String {
+        format!("({0}) NOT IN (SELECT {0} FROM {from})", key.join(", "))
+    }
+
+    fn update_from(&self, from: &str, columns: &[(String, String)], condition: &str) -> String {
+        let sets: Vec<_> = columns.iter().map(|(own, other)| format!("t.{own} = s.{other}")).collect();
         format!("UPDATE {} AS t JOIN {from} AS s ON {condition} SET {}", self.table(), sets.join(", "))
     }
 
-    fn delete_matching(&self, from: &str, _: &[&str], condition: &str) -> String {
+    fn delete_matching(&self, from: &str, _: &[String], condition: &str) -> String {
         format!("DELETE t FROM {} AS t JOIN {from} AS s ON {condition}", self.table())
     }
 }

@@ -299,6 +299,19 @@ impl Dialect for Postgres {
         Some(format!("ANALYZE {table}"))
     }
 
+    fn empty_temporary(&self, table: &str) -> String {
+        format!("TRUNCATE pg_temp.{table}")
+    }
+
+    fn instant(&self, time: jiff::Timestamp) -> String {
+        format!("TIMESTAMPTZ '{time:.6}'")
+    }
+
+    /// `json` and some other types have no `=`, and `citext` has one that ignores case.
+    fn exact(&self, value: String, kind: &Kind) -> String {
+        if matches!(kind, Kind::Text(_) | Kind::Json { .. } | Kind::Other) { format!("{value}::text") } else { value }
+    }
+
     fn drop_temporary(&self, table: &str) -> String {
         format!("DROP TABLE IF EXISTS pg_temp.{table}")
     }

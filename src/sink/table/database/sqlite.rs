@@ -248,6 +248,19 @@ impl Dialect for Sqlite {
         ]
     }
 
+    fn index_temporary(&self, table: &str, key: &[String]) -> Option<String> {
+        Some(format!("CREATE INDEX temp.{table}_by_key ON {table} ({})", key.join(", ")))
+    }
+
+    /// Always with six digits, so that times sort as text.
+    fn instant(&self, time: jiff::Timestamp) -> String {
+        format!("'{time:.6}'")
+    }
+
+    fn exact(&self, value: String, _: &Kind) -> String {
+        format!("{value} COLLATE BINARY")
+    }
+
     fn drop_temporary(&self, table: &str) -> String {
         format!("DROP TABLE IF EXISTS temp.{table}")
     }

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use jiff::tz::TimeZone;
 
-use super::value::Value;
 use crate::sink::table::kind::{Charset, Kind, Text};
+use crate::sink::value::Value;
 use crate::values::calendar::SECONDS_PER_DAY;
 use crate::values::moment::{DateOrder, Moment, MomentKind, instant_in};
 use crate::values::number::{DECIMAL_DIGITS, FLOAT_DIGITS, Form, Mark, Number};

@@ -1,7 +1,6 @@
 //! Arrow batches to the bytes that a database takes, without the rows that its table cannot hold.
 
 mod fit;
-mod value;
 mod wire;
 
 use std::sync::Arc;
@@ -11,13 +10,14 @@ use jiff::tz::TimeZone;
 
 pub use wire::{Wire, take_sqlite_value};
 
-use super::kind::{Kind, column_of};
+use super::kind::{Kind, Text};
 use super::layout::Layout;
-use crate::decode::{Reject, Rows};
+use crate::decode::Rows;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::recipe::Condition;
-use crate::sink::unfit;
-use value::{Reader, Value};
+use crate::schema::name_key;
+use crate::sink::merge::{Refused, RowHasher, deletions, push_rank, screen};
+use crate::sink::value::{Reader, Value};
+use crate::sink::{MergeOptions, unfit};
 
 const LENGTH_BYTES: usize = size_of::<u32>();
 
@@ -26,11 +26,7 @@ const LENGTH_BYTES: usize = size_of::<u32>();
 pub struct Encoded {
     /// Each row's length, and then its values.
     pub bytes: Vec<u8>,
-    /// Those that came with the batch, and those that the table cannot hold, by line.
-    pub rejects: Vec<Reject>,
-    pub rows_lost: u64,
-    pub bad_rows: u64,
-    pub first_bad_row: Option<Reject>,
+    pub(in crate::sink) refused: Refused,
 }
 
 pub struct Encoder {
@@ -38,60 +34,60 @@ pub struct Encoder {
     /// The declared type of each target.
     pub sql_types: Vec<String>,
     pub timezone: TimeZone,
-    pub is_merge: bool,
-    pub delete_when: Option<Arc<Condition>>,
+    pub merge: Option<Arc<MergeOptions>>,
+}
+
+/// Gives each row what its key's tombstone has, or would have.
+struct TombstoneValues<'r> {
+    hasher: RowHasher,
+    key: Vec<&'r Reader<'r>>,
+    order_by: Option<&'r Reader<'r>>,
+    rank: Vec<u8>,
+}
+
+impl<'r> TombstoneValues<'r> {
+    fn new(options: &MergeOptions, batch: &RecordBatch, readers: &'r [Reader<'r>]) -> Self {
+        let fields = batch.schema_ref().fields();
+        let reader = |name: &String| readers.get(fields.iter().position(|own| name_key(own.name()) == name_key(name))?);
+        let (key, order_by) =
+            (options.key.iter().filter_map(reader).collect(), options.order_by.as_ref().and_then(reader));
+        Self { hasher: RowHasher::for_keys(options), key, order_by, rank: Vec::new() }
+    }
+
+    /// The rank has three digits for each byte, since digits sort alike under every collation.
+    fn put(&mut self, row: usize, wire: Wire, text: &mut Vec<u8>, out: &mut Vec<u8>) {
+        let (kind, hash) = (Kind::Text(Text::UNLIMITED), self.hasher.hash(self.key.iter().copied(), row));
+        wire.put(&kind, Value::Text(data_encoding::HEXLOWER.encode(&hash.to_be_bytes()).as_bytes()), out);
+        self.rank.clear();
+        self.order_by.iter().for_each(|column| push_rank(column.get(row, text), &mut self.rank));
+        text.clear();
+        text.extend(
+            self.rank.iter().flat_map(|byte| [byte / 100, byte / 10 % 10, byte % 10].map(|digit| b'0' + digit)),
+        );
+        wire.put(&kind, Value::Text(text), out);
+    }
 }
 
 impl Encoder {
-    pub fn encode(&self, Rows { batch, rejects, origins }: Rows) -> Encoded {
-        let mut encoded =
-            Encoded { bytes: Vec::with_capacity(batch.get_array_memory_size() * 3 / 2), rejects, ..Encoded::default() };
-        let readers: Vec<_> = batch
-            .schema_ref()
-            .fields()
-            .iter()
-            .zip(batch.columns())
-            .map(|(field, array)| Reader::new(field, array))
-            .collect();
-        let deletes = self.deletes(&batch);
-        let (record_of, mut scratch) =
-            (|row| origins.as_ref().map_or(row, |origins| origins.record(row)), Scratch::default());
-        // Rows that a recipe has made of one record fail together.
-        let mut first = 0;
-        while first < batch.num_rows() {
-            let end = (first + 1..batch.num_rows())
-                .find(|row| record_of(*row) != record_of(first))
-                .unwrap_or(batch.num_rows());
-            let start = encoded.bytes.len();
-            let fault = (first..end).try_for_each(|row| {
-                let deletes = deletes.get(row).cloned().unwrap_or(Ok(false));
-                let deletes = deletes.map_err(|why| Diagnostic::unvetted(Code::SinkRejected, why))?;
-                self.row(&batch, &readers, row, deletes, &mut scratch, &mut encoded.bytes)
+    pub fn encode(&self, rows: Rows) -> Encoded {
+        let batch = rows.batch.clone();
+        let mut bytes = Vec::with_capacity(batch.get_array_memory_size() * 3 / 2);
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        let readers: Vec<_> = columns.map(|(field, array)| Reader::new(field, array)).collect();
+        let merge = self.merge.as_deref().filter(|_| self.layout.unmet.is_none());
+        let deletes = merge.and_then(|own| Some(deletions(own.delete_when.as_ref()?, &batch))).unwrap_or_default();
+        let tombstone =
+            merge.filter(|own| own.keeps_tombstones()).map(|own| TombstoneValues::new(own, &batch, &readers));
+        let mut scratch = Scratch { tombstone, read: Vec::new(), fit: Vec::new() };
+        let refused = screen(rows, |mut record| {
+            let start = bytes.len();
+            let encoded = record.try_for_each(|row| {
+                let deletes = deletes.get(row).cloned().unwrap_or(Ok(false))?;
+                self.row(&batch, &readers, row, deletes, &mut scratch, &mut bytes)
             });
-            if let Err(reason) = fault {
-                encoded.bytes.truncate(start);
-                let reject = match &origins {
-                    Some(origins) => origins.reject(first, reason),
-                    None => Reject::of_row(&batch, first, reason),
-                };
-                (encoded.rows_lost, encoded.bad_rows) =
-                    (encoded.rows_lost + (end - first) as u64, encoded.bad_rows + 1);
-                encoded.first_bad_row.get_or_insert_with(|| reject.clone());
-                encoded.rejects.push(reject);
-            }
-            first = end;
-        }
-        encoded.rejects.sort_by_key(|reject| reject.line);
-        encoded
-    }
-
-    fn deletes(&self, batch: &RecordBatch) -> Vec<Result<bool, String>> {
-        let Some(condition) = self.delete_when.as_ref().filter(|_| self.layout.unmet.is_none()) else {
-            return Vec::new();
-        };
-        let columns: Vec<_> = batch.schema_ref().fields().iter().map(|field| column_of(field)).collect();
-        let named = |result: Result<bool, String>| result.map_err(|cause| format!("[sink] delete_when: {cause}"));
-        condition.test(&columns, batch).into_iter().map(named).collect()
+            encoded.inspect_err(|_| bytes.truncate(start))
+        });
+        Encoded { bytes, refused }
     }
 
     #[inline]
@@ -129,8 +125,9 @@ impl Encoder {
                 Err(why) => return Err(self.explain(index, value, why)),
             }
         }
-        if self.is_merge {
+        if self.merge.is_some() {
             layout.wire.put(&Kind::signed(8), Value::Int(deletes.into()), out);
+            scratch.tombstone.iter_mut().for_each(|tombstone| tombstone.put(row, layout.wire, &mut scratch.read, out));
         }
         let length = out.len() - start - LENGTH_BYTES;
         if length > layout.most_row_bytes {
@@ -160,8 +157,8 @@ fn too_large(bytes: usize, most: usize) -> Diagnostic {
     unfit(cause, "raise that")
 }
 
-#[derive(Default)]
-struct Scratch {
+struct Scratch<'r> {
+    tombstone: Option<TombstoneValues<'r>>,
     read: Vec<u8>,
     fit: Vec<u8>,
 }

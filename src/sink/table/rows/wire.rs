@@ -2,8 +2,8 @@
 
 use rusqlite::types::ValueRef;
 
-use super::value::Value;
 use crate::sink::table::kind::Kind;
+use crate::sink::value::Value;
 use crate::values::calendar::SECONDS_PER_DAY;
 use crate::values::moment::{Moment, MomentKind};
 use crate::values::render::push_moment;

@@ -1,4 +1,4 @@
-//! One value, between an Arrow array and a database.
+//! One value of an Arrow array, on its way to a database or into a key.
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, StringArray};
 use arrow::buffer::NullBuffer;
@@ -9,9 +9,10 @@ use arrow::datatypes::{
 };
 use base64::Engine;
 
+use crate::schema::{Column, Type};
 use crate::values::calendar::SECONDS_PER_DAY;
 use crate::values::moment::{Moment, MomentKind, NANOS_PER_SECOND};
-use crate::values::render::{self, Renderer, push_float, push_integer, push_moment};
+use crate::values::render::{self, Renderer, is_json, push_float, push_integer, push_moment};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
@@ -130,4 +131,25 @@ impl<'a> Reader<'a> {
             }
         }
     }
+}
+
+/// The job's column that a field stands for. A nested value is stored as its JSON.
+pub fn column_of(field: &Field) -> Column {
+    let (kind, unit) = match field.data_type() {
+        DataType::Null => (Type::Untyped, None),
+        nested if nested.is_nested() || is_json(field) => (Type::Json, None),
+        DataType::Int64 => (Type::Int, None),
+        DataType::UInt64 => (Type::Uint, None),
+        DataType::Float64 => (Type::Float, None),
+        &DataType::Decimal128(precision, scale) => (Type::Decimal(precision, scale.unsigned_abs()), None),
+        DataType::Boolean => (Type::Bool, None),
+        DataType::Binary => (Type::Bytes, None),
+        DataType::Date32 => (Type::Date, None),
+        DataType::Time64(unit) => (Type::Time, Some(unit)),
+        DataType::Timestamp(unit, None) => (Type::Timestamp, Some(unit)),
+        DataType::Timestamp(unit, Some(_)) => (Type::Timestamptz, Some(unit)),
+        DataType::Duration(unit) => (Type::Duration, Some(unit)),
+        _ => (Type::Text, None),
+    };
+    Column { nanos: unit == Some(&TimeUnit::Nanosecond), ..Column::new(field.name(), kind) }
 }

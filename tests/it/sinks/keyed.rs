@@ -1,0 +1,193 @@
+//! What merges and histories do alike in tables and in Delta Lake.
+
+use super::table_or_delta;
+use crate::delivery::rig::{Rig, days_ago, numbered};
+use crate::servers::Server::{self, Local, Minio, Postgres, Sqlite};
+
+on_databases_and_delta!(
+    an_older_row_does_not_bring_back_a_deleted_key,
+    a_dump_that_is_cut_short_or_late_is_held,
+    a_history_follows_new_and_wider_columns,
+);
+
+const DATED: &str = "match = '${date:yyyy-MM-dd}.csv'\nlookback = '99d'\nstart = ";
+const VERSIONS: [&str; 4] = ["id", "note", "_valid_from", "_valid_to"];
+
+fn rig(server: Server, source_keys: &str, sink_keys: &str) -> Rig {
+    Rig::new(Local, server, source_keys, &table_or_delta(server, &format!("key = 'id'\n{sink_keys}")))
+}
+
+fn dated_rig(server: Server, sink_keys: &str) -> Rig {
+    rig(server, &format!("{DATED}{}", days_ago(30)), sink_keys)
+}
+
+fn name(days: i64) -> String {
+    format!("{}.csv", days_ago(days))
+}
+
+fn an_older_row_does_not_bring_back_a_deleted_key(server: Server) {
+    let rig = rig(server, "", "mode = 'merge'\norder_by = 'at'\ndelete_when = \"op == 'D'\"");
+    for (name, rows, expected) in
+        [("1", "a,1,U\nb,1,U", "a|1 b|1"), ("3", "a,5,D\nc,5,D", "b|1"), ("2", "a,4,U\nc,6,U", "b|1 c|6")]
+    {
+        rig.source.write(&format!("{name}.csv"), format!("id,at,op\n{rows}\n"));
+        rig.run().exits(0);
+        assert_eq!(rig.sink.rows(&["id", "at"]).join(" "), expected);
+        rig.lose_state();
+    }
+
+    let rig = self::rig(server, "", "mode = 'merge'\ndelete_when = \"op == 'D'\"");
+    rig.source.write("1.csv", "id,op\na,U\nb,U\n");
+    rig.source.write("3.csv", "id,op\na,D\n");
+    rig.loads(0, &["b"]);
+    rig.source.write("2.csv", "id,op\na,U\n");
+    rig.loads(1, &["b"]).says("3.csv has written");
+}
+
+fn a_dump_that_is_cut_short_or_late_is_held(server: Server) {
+    for mode in ["merge", "history"] {
+        let (rig, all) = (dated_rig(server, &format!("mode = '{mode}'\nfull_dumps = true")), numbered("", 60));
+        let current = || match mode {
+            "merge" => rig.sink.ids().len(),
+            _ => rig.sink.rows(&["_valid_to"]).iter().filter(|end| *end == "NULL").count(),
+        };
+        rig.put(&name(9), &all).put(&name(7), &all[..55]).run().exits(0);
+        assert_eq!(current(), 55);
+        rig.put(&name(8), &all).run().exits(1).says("would undo the full dump");
+        rig.ingestd(&["skip", "job.toml", &name(8)]).exits(0);
+        rig.put(&name(6), &all[..5]).run().exits(1).says("max_shrink");
+        assert_eq!(current(), 55);
+        rig.ingestd(&["reload", "job.toml", &name(6)]).exits(0);
+        assert_eq!(current(), 5);
+        rig.put(&name(5), &[""; 0]).run().exits(1).says("max_shrink");
+        assert_eq!(current(), 5);
+    }
+}
+
+fn a_history_follows_new_and_wider_columns(server: Server) {
+    let rig = dated_rig(server, "mode = 'history'");
+    let files = [(9, "id,n\n1,1\n2,2\n"), (8, "id,n\n1,1\n2,2.5\n"), (7, "id,n,note\n1,1,\n2,2.5,new\n")];
+    for (days, text) in files {
+        rig.source.write(&name(days), text);
+        rig.run().exits(0);
+    }
+    let [first, second, third] = [9, 8, 7].map(days_ago);
+    let expected = [
+        format!("1|NULL|{first}|NULL"),
+        format!("2|NULL|{first}|{second}"),
+        format!("2|NULL|{second}|{third}"),
+        format!("2|new|{third}|NULL"),
+    ];
+    assert_eq!(rig.sink.rows(&VERSIONS), expected);
+    rig.ingestd(&["reload", "job.toml", &name(8)]).exits(1).says("ingestd rebuild");
+    assert_eq!(rig.sink.rows(&VERSIONS), expected);
+}
+
+#[test]
+fn each_version_of_a_dump_with_one_name_enters_the_history() {
+    for server in [Sqlite, Local] {
+        let rig = rig(server, "keep_versions = 9", "mode = 'history'\nfull_dumps = true");
+        let versions =
+            || Vec::from_iter(rig.sink.rows(&VERSIONS).iter().map(|row| (row[..3].to_owned(), row.ends_with("NULL"))));
+        for rows in ["a,1\nb,1", "a,2\nb,1", "a,1"] {
+            rig.source.write("dump.csv", format!("id,note\n{rows}\n"));
+            rig.run().exits(0);
+        }
+        let expected =
+            [("a|1", false), ("a|1", true), ("a|2", false), ("b|1", false)].map(|(row, is)| (row.to_owned(), is));
+        assert_eq!(versions(), expected);
+        rig.ingestd(&["rebuild", "job.toml"]).exits(0);
+        assert_eq!(versions(), expected);
+    }
+}
+
+#[test]
+fn files_whose_names_start_with_the_day_merge_by_date() {
+    let rig = rig(Sqlite, "match = '${date:ddMMyyyy}.csv'\nstart = '2025-12-01'\nlookback = '9999d'", "mode = 'merge'");
+    rig.source.write("31122025.csv", "id,note\na,old\n");
+    rig.source.write("01012026.csv", "id,note\na,new\n");
+    rig.run().exits(0);
+    assert_eq!(rig.sink.rows(&["note"]), ["new"]);
+}
+
+#[test]
+fn a_dump_does_not_delete_the_rows_of_another_job() {
+    let rig = rig(Sqlite, "match = 'a.csv'", "mode = 'merge'");
+    rig.put("a.csv", &["a"]).put("b.csv", &["b"]).loads(0, &["a"]);
+    let job = std::fs::read_to_string(rig.path("job.toml")).unwrap();
+    rig.write("other.toml", job.replace("a.csv", "b.csv").replace("mode =", "full_dumps = true\nmode ="));
+    rig.ingestd(&["run", "other.toml"]).exits(1).says("would delete the rows of job job");
+    assert_eq!(rig.sink.ids(), ["a"]);
+}
+
+#[test]
+fn a_merge_into_delta_writes_only_the_files_that_have_its_keys() {
+    let rig = rig(Local, "", "mode = 'merge'");
+    for (name, ids) in [("1.csv", ["10", "19"]), ("2.csv", ["20", "29"]), ("3.csv", ["30", "39"])] {
+        rig.put(name, &ids).run().exits(0);
+    }
+    let before = rig.sink.data_files();
+    // A file that the statistics rule out is not even read.
+    rig.sink.write(&before[0], "no Parquet");
+    rig.put("4.csv", &["29", "35"]).run().exits(0);
+    let after = rig.sink.data_files();
+    assert_eq!(Vec::from_iter(before.iter().map(|path| after.contains(path))), [true, false, true]);
+}
+
+/// Readers see the table as it was or as it will be, whichever step the process dies at.
+fn crash_at_every_step(server: Server) {
+    for (mode, command) in
+        [("merge", &["run"][..]), ("history", &["run"]), ("history", &["unload", "1.csv"]), ("merge", &["rebuild"])]
+    {
+        let scene = || {
+            let rig = rig(server, "", &format!("mode = '{mode}'\ndelete_when = \"note == 'gone'\""));
+            rig.source.write("1.csv", "id,note\na,old\nb,old\nc,old\n");
+            rig.source.write("2.csv", "id,note\nc,gone\nd,old\n");
+            rig.run().exits(0);
+            match command[0] {
+                "run" => rig.source.write("3.csv", "id,note\na,new\nb,gone\ne,new\n"),
+                _ => drop(rig.edit_job("[source]", "[transform]\nrecipe = 'uppercase :id'\n[source]")),
+            }
+            rig
+        };
+        let (rig, arguments) = (scene(), [&[command[0], "job.toml"], &command[1..]].concat());
+        let columns = &VERSIONS[..if mode == "merge" { 2 } else { 4 }];
+        let before = rig.sink.rows(columns);
+        rig.ingestd(&arguments).exits(0);
+        let after = rig.sink.rows(columns);
+        assert_ne!(before, after);
+        for point in 1.. {
+            let rig = scene();
+            let Some(step) = rig.crash_in(command, point) else {
+                assert!(point > 3);
+                break;
+            };
+            let (moment, rows) = (format!("{mode} {command:?} at {step}"), rig.sink.rows(columns));
+            assert!(rows == before || rows == after, "{moment}: {rows:?}");
+            if point % 2 == 0 {
+                rig.lose_state();
+            }
+            rig.ingestd(if rows == before { &arguments[..] } else { &["run", "job.toml"] }).exits(0);
+            assert_eq!(rig.sink.rows(columns), after, "{moment}");
+            assert!(!rig.sink.paths().iter().any(|path| path.starts_with("_staging")), "{moment}");
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "only debug builds have crash points")]
+fn every_durable_step_in_delta_and_sqlite() {
+    [Local, Sqlite].into_iter().for_each(crash_at_every_step);
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn every_durable_step_in_postgres() {
+    crash_at_every_step(Postgres);
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn deleted_keys_in_a_bucket() {
+    an_older_row_does_not_bring_back_a_deleted_key(Minio);
+}
