@@ -102,7 +102,7 @@ class AnyStore(Table):
             dict.fromkeys(["delta.logRetentionDuration", "delta.deletedFileRetentionDuration"], "interval 0 seconds")
         )
         self.ingestd("compact")
-        self.assertEqual(len(self.table().history()), 1)
+        self.assertEqual(len(list(self.table().history())), 1)
         self.assertEqual(self.table().vacuum(0, enforce_retention_duration=False, full=True), [])
         self.lose_state()
         self.ingestd("unload", "1.csv")
