@@ -235,5 +235,8 @@ pub(super) fn read_merge(
         let message = format!("a {what} needs the columns that tell rows apart; add them, as in key = [\"id\"]");
         section.complain("mode", &message);
     }
-    Some(Arc::new(MergeOptions { key: key?, order_by, delete_when, full_dumps, keeps_history, has_lineage }))
+    // Tombstones have a hash of the key, which must not depend on the order of its names.
+    let mut key = key?;
+    key.sort_by_key(|name| crate::schema::name_key(name));
+    Some(Arc::new(MergeOptions { key, order_by, delete_when, full_dumps, keeps_history, has_lineage }))
 }

@@ -461,6 +461,11 @@ impl Job {
         &self.read.rules.declared
     }
 
+    /// Whether each file has a place in a history by its date, whenever it comes.
+    pub fn has_dated_history(&self) -> bool {
+        self.sink_options.mode == Mode::History && self.select.is_dated()
+    }
+
     pub fn hides_values(&self) -> bool {
         self.read.hides_values
     }

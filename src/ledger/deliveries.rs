@@ -213,6 +213,11 @@ impl Ledger {
         self.database.find(query, params![sink, job], |row| row.get(0))
     }
 
+    pub fn first_delivery(&self, sink: i64, job: i64) -> Result<Option<Delivered>> {
+        let query = format!("SELECT sink, {COLUMNS} FROM deliveries WHERE sink = ? AND job = ? ORDER BY id LIMIT 1");
+        self.database.find(&query, params![sink, job], delivered)
+    }
+
     pub fn live_with_hash(&self, sink: i64, job: i64, hash: &str) -> Result<Option<Delivered>> {
         Ok(self.look_up(sink, By::Hash(job), hash)?.pop())
     }

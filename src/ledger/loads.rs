@@ -3,7 +3,7 @@
 use super::deliveries::{COLUMNS, Fate};
 use super::sql::Transaction;
 use super::{Ledger, LedgerError, Result, Row, params, to_word};
-use crate::sink::{Checksum, Load, Mode, Removal};
+use crate::sink::{Checksum, Delivery, Load, Mode, Removal};
 
 #[derive(Clone, Debug, Default)]
 pub struct SinkState {
@@ -96,7 +96,10 @@ impl Ledger {
         if !load.compacts {
             let job = self.credit_owner(sink, load)?;
             take_out(transaction, sink, job, load)?;
-            if load.rebuilds { put_back(transaction, sink, load) } else { add(transaction, sink, job, load) }?;
+            let removed = foldhash::HashSet::from_iter(load.removed.iter().map(|old| old.id));
+            let (rebuilt, new): (Vec<_>, Vec<_>) = load.added.iter().partition(|own| removed.contains(&own.id));
+            put_back(transaction, sink, load, &rebuilt)?;
+            add(transaction, (sink, job), load, &new)?;
             self.record_news(sink, job, load)?;
         }
         crate::crash::freeze_point("in a ledger transaction");
@@ -140,11 +143,11 @@ fn take_out(transaction: &Transaction, sink: i64, job: i64, load: &Load) -> Resu
     transaction.execute_each("UPDATE deliveries SET fate = ? WHERE sink = ? AND id = ?", removed)
 }
 
-fn add(transaction: &Transaction, sink: i64, job: i64, load: &Load) -> Result<()> {
+fn add(transaction: &Transaction, (sink, job): (i64, i64), load: &Load, added: &[&Delivery]) -> Result<()> {
     let supersede = "UPDATE deliveries INDEXED BY deliveries_by_url SET superseded = 1 WHERE sink = ? AND url = ? AND superseded = 0";
-    let from_source = load.added.iter().filter(|new| !new.replayed && load.number > 1);
+    let from_source = added.iter().filter(|new| !new.replayed && load.number > 1);
     transaction.execute_each(supersede, from_source.map(|new| params![sink, &new.url]))?;
-    let added = load.added.iter().map(|new| {
+    let added = added.iter().map(|new| {
         let (number, at, partitions) = (load.number, load.at, serde_json::json!(new.partitions).to_string());
         params![
             sink,
@@ -173,12 +176,14 @@ fn add(transaction: &Transaction, sink: i64, job: i64, load: &Load) -> Result<()
 }
 
 /// A rebuilt delivery has new rows, and keeps all that is known of its file.
-fn put_back(transaction: &Transaction, sink: i64, load: &Load) -> Result<()> {
-    let update = "UPDATE deliveries SET fate = 'live', load = ?, part = ?, first_row = ?, rows = ?, rows_rejected = ?,
-        partitions = ?, mark = ? WHERE sink = ? AND id = ?";
-    let rebuilt = load.added.iter().map(|new| {
-        let partitions = serde_json::json!(new.partitions).to_string();
-        params![load.number, &new.part, new.first_row, new.rows, new.rows_rejected, partitions, new.mark, sink, new.id]
-    });
+fn put_back(transaction: &Transaction, sink: i64, load: &Load, rebuilt: &[&Delivery]) -> Result<()> {
+    let update = "UPDATE deliveries SET fate = 'live', load = ?, identity = ?, part = ?, first_row = ?, rows = ?,
+        rows_rejected = ?, partitions = ?, mark = ? WHERE sink = ? AND id = ?";
+    let rebuilt = rebuilt.iter().map(
+        |Delivery { id, identity, part, first_row, rows, rows_rejected, partitions, mark, .. }| {
+            let partitions = serde_json::json!(partitions).to_string();
+            params![load.number, identity, part, *first_row, *rows, *rows_rejected, partitions, *mark, sink, *id]
+        },
+    );
     transaction.execute_each(update, rebuilt)
 }

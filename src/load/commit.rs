@@ -1,7 +1,6 @@
 //! Makes the record of a load, and commits it with its staged rows.
 
 use super::notes;
-use super::reader::Reader;
 use super::restore::{Restored, Restorer};
 use super::staging::Staging;
 use super::triage::Step;
@@ -32,8 +31,9 @@ impl<'a> Committer<'_, 'a> {
     pub fn record_of(&self, items: &[Item], memory: Memory) -> Load {
         let mut load = self.writer.next_load(self.history, memory);
         for (item, id) in items.iter().zip(self.history.sink.last_delivery + 1..) {
-            let (new, (rows, rows_rejected)) = (self.delivery(item, id, load.at), item.counts());
-            load.rebuilds |= new.id != id;
+            let (new, (rows, rows_rejected)) =
+                (self.delivery(item, item.file.earlier.unwrap_or(id), load.at), item.counts());
+            load.rebuilds |= item.file.earlier.is_some();
             let why = Removal::Replaced { by: new.id };
             load.removed.extend(item.replaces.iter().map(|old| Removed { id: old.id, why }));
             load.added.push(Delivery { rows, rows_rejected, ..new });
@@ -45,7 +45,8 @@ impl<'a> Committer<'_, 'a> {
     fn delivery(&self, item: &Item, id: u64, now: Timestamp) -> Delivery {
         let (job, file) = (self.source.job, &item.file);
         if let Some(old) = item.replaces.iter().find(|old| Some(old.id) == file.earlier) {
-            return Delivery { part: None, first_row: 0, mark: None, partitions: Default::default(), ..old.clone() };
+            let (identity, partitions) = (file.identity(&job.select), Default::default());
+            return Delivery { identity, part: None, first_row: 0, mark: None, partitions, ..old.clone() };
         }
         // The ledger keeps whole milliseconds.
         let now = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
@@ -124,10 +125,8 @@ impl<'a> Committer<'_, 'a> {
         self.describe(load, &placement.removed, &drift, items);
         match self.writer.commit(self.history, staging, load, &placement) {
             Err(Error::Sink(SinkError::Overlap(ids))) => {
-                let guess = || Reader::for_load(self.source, self.history, self.writer.sink)?.guess(&mut []);
-                let plans = plans.cloned().map_or_else(guess, Ok)?;
                 let restorer = Restorer { source: self.source, writer: self.writer, history: self.history };
-                let Some(Restored { staging, earlier }) = restorer.stage(&ids, items, &plans)? else {
+                let Some(Restored { staging, earlier }) = restorer.stage(&ids, items, plans)? else {
                     return Ok(Step::StartOver);
                 };
                 load.publish.clear();

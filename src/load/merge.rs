@@ -5,6 +5,7 @@ use tracing::{info, warn};
 
 use super::append::Append;
 use super::loader::Loader;
+use super::past;
 use super::triage::Step;
 use crate::context::{Error, Request, Result};
 use crate::history::History;
@@ -55,6 +56,9 @@ pub fn merge(
     let mut identities = HashSet::default();
     let is_repeat = |file: &&Candidate| file.identity(&loader.job.select).is_some_and(|own| !identities.insert(own));
     deferred += due.iter().position(is_repeat).map_or(0, |repeat| due.split_off(repeat).len());
+    if loader.job.has_dated_history() {
+        past::insert(loader, options, &mut due, request.dates.is_some())?;
+    }
     let step = Append::new(loader, request.dates.is_some()).run(due)?;
     // A file that could not be fetched would only fail again in this poll.
     if step == Step::Continue && (loader.setbacks.obstacle.is_none() || !loader.report.held.is_empty()) {

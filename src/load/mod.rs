@@ -10,6 +10,7 @@ mod merge;
 pub mod notes;
 pub mod outputs;
 mod pass;
+mod past;
 mod reader;
 mod rebuild;
 mod restore;

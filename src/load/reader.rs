@@ -101,7 +101,16 @@ impl<'a> Reader<'a> {
 
     fn plans(&self, findings: &Findings, tentative: bool) -> Plans {
         let rules = &self.reading.options.rules;
-        let memory = self.remembered.to_read(self.reading.transform.is_some());
+        let mut memory = self.remembered.to_read(self.reading.transform.is_some());
+        // A merge would overwrite with nulls the columns that only other jobs' files have.
+        let (own, is_keyed) = (self.remembered.own.schema.columns.len(), self.job.sink_options.mode.is_keyed());
+        if is_keyed && memory.columns.len() > own && !findings.survey.columns().is_empty() {
+            let others = memory.to_mut().columns.split_off(own);
+            memory
+                .to_mut()
+                .columns
+                .extend(others.into_iter().filter(|other| findings.survey.get(&other.name).is_some()));
+        }
         let (mut schema, mut fixed) = (unite(rules, &memory, &findings.survey), Vec::new());
         let is_declared =
             |name: &str| rules.declared.iter().any(|own| own.kind.is_some() && name_key(&own.name) == name_key(name));
@@ -130,7 +139,7 @@ impl<'a> Reader<'a> {
         let mut plans = Plans { read, recipe, checks: None, widened: Arc::default() };
         plans.checks = self.job.checks.as_ref().map(|checks| Arc::new(checks.plan(plans.schema())));
         if self.job.sink_abilities().has_types_in_each_file {
-            plans.widened = self.remembered.widened_decimals(plans.schema()).into();
+            plans.widened = self.remembered.widened(plans.schema()).into();
         }
         plans
     }
@@ -274,10 +283,11 @@ impl<'a> Reader<'a> {
         let recipe = self.reading.transform.map(|transform| &*transform.recipe).zip(plans.recipe.as_deref());
         let mut reasons =
             ColumnChecks { rules: &self.reading.options.rules, history: &self.history, recipe }.reasons(&files);
-        if let Some(checks) = &self.job.checks {
+        let (checks, merge) = (self.job.checks.as_deref(), self.job.sink_options.merge.as_deref());
+        if checks.is_some() || merge.is_some() {
             let inputs = recipe.map(|(recipe, plan)| recipe.inputs_of_output(plan));
-            let unchecked = Unchecked { checks, plans, inputs, plan_for: &|findings| self.plans(findings, false) };
-            let found = unchecked.reasons(&Vec::from_iter(files.iter().map(|file| file.item)));
+            let unchecked = Unchecked { plans, inputs, plan_for: &|findings| self.plans(findings, false) };
+            let found = unchecked.reasons(checks, merge, &Vec::from_iter(files.iter().map(|file| file.item)));
             reasons.iter_mut().zip(found).for_each(|(reason, found)| *reason = reason.take().or(found));
         }
         // A recipe that has halted has not shown all that it would find.

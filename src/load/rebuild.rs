@@ -1,6 +1,6 @@
 //! Makes the rows of earlier deliveries afresh, under the job's present settings. Each stays the delivery that it was.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::loader::Loader;
 use super::notes;
@@ -12,7 +12,7 @@ use crate::context::{Error, Result};
 use crate::diagnostic::{Code, Diagnostic, some_of};
 use crate::history::History;
 use crate::ledger::Delivered;
-use crate::sink::{Delivery, Extent, Memory, Part, Placement, Remembered, Removal, Removed, SinkError};
+use crate::sink::{Delivery, Extent, Memory, Part, Placement, Remembered, Removal, Removed, SinkError, too_few};
 use crate::source::{Originals, Source};
 use crate::values::counted;
 
@@ -30,14 +30,27 @@ struct Batch {
 /// Rebuilds the `chosen` of the job's live deliveries, and takes out the rows of those that are `unloading`.
 /// Nothing changes unless all of them can load.
 pub fn rebuild(loader: &mut Loader, chosen: Vec<Delivered>, unloading: Vec<Delivery>) -> Result<()> {
+    rebuild_with(loader, chosen, unloading, Vec::new())
+}
+
+/// The same, with files `arriving` that have not loaded yet.
+pub(super) fn rebuild_with(
+    loader: &mut Loader,
+    mut chosen: Vec<Delivered>,
+    unloading: Vec<Delivery>,
+    mut arriving: Vec<Item>,
+) -> Result<()> {
     let Loader { job, source, writer, history, .. } = &mut *loader;
-    let count = (chosen.len() + unloading.len()) as u64;
+    let count = (chosen.len() + unloading.len() + arriving.iter().flat_map(|item| &item.replaces).count()) as u64;
     let (is_all_own, is_all) = (history.own().is_some_and(|own| own.files == count), history.files_in_sink() == count);
     if job.sink_options.mode.is_keyed() && !is_all {
         let cause =
             "the table also has the rows of another job, or of other parameters, which may share keys with these";
         return Err(Error::refused(cause, "load all of them afresh into a new table"));
     }
+    // There are several only if they loaded before the job had `full_dumps`.
+    let only_last_counts = job.sink_options.merge.as_ref().is_some_and(|merge| !merge.needs_every_file());
+    let outdated = Vec::from_iter(chosen.drain(..if only_last_counts { chosen.len().saturating_sub(1) } else { 0 }));
     let deliveries = Vec::from_iter(chosen.iter().map(|own| own.delivery.clone()));
     outputs::to_do_without(writer.sink, history.ledger, &history.sink, &deliveries)?;
     let Originals { files, gone, fetcher } = Originals::find(*source, &history.state, &chosen)?;
@@ -53,7 +66,16 @@ pub fn rebuild(loader: &mut Loader, chosen: Vec<Delivered>, unloading: Vec<Deliv
         let item = Item::again(file, &old, &fetcher);
         Item { replaces: vec![old], ..item }
     };
-    let (mut units, batches) = split(loader, files.into_iter().zip(deliveries).map(item).collect(), is_all_own)?;
+    let mut items = Vec::from_iter(files.into_iter().zip(deliveries).map(item));
+    items.last_mut().into_iter().for_each(|last| last.replaces.extend(outdated.iter().map(|old| old.delivery.clone())));
+    let first_new = history.sink.last_delivery + 1;
+    arriving.iter_mut().zip(first_new..).for_each(|(item, id)| item.file.earlier = Some(id));
+    items.append(&mut arriving);
+    if job.has_dated_history() {
+        let order = job.file_order();
+        items.sort_by_cached_key(|item| order.rank(&item.file));
+    }
+    let (mut units, batches) = split(loader, items, is_all_own)?;
 
     let Loader { source, writer, history, .. } = &*loader;
     let afresh = Remembered { own: Memory::default(), others: history.columns.others.clone() };
@@ -63,12 +85,29 @@ pub fn rebuild(loader: &mut Loader, chosen: Vec<Delivered>, unloading: Vec<Deliv
     let plans = read(&reader, &mut units, &mut |position, plans| writer.stage(history, position, plans, extent))?;
     let items = || units.iter().flat_map(|unit| &unit.items);
     let memory = reader.memory_after(&plans, items());
-    loader.history.reloading = items().map(|item| item.file.url.clone()).collect();
+    check_new_dumps(loader.history, &Vec::from_iter(items()), first_new)?;
+    let urls = HashSet::from_iter(items().map(|item| item.file.url.clone()));
+    let asked_for = std::mem::replace(&mut loader.history.reloading, urls.clone());
     let committed = commit(loader, units.into_iter().zip(batches).collect(), &memory, unloading);
-    loader.history.reloading.clear();
+    loader.history.reloading = asked_for;
     committed?;
+    loader.history.reloading.retain(|url| !urls.contains(url));
     loader.history.state.is_half_rebuilt &= !is_all_own;
     loader.history.save_state()
+}
+
+/// The sink sees only where a replay ends, so it cannot tell that a dump on the way was cut short.
+fn check_new_dumps(history: &History, items: &[&Item], first_new: u64) -> Result<()> {
+    let are_dumps = history.job.sink_options.merge.as_ref().is_some_and(|merge| merge.full_dumps);
+    for (at, item) in items.iter().enumerate().filter(|(_, item)| are_dumps && item.file.earlier >= Some(first_new)) {
+        let neighbour = at.checked_sub(1).or(Some(1)).and_then(|other| items.get(other));
+        let (before, own) = (neighbour.map_or(0, |other| other.counts().0), item.counts().0);
+        if !history.is_asked_for(&item.file.url) && !history.job.max_shrink.allows(before, own) {
+            let cause = format!("{} has {}, and the dump beside it {before}", item.file.path, counted(own, "row"));
+            return Err(Error::Refused(too_few(&cause)));
+        }
+    }
+    Ok(())
 }
 
 fn refusal_for_gone(names: &[String]) -> Error {
@@ -156,12 +195,11 @@ fn read<'a>(
 
 fn refusal_for_held(held: Vec<(String, Diagnostic)>) -> Error {
     let names = some_of(&Vec::from_iter(held.iter().map(|(name, _)| name.as_str())));
-    let (first, reason) = held.first().cloned().unwrap_or_default();
-    let cause = format!("{names} cannot load under the job's settings; {first}: {}", reason.cause);
-    Error::Refused(
-        Diagnostic::new(reason.code, cause)
-            .advise("change the job, or take such a file's rows out with `ingestd unload`"),
-    )
+    let (first, mut reason) = held.first().cloned().unwrap_or_default();
+    reason.cause = format!("{names} cannot load under the job's settings; {first}: {}", reason.cause);
+    reason.place = Default::default();
+    let first_way = if reason.remedy.is_empty() { "change the job" } else { "" };
+    Error::Refused(reason.advise(first_way).advise("; or take such a file's rows out with `ingestd unload`"))
 }
 
 fn commit<'a>(
@@ -186,7 +224,12 @@ fn commit<'a>(
             }
             committed => drop(committed?),
         }
-        items.iter().zip(&load.added).for_each(|(item, delivery)| loader.triage().count_delivery(item, delivery));
+        for (item, delivery) in items.iter().zip(&load.added) {
+            match item.replaces.iter().any(|old| old.id == delivery.id) {
+                true => loader.triage().count_delivery(item, delivery),
+                false => loader.triage().record_delivery(item, delivery),
+            }
+        }
     }
     loader.history.state.is_half_rebuilt = was_half_rebuilt;
     Ok(())

@@ -8,6 +8,7 @@ use super::writer::Writer;
 use crate::context::{Error, Result};
 use crate::diagnostic::some_of;
 use crate::history::History;
+use crate::select::Candidate;
 use crate::sink::{Extent, FileKey, SinkError, Which};
 use crate::source::{Originals, Source};
 
@@ -25,8 +26,8 @@ pub(super) struct Restored<'a> {
 
 impl<'a> Restorer<'_, 'a> {
     /// Stages the rows of the deliveries with these ids, and after them those of `items`.
-    /// `None` if one of those has changed meanwhile.
-    pub fn stage(&self, ids: &[u64], items: &mut [Item], plans: &Plans) -> Result<Option<Restored<'a>>> {
+    /// `None` if one of those has changed meanwhile. A load without files of its own has no `plans`.
+    pub fn stage(&self, ids: &[u64], items: &mut [Item], plans: Option<&Plans>) -> Result<Option<Restored<'a>>> {
         let Self { source, writer, history } = *self;
         let deliveries = history.ledger.live_among(history.sink.id, Which::Ids(ids))?;
         for earlier in deliveries.iter().filter(|earlier| !source.job.select.may_take(&earlier.delivery.url)) {
@@ -40,6 +41,7 @@ impl<'a> Restorer<'_, 'a> {
             return Err(refusal(&gone, "which is in neither the source nor the spool as it was loaded"));
         }
         let reader = Reader::for_load(Source { fetcher: &fetcher, ..source }, history, writer.sink)?;
+        let plans = &plans.cloned().map_or_else(|| plans_for(&reader, &files), Ok)?;
         let earlier = files.iter().zip(&deliveries).map(|(file, own)| (file.key(), own.delivery.id)).collect();
         let mut staging = writer.stage(history, 0, plans, Extent::Some)?;
         staging.restores = true;
@@ -58,6 +60,12 @@ impl<'a> Restorer<'_, 'a> {
         let staged = staged.filter(|_| items.iter().all(|item| item.failure.is_none()));
         Ok(staged.map(|staging| Restored { staging, earlier }))
     }
+}
+
+/// What the job remembers is not enough: a recipe that has been edited since its last load has yet to show its columns.
+fn plans_for(reader: &Reader, files: &[Candidate]) -> Result<Plans> {
+    let foreseen = files.first().zip(files.last()).map(|ends| reader.foresee(ends.into())).transpose()?.flatten();
+    foreseen.map_or_else(|| reader.guess(&mut []), |(plans, _)| Ok(plans))
 }
 
 fn refusal(files: &str, why: &str) -> Error {

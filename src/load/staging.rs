@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray};
-use arrow::compute::cast;
-use arrow::datatypes::{Fields, SchemaRef};
-use arrow::error::ArrowError;
+use arrow::datatypes::{FieldRef, Fields, SchemaRef};
 use jiff::Timestamp;
 
 use super::unit::{Output, Plans, Unit};
 use crate::context::{Error, Result};
 use crate::crash;
-use crate::decode::Rows;
+use crate::decode::{Rows, conform};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Column, Type, UniqueNames};
 use crate::select::Candidate;
-use crate::sink::{BadRows, Extent, Load, Sink, Stage};
+use crate::sink::{BadRows, Extent, Load, Sink, SinkError, Stage};
 
 /// The columns `_source_file` and `_loaded_at`, if the job asks for them.
 pub struct Lineage {
@@ -54,8 +53,8 @@ pub struct Staging<'a> {
     pub(super) stage: Box<dyn Stage + 'a>,
     pub(super) extent: Extent,
     lineage: Option<Lineage>,
-    /// Set if the sink has some decimals with more digits than the job makes.
-    widened: Option<SchemaRef>,
+    /// Set if the sink has some columns in a wider type than the job makes: all its fields, and those columns.
+    widened: Option<(SchemaRef, Arc<[Column]>)>,
     /// Earlier deliveries are only restored from, and their rejects were written when they loaded.
     pub(super) restores: bool,
 }
@@ -74,6 +73,7 @@ impl<'a> Staging<'a> {
             Arc::new(arrow::datatypes::Schema::new(Fields::from_iter(fields.cloned())))
         });
         let stage = sink.stage(number, widened.as_ref().unwrap_or(&lineage.schema).clone(), extent)?;
+        let widened = widened.map(|schema| (schema, plans.widened.clone()));
         Ok(Self { stage, extent, lineage: Some(lineage), widened, restores: false })
     }
 
@@ -90,16 +90,26 @@ impl Unit<Staging<'_>> {
     }
 }
 
-fn widen(batch: &RecordBatch, schema: &SchemaRef) -> std::result::Result<RecordBatch, ArrowError> {
-    let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
-    RecordBatch::try_new(schema.clone(), columns.collect::<std::result::Result<_, _>>()?)
+fn widen(batch: &RecordBatch, (schema, wider): &(SchemaRef, Arc<[Column]>)) -> Result<RecordBatch> {
+    let widen = |(field, array): (&FieldRef, &ArrayRef)| {
+        let Some(column) = wider.iter().find(|column| column.name == *field.name()) else { return Ok(array.clone()) };
+        conform(field, array, column).map_err(|_| {
+            let cause =
+                format!("the sink has {:?} as {}, which cannot hold its values", column.name, column.type_name());
+            let remedy = "declare a type in [columns] that holds the values of all the sink's jobs, in each of them";
+            SinkError::Unfit(Diagnostic::new(Code::SinkRejected, cause).in_column(&column.name).advise(remedy))
+        })
+    };
+    let arrays = batch.schema_ref().fields().iter().zip(batch.columns()).map(widen);
+    RecordBatch::try_new(schema.clone(), arrays.collect::<std::result::Result<_, _>>()?)
+        .map_err(|error| Error::Bug(error.to_string()))
 }
 
 impl Output for Staging<'_> {
     fn write(&mut self, file: &Candidate, mut rows: Rows) -> Result<()> {
         self.lineage.iter().try_for_each(|lineage| lineage.add_to(&mut rows, file))?;
-        if let Some(schema) = &self.widened {
-            rows.batch = widen(&rows.batch, schema).map_err(|error| Error::Bug(error.to_string()))?;
+        if let Some(widened) = &self.widened {
+            rows.batch = widen(&rows.batch, widened)?;
         }
         if self.restores && file.earlier.is_some() {
             rows.rejects.clear();

@@ -1,4 +1,4 @@
-//! Holds the files on which one of the job's `[checks]` could not be made.
+//! Holds the files on which one of the job's `[checks]`, its `order_by` or its `delete_when` could not be applied.
 
 use foldhash::HashMap;
 
@@ -6,10 +6,10 @@ use super::unit::{Findings, Item, Plans};
 use crate::checks::{Check, Checks, Rule};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::{Column, name_key};
+use crate::sink::MergeOptions;
 use crate::values::closest;
 
 pub(super) struct Unchecked<'a> {
-    pub checks: &'a Checks,
     /// Those that the files were read under.
     pub plans: &'a Plans,
     /// With a recipe, the input that each output column stems from, by that column's key.
@@ -20,11 +20,22 @@ pub(super) struct Unchecked<'a> {
 
 impl Unchecked<'_> {
     /// For each file, in order, why it must be held.
-    pub fn reasons(&self, items: &[&Item]) -> Vec<Option<Diagnostic>> {
+    pub fn reasons(
+        &self,
+        checks: Option<&Checks>,
+        merge: Option<&MergeOptions>,
+        items: &[&Item],
+    ) -> Vec<Option<Diagnostic>> {
+        let of_checks =
+            checks.into_iter().flat_map(|all| all.all.iter().map(move |own| self.reasons_for(all, own, items)));
+        let of_merge = self.plans.schema().columns.iter().filter_map(|column| {
+            let (setting, input) = (merge?.setting_that_reads(&column.name)?, self.input_of(column)?);
+            Some(items.iter().map(|item| self.missing_column(input, setting, item)).collect())
+        });
         let mut reasons = vec![None; items.len()];
-        for check in &self.checks.all {
-            for ((reason, item), own) in reasons.iter_mut().zip(items).zip(self.reasons_for(check, items)) {
-                // A check has nothing to do in a file without rows.
+        for found in of_checks.chain(of_merge) {
+            for ((reason, item), own) in reasons.iter_mut().zip(items).zip(found) {
+                // There is nothing to apply them to in a file without rows.
                 if item.outcome().is_some_and(|outcome| outcome.rows_read > 0) {
                     *reason = reason.take().or(own);
                 }
@@ -33,14 +44,18 @@ impl Unchecked<'_> {
         reasons
     }
 
-    fn reasons_for(&self, check: &Check, items: &[&Item]) -> Vec<Option<Diagnostic>> {
+    fn input_of<'c>(&'c self, column: &'c Column) -> Option<&'c String> {
+        self.inputs.as_ref().map_or(Some(&column.name), |inputs| inputs.get(&name_key(&column.name)))
+    }
+
+    fn reasons_for(&self, checks: &Checks, check: &Check, items: &[&Item]) -> Vec<Option<Diagnostic>> {
         let schema = self.plans.schema();
         let Some(column) = check.position(schema).map(|position| &schema.columns[position]) else {
             return vec![Some(self.unknown_column(check)); items.len()];
         };
-        let input = self.inputs.as_ref().map_or(Some(&column.name), |inputs| inputs.get(&name_key(&column.name)));
-        if self.checks.can_apply(check, column) {
-            return items.iter().map(|item| self.missing_column(input?, item)).collect();
+        let input = self.input_of(column);
+        if checks.can_apply(check, column) {
+            return items.iter().map(|item| self.missing_column(input?, "[checks]", item)).collect();
         }
         let at_fault = input.map_or_else(|| vec![true; items.len()], |input| self.cause_its_type(input, items));
         at_fault.into_iter().map(|is_at_fault| is_at_fault.then(|| wrong_type(check, column))).collect()
@@ -70,7 +85,7 @@ impl Unchecked<'_> {
         lacks(&check.column, format!("it has no column {:?}{when}, which [checks] names{hint}", check.column))
     }
 
-    fn missing_column(&self, input: &str, item: &Item) -> Option<Diagnostic> {
+    fn missing_column(&self, input: &str, setting: &str, item: &Item) -> Option<Diagnostic> {
         let key = name_key(input);
         let is_input = |name: &String| name_key(name) == key;
         let is_optional =
@@ -80,7 +95,7 @@ impl Unchecked<'_> {
         }
         let table = item.tables().iter().find(|table| !table.columns.iter().any(is_input))?;
         Some(
-            lacks(input, format!("it lacks the column {input:?}, which [checks] needs"))
+            lacks(input, format!("it lacks the column {input:?}, which {setting} needs"))
                 .in_part(table.label.as_deref()),
         )
     }

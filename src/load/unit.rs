@@ -37,7 +37,7 @@ pub struct Plans {
     pub read: Arc<Plan>,
     pub recipe: Option<Arc<recipe::Plan>>,
     pub checks: Option<Arc<checks::Plan>>,
-    /// The columns of the output that the sink gets with more digits.
+    /// The columns of the output that the sink gets in a wider type.
     pub widened: Arc<[Column]>,
 }
 

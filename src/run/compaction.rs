@@ -15,7 +15,9 @@ const TIDY_EVERY: u64 = 10;
 pub fn compact(job: &Job, context: &Context) -> Report {
     run_as(job, context, Access::Write, |session| {
         let abilities = job.sink_abilities();
-        if !abilities.joins_files {
+        if !abilities.joins_files && job.branch.is_some() {
+            return Ok(());
+        } else if !abilities.joins_files {
             return Err(Error::refused("only Parquet, CSV, JSON Lines and Delta output can be compacted", ""));
         } else if !abilities.compacts_itself && !job.check_output {
             let cause = "under [sink] check_output = false, other programs may be moving the output files";

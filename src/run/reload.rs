@@ -2,43 +2,83 @@
 
 use foldhash::{HashMap, HashSet};
 use regex::Regex;
+use tracing::warn;
 
 use super::logins::logging_in;
 use super::poll::poll;
 use super::session::{Access, Session, run_as};
-use crate::config::Job;
+use crate::config::{Job, OnChange};
 use crate::context::{Context, Error, Report, Request, Result};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ledger::{By, Delivered, Fate, FileState};
+use crate::history::History;
+use crate::ledger::{By, Delivered, Fate, FileState, Owner};
 use crate::load;
 use crate::select::{Candidate, Narrowing, Standing};
 use crate::sink::Mode;
 use crate::source::{Dates, Detail};
+use crate::values::counted;
 
 /// Makes all of the job's rows afresh.
 pub fn rebuild(job: &Job, context: &Context) -> Report {
     in_session(job, context, |session| {
         let all = session.history.live_deliveries()?;
-        rebuild_some(session, all, Request { wait: true, ..Request::default() })
+        check_leaves_none_out(&session.history, all.len() as u64)?;
+        rebuild_some(session, all, Request { wait: true, ..Request::default() })?;
+        // They were judged beside the earlier rows and types.
+        session.history.forget_held();
+        // Earlier rejects have in the clear what the job hides now.
+        let are_in_spool = job.hides_values() && job.rejects.is_none();
+        for name in session.history.state.former_names.iter().chain([&job.name]).filter(|_| are_in_spool) {
+            session.writer.sink.withdraw_rejects(name)?;
+        }
+        Ok(())
     })
 }
 
-/// Rebuilds the deliveries whose names match, and loads the held files that do in place of their rows.
+/// Rows that stay as they are must not pass for rebuilt.
+fn check_leaves_none_out(history: &History, chosen: u64) -> Result<()> {
+    let own = history.own().map_or(0, |own| own.files);
+    if own > chosen {
+        warn!(
+            "{} that other values of a parameter select will not be rebuilt",
+            counted((own - chosen) as usize, "file")
+        );
+    }
+    let is_elsewhere = |other: &&Owner| other.files > 0 && other.name == history.job.name;
+    match history.others().find(is_elsewhere).filter(|_| chosen == 0) {
+        Some(other) => Err(Error::refused(
+            format!("the job's rows in the sink came from another source, {}", other.source),
+            "if the source has moved, set [source] id to its earlier URL",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Rebuilds the deliveries whose names match, and loads the held files that do.
 pub fn reload_matching(job: &Job, context: &Context, names: &Regex, request: Request) -> Report {
     in_session(job, context, |session| {
         let mut held = files_by_url(session, request)?;
-        held.retain(|_, file| {
-            names.is_match(&file.path) && session.history.standing(file) == Standing::Done(FileState::Held)
-        });
+        // One that an edit of the job has made due again counts too.
+        let is_held =
+            |file: &Candidate| session.history.known.note(file).is_some_and(|note| note.state == FileState::Held);
+        held.retain(|_, file| names.is_match(&file.path) && is_held(file));
+        // Where deliveries pile up under one name, a held file is the next of them, and corrects none.
+        let are_corrections = job.policy.on_change != OnChange::Append || job.sink_options.mode == Mode::Snapshot;
         let mut loaded = session.history.live_deliveries()?;
-        loaded
-            .retain(|own| names.is_match(job.select.name(&own.delivery.url)) && !held.contains_key(&own.delivery.url));
+        loaded.retain(|Delivered { delivery, .. }| {
+            names.is_match(job.select.name(&delivery.url)) && !(are_corrections && held.contains_key(&delivery.url))
+        });
         if held.is_empty() && loaded.is_empty() {
             let cause = "the regex matches the whole name of no file that has rows in the sink or is held";
             return Err(Error::refused(cause, "`ingestd files` lists the files and their states"));
         }
         rebuild_some(session, loaded, request)?;
-        if held.is_empty() { Ok(()) } else { reload_listed(session, held.into_keys().collect(), request) }
+        held.keys().for_each(|url| session.history.forget_verdict(url));
+        match are_corrections {
+            _ if held.is_empty() => Ok(()),
+            true => reload_listed(session, held.into_keys().collect(), request),
+            false => poll(session, request),
+        }
     })
 }
 
@@ -68,8 +108,13 @@ fn rebuild_some(session: &mut Session, chosen: Vec<Delivered>, request: Request)
         Err(Error::refused("the job is pinned to a kept copy", "remove [source] version"))
     } else if job.sink_options.mode == Mode::Snapshot {
         // It is written again whenever its settings differ from the last one's.
+        let last_load = history.sink.last_load;
         history.state.snapshot_settings = Some(String::new());
-        poll(session, request)
+        poll(session, request)?;
+        match session.history.sink.last_load > last_load || !session.report.held.is_empty() {
+            true => Ok(()),
+            false => Err(Error::refused("the snapshot has not been written again", "put its files back in the source")),
+        }
     } else if job.sink_options.mode.is_keyed() && !is_all {
         Err(only_as_a_whole())
     } else {
@@ -94,7 +139,7 @@ pub(super) fn reload(session: &mut Session, urls: Vec<String>, request: Request)
             "is not among the job's files in the source (`--at` reaches other dates, and `ingestd replay` a kept copy)";
         return Err(refusal(session.job, url, why));
     }
-    for url in listed.iter().filter(|_| mode == Mode::History) {
+    for url in listed.iter().filter(|_| mode == Mode::History && !session.job.has_dated_history()) {
         // It would become the newest version of its rows.
         if session.history.standing(&files[url]) == Standing::Done(FileState::Delivered) && has_rows(session, url)? {
             return Err(only_as_a_whole());

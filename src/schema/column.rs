@@ -265,7 +265,9 @@ impl Schema {
     /// Gives each column the type of its namesake among `others`, if it has one.
     pub fn with_types_of(mut self, others: &[Column]) -> Self {
         for column in &mut self.columns {
-            others.iter().filter(|other| other.name == column.name).for_each(|other| column.kind = other.kind);
+            if let Some(other) = others.iter().find(|other| other.name == column.name) {
+                (column.kind, column.nanos) = (other.kind, other.nanos);
+            }
         }
         self
     }

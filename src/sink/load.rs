@@ -166,7 +166,7 @@ pub struct Load {
     /// Other writers had loads staged, which may follow this one. So it sweeps nothing away.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shared: bool,
-    /// Each of `added` has loaded before. It keeps its id, and is in `removed` as replaced by itself.
+    /// It reads earlier deliveries again. Each keeps its id, and is in `removed` as replaced by itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rebuilds: bool,
     /// It only joins data files.

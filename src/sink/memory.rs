@@ -21,7 +21,7 @@ pub struct Memory {
     /// Which columns its files have had. The first release recorded none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<ColumnHistory>,
-    /// The columns that it writes with more digits than it makes, because other files of the sink have them so.
+    /// The columns that it writes in a wider type than it makes, because other files of the sink have them so.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub widened: Vec<Column>,
 }
@@ -98,20 +98,22 @@ impl Remembered {
         Cow::Owned(Schema { columns: widest(own.chain(self.others.iter().cloned())) })
     }
 
-    /// The decimals among the columns that the job has `made` that the sink has with more digits, in a type that holds both.
-    pub fn widened_decimals(&self, made: &Schema) -> Vec<Column> {
-        let digits = |column: &Column| match column.kind {
-            Type::Decimal(precision, scale) => Some((precision - scale, scale)),
-            _ => None,
-        };
+    /// Those of the columns that the job has `made` that the sink has in a wider type, in one that holds both.
+    pub fn widened(&self, made: &Schema) -> Vec<Column> {
         let written = std::cell::LazyCell::new(|| self.own.output().columns);
         let widened = |own: &Column| {
-            let own_digits = digits(own)?;
-            let same_name = written.iter().chain(&self.others).filter(|old| name_key(&old.name) == name_key(&own.name));
-            let (whole, scale) =
-                same_name.filter_map(digits).fold(own_digits, |most, old| (most.0.max(old.0), most.1.max(old.1)));
-            let is_wider = (whole, scale) != own_digits && u32::from(whole + scale) <= DECIMAL_DIGITS;
-            is_wider.then(|| Column::new(&own.name, Type::Decimal(whole + scale, scale)))
+            let is_same = |old: &&Column| name_key(&old.name) == name_key(&own.name);
+            let wider = match (own.kind, self.others.iter().find(is_same)) {
+                (Type::Int | Type::Uint | Type::Decimal(..), Some(other @ Column { kind: Type::Float, .. }))
+                | (Type::Int | Type::Uint, Some(other @ Column { kind: Type::Decimal(..), .. }))
+                | (Type::Date, Some(other @ Column { kind: Type::Timestamp, .. })) => other.clone(),
+                (Type::Decimal(..), _) => {
+                    let kinds = written.iter().chain(&self.others).filter(is_same).map(|old| old.kind);
+                    Column::new("", wider_decimal(own.kind, kinds)?)
+                }
+                _ => return None,
+            };
+            Some(Column { nanos: wider.nanos, ..Column::new(&own.name, wider.kind) })
         };
         made.columns.iter().filter_map(widened).collect()
     }
@@ -139,6 +141,16 @@ impl Remembered {
         changes.retain(|change| seen.insert(change.cause.clone()));
         changes
     }
+}
+
+/// The decimal that holds `own` and the decimals among `others`, if it is wider.
+fn wider_decimal(own: Type, others: impl Iterator<Item = Type>) -> Option<Type> {
+    let digits =
+        |kind| if let Type::Decimal(precision, scale) = kind { Some((precision - scale, scale)) } else { None };
+    let (whole, scale) =
+        others.filter_map(digits).fold(digits(own)?, |most, old| (most.0.max(old.0), most.1.max(old.1)));
+    Some(Type::Decimal(whole + scale, scale))
+        .filter(|wider| *wider != own && u32::from(whole + scale) <= DECIMAL_DIGITS)
 }
 
 /// Of each name, the first column with the widest type among them.

@@ -200,6 +200,11 @@ pub trait Sink {
     /// Deletes the rejects of this job's loads from before this time, and counts their files.
     fn prune_rejects(&self, job: &str, before: jiff::Timestamp) -> Result<usize>;
 
+    /// Moves the job's rejects that lie among the data to where its rejects go now, if that is elsewhere.
+    fn withdraw_rejects(&self, _job: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Commits `load` as one that joins small data files and changes no row, and says so. It commits nothing if no files
     /// are worth joining. Call it again until then.
     fn compact(&self, _load: &mut Load, _compaction: &mut Compaction) -> Result<bool> {

@@ -88,23 +88,32 @@ impl RejectsFolder {
         Ok(())
     }
 
+    /// The paths of the job's files from loads `before` this time.
+    pub(super) fn files_of(
+        &self,
+        job: &str,
+        before: Timestamp,
+        load: impl Fn(u64) -> Result<Option<Load>>,
+    ) -> Result<Vec<String>> {
+        let mut paths = Vec::new();
+        for (number, path) in self.numbered(&self.folder)? {
+            match load(number)? {
+                Some(load) if load.at >= before => break,
+                Some(load) if load.has_rejects_file(job, &path) => paths.push(path),
+                _ => {}
+            }
+        }
+        Ok(paths)
+    }
+
     pub(super) fn prune(
         &self,
         job: &str,
         before: Timestamp,
         load: impl Fn(u64) -> Result<Option<Load>>,
     ) -> Result<usize> {
-        let mut count = 0;
-        for (number, path) in self.numbered(&self.folder)? {
-            match load(number)? {
-                Some(load) if load.at >= before => break,
-                Some(load) if load.has_rejects_file(job, &path) => {
-                    self.runtime.block_on(self.store.delete(&path))?;
-                    count += 1;
-                }
-                _ => {}
-            }
-        }
-        Ok(count)
+        let paths = self.files_of(job, before, load)?;
+        paths.iter().try_for_each(|path| self.runtime.block_on(self.store.delete(path)))?;
+        Ok(paths.len())
     }
 }

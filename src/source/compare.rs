@@ -94,21 +94,22 @@ impl Comparison<'_, '_> {
         self.beside_last_dump(file, replaces)
     }
 
-    /// A full dump takes the place of all before it, and in a history nothing takes the place of anything.
+    /// In a merge, a full dump takes the place of all before it. In a history without dates, nothing takes the place of
+    /// anything.
     fn beside_last_dump(&self, file: &Candidate, replaces: Vec<Delivery>) -> Result<Verdict> {
-        let History { job, ledger, sink, state, .. } = self.history;
-        let Some(merge) = job.sink_options.merge.as_ref().filter(|merge| merge.goes_file_by_file()) else {
-            return Ok(Verdict::Load(replaces));
-        };
-        let last = if merge.full_dumps { ledger.last_url(sink.id, state.id)? } else { None };
+        let History { job, ledger, sink, .. } = self.history;
+        let merge = job.sink_options.merge.as_ref().filter(|_| !job.has_dated_history());
+        let Some(merge) = merge.filter(|merge| merge.goes_file_by_file()) else { return Ok(Verdict::Load(replaces)) };
+        let live = if merge.full_dumps { ledger.live_among(sink.id, Which::All)? } else { Vec::new() };
+        let last = live.last().map(|last| &last.delivery.url);
         if let Some(later) = last.filter(|last| job.file_order().precedes(&file.url, last))
             && !self.history.is_asked_for(&file.url)
         {
-            let cause = format!("it would undo the full dump {}, which comes after it", job.select.name(&later));
+            let cause = format!("it would undo the full dump {}, which comes after it", job.select.name(later));
             let remedy = "dismiss it with `ingestd skip`, or if it is the newer one, load it with `ingestd reload`";
             return Ok(Verdict::Hold(Diagnostic::new(Code::Superseded, cause).instruct(remedy)));
         }
-        let replaced = if merge.keeps_history { Vec::new() } else { ledger.live_among(sink.id, Which::All)? };
+        let replaced = if merge.keeps_history { Vec::new() } else { live };
         Ok(Verdict::Load(replaced.into_iter().map(|old| old.delivery).collect()))
     }
 
@@ -167,9 +168,9 @@ impl Comparison<'_, '_> {
 
     /// The file replaces those with its `identity`, unless one of them seems to be the later version.
     fn beside_same_identity(&self, file: &Candidate) -> Result<Verdict> {
-        let History { job, ledger, sink, state, known, reloading, .. } = self.history;
+        let History { job, known, reloading, .. } = self.history;
         let Some(identity) = file.identity(&job.select) else { return Ok(Verdict::Load(Vec::new())) };
-        let mut same = ledger.live_with_identity(sink.id, state.id, &identity)?;
+        let mut same = self.history.live_with_identity_of(file)?;
         if let Some(reason) = self.former_jobs_claim(file, &identity, same.is_empty())? {
             return Ok(Verdict::Hold(reason));
         }

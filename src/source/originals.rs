@@ -31,8 +31,12 @@ pub struct Originals<'a> {
 
 impl<'a> Originals<'a> {
     pub fn find(source: Source<'a>, state: &JobState, deliveries: &[Delivered]) -> Result<Self> {
-        let (job, versions) = (source.job, source.spool.versions(None)?);
-        let kept = HashMap::from_iter(versions.iter().map(|copy| ((&copy.url, &copy.hash), copy)));
+        let (job, fellows, mut kept) = (source.job, source.spool.of_fellows()?, HashMap::default());
+        for spool in fellows.iter().chain([source.spool]) {
+            kept.extend(
+                spool.versions(None)?.into_iter().map(|copy| ((copy.url.clone(), copy.hash.clone()), (spool, copy))),
+            );
+        }
         let windows = [reach(job, state, source.time), Window::last(10_000, source.time, &job.select)];
         let recognisers = std::cell::LazyCell::new(|| windows.map(|window| job.select.recogniser(window)));
         let recognise = |url: &str| {
@@ -41,7 +45,7 @@ impl<'a> Originals<'a> {
         };
         let (mut found, mut sought) = (Vec::new(), Vec::new());
         for (index, Delivered { delivery, .. }) in deliveries.iter().enumerate() {
-            let copy = kept.get(&(&delivery.url, &delivery.hash)).map(|copy| source.spool.open(copy));
+            let copy = kept.get(&(delivery.url.clone(), delivery.hash.clone())).map(|(spool, copy)| spool.open(copy));
             let (copy, file) = (copy.transpose()?.flatten(), recognise(&delivery.url));
             // A pinned job has the spool for its source.
             sought.extend(

@@ -15,6 +15,7 @@ use crate::config::{Job, Keep};
 use crate::context::{Context, Error, Result, open_spool, rejects_folder, spool_folder};
 use crate::crash;
 use crate::diagnostic::Diagnostic;
+use crate::history::state_of;
 use crate::ledger::{KeptFor, Ledger, Version};
 use crate::select::Candidate;
 use crate::store::{self, Entry, Payload, Scope, Store, StoreError, file_name, if_found};
@@ -38,6 +39,15 @@ impl<'a> Spool<'a> {
     pub fn new(job: &'a Job, name: &str, context: &'a Context, ledger: &'a Ledger) -> Self {
         let folder = spool_folder(name, &job.source_identity());
         Self { job, context, ledger, folder, store: OnceCell::new(), not_before: None }
+    }
+
+    /// Those of the job's other branches. Whichever branch deletes a file keeps its copy.
+    pub fn of_fellows(&self) -> Result<Vec<Self>> {
+        let spool = |fellow: &'a Arc<Job>| {
+            let (_, name) = state_of(fellow, &self.context.settings, self.ledger)?;
+            Ok(Self::new(fellow, &name, self.context, self.ledger))
+        };
+        self.context.siblings.iter().filter(|other| other.is_fellow_of(self.job)).map(spool).collect()
     }
 
     /// Give the time of the run before. A copy dated by a clock that has been set back would soon look old.

@@ -164,6 +164,25 @@ class Engines(Job):
         self.ingestd()
         self.has([{"id": 1, "price": 19.99}, {"id": 2, "price": 5.25}, {"id": 3, "price": 1.0}])
 
+    def test_a_job_that_declares_less_than_another_writes(self) -> None:
+        self.configure("partition_by = 'shop'", "match = 'a.csv'")
+        self.put("a.csv", "id,shop,price,at\n1,us,19.99,2026-03-04 05:06:07\n")
+        self.ingestd()
+        job = self.home / "job.toml"
+        (self.home / "first.toml").write_text("name = 'job'\n" + job.read_text())
+        self.configure("partition_by = 'shop'", "match = '[bc].csv'\n[columns]\nprice = 'int'\nat = 'date'")
+        job.write_text("name = 'second'\n" + job.read_text())
+        self.put("b.csv", "id,shop,price,at\n2,eu,5,2026-03-05\n")
+        self.ingestd()
+        self.put("c.csv", f"id,shop,price,at\n3,eu,{2**53 + 1},2026-03-05\n")
+        self.ingestd(code=1, says="cannot hold its values")
+        self.has(
+            [
+                {"id": 1, "shop": "us", "price": 19.99, "at": datetime(2026, 3, 4, 5, 6, 7)},
+                {"id": 2, "shop": "eu", "price": 5.0, "at": datetime(2026, 3, 5)},
+            ]
+        )
+
     def test_times_in_nanoseconds_that_need_none(self) -> None:
         self.configure("")
         at = datetime(2026, 3, 4, 5, 6, 7, 123456)

@@ -192,6 +192,10 @@ impl Sink for DeltaSink {
         self.folder.prune_rejects(job, before)
     }
 
+    fn withdraw_rejects(&self, job: &str) -> Result<()> {
+        self.folder.withdraw_rejects(job)
+    }
+
     fn compact(&self, load: &mut Load, compaction: &mut Compaction) -> Result<bool> {
         let mut joining = Joining::choose(self, &*self.fresh_log()?, compaction.is_thorough)?;
         if joining.bins.is_empty() {

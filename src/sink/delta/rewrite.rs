@@ -93,7 +93,7 @@ impl<'a, 'b> Rewrite<'a, 'b> {
         match self.retyped.first() {
             Some(column) => SinkError::cannot_replace(
                 format!("column {:?} cannot change its type in {path}: {why}", column.name),
-                "declare its present type in [columns], or read all files again with `ingestd rebuild`",
+                "declare its present type in [columns], or if ingestd wrote those rows, run `ingestd rebuild`",
             ),
             None if self.removed.is_empty() => SinkError::cannot_replace(format!("{path} cannot be read: {why}"), ""),
             None => SinkError::cannot_replace(format!("its earlier rows cannot be taken out of {path}: {why}"), ""),

@@ -293,6 +293,10 @@ impl FolderSink {
         Ok(())
     }
 
+    fn rejects_among_data(&self) -> RejectsFolder {
+        RejectsFolder::new(self.store.clone(), self.folder(REJECTS), "", self.runtime.clone())
+    }
+
     pub(super) fn local_copy(&self, path: &str) -> Result<Option<LocalCopy>> {
         if let Some(local) = self.store.local_path(path) {
             return Ok(local.exists().then_some(LocalCopy { path: local, _download: None }));
@@ -351,8 +355,18 @@ impl Sink for FolderSink {
 
     /// Goes by the load records, since a folder of rejects may be shared and its clock is not ours.
     fn prune_rejects(&self, job: &str, before: jiff::Timestamp) -> Result<usize> {
-        let own = RejectsFolder::new(self.store.clone(), self.folder(REJECTS), "", self.runtime.clone());
-        self.rejects.as_ref().unwrap_or(&own).prune(job, before, |number| self.load(number))
+        self.rejects.as_ref().unwrap_or(&self.rejects_among_data()).prune(job, before, |number| self.load(number))
+    }
+
+    fn withdraw_rejects(&self, job: &str) -> Result<()> {
+        let Some(elsewhere) = &self.rejects else { return Ok(()) };
+        let (among_data, load) = (self.rejects_among_data(), |number| self.load(number));
+        for path in among_data.files_of(job, jiff::Timestamp::MAX, load)? {
+            let (copy, name) = (self.local_copy(&path)?, crate::store::file_name(&path));
+            copy.iter().try_for_each(|copy| elsewhere.copy_in(&copy.path, name))?;
+            self.runtime.block_on(self.store.delete(&path))?;
+        }
+        Ok(())
     }
 
     fn compact(&self, load: &mut Load, compaction: &mut Compaction) -> Result<bool> {

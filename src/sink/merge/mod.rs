@@ -60,6 +60,14 @@ impl MergeOptions {
         self.delete_when.is_some() && !self.full_dumps
     }
 
+    /// The setting that decides by this column what becomes of a row, if any does.
+    pub fn setting_that_reads(&self, column: &str) -> Option<&'static str> {
+        if self.order_by.as_ref().is_some_and(|name| name_key(name) == name_key(column)) {
+            return Some("[sink] order_by");
+        }
+        self.delete_when.as_ref().filter(|condition| condition.reads(column)).map(|_| "[sink] delete_when")
+    }
+
     /// Of so many `columns`, how many make a new version when they change.
     pub(super) fn compared(&self, columns: usize) -> usize {
         columns.saturating_sub(if self.has_lineage { LINEAGE_COLUMNS } else { 0 })
@@ -83,7 +91,17 @@ impl MergeOptions {
 pub(super) fn sorts_as_text(column: &Column, name_in_table: &str) -> Diagnostic {
     super::unfit(
         format!("[sink] order_by has values of type {}, which would sort as text in {name_in_table:?}", column.kind),
-        "give the table's column that type, or declare it as text in [columns] if its spelling sorts rightly",
+        "give the table's column that type, or declare it in [columns]: as a float for numbers, or as text if its spelling \
+         sorts rightly",
+    )
+}
+
+/// For a column whose earlier values, in rows or tombstones, do not compare rightly with those of its new type.
+pub(super) fn no_longer_compares(name: &str) -> Diagnostic {
+    let cause = format!("column {name:?} has another type now, so its values cannot be compared with the table's");
+    super::unfit(
+        cause,
+        "declare its earlier type in [columns], or have all files give the new one and run `ingestd rebuild`",
     )
 }
 

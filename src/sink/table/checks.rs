@@ -3,9 +3,9 @@
 use arrow::datatypes::Schema;
 
 use super::DELIVERY;
-use super::database::Database;
+use super::database::{Database, has_any};
 use super::kind::Kind;
-use super::layout::{Layout, Plan, has_any};
+use super::layout::{Layout, Plan};
 use super::records::{Records, unfound};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::sink::merge::check_order_is_sure;

@@ -4,13 +4,14 @@ use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::DELIVERY;
-use super::database::{Database, Dialect, Table, TableColumn};
+use super::database::{Database, Dialect, Table, TableColumn, has_any};
 use super::kind::Kind;
 use super::records::Records;
+use super::retype::{PINNED, has_other_type, is_spelled_otherwise, retyped, type_for};
 use super::rows::Wire;
 use crate::diagnostic::Diagnostic;
 use crate::schema::{Column, Type, name_key};
-use crate::sink::merge::{VALID_FROM, VALID_TO, sorts_as_text};
+use crate::sink::merge::{VALID_FROM, VALID_TO, no_longer_compares, sorts_as_text};
 use crate::sink::value::column_of;
 use crate::sink::{Extent, MergeOptions, Result, unfit};
 use crate::values::moment::MomentKind;
@@ -31,6 +32,8 @@ pub struct Target {
     pub is_nullable: bool,
     /// Rows are merged on it, so even a row that deletes needs a value.
     pub is_key: bool,
+    /// The column would take the job's type, but a view, an index or a foreign key keeps it as it is.
+    pub is_pinned: bool,
 }
 
 /// All that the encoding of rows depends on.
@@ -60,6 +63,8 @@ pub struct Plan {
     pub has_unique_index: bool,
     /// The DDL that must come before the rows.
     pub changes: Vec<String>,
+    /// In a rebuild, the columns that do not get the job's type, and why.
+    warnings: Vec<String>,
 }
 
 impl Plan {
@@ -86,17 +91,35 @@ impl Plan {
         let by_name: HashMap<_, _> = table.columns.iter().map(|column| (&column.name, column)).collect();
 
         let (mut targets, mut sql_types, mut lacking, mut added) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut warnings, mut respelled) = (Vec::new(), None);
         for (source, (column, name)) in columns.iter().zip(names).enumerate() {
             let is_key = key.contains(&name_key(&column.name));
             let (key_columns, old) = (if is_key { key.len() } else { 0 }, by_name.get(&name).copied());
+            let differs = old.is_some_and(|old| table.is_ours && has_other_type(database, old, column, key_columns));
+            let is_pinned = differs && old.is_some_and(|old| old.is_pinned);
             let (sql_type, kind) = match old {
-                Some(old) if !old.is_generated => match retyped(database, &table, old, column, key_columns, extent)? {
-                    Some((sql_type, has_values)) => {
-                        changes.extend(database.retype(&name, &sql_type, has_values));
-                        (sql_type.clone(), database.kind_of(&sql_type))
+                Some(old) if !old.is_generated => {
+                    let may_change = differs && !is_pinned;
+                    let new =
+                        may_change.then(|| retyped(database, old, column, key_columns, extent)).transpose()?.flatten();
+                    if differs && extent == Extent::All && new.as_ref().is_none_or(|(_, has_values)| *has_values) {
+                        let why = if is_pinned { PINNED } else { "rows that ingestd has not loaded have values in it" };
+                        warnings.push(format!("the table's column {name:?} does not become {}: {why}", column.kind));
                     }
-                    None => (old.sql_type.clone(), old.kind.clone()),
-                },
+                    let kind =
+                        new.as_ref().map_or_else(|| old.kind.clone(), |(sql_type, _)| database.kind_of(sql_type));
+                    let keeps_values = extent == Extent::Some && new.as_ref().is_none_or(|(_, has_values)| *has_values);
+                    let as_text = merge.filter(|_| keeps_values && matches!(kind, Kind::Text(_)));
+                    if as_text.map_or(Ok(false), |merge| is_spelled_otherwise(database, merge, old, column))? {
+                        respelled.get_or_insert_with(|| no_longer_compares(&name));
+                        (old.sql_type.clone(), old.kind.clone())
+                    } else if let Some((sql_type, has_values)) = new {
+                        changes.extend(database.retype(&name, &sql_type, has_values));
+                        (sql_type, kind)
+                    } else {
+                        (old.sql_type.clone(), kind)
+                    }
+                }
                 None if table.is_ours => {
                     let sql_type = type_for(database, column, key_columns);
                     added.push(format!("{} {sql_type}", database.quoted(&name)));
@@ -113,6 +136,7 @@ impl Plan {
                 kind,
                 is_nullable: !is_key && old.is_none_or(|old| old.is_nullable),
                 is_key,
+                is_pinned,
             });
             sql_types.push(sql_type);
         }
@@ -137,7 +161,7 @@ impl Plan {
             matches!(target.kind, Kind::Text(_)) && columns[target.source].kind == Type::Timestamptz
         });
         let order_by = order_by.map(|target| target.name.clone());
-        let unmet = unmet(&table, &targets, &columns, merge);
+        let unmet = unmet(&table, &targets, &columns, merge).or(respelled);
         let tested = merge.and_then(|merge| merge.delete_when.as_ref());
         lacking.retain(|source| tested.is_none_or(|condition| !condition.reads(&columns[*source].name)));
         let delivery = by_name.get(&DELIVERY.to_owned()).map(|column| column.kind.clone());
@@ -148,7 +172,7 @@ impl Plan {
         let most_row_bytes = database.most_row_bytes();
         let layout = Layout { targets, lacking, unmet, delivery, order_by, orders_by_zoned_text, wire, most_row_bytes };
         let Table { is_ours, has_unique_index, .. } = table;
-        Ok(Self { layout, sql_types, is_new, is_ours, has_unique_index, changes })
+        Ok(Self { layout, sql_types, is_new, is_ours, has_unique_index, changes, warnings })
     }
 
     /// Under the table's lock.
@@ -156,6 +180,7 @@ impl Plan {
         if self.is_new {
             Records(database).start_afresh()?;
         }
+        self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         self.changes.iter().try_for_each(|change| database.execute(change))
     }
 }
@@ -212,56 +237,6 @@ fn unmet(table: &Table, targets: &[Target], columns: &[Column], merge: Option<&M
     };
     let misordered = || targets.iter().find(sorts_wrongly).map(|own| sorts_as_text(&columns[own.source], &own.name));
     merge.lacking_column(columns, is_target).or_else(misordered)
-}
-
-/// No database here keeps nanoseconds in every type, and text does.
-fn type_for(dialect: &dyn Dialect, column: &Column, key_columns: usize) -> String {
-    let typed = dialect.type_for(column.kind, key_columns);
-    let would_round = column.nanos && matches!(dialect.kind_of(&typed), Kind::Moment { digits: ..9, .. });
-    if would_round { dialect.type_for(Type::Text, key_columns) } else { typed }
-}
-
-/// The type that a column of ours changes to, and whether it may have values. It never narrows while it has any.
-fn retyped(
-    database: &mut dyn Database,
-    table: &Table,
-    old: &TableColumn,
-    new: &Column,
-    key_columns: usize,
-    extent: Extent,
-) -> Result<Option<(String, bool)>> {
-    let wanted = type_for(database, new, key_columns);
-    let is_kind = |kind| database.kind_of(&database.type_for(kind, key_columns)) == old.kind;
-    if !table.is_ours
-        || old.is_pinned
-        || new.kind == Type::Untyped
-        || database.kind_of(&wanted) == old.kind
-        || is_kind(new.kind)
-    {
-        return Ok(None);
-    }
-    // A type that ingestd never gives is somebody's own choice.
-    let given = [Type::Text, Type::Int, Type::Uint, Type::Float, Type::Bool, Type::Date, Type::Time, Type::Timestamp];
-    let rarely_given = [Type::Timestamptz, Type::Duration, Type::Bytes, Type::Json];
-    if !matches!(old.kind, Kind::Decimal(Some(_))) && !given.into_iter().chain(rarely_given).any(is_kind) {
-        return Ok(None);
-    }
-    let (name, mut wider) = (database.quoted(&old.name), old.kind.widened_for(new.kind));
-    // A float would round these, and a decimal does not.
-    if wider == Some(Type::Float) && has_any(database, &format!("{name} NOT BETWEEN -{0} AND {0}", 1u64 << 53))? {
-        wider = Kind::Decimal(Some((1, 0))).widened_for(new.kind);
-    }
-    let wider = wider.map(|kind| database.type_for(kind, key_columns));
-    let stays = if extent == Extent::All { format!(" AND {DELIVERY} IS NULL") } else { String::new() };
-    let may_change = wider.is_some() || matches!(old.kind, Kind::Text(_)) || extent == Extent::All;
-    if may_change && !has_any(database, &format!("{name} IS NOT NULL{stays}"))? {
-        return Ok(Some((wanted, false)));
-    }
-    Ok(wider.filter(|wider| database.kind_of(wider) != old.kind).map(|wider| (wider, true)))
-}
-
-pub fn has_any(database: &mut dyn Database, condition: &str) -> Result<bool> {
-    Ok(!database.scan(&format!("SELECT 1 FROM {} WHERE {condition} LIMIT 1", database.table()))?.is_empty())
 }
 
 /// The table's name for each column, which it may not have yet. The same name gives the same one in every load.

@@ -9,6 +9,7 @@ mod kind;
 mod layout;
 mod merge;
 mod records;
+mod retype;
 mod rows;
 mod spill;
 mod stage;

@@ -139,6 +139,11 @@ fn a_state_folder_without_room_is_named_and_its_alert_resolves_after_a_restart()
     eventually(|| hook.heard() == ["failing firing"]);
     let words = "/state cannot be written: File too large (os error 27); free space on that disk";
     assert!(hook.bodies()[0]["items"][0]["detail"].as_str().unwrap().contains(words), "{:?}", hook.bodies());
+    // The daemon notes the alert only once the webhook has answered.
+    let has_noted = |file: std::fs::DirEntry| {
+        std::fs::read_to_string(file.path()).is_ok_and(|text| text.contains("\"owes_all_clear\":true"))
+    };
+    eventually(|| std::fs::read_dir(rig.path("state")).unwrap().flatten().any(has_noted));
     daemon.kill().says(words);
     let _daemon = Served::start(&rig, ".");
     eventually(|| hook.heard() == ["failing firing", "failing resolved"]);

@@ -146,3 +146,62 @@ fn a_corrected_type_reaches_the_table() {
         assert_eq!(found, ["2026-03-01|date|19.99|numeric"], "{command:?}");
     }
 }
+
+#[test]
+fn a_held_export_is_loaded_beside_the_earlier_ones_of_its_name() {
+    let rig = Rig::local("after = { move = 'done' }\n[checks]\nid = { pattern = '[ab]' }");
+    rig.put("f.csv", &["a"]).run().exits(0);
+    rig.put("f.csv", &["b"]).run().exits(0);
+    rig.put("f.csv", &["c"]).run().exits(1);
+    rig.configure(&format!("after = {{ move = 'done' }}\n{UPPER}"), "");
+    does(&rig, &["reload", "--match", "f.*"], "A B C");
+}
+
+#[test]
+fn a_rebuild_that_leaves_the_rows_as_they_were_fails() {
+    let rig = loaded(Local, Local, "", "mode = 'snapshot'");
+    ["a.csv", "b.csv", "c.csv"].into_iter().for_each(|name| rig.source.remove(name));
+    rig.does(&["rebuild"], 1, &["a", "b", "c"]).says("has not been written again");
+
+    let (rig, moved) = (loaded(Local, Local, "", ""), Rig::local(""));
+    rig.write("job.toml", job(&moved.source.folder, &rig.sink.folder, "", ""));
+    rig.does(&["rebuild"], 1, &["a", "b", "c"]).says("[source] id");
+}
+
+#[test]
+fn a_rebuild_that_hides_values_takes_the_earlier_rejects_out_of_the_sink() {
+    let rig = Rig::local("[read]\nmax_bad_rows = 1\n[columns]\namount = 'int'");
+    rig.source.write("a.csv", "id,amount\nsecret,1\nsecret,word\n");
+    rig.run().exits(0);
+    assert_eq!(rig.sink.rejects().len(), 1);
+    rig.edit_job("[source]", "[transform]\nrecipe = \"hash :id 'SHA-256' true\"\n[source]");
+    rig.ingestd(&["rebuild", "job.toml"]).exits(0);
+    assert!(rig.sink.rejects().is_empty());
+    rig.ingestd(&["rejects", "job.toml"]).exits(0);
+}
+
+#[test]
+fn an_identity_that_is_added_later_covers_the_files_that_have_loaded() {
+    for is_rebuilt in [false, true] {
+        let keys = "match = '(?<shop>[a-z])(_v\\d)?.csv'";
+        let rig = Rig::local(keys);
+        rig.put("a.csv", &["a"]).put("b.csv", &["b"]).run().exits(0);
+        rig.configure(&format!("{keys}\nidentity = ['shop']"), "");
+        if is_rebuilt {
+            does(&rig, &["rebuild"], "a b");
+        }
+        rig.put("b_v2.csv", &["c"]);
+        does(&rig, &["run"], "a c");
+    }
+}
+
+#[test]
+fn each_sink_finds_the_copies_that_another_has_kept() {
+    let rig = Rig::local("after = 'delete'");
+    let more = "[[sink]]\nurl = 'sqlite:out.db'\ntable = 'orders'\n[[sink]]";
+    rig.edit_job("[sink]", more);
+    rig.put("a.csv", &["a"]).run().exits(0);
+    rig.edit_job("[source]", &format!("{UPPER}\n[source]"));
+    does(&rig, &["rebuild"], "A");
+    does(&rig, &["compact"], "A");
+}

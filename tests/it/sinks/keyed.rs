@@ -8,6 +8,11 @@ on_databases_and_delta!(
     an_older_row_does_not_bring_back_a_deleted_key,
     a_dump_that_is_cut_short_or_late_is_held,
     a_history_follows_new_and_wider_columns,
+    a_history_takes_a_late_or_corrected_file_at_its_date,
+    a_job_leaves_alone_the_columns_that_only_another_fills,
+    a_file_needs_the_columns_that_decide_its_rows,
+    only_the_last_file_counts_once_files_are_dumps,
+    a_file_is_unloaded_just_after_the_recipe_has_changed,
 );
 
 const DATED: &str = "match = '${date:yyyy-MM-dd}.csv'\nlookback = '99d'\nstart = ";
@@ -53,7 +58,9 @@ fn a_dump_that_is_cut_short_or_late_is_held(server: Server) {
         };
         rig.put(&name(9), &all).put(&name(7), &all[..55]).run().exits(0);
         assert_eq!(current(), 55);
-        rig.put(&name(8), &all).run().exits(1).says("would undo the full dump");
+        // A history has a place for a late dump, if it is whole.
+        let refusal = if mode == "merge" { "would undo the full dump" } else { "the dump beside it 60" };
+        rig.put(&name(8), &all[..5]).run().exits(1).says(refusal);
         rig.ingestd(&["skip", "job.toml", &name(8)]).exits(0);
         rig.put(&name(6), &all[..5]).run().exits(1).says("max_shrink");
         assert_eq!(current(), 55);
@@ -79,8 +86,156 @@ fn a_history_follows_new_and_wider_columns(server: Server) {
         format!("2|new|{third}|NULL"),
     ];
     assert_eq!(rig.sink.rows(&VERSIONS), expected);
-    rig.ingestd(&["reload", "job.toml", &name(8)]).exits(1).says("ingestd rebuild");
+    rig.ingestd(&["reload", "job.toml", &name(8)]).exits(0);
     assert_eq!(rig.sink.rows(&VERSIONS), expected);
+}
+
+fn a_history_takes_a_late_or_corrected_file_at_its_date(server: Server) {
+    for keys in ["", "full_dumps = true", "order_by = 'note'"] {
+        let rig = dated_rig(server, &format!("mode = 'history'\n{keys}"));
+        let send = |days, note: &str| rig.source.write(&name(days), format!("id,note\n1,{note}\n"));
+        let has = |versions: &[(i64, &str)]| {
+            let ends = versions[1..].iter().map(|(days, _)| days_ago(*days)).chain(["NULL".to_owned()]);
+            let row = |((days, note), end): (&(i64, &str), _)| format!("1|{note}|{}|{end}", days_ago(*days));
+            assert_eq!(rig.sink.rows(&VERSIONS), Vec::from_iter(versions.iter().zip(ends).map(row)), "{keys}");
+        };
+        [(9, "a"), (7, "d"), (5, "f")].into_iter().for_each(|(days, note)| send(days, note));
+        rig.run().exits(0);
+        send(7, "e");
+        rig.run().exits(1);
+        rig.ingestd(&["reload", "job.toml", &name(7)]).exits(0);
+        has(&[(9, "a"), (7, "e"), (5, "f")]);
+
+        send(8, "b");
+        rig.lose_state();
+        match keys {
+            "full_dumps = true" => rig.run().exits(0),
+            _ => rig.ingestd(&["backfill", "job.toml", "--from", &days_ago(8), "--to", &days_ago(8)]).exits(0),
+        };
+        send(4, "g");
+        rig.run().exits(0);
+        has(&[(9, "a"), (8, "b"), (7, "e"), (5, "f"), (4, "g")]);
+        rig.ingestd(&["unload", "job.toml", &name(7)]).exits(0);
+        has(&[(9, "a"), (8, "b"), (5, "f"), (4, "g")]);
+    }
+}
+
+fn a_job_leaves_alone_the_columns_that_only_another_fills(server: Server) {
+    let rig = rig(server, "match = 'a.*'", "mode = 'merge'");
+    rig.write("other.toml", std::fs::read_to_string(rig.path("job.toml")).unwrap().replace("a.*", "b.*"));
+    for (job, name, text) in [("job", "a1", "id,a\n1,x"), ("other", "b1", "id,b\n1,y"), ("job", "a2", "id,a\n1,z")] {
+        rig.source.write(&format!("{name}.csv"), format!("{text}\n"));
+        rig.ingestd(&["run", &format!("{job}.toml")]).exits(0);
+    }
+    assert_eq!(rig.sink.rows(&["id", "a", "b"]), ["1|z|y"]);
+}
+
+fn a_file_needs_the_columns_that_decide_its_rows(server: Server) {
+    let rig = rig(server, "", "mode = 'merge'\norder_by = 'at'\ndelete_when = \"op == 'D'\"");
+    rig.source.write("1.csv", "id,at,op\na,1,U\n");
+    rig.run().exits(0);
+    for (text, setting) in [("id,op\na,D\n", "[sink] order_by"), ("id,at\na,2\n", "[sink] delete_when")] {
+        rig.source.write("2.csv", text);
+        rig.run().exits(1).says(setting);
+        assert_eq!(rig.sink.rows(&["id", "at"]), ["a|1"]);
+    }
+}
+
+fn only_the_last_file_counts_once_files_are_dumps(server: Server) {
+    let rig = rig(server, "", "mode = 'merge'");
+    rig.put("1.csv", &["a", "b"]).put("2.csv", &["c"]).loads(0, &["a", "b", "c"]);
+    rig.edit_job("mode =", "full_dumps = true\nmode =");
+    rig.does(&["rebuild"], 0, &["c"]);
+    rig.put("3.csv", &["c", "d"]).loads(0, &["c", "d"]);
+}
+
+fn a_file_is_unloaded_just_after_the_recipe_has_changed(server: Server) {
+    let rig = rig(server, "", "mode = 'merge'");
+    for (name, note) in [("1.csv", "old"), ("2.csv", "new")] {
+        rig.source.write(name, format!("id,note\na,{note}\n"));
+        rig.run().exits(0);
+    }
+    rig.edit_job("[source]", "[transform]\nrecipe = 'uppercase :note'\n[source]");
+    rig.ingestd(&["unload", "job.toml", "2.csv"]).exits(0);
+    assert_eq!(rig.sink.rows(&["id", "note"]), ["a|OLD"]);
+}
+
+#[test]
+fn a_late_dump_is_held_if_the_history_cannot_be_replayed() {
+    let rig = dated_rig(Sqlite, "mode = 'history'\nfull_dumps = true");
+    rig.put(&name(9), &["a"]).put(&name(7), &["a", "b"]).loads(0, &["a", "b"]);
+    rig.source.remove(&name(9));
+    rig.put(&name(8), &["c"]).put(&name(6), &["a", "d"]).loads(1, &["a", "b"]).says("cannot be read again");
+    rig.ingestd(&["skip", "job.toml", &name(8)]).exits(0);
+    rig.loads(0, &["a", "b", "d"]);
+}
+
+#[test]
+fn the_order_of_the_keys_names_says_nothing() {
+    let sink = |key| format!("key = {key}\nmode = 'merge'\norder_by = 'at'\ndelete_when = 'at == 5'");
+    let rig = Rig::new(Local, Sqlite, "", &sink("['id', 'shop']"));
+    rig.source.write("1.csv", "id,shop,at\na,x,5\nb,x,1\n");
+    rig.loads(0, &["b"]);
+    rig.configure("", &sink("['shop', 'id']"));
+    rig.source.write("2.csv", "id,shop,at\na,x,4\n");
+    rig.loads(0, &["b"]);
+}
+
+#[test]
+fn values_are_not_compared_across_a_change_of_their_spelling() {
+    for (server, sink_keys, old, new, row) in [
+        (Sqlite, "", "id = 'decimal(9,1)'", "id = 'decimal(9,2)'", "1.5,2026-01-01 11:00:00"),
+        (Sqlite, "order_by = 'at'", "at = 'timestamp'", "at = 'timestamptz'", "1.5,2026-01-01T05:00:00Z"),
+        (
+            Local,
+            "order_by = 'at'\ndelete_when = 'id > 2'",
+            "at = 'timestamp'",
+            "at = 'timestamptz'",
+            "1.5,2026-01-01T05:00:00Z",
+        ),
+    ] {
+        let rig = rig(server, &format!("[columns]\n{old}"), &format!("mode = 'merge'\n{sink_keys}"));
+        rig.source.write("1.csv", "id,at\n1.5,2026-01-01 10:00:00\n2.5,2026-01-01 10:00:00\n");
+        rig.run().exits(0);
+        let count = rig.sink.rows(&["id"]).len();
+        rig.edit_job(old, new);
+        rig.source.write("2.csv", format!("id,at\n{row}\n"));
+        rig.run().exits(1).says("cannot be compared");
+        // Times without a zone would need a recipe.
+        let code = i32::from(new.contains("timestamptz"));
+        rig.ingestd(&["rebuild", "job.toml"]).exits(code);
+        rig.run().exits(code);
+        assert_eq!(rig.sink.rows(&["id"]).len(), count);
+    }
+}
+
+#[test]
+fn a_key_in_sqlite_changes_its_type_under_views_and_indexes() {
+    let rig = rig(Sqlite, "", "mode = 'merge'");
+    rig.put("1.csv", &["7"]).loads(0, &["7"]);
+    rig.sql().run("CREATE VIEW seen AS SELECT id FROM orders; CREATE INDEX own ON orders (amount, id)");
+    rig.edit_job("[source]", "[columns]\nid = 'text'\namount = 'float'\n[source]");
+    rig.put("2.csv", &["007"]).run().exits(0);
+    assert_eq!(rig.sql().rows("SELECT id FROM seen ORDER BY 1"), ["007", "7"]);
+    assert_eq!(rig.sql().rows("SELECT name FROM pragma_index_info('own')"), ["amount", "id"]);
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn text_does_not_lose_its_zeros_in_a_column_that_cannot_change() {
+    let pins = [
+        (Postgres, "CREATE VIEW seen AS SELECT id FROM orders"),
+        (Server::Mariadb, "CREATE INDEX own ON orders (id)"),
+        (Sqlite, "CREATE TABLE child (id REFERENCES orders (id))"),
+    ];
+    for (server, pin) in pins {
+        let rig = rig(server, "", "mode = 'merge'");
+        rig.put("1.csv", &["7"]).loads(0, &["7"]);
+        rig.sql().run(pin);
+        rig.edit_job("[source]", "[columns]\nid = 'text'\n[source]");
+        rig.put("2.csv", &["8"]).loads(0, &["7", "8"]);
+        rig.put("3.csv", &["007"]).loads(1, &["7", "8"]).says("a view, an index or a foreign key");
+    }
 }
 
 #[test]

@@ -28,7 +28,9 @@ use super::files::{DataFile, FRESH, FileWriter};
 use super::rewrite::{Edits, Rewrite};
 use super::stored::StoredFile;
 use crate::sink::folder::side_by_side;
-use crate::sink::merge::{Fallback, Touch, VALID_FROM, VALID_TO, check_dump, check_order_is_sure, hold_all};
+use crate::sink::merge::{
+    Fallback, Touch, VALID_FROM, VALID_TO, check_dump, check_order_is_sure, hold_all, no_longer_compares,
+};
 use crate::sink::{Delivery, Load, MergeOptions, Placement, Result, SinkError, Which};
 use crate::sync::lock;
 pub(super) use gate::Gate;
@@ -52,6 +54,18 @@ impl<'a> Merge<'a, '_> {
             return Err(hold_all(load, reason));
         }
         incoming.gate.ordered_as_text.iter().try_for_each(|column| check_order_is_sure(column, load))?;
+        // A tombstone's time has been neither given a zone nor taken from one.
+        let has_zone = |column: &TableColumn| column.kind == "timestamp";
+        let order_by = options.order_by.as_deref().and_then(|name| columns::find(rewrite.after, name));
+        let was_otherwise = |new: &&TableColumn| {
+            rewrite
+                .retyped
+                .iter()
+                .any(|old| old.name == new.name && !old.is_untyped() && has_zone(old) != has_zone(new))
+        };
+        if let Some(column) = order_by.filter(was_otherwise).filter(|_| !load.tombstones.is_empty() && !load.rebuilds) {
+            return Err(hold_all(load, &no_longer_compares(&column.name)));
+        }
         let is_needed = !(options.full_dumps || stored.is_empty() && load.tombstones.is_empty());
         let filter = is_needed.then(|| incoming.versions.filter()).transpose()?;
         let tombstones = Tombstones::read(rewrite.folder, load, rewrite.removed, |own| {

@@ -42,7 +42,7 @@ pub struct TableColumn {
     /// A row that leaves it out is given a value.
     pub has_default: bool,
     pub is_generated: bool,
-    /// A view or an index keeps its type from changing.
+    /// A view, an index or a foreign key keeps its type from changing.
     pub is_pinned: bool,
 }
 
@@ -84,6 +84,11 @@ pub trait Database: Dialect + Send {
 
     /// Adds rows in bulk, within the open transaction. `table` is SQL, and the columns are plain names.
     fn copy(&mut self, table: &str, columns: &[(String, Kind)], wire: Wire, pieces: Pieces) -> Result<()>;
+}
+
+/// Whether any row of our table meets the SQL `condition`.
+pub fn has_any(database: &mut dyn Database, condition: &str) -> Result<bool> {
+    Ok(!database.scan(&format!("SELECT 1 FROM {} WHERE {condition} LIMIT 1", database.table()))?.is_empty())
 }
 
 /// Spelling. Arguments are plain names unless a method says otherwise, and results are SQL.
@@ -161,8 +166,9 @@ pub trait Dialect {
         ""
     }
 
-    /// The statements that give a column of our table another type.
-    fn retype(&self, column: &str, sql_type: &str, has_values: bool) -> Vec<String>;
+    /// The statements that give a column of our table another type. They follow those of earlier calls since the table
+    /// was last described.
+    fn retype(&mut self, column: &str, sql_type: &str, has_values: bool) -> Vec<String>;
 
     /// The statement that drops a temporary table without ending the transaction.
     fn drop_temporary(&self, table: &str) -> String;

@@ -321,7 +321,7 @@ impl Dialect for Mysql {
         format!(" ENGINE=InnoDB CHARACTER SET utf8mb4 COLLATE {collation}")
     }
 
-    fn retype(&self, column: &str, sql_type: &str, _: bool) -> Vec<String> {
+    fn retype(&mut self, column: &str, sql_type: &str, _: bool) -> Vec<String> {
         vec![format!("ALTER TABLE {} MODIFY {} {sql_type}", self.table(), self.quoted(column))]
     }
 

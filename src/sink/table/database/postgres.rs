@@ -275,7 +275,7 @@ impl Dialect for Postgres {
         (format!("{DELIVERY} bigint"), Some(format!("COMMENT ON COLUMN {}.{DELIVERY} IS '{MARK}'", self.table())))
     }
 
-    fn retype(&self, column: &str, sql_type: &str, has_values: bool) -> Vec<String> {
+    fn retype(&mut self, column: &str, sql_type: &str, has_values: bool) -> Vec<String> {
         let column = self.quoted(column);
         let using = if has_values { format!("{column}::{sql_type}") } else { "NULL".to_owned() };
         vec![format!("ALTER TABLE {} ALTER {column} TYPE {sql_type} USING {using}", self.table())]

@@ -1,5 +1,6 @@
 //! SQLite, through one prepared `INSERT`.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -21,11 +22,40 @@ pub struct Sqlite {
     name: String,
     /// Opened on first use, since only a commit may create the file.
     connection: Option<Connection>,
+    definition: Definition,
+}
+
+/// What it takes to make the table again, since SQLite cannot change a column's type in place.
+#[derive(Default)]
+struct Definition {
+    create: String,
+    /// Of its indexes and triggers.
+    dependents: Vec<String>,
+    /// The names and types of the columns that are not generated.
+    stored: Vec<(String, String)>,
+}
+
+impl Definition {
+    /// Where the statement has the type of the column with this `quoted` name, if it is spelled as ingestd spells it.
+    fn place_of_type(&self, quoted: &str, sql_type: &str) -> Option<Range<usize>> {
+        let start =
+            ["(", " "].into_iter().find_map(|before| self.create.find(&format!("{before}{quoted} {sql_type}")))?;
+        Some(start + quoted.len() + 2..start + quoted.len() + 2 + sql_type.len())
+    }
 }
 
 impl Sqlite {
     pub fn new(path: &Path, table: &str) -> Self {
-        Self { path: path.to_owned(), name: table.to_owned(), connection: None }
+        Self { path: path.to_owned(), name: table.to_owned(), connection: None, definition: Definition::default() }
+    }
+
+    /// A query for the tables whose foreign keys to ours meet the `condition`, and whether each is ours.
+    fn foreign_keys(&self, condition: &str) -> String {
+        let ours = self.literal(&self.name) + " COLLATE NOCASE";
+        format!(
+            "SELECT s.name, s.name = {ours} FROM sqlite_schema s, pragma_foreign_key_list(s.name) k
+             WHERE s.type = 'table' AND k.\"table\" = {ours} AND {condition}"
+        )
     }
 
     fn with<T>(&mut self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
@@ -118,13 +148,17 @@ impl Database for Sqlite {
                 .into());
         }
         let mut table = Table { columns: Vec::new(), is_ours: sql.contains(MARK), has_unique_index: true };
+        let of_ours = format!("tbl_name = {name} COLLATE NOCASE AND type <> 'table' AND sql IS NOT NULL");
+        let dependents = self.query(&format!("SELECT sql FROM sqlite_schema WHERE {of_ours}"))?.concat();
+        self.definition = Definition { create: sql.clone(), dependents, stored: Vec::new() };
+        // Dropping the table would set off the actions of such keys.
+        let is_referred_to = !self.query(&self.foreign_keys("1 = 1"))?.is_empty();
         for row in self.query(&format!(
-            "SELECT name, type, \"notnull\", dflt_value IS NOT NULL OR (pk AND upper(type) = 'INTEGER'), hidden, pk OR EXISTS (
-                 SELECT 1 FROM sqlite_schema s WHERE s.type <> 'table'
-                 AND instr(lower(s.sql), lower({name})) AND instr(lower(s.sql), lower(c.name)))
-             FROM pragma_table_xinfo({name}) c"
+            "SELECT name, type, \"notnull\", dflt_value IS NOT NULL OR (pk AND upper(type) = 'INTEGER'), hidden
+             FROM pragma_table_xinfo({name})"
         ))? {
-            let [name, sql_type, not_null, default, hidden, pinned] = &row[..] else { continue };
+            let [name, sql_type, not_null, default, hidden] = &row[..] else { continue };
+            self.definition.stored.extend((hidden == "0").then(|| (name.clone(), sql_type.clone())));
             table.columns.push(TableColumn {
                 name: name.clone(),
                 sql_type: sql_type.clone(),
@@ -132,7 +166,7 @@ impl Database for Sqlite {
                 is_nullable: not_null == "0",
                 has_default: default == "1",
                 is_generated: hidden != "0",
-                is_pinned: pinned == "1",
+                is_pinned: is_referred_to || self.definition.place_of_type(&self.quoted(name), sql_type).is_none(),
             });
         }
         Ok(Some(table))
@@ -230,22 +264,24 @@ impl Dialect for Sqlite {
     }
 
     fn cascades(&self) -> String {
-        let ours = self.literal(&self.name) + " COLLATE NOCASE";
-        format!(
-            "SELECT s.name, s.name = {ours} FROM sqlite_schema s, pragma_foreign_key_list(s.name) k
-             WHERE s.type = 'table' AND k.\"table\" = {ours} AND on_delete NOT IN ('NO ACTION', 'RESTRICT')"
-        )
+        self.foreign_keys("on_delete NOT IN ('NO ACTION', 'RESTRICT')")
     }
 
-    /// SQLite cannot change a type in place, so the column moves to the end.
-    fn retype(&self, column: &str, sql_type: &str, _: bool) -> Vec<String> {
-        let (table, column) = (self.table(), self.quoted(column));
-        vec![
-            format!("ALTER TABLE {table} ADD _ingestd_new {sql_type}"),
-            format!("UPDATE {table} SET _ingestd_new = {column} WHERE {column} IS NOT NULL"),
-            format!("ALTER TABLE {table} DROP {column}"),
-            format!("ALTER TABLE {table} RENAME _ingestd_new TO {column}"),
-        ]
+    fn retype(&mut self, column: &str, sql_type: &str, _: bool) -> Vec<String> {
+        let (table, quoted) = (self.table(), self.quoted(column));
+        let names = self.list(&mut self.definition.stored.iter().map(|(name, _)| name.as_str()));
+        let old = self.definition.stored.iter().find(|(name, _)| name == column);
+        if let Some(place) = old.and_then(|(_, old)| self.definition.place_of_type(&quoted, old)) {
+            self.definition.create.replace_range(place, sql_type);
+        }
+        let remake = [
+            format!("CREATE TEMPORARY TABLE _ingestd_old AS SELECT {names} FROM {table}"),
+            format!("DROP TABLE {table}"),
+            self.definition.create.clone(),
+            format!("INSERT INTO {table} ({names}) SELECT * FROM temp._ingestd_old"),
+            self.drop_temporary("_ingestd_old"),
+        ];
+        remake.into_iter().chain(self.definition.dependents.iter().cloned()).collect()
     }
 
     fn index_temporary(&self, table: &str, key: &[String]) -> Option<String> {

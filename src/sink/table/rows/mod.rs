@@ -12,6 +12,7 @@ pub use wire::{Wire, take_sqlite_value};
 
 use super::kind::{Kind, Text};
 use super::layout::Layout;
+use super::retype::PINNED;
 use crate::decode::Rows;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::schema::name_key;
@@ -121,6 +122,9 @@ impl Encoder {
                 value => target.kind.fit(value, &self.timezone, &mut scratch.fit),
             };
             match fitted {
+                Ok(fitted) if target.is_pinned && is_respelled(value, fitted) => {
+                    return Err(self.explain(index, value, "it would lose its spelling"));
+                }
                 Ok(fitted) => layout.wire.put(&target.kind, fitted, out),
                 Err(why) => return Err(self.explain(index, value, why)),
             }
@@ -143,11 +147,26 @@ impl Encoder {
         value.push_text(&mut text);
         let (name, sql_type) = (&self.layout.targets[index].name, &self.sql_types[index]);
         let word = |value: &str| format!("the table's column {name:?} ({sql_type}) cannot hold {value}: {why}");
+        let remedy = format!("{PINNED}, so drop that for one load");
         match value {
             Value::Null => Diagnostic::new(Code::SinkRejected, word("null")).in_column(name),
+            _ if self.layout.targets[index].is_pinned => {
+                Diagnostic::about(Code::SinkRejected, &text, word).in_column(name).advise(remedy)
+            }
             _ => Diagnostic::about(Code::SinkRejected, &text, word).in_column(name),
         }
     }
+}
+
+/// Whether text has become a number or a flag that reads otherwise, as `007` does.
+fn is_respelled(value: Value, fitted: Value) -> bool {
+    let (Value::Text(text), Value::Int(_) | Value::Float(_) | Value::Decimal(..) | Value::Bool(_)) = (value, fitted)
+    else {
+        return false;
+    };
+    let mut spelled = Vec::new();
+    fitted.push_text(&mut spelled);
+    spelled != text
 }
 
 #[cold]
