@@ -23,6 +23,7 @@ def write_config(folder: Path, port: int) -> None:
         "node.properties": f"node.environment=test node.data-dir={folder}/data {address}",
         "config.properties": f"coordinator=true http-server.http.port={port} discovery.uri=http://127.0.0.1:{port}",
         "jvm.config": "-Xmx2G -XX:TieredStopAtLevel=1 -Djdk.attach.allowAttachSelf=true -Duser.timezone=UTC",
+        "catalog/tpch.properties": "connector.name=tpch",
         "catalog/delta.properties": "connector.name=delta_lake delta.register-table-procedure.enabled=true "
         f"hive.metastore=file hive.metastore.catalog.dir=file://{folder}/metastore",
     }
@@ -41,12 +42,15 @@ class Trino(Job):
             port = free.getsockname()[1]
         write_config(folder, port)
         log = cls.enterClassContext((folder / "log").open("w"))
-        server = subprocess.Popen(["trino-server", "run", f"--etc-dir={folder}"], stdout=log, stderr=log)
+        # The package's script does not name its interpreter.
+        server = subprocess.Popen(["bash", "trino-server", "run", f"--etc-dir={folder}"], stdout=log, stderr=log)
         cls.addClassCleanup(server.wait)
         cls.addClassCleanup(server.kill)
         cls.cursor = trino.dbapi.Connection("127.0.0.1", port, "test", catalog="delta", schema="lake").cursor()
         while server.poll() is None:
             with contextlib.suppress(trino.exceptions.Error):
+                # It answers some time before its node takes work.
+                cls.cursor.execute("SELECT * FROM tpch.tiny.region").fetchall()
                 cls.cursor.execute("CREATE SCHEMA lake").fetchall()
                 return
             time.sleep(1)
