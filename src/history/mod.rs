@@ -1,16 +1,14 @@
 //! What a job knows of its past. It is a view of the ledger, taken at the start of each look at the source.
 
-mod identities;
 mod neighbours;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 pub use neighbours::{Neighbour, Neighbours, state_of};
 
-use self::identities::EarlierIdentities;
 use crate::config::Job;
 use crate::context::{Context, Result};
 use crate::ledger::{Delivered, Fate, FileNote, FileState, JobState, Ledger, Owner, SinkState, Version};
@@ -34,14 +32,13 @@ pub struct History<'a> {
     pub listed_at: Timestamp,
     /// By id, the answers that [`Self::is_gone`] has given.
     gone_owners: RefCell<HashMap<i64, bool>>,
-    earlier_identities: OnceCell<EarlierIdentities>,
     unsaved_notes: Vec<(String, Option<FileNote>)>,
 }
 
 impl<'a> History<'a> {
     /// It knows no files until it is [refreshed](Self::refresh).
     pub fn new(job: &'a Job, ledger: &'a Ledger, sink: SinkState, state: JobState) -> Self {
-        let (known, columns, owners, reloading, gone_owners, earlier_identities, unsaved_notes) = Default::default();
+        let (known, columns, owners, reloading, gone_owners, unsaved_notes) = Default::default();
         let now = ledger.now();
         Self {
             job,
@@ -55,7 +52,6 @@ impl<'a> History<'a> {
             opened_at: now,
             listed_at: now,
             gone_owners,
-            earlier_identities,
             unsaved_notes,
         }
     }
@@ -130,18 +126,25 @@ impl<'a> History<'a> {
     /// The job's deliveries with the file's `identity` whose rows are in the sink, oldest first.
     pub fn live_with_identity_of(&self, file: &Candidate) -> Result<Vec<Delivered>> {
         let Some(identity) = file.identity(&self.job.select) else { return Ok(Vec::new()) };
-        let earlier = match self.earlier_identities.get() {
-            Some(known) => known,
-            None => {
-                let found = EarlierIdentities::find(self.job, self.ledger, self.sink.id, self.state.id)?;
-                self.earlier_identities.get_or_init(|| found)
-            }
-        };
-        let mut same = self.ledger.live_among(self.sink.id, Which::Ids(earlier.ids_with(&identity)))?;
-        same.extend(self.ledger.live_with_identity(self.sink.id, self.state.id, &identity)?);
-        same.sort_by_key(|own| own.delivery.id);
-        same.dedup_by_key(|own| own.delivery.id);
-        Ok(same)
+        Ok(self.ledger.live_with_identity(self.sink.id, self.state.id, &identity)?)
+    }
+
+    /// Gives the job's deliveries the identities that their names have now, if the setting has changed.
+    pub fn follow_identity(&mut self) -> Result<()> {
+        let select = &self.job.select;
+        if self.state.identity == select.identity {
+            return Ok(());
+        }
+        for page in self.ledger.delivery_pages(self.sink.id).filter(|_| !select.identity.is_empty()) {
+            let changed = |Delivered { delivery, .. }: Delivered| {
+                let identity = select.at_own_date(select.path(&delivery.url)?)?.identity(select)?;
+                (delivery.identity.as_ref() != Some(&identity)).then_some((delivery.id, identity))
+            };
+            let own = page?.into_iter().filter(|own| own.job == self.state.id && own.fate == Fate::Live);
+            self.ledger.set_identities(self.sink.id, &Vec::from_iter(own.filter_map(changed)))?;
+        }
+        self.state.identity.clone_from(&select.identity);
+        self.save_state()
     }
 
     /// Whether no job file stands for this owner any more.

@@ -213,9 +213,23 @@ impl Ledger {
         self.database.find(query, params![sink, job], |row| row.get(0))
     }
 
-    pub fn first_delivery(&self, sink: i64, job: i64) -> Result<Option<Delivered>> {
-        let query = format!("SELECT sink, {COLUMNS} FROM deliveries WHERE sink = ? AND job = ? ORDER BY id LIMIT 1");
-        self.database.find(&query, params![sink, job], delivered)
+    /// By id.
+    pub fn set_identities(&self, sink: i64, identities: &[(u64, String)]) -> Result<()> {
+        self.read_ahead.take();
+        let transaction = self.database.write(("sink", sink))?;
+        let rows = identities.iter().map(|(id, identity)| params![identity, sink, *id]);
+        transaction.execute_each("UPDATE deliveries SET identity = ? WHERE sink = ? AND id = ?", rows)?;
+        transaction.commit()
+    }
+
+    /// In a history, the URLs of the job's deliveries that hold from the latest time.
+    pub fn last_steps(&self, sink: i64, job: i64) -> Result<Vec<String>> {
+        let own = "sink = ?1 AND job = ?2 AND fate = 'live' AND valid_from IS NOT NULL";
+        let query = format!(
+            "SELECT url FROM deliveries WHERE {own}
+             AND valid_from = (SELECT valid_from FROM deliveries WHERE {own} ORDER BY valid_from DESC LIMIT 1)"
+        );
+        self.database.query(&query, params![sink, job], |row| row.get(0))
     }
 
     pub fn live_with_hash(&self, sink: i64, job: i64, hash: &str) -> Result<Option<Delivered>> {

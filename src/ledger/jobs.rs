@@ -46,6 +46,8 @@ pub struct JobState {
     pub lost_snapshot_rows: u64,
     /// A rebuild has made some of its loads, and not the last.
     pub is_half_rebuilt: bool,
+    /// The `[source] identity` that the ledger has the identities of the job's deliveries under.
+    pub identity: Vec<String>,
     /// The ledger knows which of the loaded files have left the source. The sink's records do not tell.
     pub knows_removals: bool,
     /// The hashes of the names that nearly match and that it has warned of, in order.

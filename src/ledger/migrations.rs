@@ -141,6 +141,7 @@ const SECOND: &str = "
     ALTER TABLE deliveries ADD COLUMN mark INTEGER;
     ALTER TABLE deliveries ADD COLUMN valid_from INTEGER;
     CREATE INDEX deliveries_by_mark ON deliveries (sink, mark) WHERE mark IS NOT NULL;
+    CREATE INDEX deliveries_by_time ON deliveries (sink, valid_from) WHERE valid_from IS NOT NULL;
 
     CREATE TABLE archives (
         job INTEGER NOT NULL, path TEXT NOT NULL, number INTEGER NOT NULL,

@@ -70,6 +70,7 @@ pub(super) fn rebuild_with(
     items.last_mut().into_iter().for_each(|last| last.replaces.extend(outdated.iter().map(|old| old.delivery.clone())));
     let first_new = history.sink.last_delivery + 1;
     arriving.iter_mut().zip(first_new..).for_each(|(item, id)| item.file.earlier = Some(id));
+    let has_arrivals = !arriving.is_empty();
     items.append(&mut arriving);
     if job.has_dated_history() {
         let order = job.file_order();
@@ -79,13 +80,14 @@ pub(super) fn rebuild_with(
 
     let Loader { source, writer, history, .. } = &*loader;
     let afresh = Remembered { own: Memory::default(), others: history.columns.others.clone() };
-    let columns = if is_all_own { &afresh } else { &history.columns };
+    // A new file has no more say in the types than it has in any other load.
+    let columns = if is_all_own && !has_arrivals { &afresh } else { &history.columns };
     let reader = Reader::remembering(columns, Source { fetcher: &fetcher, ..*source }, history, writer.sink)?;
     let extent = if is_all { Extent::All } else { Extent::Some };
     let plans = read(&reader, &mut units, &mut |position, plans| writer.stage(history, position, plans, extent))?;
     let items = || units.iter().flat_map(|unit| &unit.items);
     let memory = reader.memory_after(&plans, items());
-    check_new_dumps(loader.history, &Vec::from_iter(items()), first_new)?;
+    check_arrivals(loader.history, &Vec::from_iter(items()), first_new)?;
     let urls = HashSet::from_iter(items().map(|item| item.file.url.clone()));
     let asked_for = std::mem::replace(&mut loader.history.reloading, urls.clone());
     let committed = commit(loader, units.into_iter().zip(batches).collect(), &memory, unloading);
@@ -96,14 +98,19 @@ pub(super) fn rebuild_with(
     loader.history.save_state()
 }
 
-/// The sink sees only where a replay ends, so it cannot tell that a dump on the way was cut short.
-fn check_new_dumps(history: &History, items: &[&Item], first_new: u64) -> Result<()> {
+/// The sink sees only where a replay ends, so it cannot tell that a new file on the way was cut short.
+fn check_arrivals(history: &History, items: &[&Item], first_new: u64) -> Result<()> {
     let are_dumps = history.job.sink_options.merge.as_ref().is_some_and(|merge| merge.full_dumps);
-    for (at, item) in items.iter().enumerate().filter(|(_, item)| are_dumps && item.file.earlier >= Some(first_new)) {
-        let neighbour = at.checked_sub(1).or(Some(1)).and_then(|other| items.get(other));
-        let (before, own) = (neighbour.map_or(0, |other| other.counts().0), item.counts().0);
-        if !history.is_asked_for(&item.file.url) && !history.job.max_shrink.allows(before, own) {
-            let cause = format!("{} has {}, and the dump beside it {before}", item.file.path, counted(own, "row"));
+    let is_unasked = |item: &Item| item.file.earlier >= Some(first_new) && !history.is_asked_for(&item.file.url);
+    for (at, item) in items.iter().enumerate().filter(|(_, item)| is_unasked(item)) {
+        let neighbour = items.get(at.checked_sub(1).unwrap_or(1)).filter(|_| are_dumps);
+        let others = [
+            ("would replace", item.replaces.iter().map(|old| old.rows).sum()),
+            ("the dump beside it", neighbour.map_or(0, |other| other.counts().0)),
+        ];
+        let own = item.counts().0;
+        if let Some((what, rows)) = others.iter().find(|(_, rows)| !history.job.max_shrink.allows(*rows, own)) {
+            let cause = format!("{} has {}, and {what} {rows}", item.file.path, counted(own, "row"));
             return Err(Error::Refused(too_few(&cause)));
         }
     }
@@ -117,8 +124,7 @@ fn refusal_for_gone(names: &[String]) -> Error {
         counted(names.len(), "file"),
         some_of(&Vec::from_iter(names.iter().map(String::as_str)))
     );
-    let remedy =
-        "put each back, load it as it is now with `ingestd reload`, or take its rows out with `ingestd unload`";
+    let remedy = "put them back, load them as they are now in one `ingestd reload`, or take their rows out with `ingestd unload`";
     Error::Refused(Diagnostic::new(Code::NotFound, cause).advise(remedy))
 }
 
@@ -199,7 +205,11 @@ fn refusal_for_held(held: Vec<(String, Diagnostic)>) -> Error {
     reason.cause = format!("{names} cannot load under the job's settings; {first}: {}", reason.cause);
     reason.place = Default::default();
     let first_way = if reason.remedy.is_empty() { "change the job" } else { "" };
-    Error::Refused(reason.advise(first_way).advise("; or take such a file's rows out with `ingestd unload`"))
+    Error::Refused(
+        reason
+            .advise(first_way)
+            .advise("; or leave such a file out with `ingestd unload`, or `ingestd skip` if it is new"),
+    )
 }
 
 fn commit<'a>(

@@ -76,6 +76,7 @@ impl Poll<'_, '_> {
         loop {
             self.session.report.start_look();
             self.session.catch_up()?;
+            self.session.history.follow_identity()?;
             let dates = Dates::new(&self.session.history, self.session.source.time, self.request);
             let listing = self.list(&dates)?;
             let due = sort_out(&mut self.session.history, &listing, &dates, &mut self.session.report)?;

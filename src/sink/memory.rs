@@ -11,6 +11,8 @@ use crate::recipe::Layout;
 use crate::schema::{Column, ColumnHistory, Schema, Type, drift, name_key};
 use crate::values::number::DECIMAL_DIGITS;
 
+const ANY_INTEGER: Type = Type::Decimal(20, 0);
+
 /// What a job knows of its columns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
@@ -105,8 +107,10 @@ impl Remembered {
             let is_same = |old: &&Column| name_key(&old.name) == name_key(&own.name);
             let wider = match (own.kind, self.others.iter().find(is_same)) {
                 (Type::Int | Type::Uint | Type::Decimal(..), Some(other @ Column { kind: Type::Float, .. }))
-                | (Type::Int | Type::Uint, Some(other @ Column { kind: Type::Decimal(..), .. }))
                 | (Type::Date, Some(other @ Column { kind: Type::Timestamp, .. })) => other.clone(),
+                (Type::Int | Type::Uint, Some(&Column { kind: kind @ Type::Decimal(..), .. })) => {
+                    Column::new("", wider_decimal(kind, [ANY_INTEGER].into_iter()).unwrap_or(kind))
+                }
                 (Type::Decimal(..), _) => {
                     let kinds = written.iter().chain(&self.others).filter(is_same).map(|old| old.kind);
                     Column::new("", wider_decimal(own.kind, kinds)?)

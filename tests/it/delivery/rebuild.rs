@@ -193,6 +193,16 @@ fn an_identity_that_is_added_later_covers_the_files_that_have_loaded() {
         rig.put("b_v2.csv", &["c"]);
         does(&rig, &["run"], "a c");
     }
+
+    let keys = "match = '(?<shop>[a-z])_(?<region>[a-z]).csv'\nidentity = ";
+    let rig = Rig::local(&format!("{keys}['shop']"));
+    rig.put("a_x.csv", &["a"]).run().exits(0);
+    rig.configure(&format!("{keys}['region']"), "");
+    rig.put("b_a.csv", &["b"]);
+    does(&rig, &["run"], "a b");
+    rig.lose_state();
+    rig.put("c_x.csv", &["c"]);
+    does(&rig, &["run"], "b c");
 }
 
 #[test]

@@ -171,6 +171,20 @@ fn a_late_dump_is_held_if_the_history_cannot_be_replayed() {
 }
 
 #[test]
+fn a_replay_holds_only_the_files_that_any_load_would() {
+    let rig = rig(Sqlite, &format!("on_change = 'replace'\n{DATED}{}", days_ago(30)), "mode = 'history'");
+    rig.put(&name(9), &["a"]).put(&name(8), &["b"]).put(&name(7), &["c"]).loads(0, &["a", "b", "c"]);
+    rig.put(&name(9), &[""; 0]).loads(1, &["a", "b", "c"]).says("would replace 1");
+    rig.source.write(&name(9), "id,amount\na,word\n");
+    rig.loads(1, &["a", "b", "c"]).says("does not fit");
+
+    let rig = dated_rig(Sqlite, "mode = 'history'\nfull_dumps = true");
+    rig.put(&name(9), &["a"]).put(&name(6), &["a"]).loads(0, &["a"]);
+    rig.source.write(&name(7), "id,amount\n,1\n");
+    rig.put(&name(8), &["a", "b"]).loads(1, &["a", "b"]);
+}
+
+#[test]
 fn the_order_of_the_keys_names_says_nothing() {
     let sink = |key| format!("key = {key}\nmode = 'merge'\norder_by = 'at'\ndelete_when = 'at == 5'");
     let rig = Rig::new(Local, Sqlite, "", &sink("['id', 'shop']"));

@@ -274,11 +274,12 @@ impl Dialect for Sqlite {
         if let Some(place) = old.and_then(|(_, old)| self.definition.place_of_type(&quoted, old)) {
             self.definition.create.replace_range(place, sql_type);
         }
+        // A full-text index may refer to the rows by their ids.
         let remake = [
-            format!("CREATE TEMPORARY TABLE _ingestd_old AS SELECT {names} FROM {table}"),
+            format!("CREATE TEMPORARY TABLE _ingestd_old AS SELECT _rowid_, {names} FROM {table}"),
             format!("DROP TABLE {table}"),
             self.definition.create.clone(),
-            format!("INSERT INTO {table} ({names}) SELECT * FROM temp._ingestd_old"),
+            format!("INSERT INTO {table} (_rowid_, {names}) SELECT * FROM temp._ingestd_old"),
             self.drop_temporary("_ingestd_old"),
         ];
         remake.into_iter().chain(self.definition.dependents.iter().cloned()).collect()
