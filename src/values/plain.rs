@@ -5,6 +5,15 @@ use super::number::{FLOAT_DIGITS, POWERS};
 /// With room for the zeros that start a small fraction.
 const LONGEST: usize = 22;
 
+static TENS: [i128; LONGEST - 1] = {
+    let (mut tens, mut power) = ([1; LONGEST - 1], 1);
+    while power < tens.len() {
+        tens[power] = 10 * tens[power - 1];
+        power += 1;
+    }
+    tens
+};
+
 /// The common spelling, `-12` or `12.5`, in at most 18 digits and without leading zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plain {
@@ -22,7 +31,7 @@ impl Plain {
         let (digits, length) = (&text[usize::from(negative)..], length - usize::from(negative));
         let (mantissa, whole) = match digits.first_chunk::<8>() {
             Some(word) if (1..=8).contains(&length) => Self::short(u64::from_le_bytes(*word), length, mark)?,
-            _ => Self::long(&digits[..length], mark)?,
+            _ => Self::long(digits, length, mark)?,
         };
         let zero_first = digits[0] == b'0';
         ((whole == 1) | ((whole > 1) & !zero_first) && whole + 1 != length).then(|| Self {
@@ -54,22 +63,21 @@ impl Plain {
         Some(((fours as u32 * 10_000 + (fours >> 32) as u32).into(), marks.trailing_zeros() as usize / 8 + length - 8))
     }
 
+    /// As `short`, a word at a time.
     #[inline(always)]
-    fn long(digits: &[u8], mark: Option<u8>) -> Option<(i64, usize)> {
-        let (mut mantissa, mut whole) = (0u64, Some(digits.len()).filter(|length| (1..=LONGEST).contains(length))?);
-        let mut largest = 0;
-        for (index, byte) in digits.iter().enumerate() {
-            let digit = byte.wrapping_sub(b'0');
-            if digit < 10 {
-                largest = largest.max(mantissa);
-                mantissa = mantissa.wrapping_mul(10).wrapping_add(digit.into());
-            } else if Some(*byte) == mark && whole == digits.len() {
-                whole = index;
-            } else {
-                return None;
+    fn long(digits: &[u8], length: usize, mark: Option<u8>) -> Option<(i64, usize)> {
+        let (mut mantissa, mut whole) = (0i64, (1..=LONGEST).contains(&length).then_some(length)?);
+        for start in (0..length).step_by(8) {
+            let (rest, count) = (&digits[start..], (length - start).min(8));
+            let padded = || std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0));
+            let word = u64::from_le_bytes(rest.first_chunk().copied().unwrap_or_else(padded));
+            let (value, before_mark) = Self::short(word, count, mark)?;
+            if before_mark < count {
+                whole = (whole == length).then_some(start + before_mark)?;
             }
+            mantissa = mantissa.checked_mul(TENS[count - usize::from(before_mark < count)] as i64)?.checked_add(value)?;
         }
-        (largest < 10u64.pow(17)).then_some((mantissa as i64, whole))
+        (mantissa < 10i64.pow(18)).then_some((mantissa, whole))
     }
 
     /// As in `12,345.67`, with groups of three.
@@ -95,15 +103,27 @@ impl Plain {
         Self::parse(&joined, length + rest.len(), Some(mark))
     }
 
-    /// Past the digits that are certain to survive, the float that prints as exactly this `text`, as most programs write one.
-    #[inline(never)]
-    pub fn printed_float(self, text: &[u8]) -> Option<f64> {
-        let mut dotted = [0; LONGEST + 1];
-        let dotted = dotted.get_mut(..text.len()).filter(|_| self.scale > 0)?;
-        dotted.copy_from_slice(text);
-        dotted[text.len() - self.scale as usize - 1] = b'.';
-        let value = fast_float2::parse(&dotted).ok()?;
-        (zmij::Buffer::new().format_finite(value).as_bytes() == dotted).then_some(value)
+    /// Past the digits that are certain to survive, the float whose shortest spelling this is, as most programs write one.
+    /// Ties and the ends of a power of two give `None`, and are left to the general parser.
+    #[inline(always)]
+    pub fn printed_float(self) -> Option<f64> {
+        const LEAST: u64 = 1 << 52;
+        let (size, scale) = (self.mantissa.abs(), Some(self.scale as usize).filter(|scale| *scale > 0)?);
+        // Two roundings leave it at most one float away.
+        let guess = (size as f64 / POWERS.get(scale)?).to_bits();
+        let shift = 1075u64.checked_sub(guess >> 52).filter(|shift| *shift < 120)?;
+        // Both steps are whole in this unit: that between floats, and that of the last digit.
+        let (float_step, digit_step) = (*TENS.get(scale)?, 1i128 << shift);
+        let significand = (guess % LEAST + LEAST) as i64;
+        let error = i128::from(size) * digit_step - i128::from(significand) * float_step;
+        let correction = i64::from(2 * error > float_step) - i64::from(2 * error < -float_step);
+        let error = error - i128::from(correction) * float_step;
+        let below = error - i128::from(size % 10) * digit_step;
+        let is_nearest = 2 * error.abs() < float_step.min(digit_step);
+        let is_shortest = (-2 * below > float_step) & (2 * (below + 10 * digit_step) > float_step);
+        let is_inside = (LEAST + 2..2 * LEAST - 1).contains(&(significand as u64));
+        let bits = guess.wrapping_add_signed(correction) | u64::from(self.negative) << 63;
+        (is_nearest & is_shortest & is_inside).then_some(f64::from_bits(bits))
     }
 
     /// `None` past the digits that are certain to survive.
@@ -153,12 +173,32 @@ mod tests {
             assert_eq!((plain.whole_digits, plain.scale), (number.whole_digits(), number.scale()), "{shown}");
             assert_eq!(Some(plain.mantissa.into()), number.to_scaled(plain.scale), "{shown}");
             quick[0] += usize::from(text.contains(&b','));
-            if let Some(value) = plain.printed_float(&text) {
+            if let Some(value) = plain.printed_float() {
                 assert!(number.survives_float() && value == number.to_f64(), "{shown}");
                 quick[1] += 1;
             }
         }
         assert!(quick.iter().all(|count| *count > 1000), "{quick:?}");
+    }
+
+    #[test]
+    fn a_long_fraction_is_a_float_just_when_the_float_prints_so() {
+        let (mut random, mut missed) = (fastrand::Rng::with_seed(4), 0);
+        for _ in 0..100_000 {
+            let near_power = f64::from_bits(2f64.powi(random.i32(-12..50)).to_bits() - 4 + random.u64(..8));
+            let value = if random.u8(..50) == 0 { near_power } else { random.f64() * 10f64.powi(random.i32(-4..12)) };
+            let text = match random.u8(..3) {
+                0 => format!("{value:.0$}", random.usize(1..20)),
+                _ => value.to_string(),
+            };
+            let Some(plain) = Plain::parse(text.as_bytes(), text.len(), Some(b'.')) else { continue };
+            let nearest: f64 = text.parse().unwrap();
+            match plain.printed_float() {
+                Some(found) => assert_eq!((found, found.to_string()), (nearest, text)),
+                None => missed += usize::from(nearest.to_string() == text),
+            }
+        }
+        assert!(missed < 2000, "{missed}");
     }
 
     #[test]

@@ -98,19 +98,19 @@ impl Converter<'_> {
         match (reading.column.kind, reading.column.nanos) {
             (Type::Text | Type::Json | Type::Bytes, _) => self.text(),
             (Type::Int, _) => self.numbers::<Int64Type, false>(
-                |plain, _| Some(plain.mantissa),
+                |plain| Some(plain.mantissa),
                 |text, origin| reading.integer(text, origin),
             ),
             (Type::Uint, _) => self.numbers::<UInt64Type, false>(
-                |plain, _| plain.mantissa.try_into().ok(),
+                |plain| plain.mantissa.try_into().ok(),
                 |text, origin| reading.integer(text, origin),
             ),
             (Type::Float, _) => self.numbers::<Float64Type, true>(
-                |plain, text| plain.to_f64().or_else(|| plain.printed_float(text.exact())),
+                |plain| plain.to_f64().or_else(|| plain.printed_float()),
                 |text, origin| reading.float(text, origin),
             ),
             (Type::Decimal(precision, scale), _) => self.numbers::<Decimal128Type, true>(
-                |plain, _| {
+                |plain| {
                     let fits = plain.to_f64().is_some() && plain.whole_digits + u32::from(scale) <= precision.into();
                     i128::from(plain.mantissa)
                         .checked_mul(10i128.pow(u32::from(scale).checked_sub(plain.scale).filter(|_| fits)?))
@@ -200,7 +200,7 @@ impl Converter<'_> {
     #[inline(never)]
     fn numbers<T: ArrowPrimitiveType, const FRACTIONS: bool>(
         &mut self,
-        from_plain: impl Fn(Plain, Padded) -> Option<T::Native>,
+        from_plain: impl Fn(Plain) -> Option<T::Native>,
         careful: impl Fn(&[u8], Origin) -> Option<T::Native>,
     ) -> ArrayRef {
         let (wanted, spelling) = (self.quick_origin(), self.reading.spelling);
@@ -225,7 +225,7 @@ impl Converter<'_> {
             }
             let plain = Plain::parse(text.bytes, text.cell.len(), FRACTIONS.then_some(mark_byte));
             let plain = plain.or_else(|| grouped(text, evidence))?;
-            let value = from_plain(plain, text)?;
+            let value = from_plain(plain)?;
             summary.add(plain);
             Some(value)
         };
