@@ -96,7 +96,8 @@ def run_side(side: str, workload: Workload, reach: Source, scratch: Path) -> Res
     return result
 
 
-def compare(workload: Workload, reach: Source, scratch: Path, runs: int, alone: bool) -> str:
+def compare(workload: Workload, reach: Source, scratch: Path, runs: int, alone: bool) -> tuple[str, float | None]:
+    """The table's row, and how many times as fast as the fastest peer ingestd is."""
     results: dict[str, list[Result]] = {side: [] for side in ["ingestd", *([] if alone else workload.peers)]}
     # The sides take turns, so that a slow spell of the machine falls on all of them.
     for _ in range(runs):
@@ -118,14 +119,15 @@ def compare(workload: Workload, reach: Source, scratch: Path, runs: int, alone: 
         f"{side} {result.seconds:.2f}" for side, result in sorted(best.items(), key=lambda pair: pair[1].seconds)
     )
     fastest = min(best.values(), key=lambda result: result.seconds, default=None)
-    ratio = f"**{fastest.seconds / ours.seconds:.1f}x**" if fastest else ""
+    ratio = fastest.seconds / ours.seconds if fastest else None
     memory = [peak, *([fastest.peak_bytes] if fastest else [])]
     sizes = [result.output_bytes for result in (ours, fastest) if result and result.output_bytes]
     memory_text, size_text = (
         " / ".join(f"{size / 1e6:.0f}" for size in memory),
         " / ".join(f"{size / 1e6:.1f}" for size in sizes),
     )
-    return f"| {workload.title} | {ours.seconds:.2f} | {times} | {ratio} | {memory_text} | {size_text} |"
+    ratio_text = f"**{ratio:.1f}x**" if ratio else ""
+    return f"| {workload.title} | {ours.seconds:.2f} | {times} | {ratio_text} | {memory_text} | {size_text} |", ratio
 
 
 def idle_poll(files: int, scratch: Path) -> str:
@@ -167,9 +169,16 @@ def main() -> None:
         print("| Work | ingestd, s | Peers, s | Ratio | Peak MB, ours / fastest peer's | Output MB |")
         print("|---|--:|---|--:|--:|--:|")
         running = stack.enter_context(servers(scratch)) if any(workload.server for workload in chosen) else {}
+        ratios = []
         for workload in chosen:
             with source(workload, data_set(workload.data, options.scale), scratch, running) as reach:
-                print(compare(workload, reach, scratch, options.runs, options.alone), flush=True)
+                row, ratio = compare(workload, reach, scratch, options.runs, options.alone)
+            print(row, flush=True)
+            # Over a network, much of a peer's time is that of its download.
+            ratios += [ratio] if ratio and not workload.server else []
+        if ratios:
+            mean = statistics.geometric_mean(ratios)
+            print(f"\n{len(ratios)} local rows: the geometric mean is {mean:.1f}x, and the worst {min(ratios):.1f}x.")
         if "one-file" in options.names:
             print("\n" + one_file(scratch), flush=True)
         if "idle" in options.names:

@@ -29,7 +29,7 @@ def clickhouse_side(request: Request) -> Callable[[], object]:
     import chdb.session
 
     session = chdb.session.Session()
-    session.query("SELECT 1")
+    session.query("SET output_format_parquet_compression_method = 'snappy'")
     rows = "SELECT * FROM " + request["read"].format(**request)
     kind = {"parquet": "Parquet", "csv": "CSVWithNames", "jsonl": "JSONEachRow"}.get(request["output"])
     query = f"INSERT INTO FUNCTION file('{request['out']}', {kind}) {rows}" if kind else f"{rows} LIMIT 1000"
@@ -42,7 +42,7 @@ def polars_side(request: Request) -> Callable[[], object]:
     import polars_hash  # noqa: F401
 
     ends: dict[str, Callable[[Any], object]] = {
-        "parquet": lambda frame: frame.sink_parquet(request["out"]),
+        "parquet": lambda frame: frame.sink_parquet(request["out"], compression="snappy"),
         "csv": lambda frame: frame.sink_csv(request["out"]),
         "jsonl": lambda frame: frame.sink_ndjson(request["out"]),
         "preview": lambda frame: frame.head(1000).collect(),

@@ -64,6 +64,16 @@ POLARS_RECIPE = """(
     .rename({'customer': 'customer_id'})
     .unnest('note')
 )"""
+GROUP_BY = """
+[transform]
+recipe = "group-by :due,:quantity count() as :orders sum(:customer) as :total max(:price) as :highest"
+"""
+GROUPS = (
+    "(SELECT due, quantity, count(*) AS orders, sum(customer) AS total, max(price) AS highest FROM {} GROUP BY ALL)"
+)
+POLARS_GROUPS = """.group_by('due', 'quantity').agg(
+    orders=pl.len(), total=pl.col('customer').sum(), highest=pl.col('price').max()
+)"""
 
 
 def in_encoding(encoding: str) -> dict[str, str]:
@@ -180,6 +190,35 @@ WORKLOADS = [
         "untidy",
         {"duckdb": DUCKDB_RECIPE, "polars": POLARS_RECIPE},
         read=RECIPE,
+    ),
+    Workload("lineitem", "TPC-H `lineitem`, 380 MB of CSV", "lineitem", CSV),
+    Workload("floats", "Ten columns of 17-digit floats", "floats", CSV),
+    Workload("unique-text", "Text that never repeats: ids, addresses, URLs", "unique-text", CSV),
+    Workload(
+        "flights",
+        "Flight records, small integers with `NA`",
+        "flights",
+        {
+            "duckdb": "read_csv('{files}', nullstr='NA')",
+            "polars": "pl.scan_csv(files, try_parse_dates=True, null_values='NA')",
+        },
+    ),
+    Workload(
+        "nested",
+        "Nested JSON Lines",
+        "nested",
+        {"duckdb": "read_json('{files}')", "polars": "pl.scan_ndjson(files)"},
+    ),
+    Workload(
+        "group-by",
+        "`group-by` into 18,250 groups",
+        "orders",
+        {
+            "duckdb": GROUPS.format(DUCKDB_CSV),
+            "clickhouse": GROUPS.format(CLICKHOUSE_CSV),
+            "polars": POLARS_CSV + POLARS_GROUPS,
+        },
+        read=GROUP_BY,
     ),
     Workload("checks", "Ten checks on the 400 MB CSV", "orders", read=CHECKS, files={"customers.csv": customers}),
     Workload("two-sinks", "The 400 MB CSV to Parquet and to Delta Lake", "orders", second_output="delta"),

@@ -75,7 +75,8 @@ impl Plain {
             if before_mark < count {
                 whole = (whole == length).then_some(start + before_mark)?;
             }
-            mantissa = mantissa.checked_mul(TENS[count - usize::from(before_mark < count)] as i64)?.checked_add(value)?;
+            mantissa =
+                mantissa.checked_mul(TENS[count - usize::from(before_mark < count)] as i64)?.checked_add(value)?;
         }
         (mantissa < 10i64.pow(18)).then_some((mantissa, whole))
     }
