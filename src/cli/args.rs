@@ -323,6 +323,9 @@ pub struct Backfill {
     /// Also load afresh the files that have loaded, in place of their rows, as after a change of the recipe
     #[arg(long)]
     pub reload: bool,
+    /// Load only one of N equal stretches of the dates, counted from 0, while other machines load the others
+    #[arg(long, value_name = "I/N", conflicts_with = "reload")]
+    pub shard: Option<crate::run::Shard>,
 }
 
 #[derive(clap::Args)]

@@ -23,10 +23,14 @@ impl App {
         self.for_branches(&backfill.job, |loaded| self.backfill_branch(loaded, backfill))
     }
 
-    fn backfill_branch(&self, loaded: &Loaded, Backfill { from, to, reload, .. }: &Backfill) -> Result {
+    fn backfill_branch(&self, loaded: &Loaded, Backfill { from, to, reload, shard, .. }: &Backfill) -> Result {
         let (job, context) = (&loaded.job, self.context_for(loaded, &[]));
-        let (dates, load) = (dates(job, from, to)?, if *reload { run::reload_dates } else { run::backfill });
-        let report = terminal::with_progress(&job.name, &context.progress, || load(job, &context, dates));
+        let dates = dates(job, from, to)?;
+        let report = terminal::with_progress(&job.name, &context.progress, || match shard {
+            Some(shard) => run::backfill_shard(job, &context, dates, *shard),
+            None if *reload => run::reload_dates(job, &context, dates),
+            None => run::backfill(job, &context, dates),
+        });
         let report = report.map_err(Failure::Usage)?;
         self.alert(job, &context, &report, Trigger::Command);
         let hint = if report.files_matched > report.files_held && !reload {

@@ -62,6 +62,8 @@ pub struct Request {
     pub wait: bool,
     /// Cover these logical times instead.
     pub dates: Option<Window>,
+    /// Other processes load other dates at the same time.
+    pub is_shard: bool,
     /// A daemon's run, which another machine's poll may have made needless.
     pub is_scheduled: bool,
     /// It is needless only if that poll began at this time or later.

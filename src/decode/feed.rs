@@ -10,10 +10,9 @@ use arrow::datatypes::SchemaRef;
 use super::remarks::Remarks;
 use super::table::{Constants, Table, Typed};
 use super::trailer::Sums;
-use super::unpack::Content;
 use super::{
-    DecodeError, Detected, Format, Header, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Reject, Result, Rows,
-    Stop, limits, unreadable,
+    Blob, DecodeError, Detected, Format, Header, Input, MaxBadRows, Note, Outcome, Plan, ReadOptions, Reject, Result,
+    Rows, Stop, limits, unreadable,
 };
 use crate::cpu::Ordered;
 use crate::diagnostic::{Code, Diagnostic};
@@ -170,10 +169,10 @@ impl<'a> Feed<'a> {
     }
 
     /// Packing and a trailer each prove by themselves that the text is whole.
-    pub fn note_ending(&mut self, content: &Content) {
+    pub fn note_ending(&mut self, blob: &dyn Blob) {
         let has_lines = self.format.is_line_based() || self.format == Format::Jsonl;
         let may_be_cut = has_lines && self.member.is_none() && self.options().trailer.is_none();
-        if let (Content::Blob(blob), true, None) = (content, may_be_cut, self.input.sample) {
+        if may_be_cut && self.input.sample.is_none() {
             let mut end = [0; 4];
             let count = blob.read_at(&mut end, blob.size().saturating_sub(4)).unwrap_or(0);
             // UTF-16 puts a zero byte after the line break, and DOS a Ctrl-Z.

@@ -231,7 +231,7 @@ fn read_member(member: unpack::Member, feed: &mut Feed) -> Result<()> {
         ));
     }
     let content: Content = member.content;
-    feed.note_ending(&content);
+    let unpacked = if let Content::Blob(blob) = &content { Some(blob.clone()) } else { None };
     match member.format {
         Format::Csv | Format::Tsv | Format::Delimited => delimited::read(content, member.format, feed),
         Format::Excel => excel::read(content.into_blob(feed.scratch())?, feed),
@@ -242,5 +242,8 @@ fn read_member(member: unpack::Member, feed: &mut Feed) -> Result<()> {
         Format::Avro => avro::read(content, feed),
         Format::Text | Format::Fixed => lines::read(content, member.format, feed),
         Format::Blob => lines::read_whole(content, feed),
-    }
+    }?;
+    // Only now, since the file may still have been on its way.
+    unpacked.iter().for_each(|blob| feed.note_ending(&**blob));
+    Ok(())
 }

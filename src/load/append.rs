@@ -52,8 +52,9 @@ impl<'l, 's, 'a> Append<'l, 's, 'a> {
         Self { loader, commit: Loader::commit, first_load_bytes, pending: Pending::default() }
     }
 
+    /// For a writer among others. Each load commits before the next is staged, since theirs may change the types.
     pub fn committing_with(self, commit: Commit<'s, 'a>) -> Self {
-        Self { commit, ..self }
+        Self { commit, first_load_bytes: 0, ..self }
     }
 
     pub fn run(mut self, mut due: Vec<&Candidate>) -> Result<Step> {

@@ -11,7 +11,7 @@ use super::poll::{poll, wait_to_settle};
 use super::reload::start_reloading_dates;
 use super::session::{Access, run_as};
 use crate::config::Job;
-use crate::context::{Context, Report, Request, Turn};
+use crate::context::{Context, Error, Report, Request, Turn};
 use crate::select::Window;
 use crate::sink::Mode;
 
@@ -22,7 +22,38 @@ impl Turn for Beside {}
 
 /// Fails with the reason if the job cannot be backfilled. Whatever else goes wrong is in the report.
 pub fn backfill(job: &Job, context: &Context, dates: Window) -> Result<Report, String> {
-    load_dates(job, context, dates, Some(HashSet::default()))
+    load_dates(job, context, dates, Some(HashSet::default()), false)
+}
+
+/// One of the equal stretches of a backfill's dates.
+#[derive(Clone, Copy)]
+pub struct Shard {
+    index: usize,
+    count: usize,
+}
+
+impl std::str::FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse::<u16>().ok()));
+        let shard = numbers.map(|(index, count)| Self { index, count: count.into() });
+        shard.filter(|shard| shard.index < shard.count).ok_or("write 0/4, 1/4, 2/4 and 3/4 for four shards")
+    }
+}
+
+/// Backfills the shard's stretch of the `dates`, while other processes load theirs into the same sink.
+pub fn backfill_shard(job: &Job, context: &Context, dates: Window, shard: Shard) -> Result<Report, String> {
+    check_backfill(job, dates)?;
+    if job.sink_options.mode != Mode::Append || !job.select.identity.is_empty() {
+        return Err(format!("in job {}, the order of the files decides the result; leave out --shard", job.name));
+    }
+    let all = job.select.dates_in(dates);
+    let [start, end] = [shard.index, shard.index + 1].map(|index| all.len() * index / shard.count);
+    match all[start..end].first().zip(all[start..end].last()) {
+        Some((from, to)) => load_dates(job, context, Window::each_date(*from, *to), Some(HashSet::default()), true),
+        None => Ok(Report { job: job.name.clone(), ..Report::default() }),
+    }
 }
 
 /// A backfill that also loads afresh the files that have rows in the sink.
@@ -37,7 +68,7 @@ pub fn reload_dates(job: &Job, context: &Context, dates: Window) -> Result<Repor
             job.name
         ));
     }
-    load_dates(job, context, dates, None)
+    load_dates(job, context, dates, None, false)
 }
 
 /// `to_reload` has the URLs that are still to load afresh. Without it, the first turn finds them.
@@ -46,15 +77,19 @@ fn load_dates(
     context: &Context,
     dates: Window,
     mut to_reload: Option<HashSet<String>>,
+    is_shard: bool,
 ) -> Result<Report, String> {
     check_backfill(job, dates)?;
     let context = Context { turn: context.turn.clone().or(Some(Arc::new(Beside))), ..context.clone() };
-    let (started, request) = (Instant::now(), Request { dates: Some(dates), ..Request::default() });
+    let (started, request) = (Instant::now(), Request { dates: Some(dates), is_shard, ..Request::default() });
     let (mut report, mut may_wait) = (Report::default(), true);
     loop {
         // Each turn adds what is still due.
         context.progress.total.store(context.progress.done.load(Relaxed), Relaxed);
         let turn = run_as(job, &context, Access::Write, |session| {
+            if is_shard && !session.writer.sink.allows_several_writers()? {
+                return Err(Error::refused("the sink takes one writer at a time", "leave out --shard"));
+            }
             session.history.reloading =
                 to_reload.take().map_or_else(|| logging_in(session, |own| start_reloading_dates(own, request)), Ok)?;
             let polled = poll(session, request);

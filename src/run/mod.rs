@@ -12,6 +12,7 @@ mod lock;
 mod logins;
 mod losses;
 pub(crate) mod next_poll;
+mod overlap;
 mod periods;
 mod poll;
 mod reload;
@@ -20,7 +21,7 @@ mod runs;
 mod session;
 
 pub use actions::{Action, act, reset_schema};
-pub use backfill::{backfill, check_backfill, reload_dates};
+pub use backfill::{Shard, backfill, backfill_shard, check_backfill, reload_dates};
 pub use cluster::calls;
 pub use compaction::compact;
 pub use coverage::covered_until;

@@ -9,6 +9,7 @@ use tracing::info;
 use super::arrivals::Arrivals;
 use super::cluster::share;
 use super::logins::logging_in;
+use super::overlap::{OtherShards, commit_among_others};
 use super::session::Session;
 use super::{compaction, periods, rename, runs};
 use crate::context::{Context, Error, Request, Result};
@@ -161,6 +162,9 @@ impl Poll<'_, '_> {
         match (&job.sink_options.merge, job.sink_options.mode) {
             (Some(options), _) => merge(&mut loader, options, listing, due, request)?,
             (None, Mode::Snapshot) => snapshot(&mut loader, listing, due)?,
+            (None, _) if request.is_shard => {
+                drop(Append::new(&mut loader, true).committing_with(commit_among_others::<OtherShards>).run(due)?)
+            }
             (None, _) => drop(Append::new(&mut loader, request.dates.is_some()).run(due)?),
         }
         // What `after` fetches must be the file as it is then.

@@ -2,25 +2,20 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::Write;
 use std::iter::Peekable;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use futures::TryStreamExt;
 use rayon::prelude::*;
-use tempfile::TempPath;
 use tokio::task::JoinHandle;
 
+use super::download::Download;
 use super::fetched::Fetched;
 use super::mailbox::Mailbox;
 use super::remote_blob::RemoteBlob;
-use super::room;
 use super::share::Seat;
 use crate::config::Job;
 use crate::context::{Context, Error, Result, open_spool};
-use crate::diagnostic::{Code, Diagnostic};
 use crate::store::{self, Entry, Payload, Store, StoreError};
 
 /// Up to this size a file is fetched into memory, and shares a load with others.
@@ -97,32 +92,13 @@ impl<'a> Fetcher<'a> {
     async fn fetch_large(&self, entry: &Entry) -> Result<Fetched> {
         let (file, path, download) = match self.store.local_path(&entry.path) {
             Some(path) => (File::open(&path).map_err(|error| StoreError::from_disk(&path, &error))?, path, None),
-            None => self.download(entry).await.map(|(file, path)| (file, path.to_path_buf(), Some(path)))?,
+            None => {
+                let from = (&*self.store, self.mailbox.clone());
+                let (download, file) = Download::start(from, entry, &self.scratch, self.context).await?;
+                (file, download.path.to_path_buf(), Some(download))
+            }
         };
         Ok(Fetched::on_disk(entry.clone(), file, path, download, self.context.progress.clone()))
-    }
-
-    async fn download(&self, entry: &Entry) -> Result<(File, TempPath)> {
-        let (mut file, path) = tempfile::NamedTempFile::new_in(&self.scratch).map_err(Error::State)?.into_parts();
-        // Smaller files may still fit, so this is the file's failure and not the run's.
-        let does_not_fit = |why: &dyn std::fmt::Display| {
-            let folder = self.scratch.display();
-            let remedy = "free space on that disk, or dismiss the file with `ingestd skip`";
-            let cause = format!("it cannot be downloaded into {folder}: {why}");
-            StoreError::Refused(Diagnostic::new(Code::DiskFull, cause).instruct(remedy))
-        };
-        room::check(&self.scratch, entry.size).map_err(|error| does_not_fit(&error))?;
-        self.context.progress.total.fetch_add(entry.size, Ordering::Relaxed);
-        let mut stream = self.store.read(entry, 0).await?;
-        while let Some(bytes) = stream.try_next().await? {
-            self.context.check_stop()?;
-            file.write_all(&bytes).map_err(|error| does_not_fit(&error))?;
-            self.context.progress.done.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        }
-        if let Some(mailbox) = &self.mailbox {
-            mailbox.keep_if_consumed(entry, Payload::File(path.to_path_buf())).await;
-        }
-        Ok((file, path))
     }
 
     /// Says whether all that has been read of the file was read well, and was of its one version.

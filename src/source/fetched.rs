@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use tempfile::TempPath;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+use super::download::Download;
 use super::remote_blob::RemoteBlob;
 use crate::context::Progress;
 use crate::decode::{Blob, BlobReader, FileBlob};
@@ -33,7 +33,6 @@ enum Content {
     Disk {
         blob: Arc<HashingBlob>,
         path: PathBuf,
-        download: Option<Arc<TempPath>>,
     },
     Remote(Arc<RemoteBlob>),
 }
@@ -49,12 +48,16 @@ impl Fetched {
         entry: Entry,
         file: File,
         path: PathBuf,
-        download: Option<TempPath>,
+        download: Option<Download>,
         progress: Arc<Progress>,
     ) -> Self {
-        let blob =
-            Arc::new(HashingBlob { file: FileBlob { file, size: entry.size }, state: Mutex::default(), progress });
-        Self { entry, content: Content::Disk { blob, path, download: download.map(Arc::new) } }
+        let blob = Arc::new(HashingBlob {
+            file: FileBlob { file, size: entry.size },
+            download,
+            state: Mutex::default(),
+            progress,
+        });
+        Self { entry, content: Content::Disk { blob, path } }
     }
 
     pub(super) fn remote(entry: Entry, blob: RemoteBlob) -> Self {
@@ -72,7 +75,7 @@ impl Fetched {
 
     /// Whether its bytes are read from the source's own file, which may change meanwhile.
     pub(super) fn is_in_place(&self) -> bool {
-        matches!(self.content, Content::Disk { download: None, .. })
+        matches!(&self.content, Content::Disk { blob, .. } if blob.download.is_none())
     }
 
     /// Fails if any read of it has.
@@ -80,7 +83,8 @@ impl Fetched {
         match &self.content {
             Content::Memory(..) => Ok(()),
             Content::Remote(blob) => blob.take_failure().map_or(Ok(()), Err),
-            Content::Disk { blob, path, .. } => {
+            Content::Disk { blob, path } => {
+                blob.wait_for_download()?;
                 lock(&blob.state).failure.as_ref().map_or(Ok(()), |error| Err(StoreError::from_disk(path, error)))
             }
         }
@@ -98,7 +102,8 @@ impl Fetched {
     pub fn hash(&self) -> store::Result<String> {
         match &self.content {
             Content::Memory(_, hash) => Ok(hex(*hash)),
-            Content::Disk { blob, path, .. } => {
+            Content::Disk { blob, path } => {
+                blob.wait_for_download()?;
                 blob.digest().map(hex).map_err(|error| StoreError::from_disk(path, &error))
             }
             Content::Remote(_) => Ok(String::new()),
@@ -109,6 +114,9 @@ impl Fetched {
     pub fn read_start(&self, length: u64, mut update: impl FnMut(&[u8])) -> store::Result<()> {
         let (mut reader, mut buffer) =
             (BlobReader::new(self.blob(), 0).take(length), vec![0; length.min(256 << 10) as usize]);
+        if let Content::Disk { blob, .. } = &self.content {
+            blob.wait_for_download()?;
+        }
         loop {
             match reader
                 .read(&mut buffer)
@@ -123,7 +131,11 @@ impl Fetched {
     pub fn payload(&self) -> Payload {
         match &self.content {
             Content::Memory(bytes, _) => Payload::Bytes(Bytes::clone(bytes)),
-            Content::Disk { path, .. } => Payload::File(path.clone()),
+            Content::Disk { blob, path } => {
+                // `hash` tells of a failure.
+                let _ = blob.wait_for_download();
+                Payload::File(path.clone())
+            }
             Content::Remote(_) => Payload::Bytes(Bytes::new()),
         }
     }
@@ -132,6 +144,7 @@ impl Fetched {
 /// Hashes a file as it is decoded, so that nothing is read twice.
 struct HashingBlob {
     file: FileBlob,
+    download: Option<Download>,
     state: Mutex<HashState>,
     progress: Arc<Progress>,
 }
@@ -145,6 +158,10 @@ struct HashState {
 }
 
 impl HashingBlob {
+    fn wait_for_download(&self) -> store::Result<()> {
+        self.download.as_ref().map_or(Ok(()), Download::wait_for_end)
+    }
+
     fn digest(&self) -> io::Result<u128> {
         let mut buffer = vec![0; 256 << 10];
         loop {
@@ -162,6 +179,8 @@ impl Blob for HashingBlob {
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let end = self.file.size.min(offset.saturating_add(buffer.len() as u64));
+        self.download.iter().try_for_each(|download| download.wait_for(end)).map_err(io::Error::other)?;
         let count = self
             .file
             .read_at(buffer, offset)

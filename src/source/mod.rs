@@ -4,6 +4,7 @@ mod after;
 mod cache;
 mod compare;
 mod dates;
+mod download;
 mod due;
 mod fetch;
 mod fetched;

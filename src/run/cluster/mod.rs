@@ -1,6 +1,6 @@
 //! Which machine polls a job, when several share a ledger. The others skip the poll, or help with its files.
 
-mod overlap;
+mod nodes;
 pub(super) mod share;
 
 use std::collections::BTreeMap;

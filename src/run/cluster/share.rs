@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use tracing::{debug, info};
 
-use super::overlap::{commit_among_others, take_in_new_loads};
+use super::nodes::OtherNodes;
 use crate::config::Job;
 use crate::context::{Request, Result};
 use crate::ledger::{Claim, LedgerError};
 use crate::load::{Append, FIRST_LOAD_FILES, LOAD_BYTES, LOAD_FILES, Loader, Step, next_batch};
 use crate::run::logins::logging_in;
+use crate::run::overlap::{commit_among_others, take_in_new_loads};
 use crate::run::session::Session;
 use crate::select::{Candidate, Listing, Narrowing, Standing};
 use crate::sink::Mode;
@@ -167,7 +168,7 @@ fn load_claim(loader: &mut Loader, batch: &[&Candidate], leads: bool) -> Result<
     // A dead machine may have committed these files before it could say so.
     let loaded = take_in_new_loads(loader).and_then(|_| {
         let new = batch.iter().copied().filter(|file| !loader.history.has_delivered(&file.url)).collect();
-        let step = Append::new(loader, false).committing_with(commit_among_others).run(new)?;
+        let step = Append::new(loader, false).committing_with(commit_among_others::<OtherNodes>).run(new)?;
         loader.history.save_notes().map(|()| step)
     });
     let is_done = matches!(loaded, Ok(Step::Continue)) && !loader.report.unfinished;

@@ -9,10 +9,10 @@ use ingestd::context::{Context, Request, Turn};
 use ingestd::run;
 use ingestd::select::Window;
 
-use super::rig::{Rig, csv, days_ago, eventually, sorted};
+use super::rig::{Background, Rig, csv, days_ago, eventually, sorted};
 use super::served::Served;
-use crate::project::{Project, Run};
-use crate::servers::Server::{Local, Mlsd};
+use crate::project::{Project, Run, binary};
+use crate::servers::Server::{Local, Mlsd, Sqlite};
 
 const DAILY: &str = r"match = '${date:yyyy-MM-dd}\.csv'";
 const MARCH: [&str; 5] = ["backfill", "--from", "2020-03-01", "--to", "2020-03-31"];
@@ -198,4 +198,36 @@ fn a_held_file_in_a_dated_folder_outlasts_the_lookback() {
     }
     project.write("job.toml", job("max_bad_rows = 1"));
     assert_eq!(project.ingestd(&["run", "job.toml", "--json"]).exits(0).json()["rows"], 2);
+}
+
+#[test]
+fn four_shards_load_each_date_once_though_one_is_killed() {
+    let days = march(31);
+    for (sink, sink_keys) in [(Local, ""), (Local, "format = 'delta'"), (Sqlite, "")] {
+        let rig = Rig::new(Local, sink, DAILY, sink_keys);
+        // The last shard's amounts widen the column, whenever it commits.
+        let row = |(day, at): (&String, usize)| format!("id,amount\n{day},{}\n", if at == 30 { "1.5" } else { "1" });
+        days.iter().zip(0..).for_each(|own| rig.source.write(&format!("{}.csv", own.0), row(own)));
+        let shard = |index: usize| {
+            let mut command = std::process::Command::new(binary());
+            command.current_dir(rig.path("")).args([MARCH[0], "job.toml"]).args(&MARCH[1..]);
+            command.args([format!("--shard={index}/4"), format!("--state=state-{}", fastrand::u32(..))]);
+            command
+        };
+        let killed = Background::start(shard(1).env("INGESTD_CRASH_AT", "staged a file"));
+        let others = [0, 2, 3].map(|index| Background::start(&mut shard(index)));
+        others.into_iter().for_each(|shard| drop(shard.finish().exits(0)));
+        drop(killed.kill());
+        Run::from(shard(1).output().unwrap()).exits(0);
+        assert_eq!(sorted(rig.sink.ids()), days, "{sink_keys}");
+        assert_eq!(rig.does(&MARCH, 0, &Vec::from_iter(rig.sink.ids().iter().map(String::as_str))).json()["rows"], 0);
+    }
+}
+
+#[test]
+fn shards_are_refused_where_the_order_matters() {
+    let with_shard = |rig: Rig, shard| rig.ingestd(&[&[MARCH[0], "job.toml", "--shard", shard], &MARCH[1..]].concat());
+    with_shard(Rig::local(DAILY), "4/4").exits(2).says("0/4");
+    with_shard(Rig::local(&format!("{DAILY}\nidentity = ['date']")), "0/4").exits(2).says("order of the files");
+    with_shard(Rig::local(DAILY), "0/40").exits(0);
 }

@@ -1,24 +1,39 @@
 //! Commits a load while other machines commit theirs. It keeps all of its work that theirs does not overlap.
 
-use std::time::{Duration, Instant};
-
 use foldhash::HashSet;
 use tracing::debug;
 
 use crate::config::Duplicates;
 use crate::context::{Error, Result};
-use crate::ledger::{Claim, Lease};
+use crate::ledger::Lease;
 use crate::load::{Findings, Item, Loader, Plans, Staging, Step, Unit};
 use crate::sink::{Load, SinkError};
 use crate::values::counted;
 
-/// A machine that dies in a commit keeps the others waiting for no longer than this.
-const TURN: Duration = Duration::from_secs(3);
-/// The one whose turn it is may itself be waiting, to alter a table that our staged rows have a lock on.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
-const LOOK_AGAIN: Duration = Duration::from_millis(5);
-/// With turns, a race is lost only to a writer that has none.
+/// After so many, the poll looks at the source again.
 const MOST_RACES: usize = 5;
+
+/// How a writer gets on with the others.
+pub(super) trait Others {
+    /// What to hold during a commit, if the writers take turns.
+    fn wait_for_turn(loader: &Loader) -> Result<Option<Lease>>;
+
+    /// Whether any may have rows staged, which a commit must then leave alone.
+    fn are_staging(loader: &Loader) -> Result<bool>;
+}
+
+/// The other shards of a backfill, of which nothing is known but their loads.
+pub(super) struct OtherShards;
+
+impl Others for OtherShards {
+    fn wait_for_turn(_: &Loader) -> Result<Option<Lease>> {
+        Ok(None)
+    }
+
+    fn are_staging(_: &Loader) -> Result<bool> {
+        Ok(true)
+    }
+}
 
 /// Moves on to the sink's last load, and gives those that were new to this machine.
 pub(super) fn take_in_new_loads(loader: &mut Loader) -> Result<Vec<Load>> {
@@ -32,20 +47,7 @@ pub(super) fn take_in_new_loads(loader: &mut Loader) -> Result<Vec<Load>> {
     Ok(news)
 }
 
-/// Taking turns spares the losers of a race from staging their rows again.
-fn wait_for_turn(loader: &Loader) -> Result<Option<Lease>> {
-    let (name, started) = (format!("commit {}", loader.history.sink.id), Instant::now());
-    loop {
-        let turn = loader.history.ledger.take_lease(&name, 0, TURN)?;
-        if turn.is_some() || started.elapsed() > LONGEST_WAIT {
-            return Ok(turn);
-        }
-        loader.source.context.check_stop()?;
-        std::thread::sleep((started.elapsed() / 8).clamp(LOOK_AGAIN, LOOK_AGAIN * 20));
-    }
-}
-
-pub(super) fn commit_among_others<'a>(
+pub(super) fn commit_among_others<'a, O: Others>(
     loader: &mut Loader<'_, 'a>,
     mut unit: Unit<Staging<'a>>,
     plans: &Plans,
@@ -56,7 +58,7 @@ pub(super) fn commit_among_others<'a>(
     let mut plans = plans.clone();
     unit.output.iter_mut().try_for_each(|(staging, _)| staging.seal())?;
     crate::crash::freeze_point("staged a claimed batch");
-    let _turn = wait_for_turn(loader)?;
+    let _turn = O::wait_for_turn(loader)?;
     for _ in 0..MOST_RACES {
         loader.history.ledger.check_lease()?;
         let (memory, count, news) = (loader.history.columns.clone(), unit.items.len(), take_in_new_loads(loader)?);
@@ -73,7 +75,7 @@ pub(super) fn commit_among_others<'a>(
             plans = loader.reader()?.settle(units, &Findings::default(), plans, true, open)?;
             loader.triage().set_failures_aside(&mut unit.items)?;
         }
-        match loader.commit_unit(&mut unit, &plans, others_are_staging(loader)?) {
+        match loader.commit_unit(&mut unit, &plans, O::are_staging(loader)?) {
             Err(Error::Sink(error)) if error.is_conflict() => {}
             committed => return committed,
         }
@@ -92,11 +94,4 @@ fn drop_overlap(loader: &Loader, items: &mut Vec<Item>, news: &[Load]) {
             && item.hash.as_ref().is_none_or(|hash| !hashes.contains(hash))
             && (item.replaces.is_empty() || news.is_empty())
     });
-}
-
-/// Whether another machine has rows staged for this job, or may soon have.
-fn others_are_staging(loader: &Loader) -> Result<bool> {
-    let (ledger, job) = (loader.history.ledger, loader.history.state.id);
-    let is_staging = |claim: &Claim| !claim.is_own && !claim.is_done;
-    Ok(ledger.round(job)?.is_some() || ledger.claims(job)?.iter().any(is_staging))
 }
