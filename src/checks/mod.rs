@@ -18,7 +18,7 @@ use jiff::tz::TimeZone;
 pub use allowed::Allowed;
 pub use limit::Limit;
 pub use pattern::Pattern;
-pub use plan::Plan;
+pub use plan::{Plan, Provenance};
 pub use run::{Run, Tally};
 
 use crate::schema::{Schema, match_key, name_key};

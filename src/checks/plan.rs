@@ -25,6 +25,16 @@ pub struct Plan {
 pub(super) struct Target {
     pub position: usize,
     rule: Rule,
+    provenance: Provenance,
+}
+
+/// Whose a column's values are, which decides what the report for a file's sender may say of them.
+#[derive(Clone, Copy)]
+pub enum Provenance {
+    Sender,
+    /// The sender's column, after a recipe that may have put something of ours into it.
+    Reworked,
+    Ours,
 }
 
 pub(super) enum Test {
@@ -46,11 +56,12 @@ enum Planned {
 impl Checks {
     /// Leaves out the checks whose column is missing or of a type that they cannot apply to, since the schema may be a
     /// guess. The caller must hold the files for those once the types are settled.
-    pub fn plan(&self, schema: &Schema) -> Plan {
+    pub fn plan(&self, schema: &Schema, provenance_of: impl Fn(&Column) -> Provenance) -> Plan {
         let mut plan = Plan { tests: Vec::new(), unique: Vec::new() };
         for check in &self.all {
             let Some(position) = check.position(schema) else { continue };
-            let target = Target { position, rule: check.rule.clone() };
+            let provenance = provenance_of(&schema.columns[position]);
+            let target = Target { position, rule: check.rule.clone(), provenance };
             match self.plan_one(check, &schema.columns[position]) {
                 Some(Planned::Test(test)) => plan.tests.push((target, test)),
                 Some(Planned::Unique) => plan.unique.push(target),
@@ -130,7 +141,7 @@ impl Target {
         let fault = match &self.rule {
             Rule::Required => {
                 let reason = Diagnostic::new(Code::Check, format!("the column {name:?} is required, and has no value"));
-                return reason.in_column(name).tell_sender("a value is required");
+                return self.for_sender(reason, name, "a value is required".into());
             }
             Rule::Unique => "is not unique, as an earlier row has it".to_owned(),
             Rule::Min(min) if min.is_number() => format!("is below the minimum of {}", min.text),
@@ -142,10 +153,18 @@ impl Target {
             Rule::References(..) => "is not among the known values".to_owned(),
         };
         let source = if let Rule::References(_, file) = &self.rule { format!(" in {file}") } else { String::new() };
-        Diagnostic::about(Code::Check, value.as_bytes(), |value| {
+        let reason = Diagnostic::about(Code::Check, value.as_bytes(), |value| {
             format!("{value} in the column {name:?} {fault}{source}")
-        })
-        .in_column(name)
-        .tell_sender(format!("{} {fault}", quoted(value.as_bytes())))
+        });
+        let shown =
+            if let Provenance::Sender = self.provenance { quoted(value.as_bytes()) } else { "the value".into() };
+        self.for_sender(reason, name, format!("{shown} {fault}"))
+    }
+
+    fn for_sender(&self, reason: Diagnostic, column: &str, words: String) -> Diagnostic {
+        match self.provenance {
+            Provenance::Ours => reason.tell_sender("what the recipient works out from this row fails a check"),
+            _ => reason.in_column(column).tell_sender(words),
+        }
     }
 }

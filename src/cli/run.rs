@@ -82,13 +82,14 @@ impl App {
             // A ledger that fails is reported by the run.
             let _ = run::allow_logins(&loaded.job, &self.context(loaded.settings.clone()));
         }
-        let change = |loaded: &Loaded| {
-            let (job, context) = (&loaded.job, self.context_for(loaded, &[]));
+        let change = |(index, loaded): (usize, &Loaded)| {
+            let has_branches_to_come = jobs[index + 1..].iter().any(|later| later.job.is_fellow_of(&loaded.job));
+            let (job, context) = (&loaded.job, Context { has_branches_to_come, ..self.context_for(loaded, &[]) });
             let report = terminal::with_progress(&job.name, &context.progress, || work(job, &context))?;
             self.alert(job, &context, &report, Trigger::Command);
             self.show(job, &context, &report, otherwise)
         };
-        let results: Vec<_> = jobs.iter().map(change).collect();
+        let results: Vec<_> = jobs.iter().enumerate().map(change).collect();
         jobs.first().inspect(|loaded| Daemon::nudge(&loaded.settings.state));
         results.into_iter().chain([self.deliver_events(&jobs)]).collect()
     }

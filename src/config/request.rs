@@ -208,8 +208,9 @@ impl Request {
             Self::Download(name, query) => {
                 let name = if name.outline().is_empty() { text(DOWNLOAD_NAME) } else { name.clone() };
                 // The rest of a URL's query stays out, since it may have a token, which is secret and changes.
-                let is_dated = name.is_dated() || folder.is_dated();
-                let dates = Template::of_dates(query.iter().filter(|_| !is_dated), "", "_");
+                let patterns = |all: &[&Template]| Template::of_dates(all.iter().copied(), "", "_").outline();
+                let adds_dates = |query: &&Template| patterns(&[&name, folder, query]) != patterns(&[&name, folder]);
+                let dates = Template::of_dates(query.iter().filter(adds_dates), "", "_");
                 (
                     dates.then(&name),
                     name.for_any_params().and_then(|any| NamePattern::new(dates.literal().then(&any)).ok()),

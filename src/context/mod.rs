@@ -33,6 +33,8 @@ pub struct Context {
     /// The other jobs of the same config, which `after` waits for.
     pub siblings: Arc<[Arc<Job>]>,
     pub broken_siblings: Arc<[BrokenJob]>,
+    /// A command has yet to do for other branches what it does for this one, so `after` must leave them the files.
+    pub has_branches_to_come: bool,
     /// Only a daemon heeds pauses.
     pub is_paused: Option<Arc<JobTest>>,
     /// Without one, a run loads all that is due.
@@ -46,7 +48,18 @@ type JobTest = dyn Fn(&Job) -> bool + Send + Sync;
 impl Context {
     pub fn new(settings: Arc<Settings>, runtime: Handle) -> Self {
         let (progress, stop, siblings, broken_siblings, is_paused, turn, idle_ledgers) = Default::default();
-        Self { settings, runtime, progress, stop, siblings, broken_siblings, is_paused, turn, idle_ledgers }
+        Self {
+            settings,
+            runtime,
+            progress,
+            stop,
+            siblings,
+            broken_siblings,
+            has_branches_to_come: false,
+            is_paused,
+            turn,
+            idle_ledgers,
+        }
     }
 
     pub(crate) fn check_stop(&self) -> Result<()> {

@@ -12,13 +12,15 @@ use crate::config::Job;
 use crate::context::{Context, Error, Result};
 use crate::decode::{MaxBadRows, Reject, Rows, StoredReject};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::ledger::{Fate, FileState, KeptFor, Version};
+use crate::history::History;
+use crate::ledger::{Delivered, Fate, FileState, KeptFor, Version};
 use crate::load::{Failure, Findings, Item, Lineage, Output, Reader, Unit};
 use crate::run::{Access, Session, logging_in, with_session};
 use crate::select::Candidate;
-use crate::sink::{DryRun, Mode, SinkError};
+use crate::sink::{DryRun, Mode, SinkError, Which};
 use crate::source::{Fetcher, Source};
 use crate::store::{Entry, Store};
+use crate::values::counted;
 
 /// Of the files with these `names`, or else of all. Held files come first, and then the loads from the newest back.
 pub fn reject_report(job: &Job, context: &Context, names: &[String]) -> Result<RejectReport> {
@@ -132,12 +134,13 @@ impl Gatherer<'_, '_> {
 
     fn add_loaded(&mut self) -> Result<()> {
         let Session { job, context, history, writer, .. } = self.session;
-        let mut fates = HashMap::default();
+        let mut fates = BTreeMap::new();
         for page in history.ledger.delivery_pages(history.sink.id) {
             let with_rejects = page?.into_iter().filter(|own| own.delivery.rows_rejected > 0);
-            fates.extend(with_rejects.map(|own| (own.delivery.id, (own.fate, own.load))));
+            fates.extend(with_rejects.map(|own| (own.delivery.id, own)));
         }
         let (files, mut in_later_snapshot) = (RejectFiles::list(job, context)?, HashSet::default());
+        let mut found = HashSet::default();
         for entry in &files.entries {
             let load = files.load_of(writer.sink, entry)?;
             let Some(load) = load.filter(|load| load.source == job.source_identity()) else { continue };
@@ -147,12 +150,17 @@ impl Gatherer<'_, '_> {
                 if load.mode != Mode::Snapshot
                     || in_later_snapshot.insert((delivery.url.clone(), delivery.hash.clone()))
                 {
-                    let status = match fates.get(&delivery.id) {
-                        Some(&(Fate::Live, number)) if number == load.number => Status::Rejected,
+                    let status = match fates.get(&delivery.id).map(|own| (own.fate, own.load)) {
+                        Some((Fate::Live, number)) if number == load.number => Status::Rejected,
                         Some((Fate::Unloaded, _)) => Status::Unloaded,
-                        // Also if it has been rebuilt, or was in an earlier snapshot, which the ledger forgets.
+                        // A rebuild has judged its rows again since.
+                        _ if load.mode != Mode::Snapshot && is_rebuilt_after(history, delivery.id, load.number)? => {
+                            continue;
+                        }
+                        // Also if it was in an earlier snapshot, which the ledger forgets.
                         _ => Status::Replaced,
                     };
+                    found.insert(delivery.id);
                     statuses.insert(delivery.url.clone(), status);
                 }
             }
@@ -164,8 +172,27 @@ impl Gatherer<'_, '_> {
             }
             self.known.extend(statuses.into_keys());
         }
-        Ok(())
+        let is_pruned = |own: &Delivered| {
+            job.keep_rejects.is_some_and(|age| history.opened_at.duration_since(own.loaded_at).unsigned_abs() >= age)
+        };
+        let is_own = |own: &Delivered| own.fate == Fate::Live && own.job == history.state.id;
+        fates.retain(|id, _| !found.contains(id) && job.sink_options.mode != Mode::Snapshot);
+        let lost = fates.into_values().filter(|own| is_own(own) && self.wants(&own.delivery.url) && !is_pruned(own));
+        Vec::from_iter(lost).iter().rev().try_for_each(|own| self.add_lost(own))
     }
+
+    /// Its rejects were put somewhere else than the job has them now, or have been deleted.
+    fn add_lost(&mut self, Delivered { delivery, loaded_at, .. }: &Delivered) -> Result<()> {
+        let words =
+            format!("{} did not load, and the details are no longer kept", counted(delivery.rows_rejected, "row"));
+        let reject = Reject::because(Diagnostic::new(Code::NotFound, &words).tell_sender(words));
+        let row = ReportRow::new(self.session.job, reject.to_stored(&delivery.url), Status::Rejected, *loaded_at);
+        self.report.add(&row).map_err(no_room)
+    }
+}
+
+fn is_rebuilt_after(history: &History, id: u64, load: u64) -> Result<bool> {
+    Ok(history.ledger.live_among(history.sink.id, Which::Ids(&[id]))?.iter().any(|own| own.load > load))
 }
 
 fn about_file(reason: Diagnostic) -> Reject {

@@ -9,6 +9,7 @@ use super::column_checks::{ColumnChecks, Judged};
 use super::pass::{self, Reading, WHOLE_BYTES};
 use super::unchecked::Unchecked;
 use super::unit::{Failure, Findings, Item, Output, Plans, Unit, reason_to_hold};
+use crate::checks::{self, Checks, Provenance};
 use crate::config::{Job, Transform};
 use crate::context::{Error, Result};
 use crate::decode::{self, Input, Plan, Rows};
@@ -137,11 +138,21 @@ impl<'a> Reader<'a> {
         let read = read.with_spellings(&self.history.latest);
         let read = Arc::new(read.with_fixed(fixed).with_spelled(spelled));
         let mut plans = Plans { read, recipe, checks: None, widened: Arc::default() };
-        plans.checks = self.job.checks.as_ref().map(|checks| Arc::new(checks.plan(plans.schema())));
+        plans.checks = self.job.checks.as_ref().map(|checks| Arc::new(self.plan_checks(checks, &plans)));
         if self.job.sink_abilities().has_types_in_each_file {
             plans.widened = self.remembered.widened(plans.schema()).into();
         }
         plans
+    }
+
+    fn plan_checks(&self, checks: &Checks, plans: &Plans) -> checks::Plan {
+        let recipe = self.reading.transform.zip(plans.recipe.as_deref());
+        let inputs = recipe.map(|(transform, plan)| transform.recipe.inputs_of_output(plan));
+        checks.plan(plans.schema(), |column| match &inputs {
+            None => Provenance::Sender,
+            Some(inputs) if inputs.contains_key(&name_key(&column.name)) => Provenance::Reworked,
+            Some(_) => Provenance::Ours,
+        })
     }
 
     /// First plans from the head of the first readable file. For small files, what the job remembers is as good.

@@ -45,17 +45,30 @@ fn check_has_not_moved(source: Source, history: &History, load: &Load) -> Result
         if matches!(neighbours.find(other), Neighbour::Job(other) if other.source.identity == job.source.identity) {
             continue;
         }
+        // A table's rows, or a page's bytes, are seldom the same twice. So the job's own name has to tell.
+        if job.source.location.abilities().lists_only_names && other.name == job.name && other.files > 0 {
+            let fixed = other.source.split_once('{').and_then(|(start, _)| start.rsplit_once('/'));
+            let folder = fixed.map_or(&*other.source, |(folder, _)| folder);
+            return Err(refusal(format!("the sink already has this job's rows from {folder}"), folder));
+        }
         ledger.read_ahead(sink, By::Hash(other.id), load.added.iter().map(|new| &new.hash))?;
         for new in load.added.iter().filter(|new| new.rows > 0) {
             let (name, old) = (job.select.name(&new.url), ledger.live_with_hash(sink, other.id, &new.hash)?);
             let elsewhere = old.as_ref().map(|old| &old.delivery.url).filter(|url| job.select.path(url).is_none());
             if let Some(folder) = elsewhere.and_then(|url| url.strip_suffix(name)?.strip_suffix('/')) {
-                let cause = format!("the sink already has {name}, with the same bytes, from {folder}");
-                return Err(Error::Refused(Diagnostic::new(Code::Duplicate, cause).advise(format!(
-"if the source has moved, set [source] id = {folder:?} to keep its history, and if it is another source, \
-                     set duplicates = \"load\""))));
+                return Err(refusal(
+                    format!("the sink already has {name}, with the same bytes, from {folder}"),
+                    folder,
+                ));
             }
         }
     }
     Ok(())
+}
+
+fn refusal(cause: String, earlier_source: &str) -> Error {
+    Error::Refused(Diagnostic::new(Code::Duplicate, cause).advise(format!(
+        "if the source has moved, set [source] id = {earlier_source:?} to keep its history, and if it is another source, \
+         set duplicates = \"load\""
+    )))
 }

@@ -128,7 +128,8 @@ fn unload(session: &mut Session, urls: &[String]) -> Result<()> {
         let before = removed.len();
         removed.extend(session.history.ledger.live_of(session.history.sink.id, url)?);
         if removed.len() == before {
-            return Err(refusal(session.job, url, "has no rows in the sink"));
+            let why = "has no rows in the sink (`ingestd skip` keeps a file out that has yet to load)";
+            return Err(refusal(session.job, url, why));
         }
     }
     removed.sort_by_key(|old| old.id);

@@ -163,7 +163,7 @@ impl Poll<'_, '_> {
             (Some(options), _) => merge(&mut loader, options, listing, due, request)?,
             (None, Mode::Snapshot) => snapshot(&mut loader, listing, due)?,
             (None, _) if request.is_shard => {
-                drop(Append::new(&mut loader, true).committing_with(commit_among_others::<OtherShards>).run(due)?)
+                _ = Append::new(&mut loader, true).committing_with(commit_among_others::<OtherShards>).run(due)?
             }
             (None, _) => drop(Append::new(&mut loader, request.dates.is_some()).run(due)?),
         }

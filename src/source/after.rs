@@ -36,8 +36,8 @@ struct Leaving {
     entry: Entry,
     fetched: Fetched,
     hash: String,
-    /// Unless it is a duplicate.
-    delivery: Option<Delivery>,
+    /// What it has loaded as, in this job and in others, each with its sink.
+    deliveries: Vec<(i64, Delivery)>,
 }
 
 fn message_of(path: &str) -> &str {
@@ -59,6 +59,9 @@ impl<'s, 'a> Cleanup<'s, 'a> {
 
     pub fn run(mut self, listing: &Listing) -> Result<Cleared> {
         let mut cleared = Cleared::default();
+        if self.source.context.has_branches_to_come {
+            return Ok(cleared);
+        }
         let removes = !matches!(self.job.policy.after, After::Keep) && self.job.policy.version.is_none();
         if !removes && self.source.fetcher.mailbox.as_ref().is_none_or(|mailbox| mailbox.is_empty()) {
             return Ok(cleared);
@@ -160,7 +163,7 @@ impl<'s, 'a> Cleanup<'s, 'a> {
             }
         }
         crash::point("removed a loaded file");
-        self.note_gone(file, leaving.delivery)?;
+        self.note_gone(file, &leaving.deliveries)?;
         if !matches!(self.job.policy.after, After::Keep) {
             self.remover.remove_marker(file, archive.as_deref())?;
         }
@@ -193,7 +196,7 @@ impl<'s, 'a> Cleanup<'s, 'a> {
             if archive.is_none() {
                 self.keep_deleted(file, &leaving)?;
             }
-            deliveries.push(leaving.delivery);
+            deliveries.push(leaving.deliveries);
         }
         let (store, message) = (self.source.store(), message_of(&first.path));
         self.source
@@ -202,7 +205,7 @@ impl<'s, 'a> Cleanup<'s, 'a> {
         loaded
             .into_iter()
             .zip(deliveries)
-            .try_for_each(|(file, delivery)| self.note_gone(file, delivery))
+            .try_for_each(|(file, deliveries)| self.note_gone(file, &deliveries))
             .map(|()| false)
     }
 
@@ -244,7 +247,9 @@ impl<'s, 'a> Cleanup<'s, 'a> {
         }
         let (ledger, sink) = (self.history.ledger, self.history.sink.id);
         delivery.iter().try_for_each(|own| ledger.set_removed_copy(sink, own, &copy_name(&entry)))?;
-        Ok(Some(Leaving { entry, fetched, hash, delivery }))
+        let mut deliveries = self.retention.counted_elsewhere(self.history, &file.path, &hash)?;
+        deliveries.extend(delivery.map(|own| (sink, own)));
+        Ok(Some(Leaving { entry, fetched, hash, deliveries }))
     }
 
     fn keep_deleted(&self, file: &Candidate, Leaving { fetched, hash, .. }: &Leaving) -> Result<()> {
@@ -254,8 +259,8 @@ impl<'s, 'a> Cleanup<'s, 'a> {
         }
     }
 
-    fn note_gone(&mut self, file: &Candidate, delivery: Option<Delivery>) -> Result<()> {
-        delivery.iter().try_for_each(|own| self.history.ledger.set_removed_copy(self.history.sink.id, own, ""))?;
+    fn note_gone(&mut self, file: &Candidate, deliveries: &[(i64, Delivery)]) -> Result<()> {
+        deliveries.iter().try_for_each(|(sink, own)| self.history.ledger.set_removed_copy(*sink, own, ""))?;
         self.history.set_note(&file.url, None);
         Ok(())
     }

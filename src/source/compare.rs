@@ -10,7 +10,7 @@ use crate::config::{Duplicates, OnChange};
 use crate::context::Result;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::history::{History, Neighbours, current};
-use crate::ledger::{By, Delivered, Fate, FileState, Owner};
+use crate::ledger::{By, Delivered, Fate, FileState, KeptFor, Owner};
 use crate::select::Candidate;
 use crate::sink::{Delivery, Mode, Sink, Which};
 use crate::store::{self, Entry};
@@ -151,6 +151,13 @@ impl Comparison<'_, '_> {
             (_, OnChange::Replace) => live,
             _ if is_repeat => Vec::new(),
             (Some(last), _) if has_grown(last, fetched)? => vec![last.clone()],
+            (Some(last), OnChange::Append) if self.is_held_by_fellow(last)? => {
+                let cause = "another sink has held its earlier version, which this one has, so it may be a correction";
+                return Ok(Verdict::Hold(Diagnostic::new(Code::Changed, cause).instruct(
+                    "if it is, replace that version's rows with `ingestd reload`; if not, skip that version in the \
+                     other sink and run `ingestd retry`",
+                )));
+            }
             (_, OnChange::Append) => Vec::new(),
             (_, OnChange::Hold) if job.policy.version.is_some() => {
                 let reason = Diagnostic::new(Code::Changed, "the sink has other rows of this file");
@@ -164,6 +171,15 @@ impl Comparison<'_, '_> {
                 )));
             }
         }))
+    }
+
+    fn is_held_by_fellow(&self, delivery: &Delivery) -> Result<bool> {
+        for spool in self.source.spool.of_fellows()? {
+            if spool.find(&delivery.url, &delivery.hash)?.is_some_and(|copy| copy.kept_for == KeptFor::Held) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The file replaces those with its `identity`, unless one of them seems to be the later version.

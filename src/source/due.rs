@@ -166,7 +166,8 @@ pub fn refuse_renamed_results(history: &History, listing: &Listing) -> Result<()
     else {
         return Ok(());
     };
-    if !job.is_query() || !has_loaded || job.sink_options.mode == Mode::Snapshot {
+    let replaces_by_key = job.sink_options.merge.as_ref().is_some_and(|merge| merge.goes_file_by_file());
+    if !job.is_query() || !has_loaded || job.sink_options.mode == Mode::Snapshot || replaces_by_key {
         return Ok(());
     }
     for page in history.ledger.delivery_pages(history.sink.id) {
@@ -196,6 +197,10 @@ fn sharing_refusal(history: &History, other: &Job, file: &Candidate) -> Error {
         true => ("unload this job's files, ", ", and reload those files in the other job"),
         false => ("", ""),
     };
+    if history.job.is_query() {
+        let remedy = format!("{first}give this job a [source] id of its own{last}");
+        return Error::Refused(Diagnostic::new(Code::Refused, cause).advise(remedy));
+    }
     Error::Refused(Diagnostic::new(Code::Refused, cause).advise(format!(
         "narrow one's [source] match, or remove {} if this job takes its place. If both should load the file, as for two \
          sheets of a workbook, {first}give this job a [source] id of its own{last}",

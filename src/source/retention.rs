@@ -7,12 +7,12 @@ use foldhash::HashMap;
 
 use super::Source;
 use super::dates::reach;
-use crate::config::Job;
+use crate::config::{Duplicates, Job};
 use crate::context::{Result, open_sink};
 use crate::history::{History, current};
 use crate::ledger::{Delivered, Fate, FileState, SinkState};
 use crate::select::{Candidate, Window};
-use crate::sink::Mode;
+use crate::sink::{Delivery, Mode};
 use crate::store::join;
 
 /// An upload that has stood still for this long is over.
@@ -29,6 +29,16 @@ pub struct Retention<'a> {
 /// The deliveries that the file may be, if it may go.
 pub(super) fn loaded_as(history: &History, file: &Candidate) -> Result<Vec<Delivered>> {
     Ok(current(&history.latest_of(&file.url)?).filter(|last| last.fate != Fate::Unloaded).cloned().collect())
+}
+
+fn loads_each_copy(job: &Job) -> bool {
+    job.policy.duplicates == Some(Duplicates::Load)
+}
+
+/// The path in `job`'s source of a file that has `path` in the `other`'s.
+fn path_for(job: &Job, other: &Job, path: &str) -> Option<String> {
+    let place = join(&other.source.identity, path);
+    Some(place.strip_prefix(job.source.identity.trim_end_matches('/'))?.strip_prefix('/')?.to_owned())
 }
 
 impl<'a> Retention<'a> {
@@ -73,9 +83,8 @@ impl<'a> Retention<'a> {
 
     /// The job that still needs the file at this path, if one does. One that never changes needs no `hash`.
     pub(super) fn awaited_job(&mut self, history: &History, path: &str, hash: Option<&str>) -> Result<Option<&'a str>> {
-        let is_other = |job: &&Arc<Job>| job.path != history.job.path || job.is_fellow_of(history.job);
         let envelope = self.source.store().envelope(path);
-        for sibling in self.source.context.siblings.iter().filter(is_other) {
+        for sibling in self.siblings() {
             let may_want = envelope.as_ref().is_none_or(|envelope| sibling.takes_message(envelope, history.job));
             if may_want && self.is_needed_by(history, sibling, path, hash)? {
                 return Ok(Some(&sibling.name));
@@ -85,13 +94,28 @@ impl<'a> Retention<'a> {
         Ok(self.source.context.broken_siblings.iter().find(|job| job.may_need(&place)).map(|job| &*job.file_name))
     }
 
+    fn siblings(&self) -> impl Iterator<Item = &'a Arc<Job>> + use<'a> {
+        let own = self.source.job;
+        self.source.context.siblings.iter().filter(move |job| job.path != own.path || job.is_fellow_of(own))
+    }
+
+    /// The deliveries of this file in the jobs that load each copy of it, with their sinks. Once this copy has gone, they
+    /// must take the same bytes for another.
+    pub(super) fn counted_elsewhere(&self, history: &History, path: &str, hash: &str) -> Result<Vec<(i64, Delivery)>> {
+        let mut found = Vec::new();
+        for job in self.siblings().filter(|job| loads_each_copy(job)) {
+            let Some(path) = path_for(job, history.job, path) else { continue };
+            let sink = history.ledger.sink(&job.sink_identity())?.id;
+            let latest = history.ledger.latest_of(sink, &job.select.url(&path))?;
+            found.extend(
+                current(&latest).find(|last| last.delivery.hash == hash).map(|last| (sink, last.delivery.clone())),
+            );
+        }
+        Ok(found)
+    }
+
     fn is_needed_by(&mut self, history: &History, job: &Job, own_path: &str, hash: Option<&str>) -> Result<bool> {
-        let place = join(&history.job.source.identity, own_path);
-        let Some(path) =
-            place.strip_prefix(job.source.identity.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'))
-        else {
-            return Ok(false);
-        };
+        let Some(path) = &path_for(job, history.job, own_path) else { return Ok(false) };
         let (ledger, sink) = (history.ledger, history.ledger.sink(&job.sink_identity())?);
         let state = ledger.job(&job.name, &job.source_identity(), sink.id)?;
         let windows = [Window::until(history.listed_at, &job.select, &state), reach(job, &state, history.listed_at)];
@@ -104,8 +128,11 @@ impl<'a> Retention<'a> {
             return Ok(true);
         }
         let is_settled = |state| matches!(state, FileState::Skipped | FileState::Duplicate | FileState::Ignored);
+        let is_earlier_copy = |last: &Delivered| {
+            loads_each_copy(job) && last.fate != Fate::Unloaded && last.removed_copy.as_deref() == Some("")
+        };
         let has_it = current(&ledger.latest_of(sink.id, &url)?)
-            .any(|last| hash.is_none_or(|hash| last.delivery.hash == hash))
+            .any(|last| hash.is_none_or(|hash| last.delivery.hash == hash) && !is_earlier_copy(last))
             || ledger
                 .note(state.id, &url)?
                 .is_some_and(|note| is_settled(note.state) && (hash.is_none() || note.hash.as_deref() == hash));

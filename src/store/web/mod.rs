@@ -12,7 +12,7 @@ use futures::{StreamExt, stream};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, DATE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
 use reqwest::{Method, Response, StatusCode};
 use url::Url;
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::request::{ByPath, Request, Wanted};
 use super::retry::retry;
@@ -20,6 +20,7 @@ use super::saved::Saved;
 use super::{ByteStream, Connection, Entry, Pages, ReadStore, Result, Scope, Store, StoreError, join, one_page};
 use crate::connect::http::{broken, name_of};
 use crate::connect::if_found;
+use crate::diagnostic::{Code, Diagnostic};
 use client::{Client, failure, text_of, time_of};
 
 const MOST_INDEX_BYTES: usize = 64 << 20;
@@ -136,25 +137,31 @@ fn age(response: &Response) -> Option<Duration> {
     Some(Duration::try_from(age).unwrap_or_default().saturating_sub(TICK))
 }
 
-fn version(response: &Response) -> String {
-    [ETAG, LAST_MODIFIED].map(|name| text_of(response, name).unwrap_or_default()).join("\t")
+/// Another query may give other bytes under the same validators. Only its hash is kept, since it may have a token.
+fn version(url: &Url, response: &Response) -> String {
+    let [etag, modified] = [ETAG, LAST_MODIFIED].map(|name| text_of(response, name).unwrap_or_default());
+    format!("{etag}\t{modified}\t{:x}", xxh3_64(url.query().unwrap_or_default().as_bytes()) as u32)
 }
 
 /// `None` unless the headers tell the size and the version. A time that is simply the present tells nothing.
-fn described(path: &str, response: &Response) -> Option<Entry> {
+fn described(path: &str, url: &Url, response: &Response) -> Option<Entry> {
     let (size, modified) = (text_of(response, CONTENT_LENGTH)?.parse().ok()?, time_of(response, LAST_MODIFIED));
     let has_version = match modified {
         Some(_) => age(response) != Some(Duration::ZERO),
         None => text_of(response, ETAG).is_some(),
     };
     let quiet_for = if modified.is_some() { age(response) } else { Some(Duration::MAX) };
-    has_version.then(|| Entry { tick: TICK, quiet_for, ..Entry::new(path.into(), size, modified, &version(response)) })
+    has_version.then(|| Entry {
+        tick: TICK,
+        quiet_for,
+        ..Entry::new(path.into(), size, modified, &version(url, response))
+    })
 }
 
 /// Whether the response has the entry's version. The servers behind one address may each have their own ETag.
-fn has_version(response: &Response, entry: &Entry, is_resumed: bool) -> bool {
+fn has_version(url: &Url, response: &Response, entry: &Entry, is_resumed: bool) -> bool {
     let is_as_old = entry.modified.is_some() && time_of(response, LAST_MODIFIED) == entry.modified;
-    entry.stamp.split_once(' ').is_some_and(|(_, own)| own == version(response)) || is_as_old && !is_resumed
+    entry.stamp.split_once(' ').is_some_and(|(_, own)| own == version(url, response)) || is_as_old && !is_resumed
 }
 
 #[async_trait]
@@ -181,14 +188,30 @@ impl ReadStore for WebStore {
     async fn stat(&self, path: &str) -> Result<Option<Entry>> {
         let Some(url) = self.url_of(path) else { return Ok(None) };
         let head = self.client.send(Method::HEAD, &url, &[]).await?;
-        // Some servers answer a HEAD that they lack with 404, and a signed URL is good only for GET.
+        // Some servers answer a HEAD that they lack with 404 or a length of 0, and a signed URL is good only for GET.
         match head.status() {
-            StatusCode::OK if let Some(entry) = described(path, &head) => return Ok(Some(entry)),
+            StatusCode::OK if let Some(entry) = described(path, &url, &head).filter(|own| own.size > 0) => {
+                return Ok(Some(entry));
+            }
             StatusCode::UNAUTHORIZED => return Err(failure(&name_of(&url), head.status())),
             _ => {}
         }
-        let Some(response) = if_found(self.get(&url).await)? else { return Ok(None) };
-        match described(path, &response) {
+        let response = self.client.send(Method::GET, &url, &[]).await?;
+        let unreadable = |why| Ok(Some(Entry { unreadable: Some(why), ..Entry::new(path.into(), 0, None, "") }));
+        match response.status() {
+            StatusCode::OK => {}
+            // One link must not keep the others from loading.
+            status @ StatusCode::FORBIDDEN if self.download.is_none() => {
+                return unreadable(failure(&name_of(&url), status).diagnostic());
+            }
+            StatusCode::NOT_FOUND if path.contains(char::REPLACEMENT_CHARACTER) => {
+                return unreadable(
+                    Diagnostic::new(Code::Encoding, "its name is not in UTF-8").advise("have it renamed"),
+                );
+            }
+            status => return if_found(Err(failure(&name_of(&url), status))),
+        }
+        match described(path, &url, &response) {
             Some(entry) => Ok(Some(entry)),
             None => self.save(path, response).await.map(Some),
         }
@@ -200,7 +223,8 @@ impl ReadStore for WebStore {
         }
         let url = self.url_of(&entry.path).ok_or_else(|| StoreError::NotFound(entry.path.clone()))?;
         let (name, mut headers) = (name_of(&url), Vec::new());
-        let version = entry.stamp.split_once(' ').and_then(|(_, version)| version.split_once('\t'));
+        let version =
+            entry.stamp.split_once(' ').and_then(|(_, version)| version.rsplit_once('\t')?.0.split_once('\t'));
         if let Some((etag, modified)) = version.filter(|_| (1..entry.size).contains(&offset)) {
             let validator = if etag.starts_with('"') || modified.is_empty() { etag } else { modified };
             headers = vec![(RANGE, format!("bytes={offset}-")), (IF_RANGE, validator.to_owned())];
@@ -214,13 +238,18 @@ impl ReadStore for WebStore {
                 return self.saved.read(entry, offset).await?.ok_or(StoreError::Changed(name));
             }
             StatusCode::OK if response.content_length().is_none_or(|length| length == entry.size) => offset,
+            // No later try would go better.
+            StatusCode::OK if entry.stamp.ends_with(&self::version(&url, &response)) && offset == 0 => {
+                let cause = format!("{name} has another length in reply to GET than it had in reply to HEAD");
+                return Err(StoreError::refused(cause).advise("have the server give both the same headers"));
+            }
             StatusCode::PARTIAL_CONTENT if text_of(&response, CONTENT_RANGE) == Some(&range) => 0,
             StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
                 return Err(StoreError::Changed(name));
             }
             status => return Err(failure(&name, status)),
         };
-        if !has_version(&response, entry, offset > 0) {
+        if !has_version(&url, &response, entry, offset > 0) {
             return Err(StoreError::Changed(name));
         }
         let chunks = stream::try_unfold((response, skipped, name), |(mut response, skipped, name)| async move {

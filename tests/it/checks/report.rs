@@ -171,3 +171,24 @@ fn a_slip_in_a_name_is_no_clean_report() {
     project.ingestd(&["rejects", "job.toml", "--out", "r.pdf"]).exits(2);
     project.ingestd(&["rejects", "job.toml", "--out", "none/r.csv"]).exits(1).says("cannot be written");
 }
+
+#[test]
+fn what_a_recipe_has_worked_out_stays_ours() {
+    let recipe = "set-column :margin exp:{ price * 0.63 }\nset-column :price exp:{ price * 7 }";
+    let project = lenient(&format!("margin.max = 500\nprice.max = 9\n[transform]\nrecipe = '''{recipe}'''"));
+    project.deliver("a.csv", "sku,price\na,1000\n").run().exits(0);
+    let shown = json!(report(&project, &[])).to_string();
+    assert!(shown.contains("price: the value is above the maximum of 9"), "{shown}");
+    assert!(["margin", "630", "7000", "of 500"].iter().all(|ours| !shown.contains(ours)), "{shown}");
+}
+
+#[test]
+fn rejects_are_listed_once_after_a_rebuild_and_counted_once_they_are_gone() {
+    let project = lenient("price.min = 1");
+    project.deliver("a.csv", "sku,price\na,0\nb,0\nc,5\n").run().exits(0);
+    project.ingestd(&["rebuild", "job.toml"]).exits(0);
+    assert_eq!(outline(&project, &[], &["status", "line"]), json!([["rejected", 2], ["rejected", 3]]));
+    std::fs::remove_dir_all(project.path("out/_rejects")).unwrap();
+    let reasons = json!([[["2 rows did not load, and the details are no longer kept"]]]);
+    assert_eq!(outline(&project, &[], &["reasons"]), reasons);
+}

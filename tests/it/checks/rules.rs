@@ -129,7 +129,7 @@ fn rows_that_a_snapshot_gathers_are_checked_and_an_edit_makes_it_afresh() {
     project.edit_job("[sink]", "[sink]\nmode = 'snapshot'");
     project.deliver("a.csv", "shop,n\nx,3\ny,1\n").deliver("b.csv", "shop,n\nx,3\ny,2\n").run().exits(0);
     assert_eq!(column(&project, "shop"), json!(["y"]));
-    assert_eq!(reasons(&project), [r#"null: total: "6" is above the maximum of 5"#]);
+    assert_eq!(reasons(&project), ["null: what the recipient works out from this row fails a check"]);
     project.edit_job("max = 5", "max = 6").run().exits(0);
     assert_eq!(column(&project, "shop"), json!(["x", "y"]));
 }

@@ -29,7 +29,7 @@ pub const RUN: [&str; 3] = ["run", "job.toml", "--json"];
 pub struct Place {
     pub folder: Folder,
     store: Arc<dyn Store>,
-    table: Option<(Sql, Folder)>,
+    pub table: Option<(Sql, Folder)>,
 }
 
 impl Place {

@@ -188,3 +188,47 @@ fn the_daemon_serves_each_sink_and_takes_in_a_new_one() {
     served.stop();
     assert_eq!([pair.sink.ids(), pair.other.ids()], [["a", "b"]; 2]);
 }
+
+impl Pair {
+    #[track_caller]
+    fn both_have(&self, command: &[&str], code: i32, ids: &[&str]) -> Run {
+        let run = self.does(command, code, ids);
+        assert_eq!(self.other.ids(), ids, "{}", run.stderr);
+        run
+    }
+}
+
+#[test]
+fn each_copy_of_a_file_reaches_every_sink() {
+    let pair = Pair::new(Local, Sqlite, "after = 'delete'\nduplicates = 'load'");
+    for count in 1..=4 {
+        pair.put("a.csv", &["a"]);
+        pair.both_have(&["run"], 0, &vec!["a"; count]);
+        assert_eq!(pair.source.paths(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_reload_leaves_the_file_until_every_sink_has_had_its_turn() {
+    let pair = Pair::new(Local, Sqlite, "after = 'delete'\non_change = 'hold'");
+    pair.put("a.csv", &["a"]);
+    pair.both_have(&["run"], 0, &["a"]);
+    pair.put("a.csv", &["b"]);
+    pair.both_have(&["run"], 1, &["a"]);
+    pair.both_have(&["skip", "a.csv"], 0, &["a"]);
+    pair.both_have(&["reload", "a.csv"], 0, &["b"]);
+    assert_eq!(pair.source.paths(), [""; 0]);
+}
+
+#[test]
+fn a_file_that_one_sink_has_held_is_not_appended_to_another_when_it_comes_again() {
+    let pair = Pair::new(Local, Sqlite, "after = { move = 'done' }");
+    let table = &pair.other.table.as_ref().unwrap().0;
+    table.run("CREATE TABLE orders (id text, amount integer NOT NULL, _delivery integer)");
+    pair.source.write("a.csv", "id,amount\na,1\nb,\n");
+    pair.loads(1, &["a", "b"]);
+    pair.put("a.csv", &["a", "c"]).loads(1, &["a", "b"]).says("may be a correction");
+    pair.both_have(&["reload", "a.csv"], 0, &["a", "c"]);
+    pair.put("a.csv", &["d"]);
+    pair.both_have(&["run"], 0, &["a", "c", "d"]);
+}

@@ -169,3 +169,51 @@ fn an_index_leads_nowhere_else_and_a_login_page_is_no_empty_folder() {
     loads(&on_mock(&own, "closed/", ""), 1, &[]).says("redirects to");
     loads(&on_mock(&own, "page.csv", ""), 1, &[]);
 }
+
+#[test]
+fn a_date_in_the_query_counts_beside_a_coarser_one_in_the_path() {
+    let server =
+        HttpMock::start(|request| reply(200, "", &csv(&[format!("x{}", request.split(['=', ' ']).nth(2).unwrap())])));
+    let project = on_mock(&server, "${date:yyyy}/a.csv?day=${date:yyyy-MM-dd}", &format!("start = {}", days_ago(1)));
+    loads(&project, 0, &[&format!("x{}", days_ago(1)), &format!("x{}", days_ago(0))]);
+}
+
+#[test]
+fn a_head_with_another_length_than_the_file_does_not_hide_it() {
+    for (length, code, ids) in [(0, 0, &["a"][..]), (3, 1, &[])] {
+        let server = HttpMock::start(move |request| match request.starts_with("HEAD") {
+            true => reply(200, &format!("Content-Length: {length}\r\n{VERSION}"), ""),
+            false => reply(200, VERSION, &csv(&["a"])),
+        });
+        loads(&on_mock(&server, "a.csv", ""), code, ids);
+    }
+}
+
+#[test]
+fn an_edited_query_is_fetched_though_the_validators_are_the_same() {
+    let server = HttpMock::start(|request| reply(200, VERSION, &csv(&[request.split(['=', ' ']).nth(2).unwrap()])));
+    let project = on_mock(&server, "a.csv?shop=x", "on_change = 'replace'");
+    loads(&project, 0, &["x"]);
+    loads(project.edit_job("shop=x", "shop=y"), 0, &["y"]);
+}
+
+#[test]
+fn a_link_that_cannot_be_had_is_held_and_the_others_load() {
+    let server = HttpMock::start(|request| match request.split(' ').nth(1).unwrap() {
+        "/" => reply(200, "", "<a href=a.csv></a><a href=b.csv></a><a href=caf%E9.csv></a>"),
+        "/a.csv" => reply(403, "", ""),
+        "/b.csv" => reply(200, VERSION, &csv(&["b"])),
+        _ => reply(404, "", ""),
+    });
+    loads(&on_mock(&server, "", ""), 1, &["b"]).says("403").says("not in UTF-8");
+}
+
+#[test]
+fn a_new_host_does_not_load_the_rows_beside_their_earlier_ones() {
+    let [old, new] = ["a", "b"].map(|id| HttpMock::start(move |_| reply(200, "", &csv(&[id]))));
+    let project = on_mock(&old, "a.csv", "on_change = 'replace'");
+    loads(&project, 0, &["a"]);
+    let id = format!("id = {:?}", old.endpoint.replace("http:", "https:"));
+    loads(project.edit_job(&old.endpoint, &new.endpoint), 1, &["a"]).says(&id);
+    loads(project.edit_job("[source]", &format!("[source]\n{id}")), 0, &["b"]);
+}
