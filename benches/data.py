@@ -17,6 +17,9 @@ WORDS = "red green blue small large steel oak glass round flat bolt nut washer h
 CHINESE = "红色 绿色 蓝色 小号 大号 不锈钢 橡木 玻璃 圆形 扁平 螺栓 螺母 垫圈 铰链 货架 面板 台灯 电缆 纸箱 托盘"
 
 
+duckdb.sql("CREATE MACRO draw(i, salt) AS hash(i * 1024 + salt)")
+
+
 def pick(words: str, salt: int) -> str:
     return f"{words.split()}[1 + (draw(i, {salt}) % {len(words.split())})::int]"
 
@@ -202,5 +205,4 @@ MAKERS: dict[str, Callable[[Path, float], object]] = {
 }
 
 if __name__ == "__main__":
-    duckdb.sql("CREATE MACRO draw(i, salt) AS hash(i * 1024 + salt)")
     MAKERS[sys.argv[1]](Path(sys.argv[2]), float(sys.argv[3]))

@@ -1,7 +1,9 @@
 """What a Delta table costs as it ages: a merge beside `deltalake`, and a long trickle of small loads."""
 
 import argparse
+import re
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,10 +20,25 @@ MERGE_TARGET = 1.5
 MOST_LIVE_FILES = 200
 
 
-def load(folder: Path) -> tuple[float, int]:
-    """The seconds and the peak bytes of one run."""
-    result, _ = measure([INGESTD, "run", folder / "job.toml", "--state", folder / "state", "--json"])
-    return result.seconds, result.peak_bytes
+def command(folder: Path) -> list[str | Path]:
+    return [INGESTD, "run", folder / "job.toml", "--state", folder / "state", "--json"]
+
+
+def load(folder: Path) -> float:
+    return measure(command(folder))[0].seconds
+
+
+def watched_load(folder: Path) -> tuple[float, int]:
+    """The seconds and the peak bytes of one run. Its resource usage would count this process's memory too."""
+    start, peak = time.perf_counter(), 0
+    with subprocess.Popen(command(folder), stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = int(found[1]) * 1024 if found else peak
+            time.sleep(0.005)
+    if process.returncode:
+        sys.exit("the merge failed")
+    return time.perf_counter() - start, peak
 
 
 def write_job(folder: Path, sink: dict[str, object]) -> None:
@@ -59,11 +76,13 @@ def merge(folder: Path, rows: int, runs: int) -> bool:
         for _ in range(runs):
             number += 1
             file, place = folder / f"in/{number}.csv", "(id - 1000000)"
-            new, old = f"{rows + number * step} + {place}", f"{rows - 1} - {place} * {stride}"
+            # Other keys each time, since those of the last merge now share a small file.
+            shift = number if stride > 1 else (number - runs - 1) * step
+            new, old = f"{rows + number * step} + {place}", f"{rows - 1} - {place} * {stride} - {shift}"
             key = f"1000000 + CASE WHEN {place} < {step * 9 // 10} THEN {old} ELSE {new} END"
             change = f"SELECT * REPLACE ({key} AS id, quantity + {number} AS quantity) FROM ({orders(step)})"
             duckdb.sql(f"COPY ({change}) TO '{file}'")
-            ours.append(load(folder))
+            ours.append(watched_load(folder))
             theirs.append(peer_merges(folder / "peer", file))
         if checksum(folder / "out") != checksum(folder / "peer"):
             sys.exit("the tables differ")
@@ -82,7 +101,7 @@ def trickle(folder: Path, loads: int) -> bool:
         for number in range(quarter * loads // 4, (quarter + 1) * loads // 4):
             file = folder / f"in/{number}.csv"
             file.write_text("id,amount\n" + "".join(f"{number * 10 + row},{row}.5\n" for row in range(10)))
-            times.append(load(folder)[0])
+            times.append(load(folder))
             file.unlink()
             if number % 97 == 0:
                 most_live = max(most_live, len(DeltaTable(out).file_uris()))
