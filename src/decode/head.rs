@@ -8,6 +8,7 @@ use crate::schema::{Origin, Spelling};
 use crate::values::amount::has_digit;
 use crate::values::moment::has_two_digit_year;
 use crate::values::parse_bool;
+use crate::values::plain::Plain;
 
 /// How many rows below the header are looked at.
 pub(super) const LOOK_AHEAD: usize = 30;
@@ -42,10 +43,17 @@ impl<'a> Value<'a> {
     pub fn of((text, origin): (&'a [u8], Origin), spelling: &Spelling) -> Self {
         let (text, origin) = (text.trim_ascii(), if origin == Origin::Typed { origin } else { Origin::Plain });
         let is_moment = || spelling.moments(text, origin).iter().any(Option::is_some) || has_two_digit_year(text);
+        // The commonest numbers and dates need none of the slower readings. Each small file pays for those.
+        let is_plain_number = || {
+            spelling.mark().is_none()
+                && spelling.thousands.is_none()
+                && Plain::parse(text, text.len(), Some(b'.')).is_some()
+        };
         let class = match () {
             () if text.is_empty() => Class::Blank,
             () if spelling.is_missing(text, origin) => Class::Missing,
-            () if text.iter().all(u8::is_ascii_digit) => Class::Number,
+            () if text.iter().all(u8::is_ascii_digit) || is_plain_number() => Class::Number,
+            () if matches!(text, [b'0'..=b'9', _, _, _, b'-', b'0'..=b'9', ..]) && is_moment() => Class::Moment,
             () if parse_bool(text).is_some() => Class::Bool,
             () if !has_digit(text) => Class::Text,
             () if spelling.numbers(text, origin).iter().any(Option::is_some) => Class::Number,

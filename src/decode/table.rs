@@ -274,8 +274,10 @@ fn as_text(plan: &Plan, binding: &Binding, source: &Source) -> ArrayRef {
 
 fn assemble(plan: &Plan, arrays: Vec<Option<ArrayRef>>, rows: usize) -> arrow::error::Result<RecordBatch> {
     let filled = arrays.into_iter().zip(plan.arrow().fields());
-    let arrays =
-        filled.map(|(array, field)| array.unwrap_or_else(|| new_null_array(field.data_type(), rows))).collect();
+    // Sparse records lack most columns, and those of one type can share their nulls.
+    let mut nulls = foldhash::HashMap::default();
+    let mut null = |kind| nulls.entry(kind).or_insert_with(|| new_null_array(kind, rows)).clone();
+    let arrays = filled.map(|(array, field)| array.unwrap_or_else(|| null(field.data_type()))).collect();
     RecordBatch::try_new_with_options(
         plan.arrow().clone(),
         arrays,

@@ -188,7 +188,7 @@ impl PlainNumbers {
         // A long fraction only comes here once it is known to survive a float.
         self.past_float |= (number.scale == 0) & (number.mantissa.unsigned_abs() > 1 << 53);
         self.ambiguous |= number.is_ambiguous();
-        self.proves_mark |= number.scale > 0 && !number.is_ambiguous();
+        self.proves_mark |= (number.scale > 0) & !number.is_ambiguous();
         self.digits = self.digits.max(number.whole_digits);
         self.scale = self.scale.max(number.scale);
     }

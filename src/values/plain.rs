@@ -27,7 +27,7 @@ impl Plain {
     /// Reads the first `length` bytes, as a whole number if there is no `mark`. It is quicker if more follow, whatever they are.
     #[inline(always)]
     pub fn parse(text: &[u8], length: usize, mark: Option<u8>) -> Option<Self> {
-        let negative = length > 1 && text[0] == b'-';
+        let negative = (length > 1) & (text.first() == Some(&b'-'));
         let (digits, length) = (&text[usize::from(negative)..], length - usize::from(negative));
         let (mantissa, whole) = match digits.first_chunk::<8>() {
             Some(word) if (1..=8).contains(&length) => Self::short(u64::from_le_bytes(*word), length, mark)?,
@@ -35,7 +35,7 @@ impl Plain {
         };
         let zero_first = digits[0] == b'0';
         ((whole == 1) | ((whole > 1) & !zero_first) && whole + 1 != length).then(|| Self {
-            mantissa: if negative { -mantissa } else { mantissa },
+            mantissa: std::hint::select_unpredictable(negative, -mantissa, mantissa),
             negative,
             whole_digits: whole as u32 - u32::from(zero_first),
             scale: length.saturating_sub(whole + 1) as u32,
@@ -63,18 +63,23 @@ impl Plain {
         Some(((fours as u32 * 10_000 + (fours >> 32) as u32).into(), marks.trailing_zeros() as usize / 8 + length - 8))
     }
 
-    /// As `short`, a word at a time.
+    /// As `short`, a word at a time. The mark is nearly always in the first, and the others are then quicker.
     #[inline(always)]
     fn long(digits: &[u8], length: usize, mark: Option<u8>) -> Option<(i64, usize)> {
-        let (mut mantissa, mut whole) = (0i64, (1..=LONGEST).contains(&length).then_some(length)?);
-        for start in (0..length).step_by(8) {
-            let (rest, count) = (&digits[start..], (length - start).min(8));
-            let padded = || std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0));
-            let word = u64::from_le_bytes(rest.first_chunk().copied().unwrap_or_else(padded));
-            let (value, before_mark) = Self::short(word, count, mark)?;
-            if before_mark < count {
-                whole = (whole == length).then_some(start + before_mark)?;
-            }
+        let word = |start: usize| {
+            let padded = || std::array::from_fn(|index| digits.get(start + index).copied().unwrap_or(0));
+            u64::from_le_bytes(digits.get(start..).and_then(<[u8]>::first_chunk).copied().unwrap_or_else(padded))
+        };
+        let first = (1..=LONGEST).contains(&length).then_some(length.min(8))?;
+        let (mut mantissa, mut whole) = Self::short(word(0), first, mark)?;
+        for start in [8, 16].into_iter().take_while(|start| *start < length) {
+            let (count, is_past_mark) = ((length - start).min(8), whole < start);
+            let (value, before_mark) = if is_past_mark {
+                Self::short(word(start), count, None)?
+            } else {
+                Self::short(word(start), count, mark)?
+            };
+            whole += if is_past_mark { 0 } else { before_mark };
             mantissa =
                 mantissa.checked_mul(TENS[count - usize::from(before_mark < count)] as i64)?.checked_add(value)?;
         }
@@ -123,15 +128,20 @@ impl Plain {
         let is_nearest = 2 * error.abs() < float_step.min(digit_step);
         let is_shortest = (-2 * below > float_step) & (2 * (below + 10 * digit_step) > float_step);
         let is_inside = (LEAST + 2..2 * LEAST - 1).contains(&(significand as u64));
-        let bits = guess.wrapping_add_signed(correction) | u64::from(self.negative) << 63;
-        (is_nearest & is_shortest & is_inside).then_some(f64::from_bits(bits))
+        (is_nearest & is_shortest & is_inside).then_some(self.with_sign(guess.wrapping_add_signed(correction)))
     }
 
     /// `None` past the digits that are certain to survive.
     #[inline(always)]
     pub fn to_f64(self) -> Option<f64> {
-        let size = self.mantissa.abs() as f64 / POWERS.get(self.scale as usize)?;
-        (self.whole_digits + self.scale <= FLOAT_DIGITS).then_some(if self.negative { -size } else { size })
+        let power = POWERS.get(self.scale as usize).filter(|_| self.whole_digits + self.scale <= FLOAT_DIGITS)?;
+        Some(self.with_sign((self.mantissa.abs() as f64 / power).to_bits()))
+    }
+
+    /// Without a branch, since signs come at random.
+    #[inline(always)]
+    fn with_sign(self, size: u64) -> f64 {
+        f64::from_bits(size | u64::from(self.negative) << 63)
     }
 
     /// Whether its mark could also separate thousands, as in `3.480`.

@@ -19,6 +19,8 @@ use records::Records;
 
 /// Enough for the first line, if that is a header.
 const HEAD_BYTES: usize = 256 << 10;
+/// The columns that a batch's records lack take no memory, so it may have this many times as many cells as others.
+const SPARSENESS: usize = 8;
 
 pub(super) fn read(content: Content, format: Format, feed: &mut Feed) -> Result<()> {
     let (mut chunks, mut records) = (Chunks::new(content, feed)?, Records::default());
@@ -49,7 +51,7 @@ fn read_lines(chunks: &mut Chunks, records: &mut Records, feed: &mut Feed) -> Re
         let all = (chunk.first_line..).zip(lines(&chunk.text));
         all.filter(|(_, line)| !chunk.text[line.clone()].trim_ascii().is_empty()).collect()
     };
-    while let Some(chunk) = chunks.next(feed.width(1), last_line_end)? {
+    while let Some(chunk) = chunks.next(feed.width(1).div_ceil(SPARSENESS), last_line_end)? {
         let is_last = chunk.last;
         records.push(chunk, is_last, filled_lines, feed)?;
     }

@@ -283,17 +283,25 @@ fn properties(schema: &Schema, batches: &[RecordBatch], steps: &[Option<Steps>])
     for (index, field) in schema.fields().iter().enumerate().filter(|(_, field)| !field.data_type().is_nested()) {
         let path = ColumnPath::new(vec![field.name().clone()]);
         let encoding = if steps[index].is_some() { Encoding::DELTA_BINARY_PACKED } else { Encoding::PLAIN };
-        let repeats = floats_repeat(batches.iter().map(|batch| batch.column(index)));
+        let floats = first_floats(batches.iter().map(|batch| batch.column(index)));
+        let repeats = floats.iter().collect::<HashSet<_>>().len() * 10 < floats.len() * 9;
+        if floats.len() == SAMPLE_ROWS && !repeats && !compresses(floats.as_flattened()) {
+            builder = builder.set_column_compression(path.clone(), Compression::UNCOMPRESSED);
+        }
         builder = builder.set_column_encoding(path.clone(), encoding).set_column_dictionary_enabled(path, repeats);
     }
     builder.build()
 }
 
-fn floats_repeat<'a>(arrays: impl Iterator<Item = &'a ArrayRef>) -> bool {
+fn first_floats<'a>(arrays: impl Iterator<Item = &'a ArrayRef>) -> Vec<[u8; 8]> {
     let floats =
         arrays.map_while(|array| array.as_primitive_opt::<Float64Type>()).flat_map(|floats| floats.iter().flatten());
-    let sample: Vec<_> = floats.take(SAMPLE_ROWS).map(f64::to_bits).collect();
-    sample.iter().collect::<HashSet<_>>().len() * 10 < sample.len() * 9
+    floats.take(SAMPLE_ROWS).map(f64::to_le_bytes).collect()
+}
+
+/// By a tenth or more. Measurements with all their digits are little but noise.
+fn compresses(sample: &[u8]) -> bool {
+    zstd::bulk::compress(sample, ZSTD_LEVEL).is_ok_and(|packed| packed.len() * 10 <= sample.len() * 9)
 }
 
 #[cfg(test)]

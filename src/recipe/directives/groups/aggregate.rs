@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use bigdecimal::{BigDecimal, ToPrimitive};
 
 use crate::recipe::arguments::unknown;
-use crate::recipe::data::Value;
+use crate::recipe::data::{Precision, Value, Width};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Function {
@@ -73,6 +73,16 @@ fn float(value: &Value) -> Option<f64> {
     }
 }
 
+/// Adds to `lost` what the sum's rounding loses.
+#[inline(always)]
+fn add_floats(before: f64, value: f64, lost: &mut f64) -> f64 {
+    let sum = before + value;
+    if sum.is_finite() {
+        *lost += if before.abs() >= value.abs() { (before - sum) + value } else { (value - sum) + before };
+    }
+    sum
+}
+
 fn compare(first: &Value, second: &Value) -> Option<Ordering> {
     match (first, second) {
         (Value::Integer(first, _), Value::Integer(second, _)) => Some(first.cmp(second)),
@@ -87,6 +97,29 @@ fn compare(first: &Value, second: &Value) -> Option<Ordering> {
 }
 
 impl Total {
+    /// Does what `add` would for the commonest values, and says whether this is one.
+    #[inline(always)]
+    pub fn add_quickly(&mut self, function: Function, value: &Value) -> bool {
+        use Function::{Count, Max, Mean, Min, Sum};
+        match (function, &mut self.value, value) {
+            (_, _, Value::Null) => return true,
+            (Count, ..) => {}
+            (Sum | Mean, Value::Integer(sum, width), Value::Integer(value, _)) if sum.checked_add(*value).is_some() => {
+                (*sum, *width) = (*sum + value, Width::Long);
+            }
+            (Sum | Mean, Value::Float(sum, precision), Value::Float(value, _)) => {
+                (*sum, *precision) = (add_floats(*sum, *value, &mut self.lost), Precision::Double);
+            }
+            (Min, Value::Integer(least, _), Value::Integer(value, _)) if *value >= *least => {}
+            (Max, Value::Integer(most, _), Value::Integer(value, _)) if *value <= *most => {}
+            (Min, Value::Float(least, _), Value::Float(value, _)) if *value > *least => {}
+            (Max, Value::Float(most, _), Value::Float(value, _)) if *value < *most => {}
+            _ => return false,
+        }
+        self.count += 1;
+        true
+    }
+
     #[inline]
     pub fn add(&mut self, function: Function, value: Value) -> Result<(), String> {
         if value.is_null() {
@@ -117,13 +150,7 @@ impl Total {
         Some(match (&self.value, value) {
             (Value::Integer(sum, _), Value::Integer(value, _)) if let Some(sum) = sum.checked_add(*value) => sum.into(),
             (Value::Float(..), _) | (_, Value::Float(..)) => {
-                let (before, value) = (float(&self.value)?, float(value)?);
-                let sum = before + value;
-                if sum.is_finite() {
-                    self.lost +=
-                        if before.abs() >= value.abs() { (before - sum) + value } else { (value - sum) + before };
-                }
-                sum.into()
+                add_floats(float(&self.value)?, float(value)?, &mut self.lost).into()
             }
             _ => (exact(&self.value)? + exact(value)?).into(),
         })

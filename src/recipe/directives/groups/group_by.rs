@@ -55,11 +55,32 @@ struct GroupBy {
     groups: HashMap<u128, u32>,
     /// Group after group.
     key_values: Vec<Value<'static>>,
-    totals: Vec<Total>,
+    /// Of each output, for each group.
+    totals: Vec<Vec<Total>>,
     bytes: usize,
     now: Timestamp,
     /// How many groups have been passed on, once any frame has.
     passed: Option<usize>,
+}
+
+impl GroupBy {
+    /// Starts a group for each new key.
+    fn groups_of(&mut self, keys: &[Vector], rows: &[usize]) -> Vec<u32> {
+        let mut scratch = Vec::new();
+        let hashes = Vec::from_iter(rows.iter().map(|row| row_key(keys, *row, &mut scratch)));
+        let group = |(row, hash): (&usize, u128)| {
+            let next = self.groups.len() as u32;
+            let group = *self.groups.entry(hash).or_insert(next);
+            if group == next {
+                let start = self.key_values.len();
+                self.key_values.extend(keys.iter().map(|values| values.get(*row).into_owned()));
+                let key_bytes = self.key_values[start..].iter().map(|value| value.bytes() + size_of::<Value>());
+                self.bytes += TABLE_BYTES + key_bytes.sum::<usize>() + self.outputs.len() * size_of::<Total>();
+            }
+            group
+        };
+        rows.iter().zip(hashes).map(group).collect()
+    }
 }
 
 impl Gather for GroupBy {
@@ -80,31 +101,27 @@ impl Gather for GroupBy {
         };
         let inputs: Vec<_> = self.outputs.iter().zip(inputs).map(numbers).collect();
 
-        let mut scratch = Vec::new();
-        for row in 0..frame.len() {
-            if frame.is_rejected(row) {
-                continue;
-            }
-            let next = self.groups.len() as u32;
-            let group = *self.groups.entry(row_key(&keys, row, &mut scratch)).or_insert(next);
-            if group == next {
-                self.key_values.extend(keys.iter().map(|values| values.get(row).into_owned()));
-                self.totals.extend(self.outputs.iter().map(|_| Total::default()));
-                self.bytes +=
-                    TABLE_BYTES + scratch.len() + keys.len() * size_of::<Value>() + inputs.len() * size_of::<Total>();
-            }
-            let totals = &mut self.totals[group as usize * inputs.len()..];
-            for ((total, output), values) in totals.iter_mut().zip(self.outputs.iter()).zip(&inputs) {
+        // One step at a time for all rows, so that the processor can wait for several of their groups at once.
+        let rows = Vec::from_iter((0..frame.len()).filter(|row| !frame.is_rejected(*row)));
+        let groups = self.groups_of(&keys, &rows);
+        self.totals.resize_with(self.outputs.len(), Vec::new);
+        for ((totals, output), values) in self.totals.iter_mut().zip(self.outputs.iter()).zip(&inputs) {
+            totals.resize_with(self.groups.len(), Total::default);
+            for (row, group) in rows.iter().zip(&groups) {
+                let (total, value) = (&mut totals[*group as usize], values.get(*row));
+                if total.add_quickly(output.function, &value) {
+                    continue;
+                }
                 self.bytes -= total.bytes();
-                if let Err(message) = total.add(output.function, values.get(row)) {
-                    return frame.hold_for_value(row, message);
+                if let Err(message) = total.add(output.function, value) {
+                    return frame.hold_for_value(*row, message);
                 }
                 self.bytes += total.bytes();
             }
-            if self.bytes > MEMORY_BYTES {
-                let cause = format!("its groups take more than {} MiB, which is the limit", MEMORY_BYTES >> 20);
-                return frame.hold(row, Diagnostic::new(Code::Recipe, cause).advise("group by fewer columns"));
-            }
+        }
+        if let Some(row) = rows.last().filter(|_| self.bytes > MEMORY_BYTES) {
+            let cause = format!("its groups take more than {} MiB, which is the limit", MEMORY_BYTES >> 20);
+            frame.hold(*row, Diagnostic::new(Code::Recipe, cause).advise("group by fewer columns"));
         }
     }
 
@@ -120,7 +137,7 @@ impl Gather for GroupBy {
             frame.put(name, groups.clone().map(value).collect());
         }
         for (index, output) in self.outputs.iter().enumerate() {
-            let value = |group: usize| self.totals[group * self.outputs.len() + index].result(output.function);
+            let value = |group: usize| self.totals[index][group].result(output.function);
             frame.put(&output.name, groups.clone().map(value).collect());
         }
         Some(frame)

@@ -42,31 +42,31 @@ pub(super) fn definitions() -> Vec<Definition> {
 
 /// The same for rows whose values are equal, whatever their numbers' types. With 128 bits, no other two rows share it.
 fn row_key(columns: &[Vector], row: usize, bytes: &mut Vec<u8>) -> u128 {
-    bytes.clear();
-    let mut push = |tag: u8, content: &[u8]| {
-        bytes.push(tag);
-        bytes.extend_from_slice(&(content.len() as u32).to_le_bytes());
+    #[inline(always)]
+    fn append(bytes: &mut Vec<u8>, tag: u8, content: &[u8]) {
+        bytes.extend_from_slice(&((content.len() as u64) << 8 | u64::from(tag)).to_le_bytes());
         bytes.extend_from_slice(content);
-    };
+    }
+    bytes.clear();
     for values in columns {
         match values.get(row) {
-            Value::Null => push(0, &[]),
-            Value::Text(text) => push(1, text.as_bytes()),
-            Value::Integer(value, _) => push(2, &value.to_le_bytes()),
+            Value::Null => append(bytes, 0, &[]),
+            Value::Text(text) => append(bytes, 1, text.as_bytes()),
+            Value::Integer(value, _) => append(bytes, 2, &value.to_le_bytes()),
             Value::Float(value, _) if value.fract() == 0.0 && value.abs() < 2f64.powi(63) => {
-                push(2, &(value as i64).to_le_bytes())
+                append(bytes, 2, &(value as i64).to_le_bytes())
             }
-            Value::Float(value, _) => push(3, zmij::Buffer::new().format(value).as_bytes()),
+            Value::Float(value, _) => append(bytes, 3, zmij::Buffer::new().format(value).as_bytes()),
             Value::Decimal(value) => match value.normalized().to_plain_string() {
-                text if let Ok(whole) = text.parse::<i64>() => push(2, &whole.to_le_bytes()),
-                text => push(3, text.as_bytes()),
+                text if let Ok(whole) = text.parse::<i64>() => append(bytes, 2, &whole.to_le_bytes()),
+                text => append(bytes, 3, text.as_bytes()),
             },
-            Value::Bytes(content) => push(4, &content),
+            Value::Bytes(content) => append(bytes, 4, &content),
             Value::Moment(moment, _) => {
                 let nanos = i128::from(moment.seconds) * 1_000_000_000 + i128::from(moment.nanos);
-                push(5 + moment.kind as u8, &nanos.to_le_bytes())
+                append(bytes, 5 + moment.kind as u8, &nanos.to_le_bytes())
             }
-            other => push(u8::MAX, other.json().as_bytes()),
+            other => append(bytes, u8::MAX, other.json().as_bytes()),
         }
     }
     xxh3_128(bytes)
