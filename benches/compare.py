@@ -23,6 +23,7 @@ CACHE = Path(os.environ["BENCH_CACHE"])
 DEFAULT_SETTLE_SECONDS = 10
 # A run this long varies little, and is not repeated.
 LONG_SECONDS = 8
+MANY_THREADS = 32
 
 
 @dataclass
@@ -152,8 +153,30 @@ def one_file(scratch: Path) -> str:
     return f"A first `run` of one small file: {statistics.median(times) * 1000:.0f} ms, the median of 21."
 
 
+def busiest_share(command: Sequence[str | Path]) -> float:
+    """Of all the CPU time, that of the thread with the most, when there are more threads than any stage can use."""
+    times: dict[str, int] = {}
+    environment = os.environ | {"RAYON_NUM_THREADS": str(MANY_THREADS)}
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment) as process:
+        while process.poll() is None:
+            with contextlib.suppress(OSError):
+                for thread in Path(f"/proc/{process.pid}/task").iterdir():
+                    times[thread.name] = int((thread / "schedstat").read_text().split()[0])
+            time.sleep(0.005)
+    return max(times.values()) / sum(times.values())
+
+
+def threads(scale: float, scratch: Path) -> str:
+    rows = ["| Work | Busiest thread's share | Most gain over one core |", "|---|--:|--:|"]
+    for workload in (own for own in WORKLOADS if own.name in ("csv", "jsonl", "small", "parquet", "gzip")):
+        keys: dict[str, object] = {"url": str(data_set(workload.data, scale))}
+        share = min(busiest_share([INGESTD, "run", *write_job(emptied(scratch / "one"), keys)]) for _ in range(3))
+        rows.append(f"| {workload.title} | {share:.0%} | {1 / share:.0f}x |")
+    return "\n".join(rows)
+
+
 def main() -> None:
-    names = [workload.name for workload in WORKLOADS] + ["one-file", "idle"]
+    names = [workload.name for workload in WORKLOADS] + ["one-file", "idle", "threads"]
     parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", default=names, help=f"of {', '.join(names)}; default: all")
     parser.add_argument("--runs", type=int, default=3, help="each side's best of this many counts")
@@ -181,6 +204,8 @@ def main() -> None:
             print(f"\n{len(ratios)} local rows: the geometric mean is {mean:.1f}x, and the worst {min(ratios):.1f}x.")
         if "one-file" in options.names:
             print("\n" + one_file(scratch), flush=True)
+        if "threads" in options.names:
+            print("\n" + threads(options.scale, scratch), flush=True)
         if "idle" in options.names:
             print("\n" + idle_poll(int(100_000 * options.scale), scratch))
 

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::rig::Rig;
+use super::rig::{Background, Rig, eventually, job, numbered};
 use crate::project::Run;
+use crate::proxy::Proxy;
 use crate::servers::Server::*;
 
 const READ_BACK: &str = "
@@ -50,4 +51,24 @@ fn the_sample_job_runs_from_and_into_every_store() {
     }
     let expected = "['berlin', 'dublin', 'lisbon'] 2026-03-04 1249.0 00417\n";
     assert_eq!(Run::from(python.output().unwrap()).exits(0).stdout, expected.repeat(servers.len()));
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn a_large_file_is_decoded_while_it_comes_and_counts_only_once_it_is_whole() {
+    let ids = numbered(&"x".repeat(200), 60_000);
+    for server in [Minio, Vsftpd, Openssh] {
+        let rig = Rig::new(server, Local, "", "format = 'csv'");
+        rig.put("a.csv", &ids);
+        let (proxy, source) = Proxy::before(&rig.source.folder);
+        rig.write("job.toml", job(&source, &rig.sink.folder, "", "format = 'csv'"));
+        proxy.stall_after(11 << 20);
+        let run = Background::start(&mut rig.command(&["run", "job.toml"]));
+        eventually(|| rig.sink.paths().iter().any(|path| path.starts_with("_staging")));
+        assert_eq!(rig.sink.ids(), [""; 0]);
+        eventually(|| proxy.pending() == 0);
+        proxy.disconnect();
+        run.finish().exits(0);
+        assert!(rig.sink.ids() == ids);
+    }
 }
