@@ -291,6 +291,8 @@ impl<O: Output> Pass<'_, O> {
             source.context.progress.done.fetch_add(fetched.entry.size, Ordering::Relaxed);
         }
         let hash = fetched.hash().and_then(|hash| source.confirm(fetched).map(|()| hash));
+        // A stop breaks off a download, which is no fault of the file.
+        hash.as_ref().err().map_or(Ok(()), |_| source.context.check_stop())?;
         item.failure = match (hash, decoded) {
             (Err(error), _) => Some(Failure::Unfetched(error)),
             // Under a coarse stamp, a second fetch can bring other bytes.

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use tempfile::TempPath;
@@ -16,6 +17,8 @@ use crate::context::{Context, Error, Result};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::store::{self, ByteStream, Entry, Payload, Store, StoreError};
 use crate::sync::lock;
+
+const LOOK_FOR_STOP: Duration = Duration::from_millis(100);
 
 /// Dropping it ends the download and deletes the file.
 pub(super) struct Download {
@@ -105,7 +108,8 @@ impl Writer {
     /// A run that is stopping leaves the download as one that must be tried again.
     async fn write(&mut self, mut stream: ByteStream, mut file: File, folder: PathBuf, context: Context) {
         while context.check_stop().is_ok() {
-            let written = stream.try_next().await.and_then(|bytes| {
+            let Ok(next) = tokio::time::timeout(LOOK_FOR_STOP, stream.try_next()).await else { continue };
+            let written = next.and_then(|bytes| {
                 let write = |bytes: bytes::Bytes| file.write_all(&bytes).map(|()| bytes.len() as u64);
                 bytes.map(write).transpose().map_err(|error| does_not_fit(&folder, error))
             });

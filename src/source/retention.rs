@@ -119,7 +119,10 @@ impl<'a> Retention<'a> {
         let (ledger, sink) = (history.ledger, history.ledger.sink(&job.sink_identity())?);
         let state = ledger.job(&job.name, &job.source_identity(), sink.id)?;
         let windows = [Window::until(history.listed_at, &job.select, &state), reach(job, &state, history.listed_at)];
-        if job.policy.version.is_some() || !windows.into_iter().any(|window| job.select.takes(path, window)) {
+        // A backfill or `run --at` may have brought this branch a date that no window has.
+        let takes_it = job.is_fellow_of(history.job) && job.select.may_take(&job.select.url(path))
+            || windows.into_iter().any(|window| job.select.takes(path, window));
+        if job.policy.version.is_some() || !takes_it {
             return Ok(false);
         }
         let url = job.select.url(path);

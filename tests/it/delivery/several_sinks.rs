@@ -232,3 +232,11 @@ fn a_file_that_one_sink_has_held_is_not_appended_to_another_when_it_comes_again(
     pair.put("a.csv", &["d"]);
     pair.both_have(&["run"], 0, &["a", "c", "d"]);
 }
+
+#[test]
+fn a_backfill_leaves_a_file_until_every_sink_has_it() {
+    let pair = Pair::new(Local, Sqlite, "after = 'delete'\nmatch = '${date:yyyyMMdd}.csv'");
+    pair.put("20200301.csv", &["a"]);
+    pair.both_have(&["backfill", "--from", "2020-03-01", "--to", "2020-03-01"], 0, &["a"]);
+    assert_eq!(pair.source.paths(), [""; 0]);
+}
