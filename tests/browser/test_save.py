@@ -13,9 +13,11 @@ STOCK = b"town,units\nYork,4\nBath,1\nYork,5\n"
 def test_a_table_is_merged_into_without_the_keys_of_a_folder(page: Page, daemon: Daemon) -> None:
     upload(page, "a.csv", STOCK)
     press(page, "Create job…")
+    modes = page.get_by_label("Mode").get_by_role("option")
+    expect(modes).to_have_text(["append", "snapshot"])
     page.get_by_label("Format").select_option(label="delta")
     page.get_by_label("Partition by").fill("town")
-    expect(page.get_by_label("Mode").get_by_role("option")).to_have_text(["append", "snapshot"])
+    expect(modes).to_have_text(["append", "snapshot", "merge", "history"])
     page.get_by_label("Write to").select_option(label="A SQLite file")
     page.get_by_label("Mode").select_option(label="merge")
     page.get_by_label("Key columns").fill("town")
