@@ -13,10 +13,11 @@ use super::layers::Layers;
 use super::login::secrets_check;
 use super::on_load::{self, OnLoad};
 use super::read::ReadSecrets;
-use super::request::{self, JobParams, Place, Request};
+use super::request::{self, Place, QUERY_NAME, Request};
 use super::section::Section;
 use super::settings::is_template;
 use super::tables::{self, RemoteTable, RemoteTables};
+use super::variant::JobParams;
 use super::{
     After, Endpoint, Policy, Problem, Result, Schedule, Settings, Transform, columns, expect, fingerprint, read,
     source, transform, units,
@@ -88,6 +89,10 @@ pub struct Job {
     pub variant: String,
     /// What the job would select under any values of the parameters in its `match`, if that has some.
     any_variant: Option<Box<SelectOptions>>,
+    /// The part of that in which a query's parameters have their present defaults.
+    under_same_defaults: Option<Box<SelectOptions>>,
+    /// Stands for the text of its `query`, which the names of its deliveries do not tell.
+    pub query_hash: Option<String>,
     /// Changes with every setting that could free a held file.
     pub settings: String,
     /// Changes with every setting that shapes the rows.
@@ -216,7 +221,7 @@ impl Job {
         let place = request::read(&mut source_table, &job_params, settings);
         let files_can_grow = place.iter().all(|own| !own.endpoint.location.abilities().hides_unfinished_files);
         let is_query = place.as_ref().is_some_and(|own| own.request.is_query());
-        let exact_name = place.as_ref().and_then(|own| own.names.as_ref()).map(|(name, _)| name);
+        let exact_name = place.as_ref().and_then(|own| own.names.as_ref()).map(|names| &names.own);
         let (mut select, policy) = source::read(
             &mut source_table,
             &params,
@@ -257,17 +262,19 @@ impl Job {
         let on_load = on_load::read(&mut root.section(JobKeys::ON_LOAD), root.has("expect"));
         let keep_rejects = sink_table.parse(SinkKeys::KEEP_REJECTS, units::duration);
 
-        let Place { endpoint: source, folder: source_folder, request, names, most_billed_bytes } = place?;
+        let Place { endpoint: source, folder: source_folder, request, names, query_hash, most_billed_bytes } = place?;
         let (sink, sink_folder) = sink?;
         let rejects = rejects.map(|location| Endpoint::new(location, sink.rejects_connection()));
         select.folder = source_folder;
         if select.base_url.is_empty() {
             select.base_url.clone_from(&source.identity);
         }
+        let selecting = |pattern| Box::new(SelectOptions { pattern: Some(pattern), ..select.clone() });
+        let under_same_defaults = names.as_ref().and_then(|names| names.under_same_defaults.clone()).map(selecting);
         let any_variant = names
-            .map_or_else(|| source::match_for_any_params(&source_table, &params), |(_, any)| any)
+            .map_or_else(|| source::match_for_any_params(&source_table, &params), |names| names.any)
             .map(|any| if matches!(request, Request::Attachments(_)) { any.in_any_folder() } else { any })
-            .map(|pattern| Box::new(SelectOptions { pattern: Some(pattern), ..select.clone() }));
+            .map(selecting);
         let imported: String = read.rules.declared.iter().map(fingerprint::column).collect();
         let reading = format!(
             "{}{}{imported}{lineage}{}{}{}",
@@ -314,6 +321,8 @@ impl Job {
             lists: lists.unwrap_or_default(),
             variant: overrides.params.iter().map(|(name, value)| format!(" {name}={value}")).collect(),
             any_variant,
+            under_same_defaults,
+            query_hash,
             alerts,
             on_load: on_load.filter(|_| overrides.sink.is_none()),
             keep_rejects,
@@ -399,6 +408,9 @@ impl Job {
         // Any file may stand for the rows of a query.
         if self.is_query() {
             (job.select.pattern, Arc::make_mut(&mut job.read).format) = (None, None);
+        } else if matches!(&self.request, Request::Download(.., variant) if !variant.text().is_empty()) {
+            // A sample has the name that the server gives it.
+            job.select.pattern = self.any_variant.as_ref().and_then(|any| any.pattern.clone());
         }
         job
     }
@@ -455,6 +467,17 @@ impl Job {
     /// Whether the job takes this URL only under other values of its parameters, as it would another supplier's file.
     pub fn is_for_other_params(&self, url: &str) -> bool {
         self.any_variant.as_ref().is_some_and(|any| any.may_take(url)) && !self.select.may_take(url)
+    }
+
+    /// Whether the name has other values for those of a query's parameters that no command line has given.
+    pub fn is_for_other_defaults(&self, url: &str) -> bool {
+        self.is_for_other_params(url) && self.under_same_defaults.as_ref().is_some_and(|same| !same.may_take(url))
+    }
+
+    /// Whether some `query` on the job's database may have given this name.
+    pub fn may_be_query_result(&self, url: &str) -> bool {
+        let rest = self.select.path(url).and_then(|name| name.strip_prefix(QUERY_NAME));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '_']))
     }
 
     pub fn declared_columns(&self) -> &[crate::schema::Declared] {

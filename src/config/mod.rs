@@ -35,6 +35,7 @@ mod state;
 mod tables;
 mod transform;
 mod units;
+mod variant;
 
 pub use alerts::{AlertKind, AlertOptions, WebhookFormat, webhook_url};
 pub use branches::Branch;

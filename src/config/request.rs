@@ -11,14 +11,15 @@ use super::keys::Key;
 use super::query::{Query, Quoting};
 use super::section::Section;
 use super::source::SourceKeys;
-use super::{Settings, units};
+use super::variant::{JobParams, Variant};
+use super::{Settings, fingerprint, units};
 use crate::connect::database::Engine;
 use crate::select::{NamePattern, Params, SelectOptions, Template};
 use crate::store::{ByPath, Database, Feed, Location, MailFilter, Statement, Wanted};
 use crate::values::whole_regex;
 
 /// A delivery's name, where the source gives it none.
-const QUERY_NAME: &str = "query";
+pub(super) const QUERY_NAME: &str = "query";
 const DOWNLOAD_NAME: &str = "download";
 const FOLDER_KEYS: [&str; 5] = ["match", "recursive", "ready", "identity", "after"];
 
@@ -26,8 +27,8 @@ const FOLDER_KEYS: [&str; 5] = ["match", "recursive", "ready", "identity", "afte
 pub(super) enum Request {
     #[default]
     Files,
-    /// The last part of a URL's path, and what follows its `?`.
-    Download(Template, Option<Template>),
+    /// The last part of a URL's path, what follows its `?`, and the values in that.
+    Download(Template, Option<Template>, Variant),
     Table(Template),
     Query(Query),
     Attachments(MailFilter),
@@ -39,15 +40,19 @@ pub(super) struct Place {
     /// The dated end of the folder's URL.
     pub folder: Template,
     pub request: Request,
-    /// The one name that the job has at each logical time, and a pattern for those under any `--param` values.
-    pub names: Option<(Template, Option<NamePattern>)>,
+    /// Set if the job has one name at each logical time.
+    pub names: Option<Names>,
+    /// Stands for the text of a `query`.
+    pub query_hash: Option<String>,
     pub most_billed_bytes: u64,
 }
 
-/// The values of a job's parameters, and those of them that a command line has changed.
-pub(super) struct JobParams {
-    pub all: Params,
-    pub changed: Params,
+pub(super) struct Names {
+    pub own: Template,
+    /// Under any values of the parameters.
+    pub any: Option<NamePattern>,
+    /// Without those that other defaults of a query's parameters give.
+    pub under_same_defaults: Option<NamePattern>,
 }
 
 impl JobParams {
@@ -62,9 +67,8 @@ impl JobParams {
             .into_iter()
             .filter_map(|name| Some((name.clone(), section.parse_any(&name, text)?)))
             .collect();
-        let mut changed = overrides.clone();
-        changed.retain(|name, value| all.insert(name.clone(), value.clone()).as_ref() != Some(value));
-        Self { all, changed }
+        all.extend(overrides.clone());
+        Self { all, given: overrides.keys().cloned().collect() }
     }
 }
 
@@ -96,8 +100,9 @@ pub(super) fn read(section: &mut Section, params: &JobParams, settings: &Setting
         if name.outline().contains('/') {
             return Err("the file's name has a slash in it; give each folder a ${date:…} of its own".into());
         }
-        download =
-            Some(Request::Download(name, query.map(|query| Template::parse(query, &params.all, false)).transpose()?));
+        let variant = Variant::of_url_query(query.unwrap_or_default(), params);
+        let query = query.map(|query| Template::parse(query, &params.all, false)).transpose()?;
+        download = Some(Request::Download(name, query, variant));
         endpoint::parse_url_with(folder, &params.all, base, Location::parse_source)
     };
     let url = section.parse_path(SourceKeys::URL, parse);
@@ -110,7 +115,9 @@ pub(super) fn read(section: &mut Section, params: &JobParams, settings: &Setting
     let (endpoint, folder) = found.clone()?;
     check_keys(section, feed, &request, &folder);
     let names = request.names(section, &folder, params);
-    Some(Place { endpoint, folder, request, names, most_billed_bytes })
+    let query_hash =
+        section.text("query").map(|sql| fingerprint::hash(&Vec::from_iter(sql.split_whitespace()).join(" ")));
+    Some(Place { endpoint, folder, request, names, query_hash, most_billed_bytes })
 }
 
 pub(super) fn read_query(
@@ -179,42 +186,36 @@ impl Request {
     }
 
     /// A name has whatever tells one delivery from another, and nothing that an edit of the job should correct.
-    fn names(
-        &self,
-        section: &Section,
-        folder: &Template,
-        params: &JobParams,
-    ) -> Option<(Template, Option<NamePattern>)> {
+    fn names(&self, section: &Section, folder: &Template, params: &JobParams) -> Option<Names> {
         let text = Template::of_text;
-        // The values that a command line gives to the parameters of this key.
-        let variant = |key: &str| {
-            let used = params
-                .changed
-                .iter()
-                .filter(|(name, _)| section.text(key).is_some_and(|own| own.contains(&format!("${{{name}}}"))));
-            let pairs = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(used).finish();
-            if pairs.is_empty() { pairs } else { format!("[{pairs}]") }
-        };
-        let any_variant = |before: &Template, after: &Template| {
-            NamePattern::new(before.literal().then(&text(r"(?:\[.*\])?")).then(&after.literal())).ok()
+        // `open` is `after` as a pattern.
+        let around = |before: Template, variant: &Variant, after: Template, open: Template| {
+            let pattern = |variant: Template| NamePattern::new(before.then(&variant).then(&open)).ok();
+            Names {
+                own: before.then(&text(&variant.text())).then(&after),
+                any: pattern(Variant::any()),
+                under_same_defaults: pattern(variant.under_same_defaults()),
+            }
         };
         Some(match self {
             Self::Files | Self::Attachments(_) => return None,
-            Self::Table(name) => (name.clone(), name.for_any_params().and_then(|any| NamePattern::new(any).ok())),
-            Self::Query(query) => {
-                let (start, dates) = (text(QUERY_NAME), Template::of_dates(query.values(), "_", ""));
-                (start.then(&text(&variant("query"))).then(&dates), any_variant(&start, &dates))
+            Self::Table(name) => {
+                let any = name.for_any_params().and_then(|any| NamePattern::new(any).ok());
+                Names { own: name.clone(), any, under_same_defaults: None }
             }
-            Self::Download(name, query) => {
+            Self::Query(query) => {
+                let variant = Variant::of_sql(section.text("query").unwrap_or_default(), params);
+                let dates = Template::of_dates(query.values(), "_", "");
+                around(text(QUERY_NAME), &variant, dates.clone(), dates.literal())
+            }
+            Self::Download(name, query, variant) => {
                 let name = if name.outline().is_empty() { text(DOWNLOAD_NAME) } else { name.clone() };
                 // The rest of a URL's query stays out, since it may have a token, which is secret and changes.
                 let patterns = |all: &[&Template]| Template::of_dates(all.iter().copied(), "", "_").outline();
                 let adds_dates = |query: &&Template| patterns(&[&name, folder, query]) != patterns(&[&name, folder]);
                 let dates = Template::of_dates(query.iter().filter(adds_dates), "", "_");
-                (
-                    dates.then(&name),
-                    name.for_any_params().and_then(|any| NamePattern::new(dates.literal().then(&any)).ok()),
-                )
+                let open = dates.literal().then(&name.for_any_params().unwrap_or_else(|| name.literal()));
+                around(Template::default(), variant, dates.then(&name), open)
             }
         })
     }
@@ -228,7 +229,7 @@ impl Request {
                 name: path.into(),
                 is_dated: name.is_dated(),
             })),
-            Self::Download(name, query) => {
+            Self::Download(name, query, variant) => {
                 let own = by_path(select, move |path, time| {
                     let folder = &path[..path.rfind('/').map_or(0, |slash| slash + 1)];
                     (
@@ -237,7 +238,8 @@ impl Request {
                     )
                 });
                 // Any other path is that of a `ready` marker.
-                Wanted::Download(Arc::new(move |path| own(path).or_else(|| Some((path.to_owned(), None)))))
+                let variant = variant.text();
+                Wanted::Download(Arc::new(move |path| own(path).or_else(|| Some((path.replace(&variant, ""), None)))))
             }
         }
     }

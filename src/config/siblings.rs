@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::job_keys::JobKeys;
 use super::layers::Layers;
-use super::request::{self, JobParams};
+use super::request;
 use super::section::{Section, folder_of};
+use super::variant::JobParams;
 use super::{Job, Overrides, Problem, Result, Settings, jobs_folder};
 use crate::sink::Mode;
 

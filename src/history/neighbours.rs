@@ -73,11 +73,26 @@ impl<'a> Neighbours<'a> {
                 None => ledger.sample_url(owner.id, &spool_folder(&owner.name, &source))?,
                 url => url.clone(),
             };
-            if sample.is_some_and(|url| self.job.select.may_take(&url)) && matches!(self.find(owner), Neighbour::Gone) {
+            if sample.is_some_and(|url| self.job.select.may_take(&url))
+                && self.has_query_of(owner, owners)
+                && matches!(self.find(owner), Neighbour::Gone)
+            {
                 found.push(owner);
             }
         }
         Ok(found)
+    }
+
+    /// The results of all queries have the same names, so only the text tells a new job from a renamed one.
+    fn has_query_of(&self, earlier: &Owner, owners: &[Owner]) -> bool {
+        // A lost state folder takes the text with it, but the records may show that the job has gone on from there.
+        let has_gone_on = |own: &Owner| {
+            own.name == self.job.name && own.source == earlier.source && own.last_load > earlier.last_load
+        };
+        self.job.query_hash.is_none()
+            || earlier.files == 0
+            || earlier.state().query_hash == self.job.query_hash
+            || !earlier.has_run() && owners.iter().any(has_gone_on)
     }
 }
 

@@ -21,6 +21,8 @@ pub struct JobState {
     pub file: Option<PathBuf>,
     /// Its earlier load records have these names.
     pub former_names: Vec<String>,
+    /// Stands for the `query` that it had at its last poll.
+    pub query_hash: Option<String>,
     /// The logical time of its first run.
     pub first_run: Option<Timestamp>,
     /// When a daemon first had it on a cron schedule.

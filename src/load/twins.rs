@@ -24,7 +24,16 @@ pub(super) fn twins(source: Source, history: &History, load: &Load) -> Result<Ve
         let earlier = ledger.live_with_hash(sink, job, &new.hash)?.map(|old| old.delivery).filter(is_elsewhere);
         let first = first_with.entry(&new.hash).or_insert(earlier.map_or_else(|| new.url.clone(), |old| old.url));
         if *first != new.url {
+            let may_be_token =
+                select.has_exact_names() && !history.job.is_query() && history.job.is_for_other_params(first);
             let (name, first) = (select.name(&new.url), select.name(first));
+            if may_be_token && history.job.policy.duplicates.is_none() {
+                return Err(Error::refused(
+                    format!("{name} has the same bytes as {first}, which other values of the parameters have loaded"),
+                    "if a parameter only lets you in, end its name with `token`; if both should load, set [source] \
+                     duplicates = \"load\"",
+                ));
+            }
             warnings.push(format!("{name}: loaded, but it has the same bytes as {first}; [source] duplicates = \"skip\" leaves such files out"));
         }
     }

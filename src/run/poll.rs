@@ -134,6 +134,7 @@ impl Poll<'_, '_> {
         refuse_shared_files(history, &listing, Neighbours::of(job, context))?;
         refuse_files_of_paused(history, &listing, context)?;
         refuse_renamed_results(history, &listing)?;
+        rename::refuse_results_of_gone(history, &listing, context)?;
         note_removals(history, &listing, dates)?;
         warn_of_near_misses(history, &listing)?;
         Ok(listing)
@@ -240,6 +241,7 @@ impl Poll<'_, '_> {
             if request.other_window().is_some() { as_of.min(state.last_good_poll.unwrap_or_default()) } else { as_of };
         // JSON takes only paths that are text.
         state.file = std::path::absolute(&job.path).ok().filter(|file| file.to_str().is_some());
+        state.query_hash.clone_from(&job.query_hash);
         state.last_run = Some(LastRun { at: now, error });
         let judged = periods::judge(job, history.ledger, state, as_of, history.ledger.now());
         if result.is_ok() {

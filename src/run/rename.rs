@@ -4,9 +4,11 @@ use jiff::Timestamp;
 use tracing::{info, warn};
 
 use crate::config::Job;
-use crate::context::{Context, Result, spool_folder};
+use crate::context::{Context, Error, Result, spool_folder};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::history::{History, Neighbours};
 use crate::ledger::{KeptFor, Ledger, Owner};
+use crate::select::{Candidate, Listing};
 use crate::source::Spool;
 
 /// The caller must have the sink to itself. Says whether the job had another name.
@@ -27,6 +29,29 @@ pub(super) fn take_over(job: &Job, context: &Context, ledger: &Ledger, sink: i64
         ledger.merge_owners(sink, kept, other, &job.name)?;
     }
     Ok(!predecessors.is_empty())
+}
+
+/// A job with another query that is gone may be this one before an edit, or not. So its rows may neither be replaced nor
+/// have this job's put beside them.
+pub(super) fn refuse_results_of_gone(history: &History, listing: &Listing, context: &Context) -> Result<()> {
+    let (job, is_new) = (history.job, history.own().is_none_or(|own| own.last_load == 0));
+    let is_in_doubt = |other: &&Owner| {
+        let is_its =
+            |file: &Candidate| history.known.deliveries.get(&file.url).is_some_and(|last| last.job == other.id);
+        job.query_hash.is_some()
+            && other.files > 0
+            && other.source == job.source_identity()
+            && (is_new && other.greatest_url.iter().any(|url| job.may_be_query_result(url))
+                || listing.candidates.iter().any(is_its))
+            && other.state().query_hash != job.query_hash
+            && history.is_gone(other, context)
+    };
+    let Some(Owner { name, .. }) = history.others().filter(is_in_doubt).last() else { return Ok(()) };
+    let cause =
+        format!("job {name} is gone, and the sink has its rows from what may be another query on this database");
+    Err(Error::Refused(Diagnostic::new(Code::Refused, cause).advise(
+        "if this job takes its place, run it once under that job's `name`; if not, give it a [source] id of its own",
+    )))
 }
 
 /// At a job's first run, names the held copies of jobs on its source that are gone, since no command shows them.

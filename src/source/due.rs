@@ -9,9 +9,9 @@ use crate::config::{After, Job, check_shares_no_file};
 use crate::context::{Context, Error, Report, Result};
 use crate::diagnostic::{Code, Diagnostic, Problem};
 use crate::history::{History, Neighbour, Neighbours};
-use crate::ledger::{Delivered, Fate, FileNote, FileState, LONGEST_SHARED_URL};
+use crate::ledger::{Fate, FileNote, FileState, LONGEST_SHARED_URL};
 use crate::select::{Candidate, Listing, PassedOver, Standing};
-use crate::sink::Mode;
+use crate::sink::{Mode, Which};
 
 /// Gives the files that are due, and reports the others.
 pub fn sort_out<'l>(
@@ -157,37 +157,36 @@ pub fn refuse_files_of_paused(history: &History, listing: &Listing, context: &Co
     problems.try_for_each(|problem| Err(Error::Refused(problem.diagnostic())))
 }
 
-/// An edit that gives a database's results other names would load their rows a second time, beside the first.
+/// An edit that gives the results of a query other names would load their rows a second time, beside the first.
 pub fn refuse_renamed_results(history: &History, listing: &Listing) -> Result<()> {
     let (job, has_loaded) = (history.job, history.own().is_some_and(|own| own.files > 0));
-    let is_new = |file: &Candidate| !history.has_delivered(&file.url);
-    let Some(new) =
-        listing.candidates.first().filter(|_| listing.omitted.matched == 0 && listing.candidates.iter().all(is_new))
+    let replaces_by_key = job.sink_options.merge.as_ref().is_some_and(|merge| merge.goes_file_by_file());
+    let keeps_all = job.sink_options.mode != Mode::Snapshot && !replaces_by_key && job.policy.version.is_none();
+    let Some(new) = listing.candidates.first().filter(|_| job.select.has_exact_names() && has_loaded && keeps_all)
     else {
         return Ok(());
     };
-    let replaces_by_key = job.sink_options.merge.as_ref().is_some_and(|merge| merge.goes_file_by_file());
-    if !job.is_query() || !has_loaded || job.sink_options.mode == Mode::Snapshot || replaces_by_key {
+    let last = history.ledger.last_url(history.sink.id, history.state.id)?.filter(|url| job.select.may_take(url));
+    if last.map(|url| history.latest_of(&url)).transpose()?.iter().flatten().any(|own| own.fate == Fate::Live) {
         return Ok(());
     }
-    for page in history.ledger.delivery_pages(history.sink.id) {
-        let is_left_behind = |own: &Delivered| {
-            let url = &own.delivery.url;
-            own.job == history.state.id
-                && own.fate == Fate::Live
-                && !job.select.may_take(url)
-                && !job.is_for_other_params(url)
-        };
-        if let Some(old) = page?.into_iter().find(is_left_behind) {
-            let old = job.select.name(&old.delivery.url);
-            let cause = format!("the job has loaded {old}, and would now add {} beside it", new.path);
-            let remedy = format!(
-                "if these are the same rows, first unload {old} and any others like it; if not, give the job a [source] id"
-            );
-            return Err(Error::Refused(Diagnostic::new(Code::Refused, cause).advise(remedy)));
-        }
-    }
-    Ok(())
+    let mut live = history.ledger.live_among(history.sink.id, Which::All)?;
+    live.retain(|own| own.job == history.state.id);
+    let mut urls = live.iter().map(|own| &*own.delivery.url);
+    let is_its = |url: &&str| job.select.may_take(url) || job.is_for_other_params(url);
+    // A command line asks for values of their own, but a new default may just as well correct the earlier one.
+    let has_new_default = urls.clone().filter(is_its).all(|url| job.is_for_other_defaults(url));
+    let Some(old) = urls.find(|url| if is_its(url) { has_new_default } else { job.is_query() }) else { return Ok(()) };
+    let otherwise = match is_its(&old) {
+        true => "run once with a --param for each value, or if the job has other parameters now, give it a [source] id",
+        false => "give the job a [source] id",
+    };
+    let old = job.select.name(old);
+    let cause = format!("the job has loaded {old}, and would now add {} beside it", new.path);
+    let remedy = format!(
+        "if these rows take the place of those, first unload {old} and any others like it; if not, {otherwise}"
+    );
+    Err(Error::Refused(Diagnostic::new(Code::Refused, cause).advise(remedy)))
 }
 
 fn sharing_refusal(history: &History, other: &Job, file: &Candidate) -> Error {

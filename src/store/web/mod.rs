@@ -1,10 +1,11 @@
 //! Files on a web server: the one that a URL names, or those that an index page links to.
 
 mod client;
+mod encoding;
 mod index;
 
 use std::collections::BTreeSet;
-use std::io::Write;
+use std::io::{Seek, Write};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -22,6 +23,7 @@ use crate::connect::http::{broken, name_of};
 use crate::connect::if_found;
 use crate::diagnostic::{Code, Diagnostic};
 use client::{Client, failure, text_of, time_of};
+use encoding::Encoding;
 
 const MOST_INDEX_BYTES: usize = 64 << 20;
 const MOST_INDEX_PAGES: usize = 10_000;
@@ -76,13 +78,17 @@ impl WebStore {
             let remedy = "if it is the file itself, write the URL with a `?` after its last slash";
             return Err(StoreError::refused(format!("{name} is no HTML page")).advise(remedy));
         }
+        let add = |html: &mut Vec<u8>, bytes: &[u8]| {
+            html.extend_from_slice(bytes);
+            let cause = || format!("the index page {name} has more than 64 MiB, which is the limit");
+            if html.len() > MOST_INDEX_BYTES { Err(StoreError::refused(cause())) } else { Ok(()) }
+        };
         while let Some(bytes) = response.chunk().await.map_err(|error| broken(&name, error))? {
-            html.extend_from_slice(&bytes);
-            if html.len() > MOST_INDEX_BYTES {
-                return Err(StoreError::refused(format!(
-                    "the index page {name} has more than 64 MiB, which is the limit"
-                )));
-            }
+            add(&mut html, &bytes)?;
+        }
+        if let Some(encoding) = Encoding::of(&response, "")? {
+            let body = std::mem::take(&mut html);
+            encoding.undo(&name, (&body[..], body.len() as u64), |bytes| add(&mut html, bytes))?;
         }
         Ok(index::links(&html, response.url(), &url))
     }
@@ -113,14 +119,27 @@ impl WebStore {
         Ok(files.into_iter().map(Entry::named).collect())
     }
 
-    /// For a file whose headers do not tell its version: its content does.
+    /// For a file whose headers do not tell its size and version: its content does.
     async fn save(&self, path: &str, mut response: Response) -> Result<Entry> {
-        let ((mut file, place), mut hasher, mut size) = (self.saved.new_file()?, Xxh3::new(), 0);
-        let name = name_of(response.url());
+        let ((mut file, mut place), mut hasher, mut size) = (self.saved.new_file()?, Xxh3::new(), 0);
+        let (name, encoding) = (name_of(response.url()), Encoding::of(&response, path)?);
         while let Some(bytes) = response.chunk().await.map_err(|error| broken(&name, error))? {
             file.write_all(&bytes).map_err(|error| self.saved.failed(&error))?;
             hasher.update(&bytes);
             size += bytes.len() as u64;
+        }
+        // The same content need not be encoded alike each time.
+        if let Some(encoding) = encoding {
+            let (mut decoded, failed) = (self.saved.new_file()?, |error| self.saved.failed(&error));
+            let body = (&mut file, std::mem::take(&mut size));
+            body.0.rewind().map_err(failed)?;
+            hasher.reset();
+            encoding.undo(&name, body, |bytes| {
+                hasher.update(bytes);
+                size += bytes.len() as u64;
+                decoded.0.write_all(bytes).map_err(failed)
+            })?;
+            place = decoded.1;
         }
         let mut entry =
             Entry::new(path.into(), size, time_of(&response, LAST_MODIFIED), &format!("{:x}", hasher.digest128()));
@@ -151,7 +170,7 @@ fn described(path: &str, url: &Url, response: &Response) -> Option<Entry> {
         None => text_of(response, ETAG).is_some(),
     };
     let quiet_for = if modified.is_some() { age(response) } else { Some(Duration::MAX) };
-    has_version.then(|| Entry {
+    (has_version && matches!(Encoding::of(response, path), Ok(None))).then(|| Entry {
         tick: TICK,
         quiet_for,
         ..Entry::new(path.into(), size, modified, &version(url, response))
@@ -199,6 +218,7 @@ impl ReadStore for WebStore {
         let response = self.client.send(Method::GET, &url, &[]).await?;
         let unreadable = |why| Ok(Some(Entry { unreadable: Some(why), ..Entry::new(path.into(), 0, None, "") }));
         match response.status() {
+            StatusCode::OK if let Err(error) = Encoding::of(&response, path) => return unreadable(error.diagnostic()),
             StatusCode::OK => {}
             // One link must not keep the others from loading.
             status @ StatusCode::FORBIDDEN if self.download.is_none() => {
@@ -231,11 +251,21 @@ impl ReadStore for WebStore {
         }
         let response = self.client.send(Method::GET, &url, &headers).await?;
         let range = format!("bytes {offset}-{}/{}", entry.size.saturating_sub(1), entry.size);
+        let is_plain = matches!(Encoding::of(&response, &entry.path), Ok(None));
         let skipped = match response.status() {
             // Its content tells its version, and another store has seen that.
             StatusCode::OK if version.is_none() => {
                 self.save(&entry.path, response).await?;
                 return self.saved.read(entry, offset).await?.ok_or(StoreError::Changed(name));
+            }
+            // The reply to HEAD has told of the plain bytes.
+            StatusCode::OK if !is_plain => {
+                let saved = self.save(&entry.path, response).await?;
+                if saved.size != entry.size || saved.modified != entry.modified {
+                    let cause = format!("{name} is another file in its encoded reply to GET than in its reply to HEAD");
+                    return Err(StoreError::refused(cause).advise("have the server give both the same headers"));
+                }
+                return self.saved.read(&saved, offset).await?.ok_or(StoreError::Changed(name));
             }
             StatusCode::OK if response.content_length().is_none_or(|length| length == entry.size) => offset,
             // No later try would go better.
@@ -243,9 +273,14 @@ impl ReadStore for WebStore {
                 let cause = format!("{name} has another length in reply to GET than it had in reply to HEAD");
                 return Err(StoreError::refused(cause).advise("have the server give both the same headers"));
             }
-            StatusCode::PARTIAL_CONTENT if text_of(&response, CONTENT_RANGE) == Some(&range) => 0,
+            StatusCode::PARTIAL_CONTENT if is_plain && text_of(&response, CONTENT_RANGE) == Some(&range) => 0,
             StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
                 return Err(StoreError::Changed(name));
+            }
+            // The next look would take it for a file that is yet to come, or find it listed again.
+            status @ (StatusCode::NOT_FOUND | StatusCode::GONE) => {
+                let cause = format!("{name} was there, but after {offset} of its bytes the server answered {status}");
+                return Err(StoreError::coded(Code::NotFound, cause).advise("it loads once the server has it again"));
             }
             status => return Err(failure(&name, status)),
         };

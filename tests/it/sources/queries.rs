@@ -144,3 +144,63 @@ fn a_job_must_say_what_to_read_and_nothing_that_does_not_apply() {
         project.ingestd(&["check", "job.toml", "--json"]).exits(78).says(words);
     }
 }
+
+const BY_ID: &str = "query = \"SELECT id FROM orders WHERE id = '${id}'\"\n[params]\nid = 'a'";
+
+#[test]
+fn a_value_loads_once_whether_it_is_the_default_or_given() {
+    let (_sql, project) = start(Server::Sqlite, BY_ID);
+    let given = |value: &str| drop(project.ingestd(&["run", "job.toml", "--param", value]).exits(0));
+    loads(&project, 0, &["a"]);
+    given("id=b");
+    project.edit_job("id = 'a'", "id = 'b'");
+    given("id=a");
+    assert_eq!(ids(&project), ["a", "b", "b"]);
+    loads(&project, 0, &["a", "b", "b"]);
+}
+
+#[test]
+fn a_new_default_loads_nothing_beside_the_rows_of_the_earlier_one() {
+    let query = "query = \"SELECT id FROM orders WHERE n >= ${least} AND id <> '${not}'\"\n[params]\nleast = 1";
+    let (_sql, project) = start(Server::Sqlite, query);
+    let run = |more: &[&str]| project.ingestd(&[&["run", "job.toml", "--param", "not=x"], more].concat());
+    run(&[]).exits(0);
+    project.edit_job("least = 1", "least = 2");
+    run(&[]).exits(1).says("first unload query[least=1&not=x]");
+    assert_eq!(ids(&project), ["a", "b", "b"]);
+    project.ingestd(&["unload", "job.toml", "query[least=1&not=x]", "--param", "not=x"]).exits(0);
+    run(&[]).exits(0);
+    assert_eq!(ids(&project), ["b", "b"]);
+
+    let (_sql, project) = start(Server::Sqlite, BY_ID);
+    loads(&project, 0, &["a"]);
+    loads(project.edit_job("id = 'a'", "id = 'b'"), 1, &["a"]).says("--param");
+    project.ingestd(&["run", "job.toml", "--param", "id=b"]).exits(0);
+    loads(&project, 0, &["a", "b", "b"]);
+}
+
+#[test]
+fn a_job_goes_on_from_one_that_is_gone_only_if_it_has_the_same_query() {
+    let (sql, project) = start(Server::Sqlite, "query = 'SELECT id FROM orders WHERE n = 1'");
+    let lose_state = || std::fs::remove_dir_all(project.path("state")).unwrap();
+    loads(&project, 0, &["a"]);
+    sql.run("UPDATE orders SET id = 'c' WHERE n = 1");
+    loads(project.edit_job("[sink]", "name = 'renamed'\n[sink]"), 0, &["c"]);
+    lose_state();
+    loads(&project, 0, &["c"]);
+
+    project.edit_job("renamed", "other").edit_job("n = 1", "n = 2");
+    loads(&project, 1, &["c"]).says("job renamed is gone");
+    lose_state();
+    loads(&project, 1, &["c"]).says("[source] id");
+    loads(project.edit_job("[source]", "[source]\nid = 'second'"), 0, &["b", "b", "c"]);
+}
+
+#[test]
+fn a_job_that_is_renamed_and_edited_at_once_goes_on_after_a_run_under_its_earlier_name() {
+    let (_sql, project) = start(Server::Sqlite, "query = 'SELECT id FROM orders WHERE n = 1'");
+    loads(&project, 0, &["a"]);
+    loads(project.edit_job("[sink]", "name = 'new'\n[sink]").edit_job("n = 1", "n = 2"), 1, &["a"]).says("`name`");
+    loads(project.edit_job("'new'", "'job'"), 0, &["b", "b"]);
+    writes_nothing(project.edit_job("'job'", "'new'"));
+}

@@ -1,6 +1,15 @@
 //! Web servers: Apache, and mocks for what it cannot be made to do.
 
-use std::sync::{Arc, Mutex};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use flate2::write::ZlibEncoder;
+use flate2::{Compression, GzBuilder};
+use ingestd::config::{Job, Overrides, Settings};
+use ingestd::context::{Context, Request};
 
 use super::partner::Site;
 use super::{ids, loads, project, writes_nothing};
@@ -216,4 +225,120 @@ fn a_new_host_does_not_load_the_rows_beside_their_earlier_ones() {
     let id = format!("id = {:?}", old.endpoint.replace("http:", "https:"));
     loads(project.edit_job(&old.endpoint, &new.endpoint), 1, &["a"]).says(&id);
     loads(project.edit_job("[source]", &format!("[source]\n{id}")), 0, &["b"]);
+}
+
+/// Gzip has a time in its header, so no two are the same.
+fn encoded(encoding: &str, content: &str) -> Vec<u8> {
+    let (mut body, mut content) = (Vec::new(), content.as_bytes());
+    match encoding {
+        "gzip" => GzBuilder::new().mtime(fastrand::u32(..)).write(&mut body, Compression::fast()).write_all(content),
+        "deflate" => ZlibEncoder::new(&mut body, Compression::fast()).write_all(content),
+        "zstd" => zstd::stream::copy_encode(&mut content, &mut body, 1),
+        _ => body.write_all(content),
+    }
+    .unwrap();
+    body
+}
+
+fn encoded_reply(encoding: &str, headers: &str, body: &[u8]) -> Vec<u8> {
+    let headers = format!("Content-Encoding: {encoding}\r\nContent-Length: {}\r\n{headers}", body.len());
+    [reply(200, &headers, "").as_bytes(), body].concat()
+}
+
+#[test]
+fn a_content_encoding_is_undone_for_pages_and_files() {
+    for encoding in ["gzip", "deflate", "zstd", "identity"] {
+        let server = HttpMock::start(move |request| match request.split(' ').nth(1).unwrap() {
+            "/" => encoded_reply(encoding, "", &encoded(encoding, &"<a href=a.csv></a>".repeat(50))),
+            _ => encoded_reply(encoding, "", &encoded(encoding, &csv(&["a"]))),
+        });
+        let project = on_mock(&server, "", "on_change = 'append'");
+        loads(&project, 0, &["a"]);
+        writes_nothing(&project);
+    }
+    let server = HttpMock::start(|request| match request.starts_with("HEAD") {
+        true => reply(200, VERSION, &csv(&["a"])).into_bytes(),
+        false => encoded_reply("gzip", VERSION, &encoded("gzip", &csv(&["a"]))),
+    });
+    loads(&on_mock(&server, "a.csv", ""), 0, &["a"]);
+    let body = encoded("gzip", &csv(&["a"]));
+    loads(&on_mock(&HttpMock::start(move |_| encoded_reply("gzip", VERSION, &body)), "a.csv.gz", ""), 0, &["a"]);
+}
+
+#[test]
+fn a_content_encoding_that_is_unknown_or_cut_short_loads_nothing() {
+    for encoding in ["br", "gzip", "deflate", "zstd"] {
+        let body = encoded(encoding, &csv(&numbered("a", 999)));
+        let server = HttpMock::start(move |_| encoded_reply(encoding, VERSION, &body[..body.len() - 3]));
+        loads(&on_mock(&server, "a.csv", ""), 1, &[]).says("Content-Encoding");
+    }
+}
+
+#[test]
+fn a_file_that_goes_before_its_last_byte_fails_the_poll() {
+    for has_begun in [false, true] {
+        let mut gets = 0;
+        let server = HttpMock::start(move |request| {
+            gets += usize::from(request.starts_with("GET"));
+            match gets <= usize::from(has_begun) {
+                true => reply(200, &format!("Content-Length: 18\r\n{VERSION}"), "id,amount\na,1\n"),
+                false => reply(404, "", ""),
+            }
+        });
+        let run = loads(&on_mock(&server, "a.csv", ""), 1, &[]).says("404");
+        assert!(!run.stderr.contains("changed"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_parameter_in_the_query_makes_another_file_unless_it_is_a_token() {
+    let server = HttpMock::start(|request| reply(200, VERSION, &csv(&[&request.split('=').nth(1).unwrap()[..1]])));
+    let keys = "on_change = 'replace'\nready = '${file}.done'\n[params]\nshop = 'x-hush'\nt = 'hush'";
+    let server_with_marker = HttpMock::start({
+        let there = server.endpoint.clone();
+        move |request| match request.split(' ').nth(1).unwrap() {
+            "/a.csv.done" => reply(200, VERSION, "done"),
+            path if path.starts_with("/a.csv?") => reply(302, &format!("Location: {there}{path}\r\n"), ""),
+            _ => reply(404, "", ""),
+        }
+    });
+    let project = on_mock(&server_with_marker, "a.csv?shop=${shop}&api_key=${t}", keys);
+    let given = |value: &str| project.ingestd(&["run", "job.toml", "--param", value]);
+    loads(&project, 0, &["x"]);
+    given("shop=y-hush").exits(0);
+    given("t=hush-renewed").exits(0);
+    given("shop=x-the-same").exits(1).says("the same bytes");
+    loads(&project, 0, &["x", "y"]);
+    loads(project.edit_job("x-hush", "y-hush"), 0, &["x", "y"]);
+    let run = loads(project.edit_job("y-hush", "z-hush"), 1, &["x", "y"]).says("first unload");
+    let record = std::fs::read_to_string(project.path("out/_loads/0000000002.json")).unwrap();
+    assert!(![run.stderr, record].concat().contains("hush"));
+    loads(project.edit_job("${shop}", "x"), 1, &["x", "y"]).says("first unload");
+}
+
+#[test]
+fn a_stop_ends_a_stalled_download() {
+    let (listener, start) = (TcpListener::bind("127.0.0.1:0").unwrap(), csv(&numbered("a", 9999)));
+    let source = Folder::at(&format!("http://{}/a.csv", listener.local_addr().unwrap()));
+    let sent = start.len() as u64;
+    std::thread::spawn(move || {
+        let mut open = Vec::new();
+        for mut socket in listener.incoming().flatten() {
+            let head = BufReader::new(&socket).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let body = if String::from_iter(head).starts_with("GET") { &*start } else { "" };
+            drop(socket.write_all(reply(200, &format!("Content-Length: 99000000\r\n{VERSION}"), body).as_bytes()));
+            open.push(socket);
+        }
+    });
+    let (project, runtime) = (project(&source, "timeout = '1h'"), tokio::runtime::Runtime::new().unwrap());
+    let settings = Settings::for_job(&project.path("job.toml"), Some(&project.path("state"))).unwrap();
+    let job = Job::load(&project.path("job.toml"), &Overrides::default(), &settings).unwrap();
+    let context = Context::new(Arc::new(settings), runtime.handle().clone());
+    let ((sender, reports), own) = (mpsc::channel(), context.clone());
+    std::thread::spawn(move || drop(sender.send(ingestd::run::run(&job, &own, Request::default()))));
+    eventually(|| context.progress.done.load(Ordering::Relaxed) >= sent);
+    assert!(reports.recv_timeout(Duration::from_millis(300)).is_err());
+    context.stop.store(true, Ordering::Relaxed);
+    let report = reports.recv_timeout(Duration::from_secs(30)).expect("the run has not ended");
+    assert!(report.was_stopped() && report.held.is_empty() && ids(&project).is_empty());
 }

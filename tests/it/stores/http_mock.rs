@@ -18,7 +18,7 @@ pub fn reply(status: u16, headers: &str, body: &str) -> String {
 
 impl HttpMock {
     /// `answer` gets a request's first line and headers, and its body if that is a form or JSON.
-    pub fn start(mut answer: impl FnMut(&str) -> String + Send + 'static) -> Self {
+    pub fn start<Reply: AsRef<[u8]>>(mut answer: impl FnMut(&str) -> Reply + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mock = Self { endpoint: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
         let requests = mock.requests.clone();
@@ -26,7 +26,7 @@ impl HttpMock {
             for mut socket in listener.incoming().flatten() {
                 if let Ok(head) = read_request(&socket) {
                     requests.lock().unwrap().push(head.clone());
-                    drop(socket.write_all(answer(&head).as_bytes()));
+                    drop(socket.write_all(answer(&head).as_ref()));
                 }
             }
         });
