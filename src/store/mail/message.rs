@@ -10,6 +10,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::store::request::Envelope;
 
 pub(super) const HEADER_FIELDS: &str = "BODY.PEEK[HEADER.FIELDS (FROM SUBJECT DATE MESSAGE-ID)]";
+/// For a message that [is anonymous](Header::is_anonymous).
+pub(super) const FIELDS_WITH_ROUTE: &str = "BODY.PEEK[HEADER.FIELDS (FROM SUBJECT DATE MESSAGE-ID RECEIVED)]";
 const LONGEST_NAME: usize = 200;
 
 pub(super) struct Header {
@@ -17,6 +19,8 @@ pub(super) struct Header {
     /// The same wherever the message is kept. It sorts by the time of sending, and starts its attachments' paths.
     pub key: String,
     pub sent: Option<jiff::Timestamp>,
+    /// It has neither a date nor an id, so only the servers that passed it on tell it from the next one.
+    pub is_anonymous: bool,
 }
 
 impl Header {
@@ -26,12 +30,23 @@ impl Header {
         let mut senders =
             message.header_values(HeaderName::From).filter_map(|value| value.as_address()).flat_map(|own| own.iter());
         let sender = senders.next().filter(|_| senders.next().is_none())?.address()?.to_lowercase();
-        let sent = message.date().and_then(|date| jiff::Timestamp::from_second(date.to_timestamp()).ok());
+        let instant = |date: &mail_parser::DateTime| jiff::Timestamp::from_second(date.to_timestamp()).ok();
+        let (sent, id) = (message.date().and_then(instant), message.message_id().unwrap_or_default());
+        let received = || message.header_values(HeaderName::Received).filter_map(|value| value.as_received());
+        let is_anonymous = sent.is_none() && id.is_empty();
+        let sent = sent.or_else(|| received().find_map(|own| instant(own.date.as_ref()?)));
+        let route = message.headers_raw().filter(|(name, _)| name.eq_ignore_ascii_case("received"));
+        let route = String::from_iter(route.flat_map(|(_, line)| line.split_whitespace()));
         let subject = message.subject().unwrap_or_default().to_owned();
         // Some programs give every message the same id, or none.
-        let hash = xxh3_64(format!("{}\n{sender}\n{subject}", message.message_id().unwrap_or_default()).as_bytes());
+        let hash = xxh3_64(format!("{id}{route}\n{sender}\n{subject}").as_bytes());
         let time = sent.map_or_else(|| "0-undated".to_owned(), |sent| sent.strftime("%Y-%m-%dT%H%M%S").to_string());
-        Some(Self { key: format!("{time}-{:012x}", hash >> 16), envelope: Envelope { sender, subject }, sent })
+        Some(Self {
+            key: format!("{time}-{:012x}", hash >> 16),
+            envelope: Envelope { sender, subject },
+            sent,
+            is_anonymous,
+        })
     }
 }
 

@@ -16,7 +16,7 @@ use super::request::{Envelope, MailFilter};
 use super::retry::retry;
 use super::{ByteStream, Connection, Entry, Pages, ReadStore, Result, Scope, Store, StoreError, one_page, unreadable};
 use crate::sync::lock;
-use message::{Attachment, Encoding, HEADER_FIELDS, Header};
+use message::{Attachment, Encoding, FIELDS_WITH_ROUTE, HEADER_FIELDS, Header};
 use session::Session;
 
 /// A command's line should stay below 8,192 bytes.
@@ -52,7 +52,7 @@ struct Message {
 }
 
 impl Message {
-    fn entry(&self, path: &str, attachment: &Attachment) -> Entry {
+    fn entry(&self, validity: u32, path: &str, attachment: &Attachment) -> Entry {
         let fault = match () {
             () if self.is_ambiguous => unreadable(
                 "another message in the folder has the same id, time, sender and subject, but other attachments",
@@ -68,8 +68,9 @@ impl Message {
         };
         let size = attachment.encoded_size * if attachment.encoding == Encoding::Base64 { 3 } else { 4 };
         let entry = Entry::new(format!("{}/{path}", self.header.key), size.div_ceil(4), self.header.sent, "");
-        // A message never changes, but one that has taken its place might differ.
-        Entry { stamp: attachment.encoded_size.to_string(), unreadable: fault, ..entry }
+        // A message never changes, but one that has taken its place might differ. Only the UID proves that none has.
+        let stamp = format!("{validity} {}", self.uids.iter().max().unwrap_or(&0));
+        Entry { stamp, unreadable: fault, ..entry }
     }
 }
 
@@ -139,15 +140,9 @@ impl MailStore {
         };
         session.run("UID SEARCH UNDELETED", note).await?;
         for uids in uids.chunks(MESSAGES_AT_ONCE) {
-            let (mut headers, mut structures) = (BTreeMap::new(), BTreeMap::new());
-            let read_header = |uid, attribute: &AttributeValue| {
-                if let AttributeValue::BodySection { data: Some(bytes), .. } = attribute {
-                    headers.extend(
-                        Header::parse(bytes).filter(|own| self.filter.takes(&own.envelope)).map(|own| (uid, own)),
-                    );
-                }
-            };
-            session.fetch(uids, HEADER_FIELDS, read_header).await?;
+            let (mut headers, mut structures) = (self.headers(session, uids, HEADER_FIELDS).await?, BTreeMap::new());
+            let anonymous = Vec::from_iter(headers.extract_if(.., |_, own| own.is_anonymous).map(|(uid, _)| uid));
+            headers.extend(self.headers(session, &anonymous, FIELDS_WITH_ROUTE).await?);
             let read_structure = |uid, attribute: &AttributeValue| {
                 if let AttributeValue::BodyStructure(structure) = attribute {
                     structures.insert(uid, by_path(message::attachments(structure)));
@@ -167,6 +162,19 @@ impl MailStore {
             }
         }
         Ok(listed)
+    }
+
+    /// By UID, of the messages that the filter takes.
+    async fn headers(&self, session: &mut Session, uids: &[u32], fields: &str) -> Result<BTreeMap<u32, Header>> {
+        let mut headers = BTreeMap::new();
+        let read = |uid, attribute: &AttributeValue| {
+            if let AttributeValue::BodySection { data: Some(bytes), .. } = attribute {
+                headers
+                    .extend(Header::parse(bytes).filter(|own| self.filter.takes(&own.envelope)).map(|own| (uid, own)));
+            }
+        };
+        session.fetch(uids, fields, read).await?;
+        Ok(headers)
     }
 
     async fn listed(&self) -> Result<Arc<Listed>> {
@@ -210,7 +218,7 @@ impl Listed {
         let (key, below) = path.split_once('/')?;
         let message = self.messages.get(key)?;
         let attachment = message.attachments.get(below)?;
-        Some((message, attachment, message.entry(below, attachment)))
+        Some((message, attachment, message.entry(self.validity, below, attachment)))
     }
 }
 
@@ -219,8 +227,9 @@ impl ReadStore for MailStore {
     fn pages<'a>(&'a self, _: &'a Scope) -> Pages<'a> {
         one_page(async {
             let listed = retry(|| self.list_messages()).await?;
-            let entries =
-                |own: &Message| Vec::from_iter(own.attachments.iter().map(|(path, part)| own.entry(path, part)));
+            let entries = |own: &Message| {
+                Vec::from_iter(own.attachments.iter().map(|(path, part)| own.entry(listed.validity, path, part)))
+            };
             Ok(listed.messages.values().flat_map(entries).collect())
         })
     }

@@ -150,3 +150,41 @@ fn a_token_logs_in_by_either_grant() {
     loads(&with("client_secret = 'wrong'"), 1, &[]).says("invalid_client");
     assert!(!loads(&with("client_secret = 'stale'"), 1, &[]).says("refused the login").stderr.contains("hush-"));
 }
+
+/// Without a `Date` and a `Message-ID`.
+fn anonymous(route: &str, id: &str) -> String {
+    let whole = report(&[file("a.csv", id)]);
+    let lines =
+        whole.split_inclusive('\n').filter(|line| !line.starts_with("Date:") && !line.starts_with("Message-ID:"));
+    [route].into_iter().chain(lines).collect()
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn messages_without_a_date_or_an_id_are_told_apart_by_their_route() {
+    let (mailbox, project) = start("");
+    let route =
+        |queued: u8| format!("Received: by mx.example.com id Q{queued};\r\n Sun, 1 Mar 2026 06:00:00 +0000\r\n");
+    mailbox.receive(&anonymous(&route(1), "a"));
+    loads(&project, 0, &["a"]);
+    mailbox.receive(&anonymous(&route(2), "b"));
+    loads(&project, 0, &["a", "b"]);
+    mailbox.receive(&anonymous(&route(1), "a"));
+    writes_nothing(&project);
+    project.ingestd(&["rebuild", "job.toml"]).exits(0);
+    assert_eq!(ids(&project), ["a", "b"]);
+}
+
+#[test]
+#[ignore = "needs the test servers"]
+fn a_message_with_the_header_and_size_of_one_that_has_loaded_is_not_taken_for_it() {
+    let (mailbox, project) = start("");
+    mailbox.receive(&anonymous("", "a"));
+    loads(&project, 0, &["a"]);
+    let first = mailbox.messages("").remove(0);
+    mailbox.receive(&anonymous("", "b"));
+    loads(&project, 1, &["a"]).says("remove one of the two");
+    fs::remove_file(first).unwrap();
+    loads(&project, 1, &["a"]).says("on_change");
+    loads(project.edit_job("[source]", "[source]\non_change = 'append'"), 0, &["a", "b"]);
+}
