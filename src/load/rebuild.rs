@@ -87,6 +87,7 @@ pub(super) fn rebuild_with(
     let plans = read(&reader, &mut units, &mut |position, plans| writer.stage(history, position, plans, extent))?;
     let items = || units.iter().flat_map(|unit| &unit.items);
     let memory = reader.memory_after(&plans, items());
+    check_losses(loader.history, items())?;
     check_arrivals(loader.history, &Vec::from_iter(items()), first_new)?;
     let urls = HashSet::from_iter(items().map(|item| item.file.url.clone()));
     let asked_for = std::mem::replace(&mut loader.history.reloading, urls.clone());
@@ -96,6 +97,26 @@ pub(super) fn rebuild_with(
     loader.history.reloading.retain(|url| !urls.contains(url));
     loader.history.state.is_half_rebuilt &= !is_all_own;
     loader.history.save_state()
+}
+
+/// A wrong setting can cost a file its rows just as a cut does.
+fn check_losses<'i>(history: &History, items: impl Iterator<Item = &'i Item>) -> Result<()> {
+    let loss = |item: &'i Item| {
+        let (before, after) =
+            (item.replaces.iter().find(|old| Some(old.id) == item.file.earlier)?.rows, item.counts().0);
+        let is_accepted = history.job.max_shrink.allows(before, after) || history.is_asked_for(&item.file.url);
+        let name = history.job.select.name(&item.file.url);
+        (!is_accepted).then(|| format!("{name} would go from {} to {after}", counted(before, "row")))
+    };
+    let losses = Vec::from_iter(items.filter_map(loss));
+    if losses.is_empty() {
+        return Ok(());
+    }
+    let losses = some_of(&Vec::from_iter(losses.iter().map(String::as_str)));
+    Err(Error::Refused(
+        Diagnostic::new(Code::Shrunk, format!("{losses}, which is more loss than [sink] max_shrink allows"))
+            .advise("correct the job, or if that is right, raise max_shrink for one rebuild"),
+    ))
 }
 
 /// The sink sees only where a replay ends, so it cannot tell that a new file on the way was cut short.

@@ -72,7 +72,7 @@ pub fn reload_matching(job: &Job, context: &Context, names: &Regex, request: Req
             let cause = "the regex matches the whole name of no file that has rows in the sink or is held";
             return Err(Error::refused(cause, "`ingestd files` lists the files and their states"));
         }
-        rebuild_some(session, loaded, request)?;
+        reload_some(session, loaded, request)?;
         held.keys().for_each(|url| session.history.forget_verdict(url));
         match are_corrections {
             _ if held.is_empty() => Ok(()),
@@ -97,6 +97,16 @@ pub(super) fn files_by_url(session: &mut Session, request: Request) -> Result<Ha
     let window = Dates::new(&session.history, session.source.time, request).window;
     let listing = session.source.list(&mut session.history, window, Narrowing::Dates, Detail::AllFiles)?;
     Ok(listing.candidates.into_iter().map(|file| (file.url.clone(), file)).collect())
+}
+
+/// An operator has named these, and so accepts it if they shrink.
+fn reload_some(session: &mut Session, chosen: Vec<Delivered>, request: Request) -> Result<()> {
+    // A snapshot is made from the files as they are now, and those may not be the ones that were meant.
+    let named = chosen.iter().filter(|_| session.job.sink_options.mode != Mode::Snapshot);
+    session.history.reloading = named.map(|own| own.delivery.url.clone()).collect();
+    let rebuilt = rebuild_some(session, chosen, request);
+    session.history.reloading.clear();
+    rebuilt
 }
 
 fn rebuild_some(session: &mut Session, chosen: Vec<Delivered>, request: Request) -> Result<()> {
@@ -145,7 +155,7 @@ pub(super) fn reload(session: &mut Session, urls: Vec<String>, request: Request)
             return Err(only_as_a_whole());
         }
     }
-    rebuild_some(session, moved, request)?;
+    reload_some(session, moved, request)?;
     if listed.is_empty() { Ok(()) } else { reload_listed(session, listed, request) }
 }
 
@@ -173,12 +183,12 @@ pub(super) fn start_reloading_dates(session: &mut Session, request: Request) -> 
     loaded.retain(|own| job.select.path(&own.delivery.url).and_then(&recognise).is_some());
     // Each file of a history is a step in time, so none can be loaded in its own place.
     if job.sink_options.mode == Mode::History {
-        return rebuild_some(session, loaded, request).map(|()| urls);
+        return reload_some(session, loaded, request).map(|()| urls);
     }
     loaded.retain(|own| !files.contains_key(&own.delivery.url));
     session.history.ledger.read_ahead(session.history.sink.id, By::Url, files.keys())?;
     for url in files.into_keys() {
         urls.extend(has_rows(session, &url)?.then_some(url));
     }
-    rebuild_some(session, loaded, request).map(|()| urls)
+    reload_some(session, loaded, request).map(|()| urls)
 }

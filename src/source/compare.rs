@@ -145,7 +145,7 @@ impl Comparison<'_, '_> {
         }
         Ok(Verdict::Load(match (live.last(), job.policy.on_change) {
             (None, _) => Vec::new(),
-            (Some(last), on_change) if reloading && on_change == OnChange::Append => vec![last.clone()],
+            (Some(_), OnChange::Append) if reloading => Vec::from_iter(self.same_export(file, fetched, &live)?),
             _ if reloading || is_snapshot => live,
             (_, OnChange::Ignore) => return Ok(Verdict::Note(FileState::Ignored, None)),
             (_, OnChange::Replace) => live,
@@ -171,6 +171,19 @@ impl Comparison<'_, '_> {
                 )));
             }
         }))
+    }
+
+    /// Of the exports that have piled up under the file's name, the one that it is a version of. Other bytes are the next
+    /// export, which must not cost the one before its rows.
+    fn same_export(&self, file: &Candidate, fetched: &Fetched, live: &[Delivery]) -> Result<Option<Delivery>> {
+        let (hash, stamps_content) = (fetched.hash()?, self.source.store().abilities().stamps_content);
+        for old in live.iter().rev() {
+            let is_same = old.hash == hash || stamps_content && old.stamp.as_deref() == Some(&*file.stamp());
+            if is_same || has_grown(old, fetched)? || self.is_held_by_fellow(old)? {
+                return Ok(Some(old.clone()));
+            }
+        }
+        Ok(None)
     }
 
     fn is_held_by_fellow(&self, delivery: &Delivery) -> Result<bool> {

@@ -215,3 +215,17 @@ fn each_sink_finds_the_copies_that_another_has_kept() {
     does(&rig, &["rebuild"], "A");
     does(&rig, &["compact"], "A");
 }
+
+#[test]
+fn a_reload_takes_no_rows_from_an_earlier_export_of_the_same_name() {
+    let rig = Rig::local("on_change = 'append'");
+    rig.put("f.csv", &["a"]).run().exits(0);
+    does(rig.put("f.csv", &["b"]), &["reload", "f.csv"], "a b");
+    rig.configure("on_change = 'append'\n[checks]\nid = { pattern = '[ab]' }", "");
+    rig.put("f.csv", &["c"]).run().exits(1);
+    rig.configure("on_change = 'append'", "");
+    does(&rig, &["reload", "f.csv"], "a b c");
+    rig.configure(&format!("on_change = 'append'\n{UPPER}"), "");
+    does(&rig, &["reload", "f.csv"], "C a b");
+    does(rig.put("f.csv", &["c", "d"]), &["reload", "f.csv"], "C D a b");
+}

@@ -65,3 +65,22 @@ fn a_later_version_under_another_name_is_judged_too() {
     rig.put("1.csv", &["one"]).loads(0, &["one"]);
     rig.put("1_v2.csv", &[""; 0]).loads(1, &["one"]).says("max_shrink");
 }
+
+#[test]
+fn a_rebuild_that_would_lose_most_of_a_file_changes_nothing() {
+    let filter = "[transform]\nrecipe = \"filter-row exp:{ id != 'ar0' && id != 'b' } true\"";
+    for (sink, sink_keys) in
+        [(Local, ""), (Sqlite, "mode = 'merge'\nkey = 'id'"), (Sqlite, "mode = 'history'\nkey = 'id'")]
+    {
+        let rig = Rig::new(Local, sink, "", sink_keys);
+        has(rig.put("a.csv", &numbered("a", 50)).put("b.csv", &["b"]), &["run"], 0, 51);
+        rig.configure(filter, sink_keys);
+        has(&rig, &["rebuild"], 1, 51).says("a.csv would go from 50 rows to 1").says("max_shrink");
+        if sink == Local {
+            has(&rig, &["reload", "--match", "a.*"], 0, 2);
+        } else {
+            rig.configure(filter, &format!("{sink_keys}\nmax_shrink = '100%'"));
+            has(&rig, &["rebuild"], 0, 2);
+        }
+    }
+}
