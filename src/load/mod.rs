@@ -7,6 +7,7 @@ mod commit;
 mod copies;
 mod loader;
 mod merge;
+mod merged_over;
 pub mod notes;
 pub mod outputs;
 mod pass;

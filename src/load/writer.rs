@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use tracing::debug;
 
+use super::merged_over::merged_over;
 use super::outputs;
 use super::staging::Staging;
 use super::unit::Plans;
@@ -166,6 +167,7 @@ impl<'a> Writer<'a> {
         let Some(merge) = &self.job.sink_options.merge else { return Ok(()) };
         let leaving: BTreeSet<_> = removed.iter().map(|old| old.id).collect();
         placement.may_overlap = !leaving.is_empty() && history.files_in_sink() > leaving.len() as u64;
+        placement.merged_over = merged_over(history, load, removed)?;
         placement.late = merge.goes_by_file_order().then(|| self.late_files(history, load)).flatten();
         placement.max_shrink = (merge.full_dumps && !is_asked_for).then_some(self.job.max_shrink);
         placement.staying = Some(Box::new(move |which| {

@@ -32,7 +32,7 @@ pub use engines::spark_obstacle;
 pub use folder::{FolderSink, is_sink_file};
 pub use load::{Carried, Delivery, Drift, FileKey, Load, Moved, Removal, Removed, load_number};
 pub use memory::{Memory, RecipeMemory, Remembered};
-pub use merge::{LateFiles, MergeOptions};
+pub use merge::{LateFiles, MergeOptions, MergedOver};
 pub use outputs::{Checksum, MissingOutput, Part, Written};
 pub use partition::partition_fault;
 pub use rejects::RejectsFolder;
@@ -338,6 +338,8 @@ pub struct Placement<'a> {
     pub staying: Option<Box<Staying<'a>>>,
     /// A merge takes rows out while other deliveries stay, and has not restored from those yet.
     pub may_overlap: bool,
+    /// For each other job that may have merged into the rows that a merge takes out.
+    pub merged_over: Vec<MergedOver>,
     /// Earlier deliveries whose rows are staged beside those of `load.added`, with their ids. A merge fills in deleted keys
     /// from them, and a snapshot carries them over.
     pub restoring: Vec<(FileKey, u64)>,

@@ -2,6 +2,7 @@
 
 mod keys;
 mod late;
+mod merged_over;
 mod screen;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use crate::values::counted;
 pub(super) use keys::{RowHasher, outranks, push_rank};
 pub use late::LateFiles;
 pub(super) use late::Touch;
+pub use merged_over::MergedOver;
 pub(super) use screen::{Refused, deletions, screen};
 
 pub(super) const VALID_FROM: &str = "_valid_from";

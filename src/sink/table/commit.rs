@@ -4,10 +4,10 @@
 
 use foldhash::HashMap;
 
-use super::database::Database;
+use super::database::{Database, has_any};
 use super::layout::Plan;
 use super::merge::{LateRows, Leaving, Merger, Round, Tombstones};
-use super::records::Records;
+use super::records::{Records, list};
 use super::rows::Finisher;
 use super::spill::{Span, SpilledFile};
 use super::target::TargetTable;
@@ -16,7 +16,7 @@ use crate::crash;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::sink::merge::{Fallback, check_dump, hold_all};
 use crate::sink::scratch::Scratch;
-use crate::sink::{Extent, FileKey, Load, Placement, Result, SinkError};
+use crate::sink::{Extent, FileKey, Load, MergedOver, Placement, Result, SinkError};
 
 /// A file whose rows are to be added.
 #[derive(Clone)]
@@ -73,13 +73,35 @@ impl<'a> Transaction<'a> {
         if waiting.is_empty() {
             leaving.iter().try_for_each(|leaving| leaving.check(database, "WHERE 1 = 1"))?;
         }
+        let mut merged_over = Vec::from_iter(&self.placement.merged_over);
+        if !merged_over.is_empty() {
+            let overwritten = Records(database).with_fewer_rows_than_loaded()?;
+            merged_over.retain(|own| own.leaving.iter().any(|old| overwritten.binary_search(&old.id).is_ok()));
+        }
         self.add_or_blame(database, &waiting, leaving.as_ref())?;
+        merged_over.into_iter().try_for_each(|own| self.check_leaves_no_values(database, own))?;
         leaving.iter().try_for_each(|leaving| delete(database, leaving.list))?;
         Records(database).add(load, &deliveries, plan.layout.delivery.is_some())?;
         crash::point("wrote the rows");
         database.commit()?;
         self.table.sink.release(connection);
         Ok(())
+    }
+
+    /// After the new rows, which take back those with their keys.
+    fn check_leaves_no_values(&self, database: &mut dyn Database, merged: &MergedOver) -> Result<()> {
+        // The table may have a shorter name for a column, and the files may be those of another job.
+        let own = self.table.encoder.layout.targets.iter();
+        let own = own.filter(|target| merged.has_column(self.table.schema.field(target.source).name()));
+        let others = database.describe()?.into_iter().flat_map(|table| table.columns).map(|column| column.name);
+        let names = own.map(|target| target.name.clone()).chain(others.filter(|name| merged.has_column(name)));
+        let has_value =
+            Vec::from_iter(names.map(|name| format!("{} IS NOT NULL", database.quoted(&name)))).join(" OR ");
+        let later = list(Records(database).deliveries_of(merged.later.iter().map(|own| own.id))?.into_values());
+        let stays = !has_value.is_empty()
+            && !later.is_empty()
+            && has_any(database, &format!("{DELIVERY} IN ({later}) AND ({has_value})"))?;
+        if stays { Err(merged.refusal()) } else { Ok(()) }
     }
 
     /// Alters the table and takes out what the load removes. A merge first updates the rows that stay, so that they keep

@@ -220,7 +220,7 @@ impl Records<'_> {
     }
 }
 
-fn list(numbers: impl Iterator<Item = impl ToString>) -> String {
+pub fn list(numbers: impl Iterator<Item = impl ToString>) -> String {
     numbers.map(|number| number.to_string()).collect::<Vec<_>>().join(", ")
 }
 

@@ -10,6 +10,7 @@ on_databases_and_delta!(
     a_history_follows_new_and_wider_columns,
     a_history_takes_a_late_or_corrected_file_at_its_date,
     a_job_leaves_alone_the_columns_that_only_another_fills,
+    no_values_of_a_file_stay_in_rows_that_another_job_has_merged_into,
     a_file_needs_the_columns_that_decide_its_rows,
     only_the_last_file_counts_once_files_are_dumps,
     a_file_is_unloaded_just_after_the_recipe_has_changed,
@@ -128,6 +129,38 @@ fn a_job_leaves_alone_the_columns_that_only_another_fills(server: Server) {
         rig.ingestd(&["run", &format!("{job}.toml")]).exits(0);
     }
     assert_eq!(rig.sink.rows(&["id", "a", "b"]), ["1|z|y"]);
+}
+
+fn no_values_of_a_file_stay_in_rows_that_another_job_has_merged_into(server: Server) {
+    let rig = rig(server, "match = 'c.*'\non_change = 'replace'", "mode = 'merge'");
+    rig.write("other.toml", std::fs::read_to_string(rig.path("job.toml")).unwrap().replace("c.*", "b.*"));
+    let send = |job: &str, name: &str, text: &str| {
+        rig.source.write(name, format!("{text}\n"));
+        rig.ingestd(&["run", job])
+    };
+    let rows = || rig.sink.rows(&["id", "a", "b"]).join(" ");
+    send("job.toml", "c1.csv", "id,a\n1,x\n2,x").exits(0);
+    send("job.toml", "c2.csv", "id,a\n3,x").exits(0);
+    send("other.toml", "b1.csv", "id,b\n1,y").exits(0);
+    for job in ["job.toml", "other.toml"] {
+        rig.ingestd(&["unload", job, "c1.csv"]).exits(1).says("job other has merged into");
+    }
+    send("job.toml", "c1.csv", "id,a\n2,z").exits(1).says("job other has merged into");
+    assert_eq!(rows(), "1|x|y 2|x|NULL 3|x|NULL");
+
+    // Neither leaves a value behind.
+    send("job.toml", "c1.csv", "id,a\n1,z\n2,z").exits(0);
+    assert_eq!(rows(), "1|z|y 2|z|NULL 3|x|NULL");
+    send("other.toml", "b2.csv", "id,b\n1,w").exits(0);
+    rig.ingestd(&["unload", "job.toml", "c2.csv"]).exits(0);
+    assert_eq!(rows(), "1|z|w 2|z|NULL");
+    if server.is_database() {
+        rig.sql().run("UPDATE orders SET a = NULL WHERE b IS NOT NULL");
+        // Only the other job can read its overwritten file, so the rows that are still this file's go by hand too.
+        rig.sql().run("DELETE FROM orders WHERE b IS NULL");
+        rig.ingestd(&["unload", "job.toml", "c1.csv"]).exits(0);
+        assert_eq!(rows(), "1|NULL|w");
+    }
 }
 
 fn a_file_needs_the_columns_that_decide_its_rows(server: Server) {

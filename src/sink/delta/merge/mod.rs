@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex};
 use arrow::array::{Array, AsArray, BooleanArray, Int64Array, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::actions::Add;
 use super::columns::{self, DELIVERY, TableColumn, times, with_column};
@@ -31,7 +31,7 @@ use crate::sink::folder::side_by_side;
 use crate::sink::merge::{
     Fallback, Touch, VALID_FROM, VALID_TO, check_dump, check_order_is_sure, hold_all, no_longer_compares,
 };
-use crate::sink::{Delivery, Load, MergeOptions, Placement, Result, SinkError, Which};
+use crate::sink::{Delivery, Load, MergeOptions, MergedOver, Placement, Result, SinkError, Which};
 use crate::sync::lock;
 pub(super) use gate::Gate;
 pub(super) use incoming::Incoming;
@@ -85,6 +85,7 @@ impl<'a> Merge<'a, '_> {
         incoming.versions.for_keys(|versions| rules.decide(versions))?;
         let mut outcome = rules.outcome;
         self.check(&options, &outcome, incoming, load)?;
+        self.placement.merged_over.iter().try_for_each(|own| self.check_leaves_no_values(own, stored, &outcome))?;
 
         let mut inherited = Inherited::new(incoming, rewrite.after);
         for (index, old) in stored.iter().enumerate() {
@@ -156,6 +157,30 @@ impl<'a> Merge<'a, '_> {
         let is_overwritten = |own: &&Delivery| rows_left.get(&own.mark).copied().unwrap_or(0) < own.rows;
         fallback
             .check(&Vec::from_iter(self.staying(Which::All)?.iter().filter(is_overwritten).map(|own| own.id)), false)
+    }
+
+    /// The new rows take back those with their keys, so those do not count.
+    fn check_leaves_no_values(&self, merged: &MergedOver, stored: &[&Add], outcome: &Outcome) -> Result<()> {
+        let marks = |all: &[Delivery]| HashSet::from_iter(all.iter().filter_map(|own| own.mark));
+        let (leaving, later, rewrite) = (marks(&merged.leaving), marks(&merged.later), self.rewrite);
+        let own = rewrite.after.iter().filter(|column| merged.has_column(&column.name)).cloned();
+        let columns = Vec::from_iter([TableColumn::delivery()].into_iter().chain(own));
+        let fates = HashMap::from_iter(outcome.fates.iter().map(|(index, fates)| (&stored[*index].path, fates)));
+        let (mut rows_left, mut has_values) = (0, false);
+        for file in (self.all_files)()? {
+            rewrite.read(&rewrite.open(&file)?, &columns, |first, batch| {
+                let marks = batch.column(0).as_primitive::<Int64Type>().iter().enumerate();
+                for (row, mark) in marks.filter_map(|(row, mark)| Some((row, mark? as u64))) {
+                    rows_left += u64::from(leaving.contains(&mark));
+                    has_values |= later.contains(&mark)
+                        && batch.columns()[1..].iter().any(|column| column.is_valid(row))
+                        && fates.get(&file.path).is_none_or(|fates| !fates.dropped.get_bit(first + row));
+                }
+                Ok(())
+            })?;
+        }
+        let loaded: u64 = merged.leaving.iter().map(|old| old.rows).sum();
+        if has_values && rows_left < loaded { Err(merged.refusal()) } else { Ok(()) }
     }
 
     fn write_winners(
