@@ -122,6 +122,7 @@ fn profile_row(column: &ColumnProfile, rows: u64) -> Vec<Cell> {
     let top: Vec<_> = column
         .top
         .iter()
+        .filter(|top| top.count > 1 || column.distinct <= 5)
         .take(3)
         .map(|top| format!("{} ({about}{})", short(&top.value), indicatif::HumanCount(top.count)))
         .collect();

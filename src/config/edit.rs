@@ -1,8 +1,10 @@
 //! Changes to a job's files that keep their layout and comments.
 
+use std::collections::VecDeque;
 use std::io::Write;
 use std::path::Path;
 
+use foldhash::HashMap;
 use toml_edit::{DocumentMut, Item, Table, Value};
 
 use super::section::read_text;
@@ -46,14 +48,31 @@ pub fn recipe_value(recipe: &str) -> Value {
     literal.unwrap_or_else(|| recipe.into())
 }
 
-/// At once, so that a daemon never reads half of it.
+/// `text` with what a parser drops from `old`: its byte order mark and each line's own ending. A new line gets the
+/// usual one.
+pub fn with_line_ends_of(old: &str, text: &str) -> String {
+    let (mark, old) = old.strip_prefix('\u{feff}').map_or(("", old), |rest| ("\u{feff}", rest));
+    let usual = if old.matches("\r\n").count() * 2 > old.matches('\n').count() { "\r\n" } else { "\n" };
+    let mut ends = HashMap::<_, VecDeque<_>>::default();
+    for (line, whole) in old.lines().zip(old.split_inclusive('\n')) {
+        ends.entry(line).or_default().push_back(&whole[line.len()..]);
+    }
+    let (mut new, mut lines) = (mark.to_owned(), text.lines().peekable());
+    while let Some(line) = lines.next() {
+        let own = ends.get_mut(line).and_then(VecDeque::pop_front);
+        new.extend([line, own.filter(|end| !end.is_empty() || lines.peek().is_none()).unwrap_or(usual)]);
+    }
+    new
+}
+
+/// At once, so that a daemon never reads half of it. The file keeps its line endings.
 pub fn replace_file(path: &Path, text: &str) -> std::io::Result<()> {
     use std::os::unix::fs::MetadataExt;
     let path = path.canonicalize()?;
     let old = path.metadata()?;
     let folder = path.parent().unwrap_or(&path);
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
+    file.write_all(with_line_ends_of(&std::fs::read_to_string(&path)?, text).as_bytes())?;
     // The daemon may read it through its group. Only root can keep another's ownership, and need not fail over it.
     let _ = std::os::unix::fs::fchown(&file, None, Some(old.gid()));
     let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), None);

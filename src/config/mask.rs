@@ -49,14 +49,21 @@ fn passwords_in(value: &toml::Value) -> String {
     }
 }
 
+/// Names such as `dbpass` have no word boundary, so any part counts unless it is of a known, harmless word.
+fn is_named_as_secret(name: &str) -> bool {
+    const HARMLESS: [&str; 8] =
+        ["passenger", "passage", "passive", "passed", "bypass", "compass", "secretar", "upward"];
+    let rest = HARMLESS.iter().fold(name.to_lowercase(), |name, word| name.replace(word, " "));
+    ["pass", "pw", "secret", "token"].iter().any(|word| rest.contains(word))
+}
+
 /// `document` is made from `layers`, any of which may put a parameter into a password.
 pub fn mask(document: &DocumentMut, layers: &Layers) -> DocumentMut {
     let mut masked = document.clone();
     let passwords: String = layers.tables().map(|table| passwords_in(&table.into())).collect();
     let params = masked.get_mut("params").and_then(Item::as_table_like_mut);
     for (name, value) in params.into_iter().flat_map(TableLike::iter_mut) {
-        let is_named_so = ["pass", "pw", "secret", "token"].iter().any(|word| name.to_lowercase().contains(word));
-        if is_named_so || passwords.contains(&format!("${{{}}}", name.get())) {
+        if is_named_as_secret(name.get()) || passwords.contains(&format!("${{{}}}", name.get())) {
             replace(value, MASK);
         }
     }

@@ -41,7 +41,7 @@ pub use alerts::{AlertKind, AlertOptions, WebhookFormat, webhook_url};
 pub use branches::Branch;
 pub use console::{ConsoleOptions, parse_connection};
 pub use destination::{Destination, names_database};
-pub use edit::{recipe_value, replace_file, save_recipe};
+pub use edit::{recipe_value, replace_file, save_recipe, with_line_ends_of};
 pub use endpoint::Endpoint;
 pub use job::{Job, Overrides};
 pub use layers::Layers;

@@ -14,12 +14,15 @@ use super::values::{self, Values};
 use crate::config::{Destination, Endpoint};
 use crate::context::Context;
 use crate::explore;
+use crate::select::{Listing, Window};
+use crate::source::reach;
 use crate::store::{self, Entry, Location, Scope, StoreError};
 use crate::values::natural_order;
 
 /// Of the files that a `match` takes, and of those that it does not.
 const MOST_SHOWN: usize = 200;
 const MOST_NAMES_TO_SUGGEST_FROM: usize = 500;
+const MOST_EARLIER_DATES: i32 = 4000;
 
 pub(super) enum Item {
     Folder(String),
@@ -121,7 +124,9 @@ pub(super) fn browse(call: &Call) -> Result {
 /// A mistake elsewhere in the draft does not keep its files from being listed.
 fn names_only(call: &Call, mut draft: Draft) -> Result<Checked> {
     let is_about_names = |(name, _): &(String, Value)| ["params", "timezone", "source"].contains(&name.as_str());
+    let mode = values::get(&draft.values, "sink", "mode").cloned();
     draft.values = draft.values.into_iter().filter(is_about_names).collect::<Values>();
+    mode.into_iter().for_each(|mode| values::set(&mut draft.values, "sink", "mode", mode));
     draft.edit(call)?.check(call, Purpose::List)
 }
 
@@ -139,7 +144,7 @@ fn judge(call: &Call, draft: Draft) -> Result {
         key,
         keep,
         || Ok(explore::ListedSource::open(job, &call.context())?),
-        |names| Ok(names.judge(job)?),
+        |names| Ok(names.judge(job, checked.window())?),
     )?;
     listing.passed_over.sort_unstable_by(|first, second| first.0.path.cmp(&second.0.path));
     let taken = listing.candidates.iter().map(|file| (&file.entry, None));
@@ -159,7 +164,19 @@ fn judge(call: &Call, draft: Draft) -> Result {
         "pattern": job.select.pattern.as_ref().map(|pattern| pattern.filled_in(&now)),
         "listed": listing.listed(),
         "matched": listing.candidates.len(),
+        "earlier": earlier(&checked, &listing),
         "suggested": (!names.is_empty()).then(|| explore::generalise(&names, like.as_deref())),
         "files": files,
     }))
+}
+
+/// How many files are dated before all that the job would ever reach, and the `start` that takes them.
+fn earlier(checked: &Checked, listing: &Listing) -> Option<Value> {
+    listing.of_other_dates().next()?;
+    let (select, now) = (&checked.job.select, Timestamp::now());
+    let first = select.span_of(reach(&checked.job, &checked.past, now).from).start;
+    let recognise = select.recogniser(Window::last(MOST_EARLIER_DATES, now, select));
+    let dates = listing.of_other_dates().filter_map(|path| recognise(path)?.date).filter(|date| *date < first);
+    let dates: Vec<_> = dates.collect();
+    Some(json!({ "files": dates.len(), "start": select.label(*dates.iter().min()?) }))
 }

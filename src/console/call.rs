@@ -177,13 +177,14 @@ impl Call {
         config::folder_of(&config::jobs_folder(&self.console.control.folder).join("job"))
     }
 
-    /// Waits until the daemon has taken in what was just written, so that the next page shows it.
-    pub fn await_reload(&self, is_in_force: impl Fn(&Context) -> bool) {
+    /// Waits until the daemon has taken in what was just written, so that the next page shows it. Says whether it has.
+    pub fn await_reload(&self, is_in_force: impl Fn(&Context) -> bool) -> bool {
         let (control, started) = (&self.console.control, Instant::now());
         control.look_at_config();
         while started.elapsed() < LONGEST_RELOAD && control.view().is_some_and(|view| !is_in_force(&view.context)) {
             std::thread::sleep(Duration::from_millis(25));
         }
+        control.view().is_some_and(|view| is_in_force(&view.context))
     }
 }
 

@@ -12,7 +12,7 @@ use super::call::Call;
 use super::failure::{Failure, Result};
 use super::ties::Tie;
 use super::values::{self, Values};
-use super::{browse, disk};
+use super::{browse, disk, patch};
 use crate::config::{self, Destination, SETTINGS_FILE};
 use crate::config::{JOB_SCHEMA, Layers, MASK, mask_url, takes_secret, url_passwords};
 use crate::store::{DATABASE_KEYS, Secret, is_federation_file};
@@ -109,7 +109,7 @@ impl Typed {
                 .advise("edit ingestd.toml")
                 .at(key));
             }
-            table.extend(values::to_toml(value).filter(|_| !is_secret(key)).map(|value| (key, value)));
+            table.extend(patch::to_toml(value).filter(|_| !is_secret(key)).map(|value| (key, value)));
         }
         let mut home = config::parse_connection(&settings_file(call), &table.to_string())?;
         let (keys, connection): (&[&str], _) = match &mut home {

@@ -1,6 +1,7 @@
 //! From what the browser wants a job to be to a [`Job`] that it is allowed to have. Nothing is read before its check.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use axum::http::StatusCode;
 use serde::Deserialize;
@@ -14,9 +15,11 @@ use super::inherited::{self, KeyPath};
 use super::stored::Stored;
 use super::ties::Tie;
 use super::values::{self, Values};
-use crate::config::{After, ConfigError, Destination, Job, Layers, Overrides, url_passwords};
+use crate::config::{After, ConfigError, Destination, Job, Layers, MASK, Overrides, url_passwords};
+use crate::explore;
+use crate::ledger::JobState;
 use crate::recipe::Gate;
-use crate::select::Candidate;
+use crate::select::{Candidate, Window};
 use crate::store::{Database, Feed};
 
 /// The keys of `[source]` that decide which files a job reads or moves.
@@ -65,6 +68,8 @@ pub(super) struct Checked {
     pub job: Job,
     /// The job with each of its other sinks.
     pub fellows: Vec<Job>,
+    /// The state that the job would go on from, if it has dates.
+    pub past: JobState,
     /// For a local source, unless the job's file on disk has chosen the very same files.
     fence: Option<Fence>,
 }
@@ -118,6 +123,11 @@ fn check_texts(stored: &Stored, wanted: &Values) -> Result<()> {
                 .advise("add a connection that has it")
                 .at(key));
         }
+        if table == "params" && text.contains(MASK) && !secret_params.is_empty() {
+            return Err(Failure::refused(format!("`{MASK}` stands for a secret, and is not its value"))
+                .advise("type the value, or rename the parameter in the job's file")
+                .at(key));
+        }
         if text.split("${").skip(1).any(may_be_secret)
             || table == "params" && text.contains('$') && !secret_params.is_empty()
         {
@@ -155,6 +165,12 @@ impl Edit {
         }
         let named = fellows.iter().position(|branch| self.name.as_ref() == Some(&branch.name));
         let job = fellows.remove(named.unwrap_or(0));
+        let is_same = |own: &&Arc<Job>| {
+            (&own.path, own.source_identity()) == (&job.path, job.source_identity())
+                && (self.lacks_sink(purpose) || own.sink_identity() == job.sink_identity())
+        };
+        let running = call.jobs().iter().find(is_same).filter(|_| job.select.is_dated());
+        let past = running.map(|own| explore::known_state(own, call.settings())).unwrap_or_default();
 
         let stored_source = places.filter(|places| places.source.location == job.source.location);
         if let (Some(Feed::Database(Database::Sqlite(file))), None) = (job.source.location.feed(), stored_source) {
@@ -165,7 +181,7 @@ impl Edit {
             && self.values.get("params").filter(|params| **params != json!({}))
                 == self.stored.values.get("params").filter(|params| **params != json!({}));
         let Some(folder) = job.source.location.local_folder().filter(|_| !selects_as_stored) else {
-            return Ok(Checked { job, fellows, fence: None });
+            return Ok(Checked { job, fellows, past, fence: None });
         };
         if stored_source.is_some_and(|places| {
             places.select.recursive
@@ -174,7 +190,13 @@ impl Edit {
             fence.admit(folder);
         }
         check_source(&job, folder, &fence, purpose).map_err(|failure| failure.at("source.url"))?;
-        Ok(Checked { job, fellows, fence: Some(fence) })
+        Ok(Checked { job, fellows, past, fence: Some(fence) })
+    }
+
+    fn lacks_sink(&self, purpose: Purpose) -> bool {
+        purpose != Purpose::Save
+            && !self.stored.has_sink_list()
+            && values::get(&self.values, "sink", "url").is_none_or(|url| url == "")
     }
 
     fn parse(&self, call: &Call, fence: &Fence, purpose: Purpose) -> Result<Vec<Job>> {
@@ -190,12 +212,12 @@ impl Edit {
         let recipe = self.recipe().or(self.stored.recipe_file.as_ref().map(|_| "")).map(str::to_owned);
         let overrides = Overrides { recipe, gate, references_gate, ..call.console.control.overrides.clone() };
         let mut document = self.document.clone();
-        let lacks_sink = purpose != Purpose::Save
-            && !self.stored.has_sink_list()
-            && values::get(&self.values, "sink", "url").is_none_or(|url| url == "");
+        let lacks_sink = self.lacks_sink(purpose);
         if lacks_sink {
-            let format = values::get(&self.values, "sink", "format").and_then(|format| format.as_str());
-            let keys = [("url", "/nowhere")].into_iter().chain(format.map(|format| ("format", format)));
+            // These bear on the types, and on which files count.
+            let own = |key| Some((key, values::get(&self.values, "sink", key)?.as_str()?));
+            let mode = own("mode").filter(|(_, mode)| *mode == "snapshot");
+            let keys = [("url", "/nowhere")].into_iter().chain(own("format")).chain(mode);
             document.insert("sink", toml_edit::Table::from_iter(keys).into());
         }
         let text = document.to_string();
@@ -271,6 +293,15 @@ fn locate(error: ConfigError, path: &Path, text: &str, layers: &Layers) -> Failu
 }
 
 impl Checked {
+    pub fn branches(&self) -> impl Iterator<Item = &Job> {
+        [&self.job].into_iter().chain(&self.fellows)
+    }
+
+    /// The dates that the job's next poll would cover.
+    pub fn window(&self) -> Window {
+        explore::next_window(&self.job, &self.past)
+    }
+
     /// A file of the source may be a link, and lead anywhere.
     pub fn check_path(&self, path: &str) -> Result<()> {
         let Some((fence, folder)) = self.fence.as_ref().zip(self.job.source.location.local_folder()) else {

@@ -12,13 +12,16 @@ mod disk;
 mod draft;
 mod failure;
 mod fence;
+mod fields;
 mod inherited;
 mod jobs;
 mod meta;
 mod pandas;
+mod patch;
 mod preview;
 mod recent;
 mod records;
+mod review;
 mod save;
 mod stored;
 mod tasks;
@@ -106,6 +109,7 @@ fn api() -> Router<Arc<Console>> {
         .route("/api/jobs/{name}/retry", post(blocking(|call| tasks::act(call, "retry", Action::Retry))))
         .route("/api/jobs/{name}/skip", post(blocking(|call| tasks::act(call, "skip", Action::Skip))))
         .route("/api/jobs/{name}/reload", post(blocking(|call| tasks::act(call, "reload", Action::Reload))))
+        .route("/api/jobs/{name}/rebuild", post(blocking(tasks::rebuild)))
         .route("/api/jobs/{name}/backfill", post(blocking(tasks::backfill)))
         .route("/api/connections", get(blocking(connections::list)).post(blocking(connections::add)))
         .route("/api/connections/test", post(blocking(connections::test)))
@@ -115,10 +119,11 @@ fn api() -> Router<Arc<Console>> {
         .route("/api/datasets/{name}", put(uploads::upload))
         .route("/api/schemas", post(blocking(uploads::import_schema)))
         .route("/api/draft/preview", post(blocking(preview::preview)))
-        .route("/api/draft/fields", post(blocking(preview::fields)))
+        .route("/api/draft/fields", post(blocking(fields::fields)))
         .route("/api/draft/profile", post(blocking(preview::profile)))
         .route("/api/draft/complete", post(blocking(meta::complete)))
         .route("/api/draft/code", post(blocking(save::code)))
+        .route("/api/draft/effects", post(blocking(review::effects)))
         .route("/api/draft/save", post(blocking(save::save)))
 }
 

@@ -16,6 +16,7 @@ use crate::explore::{self, Files, Look, Sample};
 use crate::profile::Profile;
 use crate::recipe::column_token;
 use crate::schema::Column;
+use crate::select::Window;
 use crate::values::render;
 
 const SAMPLE_ROWS: usize = 1000;
@@ -27,16 +28,19 @@ const LONGEST_TEXT: usize = 2000;
 const MOST_LISTED: usize = 100;
 
 /// Its batches have no more than the sample's rows.
-fn look(call: &Call, draft: &Draft, checked: &Checked) -> Result<Look<Sample>> {
+pub(super) fn look(call: &Call, draft: &Draft, checked: &Checked) -> Result<Look<Sample>> {
     let job = &checked.job;
     // With the resolved places in it, a key never leads to files that another check let in.
     let of_values = ["params", "timezone", "source"].map(|name| draft.values.get(name));
     let of_job = (&job.path, &job.source, job.is_bare, job.sink_identity(), job.sink_options.mode, checked.is_fenced());
     let key = format!("{of_values:?}{of_job:?}{:?}", draft.file);
     let open = || {
-        let mut files = Files::open(job, &call.context(), None, Some(SAMPLE_ROWS))?;
+        // A held file may be of a date that only a backfill has reached.
+        let date = draft.file.as_ref().and_then(|file| job.select.at_own_date(file)?.date);
+        let mut files =
+            Files::within(job, &call.context(), date.map_or_else(|| checked.window(), Window::at), Some(SAMPLE_ROWS))?;
         files.ignores_bad_rows = true;
-        let chosen = files.narrow(SAMPLE_FILES, |file| draft.file.as_ref().is_none_or(|name| file.path == *name));
+        let chosen = files.narrow(job, SAMPLE_FILES, |file| draft.file.as_ref().is_none_or(|name| file.path == *name));
         if chosen.is_empty() {
             return Err(
                 Failure::bad_input("the job does not take the chosen file, or it has gone").advise("choose another")
@@ -91,7 +95,7 @@ fn texts(batch: &RecordBatch, index: usize) -> impl Iterator<Item = Option<Strin
     })
 }
 
-fn column_texts(look: &Look<Sample>, index: usize) -> impl Iterator<Item = Option<String>> {
+pub(super) fn column_texts(look: &Look<Sample>, index: usize) -> impl Iterator<Item = Option<String>> {
     look.output.batches.iter().flat_map(move |batch| texts(batch, index))
 }
 
@@ -134,16 +138,22 @@ fn grid(draft: &Draft, look: &Look<Sample>, steps: Vec<Value>) -> Value {
         .files
         .iter()
         .filter_map(|file| Some(Problem { file: file.path.clone(), reason: file.too_many_bad_rows.clone()? }));
+    let for_columns = look.may_be_held.iter().filter(|_| !look.sampled);
+    let mut seen = foldhash::HashSet::default();
+    let is_first = |problem: &Problem| seen.insert(problem.file.clone());
+    let warnings = look.notes.iter().filter_map(|note| if let Note::Warning(text) = note { Some(text) } else { None });
     let detected = look.files.first().map(|file| file.detected.clone()).unwrap_or_default();
     let read = draft.values.get("read").and_then(|read| toml::Table::try_from(read).ok()).unwrap_or_default();
     let mut answer = json!({
         "problems": [],
         "columns": columns,
+        "rows_sampled": count,
         "rows_rejected": look.rows_rejected,
         "rows_filtered": look.rows_filtered,
         "rejects": Vec::from_iter(look.output.rejects.iter().take(MOST_LISTED).map(reject)),
         "notes": Vec::from_iter(look.notes.iter().take(MOST_LISTED).map(|(Note::Info(text) | Note::Warning(text))| text)),
-        "held": Vec::from_iter(look.held.iter().cloned().chain(for_bad_rows)),
+        "warnings": Vec::from_iter(warnings.take(MOST_LISTED)),
+        "held": Vec::from_iter(look.held.iter().chain(for_columns).cloned().chain(for_bad_rows).filter(is_first)),
         "sampled": look.sampled,
         "files": Vec::from_iter(look.files.iter().map(|file| &file.path)),
         "files_matched": look.files_matched,
@@ -159,7 +169,7 @@ fn grid(draft: &Draft, look: &Look<Sample>, steps: Vec<Value>) -> Value {
 }
 
 /// The draft without its recipe, and with `is_raw` also without what it says of its columns.
-fn look_before_recipe(call: &Call, draft: &Draft, is_raw: bool) -> Result<(Job, Look<Sample>)> {
+pub(super) fn look_before_recipe(call: &Call, draft: &Draft, is_raw: bool) -> Result<(Job, Look<Sample>)> {
     let mut draft = draft.clone();
     draft.values.remove("transform");
     // The columns of a fixed-width file are only what the job says.
@@ -178,26 +188,31 @@ fn look_before_recipe(call: &Call, draft: &Draft, is_raw: bool) -> Result<(Job, 
     }
 }
 
-pub(super) fn fields(call: &Call) -> Result {
-    let look = match look_before_recipe(call, &call.body()?, true) {
-        Ok((_, look)) => look,
-        Err(failure) => return Ok(failure.as_answer(json!({ "fields": [] }))),
-    };
-    let field = |(index, column): (usize, &Column)| {
-        json!({
-            "name": column.name, "type": column.type_name(), "declarable": column.kind.can_be_declared(),
-            "advice": column.doubt.map(|doubt| doubt.advice()), "example": column_texts(&look, index).flatten().next(),
-        })
-    };
-    Ok(json!({ "problems": [], "fields": Vec::from_iter(look.schema.columns.iter().enumerate().map(field)) }))
-}
-
 pub(super) fn pandas(call: &Call, draft: &Draft) -> Result<String> {
     let (_, raw) = look_before_recipe(call, draft, true)?;
     let file = raw.files.first().ok_or_else(|| Failure::bad_input("the files are empty"))?;
     let (job, typed) = look_before_recipe(call, draft, false)?;
     let has_recipe = values::get(&draft.values, "transform", "recipe").is_some_and(|recipe| recipe != "");
-    Ok(super::pandas::code(&job, &*job.read_options()?, file, &typed.schema, has_recipe))
+    Ok(super::pandas::code(&job, &job.read_options()?, file, &typed.schema, &totals(call, draft)?, has_recipe))
+}
+
+/// The lines of the first file that `skip_footer = "totals"` drops: they are the bad rows that call for it.
+fn totals(call: &Call, draft: &Draft) -> Result<Vec<u64>> {
+    let mut draft = draft.clone();
+    if values::get(&draft.values, "read", "skip_footer").is_none_or(|footer| footer != "totals") {
+        return Ok(Vec::new());
+    }
+    values::set(&mut draft.values, "read", "skip_footer", Value::Null);
+    let (_, look) = look_before_recipe(call, &draft, true)?;
+    // pandas counts records, which are then no longer the lines.
+    let mut cells = (0..look.schema.columns.len()).flat_map(|index| column_texts(&look, index).flatten());
+    let has_breaks =
+        look.schema.columns.iter().any(|column| column.name.contains('\n')) || cells.any(|cell| cell.contains('\n'));
+    let is_total = |(file, reject): &&(String, Reject)| {
+        look.files.first().is_some_and(|first| first.path == *file)
+            && reject.reason.setting.as_ref().is_some_and(|setting| setting.value == "totals")
+    };
+    Ok(look.output.rejects.iter().filter(|own| !has_breaks && is_total(own)).map(|(_, reject)| reject.line).collect())
 }
 
 pub(super) fn profile(call: &Call) -> Result {

@@ -8,8 +8,8 @@ use super::call::Call;
 use super::draft::{Draft, Edit, Purpose};
 use super::failure::{Failure, Result};
 use super::stored::Stored;
-use super::{disk, preview, values};
-use crate::config::{Job, OnLoad, Roster, SETTINGS_FILE, check_stays_put, mask};
+use super::{disk, preview, review, values};
+use crate::config::{Job, OnLoad, Roster, SETTINGS_FILE, check_stays_put, mask, read_text, with_line_ends_of};
 use crate::explore;
 use crate::sync::lock;
 
@@ -28,6 +28,7 @@ pub(super) fn code(call: &Call) -> Result {
     }
     let toml = mask(&edit.document, &edit.stored.layers).to_string();
     let masked = toml != edit.document.to_string();
+    let toml = with_line_ends_of(&read_text(&edit.stored.path).unwrap_or_default(), &toml);
     Ok(json!({ "toml": toml, "masked": masked, "pandas": preview::pandas(call, &draft).ok(), "problems": problems }))
 }
 
@@ -36,7 +37,6 @@ pub(super) fn save(call: &Call) -> Result {
     if draft.job.is_none() {
         disk::check_name(draft.name.as_deref().unwrap_or_default())?;
     }
-    let _writing = lock(&call.console.writing);
     let edit = draft.edit(call)?;
     let (path, changed) = (&edit.stored.path, || {
         Failure::conflict("the job's file has changed since it was opened")
@@ -55,24 +55,31 @@ pub(super) fn save(call: &Call) -> Result {
     let checked = edit.check(call, Purpose::Save)?;
     let job = &checked.job;
     check_command(&edit, job)?;
-    [job].into_iter().chain(&checked.fellows).try_for_each(|branch| check_beside_others(call, branch))?;
+    checked.branches().try_for_each(|branch| check_beside_others(call, branch))?;
     if checked.is_fenced() {
         // A folder that cannot be listed is the job's first failure, and no reason to lose the work.
         checked.check_files(&explore::matching_files(job, &call.context()).unwrap_or_default())?;
     }
-    // The checks take time.
+    review::check_would_load(call, &draft, &edit, &checked)?;
+    // The checks take time, in which a slow server must not hold up other saves.
+    let _writing = lock(&call.console.writing);
+    let latest = call.console.control.view().map(|view| call.with_view(view));
+    let call = latest.as_ref().unwrap_or(call);
+    checked.branches().try_for_each(|branch| check_beside_others(call, branch))?;
     if draft.job.iter().any(|name| Stored::read(call, name).is_ok_and(|now| now.revision != draft.revision)) {
         return Err(changed());
     }
+    let mut is_in_force = true;
     if write(call, &edit)? {
         info!("the console saved {}", path.display());
         let before = call.jobs().iter().find(|old| old.name == job.name);
         let is_new = |now: &std::sync::Arc<Job>| before.is_none_or(|before| !std::sync::Arc::ptr_eq(before, now));
-        call.await_reload(|context| context.siblings.iter().any(|now| now.name == job.name && is_new(now)));
+        is_in_force =
+            call.await_reload(|context| context.siblings.iter().any(|now| now.name == job.name && is_new(now)));
     }
     let view = call.console.control.view();
     let revision = view.and_then(|view| Stored::read(&call.with_view(view), &job.name).ok()?.revision);
-    Ok(json!({ "job": job.name, "revision": revision }))
+    Ok(json!({ "job": job.name, "revision": revision, "in_force": is_in_force }))
 }
 
 /// A command runs with the daemon's rights, so only a file on disk chooses one. This looks at the job that would result,

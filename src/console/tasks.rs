@@ -14,6 +14,7 @@ use super::failure::{Failure, Result};
 use crate::config::{Job, parse_end, parse_time};
 use crate::context::{Context, Progress, Report, Request};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::explore;
 use crate::monitor::Cause;
 use crate::run::{self, Action};
 use crate::select::Window;
@@ -39,6 +40,8 @@ struct Task {
 #[serde(default)]
 struct Files {
     files: Vec<String>,
+    /// By file, the stamp of the version that the operator was shown.
+    stamps: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -79,9 +82,45 @@ pub(super) fn set_paused(call: &Call, is_paused: bool) -> Result {
 }
 
 pub(super) fn act(call: &Call, kind: &'static str, action: Action) -> Result {
-    let Files { files } = call.body()?;
+    let Files { files, stamps } = call.body()?;
     run::allow_logins(call.job()?, &call.context())?;
-    start(call, kind, move |job, context| run::act(job, context, action, &files, Request::default()))
+    start(call, kind, move |job, context| match check_versions(job, context, &stamps) {
+        // The next run may be a day away, so a file that is still settling is waited for.
+        Ok(()) => run::act(job, context, action, &files, Request { wait: true, ..Request::default() }),
+        Err(reason) => Report { error: Some(reason), ..Report::default() },
+    })
+}
+
+/// What was decided about one version of a file must not befall the correction that has come since.
+fn check_versions(
+    job: &Job,
+    context: &Context,
+    shown: &BTreeMap<String, String>,
+) -> std::result::Result<(), Diagnostic> {
+    if shown.is_empty() {
+        return Ok(());
+    }
+    let (lines, _) = explore::files(job, context, Request::default()).map_err(|error| error.diagnostic())?;
+    let changed = shown.iter().find(|(file, stamp)| {
+        let mut own = lines.iter().filter(|line| line.file == **file);
+        // An action on a name reaches the file in the source, so a kept copy counts only where there is none.
+        own.clone().find(|line| line.state != "kept").or(own.next()).is_none_or(|line| line.stamp != **stamp)
+    });
+    changed.map_or(Ok(()), |(file, _)| {
+        let cause = format!("{file} has changed since it was shown, so nothing was done");
+        Err(Diagnostic::new(Code::Refused, cause).advise("look at it again"))
+    })
+}
+
+/// Of each of the job's sinks, since they all have rows of the earlier settings.
+pub(super) fn rebuild(call: &Call) -> Result {
+    run::allow_logins(call.job()?, &call.context())?;
+    start(call, "rebuild", |job, context| {
+        let fellows = context.siblings.iter().filter(|other| other.is_fellow_of(job));
+        let failures = Vec::from_iter(fellows.filter_map(|fellow| run::rebuild(fellow, context).error));
+        let report = run::rebuild(job, context);
+        Report { error: report.error.clone().or(failures.into_iter().next()), ..report }
+    })
 }
 
 pub(super) fn backfill(call: &Call) -> Result {

@@ -1,10 +1,10 @@
 //! The keys of a job file that the browser may set, as JSON, and how they go back into the file.
 
 use serde_json::{Map, Value as Json};
-use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, TableLike, Value};
+use toml_edit::{DocumentMut, Item, Value};
 
 use super::failure::{Failure, Result};
-use crate::config::recipe_value;
+use super::patch::patch;
 
 pub(super) type Values = Map<String, Json>;
 
@@ -64,19 +64,6 @@ pub(super) fn to_json(item: &Item) -> Json {
     }
 }
 
-pub(super) fn to_toml(json: &Json) -> Option<Value> {
-    Some(match json {
-        Json::Null => return None,
-        Json::Bool(flag) => (*flag).into(),
-        Json::Number(number) => number.as_i64().map_or(number.as_f64()?.into(), Value::from),
-        Json::String(text) => text.into(),
-        Json::Array(values) => values.iter().filter_map(to_toml).collect::<Array>().into(),
-        Json::Object(table) => {
-            table.iter().filter_map(|(key, value)| Some((key, to_toml(value)?))).collect::<InlineTable>().into()
-        }
-    })
-}
-
 pub(super) fn get<'a>(values: &'a Values, table: &str, key: &str) -> Option<&'a Json> {
     values.get(table)?.get(key).filter(|value| !value.is_null())
 }
@@ -114,78 +101,27 @@ fn check(wanted: &Values) -> Result<()> {
     Ok(())
 }
 
+/// The keys of a table that are set.
+fn keys_of(values: &Values, table: &str) -> Values {
+    let all = values.get(table).and_then(Json::as_object).into_iter().flatten();
+    all.filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+pub(super) fn has_same_table(one: &Values, other: &Values, table: &str) -> bool {
+    keys_of(one, table).iter().eq(&keys_of(other, table))
+}
+
 /// Touches only what differs from `before`, so all else keeps its layout, its comments and its secrets.
 pub(super) fn apply(document: &mut DocumentMut, before: &Values, wanted: &Values) -> Result<()> {
     check(wanted)?;
-    let plain = |values: &Values| -> Values {
-        PLAIN_KEYS.iter().filter_map(|key| Some((key.to_string(), values.get(*key)?.clone()))).collect()
-    };
-    let (mut orphans, is_new) = (update(document.as_table_mut(), &plain(before), &plain(wanted)), document.is_empty());
-    for (name, _) in TABLES {
-        let [before, mut wanted] =
-            [before, wanted].map(|values| values.get(name).and_then(Json::as_object).cloned().unwrap_or_default());
-        wanted.retain(|_, value| !value.is_null());
-        if wanted.is_empty() && before.is_empty() {
-            continue;
-        }
-        let item = document.entry(name).or_insert(Item::Table(Table::new()));
-        let Some(table) = item.as_table_like_mut() else { continue };
-        orphans += &update(table, &before, &wanted);
-        if name == "columns" && !table.iter().map(|(key, _)| key).eq(wanted.keys().map(String::as_str)) {
-            order(item, &wanted);
-        }
-    }
-    if !is_new && !orphans.is_empty() {
-        document.set_trailing(orphans + text(Some(document.trailing())));
-    }
+    // A table that the browser leaves out may still have keys that it never saw.
+    let changed = Vec::from_iter(TABLES.iter().filter(|(name, _)| !has_same_table(before, wanted, name)));
+    let [before, wanted] = [before, wanted].map(|values| {
+        let plain = PLAIN_KEYS.iter().filter_map(|key| Some((key.to_string(), values.get(*key)?.clone())));
+        Values::from_iter(plain.chain(changed.iter().map(|(name, _)| (name.to_string(), keys_of(values, name).into()))))
+    });
+    patch(document, &before, &wanted);
     Ok(())
-}
-
-/// The order of `[columns]` is that of the output. Only entries on one line can be moved.
-fn order(columns: &mut Item, wanted: &Values) {
-    let places: foldhash::HashMap<_, _> = wanted.keys().map(String::as_str).zip(0..).collect();
-    let compare = |first: &str, second: &str| places.get(first).cmp(&places.get(second));
-    match columns {
-        Item::Table(table) => {
-            table.set_implicit(false);
-            table.iter_mut().for_each(|(_, item)| item.make_value());
-            table.sort_values_by(|first, _, second, _| compare(first, second));
-        }
-        Item::Value(Value::InlineTable(table)) => table.sort_values_by(|first, _, second, _| compare(first, second)),
-        _ => {}
-    }
-}
-
-fn text(raw: Option<&RawString>) -> &str {
-    raw.and_then(RawString::as_str).unwrap_or_default()
-}
-
-/// The comments of a key that goes pass to the next one. Gives those that no key follows.
-fn update(table: &mut dyn TableLike, before: &Values, wanted: &Values) -> String {
-    for (key, json) in wanted.iter().filter(|(key, json)| before.get(*key) != Some(json)) {
-        let recipe = json.as_str().filter(|_| key == "recipe").map(recipe_value);
-        let Some(mut value) = recipe.or_else(|| to_toml(json)) else { continue };
-        let item = table.entry(key).or_insert(Item::None);
-        item.as_value().into_iter().for_each(|old| *value.decor_mut() = old.decor().clone());
-        *item = value.into();
-    }
-    let is_gone = |key: &str| before.contains_key(key) && wanted.get(key).is_none_or(Json::is_null);
-    let mut orphans = String::new();
-    for (mut key, item) in table.iter_mut() {
-        let above = text(key.leaf_decor().prefix()).to_owned();
-        if is_gone(key.get()) {
-            let beside = text(item.as_value().and_then(|value| value.decor().suffix())).trim();
-            orphans += if above.contains('#') { above.trim_end_matches([' ', '\t']) } else { "" };
-            orphans.extend(beside.starts_with('#').then(|| format!("{beside}\n")));
-        } else if let Some(inner) = item.as_table_mut().filter(|inner| !orphans.is_empty() && !inner.is_implicit()) {
-            let above = std::mem::take(&mut orphans) + text(inner.decor().prefix());
-            inner.decor_mut().set_prefix(above);
-        } else if !orphans.is_empty() && item.is_value() {
-            key.leaf_decor_mut().set_prefix(std::mem::take(&mut orphans) + above.as_str());
-        }
-    }
-    before.keys().filter(|key| is_gone(key)).for_each(|key| drop(table.remove(key)));
-    orphans
 }
 
 /// The key, such as `read.delimiter`, that a line of a job file belongs to.

@@ -233,7 +233,7 @@ impl Plan {
     }
 
     /// Gives a file the names of an imported schema, if that has as many and mentions none of the file's.
-    pub(super) fn rename_by_position(&self, names: Vec<String>) -> Vec<String> {
+    pub fn rename_by_position(&self, names: Vec<String>) -> Vec<String> {
         let imported = &self.options.rules.by_position;
         let unknown = || {
             let sources: HashSet<_> = self.names.takers.keys().map(|source| match_key(source)).collect();
@@ -243,7 +243,7 @@ impl Plan {
     }
 
     /// A table's names as the job spells them.
-    pub(super) fn respell<'n>(&self, names: impl Iterator<Item = &'n str> + Clone) -> Vec<String> {
+    pub fn respell<'n>(&self, names: impl Iterator<Item = &'n str> + Clone) -> Vec<String> {
         if names.clone().all(|name| self.names.spellings.contains(name)) {
             return names.map(str::to_owned).collect();
         }

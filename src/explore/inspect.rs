@@ -45,6 +45,8 @@ pub struct FileLine {
     pub modified: Option<Timestamp>,
     pub rows: Option<u64>,
     pub url: String,
+    /// Changes when the file does.
+    pub stamp: String,
 }
 
 /// Every file in the source, and every held copy that is no longer there, in name order. With them,
@@ -100,6 +102,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
                 modified: entry.modified,
                 rows,
                 url,
+                stamp: entry.stamp.clone(),
             });
         }
         let present = |copy: &Version| {
@@ -132,6 +135,7 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
                 modified: Some(copy.kept_at),
                 rows: None,
                 url: copy.url,
+                stamp: copy.hash,
             });
         }
         explainer.mark_missing(session.writer.sink, &mut lines)?;
@@ -198,6 +202,7 @@ impl Explainer<'_, '_> {
             modified: None,
             rows: Some(delivery.rows),
             url: delivery.url.clone(),
+            stamp: delivery.stamp.clone().unwrap_or_default(),
         }));
         Ok(())
     }
@@ -257,6 +262,7 @@ impl Explainer<'_, '_> {
             modified: file.entry.modified,
             rows,
             url: file.url.clone(),
+            stamp: file.entry.stamp.clone(),
         })
     }
 

@@ -4,10 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
-use super::look;
 use crate::config::Job;
 use crate::context::{Context, Result, open_source};
-use crate::select::{Listing, Narrowing};
+use crate::select::{self, Listing, Narrowing, Window};
 use crate::store::{self, ByteStream, Entry, Pages, ReadStore, Scope};
 use crate::sync::lock;
 
@@ -28,8 +27,8 @@ impl ListedSource {
     }
 
     /// Every file of the source, whether `job` takes it or not.
-    pub fn judge(&self, job: &Job) -> Result<Listing> {
-        look::list(job, self, &self.context, None, Narrowing::None)
+    pub fn judge(&self, job: &Job, window: Window) -> Result<Listing> {
+        Ok(self.context.runtime.block_on(select::list(self, &job.select, window, Narrowing::None))?)
     }
 }
 

@@ -3,19 +3,21 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use jiff::Timestamp;
 use tracing::warn;
 
-use crate::config::Job;
+use crate::config::{Job, Settings};
 use crate::context::{Context, Error, Result, existing_ledger, open_sink, open_source, with_tables};
 use crate::decode::{Detected, MaxBadRows, Note, Reject, Rows};
 use crate::diagnostic::{Diagnostic, Problem, by_cause};
 use crate::history::{remembered, state_of};
-use crate::load::{Failure, Findings, Item, Output, Plans, Reader, Unit, notes};
+use crate::ledger::JobState;
+use crate::load::{Failure, Findings, Item, Lineage, Output, Plans, Reader, Unit, notes};
 use crate::schema::{Schema, Survey};
 use crate::select::{self, Candidate, Listing, Narrowing, PassedOver, Window};
 use crate::sink::{Mode, Remembered};
-use crate::source::{Fetched, Fetcher, Mailbox};
+use crate::source::{Fetched, Fetcher, Mailbox, reach};
 use crate::store::Store;
 
 /// Keeps the rows, and each reject with its file.
@@ -47,6 +49,8 @@ pub struct FileRead {
 pub struct Look<O> {
     pub output: O,
     pub schema: Schema,
+    /// With the lineage, as the sink gets the rows.
+    pub sink_schema: SchemaRef,
     pub files: Vec<FileRead>,
     pub files_matched: usize,
     pub rows_rejected: u64,
@@ -54,28 +58,44 @@ pub struct Look<O> {
     /// Not every value has been seen, so a load may find other types.
     pub sampled: bool,
     pub held: Vec<Problem>,
+    /// Those of `files` that a load would hold for their columns, unless the rows past the sample have others.
+    pub may_be_held: Vec<Problem>,
+    pub files_with_rows: usize,
     /// What a load would log.
     pub notes: Vec<Note>,
 }
 
-pub(super) fn list(
-    job: &Job,
-    store: &dyn crate::store::ReadStore,
-    context: &Context,
-    at: Option<Timestamp>,
-    narrowing: Narrowing,
-) -> Result<Listing> {
+/// What the ledger knows of the job, if there is one.
+pub fn known_state(job: &Job, settings: &Settings) -> JobState {
+    let state = existing_ledger(settings).and_then(|ledger| state_of(job, settings, &ledger).ok());
+    state.map(|(state, _)| state).unwrap_or_default()
+}
+
+/// The dates that the job covers from this state on. Of those since its first run, the ones that only a sweep goes back
+/// to are left out.
+pub fn next_window(job: &Job, state: &JobState) -> Window {
+    let now = Timestamp::now();
+    let window =
+        if job.select.start.is_some() { reach(job, state, now) } else { Window::until(now, &job.select, state) };
+    affordable(job, window)
+}
+
+/// The dates since `start` or within `lookback`, for a look at the source that is not about the next load.
+fn recent_window(job: &Job) -> Window {
     let now = Timestamp::now();
     let from = job.select.start.unwrap_or(now.checked_sub(job.select.lookback).unwrap_or(now));
-    // Each date of a database costs a query. The present one may have no rows yet.
-    let from = if job.is_query() { from.max(Window::last(2, now, &job.select).from) } else { from };
-    let window = at.map_or(Window { from, to: now, is_chosen: false }, Window::at);
-    Ok(context.runtime.block_on(select::list(store, &job.select, window, narrowing))?)
+    affordable(job, Window { from, to: now, is_chosen: false })
+}
+
+/// Each date of a database costs a query. The present one may have no rows yet.
+fn affordable(job: &Job, window: Window) -> Window {
+    let least = if job.is_query() { Window::last(2, window.to, &job.select).from } else { Timestamp::MIN };
+    Window { from: window.from.max(least), ..window }
 }
 
 pub fn matching_files(job: &Job, context: &Context) -> Result<Vec<Candidate>> {
-    Ok(list(job, &*open_source(job, context, &std::env::temp_dir(), Some(0))?, context, None, Narrowing::Literal)?
-        .candidates)
+    let store = open_source(job, context, &std::env::temp_dir(), Some(0))?;
+    Ok(context.runtime.block_on(select::list(&*store, &job.select, recent_window(job), Narrowing::Literal))?.candidates)
 }
 
 pub fn subfolders(job: &Job, context: &Context) -> Result<Vec<String>> {
@@ -99,11 +119,20 @@ pub struct Files {
 impl Files {
     /// With `sample`, a look reads only as many rows.
     pub fn open(job: &Job, context: &Context, at: Option<Timestamp>, sample: Option<usize>) -> Result<Self> {
+        let window = match at {
+            Some(at) => Window::at(at),
+            None if job.is_bare || job.is_query() || !job.select.is_dated() => recent_window(job),
+            None => next_window(job, &known_state(job, &context.settings)),
+        };
+        Self::within(job, context, window, sample)
+    }
+
+    pub fn within(job: &Job, context: &Context, window: Window, sample: Option<usize>) -> Result<Self> {
         let store = open_source(job, context, &std::env::temp_dir(), sample.map(|rows| rows as u64 + 1))?;
         // Whoever looks may have no access to the spool.
         let fetcher = Fetcher::new(job, store.clone(), context, std::env::temp_dir());
         let (store, mailbox) = fetcher.map_or((store, None), |fetcher| (fetcher.store, fetcher.mailbox));
-        let listing = list(job, &*store, context, at, Narrowing::Literal)?;
+        let listing = context.runtime.block_on(select::list(&*store, &job.select, window, Narrowing::Literal))?;
         let memory = if job.is_bare { Ok(Remembered::default()) } else { remembered_columns(job, context) };
         let memory = memory
             .inspect_err(|error| warn!("going by the files alone, without the types that the job remembers: {error}"))
@@ -111,14 +140,15 @@ impl Files {
         let has_columns = !memory.own.schema.columns.is_empty() && job.sink_options.mode != Mode::Snapshot;
         if listing.candidates.is_empty() && (sample.is_some() || !has_columns) {
             let dates = Some(listing.count(PassedOver::OtherDate)).filter(|count| *count > 0);
-            let hint =
-                dates.map(|count| format!("; {count} differ only by date, which --at reaches")).unwrap_or_default();
+            let hint = dates
+                .map(|count| format!("; {count} differ only by date, which --at or an earlier [source] start reaches"))
+                .unwrap_or_default();
             return Err(Error::refused(format!("no file in {} matches{hint}", job.source.location), ""));
         }
         let total: u64 = listing.candidates.iter().map(|file| file.entry.size).sum();
         context.progress.total.store(total, std::sync::atomic::Ordering::Relaxed);
         let files: Vec<_> = listing.candidates.into_iter().map(|file| (file, None)).collect();
-        let (context, files_matched, time) = (context.clone(), files.len(), at.unwrap_or_else(Timestamp::now));
+        let (context, files_matched, time) = (context.clone(), files.len(), window.to);
         Ok(Self { store, mailbox, context, files_matched, files, memory, time, sample, ignores_bad_rows: false })
     }
 
@@ -139,10 +169,15 @@ impl Files {
         }
     }
 
-    /// Leaves out all but the first `most` of the files that are `wanted`, and gives those.
-    pub fn narrow(&mut self, most: usize, wanted: impl Fn(&Candidate) -> bool) -> Vec<&Candidate> {
-        self.files = std::mem::take(&mut self.files).into_iter().filter(|(file, _)| wanted(file)).take(most).collect();
-        self.files.shrink_to_fit();
+    /// Leaves out all but the first `most` of the files that are `wanted` and that no later one replaces, and gives those.
+    pub fn narrow(&mut self, job: &Job, most: usize, wanted: impl Fn(&Candidate) -> bool) -> Vec<&Candidate> {
+        let candidates = std::mem::take(&mut self.files).into_iter().map(|(file, _)| file).filter(wanted).collect();
+        let mut listing = Listing { candidates, ..Listing::default() };
+        if !job.select.identity.is_empty() {
+            listing.keep_latest(|file| file.identity(&job.select));
+            self.files_matched -= listing.passed_over.len();
+        }
+        self.files = listing.candidates.into_iter().take(most).map(|file| (file, None)).collect();
         self.files.iter().map(|(file, _)| file).collect()
     }
 
@@ -187,10 +222,11 @@ impl Files {
         let would_hold: Vec<_> = reasons
             .filter_map(|(item, reason)| Some(Problem { file: item.file.path.clone(), reason: reason? }))
             .collect();
-        let mut look = sum_up(items, output, &plans, files_matched, limit)?;
+        let mut look = sum_up(job, items, output, &plans, files_matched, limit)?;
         let warnings =
             by_cause(&would_hold).into_iter().map(|alike| alike.line(" would be held, going by this sample"));
         look.notes.extend(warnings.map(Note::Warning));
+        look.may_be_held = would_hold;
         Ok(look)
     }
 }
@@ -206,13 +242,33 @@ pub fn look<O: Output>(
     Files::open(job, context, at, sample)?.look(job, open)
 }
 
-fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize, limit: MaxBadRows) -> Result<Look<O>> {
+fn sum_up<O>(
+    job: &Job,
+    items: Vec<Item>,
+    output: O,
+    plans: &Plans,
+    files_matched: usize,
+    limit: MaxBadRows,
+) -> Result<Look<O>> {
     let notes =
         notes::of_recipe(&items).chain(notes::of_doubts(plans.read.schema())).chain(notes::of_files(&items)).collect();
     let (schema, sampled) = (plans.schema().clone(), items.len() < files_matched);
-    let (files, held) = Default::default();
-    let mut look =
-        Look { output, schema, files, files_matched, rows_rejected: 0, rows_filtered: 0, sampled, held, notes };
+    let sink_schema = Lineage::new(plans, job.lineage).schema;
+    let (files, held, may_be_held, files_with_rows, rows_rejected, rows_filtered) = Default::default();
+    let mut look = Look {
+        output,
+        schema,
+        sink_schema,
+        files,
+        files_matched,
+        rows_rejected,
+        rows_filtered,
+        sampled,
+        held,
+        may_be_held,
+        files_with_rows,
+        notes,
+    };
     for item in items {
         look.rows_rejected += item.counts().1;
         look.rows_filtered += item.tally().map_or(0, |tally| tally.filtered);
@@ -225,6 +281,7 @@ fn sum_up<O>(items: Vec<Item>, output: O, plans: &Plans, files_matched: usize, l
             }
             (None, Some((_, outcome))) => {
                 look.sampled |= outcome.partial;
+                look.files_with_rows += usize::from(outcome.rows_read > 0);
                 let too_many_bad_rows = outcome.too_many_bad_rows(limit);
                 look.files.push(FileRead {
                     path: file,

@@ -3,10 +3,12 @@
 mod dated_pattern;
 mod differences;
 mod expected;
+mod fields;
 mod inspect;
 mod listed_source;
 mod look;
 mod name_pattern;
+mod obstacles;
 mod probe;
 mod records;
 mod reject_report;
@@ -17,10 +19,12 @@ mod test;
 
 pub use dated_pattern::selection_of;
 pub use differences::Difference;
+pub use fields::{Field, fields};
 pub use inspect::{FILE_STATES, FileLine, files, passed_over_because, versions};
 pub use listed_source::ListedSource;
-pub use look::{FileRead, Files, Look, Sample, look, matching_files, subfolders};
+pub use look::{FileRead, Files, Look, Sample, known_state, look, matching_files, next_window, subfolders};
 pub use name_pattern::{generalise, same_shape};
+pub use obstacles::{column_obstacle, sink_obstacle};
 pub use probe::{probe, probe_database, spark_obstacles};
 pub use records::{SchemaHistory, rejects, schema_history};
 pub use reject_report::reject_report;

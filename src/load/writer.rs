@@ -99,7 +99,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn check_fits(&self, last: &Load) -> Result<()> {
+    pub fn check_fits(&self, last: &Load) -> Result<()> {
         let (job, options) = (self.job, &self.job.sink_options);
         let problem = if last.format != options.format {
             format!("holds {} files, and [sink] format is {}", last.format.extension(), options.format.extension())

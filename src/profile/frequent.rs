@@ -8,7 +8,7 @@ use super::TopValue;
 const EXACT_VALUES: usize = 8192;
 /// A prime, so that it falls in step with no pattern in the rows.
 const ADMIT_EVERY: u64 = 31;
-const TOP_VALUES: usize = 5;
+const TOP_VALUES: usize = 50;
 const KEPT_TEXT_BYTES: usize = 200;
 
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Frequencies {
         if self.overflowed { (self.sample.len() as u64) << self.level } else { self.counts.len() as u64 }
     }
 
-    /// Values that occur once are left out, unless the column has hardly any others.
+    /// Values that occur once are left out, unless all of the column's can be listed.
     pub fn top(&self) -> Vec<TopValue> {
         let all = !self.overflowed && self.counts.len() <= TOP_VALUES;
         let mut values: Vec<_> = self.counts.values().filter(|(count, _)| *count > 1 || all).collect();

@@ -42,6 +42,19 @@ impl Histogram {
     }
 }
 
+/// The rows in each bar, of values that are all at hand. Each bar's go from its least value to its greatest.
+pub(super) fn exact_bars(mut values: Vec<(usize, f64)>) -> Vec<Vec<usize>> {
+    values.retain(|(_, value)| value.abs() < f64::MAX / 4.0);
+    values.sort_by(|first, second| first.1.total_cmp(&second.1));
+    let Some(((_, least), (_, most))) = values.first().zip(values.last()) else { return Vec::new() };
+    let mut bars = vec![Vec::new(); if least < most { BARS } else { 1 }];
+    let last = bars.len() - 1;
+    for (row, value) in &values {
+        bars[(((value - least) * BARS as f64 / (most - least)) as usize).min(last)].push(*row);
+    }
+    bars
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -35,6 +35,7 @@ pub use memory::{Memory, RecipeMemory, Remembered};
 pub use merge::{LateFiles, MergeOptions, MergedOver};
 pub use outputs::{Checksum, MissingOutput, Part, Written};
 pub use partition::partition_fault;
+pub(crate) use partition::{Letters, Partitions};
 pub use rejects::RejectsFolder;
 pub use shrink::{MaxShrink, too_few};
 pub use table::{Address, TableOptions, TableSink};

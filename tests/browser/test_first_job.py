@@ -79,6 +79,8 @@ def test_a_job_follows_the_latest_upload(page: Page) -> None:
     expect(page.get_by_text("2 versions")).to_be_visible()
 
     page.go_back()
+    expect(page.get_by_role("row").filter(has_text="v2_prices.csv")).to_contain_text("Loaded")
+    assert loaded_rows(page) == [{"sku": "B", "price": 2}]
     page.get_by_role("link", name="Edit").click()
     expect(grid_row(page, 1)).to_have_text(["B", "2"])
     page.get_by_label("Version", exact=True).select_option(label="Pin v1: prices.csv")

@@ -44,6 +44,7 @@ type SourceFile = Held & {
   modified: string | null;
   rows: number | null;
   commands: string[];
+  stamp: string;
 };
 type SchemaChange = { load: number; at: string; columns: Field[]; changes: string[] };
 type KeptVersion = { version: number; file: string; size: number; kept_at: string; kept_for: string };
@@ -101,6 +102,7 @@ interface Matches {
   listed: number;
   matched: number;
   suggested: string | null;
+  earlier?: { files: number; start: string } | null;
   files: { file: string; size: number; matched: boolean; reason: string | null }[];
 }
 
@@ -124,7 +126,18 @@ type StoredDraft = {
   inherited?: string[];
 };
 type Column = Field & { token: string; valid: number; blank: number; wrong: number };
-type FileField = Field & { declarable: boolean; advice: string | null; example: string | null };
+type FileField = Field & {
+  source: string;
+  columns: string[];
+  token: string;
+  imported: { type: string | null; optional: boolean } | null;
+  group: boolean;
+  taken: boolean;
+  everywhere: boolean;
+  advice: string | null;
+  example: string | null;
+};
+type Effects = { effects: string[]; can_rebuild: boolean; notes: string[] };
 type Completion = { start: number; options: string[]; usage: string | null; help: string | null };
 type Code = { toml: string; masked: boolean; pandas: string | null; problems: Problem[] };
 
@@ -132,10 +145,12 @@ interface Preview {
   problems: Problem[];
   columns: Column[];
   rows: (string | null)[][];
+  rows_sampled: number;
   rows_rejected: number;
   rows_filtered: number;
   rejects: Reject[];
   notes: string[];
+  warnings: string[];
   held: Held[];
   sampled: boolean;
   files: string[];
@@ -154,4 +169,5 @@ interface ColumnProfile extends Field {
   mean: number | null;
   top: { value: string; count: number }[];
   histogram: number[];
+  histogram_ranges: ([string, string] | null)[];
 }

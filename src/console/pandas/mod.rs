@@ -3,10 +3,12 @@
 mod python;
 mod reader;
 
+use std::sync::Arc;
+
 use crate::config::Job;
-use crate::decode::{Format, MaxBadRows, ReadOptions};
-use crate::explore::FileRead;
-use crate::schema::{Column, Declared, OtherColumns, Schema, Type, name_key};
+use crate::decode::{Footer, Format, MaxBadRows, ReadOptions};
+use crate::explore::{self, FileRead};
+use crate::schema::{Column, OtherColumns, Schema, Type, name_key};
 use crate::values::moment::DateOrder;
 use python::{dict, text, texts};
 
@@ -17,20 +19,33 @@ struct Reading<'a> {
     format: Format,
     /// The file's own columns in its order, each with the job's column that it becomes.
     columns: Vec<(&'a str, Option<&'a Column>)>,
+    /// The lines that the job drops as totals or notes.
+    totals: &'a [u64],
     /// No text of a user's goes into these.
     gaps: Vec<&'static str>,
 }
 
 /// `file` is as it reads without `[columns]`, and `schema` as it does with them.
-pub(super) fn code(job: &Job, options: &ReadOptions, file: &FileRead, schema: &Schema, has_recipe: bool) -> String {
+pub(super) fn code(
+    job: &Job,
+    options: &Arc<ReadOptions>,
+    file: &FileRead,
+    schema: &Schema,
+    totals: &[u64],
+    has_recipe: bool,
+) -> String {
     let is_constant = |name: &str| file.groups.iter().any(|(group, _)| group == name);
     let names: Vec<_> =
         file.survey.columns().iter().map(|column| column.0.as_str()).filter(|name| !is_constant(name)).collect();
-    let target = |index: usize| target_name(options, &names, index);
+    let fields = explore::fields(options, &names, &[]);
+    let target = |index: usize| match fields[index].takers.first() {
+        Some(declared) if options.format != Some(Format::Fixed) => &*declared.name,
+        _ => names[index],
+    };
     let column = |index| schema.columns.iter().find(|column| name_key(&column.name) == name_key(target(index)));
     let columns = names.iter().enumerate().map(|(index, name)| (*name, column(index))).collect();
     let format = file.detected.format.unwrap_or(Format::Text);
-    let mut reading = Reading { options, file, format, columns, gaps: Vec::new() };
+    let mut reading = Reading { options, file, format, columns, totals, gaps: Vec::new() };
 
     let (imports, mut body) = reading.read();
     let renamed = reading.columns.iter().filter_map(|(name, column)| Some((*name, &column.as_ref()?.name)));
@@ -62,6 +77,10 @@ pub(super) fn code(job: &Job, options: &ReadOptions, file: &FileRead, schema: &S
         (options.password.is_some(), "pandas cannot use a password: save an open copy first."),
         (options.member.is_some(), "pandas cannot choose among the members of an archive: unpack it first."),
         (options.leaves_out_lines(), "pandas applies neither skip_lines nor preamble: take those lines out first."),
+        (
+            options.footer == Footer::Totals,
+            "pandas cannot tell totals and notes from data, and drops only those in skiprows.",
+        ),
         (options.trailer.is_some(), "pandas does not check the trailer."),
         (options.max_bad_rows != MaxBadRows::Count(0), "pandas has no limit on bad rows, and keeps no rejects."),
         (options.rules.other_columns == OtherColumns::Hold, "pandas does not refuse new columns."),
@@ -71,19 +90,6 @@ pub(super) fn code(job: &Job, options: &ReadOptions, file: &FileRead, schema: &S
         indexmap::IndexSet::<_>::from_iter(reading.gaps).iter().map(|gap| format!("# {gap}\n")).collect();
     let path = text(&crate::store::join(&job.source.location.to_string(), &file.path));
     format!("{imports}import pandas as pd\n\n{comments}path = {path}\n{body}")
-}
-
-/// What `[columns]` or an imported schema calls one of a file's columns.
-fn target_name<'a>(options: &'a ReadOptions, names: &[&'a str], index: usize) -> &'a str {
-    let takes = |declared: &Declared, name: &str| declared.sources().any(|source| name_key(source) == name_key(name));
-    let (declared, by_position) = (&options.rules.declared, &options.rules.by_position);
-    let is_named = |name: &&str| by_position.iter().any(|own| name_key(own) == name_key(name));
-    let name = match options.format {
-        Some(Format::Fixed) => return names[index],
-        _ if by_position.len() == names.len() && !names.iter().any(is_named) => &by_position[index],
-        _ => names[index],
-    };
-    declared.iter().find(|own| takes(own, name)).map_or(name, |own| &own.name)
 }
 
 impl Reading<'_> {

@@ -88,9 +88,14 @@ impl Reading<'_> {
     fn table(&mut self, function: &str, own: fn(&mut Self) -> Arguments) -> String {
         let mut arguments = own(self);
         arguments.extend([("header", "None".into()), ("names", texts(self.columns.iter().map(|(name, _)| *name)))]);
-        let counts = [("skiprows", self.rows_above()), ("skipfooter", self.rows_below() as u64)];
-        arguments
-            .extend(counts.into_iter().filter(|(_, count)| *count > 0).map(|(name, count)| (name, count.to_string())));
+        let lines = (0..self.rows_above()).chain(self.totals.iter().map(|line| line.saturating_sub(1)));
+        let skipped = if self.totals.is_empty() {
+            self.rows_above().to_string()
+        } else {
+            list(lines.map(|line| line.to_string()))
+        };
+        let counts = [("skiprows", skipped), ("skipfooter", self.rows_below().to_string())];
+        arguments.extend(counts.into_iter().filter(|(_, count)| count != "0"));
         let words = self.options.rules.spelling.null_values.as_ref();
         let is_text = |column: &Option<&crate::schema::Column>| column.is_none_or(|own| own.kind == Type::Text);
         let (nulls, setup) = match words {

@@ -76,7 +76,7 @@ impl MergeOptions {
     }
 
     /// Why no row with these columns can be merged.
-    pub(super) fn lacking_column(&self, columns: &[Column], has: impl Fn(&str) -> bool) -> Option<Diagnostic> {
+    pub fn lacking_column(&self, columns: &[Column], has: impl Fn(&str) -> bool) -> Option<Diagnostic> {
         if let Some(name) = self.key.iter().chain(&self.order_by).find(|name| !has(name)) {
             let cause = format!("the file or the table has no column {name:?} to merge by");
             return Some(super::unfit(cause, "check [sink] key and order_by"));

@@ -9,7 +9,7 @@ use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use foldhash::HashMap;
 
-pub(super) use names::Letters;
+pub(crate) use names::Letters;
 pub use names::fault as partition_fault;
 pub(super) use spill::Spill;
 
@@ -22,7 +22,7 @@ const MOST_PER_FILE: usize = 10_000;
 const MOST_PER_LOAD: usize = 100_000;
 const REMEDY: &str = "change the value in a recipe, or choose other columns for [sink] partition_by";
 
-pub(super) struct Partition {
+pub(crate) struct Partition {
     pub folder: String,
     /// As text, one for each column.
     pub values: Vec<Option<String>>,
@@ -30,7 +30,7 @@ pub(super) struct Partition {
 }
 
 #[derive(Default)]
-pub(super) struct Partitions {
+pub(crate) struct Partitions {
     /// Of the columns, as the schema spells them.
     pub names: Vec<String>,
     positions: Vec<usize>,

@@ -13,9 +13,9 @@ fn every_route_needs_the_token() {
         |method: &str, ends: &str| Vec::from_iter(ends.split(' ').map(|end| format!("{method} /api/jobs/a/{end}")));
     let others = "GET meta,GET jobs,GET jobs/a,GET connections,POST connections,POST connections/test,POST browse,\
         POST match,GET datasets,PUT datasets/a?file=a.csv,POST schemas,POST draft/preview,POST draft/fields,\
-        POST draft/profile,POST draft/complete,POST draft/code,POST draft/save";
+        POST draft/profile,POST draft/complete,POST draft/code,POST draft/effects,POST draft/save";
     let routes = of_job("GET", "runs files rejects schemas versions draft").into_iter();
-    let routes = routes.chain(of_job("POST", "run pause resume retry skip backfill"));
+    let routes = routes.chain(of_job("POST", "run pause resume retry skip reload rebuild backfill"));
     for route in routes.chain(others.split(',').map(|route| route.replace(' ', " /api/"))) {
         for header in [("Accept", "*/*"), ("Authorization", "Bearer "), ("Authorization", "Bearer the-token")] {
             console.request(&route, &[header], "").is(401);

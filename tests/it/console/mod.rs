@@ -1,7 +1,9 @@
 //! The console's API, through a running daemon.
 
 mod access;
+mod agreement;
 mod editing;
+mod layout;
 mod operating;
 mod paths;
 mod secrets;

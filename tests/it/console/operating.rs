@@ -173,3 +173,35 @@ fn a_copy_of_a_paused_job_loads_none_of_its_files() {
         assert_eq!([&console.get("jobs/copy")["rows"], &console.get("jobs/a")["paused"]], [&json!(0), &json!(true)]);
     }
 }
+
+#[test]
+fn an_action_leaves_alone_a_version_that_was_not_shown() {
+    let job = format!("{JOB}[columns]\na = 'int'\n");
+    let console = Console::start(&[("jobs/a.toml", &job), ("data/in/1.csv", "a\nx\n")]);
+    console.awaits("a", "/health", "held");
+    console.post("jobs/a/pause", &json!({}));
+    let shown = || {
+        let files = console.get("jobs/a/files?fresh=true")["files"].take();
+        let line = files.as_array().unwrap().iter().find(|line| line["state"] != "kept").unwrap();
+        json!({ "files": ["1.csv"], "stamps": { "1.csv": line["stamp"] } })
+    };
+    let stale = shown();
+    console.write("data/in/1.csv", "a\n1\n2\n");
+    console.post("jobs/a/skip", &stale);
+    console.awaits("a", "/task/state", "failed");
+    assert!(console.get("jobs/a")["task"]["result"]["error"].as_str().unwrap().contains("has changed since"));
+    console.post("jobs/a/retry", &shown());
+    console.awaits("a", "/task/result/rows", 2);
+}
+
+#[test]
+fn a_retry_waits_for_a_file_that_is_settling() {
+    let job = format!("schedule = '0 0 1 1 *'\n{}[columns]\na = 'int'\n", JOB.replace("0s", "2s"));
+    let console = Console::start(&[("jobs/a.toml", &job), ("data/in/1.csv", "a\nx\n")]);
+    console.post("jobs/a/run", &json!({}));
+    console.awaits("a", "/health", "held");
+    console.post("jobs/a/pause", &json!({}));
+    console.write("data/in/1.csv", "a\n1\n2\n");
+    console.post("jobs/a/retry", &json!({ "files": ["1.csv"] }));
+    console.awaits("a", "/task/result/rows", 2);
+}

@@ -11,6 +11,9 @@ import { badge, button, empty, pageHead, table, when } from "./widgets.js";
 
 const SHOWN_VERSIONS = 10;
 
+/** The name of the one that a draft reads, if any. @param {{ values: Values }} draft */
+export const datasetOf = ({ values }) => /^[^:]*\/datasets\/([^/]+)$/.exec(String(values.source?.url))?.[1];
+
 /** @param {Context} context */
 export function datasetsPage({ meta, signal }) {
   const ask = (name = "") => askUpload(meta, () => list.reload(), name);

@@ -5,10 +5,11 @@ import { button, messageOf, notice, prose, whileBusy } from "./widgets.js";
 /** @typedef {{ label: string, run: () => Promise<Child> }} Aside An action that leaves the dialog open and shows its result. */
 
 /**
- * A modal form. It closes when `submit` succeeds, and shows the error when it throws.
- * @param {{ title: string, text?: string, body?: Child, confirm?: string, submit?: (closed: AbortSignal) => unknown, aside?: Aside, wide?: boolean }} parts
+ * A modal form. It closes when `submit` succeeds, and shows the error when it throws. `pinned` stays in sight
+ * however far the body scrolls.
+ * @param {{ title: string, text?: string, body?: Child, pinned?: Child, confirm?: string, submit?: (closed: AbortSignal) => unknown, aside?: Aside, wide?: boolean }} parts
  */
-export function openDialog({ title, text, body, confirm, submit, aside, wide }) {
+export function openDialog({ title, text, body, pinned, confirm, submit, aside, wide }) {
   const opener = document.activeElement;
   const heading = h("h2", { id: uniqueId() }, title);
   const closing = new AbortController();
@@ -38,6 +39,7 @@ export function openDialog({ title, text, body, confirm, submit, aside, wide }) 
     { onsubmit },
     h("header", "stack tight", heading, text && h("div", "muted", prose(text))),
     h("div", "body stack", body),
+    pinned,
     outcome,
     h(
       "footer",

@@ -6,11 +6,20 @@ import { fill, h } from "./dom.js";
 import { fixedRuler } from "./fixed-ruler.js";
 import { input, select } from "./forms.js";
 import { ordered } from "./ordered.js";
+import { splitRecipe, withoutParameters, withoutStep } from "./recipe.js";
 import { button, table } from "./widgets.js";
 
 /** @import { Draft } from "./draft.js" */
-/** @typedef {{ type?: string, from?: string | string[], format?: string, at?: string }} Declaration */
-/** @typedef {{ field: FileField | null, name: string, taken: boolean, keys: Declaration }} Line */
+/** @typedef {{ type?: string, from?: string | string[], format?: string, at?: string, optional?: boolean, value?: unknown }} Declaration */
+/**
+ * @typedef {object} Line
+ * @property {FileField | null} field
+ * @property {string} name
+ * @property {boolean} taken
+ * @property {Declaration} keys
+ * @property {string} [entry] Its name in `[columns]`, if it is there.
+ * @property {string} [opened] Its `state` when the dialog opened.
+ */
 
 const TYPES = [
   "text",
@@ -30,6 +39,16 @@ const TYPES = [
 
 /** @param {string} name */
 const fold = (name) => name.trim().toLowerCase();
+
+/** @param {Line} line */
+const state = ({ name, keys }) => JSON.stringify([name, keys]);
+
+/** `[columns]` cannot leave out a named group or a field of the imported schema, so a step does. @param {FileField | null} field */
+const dropStep = (field) => (field?.group || field?.imported ? `drop ${withoutParameters(field.token)}` : null);
+
+/** @param {string} recipe @param {FileField | null} field */
+const placeOfDrop = (recipe, field) =>
+  splitRecipe(recipe).steps.findIndex((step) => step.text.trim() === dropStep(field));
 
 /** @param {Draft} draft */
 export async function askFields(draft) {
@@ -64,7 +83,7 @@ export async function askFields(draft) {
     title: "Fields",
     text: fixed
       ? "Name each column, and give its characters, counted from 1."
-      : "Rename, retype and select columns. A file that lacks one of them is then held.",
+      : "Rename, retype and select columns. A file that lacks one that you change or select is held, unless it is optional.",
     body: [
       fixed && (await fixedRuler(draft)),
       list,
@@ -78,46 +97,78 @@ export async function askFields(draft) {
 
 /** @param {FileField[]} fields @param {Values} values @returns {Line[]} */
 function linesOf(fields, values) {
-  const dropping = values.read?.other_columns === "drop";
+  const isDropped = (/** @type {FileField | null} */ field) => placeOfDrop(values.transform?.recipe ?? "", field) >= 0;
+  /** @type {Line[]} */
   const declared = Object.entries(values.columns ?? {}).map(([name, entry]) => {
-    /** @type {Declaration} */
     const keys = typeof entry === "string" ? { type: entry } : { ...Object(entry) };
-    const names = [keys.from ?? name].flat().map(fold);
-    return { field: fields.find((field) => names.includes(fold(field.name))) ?? null, name, taken: true, keys };
+    const isOwn = (/** @type {FileField} */ field) =>
+      field.columns.includes(name) || (field.name === name && !keys.from && keys.value === undefined);
+    const field = fields.find(isOwn) ?? null;
+    return { field, name, taken: !isDropped(field), keys, entry: name };
   });
+  // The sample's types are a guess, so none is filled in.
   const others = fields
     .filter((field) => !declared.some((line) => line.field === field))
     .map((field) => ({
       field,
-      name: field.name,
-      taken: !dropping,
-      keys: { type: field.declarable ? field.type : undefined },
+      name: field.columns[0] ?? field.name,
+      taken: field.taken && !isDropped(field),
+      keys: { optional: (field.imported?.optional ?? !field.everywhere) || undefined },
     }));
   const place = (/** @type {Line} */ line) => (line.field ? fields.indexOf(line.field) : fields.length);
-  // Only where it selects does `[columns]` also set the order.
-  return dropping
-    ? [...declared, ...others]
-    : [...declared, ...others].sort((first, second) => place(first) - place(second));
+  const lines = [...declared, ...others].map((line) => ({ ...line, opened: state(line) }));
+  return selects(values) ? lines : lines.sort((first, second) => place(first) - place(second));
 }
 
-/** @param {Line[]} lines @param {Values} values @returns {Values} */
+/** Only then does `[columns]` also set the order. @param {Values} values */
+const selects = (values) => values.read?.other_columns === "drop" && Object.keys(values.columns ?? {}).length > 0;
+
+/** Writes only what was changed, unless the job takes no columns but those that it lists. @param {Line[]} lines @param {Values} values @returns {Values} */
 function settingsOf(lines, values) {
-  const taken = lines.filter((line) => line.taken);
-  const names = taken.map((line) => fold(line.name));
+  const names = lines.filter((line) => line.taken).map((line) => fold(line.name));
   const repeated = names.find((name, place) => names.indexOf(name) !== place);
-  if (taken.length === 0) throw new Error("Select at least one column.");
+  if (names.length === 0) throw new Error("Select at least one column.");
   if (repeated !== undefined) throw new Error(`Two columns are named ${repeated}. Rename one of them.`);
-  /** @type {[string, unknown][]} */
-  const entries = taken.map(({ field, name, keys }) => {
-    const from = keys.from ?? (field && fold(field.name) !== fold(name) ? field.name : undefined);
+
+  const before = values.columns ?? {};
+  const isChanged = (/** @type {Line} */ line) => line.taken && state(line) !== line.opened;
+  const leavesOut = lines.some((line) => line.field && !line.taken && !dropStep(line.field));
+  const read = leavesOut ? { ...values.read, other_columns: "drop" } : values.read;
+  const declares = leavesOut || lines.some((line) => line.entry !== undefined || isChanged(line));
+  const listsAll = declares && (read?.other_columns ?? "keep") !== "keep";
+  const written = lines.filter((line) =>
+    dropStep(line.field)
+      ? line.entry !== undefined || isChanged(line)
+      : line.taken && (line.entry !== undefined || isChanged(line) || listsAll),
+  );
+  const order = Object.keys(before);
+  const place = (/** @type {Line} */ line) => (line.entry === undefined ? order.length : order.indexOf(line.entry));
+  if (!leavesOut) written.sort((first, second) => place(first) - place(second));
+
+  /** @param {Line} line @returns {[string, unknown]} */
+  function entryOf(line) {
+    const { field, name, keys, entry } = line;
+    if (entry !== undefined && !isChanged(line)) return [entry, before[entry]];
+    const isRead = keys.at === undefined && keys.value === undefined;
+    const source = isRead ? (field?.source ?? entry) : undefined;
+    const from = keys.from ?? (name !== entry && source !== name ? source : undefined);
     const given = Object.entries({ ...keys, from }).filter(([, value]) => value !== undefined);
-    return [name, given.length === 1 && keys.type ? keys.type : Object.fromEntries(given)];
-  });
-  const dropping = lines.some((line) => line.field && !line.taken);
+    const isShort = given.length === 1 && keys.type && typeof before[entry ?? name] !== "object";
+    return [name, isShort ? keys.type : Object.fromEntries(given)];
+  }
+  const recipe = lines.reduceRight(followChoice, values.transform?.recipe ?? "");
   return {
-    columns: ordered(entries),
-    read: dropping ? { ...values.read, other_columns: "drop" } : values.read,
+    columns: written.length > 0 ? ordered(written.map(entryOf)) : undefined,
+    read,
+    transform: recipe.trim() ? { recipe } : undefined,
   };
+}
+
+/** Adds or removes the step that drops the line's column. @param {string} recipe @param {Line} line */
+function followChoice(recipe, { field, taken }) {
+  const [step, place] = [dropStep(field), placeOfDrop(recipe, field)];
+  if (taken && place >= 0) return withoutStep(recipe, place);
+  return !taken && step && place < 0 ? `${step}\n${recipe}` : recipe;
 }
 
 /** @param {Line[]} lines @param {boolean} fixed */
@@ -144,8 +195,17 @@ function linesTable(lines, fixed) {
     return box;
   }
   /** @param {Line} line */
+  function optionalBox(line) {
+    const label = `${source(line)} is optional`;
+    const box = h("input", { type: "checkbox", checked: Boolean(line.keys.optional), "aria-label": label });
+    box.addEventListener("change", () => Object.assign(line.keys, { optional: box.checked || undefined }));
+    return h("label", "check", box, h("span", "muted small", "Optional"));
+  }
+  /** @param {Line} line */
   function typeBoxes(line) {
-    const menu = select([["", "Inferred"], ...TYPES], line.keys.type ?? "", {
+    const imported = line.field?.imported?.type;
+    const unset = imported ? `Schema: ${imported}` : line.field ? `Inferred: ${line.field.type}` : "Inferred";
+    const menu = select([["", unset], ...TYPES], line.keys.type ?? "", {
       "aria-label": `Type of ${source(line)}`,
     });
     const format = keyBox(line, "format", "Pattern", "Pattern, if needed");
@@ -179,5 +239,6 @@ function linesTable(lines, fixed) {
     ["Type", typeBoxes, "prose"],
   ];
   if (fixed) columns.splice(2, 0, ["Characters", (line) => keyBox(line, "at", "Characters", "Such as 1-10"), "name"]);
+  else columns.push(["", optionalBox]);
   return table(lines, columns);
 }

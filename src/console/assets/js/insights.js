@@ -11,7 +11,6 @@ import { empty, pager } from "./widgets.js";
 /** @import { Draft } from "./draft.js" */
 
 const LIMIT = 48;
-const TOP_VALUES = 5;
 
 /** @param {Draft} draft @param {AbortSignal} signal */
 export function insightsView(draft, signal) {
@@ -41,17 +40,20 @@ function card(column, rows) {
     ["Blank", `${number(blank)} (${percent(blank, rows)})`],
     ["Least", column.min],
     ["Greatest", column.max],
-    ["Mean", column.mean === null ? null : String(Number(column.mean.toPrecision(6)))],
+    ["Mean", column.mean === null ? null : rounded(column.mean)],
   ].filter(([, value]) => value !== null);
-  const repeated = column.top.filter((top) => top.count > 1).slice(0, TOP_VALUES);
-  const tops = repeated.map(({ value, count }) =>
+  const values = rows - column.nulls;
+  const unlisted = column.distinct - column.top.length;
+  // Where no value comes twice, a list says nothing that the rows do not.
+  const tops = (column.distinct < values ? column.top : []).map(({ value, count }) =>
     h(
       "li",
-      { style: { "--share": `${(100 * count) / repeated[0].count}%` } },
-      h("span", "clip", value),
+      { style: { "--share": `${(100 * count) / column.top[0].count}%` } },
+      h("span", { class: "clip", title: value }, spelledOut(value)),
       h("span", "count", number(count)),
     ),
   );
+  const heading = unlisted > 0 ? `Top values, with ${number(unlisted)} more not listed` : "All values";
   return h(
     "section",
     "card padded stack",
@@ -62,15 +64,35 @@ function card(column, rows) {
       "facts",
       facts.map(([label, value]) => [h("dt", {}, label), h("dd", { title: value }, value)]),
     ),
-    tops.length > 0 && h("div", {}, h("p", "muted small", "Top values"), h("ol", "top-values", tops)),
+    tops.length > 0 &&
+      h(
+        "div",
+        {},
+        h("p", "muted small", heading),
+        h("ol", { class: "top-values", tabindex: 0, "aria-label": `Values of ${column.name}` }, tops),
+      ),
   );
 }
+
+/** Keeps every digit before the point, and at least six in all. @param {number} mean */
+function rounded(mean) {
+  const whole = Math.floor(Math.log10(Math.abs(mean) || 1)) + 1;
+  return String(Number(mean.toPrecision(Math.min(15, Math.max(6, whole + 4)))));
+}
+
+/** Quotes show the spaces that tell `FR ` from `FR`. @param {string} value */
+const spelledOut = (value) => (/^$|^\s|\s$|\s\s|[^\S ]/.test(value) ? JSON.stringify(value) : value);
 
 /** @param {ColumnProfile} column */
 function histogram(column) {
   const ofValues = isNumeric(column) || /^(date|time|duration)/.test(column.type);
   const ends = ofValues ? [column.min, column.max] : ["Shortest", "Longest"];
-  const tip = (/** @type {number} */ place) => counted(column.histogram[place], "row");
+  /** @param {number} place */
+  function tip(place) {
+    const [range, rows] = [column.histogram_ranges[place], counted(column.histogram[place], "row")];
+    if (!range) return column.histogram_ranges.length > 0 ? rows : `About ${rows}`;
+    return `${[...new Set(range)].join(" to ")}${ofValues ? "" : " characters"}: ${rows}`;
+  }
   const chart = bars(column.histogram, { label: `Histogram from ${ends[0]} to ${ends[1]}`, kind: "histogram", tip });
   return h(
     "figure",

@@ -13,11 +13,12 @@ import { badge, button, chips, empty, linkButton, pager, prose, table, when } fr
 /** @import { Tone } from "./widgets.js" */
 
 const LIMIT = 50;
+const ALSO_LOADS = "This polls the source once, so every other file that is due loads too. The job stays paused.";
 /** @type {Record<string, Tone | undefined>} */
 const TONES = { loaded: "good", held: "warn", kept: "warn", due: "info", settling: "info", waiting: "info" };
 
 /** @param {TabContext} context */
-export function filesTab({ name, signal, act }) {
+export function filesTab({ name, signal, act, isPaused }) {
   const { query } = currentRoute();
   const filter = { q: query.get("q") ?? "", state: query.get("state") ?? "", offset: Number(query.get("offset")) || 0 };
   const states = h("div", "row wrap");
@@ -35,27 +36,40 @@ export function filesTab({ name, signal, act }) {
     fresh = false;
   }
 
+  /** @param {object} named */
+  function retry(named) {
+    if (!isPaused()) return act("retry", named);
+    openDialog({
+      title: "Retry while the job is paused?",
+      text: ALSO_LOADS,
+      confirm: "Retry and load",
+      submit: () => act("retry", named),
+    });
+  }
+
   /** @param {SourceFile} held */
-  function remedies({ file, commands }) {
+  function remedies({ file, commands, stamp }) {
+    const named = { files: [file], stamps: { [file]: stamp } };
     const replace = () =>
       openDialog({
         title: "Replace the earlier rows?",
+        text: isPaused() ? ALSO_LOADS : undefined,
         body: h("p", "break", h("b", {}, file), " will load in place of the rows that its earlier version gave."),
         confirm: "Replace rows",
-        submit: () => act("reload", { files: [file] }),
+        submit: () => act("reload", named),
       });
     const skip = () =>
       openDialog({
         title: "Skip this file?",
         body: h("p", "break", h("b", {}, file), " will not load, and the job will stop reporting it."),
         confirm: "Skip file",
-        submit: () => act("skip", { files: [file] }),
+        submit: () => act("skip", named),
       });
     return h(
       "div",
       "row",
       linkButton("Fix", link(["jobs", name, "edit"], { file }), { kind: "compact primary" }),
-      button("Retry", () => act("retry", { files: [file] }), { kind: "compact" }),
+      button("Retry", () => retry({ files: [file] }), { kind: "compact" }),
       commands.includes("reload") && button("Replace", replace, { kind: "compact" }),
       button("Skip", skip, { kind: "compact" }),
     );
@@ -70,7 +84,7 @@ export function filesTab({ name, signal, act }) {
     refill(
       states,
       chips([["", "All", all], ...choices], filter.state, (state) => narrow({ state })),
-      counts.held > 1 && button("Retry all held", () => act("retry", { files: [] }), { kind: "compact" }),
+      counts.held > 1 && button("Retry all held", () => retry({ files: [] }), { kind: "compact" }),
     );
     if (all === 0 && !filter.q)
       return empty("inbox", "No files yet", "Files show here as soon as they reach the source folder.");

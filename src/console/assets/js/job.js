@@ -14,7 +14,7 @@ import { link, remember } from "./router.js";
 import { badge, button, linkButton, notice, pageHead, stats, tabs, toast, when } from "./widgets.js";
 
 /** @typedef {(verb: string, body?: object) => Promise<void>} Act */
-/** @typedef {{ name: string, signal: AbortSignal, act: Act }} TabContext */
+/** @typedef {{ name: string, signal: AbortSignal, act: Act, isPaused: () => boolean }} TabContext */
 /** @typedef {{ element: HTMLElement, reload: (polling: boolean) => void }} Tab */
 
 /** @type {Record<string, (context: TabContext) => Tab>} */
@@ -28,6 +28,7 @@ export function jobPage(name, { query, signal }) {
   /** @type {Tab | undefined} */
   let tab;
   let lastActivity = "";
+  let paused = false;
 
   /** @type {Act} */
   async function act(verb, body) {
@@ -40,7 +41,7 @@ export function jobPage(name, { query, signal }) {
     const labels = Object.fromEntries(Object.keys(TABS).map((key) => [key, sentence(key)]));
     const bar = tabs(labels, query.get("tab"), panel, (key) => {
       remember({ tab: key === "files" ? null : key });
-      tab = TABS[key]({ name, signal: nextTab(), act });
+      tab = TABS[key]({ name, signal: nextTab(), act, isPaused: () => paused });
       fill(panel, tab.element);
     });
     fill(details, bar.element, panel);
@@ -49,6 +50,7 @@ export function jobPage(name, { query, signal }) {
 
   /** @param {Job & { days: string[] }} job */
   function render(job) {
+    paused = job.paused;
     const title = h("span", "row wrap", job.job, healthBadge(job), job.paused && badge("neutral", "Paused"));
     const edit = linkButton("Edit", link(["jobs", name, "edit"]), { icon: "edit" });
     if (!job.source) return [pageHead(title, "", edit), alerts(job)];
@@ -96,11 +98,15 @@ export function jobPage(name, { query, signal }) {
 
 /** @param {Job} job @param {Act} act */
 function controls(job, act) {
+  const toggle = job.paused
+    ? button("Resume", () => act("resume"), { icon: "play" })
+    : button("Pause", () => act("pause"), { icon: "pause" });
+  // The second click of a double click would land on the opposite action.
+  toggle.addEventListener("click", (event) => event.detail > 1 && event.stopImmediatePropagation(), { capture: true });
   return [
     job.can_backfill && button("Backfill", () => askBackfill(act), { icon: "calendar" }),
-    job.paused
-      ? button("Resume", () => act("resume"), { icon: "play" })
-      : button("Pause", () => act("pause"), { icon: "pause" }),
+    job.files_loaded > 0 && button("Rebuild", () => askRebuild(act), { icon: "layers" }),
+    toggle,
     button("Run now", () => act("run").then(() => toast("The run has been requested.", "info")), {
       icon: "retry",
       kind: "primary",
@@ -153,6 +159,16 @@ function deliveries(periods, deadline) {
     periods.length > 0 ? [deliveryCalendar(periods), deliveryLegend()] : h("p", "muted", "No deadline has passed yet."),
     h("p", "muted small", `The next is due by ${moment(deadline)}.`),
   );
+}
+
+/** @param {Act} act */
+function askRebuild(act) {
+  openDialog({
+    title: "Rebuild the job's rows?",
+    text: "Every loaded file is read again under today's settings, and its rows are replaced. Nothing changes if one of them is gone or would be held.",
+    confirm: "Rebuild",
+    submit: () => act("rebuild"),
+  });
 }
 
 /** @param {Act} act */

@@ -132,9 +132,10 @@ function folded(heading, lines) {
 }
 
 /** @param {Preview} preview */
-function summary({ rows, columns, sampled, files, files_matched, rows_filtered }) {
+function summary({ rows, rows_sampled, columns, sampled, files, files_matched, rows_filtered }) {
   const parts = [
-    `${sampled ? "Sample of " : ""}${counted(rows.length, "row")}`,
+    `${sampled ? "Sample of " : ""}${counted(rows_sampled, "row")}`,
+    rows.length < rows_sampled && `the first ${number(rows.length)} shown`,
     counted(columns.length, "column"),
     `${number(files.length)} of ${counted(files_matched, "file")}`,
     rows_filtered > 0 && `${number(rows_filtered)} filtered out`,

@@ -2,6 +2,7 @@
 
 import { get } from "./api.js";
 import { askConnection, isDatabase } from "./connections.js";
+import { datasetOf } from "./datasets.js";
 import { fill, h, refill } from "./dom.js";
 import { field, input, select } from "./forms.js";
 import { optionField, schemaOf } from "./options.js";
@@ -25,7 +26,8 @@ const MODE_HELP = {
 
 /** @param {Draft} draft @param {Meta} meta @param {Connection[]} connections @param {HTMLInputElement} name The job's, after which a new sink is named. */
 export function sinkForm(draft, meta, connections, name) {
-  const sink = { ...draft.values.sink };
+  /** A dataset's versions take each other's place. @type {Table} */
+  const sink = { mode: !draft.job && datasetOf(draft) ? "snapshot" : undefined, ...draft.values.sink };
   const columns = draft.preview?.columns.map((column) => column.name) ?? [];
   const target = select([], undefined, { onchange: retarget });
   const url = input({ required: true, class: "mono", value: sink.url, oninput: showKeys });
@@ -37,7 +39,9 @@ export function sinkForm(draft, meta, connections, name) {
   const isRemote = !sink.connection && url.value.includes("://");
   const proposed = { url: "", table: "" };
 
-  const isTable = () => isDatabase(url.value);
+  /** A plain path would be a folder. */
+  const address = () => (target.value === SQLITE && !isDatabase(url.value) ? SQLITE : "") + url.value.trim();
+  const isTable = () => isDatabase(address());
   const takesKeys = () => isTable() || sink.format === "delta";
 
   /** @param {string} chosen */
@@ -91,7 +95,7 @@ export function sinkForm(draft, meta, connections, name) {
     const fitting = Object.entries(sink).filter(
       ([key]) => !unfit.includes(key) && !["url", "connection"].includes(key),
     );
-    return { connection, url: url.value.trim(), ...Object.fromEntries(fitting) };
+    return { connection, url: address(), ...Object.fromEntries(fitting) };
   }
 
   /** @param {string} key @param {Look} [look] */

@@ -8,6 +8,7 @@ import { debounced, field, input, select } from "./forms.js";
 import { icon } from "./icons.js";
 import { loader } from "./loader.js";
 import { optionField, optionGroup, schemaOf } from "./options.js";
+import { ordered } from "./ordered.js";
 import { askSource } from "./source-choice.js";
 import { button, complain, notice, oneTabStop } from "./widgets.js";
 
@@ -25,6 +26,16 @@ const DELIVERY = {
   on_change: {},
   keep_versions: {},
 };
+/** @type {Record<string, Look>} */
+const RARE = { id: { label: "Source id" }, identity: {}, lookback: {}, duplicates: {}, keep_deleted: {}, version: {} };
+/** @type {Look} */
+const AFTER = {
+  label: "After loading",
+  examples: ["keep", "delete", "move: done"],
+  help: "`keep`, `delete` or `move: folder`",
+};
+/** What the daemon shows in place of a secret. */
+const MASK = "***";
 
 /** @param {Draft} draft @param {Context} context */
 export function sourcePanel(draft, context) {
@@ -35,19 +46,21 @@ export function sourcePanel(draft, context) {
   const names = loader(
     signal,
     (stop) => post("match", draft.body(), stop),
-    (reply) => matchList(reply, draft, setMatch),
+    (reply) => matchList(reply, draft, setKeys),
     { classes: "stack tight" },
   );
 
-  /** @param {Table} source */
-  function setSource(source) {
-    draft.update({ source });
+  /** @param {Table} keys */
+  function setKeys(keys) {
+    draft.update({ source: { ...draft.values.source, ...keys } });
     render();
   }
 
-  /** @param {string} match */
-  function setMatch(match) {
-    setSource({ ...draft.values.source, match });
+  /** Only the place changes, with the keys that a dataset has brought along. @param {Table} place @param {Dataset} [from] */
+  function moveTo(place, from) {
+    const brought = from ? Object.keys(from.source) : ["connection"];
+    const given = Object.entries(place).filter(([, value]) => value !== undefined);
+    setKeys(Object.fromEntries([...brought.map((key) => [key, undefined]), ...given]));
   }
 
   /** @param {string} key @param {Look} [look] */
@@ -69,7 +82,7 @@ export function sourcePanel(draft, context) {
     match.addEventListener("input", () => draft.set("source", "match", match.value || undefined, true));
     const browse = () =>
       askFolder({ connection, job: draft.job, url: url.value.replace(/[^/]*\$\{.*/, "") || null }, (found) =>
-        setSource({ ...draft.values.source, url: found.url, match: found.match ?? draft.values.source?.match }),
+        moveTo(found),
       );
     return [
       field("Folder", url, "", button("Browse", browse, { icon: "folder", kind: "square" })),
@@ -79,18 +92,15 @@ export function sourcePanel(draft, context) {
   }
 
   /** @param {Dataset} dataset @param {Table} source */
-  function versionField({ versions, source: latest }, source) {
+  function versionField(dataset, source) {
+    const { versions, source: latest } = dataset;
     const sources = [latest, ...versions.map((version) => version.source)];
     const labels = ["Follow the latest", ...versions.map(({ version, file }) => `Pin v${version}: ${file}`)];
     const menu = select(
       labels.map((label, place) => [String(place), label]),
       String(sources.findLastIndex((keys) => includes(source, keys))),
     );
-    const owned = sources.flatMap(Object.keys);
-    menu.addEventListener("change", () => {
-      const others = Object.entries(draft.values.source ?? {}).filter(([key]) => !owned.includes(key));
-      setSource({ ...sources[Number(menu.value)], ...Object.fromEntries(others) });
-    });
+    menu.addEventListener("change", () => moveTo(sources[Number(menu.value)], dataset));
     return field("Version", menu);
   }
 
@@ -101,7 +111,12 @@ export function sourcePanel(draft, context) {
     );
     const remote = source.connection || String(source.url).includes("://");
     const title = dataset?.name ?? String(source.connection ?? (remote ? "Server" : "Local folder"));
-    const change = () => askSource(context, (chosen) => loadDatasets().then(() => setSource(chosen)));
+    const change = () => askSource(context, (chosen) => loadDatasets().then(() => moveTo(chosen, dataset)));
+    // A key that is set stays in sight, or nobody could unset it.
+    const isShown = (/** @type {[string, Look]} */ [key]) =>
+      source[key] === undefined ? !dataset && !(key in RARE) : !(key in (dataset?.source ?? {}));
+    const delivery = Object.entries({ ...DELIVERY, ...RARE }).filter(isShown);
+    const hasAfter = isShown(["after", AFTER]);
     refill(
       element,
       h(
@@ -114,18 +129,14 @@ export function sourcePanel(draft, context) {
       dataset ? versionField(dataset, source) : folderFields(source),
       names.element,
       optionGroup("Parameters", parameters(draft)),
-      !dataset &&
+      (delivery.length > 0 || hasAfter) &&
         optionGroup("Deliveries", [
           h(
             "div",
             "pair",
-            Object.entries(DELIVERY).map(([key, look]) => option(key, look)),
+            delivery.map(([key, look]) => option(key, look)),
           ),
-          option("after", {
-            label: "After loading",
-            examples: ["keep", "delete", "move: done"],
-            help: "`keep`, `delete` or `move: folder`",
-          }),
+          hasAfter && option("after", AFTER),
         ]),
     );
   }
@@ -163,8 +174,8 @@ function markSampled(list, file) {
   for (const each of list.querySelectorAll("[aria-pressed]")) each.ariaPressed = String(each.textContent === file);
 }
 
-/** @param {Matches} matches @param {Draft} draft @param {(match: string) => void} setMatch */
-function matchList({ problems, url, pattern, listed, matched, suggested, files }, draft, setMatch) {
+/** @param {Matches} matches @param {Draft} draft @param {(keys: Table) => void} setKeys */
+function matchList({ problems, url, pattern, listed, matched, suggested, earlier, files }, draft, setKeys) {
   if (problems.length > 0) return problems.map((problem) => notice("bad", describe(problem)));
   const source = draft.values.source ?? {};
   const lines = files.map(({ file, matched: taken, reason }) => {
@@ -189,7 +200,10 @@ function matchList({ problems, url, pattern, listed, matched, suggested, files }
     Boolean,
   );
   const offer =
-    suggested && !source.match && listed > 1 && button("Suggest", () => setMatch(suggested), { kind: "compact quiet" });
+    suggested &&
+    !source.match &&
+    listed > 1 &&
+    button("Suggest", () => setKeys({ match: suggested }), { kind: "compact quiet" });
   return [
     filledIn.map((text) => h("p", "muted small break", "Now: ", h("code", {}, text))),
     h(
@@ -198,6 +212,13 @@ function matchList({ problems, url, pattern, listed, matched, suggested, files }
       h("p", { class: "grow small strong", role: "status" }, `Takes ${number(matched)} of ${counted(listed, "file")}`),
       offer,
     ),
+    earlier &&
+      h(
+        "div",
+        "stack tight",
+        notice("warn", `Too early for this job: ${counted(earlier.files, "file")}.`),
+        button(`Start at ${earlier.start}`, () => setKeys({ start: earlier.start }), { kind: "compact" }),
+      ),
     lines.length > 0 && oneTabStop(h("ul", { class: "names", "aria-label": "Files in the source" }, lines)),
   ];
 }
@@ -206,13 +227,15 @@ function matchList({ problems, url, pattern, listed, matched, suggested, files }
 function parameters(draft) {
   const pairs = Object.entries(draft.values.params ?? {});
   const list = h("div", "stack tight");
-  const store = (typingIn = "") =>
-    draft.update({ params: Object.fromEntries(pairs.filter(([name]) => name)) }, typingIn);
+  const store = (typingIn = "") => draft.update({ params: ordered(pairs.filter(([name]) => name)) }, typingIn);
 
   /** @param {[string, unknown]} pair */
   function line(pair) {
+    const isSecret = String(pair[1]).includes(MASK);
     const boxes = ["Name", "Value"].map((label, side) => {
       const box = input({ value: pair[side], placeholder: label, "aria-label": `${label} of the parameter` });
+      // Under another name, its value would be lost or shown.
+      if (isSecret && side === 0) Object.assign(box, { readOnly: true, title: "Rename a secret in the job's file" });
       box.addEventListener("input", () => {
         pair[side] = box.value;
         store("params");
