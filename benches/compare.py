@@ -168,9 +168,10 @@ def busiest_share(command: Sequence[str | Path]) -> float:
 
 def threads(scale: float, scratch: Path) -> str:
     rows = ["| Work | Busiest thread's share | Most gain over one core |", "|---|--:|--:|"]
-    for workload in (own for own in WORKLOADS if own.name in ("csv", "jsonl", "small", "parquet", "gzip")):
+    for workload in (own for own in WORKLOADS if own.name in ("csv", "jsonl", "small", "parquet", "gzip", "gzips", "group-by")):
         keys: dict[str, object] = {"url": str(data_set(workload.data, scale))}
-        share = min(busiest_share([INGESTD, "run", *write_job(emptied(scratch / "one"), keys)]) for _ in range(3))
+        jobs = (write_job(emptied(scratch / "one"), keys, workload.read) for _ in range(3))
+        share = min(busiest_share([INGESTD, "run", *job]) for job in jobs)
         rows.append(f"| {workload.title} | {share:.0%} | {1 / share:.0f}x |")
     return "\n".join(rows)
 

@@ -76,6 +76,13 @@ def encoded(encoding: str, words: str) -> Callable[[Path, float], None]:
     return make
 
 
+def several_gzipped(folder: Path, scale: float) -> None:
+    rows = int(5e5 * scale)
+    for part in range(8):
+        query = f"SELECT * FROM ({orders(8 * rows)}) LIMIT {rows} OFFSET {part * rows}"
+        copy(query, folder / f"orders_{part}.csv.gz")
+
+
 def gzipped(folder: Path, scale: float) -> None:
     plain = copy(orders(4e6 * scale), folder / "plain.csv")
     with plain.open("rb") as text, gzip.open(folder / "orders.csv.gz", "wb", compresslevel=6) as out:
@@ -176,6 +183,21 @@ NESTED = [
     f"[{ITEM} FOR n IN range(1 + (draw(i, 4) % 4)::int)] AS items",
     f"[{pick(WORDS, 8)}, {pick(WORDS, 9)}] AS tags",
 ]
+SENSORS = [
+    "strftime(timestamp '2026-01-01' + to_milliseconds(i * 40 + (draw(i, 1) % 40)::int), '%Y-%m-%dT%H:%M:%S.%g+01:00') AS t",
+    "'probe-' || (draw(i, 2) % 4000)::text AS probe",
+    *(f"((draw(i, {n + 3}) % 900000)::bigint - 450000)::decimal(18, 4) * 0.0001 AS v{n}" for n in range(5)),
+]
+SURVEY = ["i AS respondent"] + [
+    f"CASE WHEN draw(i, {n}) % 4 > 0 THEN 1 + draw(i, {n + 200}) % 5 END AS q{n}" for n in range(120)
+]
+LOG = [
+    "1767225600000 + i * 7 AS time",
+    f"{pick('INFO INFO INFO WARN ERROR', 1)} AS level",
+    "substr(md5(i::text), 1, 16) AS trace",
+    f"""'GET "/' || {pick(WORDS, 2)} || '/' || (draw(i, 3) % 99999)::text || '" took too long' || chr(10) AS message""",
+    "(draw(i, 4) % 20000) / 10 AS millis",
+]
 
 MAKERS: dict[str, Callable[[Path, float], object]] = {
     "orders": written("orders.csv", 4e6),
@@ -186,6 +208,7 @@ MAKERS: dict[str, Callable[[Path, float], object]] = {
     "gb18030": encoded("gb18030", CHINESE),
     "utf16": encoded("utf-16", WORDS),
     "gzip": gzipped,
+    "gzips": several_gzipped,
     "jsonl": written("orders.jsonl", 2e6, "FORMAT json"),
     "json": written("orders.json", 1e6, "FORMAT json, ARRAY true"),
     "xml": xml,
@@ -202,6 +225,9 @@ MAKERS: dict[str, Callable[[Path, float], object]] = {
     "floats": generated("floats.csv", 1e6, *FLOATS),
     "unique-text": generated("people.csv", 1e6, *UNIQUE_TEXT),
     "nested": generated("orders.jsonl", 6e5, *NESTED),
+    "sensors": generated("sensors.csv", 2e6, *SENSORS),
+    "survey": generated("survey.csv", 4e5, *SURVEY),
+    "log": generated("log.jsonl", 1.5e6, *LOG),
 }
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ DUCKDB_CSV = "read_csv('{files}')"
 CLICKHOUSE_CSV = "file('{files}', CSVWithNames)"
 POLARS_CSV = "pl.scan_csv(files, try_parse_dates=True)"
 CSV = {"duckdb": DUCKDB_CSV, "polars": POLARS_CSV, "clickhouse": CLICKHOUSE_CSV}
+JSON_LINES = {"duckdb": "read_json('{files}')", "polars": "pl.scan_ndjson(files)"}
 ARROW_CSV = "ds.dataset(folder, format='csv').scanner().to_reader()"
 MANY_CSV = {"clickhouse": CLICKHOUSE_CSV, "pyarrow": ARROW_CSV}
 ON_S3 = {
@@ -203,12 +204,10 @@ WORKLOADS = [
             "polars": "pl.scan_csv(files, try_parse_dates=True, null_values='NA')",
         },
     ),
-    Workload(
-        "nested",
-        "Nested JSON Lines",
-        "nested",
-        {"duckdb": "read_json('{files}')", "polars": "pl.scan_ndjson(files)"},
-    ),
+    Workload("nested", "Nested JSON Lines", "nested", JSON_LINES),
+    Workload("sensors", "Sensor readings, with milliseconds and an offset", "sensors", CSV),
+    Workload("survey", "A survey of 120 digits, a quarter left blank", "survey", CSV),
+    Workload("log", "A JSON log with escapes", "log", JSON_LINES),
     Workload(
         "group-by",
         "`group-by` into 18,250 groups",
@@ -220,6 +219,21 @@ WORKLOADS = [
         },
         read=GROUP_BY,
     ),
+    Workload(
+        "many-groups",
+        "`group-by` into 4 million groups",
+        "orders",
+        {"duckdb": f"(SELECT id, count(*) AS orders, max(note) AS note FROM {DUCKDB_CSV} GROUP BY ALL)"},
+        read="[transform]\nrecipe = 'group-by :id count() as :orders max(:note) as :note'",
+    ),
+    Workload(
+        "deduplicate",
+        "`deduplicate` of 4 million different rows",
+        "orders",
+        {"duckdb": f"(SELECT DISTINCT * FROM {DUCKDB_CSV})", "polars": POLARS_CSV + ".unique(maintain_order=True)"},
+        read="[transform]\nrecipe = 'deduplicate'",
+    ),
+    Workload("gzips", "Eight gzip files", "gzips", CSV),
     Workload("checks", "Ten checks on the 400 MB CSV", "orders", read=CHECKS, files={"customers.csv": customers}),
     Workload("two-sinks", "The 400 MB CSV to Parquet and to Delta Lake", "orders", second_output="delta"),
     Workload("to-csv", "CSV to CSV", "orders", CSV, output="csv"),

@@ -15,7 +15,14 @@ pub trait Blob: Send + Sync {
 
     /// Reads some bytes at `offset`, and none only at the end.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+
+    /// The content of a compressed file that has been unpacked ahead, at least in part. It is given only once.
+    fn take_unpacked(&self) -> Option<Stream> {
+        None
+    }
 }
+
+pub type Stream = Box<dyn Read + Send>;
 
 impl Blob for Bytes {
     fn size(&self) -> u64 {

@@ -9,7 +9,7 @@ use encoding_rs::Encoding;
 use indicatif::HumanBytes;
 
 use super::Result;
-use super::feed::Feed;
+use super::feed::{Feed, Spares};
 use super::gaps::Gaps;
 use super::grid::Place;
 use super::limits::{BATCH_CELLS, RECORD_BYTES};
@@ -50,7 +50,10 @@ impl Chunk {
 
 pub(super) struct Chunks<'a> {
     reader: Box<dyn Read + 'a>,
+    /// Its first `filled` bytes are the unread text.
     buffer: Vec<u8>,
+    filled: usize,
+    spares: Spares,
     line: u64,
     at_end: bool,
     started: bool,
@@ -72,8 +75,20 @@ impl<'a> Chunks<'a> {
         let step = content.size().map_or(64 << 10, |length| length.min(2 * size as u64) as usize + 64);
         let reader = utf8_reader(content.into_reader(), encoding)?;
         let footer_rows = feed.options().footer.rows();
-        let (buffer, gaps) = (Vec::new(), Rc::default());
-        let mut chunks = Self { reader, buffer, line: 1, at_end: false, started: false, step, size, footer_rows, gaps };
+        let (buffer, filled, spares, gaps) = (Vec::new(), 0, feed.spares(), Rc::default());
+        let mut chunks = Self {
+            reader,
+            buffer,
+            filled,
+            spares,
+            line: 1,
+            at_end: false,
+            started: false,
+            step,
+            size,
+            footer_rows,
+            gaps,
+        };
         check_no_zero_bytes(chunks.peek(1024)?.0)?;
         Ok(chunks)
     }
@@ -81,9 +96,21 @@ impl<'a> Chunks<'a> {
     /// The chunks of what a `filter` leaves of the unread text.
     pub fn through(self, filter: impl FnOnce(Self, Rc<RefCell<Gaps>>) -> Box<dyn Read + 'a>) -> Self {
         let Self { line, step, size, footer_rows, .. } = self;
-        let gaps = Rc::<RefCell<Gaps>>::default();
+        let (gaps, spares) = (Rc::<RefCell<Gaps>>::default(), self.spares.clone());
         let reader = filter(self, gaps.clone());
-        Self { reader, buffer: Vec::new(), line, at_end: false, started: false, step, size, footer_rows, gaps }
+        Self {
+            reader,
+            buffer: Vec::new(),
+            filled: 0,
+            spares,
+            line,
+            at_end: false,
+            started: false,
+            step,
+            size,
+            footer_rows,
+            gaps,
+        }
     }
 
     /// Of the chunk that has just been taken.
@@ -94,11 +121,12 @@ impl<'a> Chunks<'a> {
     /// At least `bytes` of what is unread, and whether that is all of it.
     pub fn peek(&mut self, bytes: usize) -> Result<(&[u8], bool)> {
         const LEAST_ROOM: usize = 32;
-        while self.buffer.len() < bytes && !self.at_end {
-            let mut filled = self.buffer.len();
-            self.buffer.resize(filled + (bytes - filled).max(4096).min(self.step) + LEAST_ROOM, 0);
-            while self.buffer.len() - filled >= LEAST_ROOM && !self.at_end {
-                let count = self.reader.read(&mut self.buffer[filled..]).map_err(|error| {
+        while self.filled < bytes && !self.at_end {
+            let mut filled = self.filled;
+            let end = filled + (bytes - filled).max(4096).min(self.step) + LEAST_ROOM;
+            self.buffer.resize(end.max(self.buffer.len()), 0);
+            while end - filled >= LEAST_ROOM && !self.at_end {
+                let count = self.reader.read(&mut self.buffer[filled..end]).map_err(|error| {
                     let problem =
                         super::carried_by(&error).unwrap_or_else(|| Diagnostic::new(Code::Damaged, error.to_string()));
                     match error.kind() {
@@ -109,13 +137,12 @@ impl<'a> Chunks<'a> {
                 self.at_end = count == 0;
                 filled += count;
             }
-            self.buffer.truncate(filled);
-            self.step = self.step.max(filled);
+            (self.filled, self.step) = (filled, self.step.max(filled));
             if self.at_end {
                 self.trim_end()?;
             }
         }
-        Ok((&self.buffer, self.at_end))
+        Ok((&self.buffer[..self.filled], self.at_end))
     }
 
     /// The whole lines among the next `bytes`, which are valid UTF-8, and whether they are the last.
@@ -130,6 +157,7 @@ impl<'a> Chunks<'a> {
 
     /// Old programs end a file with Ctrl-Z, and some pad it to a block with zero bytes.
     fn trim_end(&mut self) -> Result<()> {
+        self.buffer.truncate(self.filled);
         let end = self.buffer.iter().rposition(|byte| !matches!(byte, 0 | 0x1a)).map_or(0, |last| last + 1);
         let (text, padding) = self.buffer.split_at(end);
         // A file with nothing else, or with zero bytes among its letters, is not text in this encoding.
@@ -141,7 +169,7 @@ impl<'a> Chunks<'a> {
                 Diagnostic::new(Code::Damaged, "zero bytes start in the middle of a line, so the file may be cut off");
             return Err(problem.advise("have it sent again").at_line(self.line + count_lines(text)).into());
         }
-        self.buffer.truncate(end);
+        self.filled = end;
         Ok(())
     }
 
@@ -151,7 +179,8 @@ impl<'a> Chunks<'a> {
 
     pub fn skip(&mut self, bytes: usize) {
         self.line += count_lines(&self.buffer[..bytes]);
-        self.buffer.drain(..bytes);
+        self.buffer.copy_within(bytes..self.filled, 0);
+        self.filled -= bytes;
     }
 
     /// Takes the next `bytes`, which have been peeked at.
@@ -161,9 +190,12 @@ impl<'a> Chunks<'a> {
     }
 
     fn split(&mut self, bytes: usize, lines: u64) -> Chunk {
-        let last = self.at_end && bytes == self.buffer.len();
-        let mut rest = Vec::with_capacity(if last { 0 } else { self.size + self.size / SPARE_SHARE + 2 * TAIL_BYTES });
-        rest.extend_from_slice(&self.buffer[bytes..]);
+        let (last, unread) = (self.at_end && bytes == self.filled, &self.buffer[bytes..self.filled]);
+        let new = || Vec::with_capacity(if last { 0 } else { self.size + self.size / SPARE_SHARE + 2 * TAIL_BYTES });
+        let mut rest = self.spares.borrow_mut().pop().unwrap_or_else(new);
+        rest.resize(rest.len().max(unread.len()), 0);
+        rest[..unread.len()].copy_from_slice(unread);
+        self.filled = unread.len();
         let mut text = std::mem::replace(&mut self.buffer, rest);
         text.truncate(bytes);
         let chunk = Chunk { text, first_line: self.line, lines: lines as usize + 1, first: !self.started, last };
@@ -175,7 +207,7 @@ impl<'a> Chunks<'a> {
     /// The next chunk of rows that are `width` columns wide. `boundary` gives the end of the last whole record in
     /// some text. The last chunk comes even if it is empty.
     pub fn next(&mut self, width: usize, boundary: impl Fn(&[u8]) -> Option<usize>) -> Result<Option<Chunk>> {
-        if self.at_end && self.started && self.buffer.is_empty() {
+        if self.at_end && self.started && self.filled == 0 {
             return Ok(None);
         }
         let tail = TAIL_BYTES + self.footer_rows * TAIL_BYTES_PER_FOOTER_ROW;

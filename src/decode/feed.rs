@@ -1,7 +1,9 @@
 //! Converts a file's pieces in parallel and passes their rows on in order.
 
+use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -22,6 +24,10 @@ use crate::values::counted;
 /// Small enough that a chunk, its cells and its columns stay in a core's cache.
 const CHUNK_BYTES: usize = 512 << 10;
 const SAMPLE_CHUNK_BYTES: usize = 64 << 10;
+const MOST_SPARES: usize = 24;
+
+/// The texts of chunks that have been decoded. Reading into one saves the time of getting and clearing new memory.
+pub(super) type Spares = Rc<RefCell<Vec<Vec<u8>>>>;
 
 pub(super) struct Feed<'a> {
     input: &'a Input<'a>,
@@ -35,6 +41,7 @@ pub(super) struct Feed<'a> {
     member: Option<String>,
     format: Format,
     part: Part,
+    spares: Spares,
 }
 
 /// A sheet, an archive's member, or else the whole file.
@@ -105,6 +112,7 @@ impl<'a> Feed<'a> {
             member: None,
             format: Format::Blob,
             part: Part::default(),
+            spares: Spares::default(),
         }
     }
 
@@ -118,6 +126,14 @@ impl<'a> Feed<'a> {
 
     pub fn scratch(&self) -> &'a Path {
         self.input.scratch
+    }
+
+    pub fn spares(&self) -> Spares {
+        self.spares.clone()
+    }
+
+    pub fn is_sampling(&self) -> bool {
+        self.input.sample.is_some()
     }
 
     pub fn chunk_bytes(&self) -> usize {
@@ -255,6 +271,15 @@ impl<'a> Feed<'a> {
 
     fn absorb(&mut self, pieces: Result<Vec<Typed>>) -> Result<()> {
         for mut piece in pieces? {
+            // Only a reader of text shares the list.
+            let is_wanted = |text: &Vec<u8>| {
+                text.capacity() <= 2 * CHUNK_BYTES
+                    && self.spares.borrow().len() < MOST_SPARES
+                    && Rc::strong_count(&self.spares) > 1
+            };
+            if let Some(text) = piece.spare.take().filter(is_wanted) {
+                self.spares.borrow_mut().push(text);
+            }
             self.part.has_table = true;
             self.part.survey.merge(&piece.survey);
             self.part.add_names(&piece.names);

@@ -60,7 +60,7 @@ pub use password::Password;
 pub use plan::{Plan, Spelled};
 pub use reject::{Reject, SenderReason, StoredReject};
 pub use trailer::{find_column, summed_columns};
-pub use unpack::{is_archive, without_packing};
+pub use unpack::{HeadStart, is_archive, is_compressed, without_packing};
 pub use whole::{Whole, check_constant, read_whole};
 
 use crate::diagnostic::{Code, Diagnostic};
@@ -143,7 +143,7 @@ pub enum DecodeError {
     #[error("{0}")]
     Unreadable(Diagnostic),
     /// This machine's fault, such as a full disk: try again.
-    #[error("cannot unpack into the state folder: {0}")]
+    #[error("the state folder cannot take its temporary files: {0}")]
     Scratch(std::io::Error),
 }
 

@@ -31,6 +31,10 @@ impl Origins {
         Self { body: body.into(), names, margin, part: None, sheet: None, records: None, with_misfits: None }
     }
 
+    pub(super) fn into_text(self) -> Option<Vec<u8>> {
+        if let Contents::Grid(grid) = Arc::into_inner(self.body)? { Some(grid.text) } else { None }
+    }
+
     /// For another batch, whose rows stem from these `rows` of this one.
     pub fn through(mut self, rows: &[u32]) -> Self {
         self.follow(rows.iter().map(|row| *row as usize));

@@ -1,26 +1,34 @@
-//! Parquet files, streamed page by page with their checksums verified.
+//! Parquet files, streamed page by page with their checksums verified. Columns are decoded side by side.
 
 use std::io::{BufReader, Read};
 use std::sync::Arc;
 
-use arrow::array::AsArray;
-use arrow::datatypes::{DataType, Field, Schema, TimeUnit, TimestampMicrosecondType};
+use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit, TimestampMicrosecondType};
 use bytes::Bytes;
 use indicatif::HumanBytes;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
 use parquet::basic::Type as PhysicalType;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetStatisticsPolicy::SkipAll;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use parquet::file::reader::{ChunkReader, Length};
+use rayon::prelude::*;
 
 use super::feed::Feed;
 use super::unpack::{too_large, unpacked_limit};
 use super::{Blob, BlobReader, Result, Stop, limits};
+use crate::cpu::Ordered;
 use crate::diagnostic::{Code, Diagnostic};
 
 const BATCH_BYTES: i64 = 1 << 20;
+/// How many batches are decoded at a time, for each thread and at most.
+const BATCHES_PER_THREAD: usize = 2;
+const MOST_BATCHES: usize = 16;
+const MOST_READERS: usize = 64;
 
 fn damaged(error: impl std::fmt::Display) -> Stop {
     Stop::Unreadable(Diagnostic::with_detail(Code::Damaged, "it is not a whole Parquet file", error))
@@ -43,16 +51,77 @@ pub(super) fn read(blob: Arc<dyn Blob>, feed: &mut Feed) -> Result<()> {
     let rows = feed.batch_rows(metadata.parquet_schema().num_columns()).min((BATCH_BYTES / row_bytes).max(1) as usize);
     let metadata = widen_old_timestamps(&source, metadata).map_err(damaged)?;
     let (schema, stated) = (metadata.schema().clone(), metadata.metadata().file_metadata().num_rows());
-    let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(source, metadata)
-        .with_batch_size(rows)
-        .build()
-        .map_err(damaged)?;
+    let (roots, is_small) = (Vec::from_iter(0..schema.fields().len()), size <= BATCH_BYTES.unsigned_abs());
+    let reader = |roots: &[usize]| {
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source.clone(), metadata.clone());
+        let columns = ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied());
+        builder.with_projection(columns).with_batch_size(rows).build().map_err(damaged)
+    };
+    let readers = match roots.len().div_ceil(if is_small { 1 } else { MOST_READERS }) {
+        0 => vec![reader(&[])?],
+        per_reader => roots.chunks(per_reader).map(reader).collect::<Result<_>>()?,
+    };
+    // A sample is soon over, and its file may still be on the server.
+    let count =
+        if feed.is_sampling() { 1 } else { (BATCHES_PER_THREAD * rayon::current_num_threads()).min(MOST_BATCHES) };
+    let mut decoding = Decoding { schema: schema.clone(), count, next: Ordered::new(0), ready: Vec::new().into_iter() };
+    decoding.start(readers);
     let mut found = 0;
-    let batches = std::iter::from_fn(|| match reader.next() {
-        Some(batch) => Some(batch.inspect(|batch| found += batch.num_rows() as i64).map_err(damaged)),
+    let batches = std::iter::from_fn(|| match decoding.next() {
+        Some(batch) => Some(batch.inspect(|batch| found += batch.num_rows() as i64)),
         None => (found != stated).then(|| Err(damaged(format!("it counts {stated} rows and holds {found}")))),
     });
     feed.push_batches(schema, batches)
+}
+
+/// Each has some of the columns.
+type Readers = Vec<ParquetRecordBatchReader>;
+
+/// Decodes the next `count` batches on the CPU pool, while those before are taken.
+struct Decoding {
+    schema: SchemaRef,
+    count: usize,
+    next: Ordered<(Readers, Result<Vec<RecordBatch>>)>,
+    ready: std::vec::IntoIter<RecordBatch>,
+}
+
+impl Decoding {
+    fn start(&mut self, mut readers: Readers) {
+        let (schema, count) = (self.schema.clone(), self.count);
+        self.next.push(0, move || {
+            let batches = decode_batches(&mut readers, &schema, count);
+            (readers, batches)
+        });
+    }
+
+    fn next(&mut self) -> Option<Result<RecordBatch>> {
+        if self.ready.len() == 0 {
+            match self.next.pop()? {
+                (_, Err(error)) => return Some(Err(error)),
+                (readers, Ok(batches)) => {
+                    if batches.len() == self.count {
+                        self.start(readers);
+                    }
+                    self.ready = batches.into_iter();
+                }
+            }
+        }
+        self.ready.next().map(Ok)
+    }
+}
+
+fn decode_batches(readers: &mut Readers, schema: &SchemaRef, count: usize) -> Result<Vec<RecordBatch>> {
+    let decode =
+        |reader: &mut ParquetRecordBatchReader| reader.take(count).map(|batch| batch.map_err(damaged)).collect();
+    let parts: Vec<Vec<RecordBatch>> = readers.par_iter_mut().with_max_len(1).map(decode).collect::<Result<_>>()?;
+    let join = |index: usize| {
+        let own = Vec::from_iter(parts.iter().filter_map(|batches| batches.get(index)));
+        let columns = own.iter().flat_map(|batch| batch.columns()).cloned().collect();
+        let options = RecordBatchOptions::new().with_row_count(own.first().map(|batch| batch.num_rows()));
+        RecordBatch::try_new_with_options(schema.clone(), columns, &options)
+            .map_err(|_| damaged("its columns differ in their numbers of rows"))
+    };
+    (0..parts.iter().map(Vec::len).max().unwrap_or(0)).map(join).collect()
 }
 
 fn load_metadata(source: &Source) -> std::result::Result<ArrowReaderMetadata, ParquetError> {

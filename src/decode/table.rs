@@ -40,6 +40,8 @@ pub(super) struct Typed {
     /// `None` when a value disproved the plan.
     pub batch: Option<RecordBatch>,
     pub origins: Option<Origins>,
+    /// The piece's text, if nothing needs it any more.
+    pub spare: Option<Vec<u8>>,
     /// As the job spells them, but before `[columns]` renames any.
     pub names: Arc<Vec<String>>,
     /// As this piece spells them.
@@ -150,7 +152,7 @@ impl Table {
                 arrays[position] = Some(array);
             }
         }
-        let (mut batch, mut origins) = (None, None);
+        let (mut batch, mut origins, mut spare) = (None, None, None);
         if !disproved {
             let unfit = |error| {
                 Stop::from(Diagnostic::with_detail(Code::TypeMismatch, "its values do not fit their columns", error))
@@ -163,7 +165,7 @@ impl Table {
             );
             rejects.sort_by_key(|reject| reject.line);
             batch = Some(own.leave_out_misfits(all, misfits).map_err(unfit)?);
-            origins = plan.options().with_origins.then_some(own);
+            if plan.options().with_origins { origins = Some(own) } else { spare = own.into_text() }
         }
         names.truncate(own.len());
         let counted = batch.as_ref().filter(|_| plan.options().hides_values);
@@ -171,6 +173,7 @@ impl Table {
             census: counted.map(|batch| Census::of(plan.schema(), batch)).unwrap_or_default(),
             batch,
             origins,
+            spare,
             names: if names == *self.names { self.names.clone() } else { Arc::new(names) },
             written: if margin == 0 { self.names } else { Arc::new(self.names[margin..].to_vec()) },
             remarks,

@@ -14,15 +14,13 @@ use crate::context::{Error, Result};
 use crate::cpu::Ordered;
 use crate::decode::{self, DecodeError, Input, Outcome, ReadOptions, Reject, Rows};
 use crate::diagnostic::Code;
-use crate::recipe::{Layout, Recipe, Run, Tally};
+use crate::recipe::{Layout, Recipe, Room, Run, Tally};
 use crate::schema::{SharedSurveys, TableNames};
 use crate::select::Candidate;
 use crate::sink::SinkError;
-use crate::source::{Fetched, Fetcher, SMALL_BYTES};
+use crate::source::{Fetched, Fetcher, SMALL_BYTES, WHOLE_BYTES};
 use crate::store::StoreError;
 
-/// Up to this size a file is decoded whole on one thread, beside others, before any of its rows is written.
-pub(super) const WHOLE_BYTES: u64 = 1 << 20;
 const TASK_BYTES: usize = 256 << 10;
 
 type Decoded = std::result::Result<(Outcome, Option<Tally>), DecodeError>;
@@ -122,6 +120,10 @@ fn read_file(
         if goes_on { run.as_mut().map(|run| run.end_file(check)) } else { run.take().map(|run| run.finish(check)) };
     let checked = checking.finish(write);
     let mut outcome = decoded?;
+    let hold = tally.as_ref().and_then(|tally| tally.hold.as_ref());
+    if let Some(Reject { reason, .. }) = hold.filter(|hold| hold.reason.code == Code::StateFolder) {
+        return Err(DecodeError::Scratch(std::io::Error::other(reason.clone())));
+    }
     outcome.partial |= stopped.get();
     tally.iter().for_each(|tally| count_bad_rows(&mut outcome, tally));
     count_failed_checks(&mut outcome, tally.as_mut(), checked.map_err(DecodeError::Unreadable)?);
@@ -154,7 +156,11 @@ type Whole = (Small, Decoded, Vec<Rows>);
 impl Small {
     fn decode(self, scratch: &Path) -> Whole {
         let (mut rows, mut room) = (Vec::new(), (32 * self.fetched.entry.size as usize).clamp(256 << 10, 16 << 20));
-        let mut run = self.recipe.clone().zip(self.plans.recipe.clone()).map(|(recipe, plan)| Run::new(recipe, plan));
+        let mut run = self
+            .recipe
+            .clone()
+            .zip(self.plans.recipe.clone())
+            .map(|(recipe, plan)| Run::new(recipe, plan, Room::new(scratch)));
         let input = input(&self.file, &self.fetched, scratch);
         let decode = |out: &mut dyn FnMut(Rows) -> ControlFlow<()>| decode::decode(&input, &self.plans.read, out);
         let decoded = read_file(decode, &self.plans, &mut run, false, &mut |next| {
@@ -239,7 +245,9 @@ impl<O: Output> Pass<'_, O> {
     fn stream(&mut self, index: usize, fetched: &Fetched, plans: Plans) -> Result<()> {
         let (reading, item) = (self.reading, &mut self.items[index]);
         if let Some((recipe, plan)) = reading.recipe_for(&item.file)?.zip(plans.recipe.clone()) {
-            self.union.get_or_insert_with(|| Run::new(recipe.clone(), plan)).start_file(recipe);
+            self.union
+                .get_or_insert_with(|| Run::new(recipe.clone(), plan, Room::new(&reading.fetcher.scratch)))
+                .start_file(recipe);
         }
         // What it leaves in the steps that gather is as good as written.
         item.written = reading.gathers_all;

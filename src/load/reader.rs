@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::column_checks::{ColumnChecks, Judged};
-use super::pass::{self, Reading, WHOLE_BYTES};
+use super::pass::{self, Reading};
 use super::unchecked::Unchecked;
 use super::unit::{Failure, Findings, Item, Output, Plans, Unit, reason_to_hold};
 use crate::checks::{self, Checks, Provenance};
@@ -19,7 +19,7 @@ use crate::recipe::{self, Inputs, Layout, Recipe, Run};
 use crate::schema::{Column, ColumnHistory, Tracker, Type, name_key, unite};
 use crate::select::Candidate;
 use crate::sink::{Memory, Mode, RecipeMemory, Remembered, Sink};
-use crate::source::{Fetcher, Source};
+use crate::source::{Fetcher, Source, WHOLE_BYTES};
 
 const GUESS_ROWS: usize = 1000;
 /// Each pass but the last widens a type, finds a step's columns or holds a file, so this is reached only by a fault.
@@ -210,7 +210,7 @@ impl<'a> Reader<'a> {
         });
         for _ in 0..MOST_PASSES {
             let Some(plan) = self.plans(findings, true).recipe else { return };
-            let mut run = Run::new(recipe.clone(), plan.clone());
+            let mut run = Run::new(recipe.clone(), plan.clone(), recipe::Room::new(input.scratch));
             for batch in batches.iter().cloned() {
                 run.push(Rows { batch, rejects: Vec::new(), origins: None }, &mut drop);
             }

@@ -1,10 +1,12 @@
 //! What a directive is. One definition feeds the parser, completion, help and the reference page.
 
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::arguments::Arguments;
 pub use super::arguments::Use;
-use super::data::Frame;
+use super::data::{Frame, Vector};
+use crate::diagnostic::{Code, Diagnostic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -72,19 +74,51 @@ impl Slot {
     }
 }
 
+/// What a step that gathers needs of a frame's rows, apart from those that it has rejected.
+#[derive(Default)]
+pub struct Keyed {
+    /// The same for rows that belong together.
+    pub keys: Vec<u128>,
+    pub values: Vec<Vector>,
+}
+
 /// A step that remembers rows across batches. It sees them in file order.
 pub trait Gather: Send {
     /// Leaves in the frame the rows that go on at once.
-    fn push(&mut self, frame: &mut Frame);
+    fn push(&mut self, frame: &mut Frame, keyed: Keyed);
 
-    /// The rows that it has kept back, each a record of its own, a batch at a time.
-    fn next_frame(&mut self) -> Option<Frame> {
-        None
+    /// The rows that it has kept back, each a record of its own, a batch at a time. An error holds the file.
+    fn next_frame(&mut self) -> Result<Option<Frame>, Diagnostic> {
+        Ok(None)
+    }
+}
+
+pub struct Gathering {
+    /// Takes any batch on any thread.
+    pub key: Box<dyn Fn(&mut Frame) -> Keyed + Send + Sync>,
+    pub start: Box<Start>,
+    /// All its rows come from `next_frame`.
+    pub keeps_all: bool,
+}
+
+type Start = dyn Fn(Room) -> Box<dyn Gather> + Send + Sync;
+
+/// What a step may take to remember rows.
+#[derive(Clone)]
+pub struct Room {
+    pub memory_bytes: usize,
+    /// A folder for the rest.
+    pub scratch: Arc<Path>,
+}
+
+impl Room {
+    pub fn new(scratch: &Path) -> Self {
+        Self { memory_bytes: super::limits::GATHERED_BYTES, scratch: scratch.into() }
     }
 
-    /// Whether all its rows come from `next_frame`.
-    fn keeps_all(&self) -> bool {
-        false
+    /// Why the file cannot load now, which is no fault of its own.
+    pub fn failed(&self, error: &std::io::Error) -> Diagnostic {
+        Diagnostic::new(Code::StateFolder, format!("cannot set rows aside in {}: {error}", self.scratch.display()))
     }
 }
 
@@ -99,7 +133,7 @@ pub enum Action {
     Each(Box<Apply>),
     /// Takes a file's batches in order until it has set the header.
     WithHeader(Box<ApplyWithHeader>),
-    Gather(Box<dyn Fn() -> Box<dyn Gather> + Send + Sync>),
+    Gather(Gathering),
 }
 
 impl Action {

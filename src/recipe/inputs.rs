@@ -90,7 +90,7 @@ impl Recipe {
             for column in frame.columns().filter(|column| step.may_read_any && !column.shows_spelling()) {
                 column.source.into_iter().for_each(|source| all[source].typed = true);
             }
-            if matches!(&step.action, Action::Gather(start) if start().keeps_all()) {
+            if matches!(&step.action, Action::Gather(gathering) if gathering.keeps_all) {
                 break;
             }
             step.rehearse(&mut frame);

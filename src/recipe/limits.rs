@@ -6,7 +6,9 @@ use crate::diagnostic::{Code, Diagnostic};
 pub const BATCH_BYTES: usize = 1 << 30;
 /// One value that an expression or a script makes.
 pub const VALUE_BYTES: usize = crate::decode::limits::RECORD_BYTES;
-/// What `deduplicate` or `group-by` remembers, and a table of `lookup`.
+/// What `deduplicate` or `group-by` keeps in memory. The rest goes to disk.
+pub const GATHERED_BYTES: usize = 32 << 20;
+/// A table of `lookup`, and the keys of `unique`.
 pub const MEMORY_BYTES: usize = 512 << 20;
 
 pub fn too_large() -> Diagnostic {

@@ -30,6 +30,7 @@ use std::path::PathBuf;
 
 pub use complete::complete;
 pub use condition::Condition;
+pub use definition::Room;
 pub use grammar::column_token;
 pub use guards::{Guard, Purpose};
 pub use inputs::Inputs;
@@ -69,10 +70,11 @@ impl Step {
         match &self.action {
             Action::Each(apply) => apply(frame),
             Action::WithHeader(apply) => apply(frame, &definition::Header::new()),
-            Action::Gather(start) => {
-                let mut gather = start();
-                gather.push(frame);
-                gather.next_frame().into_iter().for_each(|gathered| *frame = gathered);
+            Action::Gather(gathering) => {
+                // Without rows, nothing goes to disk.
+                let (mut gather, keyed) = ((gathering.start)(Room::new("".as_ref())), (gathering.key)(frame));
+                gather.push(frame, keyed);
+                gather.next_frame().into_iter().flatten().for_each(|gathered| *frame = gathered);
             }
         }
     }

@@ -38,6 +38,11 @@ impl Piece {
         Self { records: Records::Made(Box::new(frame.clone())), frame, rejects: Vec::new(), tally: Tally::default() }
     }
 
+    /// About the memory that its columns take.
+    pub fn bytes(&self) -> usize {
+        self.frame.columns().map(|column| column.values.bytes()).sum()
+    }
+
     /// Runs the step at `index`, whose action is `apply`.
     pub fn step(&mut self, index: usize, step: &Step, plan: &Plan, apply: impl FnOnce(&mut Frame)) {
         if self.tally.hold.is_some() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::definition::{Action, Gather, Header};
+use super::definition::{Action, Gather, Header, Keyed, Room};
 use super::piece::Piece;
 use super::{Layout, Plan, Recipe};
 use crate::cpu::Ordered;
@@ -56,7 +56,7 @@ struct File {
 enum Progress {
     Done(Box<(Option<Rows>, Tally)>),
     /// Before the step that gathers.
-    Waiting(Box<Piece>, usize),
+    Waiting(Box<Piece>, usize, Keyed),
 }
 
 impl File {
@@ -71,7 +71,11 @@ impl File {
                 Action::WithHeader(apply) => {
                     piece.step(index, step, &self.plan, |frame| apply(frame, &self.headers[index]))
                 }
-                Action::Gather(_) => return Progress::Waiting(Box::new(piece), index),
+                Action::Gather(gathering) => {
+                    let mut keyed = Keyed::default();
+                    piece.step(index, step, &self.plan, |frame| keyed = (gathering.key)(frame));
+                    return Progress::Waiting(Box::new(piece), index, keyed);
+                }
             }
         }
         Progress::Done(Box::new(piece.finish(&self.plan, true)))
@@ -86,18 +90,20 @@ impl File {
 /// Takes one file, or several whose rows are to be gathered together.
 pub struct Run {
     file: Arc<File>,
-    tasks: Ordered<Progress>,
+    /// The pieces on the CPU pool, by the step that they started at: the first, or one after a step that gathers.
+    tasks: BTreeMap<usize, Ordered<Progress>>,
     /// By step.
     gathers: BTreeMap<usize, Box<dyn Gather>>,
+    room: Room,
     tally: Tally,
 }
 
 type Out<'a> = &'a mut dyn FnMut(Rows);
 
 impl Run {
-    pub fn new(recipe: Arc<Recipe>, plan: Arc<Plan>) -> Self {
-        let (file, tasks) = (File::new(recipe, plan), Ordered::per_thread(2 << 20, 12 << 20));
-        Self { file, tasks, gathers: BTreeMap::new(), tally: Tally::default() }
+    pub fn new(recipe: Arc<Recipe>, plan: Arc<Plan>, room: Room) -> Self {
+        let (tasks, gathers, tally) = Default::default();
+        Self { file: File::new(recipe, plan), tasks, gathers, room, tally }
     }
 
     /// After `end_file`. The recipe may differ from the last by the file's date.
@@ -111,55 +117,75 @@ impl Run {
             return;
         }
         let (file, bytes) = (self.file.clone(), rows.batch.get_array_memory_size());
-        let is_first = file.awaits_header();
-        let work = move || file.advance(Piece::from_file(rows, &file.plan), 0);
+        self.start(0, bytes, move || Piece::from_file(rows, &file.plan), out);
+    }
+
+    /// Sends a piece of about `bytes` through the steps `from` one on.
+    fn start(&mut self, from: usize, bytes: usize, piece: impl FnOnce() -> Piece + Send + 'static, out: Out) {
+        let (file, is_first) = (self.file.clone(), self.file.awaits_header());
+        let work = move || file.advance(piece(), from);
         if is_first {
             return self.absorb(work(), out);
         }
-        self.tasks.push(bytes.max(256 << 10), work);
-        while let Some(progress) = self.tasks.pop_due() {
+        let tasks = self.tasks.entry(from).or_insert_with(|| Ordered::per_thread(2 << 20, 12 << 20));
+        tasks.push(bytes.max(256 << 10), work);
+        while let Some(progress) = self.tasks.get_mut(&from).and_then(Ordered::pop_due) {
             self.absorb(progress, out);
         }
     }
 
-    fn absorb(&mut self, mut progress: Progress, out: Out) {
+    fn absorb(&mut self, progress: Progress, out: Out) {
         let file = self.file.clone();
-        while self.tally.hold.is_none() {
-            progress = match progress {
-                Progress::Done(done) => {
-                    let (rows, tally) = *done;
-                    self.tally.add(tally);
-                    return rows.filter(|_| !self.tally.disproved).into_iter().for_each(out);
-                }
-                Progress::Waiting(mut piece, index) => {
-                    let step = &file.recipe.steps[index];
-                    let Action::Gather(start) = &step.action else { return };
-                    let gather = self.gathers.entry(index).or_insert_with(start);
-                    piece.step(index, step, &file.plan, |frame| gather.push(frame));
-                    if gather.keeps_all() {
-                        Progress::Done(Box::new(piece.finish(&file.plan, false)))
-                    } else {
-                        file.advance(*piece, index + 1)
-                    }
+        match progress {
+            _ if self.tally.hold.is_some() => {}
+            Progress::Done(done) => {
+                let (rows, tally) = *done;
+                self.tally.add(tally);
+                rows.filter(|_| !self.tally.disproved).into_iter().for_each(out);
+            }
+            Progress::Waiting(mut piece, index, keyed) => {
+                let step = &file.recipe.steps[index];
+                let Action::Gather(gathering) = &step.action else { return };
+                let gather = self.gathers.entry(index).or_insert_with(|| (gathering.start)(self.room.clone()));
+                piece.step(index, step, &file.plan, |frame| gather.push(frame, keyed));
+                if gathering.keeps_all {
+                    self.absorb(Progress::Done(Box::new(piece.finish(&file.plan, false))), out);
+                } else {
+                    self.start(index + 1, piece.bytes(), move || *piece, out);
                 }
             }
         }
     }
 
-    pub fn end_file(&mut self, out: Out) -> Tally {
-        while let Some(progress) = self.tasks.pop() {
-            self.absorb(progress, out);
+    fn drain(&mut self, out: Out) {
+        while let Some((_, mut tasks)) = self.tasks.pop_first() {
+            std::iter::from_fn(|| tasks.pop()).for_each(|progress| self.absorb(progress, out));
         }
+    }
+
+    pub fn end_file(&mut self, out: Out) -> Tally {
+        self.drain(out);
         std::mem::take(&mut self.tally)
     }
 
     /// Ends the last file, and passes on the rows that steps have kept back.
     pub fn finish(mut self, out: Out) -> Tally {
-        self.tally = self.end_file(out);
+        self.drain(out);
         while let Some((index, mut gather)) = self.gathers.pop_first() {
-            while let Some(frame) = gather.next_frame().filter(|_| self.tally.hold.is_none()) {
-                self.absorb(self.file.advance(Piece::from_gathered(frame), index + 1), out);
+            while self.tally.hold.is_none() {
+                match gather.next_frame() {
+                    Ok(Some(frame)) => {
+                        let piece = Piece::from_gathered(frame);
+                        self.start(index + 1, piece.bytes(), move || piece, out);
+                    }
+                    Ok(None) => break,
+                    Err(reason) => {
+                        let directive = Some(self.file.recipe.steps[index].text.clone());
+                        self.tally.hold = Some(Reject { directive, ..Reject::because(reason) });
+                    }
+                }
             }
+            self.drain(out);
         }
         self.tally
     }

@@ -166,31 +166,40 @@ impl Numbers {
     }
 }
 
-/// A running summary of [`Plain`] numbers, cheap enough for the innermost loop.
+/// A running summary of [`Plain`] numbers, which is small enough to stay in registers in the innermost loop.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PlainNumbers {
-    any: bool,
-    not_zero: bool,
-    negative: bool,
-    past_float: bool,
-    proves_mark: bool,
-    ambiguous: bool,
-    digits: u32,
-    scale: u32,
+    /// A bit for each count of whole digits, one for each scale above those, and the flags.
+    shapes: u64,
+    /// The greatest size of a whole number, or 1 if only a fraction has been other than zero.
+    greatest: u64,
 }
 
 impl PlainNumbers {
+    const SCALES: u32 = 24;
+    const NEGATIVE: u32 = 61;
+    const AMBIGUOUS: u32 = 62;
+    const PROVES_MARK: u32 = 63;
+
     #[inline(always)]
     pub fn add(&mut self, number: Plain) {
-        self.any = true;
-        self.not_zero |= number.mantissa != 0;
-        self.negative |= number.negative;
+        let (size, is_fraction) = (number.mantissa.unsigned_abs(), number.scale > 0);
+        self.shapes |= 1 << number.whole_digits
+            | 1 << (Self::SCALES + number.scale)
+            | u64::from(number.negative) << Self::NEGATIVE
+            | u64::from(is_fraction) << (Self::PROVES_MARK - u32::from(number.is_ambiguous()));
         // A long fraction only comes here once it is known to survive a float.
-        self.past_float |= (number.scale == 0) & (number.mantissa.unsigned_abs() > 1 << 53);
-        self.ambiguous |= number.is_ambiguous();
-        self.proves_mark |= (number.scale > 0) & !number.is_ambiguous();
-        self.digits = self.digits.max(number.whole_digits);
-        self.scale = self.scale.max(number.scale);
+        self.greatest = self.greatest.max(if is_fraction { size.min(1) } else { size });
+    }
+
+    fn has(self, flag: u32) -> bool {
+        self.shapes >> flag & 1 == 1
+    }
+
+    /// Of whole digits, and after the mark. `None` without numbers.
+    fn most_digits(self) -> Option<(u32, u32)> {
+        let highest = |first: u32| (self.shapes >> first & ((1 << Self::SCALES) - 1)).checked_ilog2();
+        highest(0).zip(highest(Self::SCALES))
     }
 }
 
@@ -325,19 +334,17 @@ impl Evidence {
 
     /// Takes in bare numbers. `mark` is the one they were read under, unless the job or the format fixes it.
     pub fn add_plain(&mut self, plain: PlainNumbers, mark: Option<Mark>) {
-        if !plain.any {
-            return;
-        }
-        self.seen |= if plain.not_zero { Seen::WITHOUT_CURRENCY } else { Seen::empty() };
+        let Some((digits, scale)) = plain.most_digits() else { return };
+        self.seen |= if plain.greatest > 0 { Seen::WITHOUT_CURRENCY } else { Seen::empty() };
         let mut traits = Traits::CERTAIN | Traits::COUNTED;
-        traits.set(Traits::NEGATIVE | Traits::SURELY_NEGATIVE, plain.negative);
-        traits.set(Traits::EXACT, plain.past_float);
-        let mut readings = [Numbers { traits, digits: plain.digits, scale: plain.scale }; 2];
-        readings.iter_mut().for_each(|numbers| numbers.traits.set(Traits::FRACTION, plain.scale > 0));
+        traits.set(Traits::NEGATIVE | Traits::SURELY_NEGATIVE, plain.has(PlainNumbers::NEGATIVE));
+        traits.set(Traits::EXACT, plain.greatest > 1 << 53);
+        let mut readings = [Numbers { traits, digits, scale }; 2];
+        readings.iter_mut().for_each(|numbers| numbers.traits.set(Traits::FRACTION, scale > 0));
         if let Some(mark) = mark {
-            readings[mark.other() as usize] = Numbers { traits, digits: plain.digits + plain.scale, scale: 0 };
-            self.seen |= if plain.proves_mark { Seen::only_mark(mark) } else { Seen::empty() };
-            self.seen |= if plain.ambiguous {
+            readings[mark.other() as usize] = Numbers { traits, digits: digits + scale, scale: 0 };
+            self.seen |= if plain.has(PlainNumbers::PROVES_MARK) { Seen::only_mark(mark) } else { Seen::empty() };
+            self.seen |= if plain.has(PlainNumbers::AMBIGUOUS) {
                 [Seen::AMBIGUOUS_DOT, Seen::AMBIGUOUS_COMMA][mark as usize]
             } else {
                 Seen::empty()

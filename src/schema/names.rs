@@ -13,6 +13,9 @@ pub fn name_key(name: &str) -> String {
 /// The same for names that differ only in case, Unicode form, spaces, hyphens or underscores. A separator between
 /// digits counts, since `1-10` is not `110`.
 pub fn match_key(name: &str) -> String {
+    if name.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return name.to_ascii_lowercase();
+    }
     let lower =
         if name.is_ascii() { name_key(name) } else { name_key(&String::from_iter(name.nfc())).replace('ß', "ss") };
     let mut key = String::with_capacity(lower.len());

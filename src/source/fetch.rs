@@ -13,17 +13,25 @@ use super::download::Download;
 use super::fetched::Fetched;
 use super::mailbox::Mailbox;
 use super::remote_blob::RemoteBlob;
+use super::room;
 use super::share::Seat;
 use crate::config::Job;
 use crate::context::{Context, Error, Result, open_spool};
+use crate::decode::is_compressed;
 use crate::store::{self, Entry, Payload, Store, StoreError};
 
+/// Up to this size a file is decoded whole on one thread, beside others, before any of its rows is written.
+pub const WHOLE_BYTES: u64 = 1 << 20;
 /// Up to this size a file is fetched into memory, and shares a load with others.
 pub const SMALL_BYTES: u64 = 8 << 20;
 const AHEAD_BYTES: u64 = 16 << 20;
 /// On an object store each is a connection.
 const AHEAD_FILES: usize = 64;
 const AHEAD_LOCAL_FILES: usize = 512;
+/// Unpacking a file takes a core, and keeps about three others busy with its rows.
+const THREADS_PER_UNPACKING: usize = 4;
+const MOST_UNPACKING: usize = 8;
+const MOST_UNPACKED_AHEAD: u64 = 1 << 30;
 
 /// A store, and what it takes to fetch from it.
 #[derive(Clone)]
@@ -118,6 +126,7 @@ impl<'a> Fetcher<'a> {
             started: VecDeque::new(),
             started_bytes: 0,
             read: VecDeque::new(),
+            unpacking: VecDeque::new(),
             failures: 0,
         }
     }
@@ -126,10 +135,12 @@ impl<'a> Fetcher<'a> {
 pub struct Fetches<'a, I: Iterator> {
     fetcher: &'a Fetcher<'a>,
     waiting: Peekable<I>,
-    started: VecDeque<(u64, JoinHandle<store::Result<Fetched>>)>,
+    started: VecDeque<(Entry, JoinHandle<store::Result<Fetched>>)>,
     started_bytes: u64,
     /// Local files. One that could not be read is left for `fetch`, which retries and says why.
     read: VecDeque<std::result::Result<Fetched, Box<Entry>>>,
+    /// The next files, if they are compressed and there are cores to spare.
+    unpacking: VecDeque<store::Result<Fetched>>,
     /// In a row.
     failures: usize,
 }
@@ -137,8 +148,30 @@ pub struct Fetches<'a, I: Iterator> {
 impl<I: Iterator<Item = Entry>> Fetches<'_, I> {
     /// The next file. A source that fails several in a row is down, which ends the run.
     pub fn next(&mut self) -> Result<store::Result<Fetched>> {
+        self.fetcher.context.check_stop()?;
+        let fetched = self.unpacking.pop_front().map_or_else(|| self.fetch_next(), Ok)?;
+        let at_once = (rayon::current_num_threads() / THREADS_PER_UNPACKING).min(MOST_UNPACKING);
+        while self.unpacking.len() + 1 < at_once
+            && let Some(most_bytes) = self.room_to_unpack(at_once)
+        {
+            let ahead = self.fetch_next()?;
+            self.unpacking.push_back(ahead.map(|own| own.with_head_start(&self.fetcher.scratch, most_bytes)));
+        }
+        Ok(fetched)
+    }
+
+    /// How much of the next file to unpack before its turn. Smaller files are decoded side by side anyway.
+    fn room_to_unpack(&mut self, at_once: usize) -> Option<u64> {
+        let Fetcher { mailbox: None, seat: None, lazy: false, scratch, .. } = self.fetcher else { return None };
+        let read = self.read.front().map(|read| read.as_ref().map_or_else(|entry| &**entry, |own| &own.entry));
+        let next = read.or(self.started.front().map(|(entry, _)| entry)).or(self.waiting.peek())?;
+        let most = next.size.saturating_mul(20).min(MOST_UNPACKED_AHEAD);
+        let has_room = || room::check(scratch, 2 * at_once as u64 * (next.size + most)).is_ok();
+        (next.size > WHOLE_BYTES && is_compressed(&next.path) && has_room()).then_some(most)
+    }
+
+    fn fetch_next(&mut self) -> Result<store::Result<Fetched>> {
         let fetcher = self.fetcher;
-        fetcher.context.check_stop()?;
         if fetcher.store.abilities().reads_blocking {
             return self.next_local();
         }
@@ -148,11 +181,11 @@ impl<I: Iterator<Item = Entry>> Fetches<'_, I> {
             && let Some(entry) = self.waiting.next_if(|entry| fetcher.is_small(entry))
         {
             self.started_bytes += entry.size;
-            self.started.push_back((entry.size, fetcher.context.runtime.spawn(fetcher.fetch_small(entry))));
+            self.started.push_back((entry.clone(), fetcher.context.runtime.spawn(fetcher.fetch_small(entry))));
         }
         let fetched = match self.started.pop_front() {
-            Some((size, task)) => {
-                self.started_bytes -= size;
+            Some((entry, task)) => {
+                self.started_bytes -= entry.size;
                 fetcher.context.runtime.block_on(task).map_err(|failure| match failure.try_into_panic() {
                     Ok(panic) => std::panic::resume_unwind(panic),
                     Err(_) => Error::Stopped,

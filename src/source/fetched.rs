@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 use super::download::Download;
 use super::remote_blob::RemoteBlob;
 use crate::context::Progress;
-use crate::decode::{Blob, BlobReader, FileBlob};
+use crate::decode::{Blob, BlobReader, FileBlob, HeadStart};
 use crate::store::{self, Entry, Payload, StoreError};
 use crate::sync::lock;
 
@@ -24,6 +24,8 @@ pub fn hex(hash: u128) -> String {
 pub struct Fetched {
     pub entry: Entry,
     content: Content,
+    /// The same bytes, while they are being unpacked.
+    head_start: Option<Arc<HeadStart>>,
 }
 
 #[derive(Clone)]
@@ -40,7 +42,11 @@ enum Content {
 impl Fetched {
     pub(super) fn in_memory(entry: Entry, bytes: Bytes) -> Self {
         let hash = xxh3_128(&bytes);
-        Self { entry: Entry { size: bytes.len() as u64, ..entry }, content: Content::Memory(Arc::new(bytes), hash) }
+        Self {
+            entry: Entry { size: bytes.len() as u64, ..entry },
+            content: Content::Memory(Arc::new(bytes), hash),
+            head_start: None,
+        }
     }
 
     /// `download` is set if the file is a copy, which goes with the last user of its bytes.
@@ -57,11 +63,16 @@ impl Fetched {
             state: Mutex::default(),
             progress,
         });
-        Self { entry, content: Content::Disk { blob, path } }
+        Self { entry, content: Content::Disk { blob, path }, head_start: None }
     }
 
     pub(super) fn remote(entry: Entry, blob: RemoteBlob) -> Self {
-        Self { entry, content: Content::Remote(Arc::new(blob)) }
+        Self { entry, content: Content::Remote(Arc::new(blob)), head_start: None }
+    }
+
+    /// Starts to unpack it. Where that cannot be done, it is unpacked in its turn.
+    pub(super) fn with_head_start(self, scratch: &Path, most_bytes: u64) -> Self {
+        Self { head_start: HeadStart::new(self.blob(), scratch, most_bytes).ok().map(Arc::new), ..self }
     }
 
     /// Whether both surely have the same bytes.
@@ -92,6 +103,7 @@ impl Fetched {
 
     pub fn blob(&self) -> Arc<dyn Blob> {
         match &self.content {
+            _ if let Some(head_start) = &self.head_start => head_start.clone(),
             Content::Memory(bytes, _) => bytes.clone(),
             Content::Disk { blob, .. } => blob.clone(),
             Content::Remote(blob) => blob.clone(),

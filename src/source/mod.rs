@@ -29,7 +29,7 @@ pub use cache::Cache;
 pub use compare::{Comparison, Verdict, has_grown};
 pub use dates::{Dates, describe as describe_dates, reach, takes_late_files};
 pub use due::{note_removals, refuse_files_of_paused, refuse_renamed_results, refuse_shared_files, sort_out};
-pub use fetch::{Fetcher, SMALL_BYTES};
+pub use fetch::{Fetcher, SMALL_BYTES, WHOLE_BYTES};
 pub use fetched::{Fetched, hex};
 pub use mailbox::Mailbox;
 pub use near_misses::warn_of_near_misses;

@@ -50,11 +50,28 @@ pub struct Scanner<'a> {
     pub text: &'a [u8],
     pub at: usize,
     depth: usize,
+    /// The text has passed a scanner before, so the end of a nested value is found by its brackets alone.
+    is_valid: bool,
+    /// Where the value must end.
+    end: usize,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a [u8], at: usize) -> Self {
-        Self { text, at, depth: 0 }
+        Self { text, at, depth: 0, is_valid: false, end: text.len() }
+    }
+
+    /// The text after the `span` stays in view, since scanning is slower near the end of the text.
+    pub fn of_valid(text: &'a [u8], span: Range<usize>) -> Self {
+        Self { is_valid: true, end: span.end, ..Self::new(text, span.start) }
+    }
+
+    /// Fails unless only white space is left.
+    #[inline(always)]
+    pub fn finish(&self) -> Result<()> {
+        let rest = self.text.get(self.at..self.end).ok_or(Error::Incomplete)?;
+        let other = rest.iter().position(|byte| !matches!(byte, b' ' | b'\t' | b'\r' | b'\n'));
+        other.map_or(Ok(()), |other| Err(Error::Unexpected(self.at + other)))
     }
 
     /// The next byte that is not white space.
@@ -138,6 +155,10 @@ impl<'a> Scanner<'a> {
 
     #[inline(never)]
     fn skip_nested(&mut self, first: u8) -> Result<Kind> {
+        if let Some(length) = self.is_valid.then(|| nested_length(&self.text[self.at..])).flatten() {
+            self.at += length;
+            return Ok(Kind::Nested);
+        }
         if first == b'{' { self.object(|_, _| Ok(())) } else { self.array(|_| Ok(())) }.map(|()| Kind::Nested)
     }
 
@@ -247,9 +268,36 @@ impl<'a> Scanner<'a> {
     }
 }
 
+/// Of the valid object or array that starts the text. `None` near an escape or the end of the text.
+#[inline(always)]
+fn nested_length(text: &[u8]) -> Option<usize> {
+    use wide::u8x16;
+    let (mut depth, mut was_in_string) = (0, 0u64);
+    for (index, block) in text.as_chunks::<64>().0.iter().enumerate() {
+        // With this bit set, a square bracket is a curly one.
+        let positions = |byte: u8, ignored: u8| {
+            let lane = |lane: &[u8; 16]| (u8x16::from_array(*lane) | u8x16::splat(ignored)).simd_eq(u8x16::splat(byte));
+            block.as_chunks().0.iter().rfold(0, |mask, own| mask << 16 | u64::from(lane(own).to_bitmask()))
+        };
+        let quotes = [1, 2, 4, 8, 16, 32].into_iter().fold(positions(b'"', 0), |bits, shift| bits ^ bits << shift);
+        let in_string = quotes ^ was_in_string;
+        let (opening, mut closing) = (positions(b'{', 0x20) & !in_string, positions(b'}', 0x20) & !in_string);
+        (positions(b'\\', 0) == 0).then_some(())?;
+        while closing != 0 {
+            depth -= 1;
+            if depth + (opening & (closing ^ (closing - 1))).count_ones() as isize == 0 {
+                return Some(64 * index + closing.trailing_zeros() as usize + 1);
+            }
+            closing &= closing - 1;
+        }
+        (depth, was_in_string) = (depth + opening.count_ones() as isize, (in_string as i64 >> 63) as u64);
+    }
+    None
+}
+
 pub fn is_valid(text: &[u8]) -> bool {
     let mut scanner = Scanner::new(text, 0);
-    scanner.value().is_ok() && scanner.peek().is_err()
+    scanner.value().is_ok() && scanner.finish().is_ok()
 }
 
 /// Appends valid JSON without the white space between its tokens.
@@ -277,6 +325,28 @@ pub fn push_string(text: &[u8], out: &mut Vec<u8>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn brackets_alone_find_the_end_of_a_valid_value() {
+        fn value(random: &mut fastrand::Rng, depth: usize) -> serde_json::Value {
+            let count = random.usize(..5);
+            let mut text = |count| {
+                String::from_iter((0..count).map(|_| random.choice(b"a{}[], ").map_or('a', |own| char::from(*own))))
+            };
+            match (depth, text(count * 4), count) {
+                (0, text, 0) => (text + "\"]").into(),
+                (0, text, _) => text.into(),
+                (_, _, 0 | 1 | 3) => (0..count).map(|_| value(random, depth - 1)).collect(),
+                (_, key, _) => (0..count).map(|at| (format!("{key}{at}"), value(random, depth - 1))).collect(),
+            }
+        }
+        let mut random = fastrand::Rng::with_seed(5);
+        for round in 0..3000 {
+            let own = value(&mut random, 1 + round % 3).to_string();
+            let text = format!("{own}]}}\"{}", " ".repeat(round % 100));
+            assert_eq!(Scanner::of_valid(text.as_bytes(), 0..own.len()).value().unwrap().span, 0..own.len(), "{own}");
+        }
+    }
 
     #[test]
     fn accepts_what_serde_json_accepts() {

@@ -36,6 +36,12 @@ pub fn parse_yes_no(text: &[u8]) -> Option<bool> {
     }
 }
 
+/// The hash of a sequence, from that of all but its last item and that of the last, which must be a good one.
+#[inline(always)]
+pub fn chained(before: u128, last: u128) -> u128 {
+    before.wrapping_mul(0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645).rotate_left(64).wrapping_add(last)
+}
+
 /// A user's regex that must match all of a text.
 pub fn whole_regex(source: &str) -> Result<regex::Regex, String> {
     let explain = |error: regex::Error| {

@@ -75,7 +75,27 @@ impl Moment {
         Self::parse_padded(text, order).or_else(|| Self::parse_spelled(text, order))
     }
 
-    /// `2026-03-01`, `01.03.2026` and either with a time, which most values are, at fixed positions.
+    /// `2026-03-01`, which most dates are.
+    #[inline(always)]
+    pub fn iso_date(text: &[u8]) -> Option<Self> {
+        Self::join(Some(iso_days(text.try_into().ok()?)?), None, None)
+    }
+
+    /// `2026-03-01 14:30:00`, which most timestamps are.
+    #[inline(always)]
+    pub fn iso_timestamp(text: &[u8]) -> Option<Self> {
+        let (date, [b' ' | b'T', time @ ..]) = text.split_first_chunk()? else { return None };
+        let [hour, _, _, minute, _, _, second, _] = pairs(time.try_into().ok()?, b"00:00:00")?;
+        Self::join(Some(iso_days(date)?), Some((seconds_of_day(hour, minute, second, None)?, 0)), None)
+    }
+
+    /// The same in UTC, as `2026-03-01T14:30:00Z`.
+    #[inline(always)]
+    pub fn iso_instant(text: &[u8]) -> Option<Self> {
+        Some(Self { kind: MomentKind::Instant, ..Self::iso_timestamp(text.strip_suffix(b"Z")?)? })
+    }
+
+    /// `2026-03-01`, `01.03.2026` and either with a time, at fixed positions.
     #[inline(always)]
     fn parse_padded(text: &[u8], order: DateOrder) -> Option<(Self, bool)> {
         let pair = |high: u8, low: u8| {
@@ -83,15 +103,14 @@ impl Moment {
             (high < 10 && low < 10).then_some(u32::from(high) * 10 + u32::from(low))
         };
         let (date, rest) = text.split_first_chunk::<10>()?;
-        let ([c1, c2, y1, y2], month, day, ordered) = match *date {
-            [c1, c2, y1, y2, b'-', m1, m2, b'-', d1, d2] => ([c1, c2, y1, y2], pair(m1, m2)?, pair(d1, d2)?, false),
-            [a1, a2, mark @ (b'/' | b'.' | b'-'), b1, b2, same, year @ ..] if mark == same => match order {
-                DateOrder::DayFirst => (year, pair(b1, b2)?, pair(a1, a2)?, true),
-                DateOrder::MonthFirst => (year, pair(a1, a2)?, pair(b1, b2)?, true),
-            },
-            _ => return None,
+        let (days, ordered) = match *date {
+            [a1, a2, mark @ (b'/' | b'.' | b'-'), b1, b2, same, c1, c2, y1, y2] if mark == same => {
+                let (first, second) = (pair(a1, a2)?, pair(b1, b2)?);
+                let (day, month) = if order == DateOrder::DayFirst { (first, second) } else { (second, first) };
+                (days_from_date(pair(c1, c2)? * 100 + pair(y1, y2)?, month, day)?, true)
+            }
+            _ => (iso_days(date)?, false),
         };
-        let days = days_from_date(pair(c1, c2)? * 100 + pair(y1, y2)?, month, day)?;
         let [b' ' | b'T', h1, h2, b':', m1, m2, ref rest @ ..] = *rest else {
             return Some((Self::join(Some(days), None, None).filter(|_| rest.is_empty())?, ordered));
         };
@@ -164,6 +183,23 @@ impl Moment {
     pub fn needs_nanos(self) -> bool {
         !self.nanos.is_multiple_of(1000)
     }
+}
+
+/// The number that each byte makes with the next, if there are digits where `form` has zeros, and its other bytes.
+#[inline(always)]
+fn pairs(text: [u8; 8], form: &[u8; 8]) -> Option<[u32; 8]> {
+    let values = u64::from_le_bytes(text) ^ u64::from_le_bytes(*form);
+    // Adding this sets the top bit of a byte that is too great.
+    let room = u64::from_le_bytes(form.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
+    let is_valid = (values.wrapping_add(room) | values) & 0x8080_8080_8080_8080 == 0;
+    is_valid.then(|| (values * 10 + (values >> 8)).to_le_bytes().map(u32::from))
+}
+
+#[inline(always)]
+fn iso_days(&[start @ .., tens, ones]: &[u8; 10]) -> Option<i32> {
+    let [century, _, year, _, _, month, ..] = pairs(start, b"0000-00-")?;
+    let [tens, ones] = [tens, ones].map(|digit| u32::from(digit.wrapping_sub(b'0')));
+    days_from_date(century * 100 + year, month, (ones < 10).then_some(tens * 10 + ones)?)
 }
 
 /// `afternoon` is given on a 12-hour clock.
@@ -264,6 +300,8 @@ mod tests {
             let mut text = random
                 .choice([
                     "2026-03-01",
+                    "2024-02-29 23:59:09",
+                    "2000-01-31T00:00:00Z",
                     "13/01/2026 14:30:00",
                     "01.12.1999T23:59:59Z",
                     "02-28-2024",
@@ -278,6 +316,11 @@ mod tests {
             text[at] = *random.choice(b"0123456789./- :").unwrap();
             let order = DateOrder::BOTH[random.usize(..2)];
             assert_eq!(Moment::parse(&text, order), Moment::parse_spelled(&text, order), "{}", text.escape_ascii());
+            if let Some(moment) =
+                Moment::iso_date(&text).or(Moment::iso_timestamp(&text)).or(Moment::iso_instant(&text))
+            {
+                assert_eq!(Some((moment, false)), Moment::parse_spelled(&text, order), "{}", text.escape_ascii());
+            }
         }
     }
 

@@ -5,14 +5,17 @@ use super::number::{FLOAT_DIGITS, POWERS};
 /// With room for the zeros that start a small fraction.
 const LONGEST: usize = 22;
 
-static TENS: [i128; LONGEST - 1] = {
-    let (mut tens, mut power) = ([1; LONGEST - 1], 1);
-    while power < tens.len() {
-        tens[power] = 10 * tens[power - 1];
-        power += 1;
+static TENS: [i64; 9] = powers(10);
+static FIVES: [i64; LONGEST - 1] = powers(5);
+
+const fn powers<const COUNT: usize>(base: i64) -> [i64; COUNT] {
+    let (mut powers, mut exponent) = ([1; COUNT], 1);
+    while exponent < COUNT {
+        powers[exponent] = base * powers[exponent - 1];
+        exponent += 1;
     }
-    tens
-};
+    powers
+}
 
 /// The common spelling, `-12` or `12.5`, in at most 18 digits and without leading zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,13 +30,26 @@ impl Plain {
     /// Reads the first `length` bytes, as a whole number if there is no `mark`. It is quicker if more follow, whatever they are.
     #[inline(always)]
     pub fn parse(text: &[u8], length: usize, mark: Option<u8>) -> Option<Self> {
+        if let Some(word) = text.first_chunk().filter(|_| (1..=8).contains(&length)) {
+            return Self::parse_word(*word, length, mark);
+        }
         let negative = (length > 1) & (text.first() == Some(&b'-'));
         let (digits, length) = (&text[usize::from(negative)..], length - usize::from(negative));
-        let (mantissa, whole) = match digits.first_chunk::<8>() {
-            Some(word) if (1..=8).contains(&length) => Self::short(u64::from_le_bytes(*word), length, mark)?,
-            _ => Self::long(digits, length, mark)?,
-        };
-        let zero_first = digits[0] == b'0';
+        Self::new(Self::long(digits, length, mark)?, digits[0], length, negative)
+    }
+
+    /// The same for one to eight bytes.
+    #[inline(always)]
+    pub fn parse_word(word: [u8; 8], length: usize, mark: Option<u8>) -> Option<Self> {
+        let negative = word[0] == b'-';
+        let (digits, length) = (u64::from_le_bytes(word) >> (8 * u32::from(negative)), length - usize::from(negative));
+        Self::new(Self::short(digits, length, mark)?, digits as u8, length, negative)
+    }
+
+    /// `first` and `length` are those of the text after its sign.
+    #[inline(always)]
+    fn new((mantissa, whole): (i64, usize), first: u8, length: usize, negative: bool) -> Option<Self> {
+        let zero_first = first == b'0';
         ((whole == 1) | ((whole > 1) & !zero_first) && whole + 1 != length).then(|| Self {
             mantissa: std::hint::select_unpredictable(negative, -mantissa, mantissa),
             negative,
@@ -47,7 +63,7 @@ impl Plain {
     fn short(word: u64, length: usize, mark: Option<u8>) -> Option<(i64, usize)> {
         const ONES: u64 = 0x0101_0101_0101_0101;
         // The number ends the word, and zeros fill its start.
-        let digits = (word ^ (ONES * u64::from(b'0'))) << (64 - 8 * length);
+        let digits = (word ^ (ONES * u64::from(b'0'))).unbounded_shl(64 - 8 * length as u32);
         let marks = mark.map_or(0, |mark| {
             let others = digits ^ (ONES * u64::from(mark ^ b'0'));
             others.wrapping_sub(ONES) & !others & (ONES << 7)
@@ -60,29 +76,38 @@ impl Plain {
         }
         let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
         let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-        Some(((fours as u32 * 10_000 + (fours >> 32) as u32).into(), marks.trailing_zeros() as usize / 8 + length - 8))
+        let whole = if mark.is_some() { marks.trailing_zeros() as usize / 8 + length - 8 } else { length };
+        Some(((fours as u32 * 10_000 + (fours >> 32) as u32).into(), whole))
     }
 
     /// As `short`, a word at a time. The mark is nearly always in the first, and the others are then quicker.
     #[inline(always)]
     fn long(digits: &[u8], length: usize, mark: Option<u8>) -> Option<(i64, usize)> {
-        let word = |start: usize| {
-            let padded = || std::array::from_fn(|index| digits.get(start + index).copied().unwrap_or(0));
-            u64::from_le_bytes(digits.get(start..).and_then(<[u8]>::first_chunk).copied().unwrap_or_else(padded))
+        let padded: [u8; 24];
+        let words = match digits.first_chunk::<24>() {
+            Some(bytes) => bytes,
+            None => {
+                padded = std::array::from_fn(|index| digits.get(index).copied().unwrap_or(0));
+                &padded
+            }
         };
-        let first = (1..=LONGEST).contains(&length).then_some(length.min(8))?;
-        let (mut mantissa, mut whole) = Self::short(word(0), first, mark)?;
-        for start in [8, 16].into_iter().take_while(|start| *start < length) {
-            let (count, is_past_mark) = ((length - start).min(8), whole < start);
-            let (value, before_mark) = if is_past_mark {
-                Self::short(word(start), count, None)?
-            } else {
-                Self::short(word(start), count, mark)?
-            };
-            whole += if is_past_mark { 0 } else { before_mark };
-            mantissa =
-                mantissa.checked_mul(TENS[count - usize::from(before_mark < count)] as i64)?.checked_add(value)?;
+        let word = |start: usize| u64::from_le_bytes(words.as_chunks().0[start / 8]);
+        let first = Self::short(word(0), (1..=LONGEST).contains(&length).then_some(length.min(8))?, mark)?;
+        macro_rules! extend {
+            ($so_far:expr, $start:expr, $mark:expr) => {{
+                let ((mantissa, whole), count) = ($so_far, length.saturating_sub($start).min(8));
+                let (value, before_mark) = Self::short(word($start), count, $mark)?;
+                let mantissa =
+                    mantissa.checked_mul(TENS[count - usize::from(before_mark < count)])?.checked_add(value)?;
+                (mantissa, if whole < $start { whole } else { whole + before_mark })
+            }};
         }
+        let (mantissa, whole) = if first.1 < 8 || mark.is_none() {
+            extend!(extend!(first, 8, None), 16, None)
+        } else {
+            let second = extend!(first, 8, mark);
+            extend!(second, 16, mark.filter(|_| second.1 == 16))
+        };
         (mantissa < 10i64.pow(18)).then_some((mantissa, whole))
     }
 
@@ -117,14 +142,15 @@ impl Plain {
         let (size, scale) = (self.mantissa.abs(), Some(self.scale as usize).filter(|scale| *scale > 0)?);
         // Two roundings leave it at most one float away.
         let guess = (size as f64 / POWERS.get(scale)?).to_bits();
-        let shift = 1075u64.checked_sub(guess >> 52).filter(|shift| *shift < 120)?;
+        let shift = 1075u64.checked_sub((guess >> 52) + scale as u64).filter(|shift| *shift < 58)?;
         // Both steps are whole in this unit: that between floats, and that of the last digit.
-        let (float_step, digit_step) = (*TENS.get(scale)?, 1i128 << shift);
+        let (float_step, digit_step) = (*FIVES.get(scale)?, 1i64 << shift);
         let significand = (guess % LEAST + LEAST) as i64;
-        let error = i128::from(size) * digit_step - i128::from(significand) * float_step;
+        // The products overflow, but their difference is small.
+        let error = (size << shift).wrapping_sub(significand.wrapping_mul(float_step));
         let correction = i64::from(2 * error > float_step) - i64::from(2 * error < -float_step);
-        let error = error - i128::from(correction) * float_step;
-        let below = error - i128::from(size % 10) * digit_step;
+        let error = error - correction * float_step;
+        let below = error - (size as u64 % 10) as i64 * digit_step;
         let is_nearest = 2 * error.abs() < float_step.min(digit_step);
         let is_shortest = (-2 * below > float_step) & (2 * (below + 10 * digit_step) > float_step);
         let is_inside = (LEAST + 2..2 * LEAST - 1).contains(&(significand as u64));

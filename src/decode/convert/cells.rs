@@ -10,11 +10,13 @@ use arrow::datatypes::{
     UInt64Type,
 };
 
+use multiversion::multiversion;
+
 use super::{Reading, nested};
 use crate::decode::grid::{Cell, Cells, PADDING};
 use crate::schema::{Evidence, Findings, Origin, PlainNumbers, Seen, Type};
 use crate::values::json;
-use crate::values::moment::DateOrder;
+use crate::values::moment::{DateOrder, Moment};
 use crate::values::number::Mark;
 use crate::values::plain::Plain;
 
@@ -56,6 +58,56 @@ impl<'a> Padded<'a> {
         let is_false = (self.cell.len() == 5) & (letters << 24 == u64::from_le_bytes(*b"\0\0\0false"));
         (u8::from(is_true) + u8::from(is_false) == 1).then_some(is_true)
     }
+}
+
+/// How the commonest numbers of a column are written, and what they have shown.
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    cells: Cells<'a>,
+    wanted: Origin,
+    mark_byte: u8,
+    summary: PlainNumbers,
+}
+
+/// Reads numbers of up to eight bytes and empty cells until there is anything else, and gives their count. With nothing
+/// else in it, this loop takes half the instructions of the general one.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt"))]
+fn read_run<T, F: Fn(Plain) -> Option<T>, const FRACTIONS: bool>(
+    run: &mut Run,
+    first_row: usize,
+    values: &mut [T],
+    nulls: &mut Nulls,
+    from_plain: &F,
+) -> usize {
+    let (Run { cells, wanted, mark_byte, mut summary }, mut row) = (*run, first_row);
+    for value in values {
+        let cell = cells.cell(row);
+        if cell.is_from(wanted) && (1..=8).contains(&cell.len()) {
+            let Some(word) = cells.text.get(cell.span().start..).and_then(<[u8]>::first_chunk) else { break };
+            let Some(plain) = Plain::parse_word(*word, cell.len(), FRACTIONS.then_some(mark_byte)) else { break };
+            let Some(found) = from_plain(plain) else { break };
+            *value = found;
+            summary.add(plain);
+        } else if cell.len() == 0 && (cell.is_from(Origin::Plain) || cell.is_from(Origin::Absent)) {
+            nulls.set(row);
+        } else {
+            break;
+        }
+        row += 1;
+    }
+    run.summary = summary;
+    row - first_row
+}
+
+/// Of a moment that tells nothing new about its column.
+#[inline(never)]
+fn known_ticks(text: Padded, reading: &Reading, order: DateOrder, evidence: &Evidence) -> Option<i64> {
+    let origin = text.cell.origin();
+    let (moment, ordered) = reading.spelling.moment(text.exact(), origin, order)?;
+    let swapped = || Some(reading.spelling.moment(text.exact(), origin, order.other())?.0);
+    let usable = (reading.infer || origin == Origin::Typed)
+        && (!ordered || reading.column.order.is_some() && evidence.knows_order(moment, order, swapped));
+    reading.ticks(moment).filter(|_| usable && evidence.knows(moment))
 }
 
 /// A validity bitmap that costs nothing until the first null.
@@ -137,22 +189,33 @@ impl Converter<'_> {
     #[inline(always)]
     fn fill<T: Default + Clone>(
         &mut self,
-        mut quick: impl FnMut(Padded, &Evidence) -> Option<T>,
+        quick: impl FnMut(Padded, &Evidence) -> Option<T>,
         careful: impl Fn(&[u8], Origin) -> Option<T>,
     ) -> Vec<T> {
+        let mut values = vec![T::default(); self.cells.len];
+        self.fill_from(0, &mut values, quick, &careful);
+        values
+    }
+
+    #[inline(always)]
+    fn fill_from<T>(
+        &mut self,
+        first_row: usize,
+        values: &mut [T],
+        mut quick: impl FnMut(Padded, &Evidence) -> Option<T>,
+        careful: &dyn Fn(&[u8], Origin) -> Option<T>,
+    ) {
         let (cells, spelling) = (self.cells, self.reading.spelling);
         let has_null_values = spelling.null_values.is_some();
-        let mut values = vec![T::default(); cells.len];
-        for (row, value) in values.iter_mut().enumerate() {
+        for (row, value) in (first_row..).zip(values) {
             let cell = cells.cell(row);
             let text = Padded { bytes: &cells.text[cell.span().start..], cell };
             if (cell.len() == 0 || has_null_values) && spelling.is_null(text.exact(), cell.origin()) {
                 self.nulls.set(row);
-            } else if let Some(found) = quick(text, &self.findings.full).or_else(|| self.carefully(row, &careful)) {
+            } else if let Some(found) = quick(text, &self.findings.full).or_else(|| self.carefully(row, careful)) {
                 *value = found;
             }
         }
-        values
     }
 
     #[inline(never)]
@@ -218,7 +281,7 @@ impl Converter<'_> {
             let is_known = || spelling.mark().is_some() || evidence.knows_groups(plain, mark);
             (if plain.scale > 0 { FRACTIONS } else { is_known() }).then_some(plain)
         };
-        let quick = |text: Padded, evidence: &Evidence| {
+        let mut quick = |text: Padded, evidence: &Evidence| {
             // With a date format, digits might be dates, which only a full look can tell.
             if !text.cell.is_from(wanted) || (has_date_format && !evidence.seen.contains(Seen::NOT_MOMENT)) {
                 return None;
@@ -229,8 +292,24 @@ impl Converter<'_> {
             summary.add(plain);
             Some(value)
         };
-        let values = self.fill(quick, careful);
-        self.findings.full.add_plain(summary, mark.filter(|_| wanted == Origin::Plain && spelling.mark().is_none()));
+        let (mut values, mut row) = (vec![T::Native::default(); self.cells.len], 0);
+        let (mut run, mut others) = (Run { cells: self.cells, wanted, mark_byte, summary: PlainNumbers::default() }, 1);
+        while row < values.len() {
+            let count = match has_date_format || spelling.null_values.is_some() {
+                true => 0,
+                false => read_run::<_, _, FRACTIONS>(&mut run, row, &mut values[row..], &mut self.nulls, &from_plain),
+            };
+            // Where runs are rare, they are tried less and less often.
+            others = if count == 0 { (2 * others).min(256) } else { 1 };
+            let rest = row + count..(row + count + others).min(values.len());
+            row = rest.end;
+            self.fill_from(rest.start, &mut values[rest], &mut quick, &careful);
+        }
+        for summary in [summary, run.summary] {
+            self.findings
+                .full
+                .add_plain(summary, mark.filter(|_| wanted == Origin::Plain && spelling.mark().is_none()));
+        }
         self.array::<T>(values)
     }
 
@@ -245,16 +324,26 @@ impl Converter<'_> {
         Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(values.len(), |row| values[row]), self.nulls.take()))
     }
 
+    #[inline(never)]
     fn moments<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(&mut self) -> ArrayRef {
         let reading = self.reading;
         let order = reading.column.order.unwrap_or(DateOrder::DayFirst);
+        let takes_iso = reading.infer && reading.spelling.date_format.is_none();
         let quick = |text: Padded, evidence: &Evidence| {
-            let origin = text.cell.origin();
-            let (moment, ordered) = reading.spelling.moment(text.exact(), origin, order)?;
-            let swapped = || Some(reading.spelling.moment(text.exact(), origin, order.other())?.0);
-            let usable = (reading.infer || origin == Origin::Typed)
-                && (!ordered || reading.column.order.is_some() && evidence.knows_order(moment, order, swapped));
-            reading.ticks(moment).filter(|_| usable && evidence.knows(moment))?.try_into().ok()
+            // Each kind has its own branch, in which most of the tests fall away.
+            let ticks = match text.cell.len() {
+                10 if takes_iso && let Some(date) = Moment::iso_date(text.exact()) => {
+                    reading.ticks(date).filter(|_| evidence.knows(date))
+                }
+                19 if takes_iso && let Some(timestamp) = Moment::iso_timestamp(text.exact()) => {
+                    reading.ticks(timestamp).filter(|_| evidence.knows(timestamp))
+                }
+                20 if takes_iso && let Some(instant) = Moment::iso_instant(text.exact()) => {
+                    reading.ticks(instant).filter(|_| evidence.knows(instant))
+                }
+                _ => known_ticks(text, reading, order, evidence),
+            };
+            ticks?.try_into().ok()
         };
         let values = self.fill(quick, |text, origin| reading.ticks(reading.moment(text, origin)?)?.try_into().ok());
         self.array::<T>(values)

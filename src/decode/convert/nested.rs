@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ListArray, StructArray, new_null_array};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 
 use super::{Reading, from_cells, owning_row};
 use crate::decode::grid::{Cell, Cells};
@@ -19,9 +19,8 @@ pub(super) fn from_json(
     misfits: &mut Vec<usize>,
 ) -> Option<ArrayRef> {
     let starting_with = |bracket| {
-        NullBuffer::from_iter(
-            (0..cells.len).map(|row| matches!(cells.get(row), ([first, ..], Origin::Nested) if *first == bracket)),
-        )
+        let starts = |row| matches!(cells.get(row), ([first, ..], Origin::Nested) if *first == bracket);
+        NullBuffer::new(BooleanBuffer::collect_bool(cells.len, starts))
     };
     let (objects, lists) = (starting_with(b'{'), starting_with(b'['));
     let kind = reading.column.kind;
@@ -80,7 +79,7 @@ impl Parts<'_> {
         for row in 0..self.cells.len {
             let added = rows.is_valid(row)
                 && objects.width() <= MAX_STRUCT_FIELDS
-                && objects.push(&mut Scanner::new(self.cells.get(row).0, 0)).is_ok();
+                && objects.push(&mut Scanner::of_valid(self.cells.text, self.cells.cell(row).span())).is_ok();
             if !added {
                 objects.push_absent();
                 self.misfits.extend(rows.is_valid(row).then_some(row));
@@ -102,9 +101,9 @@ impl Parts<'_> {
     fn lists(&mut self, rows: NullBuffer) -> Option<ArrayRef> {
         let (mut text, mut items, mut offsets) = (Vec::new(), Vec::<Cell>::new(), vec![0]);
         for row in 0..self.cells.len {
-            let list = self.cells.get(row).0;
-            let mut push = |item| json_cell(list, &item, &mut text, None).map(|cell| items.push(cell));
-            if rows.is_valid(row) && Scanner::new(list, 0).array(&mut push).is_err() {
+            let mut push = |item| json_cell(self.cells.text, &item, &mut text, None).map(|cell| items.push(cell));
+            let mut list = Scanner::of_valid(self.cells.text, self.cells.cell(row).span());
+            if rows.is_valid(row) && list.array(&mut push).and_then(|()| list.finish()).is_err() {
                 self.misfits.push(row);
             }
             offsets.push(items.len() as i32);

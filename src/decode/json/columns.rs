@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::non_finite::is_infinity;
 use crate::decode::grid::{Cell, Grid};
 use crate::schema::{Origin, UniqueNames};
-use crate::values::json::{Error, Kind, Result, Scanner, Value, push_string};
+use crate::values::json::{Kind, Result, Scanner, Value, push_string};
 
 /// A cell for a value of `text`. With `shared`, the length of the text that `own` will follow, it points into that
 /// text where it can. Without, every value is copied to `own`.
@@ -124,8 +124,7 @@ impl ObjectColumns {
             next += 1;
             Ok(())
         });
-        let result =
-            read.and_then(|()| if scanner.peek().is_ok() { Err(Error::Unexpected(scanner.at)) } else { Ok(()) });
+        let result = read.and_then(|()| scanner.finish());
         if result.is_ok() {
             self.rows += 1;
         } else {

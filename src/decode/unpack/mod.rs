@@ -1,5 +1,7 @@
 //! Opens encryption, compression and archives, down to the files inside.
 
+mod ahead;
+mod codec;
 mod entry;
 mod fit;
 mod seven_zip;
@@ -8,7 +10,7 @@ mod zip_file;
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, Cursor, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,6 +21,8 @@ use super::impostor::{self, Markup};
 use super::signature::{self, Signers};
 use super::{Format, Input, ReadOptions, Result, Stop, decrypt, limits, unreadable};
 use crate::diagnostic::{Code, Diagnostic};
+pub use ahead::HeadStart;
+use codec::Codec;
 use entry::Entry;
 
 const BUFFER_BYTES: usize = 128 << 10;
@@ -55,6 +59,12 @@ fn split_packing(name: &str) -> Option<(&str, &str)> {
 /// `a.csv` for `a.csv.gz.pgp`.
 pub fn without_packing(name: &str) -> &str {
     std::iter::successors(Some(name), |name| Some(split_packing(name)?.0)).last().unwrap_or(name)
+}
+
+/// Whether the name is that of one compressed file, as `a.csv.gz` and `a.tar.gz` are.
+pub fn is_compressed(name: &str) -> bool {
+    split_packing(name)
+        .is_some_and(|(_, own)| COMPRESSED_EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
 /// Whether the name is that of an archive, as `a.tar.gz` is.
@@ -118,14 +128,22 @@ pub(super) fn each_member(input: &Input, options: &ReadOptions, visit: Visit, gl
     let compares = options.member.is_none() && !matches!(options.format, Some(Format::Text | Format::Blob));
     let glance = compares.then_some(glance);
     let awaited = Cell::new(options.decrypt.as_ref().and_then(|decryption| decryption.signers.as_ref()));
-    let unpacker =
-        Unpacker { options, scratch: input.scratch, glance, limit, unpacked: Default::default(), awaited: &awaited };
+    let unpacker = Unpacker {
+        options,
+        scratch: input.scratch,
+        is_sampling: input.sample.is_some(),
+        glance,
+        limit,
+        unpacked: Default::default(),
+        awaited: &awaited,
+    };
     unpacker.open(input.name, None, Content::Blob(input.blob.clone()), 0, visit).map(drop)
 }
 
 struct Unpacker<'a, 'k> {
     options: &'a ReadOptions,
     scratch: &'a Path,
+    is_sampling: bool,
     /// Set if the members of an archive must fit one another.
     glance: Option<Glance<'a>>,
     limit: u64,
@@ -143,10 +161,7 @@ enum Archive {
 
 #[derive(PartialEq)]
 enum Packing {
-    Gzip,
-    Zstd,
-    Bzip2,
-    Xz,
+    Compressed(Codec),
     Zip,
     SevenZip,
     Tar,
@@ -155,10 +170,7 @@ enum Packing {
 
 fn packing(head: &[u8], is_named_tar: bool) -> Option<Packing> {
     Some(match head {
-        [0x1f, 0x8b, ..] => Packing::Gzip,
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Packing::Zstd,
-        [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] | [b'B', b'Z', b'h', _, 0x17, 0x72, ..] => Packing::Bzip2,
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Packing::Xz,
+        _ if let Some(codec) = Codec::of(head) => Packing::Compressed(codec),
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Packing::Zip,
         [b'7', b'z', 0xbc, 0xaf, 0x27, 0x1c, ..] => Packing::SevenZip,
         _ if tar_file::is_tar(head, is_named_tar) => Packing::Tar,
@@ -225,25 +237,22 @@ impl Unpacker<'_, '_> {
                 "",
             ));
         }
-        if matches!(packing, Packing::Zip | Packing::SevenZip | Packing::Tar) {
-            return self.open_archive(&packing, content.into_blob(self.scratch)?, layer, visit);
-        }
-        if packing == Packing::Pgp {
-            let plain = self.open_pgp(content.into_blob(self.scratch)?, layer)?;
-            return self.open(inner_name, label, plain, layer + 1, visit);
-        }
-        let packed = BufReader::with_capacity(BUFFER_BYTES, content.into_reader());
-        let stream: Box<dyn Read> = match packing {
-            Packing::Zstd => Box::new(zstd::Decoder::with_buffer(packed).map_err(damaged)?),
-            Packing::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
-            Packing::Xz => {
-                let decoder =
-                    liblzma::stream::Stream::new_stream_decoder(limits::IN_MEMORY_BYTES, liblzma::stream::CONCATENATED);
-                Box::new(liblzma::bufread::XzDecoder::new_stream(packed, decoder.map_err(damaged)?))
+        let plain = match packing {
+            Packing::Zip | Packing::SevenZip | Packing::Tar => {
+                return self.open_archive(&packing, content.into_blob(self.scratch)?, layer, visit);
             }
-            _ => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+            Packing::Pgp => self.open_pgp(content.into_blob(self.scratch)?, layer)?,
+            Packing::Compressed(codec) => match &content {
+                Content::Blob(blob)
+                    if !self.is_sampling
+                        && let Some(stream) = blob.take_unpacked() =>
+                {
+                    self.limited(stream, layer)
+                }
+                _ => self.limited(Box::new(codec.reader(content.into_reader()).map_err(damaged)?), layer),
+            },
         };
-        self.open(inner_name, label, self.limited(stream, layer), layer + 1, visit)
+        self.open(inner_name, label, plain, layer + 1, visit)
     }
 
     fn open_pgp(&self, blob: Arc<dyn Blob>, layer: usize) -> Result<Content<'_>> {

@@ -33,6 +33,11 @@ pub fn from_array(column: &Column, array: &ArrayRef) -> Vector {
     }
 }
 
+#[inline(always)]
+pub(super) fn date(days: i32) -> Value<'static> {
+    Moment { kind: MomentKind::Date, seconds: i64::from(days) * SECONDS_PER_DAY, nanos: 0 }.into()
+}
+
 pub(super) fn value_at<'a>(column: &Column, array: &'a ArrayRef, row: usize) -> Value<'a> {
     macro_rules! moment {
         ($kind:expr, $micros:ty, $nanos:ty) => {
@@ -61,10 +66,7 @@ pub(super) fn value_at<'a>(column: &Column, array: &'a ArrayRef, row: usize) -> 
         }
         Type::Bool => array.as_boolean().value(row).into(),
         Type::Bytes => Value::Bytes(array.as_binary::<i32>().value(row).into()),
-        Type::Date => {
-            let seconds = i64::from(array.as_primitive::<Date32Type>().value(row)) * SECONDS_PER_DAY;
-            Moment { kind: MomentKind::Date, seconds, nanos: 0 }.into()
-        }
+        Type::Date => date(array.as_primitive::<Date32Type>().value(row)),
         Type::Time => moment!(MomentKind::Time, Time64MicrosecondType, Time64NanosecondType),
         Type::Timestamp => moment!(MomentKind::Timestamp, TimestampMicrosecondType, TimestampNanosecondType),
         Type::Timestamptz => moment!(MomentKind::Instant, TimestampMicrosecondType, TimestampNanosecondType),

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, StringArray, UInt32Array};
 use arrow::compute::{FilterPredicate, take};
+use arrow::datatypes::Date32Type;
 use arrow::error::ArrowError;
 use jiff::tz::TimeZone;
 
-use super::arrays::value_at;
+use super::arrays::{date, value_at};
 use super::{Builder, Precision, Value, Width};
 use crate::schema::{Column, Type};
 use crate::values::moment::{Moment, MomentKind};
@@ -93,6 +94,29 @@ impl Vector {
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Value<'_>> {
         (0..self.len()).map(|row| self.get(row))
+    }
+
+    /// Passes on the values of these rows, each with its row's companion. It is much quicker than `get` for each.
+    #[inline(always)]
+    pub fn visit<T>(&self, rows: impl Iterator<Item = (usize, T)>, mut visit: impl FnMut(Value, T)) {
+        macro_rules! each {
+            ($array:expr, $value:expr) => {
+                for (row, companion) in rows {
+                    match $array.is_valid(row) {
+                        true => visit($value($array.value(row)), companion),
+                        false => visit(Value::Null, companion),
+                    }
+                }
+            };
+        }
+        match self {
+            Self::Text(array) => each!(array, Value::from),
+            Self::Integer(array, width) => each!(array, |value| Value::Integer(value, *width)),
+            Self::Float(array, precision) => each!(array, |value| Value::Float(value, *precision)),
+            Self::Bool(array) => each!(array, Value::Bool),
+            Self::Read(_, array) if let Some(dates) = array.as_primitive_opt::<Date32Type>() => each!(dates, date),
+            _ => rows.for_each(|(row, companion)| visit(self.get(row), companion)),
+        }
     }
 
     /// These rows, in this order.

@@ -1,10 +1,8 @@
 //! Batches to the bytes of an output file, encoded on the CPU pool.
 
-mod dictionary;
 mod join;
 mod parquet;
 mod parquet_splice;
-mod steps;
 mod synced;
 mod text;
 mod text_splice;

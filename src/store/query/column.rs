@@ -6,7 +6,9 @@ use arrow::array::{ArrayData, ArrayRef, NullBufferBuilder, make_array};
 use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Field, IntervalUnit, TimeUnit, ToByteSlice};
 use arrow::error::ArrowError;
+use xxhash_rust::xxh3::xxh3_128;
 
+use crate::values::chained;
 use crate::values::number::DECIMAL_DIGITS;
 use crate::values::render::JSON_EXTENSION;
 
@@ -193,28 +195,35 @@ impl Column {
         self.children.first().map_or(self.values.len(), |items| items.valid.len()).try_into().unwrap_or(-1)
     }
 
+    #[inline(always)]
     pub fn size(&self) -> usize {
-        self.values.len() + 4 * self.ends.len() + self.children.iter().map(Self::size).sum::<usize>()
+        self.values.len() + 4 * self.ends.len() + if self.children.is_empty() { 0 } else { self.size_of_children() }
     }
 
-    /// Appends bytes that stand for this value and no other.
-    #[inline]
-    pub fn spell(&self, index: usize, out: &mut Vec<u8>) {
-        let is_valid = self.valid.is_valid(index);
-        out.push(is_valid.into());
-        match self.kind {
-            _ if !is_valid => {}
-            _ if self.width > 0 => out.extend_from_slice(&self.values[index * self.width..][..self.width]),
-            Kind::Struct(_) => self.children.iter().for_each(|member| member.spell(index, out)),
-            _ => {
-                let range = self.ends[index] as usize..self.ends[index + 1] as usize;
-                out.extend_from_slice(&(range.len() as u32).to_le_bytes());
-                match self.children.first() {
-                    Some(items) => range.for_each(|item| items.spell(item, out)),
-                    None => out.extend_from_slice(&self.values[range]),
-                }
+    #[inline(never)]
+    fn size_of_children(&self) -> usize {
+        self.children.iter().map(Self::size).sum()
+    }
+
+    /// Of each value so far. Only equal values have the same hash.
+    pub fn hashes(&self) -> Vec<u128> {
+        let (values, ends, count) = (self.values.as_slice(), self.ends.windows(2), self.valid.len());
+        let range = |ends: &[i32]| ends[0] as usize..ends[1] as usize;
+        let of_sequence = |items: &[u128]| items.iter().fold(items.len() as u128, |hash, item| chained(hash, *item));
+        let mut hashes: Vec<_> = match &self.kind {
+            _ if self.width == 8 => values.as_chunks::<8>().0.iter().map(|value| xxh3_128(value)).collect(),
+            _ if self.width > 0 => values.chunks(self.width).map(xxh3_128).collect(),
+            Kind::Struct(_) => row_hashes(&self.children, count),
+            Kind::List(_) => {
+                let items = self.children[0].hashes();
+                ends.map(|ends| xxh3_128(&of_sequence(&items[range(ends)]).to_le_bytes())).collect()
             }
+            _ => ends.map(|ends| xxh3_128(&values[range(ends)])).collect(),
+        };
+        if self.valid.as_slice().is_some() {
+            (0..count).filter(|row| !self.valid.is_valid(*row)).for_each(|row| hashes[row] = 0);
         }
+        hashes
     }
 
     /// Gives the values so far, and starts afresh. It fails for text that is not UTF-8.
@@ -257,6 +266,17 @@ impl Column {
             _ => return Ok(None),
         }))
     }
+}
+
+/// Of the first `count` rows of these columns.
+pub(super) fn row_hashes(columns: &[Column], count: usize) -> Vec<u128> {
+    let mut hashes = vec![0; count];
+    for column in columns {
+        hashes.iter_mut().zip(column.hashes()).for_each(|(hash, own)| *hash = chained(*hash, own));
+    }
+    // Without this, a sum of rows' hashes would hardly notice two rows swapping a value.
+    hashes.iter_mut().for_each(|hash| *hash = xxh3_128(&hash.to_le_bytes()));
+    hashes
 }
 
 pub(super) fn days_since_1970(date: jiff::civil::Date) -> i32 {

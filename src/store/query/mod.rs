@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use result::SETTLED_TYPE;
 
@@ -60,7 +61,15 @@ impl QueryStore {
         let (connection, patience) = (&self.connection, Deadline(self.connection.timeout.unwrap_or(USUAL_PATIENCE)));
         let writer = match &self.database {
             Database::Server(url) if url.engine == Engine::Postgres => {
-                postgres::read(url, connection, statement, target, patience).await?
+                // The connection is a task of the runtime, and only another task takes its rows without waking a thread.
+                let (url, connection, statement) = (url.clone(), connection.clone(), statement.clone());
+                let read = async move { postgres::read(&url, &connection, &statement, target, patience).await };
+                AbortOnDropHandle::new(tokio::spawn(read)).await.map_err(|failure| {
+                    match failure.try_into_panic() {
+                        Ok(panic) => std::panic::resume_unwind(panic),
+                        Err(_) => StoreError::unavailable("the query was stopped"),
+                    }
+                })??
             }
             Database::Server(url) => mysql::read(url, connection, statement, target, patience).await?,
             Database::Sqlite(file) => sqlite::read(file, statement, target).await?,

@@ -10,7 +10,7 @@ use arrow::error::ArrowError;
 use arrow::ipc::writer::FileWriter;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::column::{Column, Kind};
+use super::column::{Column, Kind, row_hashes};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::store::StoreError;
 
@@ -119,12 +119,8 @@ impl Writer {
     }
 
     fn write_batch(&mut self) -> Result<()> {
-        let (count, mut spelled) = (std::mem::take(&mut self.rows_in_batch), Vec::new());
-        for row in 0..count {
-            spelled.clear();
-            self.columns.iter().for_each(|column| column.spell(row, &mut spelled));
-            self.digest = self.digest.wrapping_add(xxh3_128(&spelled));
-        }
+        let count = std::mem::take(&mut self.rows_in_batch);
+        self.digest = row_hashes(&self.columns, count).into_iter().fold(self.digest, u128::wrapping_add);
         let take = |(index, column): (usize, &mut Column)| {
             column.take().map_err(|_| misfit(self.schema.field(index).name(), "it has text that is not UTF-8"))
         };

@@ -32,7 +32,8 @@ fn run(recipe: &Arc<Recipe>, batch: &RecordBatch, size: usize) -> (Vec<String>, 
     let mut layout = Layout::default();
     for _ in 0..50 {
         let plan = Arc::new(Plan::new(input.clone(), layout, jiff::Timestamp::UNIX_EPOCH));
-        let (mut run, mut rows) = (Run::new(recipe.clone(), plan.clone()), Vec::new());
+        let (mut run, mut rows) =
+            (Run::new(recipe.clone(), plan.clone(), ingestd::recipe::Room::new(&std::env::temp_dir())), Vec::new());
         let out = &mut |Rows { batch, .. }| {
             for row in 0..batch.num_rows() {
                 let mut text = Vec::new();

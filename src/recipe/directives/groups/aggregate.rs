@@ -83,7 +83,7 @@ fn add_floats(before: f64, value: f64, lost: &mut f64) -> f64 {
     sum
 }
 
-fn compare(first: &Value, second: &Value) -> Option<Ordering> {
+pub(super) fn compare(first: &Value, second: &Value) -> Option<Ordering> {
     match (first, second) {
         (Value::Integer(first, _), Value::Integer(second, _)) => Some(first.cmp(second)),
         (Value::Text(first), Value::Text(second)) => Some(first.cmp(second)),
@@ -161,12 +161,12 @@ impl Total {
         self.value.bytes() - Value::Null.bytes()
     }
 
-    pub fn result(&self, function: Function) -> Value<'_> {
-        match (function, &self.value) {
+    pub fn result(self, function: Function) -> Value<'static> {
+        match (function, self.value) {
             (Function::Count, _) => self.count.into(),
-            (Function::Mean, sum) => float(sum).map(|sum| (sum + self.lost) / self.count as f64).into(),
+            (Function::Mean, sum) => float(&sum).map(|sum| (sum + self.lost) / self.count as f64).into(),
             (Function::Sum, Value::Float(sum, _)) => (sum + self.lost).into(),
-            (_, value) => value.borrowed(),
+            (_, value) => value,
         }
     }
 }
