@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use comfy_table::{Cell, CellAlignment, Color};
+use foldhash::HashSet;
 use indicatif::HumanBytes;
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::args::When;
@@ -14,6 +16,9 @@ use crate::context;
 use crate::explore::{self, FileLine};
 use crate::ledger::KeptFor;
 use crate::values::counted;
+
+/// Of the deliveries that have left the source.
+const MOST_PAST_FILES: usize = 20;
 
 fn size(bytes: u64) -> Cell {
     cell(HumanBytes(bytes)).set_alignment(CellAlignment::Right)
@@ -27,7 +32,7 @@ fn show_files(lines: &[FileLine]) {
     let row = |line: &FileLine| {
         let color = match line.state {
             "loaded" => Color::Green,
-            "held" | "kept" | "missing" => Color::Red,
+            "held" | "kept" | "changed" | "missing" => Color::Red,
             "due" | "settling" | "waiting" => Color::Yellow,
             _ => Color::Reset,
         };
@@ -35,7 +40,7 @@ fn show_files(lines: &[FileLine]) {
             cell(&line.file),
             size(line.size),
             cell(line.state).fg(color),
-            line.rows.map_or(cell(""), number),
+            line.load.rows.map_or(cell(""), number),
             cell(&line.reason),
         ]
     };
@@ -59,15 +64,29 @@ impl App {
     fn files_of(&self, loaded: &Loaded, only: &[String], when: &When, range: Option<&(String, String)>) -> Result {
         let dates = range.map(|(from, to)| super::backfill::dates(&loaded.job, from, to)).transpose()?;
         let request = context::Request { dates, ..when.request(&loaded.job)? };
-        let (mut lines, dates) = explore::files(&loaded.job, &self.context_for(loaded, &[]), request)?;
+        let context = self.context_for(loaded, &[]);
+        let (mut lines, dates) = explore::files(&loaded.job, &context, request)?;
         let listed = counted(lines.iter().filter(|line| line.state != "kept").count(), "file");
-        lines.retain(|line| only.is_empty() || only.iter().any(|state| state == line.state));
+        let is_wanted = |line: &FileLine| only.is_empty() || only.iter().any(|state| state == line.state);
+        let urls: HashSet<_> = lines.iter().map(|line| line.url.as_str()).collect();
+        let has_left = |line: &FileLine| is_wanted(line) && !urls.contains(line.url.as_str());
+        let (past, has_more) = match request.other_window() {
+            Some(_) => Default::default(),
+            None => {
+                explore::past_files(&loaded.job, &context, Timestamp::MIN..Timestamp::MAX, MOST_PAST_FILES, has_left)?
+            }
+        };
+        lines.retain(is_wanted);
+        let shown = if only.is_empty() { String::new() } else { format!("{} of ", lines.len()) };
+        let newest = if has_more { "the newest " } else { "" };
+        let left =
+            if past.is_empty() { String::new() } else { format!(", and {newest}{} no longer listed", past.len()) };
+        lines.extend(past);
         if self.global.json {
             lines.iter().for_each(|line| print_json(&OfJob { job: &loaded.job.name, line }));
         } else {
             show_files(&lines);
-            let shown = if only.is_empty() { String::new() } else { format!("{} of ", lines.len()) };
-            print(format!("{shown}{listed} in {}{}", loaded.job.source.location, clause(dates)));
+            print(format!("{shown}{listed} in {}{left}{}", loaded.job.source.location, clause(dates)));
         }
         Ok(())
     }

@@ -31,7 +31,7 @@ use tokio::runtime::Handle;
 use crate::config::ConfigError;
 use crate::context;
 use crate::daemon::{self, Origin, ServeError};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, name_state_in_commands};
 use crate::run::Action;
 use args::{Args, Command, Global, When};
 
@@ -152,6 +152,7 @@ impl App {
                 folder.display()
             )));
         }
+        self.global.state.as_deref().inspect(|state| name_state_in_commands(state));
         let json = self.global.json;
         let on_report = Arc::new(move |report: &context::Report| {
             if json {

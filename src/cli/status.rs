@@ -162,6 +162,7 @@ fn show_statuses(statuses: &[Status]) {
             Health::NeverRun => cell("not run yet"),
             Health::Held => cell(format!("{} held", counted(status.files_held, "file"))).fg(Color::Yellow),
             Health::Missing => cell("missing").fg(Color::Red),
+            Health::Attention => cell("needs attention").fg(Color::Yellow),
             Health::Stalled => cell("stalled").fg(Color::Red),
             Health::Failing => cell("failing").fg(Color::Red),
             Health::BadConfig => cell("bad config").fg(Color::Red),

@@ -43,6 +43,8 @@ pub(super) struct Filter {
     pub health: String,
     pub state: String,
     pub fresh: bool,
+    pub since: Option<jiff::Timestamp>,
+    pub until: Option<jiff::Timestamp>,
     pub offset: usize,
     pub limit: Option<usize>,
 }

@@ -32,6 +32,7 @@ pub(super) struct Tasks(Mutex<BTreeMap<String, Task>>);
 struct Task {
     kind: &'static str,
     started: Timestamp,
+    ended: Option<Timestamp>,
     progress: Arc<Progress>,
     report: Option<Report>,
 }
@@ -53,12 +54,13 @@ struct Dates {
 impl Tasks {
     pub fn describe(&self, job: &str) -> Option<Value> {
         let tasks = lock(&self.0);
-        let Task { kind, started, progress, report } = tasks.get(job)?;
+        let Task { kind, started, ended, progress, report } = tasks.get(job)?;
         let state = report.as_ref().map_or("running", |report| if report.has_failed() { "failed" } else { "done" });
         let (done, total) = (progress.done.load(Relaxed), progress.total.load(Relaxed));
-        Some(
-            json!({ "kind": kind, "state": state, "started": started, "done": done, "total": total, "result": report }),
-        )
+        Some(json!({
+            "kind": kind, "state": state, "started": started, "ended": ended, "done": done, "total": total,
+            "result": report, "dates": report.as_ref().and_then(|report| report.dates.as_ref()),
+        }))
     }
 }
 
@@ -84,9 +86,10 @@ pub(super) fn set_paused(call: &Call, is_paused: bool) -> Result {
 pub(super) fn act(call: &Call, kind: &'static str, action: Action) -> Result {
     let Files { files, stamps } = call.body()?;
     run::allow_logins(call.job()?, &call.context())?;
+    // The next run may be a day away, so a file that is still settling is waited for.
+    let request = Request { wait: true, is_confined: call.monitor().is_paused(call.job()?)?, ..Request::default() };
     start(call, kind, move |job, context| match check_versions(job, context, &stamps) {
-        // The next run may be a day away, so a file that is still settling is waited for.
-        Ok(()) => run::act(job, context, action, &files, Request { wait: true, ..Request::default() }),
+        Ok(()) => run::act(job, context, action, &files, request),
         Err(reason) => Report { error: Some(reason), ..Report::default() },
     })
 }
@@ -145,7 +148,7 @@ fn start(call: &Call, kind: &'static str, work: impl FnOnce(&Job, &Context) -> R
             Failure::conflict(format!("a {} of job {name} is under way", task.kind)).advise("wait for it to end")
         );
     }
-    let task = Task { kind, started: Timestamp::now(), progress: context.progress.clone(), report: None };
+    let task = Task { kind, started: Timestamp::now(), ended: None, progress: context.progress.clone(), report: None };
     tasks.insert(job.name.clone(), task);
     context.runtime.clone().spawn_blocking(move || {
         let mut report = Report::catch(&job.name, || work(&job, &context));
@@ -160,7 +163,9 @@ fn start(call: &Call, kind: &'static str, work: impl FnOnce(&Job, &Context) -> R
         report.failed.truncate(MOST_PROBLEMS);
         lock(&console.summaries).remove(&job.argument());
         console.listings.clear();
-        lock(&console.tasks.0).entry(job.name.clone()).and_modify(|task| task.report = Some(report));
+        lock(&console.tasks.0)
+            .entry(job.name.clone())
+            .and_modify(|task| (task.report, task.ended) = (Some(report), Some(Timestamp::now())));
     });
     Ok(json!({}))
 }

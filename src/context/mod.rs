@@ -77,6 +77,8 @@ pub struct Request {
     pub dates: Option<Window>,
     /// Other processes load other dates at the same time.
     pub is_shard: bool,
+    /// An action loads the files that it is about, and leaves the others that are due.
+    pub is_confined: bool,
     /// A daemon's run, which another machine's poll may have made needless.
     pub is_scheduled: bool,
     /// It is needless only if that poll began at this time or later.

@@ -69,7 +69,7 @@ pub struct Report {
     /// The dates that it covered, and those of a backfill that had no files, in words.
     #[serde(skip)]
     pub dates: Option<String>,
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub empty_dates: Option<String>,
     /// When a file will next be ready to read.
     #[serde(skip)]

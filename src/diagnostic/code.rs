@@ -62,6 +62,9 @@ pub enum Code {
     // The monitor finds it.
     Config,
     DeliveryMissing,
+    NothingMatches,
+    ChangeNotLoaded,
+    CopyNotLoaded,
     Stalled,
     RowsRejected,
     Webhook,

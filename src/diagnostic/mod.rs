@@ -12,5 +12,5 @@ mod sender;
 pub use code::Code;
 pub use group::{Problem, SameCause, by_cause, some_of};
 pub use problem::{Diagnostic, Setting};
-pub use remedy::{Piece, Target, with_arguments};
+pub use remedy::{Piece, Target, name_state_in_commands, with_arguments};
 pub use sender::released_reason_for_sender;

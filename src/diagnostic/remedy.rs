@@ -1,11 +1,25 @@
 //! What to do about a problem: words, and commands that are completed so that they can be pasted into a shell.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
 /// The job file that commands are completed with, and the source file for those that take one.
 pub type Target<'a> = (&'a Path, Option<&'a str>);
+
+/// The `--state` that this process gives its commands, with the space before it.
+static STATE_FLAG: OnceLock<String> = OnceLock::new();
+
+/// Adds `--state` to every command from now on, since without it they would act on another ledger.
+pub fn name_state_in_commands(state: &Path) {
+    // A URL may hold a password.
+    let word = match state.to_string_lossy().contains("://") {
+        true => Some("URL".into()),
+        false => std::path::absolute(state).ok().and_then(|folder| shell_word(folder.to_str()?)),
+    };
+    STATE_FLAG.get_or_init(|| format!(" --state {}", word.as_deref().unwrap_or("DIR")));
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,7 +61,8 @@ impl Piece {
             None => " FILE".into(),
         };
         let job = job_file.to_str().and_then(shell_word).unwrap_or_else(|| "JOB.toml".into());
-        format!("`ingestd {verb} {job}{flags}{file}`")
+        let state = STATE_FLAG.get().map_or("", String::as_str);
+        format!("`ingestd {verb} {job}{flags}{state}{file}`")
     }
 }
 

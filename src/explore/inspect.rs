@@ -1,12 +1,11 @@
 //! What has become of each file, and how each job is doing. Nothing here changes a source or a sink.
 
 use foldhash::HashMap;
-use jiff::Timestamp;
-use serde::Serialize;
 
+use super::file_line::{Explanation, FileLine, FileLoad, explain_delivery};
 use crate::config::{After, Job};
 use crate::context::{Context, Request, Result, open_ledger};
-use crate::diagnostic::{Diagnostic, Piece, with_arguments};
+use crate::diagnostic::{Piece, with_arguments};
 use crate::history::{History, state_of};
 use crate::ledger::{By, Fate, FileState, KeptFor, Version};
 use crate::load::outputs;
@@ -14,40 +13,6 @@ use crate::run::{Access, logging_in, with_session};
 use crate::select::{Candidate, Narrowing, PassedOver, Standing};
 use crate::sink::Sink;
 use crate::source::{Dates, Detail, Retention, Spool};
-use crate::values::counted;
-
-pub const FILE_STATES: [&str; 14] = [
-    "due",
-    "settling",
-    "waiting",
-    "loaded",
-    "missing",
-    "held",
-    "kept",
-    "replaced",
-    "unloaded",
-    "skipped",
-    "ignored",
-    "duplicate",
-    "empty",
-    "passed over",
-];
-
-#[derive(Clone, Debug, Serialize)]
-pub struct FileLine {
-    pub file: String,
-    pub state: &'static str,
-    pub reason: String,
-    /// Why it was held or left out, if it was.
-    #[serde(flatten, serialize_with = "crate::diagnostic::json::code_and_commands")]
-    pub problem: Option<Diagnostic>,
-    pub size: u64,
-    pub modified: Option<Timestamp>,
-    pub rows: Option<u64>,
-    pub url: String,
-    /// Changes when the file does.
-    pub stamp: String,
-}
 
 /// Every file in the source, and every held copy that is no longer there, in name order. With them,
 /// the dates that were covered.
@@ -76,21 +41,27 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
             let is_its_copy =
                 |copy: &Version| *why == PassedOver::OtherDate && copy.url == url && copy.size == entry.size;
             let held = copies.iter().rposition(is_its_copy).filter(|_| !history.has_delivered(&url));
-            let (state, reason, rows) = match why {
+            let (state, reason, load) = match why {
                 _ if let Some(held) = held => {
                     copies.remove(held);
                     let noted = history.known.notes.get(&url).and_then(|note| note.reason.as_ref());
                     let noted = noted.map(|reason| reason.render(Some((&job.argument(), Some(&entry.path)))));
                     let remedy = "it is dated outside the window, so `run --at` or `backfill` tries it again";
-                    ("held", noted.map_or(remedy.to_owned(), |cause| format!("{cause}; {remedy}")), None)
+                    ("held", noted.map_or(remedy.to_owned(), |cause| format!("{cause}; {remedy}")), FileLoad::default())
+                }
+                PassedOver::OtherDate if history.state.changed_files.contains(&entry.path) => {
+                    let reason = "it has changed since it loaded, and no poll covers its date; a backfill compares it";
+                    ("changed", reason.into(), FileLoad::default())
                 }
                 PassedOver::OtherDate | PassedOver::NotLatest if history.has_delivered(&url) => {
                     explainer.explain_delivered(&url)?
                 }
-                PassedOver::BehindClaim => ("waiting", "an earlier file of this name goes first".into(), None),
+                PassedOver::BehindClaim => {
+                    ("waiting", "an earlier file of this name goes first".into(), FileLoad::default())
+                }
                 _ => {
                     let besides = entry.unreadable.as_ref().map(|fault| format!(", and {fault}")).unwrap_or_default();
-                    ("passed over", format!("{}{besides}", passed_over_because(*why)), None)
+                    ("passed over", format!("{}{besides}", passed_over_because(*why)), FileLoad::default())
                 }
             };
             lines.push(FileLine {
@@ -100,7 +71,8 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
                 problem: history.known.notes.get(&url).and_then(|note| note.reason.clone()),
                 size: entry.size,
                 modified: entry.modified,
-                rows,
+                load,
+                is_listed: true,
                 url,
                 stamp: entry.stamp.clone(),
             });
@@ -133,7 +105,8 @@ pub fn files(job: &Job, context: &Context, request: Request) -> Result<(Vec<File
                 problem: None,
                 size: copy.size,
                 modified: Some(copy.kept_at),
-                rows: None,
+                load: FileLoad::default(),
+                is_listed: false,
                 url: copy.url,
                 stamp: copy.hash,
             });
@@ -158,8 +131,6 @@ pub fn passed_over_because(why: PassedOver) -> &'static str {
         PassedOver::NotLatest | PassedOver::BehindClaim => "a later file is picked in its place",
     }
 }
-
-type Explanation = (&'static str, String, Option<u64>);
 
 struct Explainer<'s, 'a> {
     job: &'a Job,
@@ -200,7 +171,13 @@ impl Explainer<'_, '_> {
             problem: None,
             size: delivery.size,
             modified: None,
-            rows: Some(delivery.rows),
+            load: FileLoad {
+                delivery: Some(delivery.id),
+                loaded_at: None,
+                rows: Some(delivery.rows),
+                rows_rejected: Some(delivery.rows_rejected),
+            },
+            is_listed: false,
             url: delivery.url.clone(),
             stamp: delivery.stamp.clone().unwrap_or_default(),
         }));
@@ -211,8 +188,8 @@ impl Explainer<'_, '_> {
         let problem = self.history.known.notes.get(&file.url).and_then(|note| note.reason.clone());
         let noted =
             problem.as_ref().map(|own| own.render(Some((&self.job.argument(), Some(&file.path))))).unwrap_or_default();
-        let plain = |state, reason: &str| (state, reason.to_owned(), None);
-        let (state, mut reason, rows) = match (&file.entry.unreadable, self.history.standing(file)) {
+        let plain = |state, reason: &str| (state, reason.to_owned(), FileLoad::default());
+        let (state, mut reason, load) = match (&file.entry.unreadable, self.history.standing(file)) {
             (_, Standing::Done(FileState::Skipped)) => {
                 plain("skipped", &self.completed("dismissed by `ingestd skip` until it changes", &file.url))
             }
@@ -220,7 +197,7 @@ impl Explainer<'_, '_> {
                 plain("held", &reason.to_string())
             }
             (_, Standing::Due) if !noted.is_empty() => {
-                ("due", format!("the next run tries it again; it was held because {noted}"), None)
+                ("due", format!("the next run tries it again; it was held because {noted}"), FileLoad::default())
             }
             (_, Standing::Due) if self.history.has_delivered(&file.url) => {
                 plain("due", "touched since it loaded; the next run compares its bytes")
@@ -232,12 +209,12 @@ impl Explainer<'_, '_> {
                     "still settling: it is read once it has not changed for another {:.0} s",
                     wait.as_secs_f64().ceil()
                 ),
-                None,
+                FileLoad::default(),
             ),
             (_, Standing::AwaitingMarker) => (
                 "waiting",
                 format!("its marker {} does not exist yet", file.marker.as_ref().map_or("", |marker| &marker.0)),
-                None,
+                FileLoad::default(),
             ),
             (_, Standing::Done(FileState::Held)) => plain("held", &noted),
             (_, Standing::Done(FileState::Empty)) => plain("empty", "it is looked at again when it changes"),
@@ -260,7 +237,8 @@ impl Explainer<'_, '_> {
             problem: file.entry.unreadable.clone().filter(|_| state == "held").or(problem),
             size: file.entry.size,
             modified: file.entry.modified,
-            rows,
+            load,
+            is_listed: true,
             url: file.url.clone(),
             stamp: file.entry.stamp.clone(),
         })
@@ -268,31 +246,10 @@ impl Explainer<'_, '_> {
 
     fn explain_delivered(&self, url: &str) -> Result<Explanation> {
         let Some(last) = self.history.latest_of(url)?.pop() else {
-            return Ok(("due", String::new(), None));
+            return Ok(("due", String::new(), FileLoad::default()));
         };
-        let delivery = &last.delivery;
-        Ok(match last.fate {
-            Fate::Unloaded => {
-                ("unloaded", self.completed("its rows were taken out; `ingestd reload` loads it again", url), None)
-            }
-            Fate::Replaced => ("replaced", "a later file of the same identity took its place".into(), None),
-            Fate::Live => {
-                let place = match (&delivery.part, delivery.partitions.len()) {
-                    (None, _) if delivery.rows == 0 => "with no rows".into(),
-                    (None, _) => format!("into {}", self.job.sink),
-                    (Some(part), 0) => format!("into {part}"),
-                    (Some(part), count) => format!("into {part} of {}", counted(count, "partition")),
-                };
-                let rejected = if delivery.rows_rejected > 0 {
-                    format!(", rejecting {}", counted(delivery.rows_rejected, "row"))
-                } else {
-                    String::new()
-                };
-                let other = self.history.others().find(|other| other.id == last.job);
-                let by = other.map(|other| format!(" by job {}", other.name)).unwrap_or_default();
-                ("loaded", format!("at {:.0}{by} {place}{rejected}", last.loaded_at), Some(delivery.rows))
-            }
-        })
+        let other = self.history.others().find(|other| other.id == last.job);
+        Ok(explain_delivery(self.job, &last, other.map(|other| other.name.as_str())))
     }
 }
 

@@ -9,6 +9,8 @@ use super::{Ledger, Result, Row, SinkState, from_word, params};
 use crate::sink::{Delivery, Which};
 
 const PAGE: usize = 50_000;
+/// For a reader that is likely to stop early.
+const SHORT_PAGE: usize = 2000;
 /// A look-up costs about as much as reading this many deliveries in a row.
 const SCANNED_PER_LOOK_UP: u64 = 8;
 pub(super) const COLUMNS: &str = "id, url, size, hash, stamp, identity, part, first_row, rows, rows_rejected, load, \
@@ -250,6 +252,37 @@ impl Ledger {
         let query =
             format!("SELECT sink, {COLUMNS} FROM deliveries WHERE sink = ? AND id > ? AND loaded_at >= ? ORDER BY id");
         self.database.query(&query, params![sink, id, since], delivered)
+    }
+
+    /// The job's rows in the sink by the day on which they loaded, with the days counted from `since`.
+    pub fn rows_per_day(&self, sink: i64, job: i64, since: Timestamp) -> Result<Vec<(u64, u64)>> {
+        // Ids rise with time, so no older delivery is read.
+        let older = "SELECT id FROM deliveries WHERE sink = ?2 AND loaded_at < ?1 ORDER BY id DESC LIMIT 1";
+        let query = format!(
+            "SELECT (loaded_at - ?1) / 86400000, CAST(sum(rows) AS BIGINT) FROM deliveries
+             WHERE sink = ?2 AND id > coalesce(({older}), 0) AND job = ?3 AND fate = 'live' GROUP BY 1"
+        );
+        self.database.query(&query, params![since, sink, job], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    /// The job's deliveries that loaded within these times, newest first and a page at a time.
+    pub fn newest_deliveries(
+        &self,
+        sink: i64,
+        job: i64,
+        times: std::ops::Range<Timestamp>,
+    ) -> impl Iterator<Item = Result<Vec<Delivered>>> {
+        let query = format!(
+            "SELECT sink, {COLUMNS} FROM deliveries WHERE sink = ? AND id < ? AND job = ?
+             AND loaded_at >= ? AND loaded_at < ? ORDER BY id DESC LIMIT {SHORT_PAGE}"
+        );
+        let mut before = Some(i64::MAX.unsigned_abs());
+        std::iter::from_fn(move || {
+            let page =
+                self.database.query(&query, params![sink, before.take()?, job, times.start, times.end], delivered);
+            before = page.as_ref().ok().and_then(|page| page.get(SHORT_PAGE - 1)).map(|last| last.delivery.id);
+            Some(page)
+        })
     }
 
     /// Of the chosen deliveries, those whose rows are in the sink.

@@ -54,6 +54,10 @@ pub struct JobState {
     pub knows_removals: bool,
     /// The hashes of the names that nearly match and that it has warned of, in order.
     pub near_misses: Vec<u64>,
+    /// The number of files in the source, while `match` fits none of them and none that has loaded.
+    pub unmatched_files: usize,
+    /// The paths of loaded files that have changed, and whose dates no poll covers.
+    pub changed_files: Vec<String>,
     pub last_pruned: Option<Timestamp>,
     pub expecting: Option<Expecting>,
     /// The columns that its files have had, if it has a recipe. A sink can forget them, and the steps that protect the

@@ -95,13 +95,6 @@ impl Ledger {
         self.database.query(&query, params![job, most], run)
     }
 
-    /// The rows loaded in each day that has any, with the days counted from `since`.
-    pub fn rows_per_day(&self, job: i64, since: Timestamp) -> Result<Vec<(u64, u64)>> {
-        let query =
-            "SELECT (at - ?) / 86400000, CAST(sum(rows) AS BIGINT) FROM runs WHERE job = ? AND at >= ? GROUP BY 1";
-        self.database.query(query, params![since, job, since], |row| Ok((row.get(0)?, row.get(1)?)))
-    }
-
     pub fn prune_runs(&self, job: i64, before: Timestamp) -> Result<()> {
         self.database.execute("DELETE FROM runs WHERE job = ? AND at < ?", params![job, before])?;
         Ok(())

@@ -15,7 +15,7 @@ const SEND_AGAIN: &str = "have it sent again under the same name";
 /// A diagnostic as it is shown: with a remedy where one is known, and with its commands completed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Cause {
-    /// An alert's kind, or `stalled`, `state`, `rejects` or `webhook`.
+    /// An alert's kind, or `stalled`, `attention`, `state`, `rejects` or `webhook`.
     pub kind: &'static str,
     pub code: Code,
     pub cause: String,

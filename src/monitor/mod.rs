@@ -18,6 +18,7 @@ mod keys;
 mod message;
 mod metrics;
 mod outbox;
+mod oversights;
 mod pause;
 mod presence;
 mod raise;

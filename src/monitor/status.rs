@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::alert_state::AlertState;
 use super::causes::Cause;
 use super::keys::{file_key, home, job_key};
+use super::oversights::oversights;
 use super::presence::Daemon;
 use super::records::{Monitor, event_queues, read_job_record, undelivered};
 use crate::config::{self, AlertKind, ConfigError, Job, SETTINGS_FILE};
@@ -32,6 +33,7 @@ pub enum Health {
     Stalled,
     Held,
     Missing,
+    Attention,
     #[default]
     NeverRun,
     Ok,
@@ -87,6 +89,7 @@ fn few(mut causes: Vec<Cause>, file: &Path) -> Vec<Cause> {
     causes.extend(rest.first().map(|next| {
         let remedy = match next.kind {
             "held" => with_arguments("`ingestd files --only held` lists them all", (file, None)),
+            "attention" => with_arguments("`ingestd files --only changed,kept` lists them all", (file, None)),
             "missing" => with_arguments("`ingestd history` lists them all", (file, None)),
             _ => next.remedy.clone(),
         };
@@ -159,11 +162,11 @@ impl Monitor {
     }
 
     fn read_status(&self, job: &Job, now: Timestamp) -> Result<Status> {
-        let (record, alerts, last) = self.with_ledger(|ledger, settings| {
+        let (record, alerts, last, overlooked) = self.with_ledger(|ledger, settings| {
             let alerts: AlertState = ledger.alerts(&home(settings), &job_key(settings, job))?;
             let record = read_job_record(job, settings, ledger, now)?;
             let last = ledger.runs(record.state.id, 1)?.pop();
-            Ok((record, alerts, last))
+            Ok((record, alerts, last, oversights(job, settings, ledger)?))
         })?;
         let (files_loaded, rows) = record.state.totals;
         let (file, paused) = (&*job.argument(), self.is_paused(job)?);
@@ -194,6 +197,7 @@ impl Monitor {
             (Health::Stalled, Vec::from_iter(stalled.filter(|_| !paused))),
             (Health::Held, few(Cause::of_held_files(&held, file), file)),
             (Health::Missing, causes(AlertKind::Missing, record.lacks.iter().map(|(name, it)| (name, it)), file)),
+            (Health::Attention, few(overlooked, file)),
             (Health::Ok, causes(AlertKind::Drift, alerts.open(AlertKind::Drift), file)),
             (Health::Ok, Vec::from_iter(rejects)),
             (Health::Ok, Vec::from_iter(self.webhook_trouble(job, now)?)),
@@ -298,11 +302,11 @@ impl Monitor {
         Status { health: Health::BadConfig, causes, ..Status::default() }
     }
 
-    /// The rows loaded in each of the `days` from `since`, and as many of the last periods.
+    /// The rows in the sink that loaded in each of the `days` from `since`, and as many of the last periods.
     pub fn trend(&self, job: &Job, since: Timestamp, days: u32) -> Result<(Vec<u64>, Vec<Period>)> {
         self.with_ledger(|ledger, settings| {
             let id = state_of(job, settings, ledger)?.0.id;
-            let loaded = ledger.rows_per_day(id, since)?;
+            let loaded = ledger.rows_per_day(ledger.sink(&job.sink_identity())?.id, id, since)?;
             let rows = |day| loaded.iter().find(|(other, _)| *other == u64::from(day)).map_or(0, |(_, rows)| *rows);
             let periods = if job.expect.is_some() { ledger.last_periods(id, days)? } else { Vec::new() };
             Ok(((0..days).map(rows).collect(), periods))

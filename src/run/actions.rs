@@ -1,5 +1,7 @@
 //! What an operator can do about a file.
 
+use foldhash::HashSet;
+
 use super::arrivals::Arrivals;
 use super::logins::logging_in;
 use super::poll::poll;
@@ -35,6 +37,7 @@ pub fn act(job: &Job, context: &Context, action: Action, names: &[String], reque
         logging_in(session, |session| {
             session.accepts_losses |= action == Action::Resync;
             session.catch_up()?;
+            session.confined_to = request.is_confined.then(|| subjects(session, &urls));
             match action {
                 Action::Retry => retry(session, &urls, request),
                 Action::Skip => {
@@ -47,6 +50,12 @@ pub fn act(job: &Job, context: &Context, action: Action, names: &[String], reque
             }
         })
     })
+}
+
+/// The files that an action is about: those that it names, or else the held ones.
+fn subjects(session: &Session, urls: &[String]) -> HashSet<String> {
+    let held = session.history.known.notes.iter().filter(|(_, note)| urls.is_empty() && note.state == FileState::Held);
+    urls.iter().chain(held.map(|(url, _)| url)).cloned().collect()
 }
 
 /// Makes the job forget its columns, so that its next load decides them afresh.

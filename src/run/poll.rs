@@ -21,8 +21,8 @@ use crate::load::{Append, merge, snapshot};
 use crate::select::{Candidate, Listing, Narrowing, PassedOver, Standing};
 use crate::sink::Mode;
 use crate::source::{
-    Cleanup, Dates, Detail, note_removals, refuse_files_of_paused, refuse_renamed_results, refuse_shared_files,
-    sort_out, takes_late_files, warn_of_near_misses,
+    Cleanup, Dates, Detail, note_oversights, note_removals, refuse_files_of_paused, refuse_renamed_results,
+    refuse_shared_files, sort_out, takes_late_files, warn_of_near_misses,
 };
 use crate::values::counted;
 
@@ -137,6 +137,7 @@ impl Poll<'_, '_> {
         rename::refuse_results_of_gone(history, &listing, context)?;
         note_removals(history, &listing, dates)?;
         warn_of_near_misses(history, &listing)?;
+        note_oversights(history, &listing, dates, narrow)?;
         Ok(listing)
     }
 
@@ -146,11 +147,26 @@ impl Poll<'_, '_> {
         self.session.report.next_ready.and_then(|_| listing.candidates.iter().filter_map(wait).max())
     }
 
+    /// Leaves out the files that the session is not about, as far as the sink's mode allows.
+    fn confine(&self, due: &mut Vec<&Candidate>) {
+        let Session { job, confined_to: Some(urls), .. } = &*self.session else { return };
+        if job.sink_options.merge.is_some() {
+            // A merge must not pass over an earlier file.
+            let order = job.file_order();
+            let last = due.iter().filter(|file| urls.contains(&file.url)).map(|file| order.rank(file)).max();
+            due.retain(|file| last.as_ref().is_some_and(|last| order.rank(file) <= *last));
+        } else if job.sink_options.mode != Mode::Snapshot {
+            due.retain(|file| urls.contains(&file.url));
+        }
+    }
+
     /// Gives the number of files that are left for another look.
-    fn load(&mut self, listing: &Listing, dates: &Dates, due: Vec<&Candidate>) -> Result<usize> {
+    fn load(&mut self, listing: &Listing, dates: &Dates, mut due: Vec<&Candidate>) -> Result<usize> {
         let (job, request) = (self.session.job, self.request);
+        self.confine(&mut due);
         self.session.context.progress.total.fetch_add(due.iter().map(|file| file.entry.size).sum(), Ordering::Relaxed);
-        if self.session.history.ledger.is_shared() && dates.is_own_window() && share::is_possible(job) {
+        let takes_all = dates.is_own_window() && !request.is_confined;
+        if self.session.history.ledger.is_shared() && takes_all && share::is_possible(job) {
             return share::lead(self.session, listing, dates, due);
         }
         let (seat, history) = (self.session.source.fetcher.seat, &self.session.history);
@@ -184,7 +200,8 @@ impl Poll<'_, '_> {
     /// After the last look, which has `left` so many files for the next poll.
     fn finish(&mut self, listing: &Listing, dates: &Dates, left: usize) -> Result<()> {
         let Session { source, history, report, .. } = &mut *self.session;
-        if left == 0 && report.failed.is_empty() && dates.is_sweep && !dates.awaits_late_file(history, listing) {
+        let has_left_none = left == 0 && report.failed.is_empty() && !self.request.is_confined;
+        if has_left_none && dates.is_sweep && !dates.awaits_late_file(history, listing) {
             history.state.last_wide_poll = Some(source.time);
         }
         report.next_ready = report.next_ready.or((left > 0).then_some(SOON));
@@ -224,7 +241,7 @@ impl Poll<'_, '_> {
         if request.other_window().is_none() && job.policy.version.is_none() {
             state.first_run.get_or_insert(now);
             // The window must not move past files that are still due.
-            if error.is_none() && !report.unfinished {
+            if error.is_none() && !report.unfinished && !request.is_confined {
                 (state.last_good_poll, state.covered_start) = (Some(now), job.select.start);
             }
         }
@@ -236,9 +253,9 @@ impl Poll<'_, '_> {
         let is_conclusive = state.last_good_poll == Some(now) && report.next_ready.is_none();
         let grace = periods::GRACE + job.select.settle;
         let as_of = if is_conclusive { now } else { now.checked_sub(grace).unwrap_or(now) };
-        // A poll of one date has not seen what else has come.
-        let as_of =
-            if request.other_window().is_some() { as_of.min(state.last_good_poll.unwrap_or_default()) } else { as_of };
+        // A poll of one date has not seen what else has come, and a confined one has not loaded it.
+        let is_partial = request.other_window().is_some() || request.is_confined;
+        let as_of = if is_partial { as_of.min(state.last_good_poll.unwrap_or_default()) } else { as_of };
         // JSON takes only paths that are text.
         state.file = std::path::absolute(&job.path).ok().filter(|file| file.to_str().is_some());
         state.query_hash.clone_from(&job.query_hash);

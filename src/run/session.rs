@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use foldhash::HashSet;
+
 use super::lock::{Lock, SinkLocks};
 use super::losses::Refill;
 use super::{rename, runs};
@@ -38,6 +40,8 @@ pub struct Session<'a> {
     pub report: Report,
     /// The operator takes the sink as it is, whatever it has lost.
     pub accepts_losses: bool,
+    /// The URLs of the only files that its polls are to load.
+    pub confined_to: Option<HashSet<String>>,
     /// It may change the job's state.
     leads: bool,
     is_awaited: &'a dyn Fn() -> bool,
@@ -138,6 +142,7 @@ fn with_ledger<T>(
         history,
         report: Report::default(),
         accepts_losses: job.is_scratch,
+        confined_to: None,
         leads,
         is_awaited: &|| locks.is_awaited(ledger).unwrap_or(false),
         setbacks: Setbacks::default(),

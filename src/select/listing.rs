@@ -113,6 +113,8 @@ pub struct Omitted {
     pub matched: usize,
     pub other_dates: usize,
     pub unmatched: usize,
+    /// Temporary files, and the job's own.
+    pub no_input: usize,
 }
 
 /// The times at which the job looks in one folder, by the text of the dates in its `match`.
@@ -243,6 +245,7 @@ impl<'a> Matcher<'a> {
             Some(None) if options.pattern.as_ref().is_some_and(|pattern| pattern.nearly_matches(relative)) => {
                 return pass(PassedOver::NearMatch);
             }
+            Some(None) if is_temporary(relative) => return pass(PassedOver::Temporary),
             Some(None) => return pass(PassedOver::NoMatch),
             Some(Some(found)) => {
                 // A date in a branch of the regex that did not match fits any time.
@@ -274,7 +277,7 @@ impl<'a> Matcher<'a> {
 
 impl Listing {
     pub fn listed(&self) -> usize {
-        let omitted = self.omitted.other_dates + self.omitted.unmatched;
+        let omitted = self.omitted.other_dates + self.omitted.unmatched + self.omitted.no_input;
         self.matched() + self.passed_over.len() + omitted - self.count(PassedOver::Gap)
     }
 
@@ -288,10 +291,15 @@ impl Listing {
         self.omitted.matched += page.omitted.matched;
         self.omitted.other_dates += page.omitted.other_dates;
         self.omitted.unmatched += page.omitted.unmatched;
+        self.omitted.no_input += page.omitted.no_input;
     }
 
     pub fn count(&self, why: PassedOver) -> usize {
-        let omitted = if why == PassedOver::OtherDate { self.omitted.other_dates } else { 0 };
+        let omitted = match why {
+            PassedOver::OtherDate => self.omitted.other_dates,
+            PassedOver::NoMatch => self.omitted.unmatched,
+            _ => 0,
+        };
         self.passed_over.iter().filter(|(_, other)| *other == why).count() + omitted
     }
 

@@ -74,7 +74,12 @@ fn forget_unlisted(history: &mut History, listing: &Listing, dates: &Dates) {
     let listed: HashSet<_> = listing.candidates.iter().map(|file| file.url.as_str()).collect();
     // What is noted of earlier dates saves the next sweep from fetching their files again.
     let has_seen_all = !takes_late_files(history.job) || dates.is_sweep;
+    let of_other_dates: HashSet<_> = listing.of_other_dates().map(|path| history.job.select.url(path)).collect();
     let is_stale = |(url, note): &(&String, &FileNote)| {
+        // Without this note, a backfilled file that was only touched would count as changed again.
+        if note.state == FileState::Delivered && of_other_dates.contains(*url) {
+            return false;
+        }
         !matches!(note.state, FileState::Skipped | FileState::Outside)
             && (has_seen_all || matches!(note.state, FileState::Held | FileState::Seen))
             && !listed.contains(url.as_str())

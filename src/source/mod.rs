@@ -11,6 +11,7 @@ mod fetched;
 mod mailbox;
 mod near_misses;
 mod originals;
+mod oversights;
 mod remote_blob;
 mod remove;
 mod retention;
@@ -34,6 +35,7 @@ pub use fetched::{Fetched, hex};
 pub use mailbox::Mailbox;
 pub use near_misses::warn_of_near_misses;
 pub use originals::Originals;
+pub use oversights::note_oversights;
 pub use retention::Retention;
 pub use share::Seat;
 pub use spool::{Spool, not_kept};
@@ -179,9 +181,11 @@ fn omit_settled(page: &mut Listing, history: &History) {
         let count = match why {
             PassedOver::OtherDate => {
                 let url = history.job.select.url(&entry.path);
-                (history.has_delivered(&url) && !known.notes.contains_key(&url)).then_some(&mut omitted.other_dates)
+                let is_unchanged = known.deliveries.get(&url).is_some_and(|last| last.has_stamp(&entry.stamp));
+                (is_unchanged && !known.notes.contains_key(&url)).then_some(&mut omitted.other_dates)
             }
-            PassedOver::NoMatch | PassedOver::Temporary | PassedOver::OwnFile => Some(&mut omitted.unmatched),
+            PassedOver::NoMatch => Some(&mut omitted.unmatched),
+            PassedOver::Temporary | PassedOver::OwnFile => Some(&mut omitted.no_input),
             _ => None,
         };
         count.map(|count| *count += 1).is_none()

@@ -138,7 +138,7 @@ def test_insights_keep_digits_and_rare_values(page: Page) -> None:
     expect(page.get_by_label("Values of country").locator(".clip")).to_have_text([*countries[:6], '"FR "', "N/A"])
 
 
-def test_a_double_click_pauses_and_a_retry_then_asks_first(page: Page, daemon: Daemon) -> None:
+def test_a_double_click_pauses_and_a_retry_leaves_the_job_paused(page: Page, daemon: Daemon) -> None:
     upload(page, "a.csv", b"n\n1\n")
     create_job(page, "a")
     (daemon.config / "data/datasets/sample/v2_a.csv").write_bytes(b"n\n\xff\n")
@@ -151,6 +151,5 @@ def test_a_double_click_pauses_and_a_retry_then_asks_first(page: Page, daemon: D
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
     press(page, "Retry")
-    confirm(page, "Retry and load")
     expect(page.get_by_text("Retry finished")).to_be_visible()
     expect(page.get_by_role("heading", level=1)).to_contain_text("Paused")

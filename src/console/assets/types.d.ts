@@ -32,17 +32,26 @@ interface Meta {
 /** What a page is built with. `signal` aborts when the page is left. */
 type Context = { meta: Meta; query: URLSearchParams; signal: AbortSignal };
 
-type Health = "bad_config" | "failing" | "stalled" | "held" | "missing" | "never_run" | "ok";
+type Health = "bad_config" | "failing" | "stalled" | "held" | "missing" | "attention" | "never_run" | "ok";
 type Period = { deadline: string; state: "pending" | "on_time" | "late" | "missing"; lacks: string | null };
 type Progress = { done: number; total: number };
 type Outcome = { files_loaded: number; files_held: number; rows: number; rows_rejected: number; error: string | null };
 type Run = Outcome & { at: string; seconds: number; bytes: number; times: number };
-type Task = Progress & { kind: string; state: "running" | "done" | "failed"; started: string; result: Outcome | null };
+type Task = Progress & {
+  kind: string;
+  state: "running" | "done" | "failed";
+  started: string;
+  ended: string | null;
+  dates: string | null;
+  result: (Outcome & { files_matched: number; empty_dates?: string }) | null;
+};
 type SourceFile = Held & {
   state: string;
   size: number | null;
   modified: string | null;
+  loaded_at: string | null;
   rows: number | null;
+  rows_rejected: number | null;
   commands: string[];
   stamp: string;
 };

@@ -3,6 +3,8 @@
 mod access;
 mod agreement;
 mod editing;
+mod files;
+mod health;
 mod layout;
 mod operating;
 mod paths;

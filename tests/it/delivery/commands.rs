@@ -28,7 +28,7 @@ fn every_file_has_a_state_and_a_dry_run_changes_none() {
     assert_eq!(rig.states(), ["a.csv: due", "b.txt: passed over", "c.csv: due"]);
     assert_eq!((rig.sink.paths().len(), &rig.list("status")[0]["health"]), (0, &"never_run".into()));
     rig.loads(0, &["a"]).says("c.csv: the file is empty");
-    assert_eq!(rig.states(), ["b.txt: passed over", "c.csv: empty"]);
+    assert_eq!(rig.states(), ["b.txt: passed over", "c.csv: empty", "a.csv: loaded"]);
     rig.ingestd(&["files", "job.toml"]).exits(0).says("does not match");
 }
 

@@ -42,7 +42,7 @@ fn resync_goes_on_from_a_backup_and_keeps_the_copies_of_what_it_lacks() {
     rig.configure("after = 'delete'\nkeep_deleted = '0s'", "");
     rig.put("c.csv", &["c"]).loads(1, &["a"]).says("1 file (b.csv)");
     rig.does(&["resync"], 0, &["a", "c"]).says("b.csv");
-    assert_eq!(rig.states(), ["b.csv: kept"]);
+    assert_eq!(rig.states(), ["b.csv: kept", "c.csv: loaded", "a.csv: loaded"]);
     rig.does(&["replay", "--version", "2"], 0, &["a", "c", "b"]);
 }
 

@@ -63,5 +63,6 @@ fn a_held_download_stays_held_until_the_job_or_the_file_is_mended() {
     rig.put("mailbox-a.csv", &["mended"]).loads(1, &["mended"]);
     rig.configure("[read]\nmax_bad_rows = 1", "");
     rig.loads(0, &["mended", "b"]);
-    assert_eq!((rig.states(), downloads(&rig).len()), (vec!["mailbox-a.csv: kept".into()], 0));
+    assert_eq!(rig.states(), ["mailbox-a.csv: kept", "mailbox-b.csv: loaded"]);
+    assert_eq!(downloads(&rig).len(), 0);
 }

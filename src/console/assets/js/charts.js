@@ -1,5 +1,5 @@
 import { h, svg } from "./dom.js";
-import { compact, counted, day, moment, number, sentence, sum } from "./format.js";
+import { compact, counted, day, dayOf, moment, number, sentence, sum } from "./format.js";
 import { legend } from "./widgets.js";
 
 /** @import { Tone } from "./widgets.js" */
@@ -42,7 +42,7 @@ export function rowsChart(days, rows) {
   return h(
     "section",
     "card padded stack",
-    h("div", "row wrap", h("h2", "grow", "Rows per day"), h("span", "muted small", label)),
+    h("div", "row wrap", h("h2", "grow", "Rows per day (UTC)"), h("span", "muted small", label)),
     h(
       "div",
       "chart",
@@ -94,7 +94,7 @@ export function deliveryStrip(periods, step) {
 
 /** @param {Period[]} periods Newest first. */
 export function deliveryCalendar(periods) {
-  const dates = new Set([periods[periods.length - 1], periods[0]].map((period) => day(period.deadline)));
+  const dates = new Set([periods[periods.length - 1], periods[0]].map((period) => dayOf(period.deadline)));
   return h(
     "figure",
     "calendar stack tight",

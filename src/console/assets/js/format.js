@@ -4,7 +4,17 @@ const LOCALE = "en";
 const whole = new Intl.NumberFormat(LOCALE);
 const short = new Intl.NumberFormat(LOCALE, { notation: "compact", maximumFractionDigits: 1 });
 const relative = new Intl.RelativeTimeFormat(LOCALE, { style: "short" });
-const clock = new Intl.DateTimeFormat(LOCALE, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+const clock = new Intl.DateTimeFormat(LOCALE, {
+  year: "numeric",
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  hourCycle: "h23",
+  timeZoneName: "short",
+});
+const localCalendar = new Intl.DateTimeFormat(LOCALE, { month: "short", day: "numeric" });
 const calendar = new Intl.DateTimeFormat(LOCALE, { month: "short", day: "numeric", timeZone: "UTC" });
 
 /** @param {number} value */
@@ -16,8 +26,27 @@ export const compact = (value) => short.format(value);
 /** @param {number} count @param {string} noun */
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-/** @param {string} time */
+/** In the browser's zone, which it names. @param {string} time */
 export const moment = (time) => clock.format(new Date(time));
+
+/** The day that `moment` shows. @param {string} time */
+export const dayOf = (time) => localCalendar.format(new Date(time));
+
+/** Shows the times in one of the daemon's sentences as `moment` does. @param {string} text */
+export const withLocalTimes = (text) =>
+  text.replace(/(?<=^at | since )\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ(?=[ ,:;]|$)/g, (time) =>
+    Number.isNaN(Date.parse(time)) ? time : moment(time),
+  );
+
+/** In the browser's zone, as a date field takes it. */
+export const today = () => new Date(Date.now() - new Date().getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
+
+/** When the day that is so many `days` after `date` begins in the browser's zone. @param {string} date */
+export function startOfDay(date, days = 0) {
+  const start = new Date(`${date}T00:00`);
+  start.setDate(start.getDate() + days);
+  return start.getFullYear() < 9999 ? start.toISOString() : null;
+}
 
 /** @param {string} date Such as `2026-03-01`. */
 export const day = (date) => calendar.format(new Date(date));

@@ -1,7 +1,7 @@
 // How a job's state is shown.
 
 import { h } from "./dom.js";
-import { bytes } from "./format.js";
+import { bytes, withLocalTimes } from "./format.js";
 import { badge, notice, when } from "./widgets.js";
 
 /** @import { Tone } from "./widgets.js" */
@@ -13,6 +13,7 @@ export const HEALTH = {
   stalled: ["bad", "Stalled"],
   held: ["warn", "Files held"],
   missing: ["warn", "Delivery missing"],
+  attention: ["warn", "Needs attention"],
   never_run: ["neutral", "Not run yet"],
   ok: ["good", "Healthy"],
 };
@@ -23,7 +24,10 @@ export const healthBadge = (job) =>
 
 /** @param {Cause} cause */
 export const causeNotice = ({ kind, cause, remedy }) =>
-  notice(["held", "missing", "rejects"].includes(kind) ? "warn" : "bad", remedy ? `${cause}; ${remedy}` : cause);
+  notice(
+    ["held", "missing", "attention", "rejects"].includes(kind) ? "warn" : "bad",
+    withLocalTimes(remedy ? `${cause}; ${remedy}` : cause),
+  );
 
 /** @param {Progress} progress */
 export function progressBar({ done, total }) {

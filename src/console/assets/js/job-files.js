@@ -3,8 +3,8 @@
 import { get, jobPath } from "./api.js";
 import { openDialog } from "./dialog.js";
 import { h, refill } from "./dom.js";
-import { bytes, number, sentence, sum } from "./format.js";
-import { searchBox } from "./forms.js";
+import { bytes, number, sentence, startOfDay, sum, withLocalTimes } from "./format.js";
+import { input, searchBox } from "./forms.js";
 import { loader } from "./loader.js";
 import { currentRoute, link, remember } from "./router.js";
 import { badge, button, chips, empty, linkButton, pager, prose, table, when } from "./widgets.js";
@@ -13,14 +13,27 @@ import { badge, button, chips, empty, linkButton, pager, prose, table, when } fr
 /** @import { Tone } from "./widgets.js" */
 
 const LIMIT = 50;
-const ALSO_LOADS = "This polls the source once, so every other file that is due loads too. The job stays paused.";
 /** @type {Record<string, Tone | undefined>} */
-const TONES = { loaded: "good", held: "warn", kept: "warn", due: "info", settling: "info", waiting: "info" };
+const TONES = {
+  loaded: "good",
+  held: "warn",
+  kept: "warn",
+  changed: "warn",
+  due: "info",
+  settling: "info",
+  waiting: "info",
+};
 
 /** @param {TabContext} context */
-export function filesTab({ name, signal, act, isPaused }) {
+export function filesTab({ name, signal, act }) {
   const { query } = currentRoute();
-  const filter = { q: query.get("q") ?? "", state: query.get("state") ?? "", offset: Number(query.get("offset")) || 0 };
+  const filter = {
+    q: query.get("q") ?? "",
+    state: query.get("state") ?? "",
+    from: query.get("from") ?? "",
+    to: query.get("to") ?? "",
+    offset: Number(query.get("offset")) || 0,
+  };
   const states = h("div", "row wrap");
   let fresh = false;
 
@@ -36,15 +49,10 @@ export function filesTab({ name, signal, act, isPaused }) {
     fresh = false;
   }
 
-  /** @param {object} named */
-  function retry(named) {
-    if (!isPaused()) return act("retry", named);
-    openDialog({
-      title: "Retry while the job is paused?",
-      text: ALSO_LOADS,
-      confirm: "Retry and load",
-      submit: () => act("retry", named),
-    });
+  /** @param {"from" | "to"} key @param {string} label */
+  function dateBox(key, label) {
+    const box = input({ type: "date", value: filter[key], onchange: () => narrow({ [key]: box.value }) });
+    return h("label", "row small muted nowrap", label, box);
   }
 
   /** @param {SourceFile} held */
@@ -53,7 +61,6 @@ export function filesTab({ name, signal, act, isPaused }) {
     const replace = () =>
       openDialog({
         title: "Replace the earlier rows?",
-        text: isPaused() ? ALSO_LOADS : undefined,
         body: h("p", "break", h("b", {}, file), " will load in place of the rows that its earlier version gave."),
         confirm: "Replace rows",
         submit: () => act("reload", named),
@@ -69,14 +76,14 @@ export function filesTab({ name, signal, act, isPaused }) {
       "div",
       "row",
       linkButton("Fix", link(["jobs", name, "edit"], { file }), { kind: "compact primary" }),
-      button("Retry", () => retry({ files: [file] }), { kind: "compact" }),
+      button("Retry", () => act("retry", { files: [file] }), { kind: "compact" }),
       commands.includes("reload") && button("Replace", replace, { kind: "compact" }),
       button("Skip", skip, { kind: "compact" }),
     );
   }
 
-  /** @param {{ total: number, states: Record<string, number>, files: SourceFile[] }} reply */
-  function render({ total, states: counts, files }) {
+  /** @param {{ total: number, more: boolean, states: Record<string, number>, files: SourceFile[] }} reply */
+  function render({ total, more, states: counts, files }) {
     const all = sum(Object.values(counts));
     const shown = Object.keys(counts).concat(filter.state && !counts[filter.state] ? [filter.state] : []);
     /** @type {[string, string, number][]} */
@@ -84,36 +91,47 @@ export function filesTab({ name, signal, act, isPaused }) {
     refill(
       states,
       chips([["", "All", all], ...choices], filter.state, (state) => narrow({ state })),
-      counts.held > 1 && button("Retry all held", () => retry({ files: [] }), { kind: "compact" }),
+      counts.held > 1 && button("Retry all held", () => act("retry", { files: [] }), { kind: "compact" }),
     );
-    if (all === 0 && !filter.q)
+    if (all === 0 && !filter.q && !filter.from && !filter.to)
       return empty("inbox", "No files yet", "Files show here as soon as they reach the source folder.");
     return [
       files.length === 0
-        ? empty("search", "No file fits", "Try another name or state.")
+        ? empty("search", "No file fits", "Try another name, date or state.")
         : table(files, [
             ["File", (each) => h("span", "mono", each.file), "name"],
             ["State", (each) => badge(TONES[each.state] ?? "neutral", sentence(each.state))],
-            ["Reason", (each) => [prose(each.reason), each.state === "held" && remedies(each)], "prose small reason"],
+            [
+              "Reason",
+              (each) => [prose(withLocalTimes(each.reason)), each.state === "held" && remedies(each)],
+              "prose small reason",
+            ],
             ["Rows", (each) => (each.rows === null ? "" : number(each.rows)), "number"],
+            ["Rejected", (each) => (each.rows_rejected ? number(each.rows_rejected) : ""), "number"],
             ["Size", (each) => (each.size === null ? "" : bytes(each.size)), "number wide-only"],
-            ["Modified", (each) => when(each.modified), "wide-only"],
+            ["Loaded or modified", (each) => when(each.loaded_at ?? each.modified), "wide-only"],
           ]),
+      more && h("p", "row pager", "Older deliveries are left out. Search by name or date to find them."),
       pager({ offset: filter.offset, limit: LIMIT, total }, (offset) => narrow({ offset })),
     ];
   }
 
-  const list = loader(
-    signal,
-    (stop) => get(`${jobPath(name)}/files`, { ...filter, limit: LIMIT, fresh: fresh ? "true" : null }, stop),
-    render,
-  );
+  /** @param {AbortSignal} stop */
+  function find(stop) {
+    const { from, to, ...rest } = filter;
+    const times = { since: from && startOfDay(from), until: to && startOfDay(to, 1) };
+    return get(`${jobPath(name)}/files`, { ...rest, ...times, limit: LIMIT, fresh: fresh ? "true" : null }, stop);
+  }
+
+  const list = loader(signal, find, render);
   const search = searchBox("Search files", filter.q, (q) => narrow({ q }));
   const toolbar = h(
     "div",
     "toolbar",
     states,
     search,
+    dateBox("from", "Since"),
+    dateBox("to", "Until"),
     button("List the source again", listAgain, { icon: "retry", kind: "square" }),
   );
   return { element: h("div", {}, toolbar, list.element), reload: list.reload };

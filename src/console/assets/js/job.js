@@ -4,7 +4,7 @@ import { get, jobPath, newestOnly, post } from "./api.js";
 import { deliveryCalendar, deliveryLegend, rowsChart } from "./charts.js";
 import { openDialog } from "./dialog.js";
 import { fill, h } from "./dom.js";
-import { counted, moment, number, sentence } from "./format.js";
+import { counted, moment, number, sentence, today } from "./format.js";
 import { field, input } from "./forms.js";
 import { causeNotice, healthBadge, nextRun, progressBar } from "./health.js";
 import { filesTab } from "./job-files.js";
@@ -14,7 +14,7 @@ import { link, remember } from "./router.js";
 import { badge, button, linkButton, notice, pageHead, stats, tabs, toast, when } from "./widgets.js";
 
 /** @typedef {(verb: string, body?: object) => Promise<void>} Act */
-/** @typedef {{ name: string, signal: AbortSignal, act: Act, isPaused: () => boolean }} TabContext */
+/** @typedef {{ name: string, signal: AbortSignal, act: Act }} TabContext */
 /** @typedef {{ element: HTMLElement, reload: (polling: boolean) => void }} Tab */
 
 /** @type {Record<string, (context: TabContext) => Tab>} */
@@ -28,7 +28,6 @@ export function jobPage(name, { query, signal }) {
   /** @type {Tab | undefined} */
   let tab;
   let lastActivity = "";
-  let paused = false;
 
   /** @type {Act} */
   async function act(verb, body) {
@@ -41,7 +40,7 @@ export function jobPage(name, { query, signal }) {
     const labels = Object.fromEntries(Object.keys(TABS).map((key) => [key, sentence(key)]));
     const bar = tabs(labels, query.get("tab"), panel, (key) => {
       remember({ tab: key === "files" ? null : key });
-      tab = TABS[key]({ name, signal: nextTab(), act, isPaused: () => paused });
+      tab = TABS[key]({ name, signal: nextTab(), act });
       fill(panel, tab.element);
     });
     fill(details, bar.element, panel);
@@ -50,7 +49,6 @@ export function jobPage(name, { query, signal }) {
 
   /** @param {Job & { days: string[] }} job */
   function render(job) {
-    paused = job.paused;
     const title = h("span", "row wrap", job.job, healthBadge(job), job.paused && badge("neutral", "Paused"));
     const edit = linkButton("Edit", link(["jobs", name, "edit"]), { icon: "edit" });
     if (!job.source) return [pageHead(title, "", edit), alerts(job)];
@@ -116,7 +114,9 @@ function controls(job, act) {
 
 /** @param {Job} job */
 function alerts(job) {
-  const causes = job.causes.filter(({ kind }, place) => kind === "held" || kind !== job.causes[place - 1]?.kind);
+  const causes = job.causes.filter(
+    ({ kind }, place) => kind === "held" || kind === "attention" || kind !== job.causes[place - 1]?.kind,
+  );
   // A lone file's reason is in the Files tab just below.
   const notices = causes.filter(({ kind }) => kind !== "held" || job.files_held > 1).map(causeNotice);
   const held = `${counted(job.files_held, "file")} ${job.files_held === 1 ? "is" : "are"} held. The Files tab gives the reason, and lets you fix, retry or skip.`;
@@ -131,16 +131,24 @@ function taskNews(task) {
   const kind = sentence(task.kind);
   if (task.state === "running")
     return h("div", "card padded stack tight", h("h3", {}, `${kind} in progress`), progressBar(task));
-  if (Date.now() - new Date(task.started).getTime() > TASK_NEWS_MS) return null;
+  const ended = task.ended ?? task.started;
+  // Nobody waits for a backfill, so its result stays.
+  if (task.kind !== "backfill" && Date.now() - new Date(ended).getTime() > TASK_NEWS_MS) return null;
   const { result } = task;
   if (task.state === "failed" || result?.error)
     return notice("bad", result?.error ?? "The log has the cause.", { title: `${kind} failed` });
   if (!result || task.kind === "skip") return null;
   const loaded = `${counted(result.files_loaded, "file")} and ${counted(result.rows, "row")} loaded`;
-  return notice(
-    result.files_held > 0 ? "warn" : "good",
-    `${kind} finished: ${loaded}, ${number(result.files_held)} held.`,
-  );
+  const summary = `${kind} finished: ${loaded}, ${number(result.files_held)} held.`;
+  if (task.kind !== "backfill") return notice(result.files_held > 0 ? "warn" : "good", summary);
+  const foundNone = result.files_matched + result.files_loaded === 0;
+  const sentences = [
+    foundNone ? "Backfill found no files." : summary,
+    result.empty_dates && `${result.empty_dates}.`,
+    `It ${task.dates ? `${task.dates}, and ` : ""}ended on ${moment(ended)}.`,
+  ];
+  const isWhole = !foundNone && !result.empty_dates && result.files_held === 0;
+  return notice(isWhole ? "good" : "warn", sentences.filter(Boolean).join(" "));
 }
 
 /** @param {Period[]} periods @param {string} deadline */
@@ -174,7 +182,7 @@ function askRebuild(act) {
 /** @param {Act} act */
 function askBackfill(act) {
   const from = input({ type: "date", required: true, onchange: () => to.setAttribute("min", from.value) });
-  const to = input({ type: "date", required: true, value: new Date().toISOString().slice(0, 10) });
+  const to = input({ type: "date", required: true, value: today() });
   openDialog({
     title: "Backfill",
     text: "Loads past dates, for a job with a date in its folder or `match`. Files that have loaded are left alone.",
