@@ -168,7 +168,9 @@ def busiest_share(command: Sequence[str | Path]) -> float:
 
 def threads(scale: float, scratch: Path) -> str:
     rows = ["| Work | Busiest thread's share | Most gain over one core |", "|---|--:|--:|"]
-    for workload in (own for own in WORKLOADS if own.name in ("csv", "jsonl", "small", "parquet", "gzip", "gzips", "group-by")):
+    for workload in (
+        own for own in WORKLOADS if own.name in ("csv", "jsonl", "small", "parquet", "gzip", "gzips", "group-by")
+    ):
         keys: dict[str, object] = {"url": str(data_set(workload.data, scale))}
         jobs = (write_job(emptied(scratch / "one"), keys, workload.read) for _ in range(3))
         share = min(busiest_share([INGESTD, "run", *job]) for job in jobs)

@@ -184,7 +184,7 @@ NESTED = [
     f"[{pick(WORDS, 8)}, {pick(WORDS, 9)}] AS tags",
 ]
 SENSORS = [
-    "strftime(timestamp '2026-01-01' + to_milliseconds(i * 40 + (draw(i, 1) % 40)::int), '%Y-%m-%dT%H:%M:%S.%g+01:00') AS t",
+    "strftime(epoch_ms(1767225600000 + i * 40 + (draw(i, 1) % 40)::int), '%Y-%m-%dT%H:%M:%S.%g+01:00') AS taken",
     "'probe-' || (draw(i, 2) % 4000)::text AS probe",
     *(f"((draw(i, {n + 3}) % 900000)::bigint - 450000)::decimal(18, 4) * 0.0001 AS v{n}" for n in range(5)),
 ]

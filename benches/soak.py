@@ -130,7 +130,8 @@ class Soak:
                 )
                 self.running.kill(down)
             time.sleep(FILE_PAUSE)
-            samples.append((daemon.megabytes(), daemon.descriptors()))
+            # The kernel drops and reads the program's own pages as it sees fit, which would hide a creep.
+            samples.append((daemon.megabytes("RssAnon"), daemon.descriptors()))
         self.edit_recipe()
         self.edit_jobs()
         return samples

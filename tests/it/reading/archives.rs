@@ -122,3 +122,19 @@ fn members_of_one_table_go_on_loading() {
     let run = check_next(&job(""), "a.zip", zip(&[first, ("2.csv", b"a,b\n\xff,y\n")]), &Held("not valid UTF-8"));
     assert!(!run.stderr.contains("member"));
 }
+
+#[test]
+fn files_that_unpack_side_by_side_load_in_order_and_a_cut_one_is_held() {
+    let (project, mut random) = (crate::project::Project::new(""), fastrand::Rng::with_seed(1));
+    for file in 0..4 {
+        let row = |id| format!("{id},x{}\n", String::from_iter((0..2000).map(|_| random.alphanumeric())));
+        let packed =
+            gzip(format!("id,noise\n{}", String::from_iter((file * 900..(file + 1) * 900).map(row))).as_bytes());
+        assert!(packed.len() > 1 << 20);
+        project.deliver(&format!("{file}.csv.gz"), &packed[..packed.len() - if file == 2 { 99 } else { 0 }]);
+    }
+    let run = project.command(&["run", "job.toml"]).env("RAYON_NUM_THREADS", "16").output().unwrap();
+    crate::project::Run::from(run).exits(1).says("2.csv.gz").says("cut off");
+    let ids = Vec::from_iter(project.rows().iter().map(|row| row["id"].as_u64().unwrap()));
+    assert!(ids == Vec::from_iter((0..1800).chain(2700..3600)));
+}

@@ -218,3 +218,11 @@ fn a_date_parser_takes_a_workbooks_own_dates_in_every_load() {
     }
     assert_eq!(column(&project, "day"), json!(["2026-03-01T00:00:00Z", "2026-03-02T00:00:00Z"]));
 }
+
+#[test]
+fn values_that_cannot_be_compared_hold_the_file_at_their_line_however_late_they_come() {
+    let project = project("", "set-column :v exp:{ id == 60000 ? 'x' : id }\ngroup-by :k max(:v)");
+    let rows = String::from_iter((2..=60_002).map(|line| format!("{line},{},padding for more batches\n", line % 7)));
+    project.deliver("a.csv", format!("id,k,more\n{rows}")).run().exits(1).says("line 60000").says("cannot be compared");
+    assert_eq!(project.rows().len(), 0);
+}

@@ -74,11 +74,9 @@ fn data_page(body: Vec<u8>, rows: usize, encoding: Encoding, is_compressed: bool
 }
 
 impl ChunkWriter {
-    pub fn new(descriptor: ColumnDescPtr, kind: Kind, encoding: Encoding) -> Self {
+    pub fn new(descriptor: ColumnDescPtr, kind: Kind, encoding: Encoding, may_repeat: bool) -> Self {
         let (open, full, pages, bounds) = Default::default();
-        // Text is otherwise plain, as Spark 3.3 and fastparquet need it.
-        let dictionary = (encoding == Encoding::RLE_DICTIONARY).then(|| Dictionary::new(kind));
-        let encoding = if dictionary.is_some() { Encoding::PLAIN } else { encoding };
+        let dictionary = may_repeat.then(|| Dictionary::new(kind));
         Self {
             descriptor,
             kind,

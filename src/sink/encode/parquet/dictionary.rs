@@ -1,13 +1,14 @@
-//! The dictionary of a column chunk whose text or floats repeat. Each value is looked up as one integer.
+//! The dictionary of a column chunk whose values repeat. Each value is looked up as one integer.
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder};
-use arrow::datatypes::Float64Type;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::packing::{push_bits, push_varint};
-use super::plain::{Kind, add_validity};
+use super::plain::{Kind, add_validity, words};
 
 const MOST_VALUES: usize = u16::MAX as usize;
+/// Steps take about one bit more than keys, which counts only where there are few values.
+const MOST_INTEGERS: usize = 16;
 const MOST_BYTES: usize = 1 << 20;
 /// If next to none of so many rows repeat a value, there will be too many.
 const TRIAL_ROWS: usize = 8192;
@@ -44,7 +45,7 @@ impl Dictionary {
             page: Vec::new(),
             starts: Vec::new(),
             fingerprints: Vec::new(),
-            slots: vec![0; 64],
+            slots: vec![0; 256],
             keys: Vec::new(),
             valid: BooleanBufferBuilder::new(0),
         }
@@ -80,16 +81,31 @@ impl Dictionary {
     }
 
     fn look_up(&mut self, array: &ArrayRef, rows: impl Iterator<Item = usize>, keys: &mut [u16]) -> Option<()> {
-        if let Some(texts) = array.as_string_opt::<i32>() {
-            let (text, offsets) = (texts.value_data(), texts.value_offsets());
-            for (row, key) in rows.zip(keys) {
-                *key = self.text_key(text, offsets[row] as usize, (offsets[row + 1] - offsets[row]) as usize)?;
+        match self.kind {
+            Kind::Int32 => self.look_up_numbers::<4>(array, rows, keys),
+            Kind::Int64 | Kind::Float => self.look_up_numbers::<8>(array, rows, keys),
+            Kind::Text => {
+                let (text, offsets) = (array.as_string::<i32>().value_data(), array.as_string::<i32>().value_offsets());
+                for (row, key) in rows.zip(keys) {
+                    *key = self.text_key(text, offsets[row] as usize, (offsets[row + 1] - offsets[row]) as usize)?;
+                }
+                Some(())
             }
-        } else {
-            let floats = array.as_primitive_opt::<Float64Type>()?.values();
-            for (row, key) in rows.zip(keys) {
-                *key = self.key(floats[row].to_bits().into(), &floats[row].to_le_bytes())?;
-            }
+        }
+    }
+
+    fn look_up_numbers<const WIDTH: usize>(
+        &mut self,
+        array: &ArrayRef,
+        rows: impl Iterator<Item = usize>,
+        keys: &mut [u16],
+    ) -> Option<()> {
+        let data = array.to_data();
+        let values = words::<WIDTH>(&data);
+        for (row, key) in rows.zip(keys) {
+            let mut fingerprint = [0; 16];
+            fingerprint[..WIDTH].copy_from_slice(&values[row]);
+            *key = self.key(u128::from_le_bytes(fingerprint), &values[row])?;
         }
         Some(())
     }
@@ -142,7 +158,8 @@ impl Dictionary {
 
     #[inline(never)]
     fn insert(&mut self, slot: usize, fingerprint: u128, value: &[u8]) -> Option<u16> {
-        if self.starts.len() == MOST_VALUES || self.page.len() + value.len() > MOST_BYTES {
+        let most = if matches!(self.kind, Kind::Int32 | Kind::Int64) { MOST_INTEGERS } else { MOST_VALUES };
+        if self.starts.len() == most || self.page.len() + value.len() > MOST_BYTES {
             return None;
         }
         self.starts.push(self.page.len() as u32);

@@ -26,6 +26,8 @@ const GROUP_BYTES: usize = 48 << 20;
 const GROUP_ROWS: usize = 1 << 19;
 /// A column that did not repeat is tried again after so many row groups, in case its data has changed.
 const GROUPS_PER_TRIAL: usize = 16;
+/// A wider table is mostly nulls, which the library keeps in less memory. Text needs its dictionary all the same.
+const MOST_DENSE_COLUMNS: usize = 2048;
 
 pub(super) fn properties() -> WriterPropertiesBuilder {
     WriterProperties::builder()
@@ -82,14 +84,10 @@ impl Column {
     fn add(&mut self, mut arrays: Vec<ArrayRef>, is_trial: bool) -> Result<()> {
         match self {
             Self::Own(own) => {
-                let encoding = match own.kind {
-                    _ if own.steps.is_some() => Encoding::DELTA_BINARY_PACKED,
-                    Kind::Text | Kind::Float if own.repeats || is_trial => Encoding::RLE_DICTIONARY,
-                    _ => Encoding::PLAIN,
-                };
-                own.chunk
-                    .get_or_insert_with(|| ChunkWriter::new(own.descriptor.clone(), own.kind, encoding))
-                    .add(arrays)
+                // Text has no encoding but the plain one that Spark 3.3 and fastparquet both read.
+                let encoding = if own.steps.is_some() { Encoding::DELTA_BINARY_PACKED } else { Encoding::PLAIN };
+                let start = || ChunkWriter::new(own.descriptor.clone(), own.kind, encoding, own.repeats || is_trial);
+                own.chunk.get_or_insert_with(start).add(arrays)
             }
             Self::Library(field, writers) => {
                 // The library's cost per call would outweigh the rows of small files and wide ones.
@@ -152,7 +150,8 @@ impl Groups {
         let (leaves, mut owners) = (parquet::arrow::ArrowSchemaConverter::new().convert(&schema)?, Vec::new());
         for (leaf, descriptor) in leaves.columns().iter().cloned().enumerate() {
             let root = leaves.get_column_root_idx(leaf);
-            match Kind::of(schema.field(root).data_type(), &descriptor) {
+            let is_own = |kind: &Kind| *kind == Kind::Text || columns.len() <= MOST_DENSE_COLUMNS;
+            match Kind::of(schema.field(root).data_type(), &descriptor).filter(is_own) {
                 Some(kind) => {
                     let own = OwnColumn { descriptor, kind, steps: Steps::of(kind), repeats: true, chunk: None };
                     columns[root] = Column::Own(Box::new(own));

@@ -1,6 +1,6 @@
 //! Values in Parquet's plain encoding: numbers as their bytes, and text after its length.
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanBufferBuilder};
 use arrow::datatypes::DataType;
 use parquet::basic::Type;
 use parquet::schema::types::ColumnDescriptor;
@@ -53,7 +53,7 @@ impl PlainRows {
 
     fn add_numbers<const WIDTH: usize>(&mut self, array: &ArrayRef) {
         let data = array.to_data();
-        let values = &data.buffers()[0].as_chunks::<WIDTH>().0[data.offset()..][..array.len()];
+        let values = words::<WIDTH>(&data);
         match array.nulls() {
             Some(nulls) => nulls.valid_indices().for_each(|row| self.values.extend_from_slice(&values[row])),
             None => self.values.extend_from_slice(values.as_flattened()),
@@ -81,6 +81,11 @@ impl PlainRows {
             None => offsets.windows(2).for_each(push),
         }
     }
+}
+
+/// The bytes of each number, with any in the place of a null.
+pub(super) fn words<const WIDTH: usize>(numbers: &ArrayData) -> &[[u8; WIDTH]] {
+    &numbers.buffers()[0].as_chunks().0[numbers.offset()..][..numbers.len()]
 }
 
 pub(super) fn add_validity(array: &ArrayRef, valid: &mut BooleanBufferBuilder) {
