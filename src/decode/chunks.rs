@@ -74,23 +74,14 @@ impl<'a> Chunks<'a> {
         let size = feed.chunk_bytes();
         let step = content.size().map_or(64 << 10, |length| length.min(2 * size as u64) as usize + 64);
         let reader = utf8_reader(content.into_reader(), encoding)?;
-        let footer_rows = feed.options().footer.rows();
-        let (buffer, filled, spares, gaps) = (Vec::new(), 0, feed.spares(), Rc::default());
-        let mut chunks = Self {
-            reader,
-            buffer,
-            filled,
-            spares,
-            line: 1,
-            at_end: false,
-            started: false,
-            step,
-            size,
-            footer_rows,
-            gaps,
-        };
+        let mut chunks = Self::unread(reader, step, size, feed.options().footer.rows(), feed.spares());
         check_no_zero_bytes(chunks.peek(1024)?.0)?;
         Ok(chunks)
+    }
+
+    fn unread(reader: Box<dyn Read + 'a>, step: usize, size: usize, footer_rows: usize, spares: Spares) -> Self {
+        let (buffer, filled, at_end, started, gaps) = Default::default();
+        Self { reader, buffer, filled, spares, line: 1, at_end, started, step, size, footer_rows, gaps }
     }
 
     /// The chunks of what a `filter` leaves of the unread text.
@@ -98,19 +89,7 @@ impl<'a> Chunks<'a> {
         let Self { line, step, size, footer_rows, .. } = self;
         let (gaps, spares) = (Rc::<RefCell<Gaps>>::default(), self.spares.clone());
         let reader = filter(self, gaps.clone());
-        Self {
-            reader,
-            buffer: Vec::new(),
-            filled: 0,
-            spares,
-            line,
-            at_end: false,
-            started: false,
-            step,
-            size,
-            footer_rows,
-            gaps,
-        }
+        Self { line, gaps, ..Self::unread(reader, step, size, footer_rows, spares) }
     }
 
     /// Of the chunk that has just been taken.
