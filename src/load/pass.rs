@@ -120,14 +120,17 @@ fn read_file(
         if goes_on { run.as_mut().map(|run| run.end_file(check)) } else { run.take().map(|run| run.finish(check)) };
     let checked = checking.finish(write);
     let mut outcome = decoded?;
-    let hold = tally.as_ref().and_then(|tally| tally.hold.as_ref());
-    if let Some(Reject { reason, .. }) = hold.filter(|hold| hold.reason.code == Code::StateFolder) {
-        return Err(DecodeError::Scratch(std::io::Error::other(reason.clone())));
-    }
+    tally.iter().try_for_each(check_had_room).map_err(DecodeError::Scratch)?;
     outcome.partial |= stopped.get();
     tally.iter().for_each(|tally| count_bad_rows(&mut outcome, tally));
     count_failed_checks(&mut outcome, tally.as_mut(), checked.map_err(DecodeError::Unreadable)?);
     Ok((outcome, tally))
+}
+
+/// A recipe that could not set its rows aside has stopped for no fault of the file, which is therefore not held.
+fn check_had_room(tally: &Tally) -> std::io::Result<()> {
+    let hold = tally.hold.as_ref().filter(|hold| hold.reason.code == Code::StateFolder);
+    hold.map_or(Ok(()), |hold| Err(std::io::Error::other(hold.reason.clone())))
 }
 
 /// A file whose rows the sink cannot hold is held like one that cannot be read.
@@ -282,6 +285,7 @@ impl<O: Output> Pass<'_, O> {
         };
         let mut checking = checks::Run::new(plans.checks.clone());
         let mut tally = run.finish(&mut |rows| checking.push(rows, write));
+        check_had_room(&tally).map_err(Error::State)?;
         count_bad_rows(outcome, &tally);
         match checking.finish(write) {
             Ok(checked) => count_failed_checks(outcome, Some(&mut tally), checked),
